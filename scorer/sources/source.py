@@ -1,0 +1,39 @@
+"""What every reader of a source takes and gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from windows.events import Events
+
+
+def _no_progress(label: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    # The codes that will be used, or None for all. A database may leave out the rest, but keeps one
+    # measurement of each stay and clock hour, so that `stale` does not depend on the model.
+    codes: frozenset[str] | None = None
+    timezone: str = "UTC"
+    date_order: Literal["dmy", "mdy"] | None = None
+    items: Path | None = None  # a site's additions to the item map
+    entry_times: bool = False  # fill `Events.entered`, for a replay
+    progress: Callable[[str, int, int], None] = _no_progress
+
+
+class SourceReject(NamedTuple):
+    where: str  # such as "line 17" or "labevents"
+    reason: str
+    detail: str
+    stay_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # for model files and reports, so never a path
+    events: Events
+    rejects: list[SourceReject] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what the user should know about this reading

@@ -1,0 +1,51 @@
+"""The codes that events carry, as declared in `catalogue.toml`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    number: int
+    kind: Literal["marker", "fact", "measurement", "setting", "drug"]
+    unit: str = ""
+    unit_required: bool = False
+    own_unit: str = ""
+    units: dict[str, float | list[float]] = field(default_factory=dict)
+    range: list[float] = field(default_factory=list)
+    positive: bool = False
+    whole: bool = False
+    fraction: bool = False
+    monitor: bool = False
+    words: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def own_unit_factor(self) -> float:
+        """What turns a value kept in `own_unit` into `unit`."""
+        factor = self.units.get(self.own_unit, 1.0)
+        assert not isinstance(factor, list)
+        return factor
+
+
+CATALOGUE = {
+    name: Variable(name, **entry)
+    for name, entry in tomllib.loads((files("windows") / "catalogue.toml").read_text("utf-8")).items()
+}
+BY_NUMBER = {variable.number: variable for variable in CATALOGUE.values()}
+NUMBER = {name: variable.number for name, variable in CATALOGUE.items()}
+
+DRUGS = ("norepinephrine", "epinephrine", "dopamine", "dobutamine")
+ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
+RAW_VARIABLES = (
+    *("pao2", "fio2", "ventilated", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map"),
+    *DRUGS,
+)
+
+# Values that stand for a word.
+UNKNOWN_DOSE = -1.0
+INTUBATED = CATALOGUE["gcs_verbal"].words["intubated"]
+NONINVASIVE = CATALOGUE["ventilation"].words["noninvasive"]
+INVASIVE = CATALOGUE["ventilation"].words["invasive"]

@@ -1,0 +1,245 @@
+"""The one check that every event passes, from a file or the stream: code, value, unit and range."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from windows.arrays import NEVER, Array, Floats, Ints, Mask
+from windows.catalogue import BY_NUMBER, CATALOGUE, NUMBER, UNKNOWN_DOSE, Variable
+from windows.events import OWN_UNIT, RETRACTED, Details, Events, Reject
+from windows.units import conversion
+
+MAX_ID_LENGTH = 256
+DECIMALS = 9  # conversions are rounded to this, so that 0.07 L and 70 mL are one value
+
+_NUMBER_OR_BOUND = re.compile(r"(?:[<>]=?|[≤≥])?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
+
+
+class Labels(NamedTuple):
+    """A column of text with few distinct values. The empty name means none."""
+
+    indices: Array
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Labels":
+        index = {name: at for at, name in enumerate(dict.fromkeys(texts))}
+        return cls(np.fromiter(map(index.__getitem__, texts), np.int32, len(texts)), list(index))
+
+    @classmethod
+    def same(cls, name: str, count: int) -> "Labels":
+        return cls(np.zeros(count, np.int32), [name])
+
+    def at(self, position: int) -> str:
+        return self.names[int(self.indices[position])]
+
+
+def hash_ids(ids: Iterable[str]) -> Array:
+    """Event ids as 64 bits each, the same in every process; 0 for the empty id."""
+    digests = b"".join([blake2b(name.encode(), digest_size=8).digest() if name else bytes(8) for name in ids])
+    return np.frombuffer(digests, "<u8")
+
+
+@dataclass(frozen=True)
+class RawEvents:
+    """Events as they were sent. A value is in `number`, or else (`number` is NaN) in `text`."""
+
+    stay: Labels
+    time: Ints
+    code: Labels
+    number: Floats
+    text: Labels | None = None
+    unit: Labels | None = None
+    until: Ints | None = None  # NEVER for none
+    id: Array | None = None  # from `hash_ids`
+    version: Ints | None = None
+    retract: Mask | None = None
+    entered: Ints | None = None
+    details: Mapping[int, Details] = field(default_factory=dict)  # by position
+
+
+class Checked(NamedTuple):
+    events: Events
+    rejects: list[Reject]
+    positions: Ints  # where each of `events` stood among the raw ones
+
+
+class _Reading(NamedTuple):
+    """How to read the numbers of one code in one unit."""
+
+    code: int = 0
+    factor: float = 1.0
+    offset: float = 0.0
+    own_unit: bool = False
+    low: float = np.inf  # the plausible range, after conversion
+    high: float = -np.inf
+    whole: bool = False
+    fraction: bool = False
+    drug: bool = False
+    switch: bool = False  # any rate above 0 means "on"
+    lapses: bool = False
+
+
+@lru_cache(maxsize=4096)
+def _reading(code: str, unit: str) -> _Reading:
+    variable = CATALOGUE.get(code.strip().lower())
+    if variable is None:
+        return _Reading()
+    reading = _Reading(
+        variable.number, drug=variable.kind == "drug", lapses=variable.kind in ("drug", "setting")
+    )
+    if "on" in variable.words:
+        return reading._replace(low=0, high=np.finfo(float).max, switch=True)
+    how = conversion(variable.name, unit)
+    if how is None or not variable.range:
+        return reading
+    low, high = variable.range
+    if how.own_unit:  # a rate per patient is judged again once the weight is known
+        high = high * CATALOGUE["weight"].range[1] if reading.drug else high / variable.own_unit_factor
+    return reading._replace(
+        **how._asdict(),
+        low=10.0**-DECIMALS if variable.positive else low,
+        high=high,
+        whole=variable.whole,
+        fraction=variable.fraction and how.factor == 1,
+    )
+
+
+def _number_in(text: str) -> float:
+    """The number that a text holds; a lab's `<0.2` is its bound."""
+    match = _NUMBER_OR_BOUND.fullmatch(text.strip().lower())
+    return float(match[1]) if match else np.nan
+
+
+def _word_value(variable: Variable, text: str, has_number: bool) -> float | None:
+    """The value of an event that has no plausible number, or None if it has no meaning."""
+    word = text.strip().lower()
+    if variable.kind == "marker" and not variable.words:
+        return np.nan
+    if has_number:
+        return None
+    if variable.kind == "marker" and word in ("", "none"):
+        return np.nan
+    if variable.kind == "drug":
+        return UNKNOWN_DOSE if word == "unknown" else None
+    return variable.words.get(word, variable.words.get(re.sub(r"[-\s_]", "", word)))
+
+
+def _why_not(code: str, number: float, text: str, unit: str) -> tuple[str, str]:
+    variable = CATALOGUE.get(code.strip().lower())
+    if variable is None:
+        return "unknown_code", f"unknown code {code[:60]!r}"
+    name = variable.name
+    if np.isnan(number) or not variable.range:
+        takes = ["a number"] * bool(variable.range) + list(variable.words)
+        given = repr(text[:60]) if text else "no value" if np.isnan(number) else f"{number:g}"
+        return "bad_value", f"{name} takes {' or '.join(takes)}, not {given}"
+    if variable.kind != "drug" and conversion(name, unit) is None:
+        units = ", ".join([variable.unit, *variable.units])
+        if unit.strip():
+            return "bad_unit", f"{name} is not measured in {unit[:60]!r}; its units are {units}"
+        return "missing_unit", f"{name} needs a unit: {units}"
+    low, high = variable.range
+    bounds = f"above 0, to {high:g}" if variable.positive else f"{low:g} to {high:g}"
+    bounds += " in whole" * variable.whole
+    return "implausible", f"{name} {number:g} {unit}".strip() + f" is outside {bounds} {variable.unit}"
+
+
+def _pairs(first: Array, second: Array, second_count: int) -> tuple[list[tuple[int, int]], Ints]:
+    """The distinct pairs of two columns of small numbers, and which pair each row has."""
+    keys = first.astype(np.int64) * second_count + second
+    if len(keys) and keys.max() < 8 * len(keys) + 4096:
+        seen = np.bincount(keys) > 0
+        distinct, which = np.flatnonzero(seen), (np.cumsum(seen) - 1)[keys]
+    else:
+        distinct, which = np.unique(keys, return_inverse=True)
+    return [divmod(key, second_count) for key in distinct.tolist()], which
+
+
+def check(raw: RawEvents) -> Checked:
+    """Convert what can be used, and say of every other event why not."""
+    count = len(raw.time)
+    if not count:
+        return Checked(Events.empty(raw.stay.names), [], np.empty(0, np.int64))
+    text, unit = raw.text or Labels.same("", count), raw.unit or Labels.same("", count)
+    number = raw.number
+    if raw.text is not None:
+        in_text = np.array([_number_in(name) for name in text.names])
+        number = np.where(np.isnan(number), in_text[text.indices], number)
+
+    pairs, pair = _pairs(raw.code.indices, unit.indices, len(unit.names))
+    readings = [_reading(raw.code.names[code], unit.names[name]) for code, name in pairs]
+    tables = dict(zip(_Reading._fields, map(np.array, zip(*readings, strict=True)), strict=True))
+    code = tables["code"].astype(np.uint8)[pair]
+    value, usable = _convert(number, tables, pair)
+    flags = (tables["own_unit"].astype(np.uint8) * OWN_UNIT)[pair] * (value > 0)
+
+    rest = np.flatnonzero(~usable & (code > 0))
+    words, word = _pairs(text.indices[rest] * 2 + ~np.isnan(number[rest]), code[rest], 256)
+    meanings = [_word_value(BY_NUMBER[of], text.names[key // 2], bool(key % 2)) for key, of in words]
+    value[rest] = np.array(meanings, float)[word]
+    usable[rest] = np.array([meaning is not None for meaning in meanings], bool)[word]
+    flags[rest] = 0
+
+    details = {}
+    placed = np.flatnonzero((code == NUMBER["admit"]) | (code == NUMBER["transfer"]))
+    for position in placed.tolist():
+        entry = raw.details.get(position) or Details()
+        value[position], details[entry.key] = entry.key, entry
+
+    problems: dict[int, tuple[str, str]] = {}
+
+    def refuse(which: Mask, reason: str, detail: str) -> None:
+        problems.update(dict.fromkeys(np.flatnonzero(which).tolist(), (reason, detail)))
+        usable[which] = False
+
+    until = None if raw.until is None else np.where(tables["lapses"][pair], raw.until, NEVER)
+    if until is not None:
+        refuse(until < raw.time, "malformed", "until is before time")
+    if raw.retract is not None:
+        retract = raw.retract & (code > 0)
+        usable[retract], value[retract], flags[retract] = True, np.nan, RETRACTED
+        refuse(
+            retract if raw.id is None else retract & (raw.id == 0), "malformed", "a retraction needs an id"
+        )
+    bad_stay = np.array([not 0 < len(name) <= MAX_ID_LENGTH for name in raw.stay.names])
+    if bad_stay.any():
+        refuse(bad_stay[raw.stay.indices], "malformed", f"stay_id must have 1 to {MAX_ID_LENGTH} characters")
+
+    rejects = [
+        Reject(
+            at,
+            *(problems.get(at) or _why_not(raw.code.at(at), number[at], text.at(at), unit.at(at))),
+            raw.stay.at(at)[:MAX_ID_LENGTH],
+        )
+        for at in np.flatnonzero(~usable).tolist()
+    ]
+    events = Events(
+        *(raw.stay.names, raw.stay.indices.astype(np.int32, copy=False), raw.time, code, value, flags),
+        *(until, raw.id, raw.version, raw.entered, details),
+    )
+    positions = np.flatnonzero(usable)
+    return Checked(events.take(positions) if rejects else events, rejects, positions)
+
+
+def _convert(number: Floats, tables: Mapping[str, Array], pair: Ints) -> tuple[Floats, Mask]:
+    """Numbers in the catalogue's units, and which of them are plausible."""
+    with np.errstate(all="ignore"):
+        value = (number + tables["offset"][pair]) * tables["factor"][pair]
+        value[tables["fraction"][pair] & (value <= 1)] *= 100
+        value = np.round(value, DECIMALS) + 0.0  # and -0 is 0
+        usable = (value >= tables["low"][pair]) & (value <= tables["high"][pair])
+        usable &= ~tables["whole"][pair] | (value == np.floor(value))
+    switch = np.flatnonzero(tables["switch"][pair])
+    value[switch] = number[switch] > 0
+    # A running drug is never dropped: at a rate that cannot be right or be converted, its dose is unknown.
+    drug = np.flatnonzero(tables["drug"][pair] & np.isfinite(number))
+    known = usable[drug] & (value[drug] > 0)
+    value[drug] = np.where(number[drug] == 0, 0, np.where(known, value[drug], UNKNOWN_DOSE))
+    usable[drug] = True
+    return value, usable

@@ -1,0 +1,73 @@
+"""Hourly rows of many stays, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from windows.arrays import Array
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a column's numbers stand for. NaN is null in every kind.
+
+    `time` is milliseconds, `word` an index into `names`, and `set` has one bit for each of `names`.
+    """
+
+    form: Literal["number", "integer", "flag", "time", "word", "set"] = "number"
+    names: Sequence[str | None] = ()
+
+
+NUMBER, INTEGER, FLAG, TIME = Kind("number"), Kind("integer"), Kind("flag"), Kind("time")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Each stay's rows stand together, by hour. Every column is float64."""
+
+    columns: dict[str, Array] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.columns["hour"])
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def add(self, name: str, values: Array, kind: Kind = NUMBER) -> None:
+        self.columns[name], self.kinds[name] = values.astype(np.float64, copy=False), kind
+
+    def take(self, which: Array | slice) -> "Rows":
+        columns = {name: values[which] for name, values in self.columns.items()}
+        return replace(self, columns=columns, kinds=dict(self.kinds))
+
+    def to_arrow(self) -> "pa.Table":
+        """The rows with their real types: text, lists of names, UTC times, integers and booleans."""
+        import pyarrow as pa
+
+        return pa.table({name: _to_arrow(values, self.kinds[name]) for name, values in self.columns.items()})
+
+
+def _to_arrow(values: Array, kind: Kind) -> "pa.Array":
+    import pyarrow as pa
+
+    null = np.isnan(values)
+    if kind.form == "number":
+        return pa.array(values, mask=null)
+    whole = np.where(null, 0, values).astype(np.int64)
+    if kind.form == "word":
+        return pa.array(kind.names, pa.string()).take(pa.array(whole, mask=null))
+    if kind.form == "set":
+        distinct, which = np.unique(whole, return_inverse=True)
+        sets = [
+            [name for bit, name in enumerate(kind.names) if bits >> bit & 1] for bits in distinct.tolist()
+        ]
+        return pa.array(sets, pa.list_(pa.string())).take(pa.array(which, mask=null))
+    if kind.form == "flag":
+        return pa.array(whole > 0, mask=null)
+    return pa.array(whole, pa.timestamp("ms", "UTC") if kind.form == "time" else pa.int64(), mask=null)

@@ -1,0 +1,66 @@
+"""The clinical choices on which careful people differ, each with a name and a default."""
+
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Literal, get_args
+
+
+@dataclass(frozen=True)
+class Rules:
+    intubated_gcs: Literal["carry", "normal"] = "carry"
+    respiratory_support: Literal["any", "invasive"] = "any"
+    drugs_count: Literal["after-60-minutes", "at-once"] = "after-60-minutes"
+    doses: Literal["rounded", "unrounded"] = "rounded"
+    gas_without_fio2: Literal["room-air", "skip"] = "room-air"
+    sepsis_baseline: Literal["lowest", "zero"] = "lowest"
+    cultures: Literal["diagnostic", "any"] = "diagnostic"
+    antibiotics: Literal["any", "started-in-icu"] = "any"
+    infection_pairs: Literal["every", "earliest-culture"] = "every"
+
+    @classmethod
+    def parse(cls, text: str) -> "Rules":
+        """A preset, settings, or a preset and the settings that differ from it.
+
+        >>> Rules.parse("mimic-code,doses=rounded").doses
+        'rounded'
+        """
+        rules = cls()
+        choices = {setting.name: get_args(setting.type) for setting in fields(cls)}
+        for part in text.lower().split(","):
+            name, _, choice = (word.strip() for word in part.partition("="))
+            setting = name.replace("-", "_")
+            if name in PRESETS and not choice:
+                rules = PRESETS[name]
+            elif setting not in choices:
+                raise ValueError(f"unknown rule {name!r}: use {', '.join([*PRESETS, *choices])}")
+            elif choice not in choices[setting]:
+                raise ValueError(f"{setting} is {' or '.join(choices[setting])}, not {choice!r}")
+            else:
+                rules = replace(rules, **{setting: choice})  # type: ignore[arg-type]
+        return rules
+
+    def __str__(self) -> str:
+        """The shortest text that `parse` reads back."""
+        spellings = (
+            [
+                name,
+                *(f"{key}={choice}" for key, choice in asdict(self).items() if choice != getattr(base, key)),
+            ]
+            for name, base in PRESETS.items()
+        )
+        return ",".join(min(spellings, key=len))
+
+
+PRESETS = {
+    "standard": Rules(),
+    "mimic-code": Rules(
+        intubated_gcs="normal",
+        respiratory_support="invasive",
+        drugs_count="at-once",
+        doses="unrounded",
+        gas_without_fio2="skip",
+        sepsis_baseline="zero",
+        cultures="any",
+        antibiotics="started-in-icu",
+        infection_pairs="earliest-culture",
+    ),
+}

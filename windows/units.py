@@ -1,0 +1,77 @@
+"""How a unit, as people and machines spell it, converts to the catalogue's."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import NamedTuple
+
+from windows.catalogue import CATALOGUE, Variable
+
+
+class Conversion(NamedTuple):
+    factor: float = 1.0
+    offset: float = 0.0
+    own_unit: bool = False  # the value stays in the variable's `own_unit`; for a drug, it is per patient
+
+
+# Applied in order to the lower-case spelling.
+_SPELLINGS = [
+    (re.compile(pattern), standard)
+    for pattern, standard in (
+        (r"\{[^}]*\}|[\s\[\]]", ""),  # UCUM annotations and brackets
+        (r"μ|micro|mc(?=[glm])", "u"),
+        (r"°|degrees?", "deg"),
+        (r"percent", "%"),
+        (r"^[x×*]", ""),
+        (r"^10(\*\*?|e|\^)?([39])(?=/)", r"10^\2"),
+        (r"^(k|thou|thousand|1000)(?=/)", "10^3"),
+        (r"^(cells|1)(?=/)", ""),
+        (r"/(mm\^?3|cumm|cmm)$", "/ul"),
+        (r"^(points?|score)$", ""),
+    )
+]
+_MICROGRAMS = {"ng": 1e-3, "ug": 1.0, "mg": 1e3, "g": 1e6}
+_MINUTES = {"s": 1 / 60, "sec": 1 / 60, "min": 1, "minute": 1, "h": 60, "hr": 60, "hour": 60, "d": 1440}
+
+
+def _spelling(unit: str) -> str:
+    unit = unicodedata.normalize("NFKC", unit).lower()
+    for pattern, standard in _SPELLINGS:
+        unit = pattern.sub(standard, unit)
+    return unit
+
+
+def _dose_conversion(unit: str) -> Conversion | None:
+    mass, *divisors = re.split(r"[/.]", re.sub(r"[()]|(?<=[a-z])-1", "", unit))
+    per_kg = "kg" in divisors
+    if per_kg:
+        divisors.remove("kg")
+    if mass not in _MICROGRAMS or len(divisors) != 1 or divisors[0] not in _MINUTES:
+        return None
+    return Conversion(_MICROGRAMS[mass] / _MINUTES[divisors[0]], own_unit=not per_kg)
+
+
+def _listed_conversion(variable: Variable, unit: str) -> Conversion | None:
+    if unit == _spelling(variable.unit) or (variable.whole and unit == "1"):
+        return Conversion()
+    for other, factor in variable.units.items():
+        if unit == _spelling(other):
+            if other == variable.own_unit:
+                return Conversion(own_unit=True)
+            return Conversion(factor[1], factor[0]) if isinstance(factor, list) else Conversion(factor)
+    return None
+
+
+@lru_cache(maxsize=4096)
+def conversion(code: str, unit: str) -> Conversion | None:
+    """How to convert a value of `code`, or None if `unit` is not one of its units.
+
+    >>> conversion("dopamine", "mg/h")
+    Conversion(factor=16.666666666666668, offset=0.0, own_unit=True)
+    """
+    variable, unit = CATALOGUE[code], _spelling(unit)
+    if variable.kind == "drug":
+        return _dose_conversion(unit)
+    if not unit:
+        return None if variable.unit_required else Conversion()
+    return _listed_conversion(variable, unit)
