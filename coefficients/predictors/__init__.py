@@ -1,0 +1,1 @@
+"""The equations that a model file can hold. They need only numpy to run."""

@@ -1,0 +1,13 @@
+"""Every predictor that a model file may hold, told apart by its `type`. A new one is listed here."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from coefficients.predictors.trees import Trees
+from coefficients.predictors.windowed import Windowed
+
+AnyPredictor = Annotated[
+    Windowed | Trees,
+    Field(discriminator="type"),
+]

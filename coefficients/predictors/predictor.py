@@ -1,0 +1,56 @@
+"""What every kind of equation offers."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from windows.arrays import Array, Floats
+
+Columns = Mapping[str, Array]
+
+
+class Stored(BaseModel):
+    """A part of a model file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Explained(NamedTuple):
+    log_odds: Floats
+    contributions: Floats  # variables × rows: what each of `Predictor.variables` adds to the log-odds
+
+
+class Predictor(Stored):
+    """A row's result must not depend on its batch by a single bit, as the stream must equal the file.
+
+    So sum with `add_in_order`: `@` and `sum` group their additions by the shape of the batch.
+    """
+
+    @property
+    @abstractmethod
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that it reads, besides `hour`."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The names under which it reports drivers."""
+        return self.inputs
+
+    @abstractmethod
+    def explain(self, columns: Columns) -> Explained:
+        """Takes float columns, with NaN for unmeasured."""
+
+
+def add_in_order(start: Floats, terms: Iterable[Floats]) -> Floats:
+    total = np.array(start, np.float64)
+    for term in terms:
+        total += term
+    return total
+
+
+def to_risk(log_odds: Floats) -> Floats:
+    risk: Floats = 1 / (1 + np.exp(-np.clip(log_odds, -40, 40)))
+    return risk
