@@ -1,22 +1,72 @@
 """The `msofa` command. Each command imports its heavy libraries when it runs, so help is quick."""
 
 import sys
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
+from scorer.commands import broker
 from scorer.errors import UnusableInput
 
+
+class _Commands(TyperGroup):
+    """Gives every option of every command its variable: `--date-order` is `MSOFA_DATE_ORDER`."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for command in self.commands.values():
+            for option in command.params:
+                if isinstance(option, TyperOption) and not option.envvar:
+                    name = max(option.opts, key=len).lstrip("-")
+                    option.envvar = "MSOFA_" + name.upper().replace("-", "_")
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Hourly SOFA and mSOFA risk for ICU stays, from files or a live stream.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # loading rich would double the time that help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"msofa {version('msofa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def _refuse(cause: str) -> NoReturn:
+    print("msofa:", *cause.split(), file=sys.stderr)
+    sys.exit(2)
 
 
 def main() -> None:
     try:
-        app()
+        status = app(sys.argv[1:] or ["--help"], prog_name="msofa", standalone_mode=False)
+    except typer.TyperException as error:
+        _refuse(error.format_message())
     except UnusableInput as error:
-        print(f"msofa: {error}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _refuse(f"{error.filename}: {error.strerror}")
+    sys.exit(status)
+
+
+# Commands, in the order in which help lists them.
+app.command()(broker.broker)

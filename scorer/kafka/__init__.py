@@ -1,0 +1,1 @@
+"""What every command that speaks to Kafka shares."""

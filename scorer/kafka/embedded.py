@@ -1,0 +1,76 @@
+"""librdkafka's in-process cluster: the real protocol on loopback, for demos, replays and tests."""
+
+import ctypes
+from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any, Self
+
+import confluent_kafka
+
+from scorer.kafka.settings import DEFAULT_PREFIX, BrokerError, Kafka
+from scorer.kafka.topics import topic_configs
+
+# confluent-kafka can start the cluster, but not shape its topics or shorten its 3 s wait for a group.
+_SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
+    "conf_new": (c_void_p, []),
+    "conf_set": (c_int, [c_void_p, c_char_p, c_char_p, c_char_p, c_size_t]),
+    "new": (c_void_p, [c_int, c_void_p, c_char_p, c_size_t]),
+    "destroy": (None, [c_void_p]),
+    "mock_cluster_new": (c_void_p, [c_void_p, c_int]),
+    "mock_cluster_destroy": (None, [c_void_p]),
+    "mock_cluster_bootstraps": (c_char_p, [c_void_p]),
+    "mock_group_initial_rebalance_delay_ms": (None, [c_void_p, c_int]),
+    "mock_topic_create": (c_int, [c_void_p, c_char_p, c_int, c_int]),
+    "mock_broker_set_down": (c_int, [c_void_p, c_int]),
+    "mock_broker_set_up": (c_int, [c_void_p, c_int]),
+}
+
+
+@cache
+def _librdkafka() -> ctypes.CDLL:
+    package = Path(confluent_kafka.__file__).parent
+    bundled = package.parent.glob("confluent_kafka.libs/librdkafka*.dll")  # Windows; elsewhere it is linked
+    library = ctypes.CDLL(str(next(bundled, confluent_kafka.cimpl.__file__)))
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(library, f"rd_kafka_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+class EmbeddedBroker:
+    """It lives in memory, compacts nothing, and keeps only the newest 5 MB or so of each partition."""
+
+    def __init__(self, partitions: int = 4, prefix: str = DEFAULT_PREFIX) -> None:
+        self._library = library = _librdkafka()
+        error = ctypes.create_string_buffer(512)
+        config = library.rd_kafka_conf_new()
+        library.rd_kafka_conf_set(config, b"log_level", b"0", error, len(error))
+        self._client = library.rd_kafka_new(0, config, error, len(error))
+        self._cluster = self._client and library.rd_kafka_mock_cluster_new(self._client, 1)
+        if not self._cluster:
+            raise BrokerError(f"cannot start the embedded broker: {error.value.decode() or 'no free port'}")
+        library.rd_kafka_mock_group_initial_rebalance_delay_ms(self._cluster, 50)
+        self.address: str = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
+        self.kafka = Kafka(self.address, prefix)
+        for name in topic_configs(self.kafka):
+            count = 1 if name == self.kafka.coefficients else partitions
+            library.rd_kafka_mock_topic_create(self._cluster, name.encode(), count, 1)
+
+    def set_reachable(self, reachable: bool) -> None:
+        """Drop every connection and refuse new ones, or take them again. The records stay."""
+        library = self._library
+        switch = library.rd_kafka_mock_broker_set_up if reachable else library.rd_kafka_mock_broker_set_down
+        switch(self._cluster, 1)
+
+    def close(self) -> None:
+        if self._cluster:
+            self._library.rd_kafka_mock_cluster_destroy(self._cluster)
+            self._library.rd_kafka_destroy(self._client)
+            self._cluster = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,144 @@
+"""Where the broker is, how to sign in to it, and what the topics are called."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from scorer.errors import UnusableInput
+from scorer.secrets import read_secret
+
+DEFAULT_PREFIX = "msofa"
+MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
+
+_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", re.ASCII)
+_SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
+
+
+class BrokerError(UnusableInput):
+    """The broker cannot be reached, refuses us, or has lost records."""
+
+
+@dataclass(frozen=True)
+class Security:
+    tls: bool = False
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password: str | None = field(default=None, repr=False)
+    mechanism: str = MECHANISMS[0]
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "Security":
+        """From the `MSOFA_KAFKA_*` variables. Any of them turns TLS on, unless it is turned off by name."""
+        ca_file, cert_file, key_file = (_file(f"MSOFA_KAFKA_{name}_FILE") for name in ("CA", "CERT", "KEY"))
+        username, password = os.environ.get("MSOFA_KAFKA_USERNAME"), read_secret("MSOFA_KAFKA_PASSWORD")
+        mechanism = os.environ.get("MSOFA_KAFKA_SASL_MECHANISM", "").upper()
+        switch = os.environ.get("MSOFA_KAFKA_TLS", "").lower()
+        if switch and switch not in _SWITCH:
+            raise UnusableInput(f"MSOFA_KAFKA_TLS is on or off, not {switch!r}")
+        if mechanism and mechanism not in MECHANISMS:
+            raise UnusableInput(f"MSOFA_KAFKA_SASL_MECHANISM is one of {', '.join(MECHANISMS)}")
+        if (mechanism or username or password) and not (username and password):
+            raise UnusableInput("SASL needs both MSOFA_KAFKA_USERNAME and MSOFA_KAFKA_PASSWORD")
+        if bool(cert_file) != bool(key_file):
+            raise UnusableInput("mutual TLS needs both MSOFA_KAFKA_CERT_FILE and MSOFA_KAFKA_KEY_FILE")
+        tls = _SWITCH.get(switch, bool(ca_file or cert_file or username))
+        if not tls and (ca_file or cert_file):
+            raise UnusableInput("MSOFA_KAFKA_TLS is off, but certificates are set")
+        key_password = read_secret("MSOFA_KAFKA_KEY_PASSWORD")
+        return cls(
+            tls, ca_file, cert_file, key_file, key_password, mechanism or MECHANISMS[0], username, password
+        )
+
+    @property
+    def protocol(self) -> str:
+        return ("SASL_" if self.username else "") + ("SSL" if self.tls else "PLAINTEXT")
+
+
+def _file(variable: str) -> str | None:
+    path = os.environ.get(variable)
+    if path and not Path(path).is_file():
+        raise UnusableInput(f"{variable} names {path}, which is not a file")
+    return path or None
+
+
+@dataclass(frozen=True)
+class Kafka:
+    """One deployment's place on a broker."""
+
+    address: str  # host:port, or several with commas
+    prefix: str = DEFAULT_PREFIX
+    security: Security = Security()
+
+    @classmethod
+    def from_options(cls, address: str, prefix: str = DEFAULT_PREFIX) -> "Kafka":
+        servers = []
+        for server in address.removeprefix("kafka://").split(","):
+            match = _ADDRESS.fullmatch(server.strip())
+            if not match or not 0 < int(match[2] or 9092) < 65536:
+                # Not echoed, since a mistaken URL may hold a password.
+                raise UnusableInput("--broker takes host:port, or several with commas between them")
+            servers.append(f"{match[1]}:{match[2] or 9092}")
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", prefix):
+            raise UnusableInput("--prefix takes up to 200 letters, digits, dots, dashes and underscores")
+        return cls(",".join(servers), prefix.removesuffix("."), Security.from_environment())
+
+    @property
+    def events(self) -> str:
+        return f"{self.prefix}.events"
+
+    @property
+    def risk(self) -> str:
+        return f"{self.prefix}.risk"
+
+    @property
+    def rejects(self) -> str:
+        return f"{self.prefix}.rejects"
+
+    @property
+    def coefficients(self) -> str:
+        return f"{self.prefix}.coefficients"
+
+    @property
+    def changelog(self) -> str:
+        """The workers' own topic, for their checkpoints."""
+        return f"{self.prefix}.changelog"
+
+    @property
+    def group(self) -> str:
+        """The workers' consumer group."""
+        return f"{self.prefix}.workers"
+
+    def client_config(self) -> dict[str, Any]:
+        """What any confluent-kafka client needs in order to connect."""
+        security = self.security
+        config = {
+            "bootstrap.servers": self.address,
+            "client.id": "msofa",
+            "log_level": 0,  # errors reach the caller; librdkafka would print each retry
+            "reconnect.backoff.max.ms": 2000,
+            "security.protocol": security.protocol,
+            "ssl.ca.location": security.ca_file,
+            "ssl.certificate.location": security.cert_file,
+            "ssl.key.location": security.key_file,
+            "ssl.key.password": security.key_password,
+            "sasl.mechanism": security.mechanism if security.username else None,
+            "sasl.username": security.username,
+            "sasl.password": security.password,
+        }
+        return {name: value for name, value in config.items() if value is not None}
+
+    def consumer_config(self, group: str | None = None) -> dict[str, Any]:
+        """For a confluent-kafka consumer that commits only when told to, and never skips deleted records."""
+        return self.client_config() | {
+            "group.id": group or f"{self.prefix}.readers",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_committed",
+            "fetch.wait.max.ms": 50,  # the embedded broker always waits this long when it has nothing
+            "fetch.queue.backoff.ms": 10,
+        }

@@ -1,0 +1,123 @@
+"""The first contact with a broker: reach it, create the topics that are missing, and check the others."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from scorer.kafka.settings import BrokerError, Kafka
+
+DEFAULT_PARTITIONS = 12
+MAX_MODEL_BYTES = 32 << 20
+_PATIENCE_SECONDS = 10
+_DAY_MS = 86_400_000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    id: str
+    partitions: dict[str, int]  # of each of the deployment's topics
+
+    @property
+    def embedded(self) -> bool:
+        """Whether this is librdkafka's test cluster, which keeps only about 5 MB a partition."""
+        return self.id.startswith("mockCluster")
+
+
+def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
+    kept = {"cleanup.policy": "delete", "retention.ms": str(14 * _DAY_MS), "retention.bytes": "-1"}
+    return {
+        # The broker's clock stamps each arrival, so a sender with a wrong clock cannot vouch for itself.
+        kafka.events: kept | {"message.timestamp.type": "LogAppendTime"},
+        kafka.risk: kept,
+        kafka.rejects: kept,
+        kafka.coefficients: {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)},
+        # Only closed segments are compacted, so they are kept short: recovery reads all that is left.
+        kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)},
+    }
+
+
+def connect(kafka: Kafka, partitions: int = DEFAULT_PARTITIONS, replication: int | None = None) -> Cluster:
+    """Make sure that the topics exist. Raises `BrokerError` with the cause if the broker is of no use."""
+    errors: list[KafkaError] = []
+    try:
+        admin = AdminClient(kafka.client_config() | {"error_cb": errors.append})
+    except KafkaException as error:
+        raise BrokerError(f"the Kafka settings are unusable: {error.args[0].str()}") from None
+    metadata = _metadata(admin, kafka, errors)
+    names = topic_configs(kafka)
+    if Cluster(metadata.cluster_id or "", {}).embedded:
+        asker = Producer(kafka.client_config())  # there, a topic appears when a producer asks for it
+        for name in names.keys() - metadata.topics.keys():
+            asker.list_topics(name, timeout=_PATIENCE_SECONDS)
+    else:
+        declare(admin, kafka, metadata, partitions, replication)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while missing := [name for name in names if not _partitions(metadata, name)]:
+        if time.monotonic() > deadline:
+            raise BrokerError(f"topic {missing[0]} does not exist, or this user may not see it")
+        time.sleep(0.05)
+        metadata = _metadata(admin, kafka, errors)
+    return Cluster(metadata.cluster_id or "", {name: _partitions(metadata, name) for name in names})
+
+
+def _partitions(metadata: Any, name: str) -> int:
+    return len(metadata.topics[name].partitions) if name in metadata.topics else 0
+
+
+def _metadata(admin: AdminClient, kafka: Kafka, errors: list[KafkaError]) -> Any:
+    deadline, timeout = time.monotonic() + _PATIENCE_SECONDS, 1.0
+    while (left := deadline - time.monotonic()) > 0:
+        with suppress(KafkaException):
+            return admin.list_topics(timeout=min(timeout, left))
+        admin.poll(0)
+        timeout *= 2
+        if any(error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) for error in errors):
+            break
+    causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
+    cause = " ".join(causes[-1].split()) if causes else f"no answer in {_PATIENCE_SECONDS} s"
+    raise BrokerError(f"cannot reach the broker at {kafka.address}: {cause}")
+
+
+def declare(
+    admin: AdminClient, kafka: Kafka, metadata: Any, partitions: int, replication: int | None
+) -> None:
+    """Create the missing topics, and refuse existing ones whose clean-up would lose data."""
+    replication = replication or min(3, len(metadata.brokers))
+    partitions = _partitions(metadata, kafka.events) or partitions
+    configs = topic_configs(kafka)
+    missing = [
+        NewTopic(
+            name,
+            num_partitions=1 if name == kafka.coefficients else partitions,
+            replication_factor=replication,
+            config=config | {"min.insync.replicas": str(max(1, replication - 1))},
+        )
+        for name, config in configs.items()
+        if name not in metadata.topics
+    ]
+    created = admin.create_topics(missing, request_timeout=_PATIENCE_SECONDS) if missing else {}
+    for name, outcome in created.items():
+        try:
+            outcome.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise BrokerError(f"cannot create topic {name}: {error.args[0].str()}") from None
+
+    existing = [ConfigResource(ResourceType.TOPIC, name) for name in configs if name in metadata.topics]
+    described = admin.describe_configs(existing, request_timeout=_PATIENCE_SECONDS) if existing else {}
+    for topic, outcome in described.items():
+        try:
+            policy = outcome.result()["cleanup.policy"].value
+        except KafkaException as error:
+            log.warning("cannot check the settings of topic %s: %s", topic.name, error.args[0].str())
+            continue
+        if policy != (needed := configs[topic.name]["cleanup.policy"]):
+            raise BrokerError(f"topic {topic.name} has cleanup.policy={policy}, but needs {needed}")
