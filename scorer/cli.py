@@ -6,6 +6,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup, TyperOption
 
+from coefficients.errors import ModelError
 from scorer.commands import broker
 from scorer.errors import UnusableInput
 
@@ -59,7 +60,7 @@ def main() -> None:
         status = app(sys.argv[1:] or ["--help"], prog_name="msofa", standalone_mode=False)
     except typer.TyperException as error:
         _refuse(error.format_message())
-    except UnusableInput as error:
+    except (UnusableInput, ModelError) as error:
         _refuse(str(error))
     except OSError as error:
         if error.filename is None:

@@ -1,0 +1,31 @@
+"""Where events come from when they are not live: files, and downloads of ICU databases."""
+
+from importlib import import_module
+from pathlib import Path
+
+from scorer.errors import UnusableInput
+from scorer.sources.source import ReadOptions, Source
+from scorer.sources.vetting import vetted
+
+# Modules with `recognises(path)` and `read(path, options)`. The first that recognises a path reads it.
+READERS = ("mimic4", "mimic3", "eicu", "challenge2012", "fhir", "events_file")
+
+
+def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
+    """A source's events, within the engine's limits, with what was rejected and what the user should know."""
+    path, options = Path(path).expanduser(), options or ReadOptions()
+    if not path.exists():
+        raise UnusableInput(f"{path} does not exist")
+    for name in READERS:
+        try:
+            reader = import_module(f"{__name__}.{name}")
+        except ModuleNotFoundError as error:  # TEMPORARY: until every reader is committed
+            if error.name != f"{__name__}.{name}":
+                raise
+            continue
+        if reader.recognises(path):
+            return vetted(reader.read(path, options), options)
+    raise UnusableInput(
+        f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR "
+        "download"
+    )

@@ -19,6 +19,9 @@ class ReadOptions:
     codes: frozenset[str] | None = None
     timezone: str = "UTC"
     date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
     items: Path | None = None  # a site's additions to the item map
     entry_times: bool = False  # fill `Events.entered`, for a replay
     progress: Callable[[str, int, int], None] = _no_progress

@@ -1,0 +1,1 @@
+"""Events as messages and as tables, to and from the columns that `windows` takes."""

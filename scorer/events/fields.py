@@ -1,0 +1,71 @@
+"""The fields of an event, and the checks that messages and tables share."""
+
+from collections.abc import Iterable
+from dataclasses import fields, replace
+
+import numpy as np
+
+from scorer.events.times import EARLIEST, LATEST, Times
+from windows.arrays import NEVER, Ints
+from windows.catalogue import CATALOGUE
+from windows.events import Reject
+from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, check
+
+MAX_MESSAGE_BYTES = 1_000_000
+MAX_VERSION = 2**63 - 1
+
+Problems = dict[int, tuple[str, str]]  # the reason and detail of each event that cannot be read
+
+
+def placing(code: Labels) -> list[int]:
+    """The positions of the events that carry a ward, a bed and the like."""
+    places = np.array([name.strip().lower() in ("admit", "transfer") for name in code.names], bool)
+    return np.flatnonzero(places[code.indices]).tolist()  # type: ignore[no-any-return]
+
+
+def known_codes(names: Iterable[str]) -> tuple[str, ...]:
+    """An `unrecorded` list. A misspelt code would let fitting learn from that code's absence."""
+    codes = sorted({name.strip().lower() for name in names})
+    for code in codes:
+        if code not in CATALOGUE:
+            raise ValueError(f"unknown code {code[:60]!r}")
+    return tuple(codes)
+
+
+def time_problems(time: Times, until: Times | None) -> Problems:
+    problems: Problems = {}
+    for at in np.flatnonzero((time.ms < EARLIEST) | (time.ms >= LATEST)).tolist():
+        cause = "is missing" if time.ms[at] == NEVER else "is not within the years 1900 to 2999"
+        problems[at] = "bad_time", f"time {time.problems.get(at, cause)}"
+    for at, cause in until.problems.items() if until else ():
+        problems.setdefault(at, ("bad_time", f"until {cause}"))
+    return problems
+
+
+def lapse_times(until: Times | None) -> Ints | None:
+    """Some systems write 9999-12-31 for a setting that has no end."""
+    return None if until is None else np.where(until.ms >= LATEST, NEVER, until.ms)
+
+
+def _only(raw: RawEvents, kept: Ints) -> RawEvents:
+    columns = {}
+    for name in (field.name for field in fields(raw)):
+        column = getattr(raw, name)
+        if isinstance(column, Labels):
+            columns[name] = column._replace(indices=column.indices[kept])
+        elif isinstance(column, np.ndarray):
+            columns[name] = column[kept]  # type: ignore[assignment]
+    details = dict(zip(np.searchsorted(kept, list(raw.details)).tolist(), raw.details.values(), strict=True))
+    return replace(raw, **columns, details=details)  # type: ignore[arg-type]
+
+
+def check_readable(raw: RawEvents, problems: Problems) -> Checked:
+    """`intake.check` on all but the events with a problem, which join its rejects."""
+    if not problems:
+        return check(raw)
+    kept = np.delete(np.arange(len(raw.time)), list(problems))
+    details = {at: entry for at, entry in raw.details.items() if at not in problems}
+    events, rejects, positions = check(_only(replace(raw, details=details), kept))
+    rejects = [reject._replace(position=int(kept[reject.position])) for reject in rejects]
+    rejects += [Reject(at, *why, raw.stay.at(at)[:MAX_ID_LENGTH] or None) for at, why in problems.items()]
+    return Checked(events, sorted(rejects), kept[positions])

@@ -1,0 +1,159 @@
+"""Times as text, to milliseconds since 1970 in UTC."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Ints
+
+_EPOCH = datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
+# Outside these years a time is a placeholder or a slip. De-identified databases reach the 2200s.
+EARLIEST, LATEST = ((datetime(year, 1, 1) - _EPOCH) // _MILLISECOND for year in (1900, 3000))
+
+OFFSET = r"(?:(?P<utc>z)|(?P<sign>[-+])(?P<offset_hours>\d\d)(?::?(?P<offset_minutes>\d\d))?)"
+_ISO = re.compile(
+    r"(?P<year>\d{4})-?(?P<month>\d\d)-?(?P<day>\d\d)"
+    rf"(?:[t ](?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?{OFFSET}?)?",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+class Times(NamedTuple):
+    ms: Ints  # NEVER where there is none, or a problem
+    problems: dict[int, str]  # by position
+
+
+class Written(NamedTuple):
+    """A time as its writer's clock showed it."""
+
+    clock_ms: int
+    offset_ms: int | None
+
+
+class UnclearTime(str):
+    """The cause of a problem that lies in the time zone and not in the text."""
+
+
+def written(year: int, month: int, day: int, hour: int, rest: re.Match[str]) -> Written:
+    """Raises ValueError, whose message goes after the quoted text, if there is no such time."""
+    minute, second, digits = int(rest["minute"] or 0), int(rest["second"] or 0), rest["fraction"] or ""
+    # Up, not down: 05:00:00.0004 lies after the window that ends at 05:00.
+    fraction = int(digits[:3].ljust(3, "0")) + bool(digits[3:].strip("0"))
+    clock = hour * HOUR + minute * MINUTE + second * SECOND + fraction
+    offset_hours, offset_minutes = int(rest["offset_hours"] or 0), int(rest["offset_minutes"] or 0)
+    try:
+        days = date(year, month, day).toordinal() - _EPOCH.toordinal()
+    except ValueError:
+        raise ValueError("is not a date in the calendar") from None
+    if clock > DAY or minute > 59 or second > 60 or offset_hours > 23 or offset_minutes > 59:
+        raise ValueError("is not a time on the clock")
+    offset = (offset_hours * HOUR + offset_minutes * MINUTE) * (-1 if rest["sign"] == "-" else 1)
+    return Written(days * DAY + clock, offset if rest["utc"] or rest["sign"] else None)
+
+
+def read_iso(text: str) -> Written:
+    match = _ISO.fullmatch(text.strip())
+    if not match:
+        raise ValueError("is not an ISO 8601 time such as 2027-01-02T05:30:00Z")
+    if match["hour"] is None:
+        raise ValueError("has no time of day")
+    return written(int(match["year"]), int(match["month"]), int(match["day"]), int(match["hour"]), match)
+
+
+def _offsets(zone: ZoneInfo, clock_ms: int) -> tuple[int, int]:
+    """The zone's offset before and after any change of the clocks that this local time falls in."""
+    local = _EPOCH + min(max(clock_ms, EARLIEST), LATEST) * _MILLISECOND
+    before, after = zone.utcoffset(local), zone.utcoffset(local.replace(fold=1))
+    assert before is not None and after is not None
+    return before // _MILLISECOND, after // _MILLISECOND
+
+
+@lru_cache(maxsize=1 << 16)
+def _steady_offset(zone: ZoneInfo, day: int) -> int:
+    """The offset that holds all this day, or NEVER if the clocks change."""
+    offsets = {*_offsets(zone, day * DAY), *_offsets(zone, (day + 1) * DAY)}
+    return offsets.pop() if len(offsets) == 1 else NEVER
+
+
+def from_local(clock_ms: Ints, zone: ZoneInfo) -> Times:
+    """Local times in UTC. One that the zone repeats or skips is a problem, as either guess may be wrong."""
+    if zone.key == "UTC":
+        return Times(clock_ms, {})
+    days, day = np.unique(clock_ms // DAY, return_inverse=True)
+    offset = np.array([_steady_offset(zone, number) for number in days.tolist()], np.int64)[day]
+    problems: dict[int, str] = {}
+    for at in np.flatnonzero(offset == NEVER).tolist():
+        before, after = _offsets(zone, int(clock_ms[at]))
+        if before == after:
+            offset[at] = before
+        elif before > after:
+            problems[at] = UnclearTime(
+                f"occurs twice in {zone.key}, as the clocks go back, so it needs an offset"
+            )
+        else:
+            problems[at] = UnclearTime(f"does not exist in {zone.key}, as the clocks go forward")
+    return Times(np.where((offset == NEVER) | (clock_ms == NEVER), NEVER, clock_ms - offset), problems)
+
+
+def whole_milliseconds(times: pa.Array) -> Ints:
+    """Timestamps of any unit, rounded up, with NEVER for null."""
+    ticks = times.view(pa.int64())
+    count: Ints = (ticks.fill_null(0) if ticks.null_count else ticks).to_numpy()
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[times.type.unit]
+    ms = count * SECOND if per_second == 1 else -(-count // (per_second // SECOND))
+    if ticks.null_count:
+        ms[ticks.is_null().to_numpy(zero_copy_only=False)] = NEVER
+    return ms
+
+
+def _read_uniform(texts: pa.Array, zone: ZoneInfo | None) -> Times | None:
+    """The usual case at Arrow's speed: all are plain ISO 8601, and all or none have an offset."""
+    try:
+        texts[:16].cast(pa.timestamp("us", "UTC"))  # failing on a whole column is slow
+        return Times(whole_milliseconds(texts.cast(pa.timestamp("us", "UTC"))), {})
+    except pa.ArrowInvalid:
+        pass
+    if zone is None or (pc.min(pc.binary_length(texts)).as_py() or 0) <= len("2027-01-02"):
+        return None
+    try:
+        texts[:16].cast(pa.timestamp("us"))
+        return from_local(whole_milliseconds(texts.cast(pa.timestamp("us"))), zone)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_each(texts: pa.Array, zone: ZoneInfo | None, read: Callable[[str], Written]) -> Times:
+    encoded = texts.dictionary_encode("encode")
+    ms, local, problems = [], [], {}
+    for at, text in enumerate(encoded.dictionary.to_pylist()):
+        try:
+            clock, offset = Written(NEVER, 0) if text is None else read(text)
+            if offset is None and zone is None:
+                raise ValueError("has no offset: send one, or set --timezone")
+        except ValueError as error:
+            problems[at], clock, offset = str(error), NEVER, 0
+        if offset is None:
+            local.append(at)
+        ms.append(clock - (offset or 0))
+    distinct, which = np.array(ms, np.int64), encoded.indices.to_numpy()
+    if zone is not None and local:
+        distinct[local], unclear = from_local(distinct[local], zone)
+        problems.update({local[at]: cause for at, cause in unclear.items()})
+    failed = np.flatnonzero(np.isin(which, list(problems))).tolist() if problems else []
+    return Times(distinct[which], {at: problems[which[at]] for at in failed})
+
+
+def read_times(texts: pa.Array, zone: ZoneInfo | None, read: Callable[[str], Written] = read_iso) -> Times:
+    """Times without an offset are in `zone`, or problems if there is none. A cause quotes its text."""
+    ms, problems = _read_uniform(texts, zone) or _read_each(texts, zone, read)
+    return Times(
+        ms, {at: type(cause)(f"{texts[at].as_py()[:60]!r} {cause}") for at, cause in problems.items()}
+    )

@@ -1,0 +1,1 @@
+"""Hourly rows as JSON and as files."""

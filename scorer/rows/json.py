@@ -1,0 +1,38 @@
+"""Rows as JSON, for `.jsonl` files and the risk topic alike."""
+
+from collections.abc import Callable
+from dataclasses import make_dataclass
+from functools import lru_cache, partial
+from keyword import iskeyword
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+_ROWS_AT_ONCE = 512  # few enough that their Python objects stay in the processor's cache
+
+# A value as compact JSON, with a datetime that has no zone taken as UTC and marked Z.
+dumps = partial(orjson.dumps, option=orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z)
+
+
+@lru_cache(maxsize=32)
+def _row_type(names: tuple[str, ...]) -> Callable[..., Any]:
+    """What makes a row from its values. A dataclass is much quicker to fill than a dict."""
+    if all(name.isidentifier() and not iskeyword(name) and name[0] != "_" for name in names):
+        return make_dataclass("Row", names, repr=False, eq=False)
+    return lambda *values: dict(zip(names, values, strict=True))
+
+
+def _values(column: pa.Array) -> list[Any]:
+    if isinstance(column, pa.TimestampArray):
+        return column.to_numpy(zero_copy_only=False).astype("M8[us]").tolist()  # type: ignore[no-any-return]
+    return column.to_pylist()  # type: ignore[no-any-return]
+
+
+def encode(table: pa.Table) -> list[bytes]:
+    """One JSON object a row. Times are ISO 8601 in UTC, and NaN is null."""
+    row = _row_type(tuple(table.schema.names))
+    objects: list[bytes] = []
+    for batch in table.to_batches(_ROWS_AT_ONCE):
+        objects += map(dumps, map(row, *map(_values, batch.columns)))
+    return objects

@@ -1,0 +1,79 @@
+"""Where a model meets the engine: what to compute for it, and its columns among the rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from coefficients.model import Model
+from scorer.errors import UnusableInput
+from windows.arrays import Array, Floats, Mask
+from windows.events import Events
+from windows.rows import Rows
+from windows.rules import Rules
+
+if TYPE_CHECKING:
+    from windows.plan import Plan
+
+_WORKERS_OWN = ("shard", "era")
+_DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
+_DRIVERS = pa.list_(_DRIVER)
+
+
+def parse_rules(rules: Rules | str) -> Rules:
+    try:
+        return Rules.parse(rules) if isinstance(rules, str) else rules
+    except ValueError as error:
+        raise UnusableInput(f"--rules: {error}") from None
+
+
+def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> "Plan":
+    """What the engine must compute for this model and these scores."""
+    from windows.features import is_feature
+    from windows.plan import Plan, inputs_changed
+
+    rules = parse_rules(rules)
+    if changed := inputs_changed(model.rules, rules, model.inputs):
+        raise UnusableInput(
+            f"model {model.version} was fitted under --rules {model.rules}, and --rules {rules} changes its "
+            f"inputs {', '.join(changed)}: use its rules, or fit a model under these"
+        )
+    names = [name.strip().lower() for name in (scores.split(",") if isinstance(scores, str) else scores)]
+    try:
+        return Plan(rules, tuple(filter(is_feature, model.inputs)), tuple(dict.fromkeys(filter(None, names))))
+    except ValueError as error:
+        raise UnusableInput(str(error)) from None
+
+
+def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored: Mask) -> pa.Array:
+    named = (drivers >= 0) & ~unscored[:, None]
+    offsets = np.zeros(len(named) + 1, np.int32)
+    np.cumsum(named.sum(axis=1), out=offsets[1:])
+    variable = pa.array(variables, pa.string()).take(pa.array(drivers[named]))
+    entries = pa.StructArray.from_arrays([variable, pa.array(shares[named])], type=_DRIVER)
+    return pa.ListArray.from_arrays(pa.array(offsets), entries, _DRIVERS, mask=pa.array(unscored))
+
+
+def with_risk(rows: Rows, model: Model) -> pa.Table:
+    """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
+    prediction, unscored = model.predict(rows.columns), np.isnan(rows["sofa"])
+    table = rows.to_arrow()
+    columns = zip(table.schema.names, table.columns, strict=True)
+    return pa.table(
+        {
+            **{name: column for name, column in columns if name not in _WORKERS_OWN},
+            "risk": pa.array(prediction.risk, mask=unscored),
+            "risk_of": pa.repeat(pa.scalar(model.outcome, pa.string()), len(rows)),
+            "model": pa.repeat(pa.scalar(model.version, pa.string()), len(rows)),
+            "extrapolated": pa.array(prediction.extrapolated),
+            "drivers": _drivers(model.variables, prediction.drivers, prediction.shares, unscored),
+        }
+    )
+
+
+def scored_rows(events: Events, plan: "Plan", model: Model) -> Iterator[pa.Table]:
+    """Every hourly row, some whole stays at a time."""
+    from windows.engine import hourly_rows
+
+    return (with_risk(rows, model) for rows in hourly_rows(events, plan))

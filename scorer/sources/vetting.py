@@ -1,0 +1,64 @@
+"""What holds for every source, whichever reader made it: limits, too many rejects, absent variables."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from scorer.errors import UnusableInput
+from scorer.sources.source import ReadOptions, Source, SourceReject
+from windows.catalogue import NUMBER, RAW_VARIABLES
+from windows.events import Events
+
+# The raw variables that come from other codes than their own name.
+_CODES = {"ventilated": ("ventilation",), "gcs": ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")}
+
+
+def rejects_by_cause(rejects: Sequence[SourceReject]) -> list[str]:
+    """A line for each reason, the commonest first, with its first example."""
+    first = {reject.reason: reject for reject in reversed(rejects)}
+    return [
+        f"{count:,} {reason} ({first[reason].where}: {first[reason].detail})"
+        for reason, count in Counter(reject.reason for reject in rejects).most_common()
+    ]
+
+
+def _absent_variables(events: Events, wanted: frozenset[str] | None) -> list[str]:
+    seen = np.zeros(256, bool)
+    seen[events.code] = True
+    codes = {name: _CODES.get(name, (name,)) for name in RAW_VARIABLES}
+    return [
+        name
+        for name, of in codes.items()
+        if not any(seen[NUMBER[code]] for code in of) and (wanted is None or not wanted.isdisjoint(of))
+    ]
+
+
+class MostlyRejected(UnusableInput):
+    """So much of a source was rejected that scores from the rest would mislead."""
+
+    def __init__(self, name: str, taken: int, rejects: list[SourceReject]) -> None:
+        super().__init__(
+            f"{name}: {len(rejects):,} of {taken + len(rejects):,} events were rejected: "
+            + "; ".join(rejects_by_cause(rejects)[:3])
+        )
+        self.rejects = rejects
+
+
+def vetted(source: Source, options: ReadOptions) -> Source:
+    from windows.engine import within_limits
+
+    events, refused = within_limits(source.events)
+    rejects = source.rejects + [
+        SourceReject(f"stay {reject.stay_id}", reject.reason, reject.detail, reject.stay_id)
+        for reject in refused
+    ]
+    if len(rejects) > len(events):
+        raise MostlyRejected(source.name, len(events), rejects)
+    if not len(events):
+        raise UnusableInput(f"{source.name} holds no events")
+    notes = list(source.notes)
+    if absent := _absent_variables(events, options.codes):
+        notes.append(f"{source.name} never yields {', '.join(absent)}: scored as normal, or as not given")
+    return replace(source, events=events, rejects=rejects, notes=notes)
