@@ -1,0 +1,184 @@
+"""The PhysioNet/CinC Challenge 2012: one text file for the first 48 hours of each stay."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from scorer.errors import UnusableInput
+from scorer.sources.records.batch import Batch
+from scorer.sources.records.collector import Collector, keep_urine_apart, unrecorded
+from scorer.sources.records.item_map import Items, load_items
+from scorer.sources.records.raw import labels_at, raw_events, take
+from scorer.sources.records.stays import Stays
+from scorer.sources.source import ReadOptions, Source, SourceReject
+from windows.arrays import HOUR, MINUTE, NEVER
+from windows.intake import Labels
+
+ADMISSION = 1_325_376_000_000  # the records have no dates, so all begin on 2012-01-01 at 00:00
+LENGTH = 48 * HOUR
+UNKNOWN = "-1"
+
+_SET = re.compile(r"set-[a-z](\.zip)?", re.IGNORECASE)
+_RECORD = re.compile(r"(?:^|/)([0-9]{1,15})\.txt$")
+_HEADER = ("time", "parameter", "value")
+_CLOCK = re.compile(r"\s*([0-9]{1,4}):([0-5][0-9])(:00)?\s*")
+_RECORDS_AT_ONCE = 500
+
+
+def _holds_records(path: Path) -> bool:
+    if path.is_dir():
+        return any(_RECORD.search(entry.name) for entry in path.iterdir())
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        return False
+    if _SET.fullmatch(path.name):  # even if damaged, so that the damage is named
+        return True
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return any(map(_RECORD.search, archive.namelist()))
+    except zipfile.BadZipFile:
+        return False
+
+
+def _sets(path: Path) -> list[Path]:
+    """The sets at a path. One that is there both zipped and unpacked counts once."""
+    if not path.exists() and _SET.fullmatch(path.name):
+        path = path.with_name(f"{path.name}.zip")
+    if _holds_records(path):
+        return [path]
+    inside = sorted(path.iterdir()) if path.is_dir() else []
+    found = {
+        entry.stem.lower(): _sets(entry) for entry in inside if _SET.fullmatch(entry.name) and _sets(entry)
+    }
+    return [one for sets in found.values() for one in sets]
+
+
+def recognises(path: Path) -> bool:
+    return bool(_sets(path))
+
+
+def _records(path: Path) -> Iterator[tuple[int, bytes]]:
+    if path.is_dir():
+        for entry in path.iterdir():
+            if match := _RECORD.search(entry.name):
+                yield int(match[1]), entry.read_bytes()
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                if match := _RECORD.search(name):
+                    yield int(match[1]), archive.read(name)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise UnusableInput(f"{path} is truncated or damaged ({error}): download it again") from None
+
+
+def _lines(record: bytes) -> tuple[tuple[str, ...], bytes]:
+    """A file's column names and its rows, each ended by one line feed."""
+    header, *rows = record.splitlines() or [b""]
+    names = header.decode("utf-8-sig", "replace").lower().replace('"', "").split(",")
+    return tuple(name.strip() for name in names), b"\n".join([*filter(None, rows), b""])
+
+
+def _parse(records: dict[int, bytes]) -> tuple[Batch, list[int]]:
+    """The rows of these records, and how many each has."""
+    bodies = []
+    for number, record in records.items():
+        header, body = _lines(record)
+        if header != _HEADER or not body:
+            raise UnusableInput(
+                f"record {number}.txt needs the header Time,Parameter,Value and rows below it"
+            )
+        bodies.append(body)
+    counts = [body.count(b"\n") for body in bodies]
+    try:
+        batch = Batch(b"".join(bodies), _HEADER, dict.fromkeys(_HEADER, "label"))
+        cause = "a quote is not closed"
+        if len(batch) == sum(counts):
+            return batch, counts
+    except pa.ArrowInvalid as error:
+        cause = str(error).splitlines()[0]
+    if len(records) > 1:  # find the one at fault
+        for number, record in records.items():
+            _parse({number: record})
+    raise UnusableInput(f"record {next(iter(records))}.txt is truncated or damaged: {cause}")
+
+
+def _time(clock: str) -> int:
+    match = _CLOCK.fullmatch(clock)
+    return ADMISSION + int(match[1]) * HOUR + int(match[2]) * MINUTE if match else NEVER
+
+
+def _add_records(collector: Collector, items: Items, records: dict[int, bytes], first: int) -> None:
+    batch, counts = _parse(records)
+    sink, entry = collector.sink("records"), items.find(batch.labels("parameter"))
+    clock, value = batch.labels("time"), batch.labels("value")
+    time = np.array([_time(name) for name in clock.names])[clock.indices]
+    stay = np.repeat(np.arange(first, first + len(counts), dtype=np.int32), counts)
+    for row in np.flatnonzero((entry > 0) & (time == NEVER)).tolist():
+        name, detail = collector.stays.names[stay[row]], f"{clock.at(row)[:60]!r} is not hours:minutes"
+        sink.rejects.append(SourceReject(f"{name}.txt", "malformed", detail, name))
+    given = np.array([name.strip().removesuffix(".0") != UNKNOWN for name in value.names])[value.indices]
+    rows = np.flatnonzero((entry > 0) & given)
+    raw, says = items.translate(entry[rows], raw_events(stay[rows], time[rows], value=labels_at(value, rows)))
+    # The records do not say where urine came from, so each of a record's rows is a reading of its own.
+    urine = items.having(entry[rows], code="urine")
+    line = rows - (np.cumsum(counts) - counts)[stay[rows] - first]
+    sink.add(take(raw, says & ~urine))
+    sink.add(keep_urine_apart(take(raw, says & urine), line[says & urine]))
+
+
+def _deaths(sets: list[Path]) -> dict[int, float]:
+    """Who died in hospital. The files' other columns (SAPS, SOFA, lengths of stay) are never read."""
+    folders = {folder for path in sets for folder in (path, *path.absolute().parents[:2]) if folder.is_dir()}
+    names = {f"outcomes-{path.stem[-1]}.txt".lower() if _SET.fullmatch(path.name) else "" for path in sets}
+    died: dict[int, float] = {}
+    for file in sorted(file for folder in folders for file in folder.glob("[Oo]utcomes*.txt")):
+        if "" not in names and file.name.lower() not in names:
+            continue
+        header, body = _lines(file.read_bytes())
+        for column in ("RecordID", "In-hospital_death"):
+            if column.lower() not in header:
+                raise UnusableInput(f"{file} has no column {column}")
+        try:
+            batch = Batch(body or b"\n", header, {"recordid": "int", "in-hospital_death": "number"})
+        except pa.ArrowInvalid as error:
+            raise UnusableInput(f"{file} is truncated or damaged: {str(error).splitlines()[0]}") from None
+        died |= zip(batch.ints("recordid").tolist(), batch.numbers("in-hospital_death").tolist(), strict=True)
+    return died
+
+
+def read(path: Path, options: ReadOptions) -> Source:
+    items, sets = load_items("challenge2012", options.items)["records"], _sets(path)
+    records = dict(sorted(record for one in sets for record in _records(one)))
+    if not records:
+        raise UnusableInput(f"{path} holds no records")
+    ids, count = list(records), len(records)
+    admit = np.full(count, ADMISSION)
+    patients = Labels(np.arange(count), [str(number) for number in ids])
+    collector = Collector(
+        Stays(np.array(ids), admit, admit + LENGTH, patients, Labels.same("", count)), options
+    )
+
+    deaths = _deaths(sets)
+    died = np.array([deaths.get(number, np.nan) for number in ids])
+    labelled = np.isin(died, (0, 1))
+    supplied = [item.code for item in items.entries]
+    missing = [unrecorded(supplied), unrecorded([*supplied, "hospital_outcome"])]
+    collector.admit("admissions", [missing[known] for known in labelled.tolist()])
+    if not labelled.all():
+        collector.notes.append(f"{count - labelled.sum()} records have no outcome in an Outcomes-X.txt")
+    outcomes, stay = collector.sink("stay outcomes"), np.flatnonzero(labelled)
+    outcomes.add(raw_events(np.arange(count), admit + LENGTH, "discharge"))
+    outcome = Labels(died[stay].astype(np.int32), ("alive", "dead"))
+    outcomes.add(raw_events(stay, admit[stay] + LENGTH, "hospital_outcome", outcome))
+
+    for first in range(0, count, _RECORDS_AT_ONCE):
+        chunk = {number: records.pop(number) for number in ids[first : first + _RECORDS_AT_ONCE]}
+        _add_records(collector, items, chunk, first)
+        options.progress("records", count - len(records), count)
+    letters = [one.stem[-1].lower() for one in sets if _SET.fullmatch(one.name)]
+    return collector.source("Challenge 2012" + (f" set {'+'.join(letters)}" if letters else ""))

@@ -1,0 +1,69 @@
+"""CSV text as typed columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from windows.arrays import NEVER, Array, Floats, Ints
+from windows.intake import Labels
+
+Kind = Literal["int", "number", "time", "label"]
+_TYPES = {
+    "int": pa.int64(),
+    "number": pa.float64(),
+    "time": pa.timestamp("ms"),
+    "label": pa.dictionary(pa.int32(), pa.binary()),
+}
+
+
+class Batch:
+    """Some rows of a table. A column that the table lacks reads as empty cells."""
+
+    def __init__(self, text: Any, header: Sequence[str], columns: Mapping[str, Kind]) -> None:
+        """Parses `text`, any buffer of whole rows. Raises `pyarrow.ArrowInvalid` if one does not fit."""
+        self._table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)),
+            csv.ReadOptions(column_names=header, use_threads=False, block_size=len(text) + 1),
+            csv.ParseOptions(newlines_in_values=True),
+            csv.ConvertOptions(
+                column_types={name: _TYPES[kind] for name, kind in columns.items()},
+                include_columns=[name for name in columns if name in header],
+            ),
+        )
+
+    def __len__(self) -> int:
+        return int(self._table.num_rows)
+
+    def _column(self, name: str) -> Any:
+        if name not in self._table.column_names or not len(self):
+            return None
+        column = self._table[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+    def _values(self, column: Any, kind: type, empty: float) -> Array:
+        # Straight from the buffers, as pyarrow's own conversion imports pandas.
+        if column is None:
+            return np.full(len(self), empty, kind)
+        filled, data = column.buffers()
+        values: Array = np.frombuffer(data, kind, len(column))
+        if not column.null_count:
+            return values
+        bits = np.unpackbits(np.frombuffer(filled, np.uint8), count=len(column), bitorder="little")
+        return np.where(bits.view(bool), values, empty)
+
+    def ints(self, name: str) -> Ints:
+        """Whole numbers or times, with NEVER for an empty cell."""
+        return self._values(self._column(name), np.int64, NEVER)
+
+    def numbers(self, name: str) -> Floats:
+        return self._values(self._column(name), np.float64, np.nan)
+
+    def labels(self, name: str) -> Labels:
+        column = self._column(name)
+        if column is None:
+            return Labels.same("", len(self))
+        names = [text.decode(errors="replace") for text in column.dictionary.to_pylist()]
+        return Labels(self._values(column.indices, np.int32, 0), names)

@@ -1,0 +1,82 @@
+"""Building, slicing and joining events that are not checked yet."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from windows.arrays import NEVER, Array, Floats, Ints, Mask
+from windows.intake import Labels, RawEvents
+
+_LABELS = ("stay", "code", "text", "unit")
+_ARRAYS = {"time": 0, "number": np.nan, "until": NEVER, "id": np.uint64(0), "entered": NEVER}
+
+
+def raw_events(
+    stay: Array,
+    time: Ints,
+    code: str | Labels = "",
+    value: Floats | Labels | str = "",
+    *,
+    text: Labels | None = None,
+    unit: Labels | None = None,
+    entered: Ints | None = None,
+) -> RawEvents:
+    """Events of the stays with these indices. `value` is numbers, words, or one word for all."""
+    count = len(stay)
+    if not isinstance(value, np.ndarray):
+        text = Labels.same(value, count) if isinstance(value, str) else value
+        value = np.full(count, np.nan)
+    code = Labels.same(code, count) if isinstance(code, str) else code
+    return RawEvents(Labels(stay, ()), time, code, value, text, unit, entered=entered)
+
+
+def labels_at(labels: Labels, which: Array) -> Labels:
+    return Labels(labels.indices[which], labels.names)
+
+
+def named(labels: Labels, *names: str) -> Mask:
+    """Which rows have one of these lower-case names."""
+    return np.array([name.strip().lower() in names for name in labels.names], bool)[labels.indices]
+
+
+def take(raw: RawEvents, which: Array) -> RawEvents:
+    """The events at these indices, or under this mask."""
+    if which.dtype == bool:
+        if which.all():
+            return raw
+        which = np.flatnonzero(which)
+    labels = {name: labels_at(column, which) for name in _LABELS if (column := getattr(raw, name))}
+    arrays = {name: column[which] for name in _ARRAYS if (column := getattr(raw, name)) is not None}
+    return replace(raw, **labels, **arrays)  # type: ignore[arg-type]
+
+
+def join(parts: Sequence[RawEvents]) -> RawEvents:
+    """One part after the other. All must index the same stays."""
+    if not parts:
+        return raw_events(np.empty(0, np.int32), np.empty(0, np.int64))
+    columns: dict[str, Labels | Array] = {
+        name: np.concatenate(
+            [
+                np.full(len(part.time), absent) if getattr(part, name) is None else getattr(part, name)
+                for part in parts
+            ]
+        )
+        for name, absent in _ARRAYS.items()
+        if any(getattr(part, name) is not None for part in parts)
+    }
+    columns["stay"] = Labels(np.concatenate([part.stay.indices for part in parts]), ())
+    for name in _LABELS[1:]:
+        columns[name] = _join_labels(
+            [getattr(part, name) or Labels.same("", len(part.time)) for part in parts]
+        )
+    return RawEvents(**columns)  # type: ignore[arg-type]
+
+
+def _join_labels(parts: Sequence[Labels]) -> Labels:
+    index: dict[str, int] = {}
+    indices = [
+        np.array([index.setdefault(name, len(index)) for name in part.names], np.int32)[part.indices]
+        for part in parts
+    ]
+    return Labels(np.concatenate(indices), list(index))
