@@ -19,12 +19,13 @@ from typing import cast
 import pandas as pd
 
 from coefficients.model import DataSummary, Outcome
+from windows.arrays import Mask
 
 
-def summarise(table: pd.DataFrame) -> list[DataSummary]:
-    stays = table[["source", "stay_id", "died", "died_in", "unrecorded"]].drop_duplicates(
-        ["source", "stay_id"]
-    )
+def summarise(table: pd.DataFrame, rows: Mask | None = None) -> list[DataSummary]:
+    """The sources of these rows, or of all."""
+    labels = table[["source", "stay_id", "died", "died_in", "unrecorded"]]
+    stays = (labels if rows is None else labels[rows]).drop_duplicates(["source", "stay_id"])
     return [
         DataSummary(
             name=str(name),

@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.commands import broker
+from scorer.commands import broker, fit
 from scorer.errors import UnusableInput
 
 
@@ -71,3 +71,4 @@ def main() -> None:
 
 # Commands, in the order in which help lists them.
 app.command()(broker.broker)
+app.command()(fit.fit)

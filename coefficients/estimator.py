@@ -1,0 +1,118 @@
+"""mSOFA for scikit-learn."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from coefficients.fitting.cases import Cases
+from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, term_for
+from coefficients.fitting.windowed import WindowedFit, schedule_for
+from coefficients.predictors.predictor import to_risk
+from windows.arrays import Array, Floats
+from windows.catalogue import DRUGS, RAW_VARIABLES
+
+
+class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A logistic regression for each window of the stay, with unmeasured values taken as normal.
+
+    `X` is a table with the 13 raw variables and `hour`, such as `scorer.score` returns; its other
+    columns are ignored. Without `hour` there is one window. An array of 13 columns holds the raw
+    variables, in the order of `windows.catalogue.RAW_VARIABLES`. Of any other input each column is a
+    term, and its median stands for normal.
+
+    Parameters
+    ----------
+    stride : hours from one window's regression to the next.
+    smoothing : how far neighbouring windows share strength. At 0 each is fitted on its own.
+    C : the inverse of the L2 penalty on standardised coefficients, as in `LogisticRegression`.
+    tail : the share of values at each end of a variable that is clipped.
+    monotone_doses : whether a higher dose is kept from ever lowering the risk.
+
+    Attributes
+    ----------
+    hours_ : the hour from which each window serves.
+    coef_, intercept_ : by window, in the variables' own units.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "stride": [Interval(Integral, 1, None, closed="left")],
+        "smoothing": [Interval(Real, 0, None, closed="left")],
+        "C": [Interval(Real, 0, None, closed="right")],
+        "tail": [Interval(Real, 0, 0.05, closed="both")],
+        "monotone_doses": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        stride: int = 1,
+        smoothing: float = SMOOTHING,
+        C: float = 1 / RIDGE,
+        tail: float = TAIL,
+        monotone_doses: bool = True,
+    ) -> None:
+        self.stride = stride
+        self.smoothing = smoothing
+        self.C = C
+        self.tail = tail
+        self.monotone_doses = monotone_doses
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, _relevant(X), y, dtype=np.float64, ensure_all_finite="allow-nan")
+        check_classification_targets(y)
+        if (target := type_of_target(y)) != "binary":
+            raise ValueError(f"Only binary classification is supported. The type of the target is {target}.")
+        self.classes_, died = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("fitting needs deaths and survivors, and y holds one class")
+        columns, rows = self._columns(X), np.arange(len(y))
+        cases = Cases(columns, died.astype(float), stay=rows, patient=rows, site=np.zeros_like(rows))
+        terms = [term_for(name, values, self.tail) for name, values in columns.items() if name != "hour"]
+        self.predictor_ = WindowedFit(cases, terms, schedule_for(cases, self.stride)).solve(
+            ridge=1 / self.C, smoothing=self.smoothing, never_negative=DRUGS if self.monotone_doses else ()
+        )
+        self.hours_ = self.predictor_.starts.astype(int)
+        self.coef_ = self.predictor_.table[1:].T
+        self.intercept_ = self.predictor_.table[0] - self.coef_ @ [term.normal for term in terms]
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = validate_data(self, _relevant(X), reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        return self.predictor_.explain(self._columns(X)).log_odds
+
+    def predict_proba(self, X: Any) -> Floats:
+        risk = to_risk(self.decision_function(X))
+        return np.column_stack([1 - risk, risk])
+
+    def predict(self, X: Any) -> Array:
+        dies = self.decision_function(X) > 0
+        labels: Array = self.classes_[dies.astype(int)]
+        return labels
+
+    def _columns(self, X: Floats) -> dict[str, Floats]:
+        unnamed = RAW_VARIABLES if X.shape[1] == len(RAW_VARIABLES) else [f"x{i}" for i in range(X.shape[1])]
+        columns = dict(zip(getattr(self, "feature_names_in_", unnamed), X.T, strict=True))
+        hour = columns.setdefault("hour", np.zeros(len(X)))
+        if not np.all((hour >= 0) & (hour == np.floor(hour))):
+            raise ValueError("`hour` must hold whole numbers from 0 on")
+        return columns
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+def _relevant(X: Any) -> Any:
+    if not isinstance(X, pd.DataFrame) or not set(RAW_VARIABLES) <= set(X.columns):
+        return X
+    names = [*RAW_VARIABLES, *(["hour"] if "hour" in X else [])]
+    return pd.DataFrame({name: X[name].to_numpy(np.float64, na_value=np.nan) for name in names})

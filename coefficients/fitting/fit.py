@@ -1,0 +1,61 @@
+"""From labelled rows to a model of any kind."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from coefficients.errors import ModelError
+from coefficients.fitting.cases import Cases
+from coefficients.fitting.msofa import fit_msofa
+from coefficients.fitting.windowed import supported_until
+from coefficients.labelled import summarise
+from coefficients.model import Cohort, Model
+from coefficients.predictors.kinds import AnyPredictor
+from coefficients.split import TEST, VALIDATION, Split, assign_parts
+from windows.arrays import Array
+from windows.catalogue import RAW_VARIABLES
+from windows.rules import Rules
+
+FEWEST_OF_EACH_OUTCOME = 5
+
+
+class Kind(NamedTuple):
+    inputs: tuple[str, ...]
+    fit: Callable[[Cases, Array, int], AnyPredictor]  # the rows, which of them are for validation, the stride
+    every: int = 1  # it needs only the rows of every so many hours
+
+
+KINDS = {"msofa": Kind(RAW_VARIABLES, fit_msofa)}
+
+
+def fit_model(
+    table: pd.DataFrame,
+    kind: str = "msofa",
+    *,
+    rules: Rules | None = None,
+    cohort: Cohort = "all",
+    stride: int = 1,
+) -> Model:
+    """Fits on nine tenths of the patients. The model remembers the last tenth, for evaluation."""
+    everyone = Cases.of(table, KINDS[kind].inputs)
+    stays, deaths = everyone.count(everyone.site == 0)
+    if min(deaths, stays - deaths) < FEWEST_OF_EACH_OUTCOME:
+        raise ModelError(
+            f"too few stays to fit a model: {deaths} died and {stays - deaths} survived, "
+            f"and a source needs at least {FEWEST_OF_EACH_OUTCOME} of each"
+        )
+    parts = assign_parts(table)
+    used = parts != TEST
+    cases = everyone.take(used)
+    return Model(
+        kind=kind,
+        outcome=table["died_in"].iloc[int(np.argmin(everyone.site))],
+        rules=rules or Rules(),
+        cohort=cohort,
+        data=summarise(table, used),
+        supported_until=supported_until(cases),
+        predictor=KINDS[kind].fit(cases, parts[used] == VALIDATION, stride),
+        split=Split.of(table, parts),
+    )

@@ -1,0 +1,78 @@
+"""mSOFA: the 13 raw variables behind SOFA, in one logistic regression for each 24 h window."""
+
+import numpy as np
+
+from coefficients.fitting.cases import Cases
+from coefficients.fitting.newton import log_losses
+from coefficients.fitting.windowed import WindowedFit, brief, schedule_for
+from coefficients.predictors.windowed import Term, Windowed
+from windows.arrays import Array
+from windows.catalogue import CATALOGUE, DRUGS, RAW_VARIABLES
+
+# What an unmeasured variable is taken to be: a value that scores 0 in SOFA, inside the adult reference range.
+NORMAL = {
+    "pao2": 95.0,
+    "fio2": 21.0,
+    "ventilated": 0.0,
+    "platelets": 250.0,
+    "bilirubin": 0.6,
+    "creatinine": 0.9,
+    "urine": 2000.0,
+    "gcs": 15.0,
+    "map": 80.0,
+    **dict.fromkeys(DRUGS, 0.0),
+}
+# SOFA's own cut points, for a drug of which the data hold no dose.
+_TYPICAL_DOSE = {"norepinephrine": 0.1, "epinephrine": 0.1, "dopamine": 5.0, "dobutamine": 5.0}
+
+RIDGE = 1.0
+SMOOTHING = 1e4
+SMOOTHINGS = (1e3, SMOOTHING, 1e5)
+TAIL = 0.005
+_ROWS_FOR_QUANTILES = 100_000
+
+
+def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
+    """Limits a variable to what the data hold, less a `tail` at each end, so one wild value cannot rule."""
+    values = values[~np.isnan(values)].astype(np.float64)
+    if column in DRUGS:
+        doses = values[values > 0]
+        typical = brief(np.median(doses)) if len(doses) else _TYPICAL_DOSE[column]
+        # Few stays get a drug, so its tail is ten times as wide.
+        high = brief(np.quantile(doses, 1 - 10 * tail)) if len(doses) else 10 * typical
+        high = high if tail else CATALOGUE[column].range[1]
+        return Term(column=column, normal=0, if_null=typical, low=0, high=high, spread=2 * typical)
+    if len(values) > _ROWS_FOR_QUANTILES:
+        values = np.sort(values)[:: len(values) // _ROWS_FOR_QUANTILES]
+    normal = NORMAL.get(column, float(np.median(values)) if len(values) else 0.0)
+    if column == "ventilated":
+        return Term(column=column, normal=0, if_null=0, low=0, high=1, spread=0.5)
+    low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (normal, normal)
+    spread = brief(np.clip(values, low, high).std()) if len(values) else 0
+    if not tail or low == high:
+        low, high = -1e30, 1e30
+    return Term(
+        column=column,
+        normal=normal,
+        if_null=normal,
+        low=min(brief(low), normal),
+        high=max(brief(high), normal),
+        spread=spread if spread > 1e-9 * abs(normal) else abs(normal) / 2 or 1,
+    )
+
+
+def fit_msofa(cases: Cases, validation: Array, stride: int) -> Windowed:
+    """The `validation` rows choose how far neighbouring windows share strength, and then join the fit."""
+    terms = [term_for(name, cases.columns[name]) for name in RAW_VARIABLES]
+    schedule = schedule_for(cases, stride)
+    smoothing = SMOOTHING
+    judges = cases.take(validation & (cases.site == 0))
+    if len(schedule.starts) > 1 and judges.died.any():
+        trial = WindowedFit(cases.take(~validation), terms, schedule)
+
+        def loss(smoothing: float) -> float:
+            log_odds = trial.solve(ridge=RIDGE, smoothing=smoothing).explain(judges.columns).log_odds
+            return float(log_losses(log_odds, judges.died).sum())
+
+        smoothing = min(SMOOTHINGS, key=loss)
+    return WindowedFit(cases, terms, schedule).solve(ridge=RIDGE, smoothing=smoothing, with_errors=True)

@@ -1,0 +1,118 @@
+"""Fits a logistic regression for each window of the stay: the whole of mSOFA, and the others' last step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coefficients.fitting import newton
+from coefficients.fitting.cases import Cases
+from coefficients.predictors.windowed import Term, Window, Windowed, from_normal, window_at
+from windows.arrays import HOUR, WINDOW, Array, Floats
+from windows.catalogue import DRUGS
+
+FEWEST_DEATHS = 30  # for an hour to get a regression of its own, and not to be called extrapolated
+_FULL_WINDOW = WINDOW // HOUR
+_FREE = 1e-8  # the precision of an intercept: only enough to keep a window without deaths solvable
+_SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The hours at which windows start to serve."""
+
+    starts: Array
+    pooled: bool  # whether the last one is fitted on all hours from its start on
+
+
+def supported_until(cases: Cases) -> int:
+    """The last hour at which enough of the stays in the unit went on to die, or -1."""
+    deaths = np.bincount(cases.hour.astype(np.int64), cases.died)
+    return int(np.flatnonzero(deaths >= FEWEST_DEATHS).max(initial=-1))
+
+
+def schedule_for(cases: Cases, stride: int) -> Schedule:
+    """Windows end 24 h after admission and every `stride` hours before and after."""
+    supported = supported_until(cases)
+    hours = np.unique(cases.hour).astype(np.int64)
+    on_stride = (hours - _FULL_WINDOW) % stride == 0
+    starts, late = hours[on_stride & (hours <= supported)], hours[hours > supported]
+    if not len(starts):
+        return Schedule(np.zeros(1, np.int64), pooled=True)
+    return Schedule(np.append(starts, late[:1]), pooled=len(late) > 0)
+
+
+class WindowedFit:
+    """The regressions of one set of rows, ready to be solved under several penalties."""
+
+    def __init__(self, cases: Cases, terms: Sequence[Term], schedule: Schedule) -> None:
+        self.terms, self.schedule = list(terms), schedule
+        self.spreads = np.array([1, *(term.spread for term in terms)])
+        window = window_at(schedule.starts, cases.hour)
+        fitted_on = cases.hour == schedule.starts[window]
+        if schedule.pooled:
+            fitted_on |= cases.hour >= schedule.starts[-1]
+        rows = np.flatnonzero(fitted_on)
+        rows = rows[np.argsort(window[rows], kind="stable")]
+        sites = cases.site_indicators()
+        self.samples, self.counts = [], []
+        for part in np.split(rows, np.searchsorted(window[rows], np.arange(1, len(schedule.starts)))):
+            values = from_normal(terms, {term.column: cases.columns[term.column][part] for term in terms})
+            design = np.vstack([np.ones(len(part)), values / self.spreads[1:, None], sites[:, part]])
+            self.counts.append(cases.count(part))
+            # A pooled window has many rows of each stay, and is worth no more than its stays.
+            weight = np.full(len(part), self.counts[-1][0] / max(len(part), 1))
+            self.samples.append(newton.Sample(design, cases.died[part], weight, cases.patient[part]))
+        self._solution: Floats | None = None
+
+    def solve(
+        self,
+        *,
+        ridge: float,
+        smoothing: float,
+        centre: Floats | None = None,
+        never_negative: Sequence[str] = DRUGS,
+        with_errors: bool = False,
+    ) -> Windowed:
+        """`ridge` pulls each coefficient toward `centre` (windows × intercept and terms; else 0), and
+        `smoothing` toward its neighbours in time. Both act on log-odds per `Term.spread`."""
+        own = len(self.spreads)
+        sites = len(self.samples[0].design) - own
+        middle = np.zeros((len(self.samples), own + sites))
+        if centre is not None:
+            middle[:, :own] = centre * self.spreads
+        step = np.median(np.diff(self.schedule.starts)) if len(self.samples) > 1 else 1
+        prior = newton.Prior(
+            centre=middle,
+            precision=np.diag([_FREE, *[max(ridge, _FREE)] * (own - 1), *[_SITE_PRECISION] * sites]),
+            smoothing=np.full(own + sites, smoothing / step**2),
+            never_negative=np.array(
+                [False, *(t.column in never_negative for t in self.terms), *[False] * sites]
+            ),
+        )
+        self._solution = newton.solve(self.samples, prior, self._solution)
+        table = self._solution[:, :own] / self.spreads
+        errors = np.zeros(table.shape)
+        if with_errors:
+            errors = newton.standard_errors(self.samples, prior, self._solution)[:, :own] / self.spreads
+        windows = [
+            Window(
+                hour=int(hour),
+                pooled=self.schedule.pooled and hour == self.schedule.starts[-1],
+                stays=stays,
+                deaths=deaths,
+                intercept=brief(row[0]),
+                coefficients=[brief(value) for value in row[1:]],
+                intercept_error=brief(error[0], 4) or None,
+                standard_errors=[brief(value, 4) or None for value in error[1:]] if with_errors else None,
+            )
+            for hour, (stays, deaths), row, error in zip(
+                self.schedule.starts, self.counts, table, errors, strict=True
+            )
+        ]
+        return Windowed(terms=self.terms, windows=windows)
+
+
+def brief(value: float, digits: int = 6) -> float:
+    """Rounded, so that model files stay small and readable."""
+    return float(f"{value:.{digits}g}") + 0.0

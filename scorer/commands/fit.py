@@ -1,0 +1,77 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from scorer.commands.options import RulesOption, SourcesArgument, reads_sources
+
+if TYPE_CHECKING:
+    from coefficients.model import Model
+    from scorer.sources.source import ReadOptions
+
+
+@reads_sources
+def fit(
+    sources: SourcesArgument,
+    out: Annotated[Path, typer.Option(help="The model file to write (JSON).", show_default=False)],
+    kind: Annotated[
+        Literal["msofa", "plus", "full"],
+        typer.Option(
+            help="Regressions on SOFA's 13 variables; curves and trends of them; or all vitals and labs."
+        ),
+    ] = "msofa",
+    cohort: Annotated[
+        Literal["all", "sepsis3"], typer.Option(help="All adults, or those who meet Sepsis-3.")
+    ] = "all",
+    outcome: Annotated[
+        Literal["icu", "hospital"] | None,
+        typer.Option(help="The death to predict. Default: icu, if every source records it."),
+    ] = None,
+    stride: Annotated[
+        int, typer.Option(min=1, max=24, help="Hours from one window's regression to the next.")
+    ] = 1,
+    rules: RulesOption = "standard",
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
+    from coefficients.fitting.fit import KINDS, fit_model
+    from coefficients.model_file import to_json
+    from scorer.commands.console import read_aloud, say
+    from scorer.rows.files import atomic, check_output
+    from scorer.scoring import parse_rules
+    from scorer.training import labelled_rows
+    from windows.catalogue import RAW_VARIABLES
+    from windows.plan import Plan
+
+    check_output(out, *sources)
+    features = tuple(name for name in KINDS[kind].inputs if name not in RAW_VARIABLES)
+    plan = Plan(rules=parse_rules(rules), features=features)
+    table = labelled_rows(
+        (read_aloud(path, replace(reading, codes=plan.codes)) for path in dict.fromkeys(sources)),
+        plan,
+        outcome=outcome,
+        cohort=cohort,
+        every=KINDS[kind].every,
+    )
+    model = fit_model(table, kind, rules=plan.rules, cohort=cohort, stride=stride)
+    with atomic(out) as file:
+        file.write(to_json(model))
+    for line in _describe(model):
+        say(line)
+
+
+def _describe(model: "Model") -> list[str]:
+    place = {"icu": "the ICU", "hospital": "hospital"}
+    lines = [f"{model.version} predicts death in {place[model.outcome]}. It was fitted on:"]
+    lines += [
+        f"  {data.name}: {data.stays:,} stays, {data.deaths:,} deaths in {place[data.outcome]}"
+        for data in model.data
+    ]
+    if model.supported_until is not None and model.supported_until < 0:
+        return [
+            *lines,
+            "note: these are too few deaths to rely on, so every row will be marked `extrapolated`",
+        ]
+    return [*lines, f"Rows after hour {model.supported_until} will be marked `extrapolated`."]
