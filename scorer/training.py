@@ -62,7 +62,7 @@ def label_table(
             frame[column] = frame[column].map({"alive": 0.0, "dead": 1.0}).astype(float)
     if "unrecorded" in frame:
         frame["unrecorded"] = frame["unrecorded"].map(
-            lambda codes: codes if isinstance(codes, str) else " ".join(codes), na_action="ignore"
+            lambda codes: " ".join(codes.split(";") if isinstance(codes, str) else codes), na_action="ignore"
         )
     return _label({name: _usable(frame, cohort, adults_only, every=1)}, outcome, cohort)
 
@@ -72,12 +72,8 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
     for name in ("stay_id", "patient_id"):
         names = np.array([*rows.kinds[name].names, None], object)
         columns[name] = names[np.nan_to_num(rows[name], nan=-1).astype(np.int64)]
-    distinct, which = np.unique(np.nan_to_num(rows["unrecorded"]).astype(np.int64), return_inverse=True)
-    codes = rows.kinds["unrecorded"].names
-    sets = [
-        " ".join(str(code) for bit, code in enumerate(codes) if bits >> bit & 1) for bits in distinct.tolist()
-    ]
-    columns["unrecorded"] = np.array(sets, object)[which]
+    lists = [" ".join(codes) for codes in rows.kinds["unrecorded"].lists]
+    columns["unrecorded"] = np.array(lists, object)[rows["unrecorded"].astype(np.int64)]
     return pd.DataFrame(columns)
 
 

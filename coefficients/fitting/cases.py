@@ -7,9 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from windows.arrays import Array, Floats
+from windows.features import Feature, parse_feature
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def codes_behind(column: str) -> tuple[str, ...]:
+    """The codes of the events that a column is computed from."""
+    return (parse_feature(column) or Feature(column)).codes
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,13 @@ class Cases:
     def of(cls, table: "pd.DataFrame", inputs: Sequence[str]) -> "Cases":
         died = table["died"].to_numpy(np.float64)
         stay = table.groupby(["source", "stay_id"], observed=True).ngroup().to_numpy()
-        site = table.groupby(["source", "died_in", "unrecorded"], observed=True).ngroup().to_numpy()
+        codes = {code for name in inputs for code in codes_behind(name)}
+        lacks = (
+            table["unrecorded"]
+            .astype("category")
+            .map(lambda text: " ".join(sorted(codes & set(text.split()))))
+        )
+        site = table.groupby(["source", "died_in", lacks], observed=True).ngroup().to_numpy()
         first = np.unique(stay, return_index=True)[1]
         by_deaths = np.argsort(-np.bincount(site[first], died[first]), kind="stable")
         return cls(
