@@ -1,11 +1,13 @@
 """The guard of every HTTP listener: loopback by default, a token elsewhere, and no foreign web pages."""
 
+import asyncio
 import hmac
 import ipaddress
 import os
+import threading
 from base64 import b64decode
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -64,6 +66,23 @@ async def listening(
         yield f"http://{host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+@contextmanager
+def listening_in_thread(app: web.Application, listener: Listener) -> Iterator[str]:
+    """`listening`, on a thread of its own, so that requests and the caller's work never wait for each other."""
+    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    thread = threading.Thread(target=loop.run_forever, name="http", daemon=True)
+    thread.start()
+    try:
+        yield asyncio.run_coroutine_threadsafe(
+            stack.enter_async_context(listening(app, listener)), loop
+        ).result()
+    finally:
+        asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
 
 
 def _guard(token: str | None, open_paths: Collection[str]) -> Middleware:

@@ -1,7 +1,8 @@
 """Following every partition of a topic, outside any consumer group."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -23,12 +24,19 @@ class TopicReader:
     """
 
     def __init__(
-        self, kafka: Kafka, topic: str, start: Mapping[int, int] | None = None, cluster: Cluster | None = None
+        self,
+        kafka: Kafka,
+        topic: str,
+        start: Mapping[int, int] | None = None,
+        cluster: Cluster | None = None,
+        partitions: Collection[int] | None = None,
     ) -> None:
         self.cluster = cluster or connect(kafka)
         self._topic = topic
         self._consumer = Consumer(kafka.consumer_config())
-        self._partitions = range(self.cluster.partitions[topic])
+        self._partitions = partitions or range(self.cluster.partitions[topic])
+        with suppress(KafkaException):  # without the leaders at hand, the first fetch waits half a second
+            self._consumer.list_topics(topic, timeout=5)
         self._start = dict(start or {})
         self._consumer.assign(
             [TopicPartition(topic, at, self._start.get(at, OFFSET_BEGINNING)) for at in self._partitions]
@@ -47,16 +55,19 @@ class TopicReader:
                 raise BrokerError(f"cannot read {self._topic}: {error.str()}")
         return records
 
-    def unread_ends(self, timeout: float = _PATIENCE_SECONDS) -> dict[int, int]:
-        """The end offset of each partition that has records still to read. Asks the broker."""
+    def offsets(self, timeout: float = _PATIENCE_SECONDS) -> dict[int, tuple[int, int]]:
+        """Each partition's first offset and end offset. Asks the broker."""
         try:
-            marks = {
+            return {
                 at: self._consumer.get_watermark_offsets(TopicPartition(self._topic, at), timeout=timeout)
                 for at in self._partitions
             }
         except KafkaException as error:
             raise BrokerError(f"cannot read {self._topic}: {error.args[0].str()}") from None
-        return self._unread({at: end for at, (first, end) in marks.items() if end > first})
+
+    def unread_ends(self, timeout: float = _PATIENCE_SECONDS) -> dict[int, int]:
+        """The end offset of each partition that has records still to read. Asks the broker."""
+        return self._unread({at: end for at, (first, end) in self.offsets(timeout).items() if end > first})
 
     def catch_up(self) -> Iterator[list[Message]]:
         """Every record that the topic holds now and that was not read yet, in batches."""

@@ -10,6 +10,7 @@ from scorer.errors import UnusableInput
 from scorer.secrets import read_secret
 
 DEFAULT_PREFIX = "msofa"
+DEFAULT_PARTITIONS = 12
 MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", re.ASCII)

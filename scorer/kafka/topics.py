@@ -10,9 +10,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from scorer.kafka.settings import BrokerError, Kafka
+from scorer.kafka.settings import DEFAULT_PARTITIONS, BrokerError, Kafka
 
-DEFAULT_PARTITIONS = 12
 MAX_MODEL_BYTES = 32 << 20
 _PATIENCE_SECONDS = 10
 _DAY_MS = 86_400_000
