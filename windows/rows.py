@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 class Kind:
     """What a column's numbers stand for. NaN is null in every kind.
 
-    `time` is milliseconds, `word` an index into `names`, and `set` has one bit for each of `names`.
+    `time` is milliseconds, `word` an index into `names`, `set` has one bit for each of `names`, and
+    `list` is an index into `lists`.
     """
 
-    form: Literal["number", "integer", "flag", "time", "word", "set"] = "number"
+    form: Literal["number", "integer", "flag", "time", "word", "set", "list"] = "number"
     names: Sequence[str | None] = ()
+    lists: Sequence[Sequence[str]] = ()
 
 
 NUMBER, INTEGER, FLAG, TIME = Kind("number"), Kind("integer"), Kind("flag"), Kind("time")
@@ -62,6 +64,8 @@ def _to_arrow(values: Array, kind: Kind) -> "pa.Array":
     whole = np.where(null, 0, values).astype(np.int64)
     if kind.form == "word":
         return pa.array(kind.names, pa.string()).take(pa.array(whole, mask=null))
+    if kind.form == "list":
+        return pa.array(kind.lists, pa.list_(pa.string())).take(pa.array(whole, mask=null))
     if kind.form == "set":
         distinct, which = np.unique(whole, return_inverse=True)
         sets = [

@@ -1,0 +1,32 @@
+"""Published tables of points, written as they are printed."""
+
+import re
+
+import numpy as np
+
+from windows.arrays import Floats
+
+NOISE_DECIMALS = 6  # 56 mmHg on 28% is 200, not 199.99999999999997
+
+
+class Bands:
+    """Points and the cut points between them, from the lowest values up, so no value falls in a gap.
+
+    `a |x| b` gives `a` below x and `b` from x upward; `a |>x| b` gives `b` only above x.
+
+    >>> Bands("0 |20| 1 |>204| 4")(np.array([19.9, 20, 204, 204.1, np.nan]))
+    array([ 0.,  1.,  1.,  4., nan])
+    """
+
+    def __init__(self, table: str) -> None:
+        parts = re.split(r"\s*\|\s*", table.strip())
+        self.points = np.array([*map(float, parts[::2]), np.nan])
+        self.cuts = np.array(
+            [np.nextafter(float(cut[1:]), np.inf) if cut[0] == ">" else float(cut) for cut in parts[1::2]]
+        )
+        if len(parts) % 2 == 0 or (np.diff(self.cuts) <= 0).any():
+            raise ValueError(f"bands must be points between rising cut points: {table!r}")
+
+    def __call__(self, values: Floats) -> Floats:
+        band = np.searchsorted(self.cuts, np.round(values, NOISE_DECIMALS), side="right")
+        return self.points[band + np.isnan(values)]

@@ -1,0 +1,119 @@
+"""The fields of an hourly row, from the rules that define them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from windows import whereabouts
+from windows.arrays import HOUR, NEVER, WINDOW, Floats, Ints, hour_ending
+from windows.catalogue import CATALOGUE, DRUGS, ORGANS
+from windows.coma import counted_gcs
+from windows.compiled import kernel
+from windows.features import readings
+from windows.hours import Hours, Memo
+from windows.log import code_mask
+from windows.plan import Plan
+from windows.rows import FLAG, INTEGER, TIME, Kind, Rows
+from windows.sepsis import sepsis_onset
+from windows.settings import in_force, known_dose
+from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
+from windows.urine import urine_output
+
+STALE_AFTER = 4 * HOUR
+ORGAN_SET, OUTCOME = Kind("set", ORGANS), Kind("word", ("alive", "dead"))
+_MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
+
+
+def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
+    rows = Rows()
+    rows.add("stay_id", hours.stay, Kind("word", stay_ids))
+    rows.add("hour", hours.hour, INTEGER)
+    rows.add("window_end", hours.end, TIME)
+    ward, bed = whereabouts.ward_and_bed(hours)
+    rows.add("ward", *ward)
+    rows.add("bed", *bed)
+    rows.add("test", whereabouts.is_test(hours), FLAG)
+
+    age = hours.fact("age")
+    child = age < ADULT_AGE
+    silent_for = hours.end - hours.log.latest_time(_MEASUREMENTS, hours.ends)
+    evidence = np.array([SUBSCORES[organ](hours) for organ in ORGANS])
+    subscores = np.where(child, np.nan, np.fmax(evidence, 0))
+    rows.add("sofa", np.where(silent_for < WINDOW, subscores.sum(axis=0), np.nan), INTEGER)
+    for organ, points in zip(ORGANS, subscores, strict=True):
+        rows.add(organ, points, INTEGER)
+    _add_raw_variables(rows, hours)
+    for name, feature in plan.further_features.items():
+        rows.add(name, feature.compute(hours))
+
+    unrecorded = whereabouts.unrecorded(hours)
+    unknowable = child | whereabouts.is_unrecorded(unrecorded, "antibiotic", "culture")
+    onset = sepsis_onset(hours, rows["sofa"])
+    rows.add("sepsis3", np.where(unknowable, np.nan, ~np.isnan(onset)), FLAG)
+    rows.add("sepsis3_onset", np.where(unknowable, np.nan, onset), INTEGER)
+
+    rows.add("stale", silent_for >= STALE_AFTER, FLAG)
+    _add_caveats(rows, hours, evidence)
+    _add_outcomes(rows, hours)
+    rows.add("patient_id", *whereabouts.patient_id(hours))
+    rows.add("age", age)
+    rows.add("unrecorded", *unrecorded)
+    return rows
+
+
+def _add_raw_variables(rows: Rows, hours: Hours) -> None:
+    def lowest(variable: str) -> Floats:
+        return readings(hours, variable).over(hours.ends).lowest()
+
+    def highest(variable: str) -> Floats:
+        return readings(hours, variable).over(hours.ends).highest()
+
+    rows.add("pao2", lowest("pao2"))
+    rows.add("fio2", highest("fio2"))
+    rows.add("ventilated", in_force(hours, "ventilation", hours.ends).highest > 0, FLAG)
+    rows.add("platelets", lowest("platelets"))
+    rows.add("bilirubin", highest("bilirubin"))
+    rows.add("creatinine", highest("creatinine"))
+    rows.add("urine", hours.shared(urine_output).per_day)
+    rows.add("gcs", lowest("gcs"), INTEGER)
+    rows.add("map", lowest("map"))
+    for drug in DRUGS:
+        rows.add(drug, known_dose(in_force(hours, drug, hours.ends).highest))
+    rows.add("pf_ratio", lowest("pf_ratio"))
+
+
+def _add_caveats(rows: Rows, hours: Hours, evidence: Floats) -> None:
+    """Why a low score may not mean a well patient."""
+    bits = 1 << np.arange(len(ORGANS))
+    unmeasured = bits @ np.isnan(evidence)
+    failed_before = np.fmax(hours.recall(Memo.FAILING_ORGANS).by_stay().last(), 0).astype(np.int64)
+    failing = _last_known(hours.offsets, failed_before, bits @ (evidence > 0), unmeasured)
+    hours.remember(Memo.FAILING_ORGANS, hours.per_row(failing))
+    rows.add("unmeasured", unmeasured, ORGAN_SET)
+    rows.add("expired", unmeasured & failing, ORGAN_SET)
+
+    gcs, carried = hours.shared(counted_gcs)
+    rows.add("cns_carried", gcs.where(carried).over(hours.ends).count() > 0, FLAG)
+    ran = [in_force(hours, code, hours.ends).highest > 0 for code in UNSCORED_SUPPORT]
+    rows.add("unscored_support", np.any(ran, axis=0), FLAG)
+
+
+def _add_outcomes(rows: Rows, hours: Hours) -> None:
+    last = hours.end == hours.last_end[hours.stay]
+    discharge_time = hours.stays.discharged[hours.stay]
+    discharged = last & (discharge_time < NEVER) & (hours.end >= hour_ending(discharge_time))
+    hospital_outcome = hours.series("hospital_outcome").by_stay().last()
+    rows.add("discharged", discharged, FLAG)
+    rows.add("discharge_time", np.where(discharged, discharge_time, np.nan), TIME)
+    rows.add("outcome", np.where(discharged, hours.stays.outcome[hours.stay], np.nan), OUTCOME)
+    rows.add("hospital_outcome", np.where(last, hospital_outcome[hours.stay], np.nan), OUTCOME)
+
+
+@kernel
+def _last_known(offsets: Ints, before: Ints, bits: Ints, unknown: Ints) -> Ints:
+    """`bits`, with each unknown one as it was in the row before."""
+    for stay in range(len(before)):
+        previous = before[stay]
+        for row in range(offsets[stay], offsets[stay + 1]):
+            bits[row] = previous = bits[row] | previous & unknown[row]
+    return bits

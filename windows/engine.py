@@ -1,0 +1,103 @@
+"""Every hourly row of a finished set of events, such as a file's."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, hour_ending
+from windows.columns import compute_rows
+from windows.compiled import kernel
+from windows.events import Events, Reject
+from windows.hours import Hours
+from windows.log import Log, in_log_order, to_records
+from windows.plan import Plan
+from windows.rows import Rows
+from windows.stays import CLOCK_CODES, LONGEST_STAY, TOO_LONG, Stays, first_event_time, last_event_time
+
+# A chunk is about this many events, with a row counting as several: it bounds the memory in use.
+CHUNK_EVENTS = 400_000
+EVENTS_PER_ROW = 8
+
+
+def hourly_rows(events: Events, plan: Plan) -> Iterator[Rows]:
+    """The rows in chunks of whole stays. The events must be `within_limits`."""
+    for chunk in stay_chunks(events):
+        yield rows_of(chunk, plan)
+
+
+def stay_chunks(events: Events) -> Iterator[Events]:
+    """The events in at least one chunk of whole stays, each of which `rows_of` can take on its own."""
+    order, offsets = _group(events.stay, len(events.stay_ids))
+    hours = np.minimum(_extent(events), LONGEST_STAY) // HOUR
+    cost = np.cumsum(offsets[1:] - offsets[:-1] + EVENTS_PER_ROW * hours) // CHUNK_EVENTS
+    for first, stop in pairwise([0, *(np.flatnonzero(np.diff(cost)) + 1).tolist(), len(cost)]):
+        chunk = events.take(order[offsets[first] : offsets[stop]])
+        yield replace(chunk, stay=chunk.stay - first, stay_ids=events.stay_ids[first:stop])
+
+
+def rows_of(events: Events, plan: Plan) -> Rows:
+    """Without `admit` a stay starts at its first event, and without `discharge` it ends with its last."""
+    log = _log_of(events)
+    stays = _with_start(Stays.of(log), log)
+    ended = np.where(stays.discharged < NEVER, stays.discharged, last_event_time(log))
+    first_end = hour_ending(stays.admitted)
+    last_end = np.where(stays.admitted < NEVER, np.maximum(hour_ending(ended), first_end), ALWAYS)
+    hours = Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window)
+    return compute_rows(hours, events.stay_ids, plan)
+
+
+def within_limits(events: Events) -> tuple[Events, list[Reject]]:
+    """Refuse events too far from their admission, and all of a stay that would itself be too long."""
+    suspect = np.flatnonzero((_extent(events) > LONGEST_STAY)[events.stay] & CLOCK_CODES[events.code])
+    if not len(suspect):
+        return events, []
+    chosen = events.take(suspect)
+    log = _log_of(chosen)
+    stays = Stays.of(log)
+    start = _with_start(stays, log).admitted
+    far = (np.abs(chosen.time - start[chosen.stay]) > LONGEST_STAY) & (start[chosen.stay] < NEVER)
+    far_count, count = (np.bincount(stay, minlength=log.stays) for stay in (chosen.stay[far], chosen.stay))
+    ended = np.where(stays.discharged < NEVER, stays.discharged, last_event_time(log))
+    # A stray date is refused alone where an admission, and most of the events, show it to be the stray.
+    vouched = (stays.admitted < NEVER) & (stays.discharged == NEVER) & (2 * far_count <= count)
+    refused = suspect[far | ((ended - start > LONGEST_STAY) & ~vouched)[chosen.stay]]
+    rejects = [
+        Reject(position, "stay_too_long", TOO_LONG, events.stay_ids[stay])
+        for position, stay in zip(refused.tolist(), events.stay[refused].tolist(), strict=True)
+    ]
+    return events.take(np.delete(np.arange(len(events)), refused)), rejects
+
+
+def _log_of(events: Events) -> Log:
+    return Log.empty(len(events.stay_ids)).with_records(in_log_order(to_records(events, events.stay)))
+
+
+def _with_start(stays: Stays, log: Log) -> Stays:
+    if (stays.admitted < NEVER).all():
+        return stays
+    return replace(stays, admitted=np.where(stays.admitted < NEVER, stays.admitted, first_event_time(log)))
+
+
+def _extent(events: Events) -> Ints:
+    """The time from each stay's earliest event to its latest."""
+    earliest, latest = np.full(len(events.stay_ids), NEVER), np.full(len(events.stay_ids), ALWAYS)
+    np.minimum.at(earliest, events.stay, events.time)
+    np.maximum.at(latest, events.stay, events.time)
+    return np.maximum(latest - earliest, 0)
+
+
+@kernel
+def _group(stay: Array, stays: int) -> tuple[Array, Ints]:
+    """The events' indices by stay and arrival, and where each stay's begin."""
+    offsets = np.zeros(stays + 2, np.int64)
+    for index in range(len(stay)):
+        offsets[stay[index] + 2] += 1
+    for index in range(2, len(offsets)):
+        offsets[index] += offsets[index - 1]
+    order = np.empty(len(stay), np.int64)
+    for index in range(len(stay)):
+        order[offsets[stay[index] + 1]] = index
+        offsets[stay[index] + 1] += 1
+    return order, offsets[:-1]

@@ -1,0 +1,136 @@
+"""The events of many stays with repeats, corrections and retractions settled. Files and streams share it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from windows import packing
+from windows.arrays import ALWAYS, NEVER, Array, Ints, Mask
+from windows.catalogue import CATALOGUE
+from windows.events import Events
+from windows.packing import NO_VALUE, RECORD
+from windows.series import Charted, Moments
+
+
+def code_mask(names: Sequence[str]) -> Mask:
+    """A table, by code number, that is true for these codes."""
+    mask = np.zeros(256, bool)
+    mask[[CATALOGUE[name].number for name in names]] = True
+    return mask
+
+
+MONITOR_CODES = code_mask([name for name, variable in CATALOGUE.items() if variable.monitor])
+_NO_CODES = code_mask([])
+
+
+def new_records(stay: Array, code: int | Array, time: Ints, value: float | Array) -> Array:
+    records = np.zeros(len(stay), RECORD)
+    records["stay"], records["code"], records["time"], records["value"] = stay, code, time, value
+    records["until"] = NEVER
+    return records
+
+
+def to_records(events: Events, stay: Array) -> Array:
+    """Events as records of the stays numbered `stay`."""
+    records = new_records(stay, events.code, events.time, np.fmax(events.value, NO_VALUE))
+    records["flags"] = events.flags
+    if events.until is not None:
+        records["until"] = events.until
+    if events.id is not None:
+        records["id"] = events.id.view(np.int64)
+        if events.version is not None:
+            records["version"] = np.where(events.id != 0, events.version, 0)
+    return records
+
+
+def in_log_order(records: Array) -> Array:
+    """By stay, code and time, and in order of arrival where those are equal."""
+    stay = records["stay"]
+    # numpy sorts 16-bit keys by radix, which is several times faster.
+    keys = (records["time"], records["code"], stay.astype(np.uint16), (stay >> 16).astype(np.uint16))
+    return records.take(np.lexsort(keys))
+
+
+@dataclass(frozen=True)
+class Log:
+    """Stay `s` is the bytes from `offsets[s]` to `offsets[s + 1]`, laid out as `windows.packing` says."""
+
+    data: Array
+    offsets: Ints
+
+    @classmethod
+    def empty(cls, stays: int) -> "Log":
+        return cls(np.empty(0, np.uint8), np.zeros(stays + 1, np.int64))
+
+    @classmethod
+    def join(cls, logs: Sequence[bytes]) -> "Log":
+        offsets = np.zeros(len(logs) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, logs), np.int64, len(logs)), out=offsets[1:])
+        return cls(np.frombuffer(bytearray().join(logs), np.uint8), offsets)
+
+    def split(self) -> list[bytes]:
+        data = self.data.data
+        return [data[start:stop].tobytes() for start, stop in pairwise(self.offsets.tolist())]
+
+    @property
+    def stays(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def _runs(self) -> Array:
+        return packing.find_runs(self.data, self.offsets)
+
+    @cached_property
+    def _run_codes(self) -> Array:
+        codes: Array = self._runs["code"].astype(np.uint8)
+        return codes
+
+    @cached_property
+    def _present(self) -> list[int]:
+        return list(np.bincount(self._run_codes, minlength=256).tolist())
+
+    @cached_property
+    def _nothing(self) -> Charted:
+        none = np.empty(0, np.int64)
+        return Charted(np.zeros(self.stays + 1, np.int64), none, np.empty(0), np.empty(0, bool), none)
+
+    def with_records(self, records: Array) -> "Log":
+        """The log after these records, given `in_log_order`, have arrived."""
+        keep_all = np.full(self.stays, NEVER)
+        return Log(*packing.write(self.data, self._runs, records, keep_all, MONITOR_CODES))
+
+    def replaced_after(self, time: Ints, records: Array) -> "Log":
+        """The log with these records in place of each stay's later ones. Their codes are not the catalogue's."""
+        return Log(*packing.write(self.data, self._runs, records, time, _NO_CODES))
+
+    def records(self) -> Array:
+        """Every record, retractions too, in log order."""
+        return packing.unpack(self.data, self._runs)
+
+    def read(
+        self, code: int, since: Ints | None = None, floor: Ints | None = None, thin: bool = False
+    ) -> Charted:
+        """A code's standing events from `since` on, with those of the last time before it.
+
+        Nothing before `floor` is seen. `thin` keeps only the last time of each clock minute.
+        """
+        if not self._present[code]:
+            return self._nothing
+        runs = self._runs[self._run_codes == code]
+        since = np.full(self.stays, ALWAYS) if since is None else since
+        floor = np.full(self.stays, ALWAYS) if floor is None else floor
+        most = int((runs["stop"] - runs["start"]).sum())  # a record takes at least a byte
+        room = min(most, max(512 * len(runs), 1 << 17))
+        while True:
+            offsets, *columns = packing.read(self.data, runs, since, floor, thin, room)
+            if len(offsets):
+                return Charted(offsets, *columns)  # type: ignore[arg-type]
+            room = min(most, room * 8)
+
+    def latest_time(self, codes: Mask, moments: Moments) -> Ints:
+        """When any of these codes last had a standing event, as of moments in order; else ALWAYS."""
+        offsets = np.searchsorted(moments.stay, np.arange(self.stays + 1))
+        return packing.latest_times(self.data, self._runs[codes[self._run_codes]], offsets, moments.time)

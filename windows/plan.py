@@ -1,0 +1,79 @@
+"""What to compute: the rules, and the columns wanted besides those of every row."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from windows.arrays import WINDOW
+from windows.catalogue import CATALOGUE, DRUGS, ORGANS, RAW_VARIABLES
+from windows.features import Feature, parse_feature
+from windows.rules import Rules
+from windows.sofa import UNSCORED_SUPPORT
+
+# The numbers in every row, which a model may take without asking for them.
+STANDARD_INPUTS = frozenset(("hour", "sofa", *ORGANS, *RAW_VARIABLES, "pf_ratio", "age"))
+CORE_CODES = frozenset(
+    (
+        *(name for name, variable in CATALOGUE.items() if variable.kind == "marker"),
+        *(
+            "hospital_outcome",
+            "age",
+            "sex",
+            "weight",
+            "pao2",
+            "fio2",
+            "ventilation",
+            "platelets",
+            "bilirubin",
+        ),
+        *("creatinine", "urine", "gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "map", "sedation"),
+        *DRUGS,
+        *UNSCORED_SUPPORT,
+    )
+)
+_RULES_BEHIND = {
+    "pf_ratio": ("respiratory_support", "gas_without_fio2"),
+    "respiration": ("respiratory_support", "gas_without_fio2"),
+    "cardiovascular": ("drugs_count", "doses"),
+    "cns": ("intubated_gcs",),
+}
+_RULES_BEHIND["sofa"] = tuple(rule for rules in _RULES_BEHIND.values() for rule in rules)
+
+
+@dataclass(frozen=True)
+class Plan:
+    rules: Rules = field(default_factory=Rules)
+    features: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.features:
+            if name not in STANDARD_INPUTS and parse_feature(name) is None:
+                raise ValueError(f"{name!r} is not a column that can be computed from events")
+        if self.scores:
+            raise ValueError(f"unknown score {self.scores[0]!r}")
+
+    @cached_property
+    def further_features(self) -> dict[str, Feature]:
+        wanted = {name: parse_feature(name) for name in self.features if name not in STANDARD_INPUTS}
+        return {name: feature for name, feature in wanted.items() if feature}
+
+    @cached_property
+    def codes(self) -> frozenset[str]:
+        """The codes whose values the rows depend on."""
+        return CORE_CODES.union(*(feature.codes for feature in self.further_features.values()))
+
+    @cached_property
+    def longest_window(self) -> int:
+        return max([WINDOW, *(feature.length for feature in self.further_features.values())])
+
+
+def inputs_changed(one: Rules, other: Rules, inputs: Iterable[str]) -> list[str]:
+    """Those of a model's inputs that mean something else under the other rules."""
+
+    def changed(name: str) -> bool:
+        feature = parse_feature(name)
+        rules = _RULES_BEHIND.get(feature.variable if feature else name, ())
+        return any(getattr(one, rule) != getattr(other, rule) for rule in rules)
+
+    return [name for name in inputs if changed(name)]

@@ -1,0 +1,214 @@
+"""One variable of many stays over time, and the questions that windows ask of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from windows.arrays import WINDOW, Array, Floats, Ints, Mask
+from windows.compiled import kernel
+
+
+class Moments(NamedTuple):
+    """The points at which a series is asked: a stay and a time each."""
+
+    stay: Ints
+    time: Ints
+
+    def take(self, which: Array) -> "Moments":
+        return Moments(self.stay[which], self.time[which])
+
+    def earlier(self, by: int | Ints) -> "Moments":
+        return Moments(self.stay, self.time - by)
+
+
+@dataclass(frozen=True)
+class Series:
+    """Points by stay, then time, then value. Stay `s` has those from `offsets[s]` to `offsets[s + 1]`."""
+
+    offsets: Ints
+    time: Ints
+    value: Floats
+
+    @classmethod
+    def at(cls, moments: Moments, value: Array, stays: int) -> "Series":
+        """A series from moments that are in order."""
+        offsets = np.searchsorted(moments.stay, np.arange(stays + 1))
+        return cls(offsets, moments.time, value.astype(np.float64, copy=False))
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def stays(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments(np.repeat(np.arange(self.stays), self.offsets[1:] - self.offsets[:-1]), self.time)
+
+    def with_values(self, value: Array) -> "Series":
+        return Series(self.offsets, self.time, value.astype(np.float64, copy=False))
+
+    def where(self, keep: Mask) -> "Series":
+        kept = np.flatnonzero(keep)
+        return Series(np.searchsorted(kept, self.offsets), self.time[kept], self.value[kept])
+
+    def merged(self, other: "Series") -> "Series":
+        """The points of both; at one time, this series' come first."""
+        if not len(other) or not len(self):
+            return self if len(self) else other
+        offsets = self.offsets + other.offsets
+        return Series(
+            offsets, *_merge(self.offsets, self.time, self.value, other.offsets, other.time, other.value)
+        )
+
+    def one_per_time(self) -> "Series":
+        """The first point of each time: the lowest, or after `merged` the first series'."""
+        return self.where(self.differs(self.time))
+
+    def differs(self, column: Array) -> Mask:
+        """Which points are the first of their stay, or differ in `column` from the point before."""
+        differs = np.ones(len(self) + 1, bool)
+        differs[1:-1] = column[1:] != column[:-1]
+        differs[self.offsets] = True
+        return differs[:-1]
+
+    def passed(self, moments: Moments) -> Ints:
+        """The index of the stay's first point after each moment."""
+        return _search(self.offsets, self.time, moments.stay, moments.time)
+
+    def over(self, moments: Moments, length: int | Ints = WINDOW) -> "Windows":
+        """The points in (time - length, time] of each moment."""
+        return Windows(self, self.passed(moments.earlier(length)), self.passed(moments))
+
+    def up_to(self, moments: Moments) -> "Windows":
+        return Windows(self, self.offsets[moments.stay], self.passed(moments))
+
+    def by_stay(self) -> "Windows":
+        return Windows(self, self.offsets[:-1], self.offsets[1:])
+
+    def latest(self, moments: Moments, within: int | Ints | None = None) -> Floats:
+        """The last value of a look-back that includes both its ends: the highest, on a tie."""
+        if not len(self):
+            return np.full(len(moments.time), np.nan)
+        return (self.up_to(moments) if within is None else self.over(moments, within + 1)).last()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Stretches of a series. An empty one gives NaN."""
+
+    series: Series
+    start: Ints
+    stop: Ints
+
+    def count(self) -> Ints:
+        return np.maximum(self.stop - self.start, 0)
+
+    def lowest(self) -> Floats:
+        return self._reduce("lowest")
+
+    def highest(self) -> Floats:
+        return self._reduce("highest")
+
+    def sum(self) -> Floats:
+        return self._reduce("sum")
+
+    def mean(self) -> Floats:
+        return self.sum() / np.maximum(self.count(), 1)
+
+    def first(self) -> Floats:
+        return self._pick(self.series.value, self.start)
+
+    def last(self) -> Floats:
+        return self._pick(self.series.value, self.stop - 1)
+
+    def first_time(self) -> Floats:
+        return self._pick(self.series.time, self.start)
+
+    def last_time(self) -> Floats:
+        return self._pick(self.series.time, self.stop - 1)
+
+    def spread_and_slope(self) -> tuple[Floats, Floats]:
+        """The sample standard deviation, and the least-squares change per millisecond."""
+        return _spread_and_slope(self.series.time, self.series.value, self.start, self.stop)
+
+    def _pick(self, column: Array, index: Ints) -> Floats:
+        if not len(column):
+            return np.full(len(index), np.nan)
+        return np.where(self.stop > self.start, column.take(index, mode="clip"), np.nan)
+
+    def _reduce(self, how: Literal["lowest", "highest", "sum"]) -> Floats:
+        return _reduce(self.series.value, self.start, self.stop, ("lowest", "highest", "sum").index(how))
+
+
+@kernel
+def _search(offsets: Ints, time: Ints, stays: Ints, moments: Ints) -> Ints:
+    found = np.empty(len(stays), np.int64)
+    for index in range(len(stays)):
+        low, high, moment = offsets[stays[index]], offsets[stays[index] + 1], moments[index]
+        if index and stays[index] == stays[index - 1] and moment >= moments[index - 1]:
+            low = found[index - 1]  # moments mostly rise in small steps
+            if low + 8 < high and time[low + 8] > moment:
+                high = low + 8
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if time[middle] <= moment else (low, middle)
+        found[index] = low
+    return found
+
+
+@kernel
+def _reduce(value: Floats, start: Ints, stop: Ints, how: int) -> Floats:
+    result = np.full(len(start), np.nan)
+    for window in range(len(start)):
+        if start[window] < stop[window]:
+            so_far = value[start[window]]
+            for index in range(start[window] + 1, stop[window]):
+                new = value[index]
+                so_far = min(so_far, new) if how == 0 else max(so_far, new) if how == 1 else so_far + new
+            result[window] = so_far
+    return result
+
+
+@kernel
+def _spread_and_slope(time: Ints, value: Floats, start: Ints, stop: Ints) -> tuple[Floats, Floats]:
+    spread, slope = np.full(len(start), np.nan), np.full(len(start), np.nan)
+    for window in range(len(start)):
+        first, count = start[window], stop[window] - start[window]
+        x = y = xx = xy = yy = 0.0
+        for index in range(first, stop[window]):
+            dx, dy = float(time[index] - time[first]), value[index] - value[first]
+            x, y, xx, xy, yy = x + dx, y + dy, xx + dx * dx, xy + dx * dy, yy + dy * dy
+        if count > 1:
+            spread[window] = np.sqrt(max(yy - y * y / count, 0.0) / (count - 1))
+            if xx > 0:
+                slope[window] = (xy - x * y / count) / (xx - x * x / count)
+    return spread, slope
+
+
+@kernel
+def _merge(
+    offsets: Ints, time: Ints, value: Floats, other_offsets: Ints, other_time: Ints, other_value: Floats
+) -> tuple[Ints, Floats]:
+    times, values = np.empty(len(time) + len(other_time), np.int64), np.empty(len(time) + len(other_time))
+    own = other = 0
+    for stay in range(1, len(offsets)):
+        while own < offsets[stay] or other < other_offsets[stay]:
+            if other == other_offsets[stay] or (own < offsets[stay] and time[own] <= other_time[other]):
+                times[own + other], values[own + other] = time[own], value[own]
+                own += 1
+            else:
+                times[own + other], values[own + other] = other_time[other], other_value[other]
+                other += 1
+    return times, values
+
+
+@dataclass(frozen=True)
+class Charted(Series):
+    """A series as it stands in the log, with what else its events said."""
+
+    own_unit: Mask
+    until: Ints

@@ -1,0 +1,91 @@
+"""SOFA (Vincent et al., Intensive Care Med 1996): each organ's worst in the window, NaN without evidence.
+
+`a |x| b` reads: a points below x, and b from x upward. With `|>x|`, b starts just above x.
+"""
+
+import numpy as np
+
+from windows.arrays import HOUR, Floats
+from windows.bands import Bands
+from windows.coma import counted_gcs
+from windows.gases import gases
+from windows.hours import Hours
+from windows.lookbacks import DRUG_COUNTS_AFTER
+from windows.pressure import map_medians
+from windows.settings import in_force
+from windows.urine import urine_output
+
+PF_RATIO_WITH_SUPPORT = Bands("4 |100| 3 |200| 2 |300| 1 |400| 0")  # mmHg
+PF_RATIO_WITHOUT = Bands("2 |300| 1 |400| 0")
+PLATELETS = Bands("4 |20| 3 |50| 2 |100| 1 |150| 0")  # 10^3/uL
+BILIRUBIN_MG_DL = Bands("0 |1.2| 1 |2| 2 |6| 3 |12| 4")
+BILIRUBIN_UMOL_L = Bands("0 |20| 1 |33| 2 |102| 3 |>204| 4")
+MAP = Bands("1 |70| 0")  # mmHg
+# A running drug, in ug/kg/min, and the decimals that a pump's reading is rounded to first.
+DOSES = {
+    "dobutamine": (Bands("2"), 1),
+    "dopamine": (Bands("2 |>5| 3 |>15| 4"), 1),
+    "epinephrine": (Bands("3 |>0.1| 4"), 3),
+    "norepinephrine": (Bands("3 |>0.1| 4"), 3),
+}
+GCS = Bands("4 |6| 3 |10| 2 |13| 1 |15| 0")
+CREATININE_MG_DL = Bands("0 |1.2| 1 |2| 2 |3.5| 3 |5| 4")
+CREATININE_UMOL_L = Bands("0 |110| 1 |171| 2 |300| 3 |>440| 4")
+URINE = Bands("4 |200| 3 |500| 0")  # mL per 24 h
+
+URINE_SCORES_AFTER = 24 * HOUR
+URINE_MUST_COVER = 18 * HOUR
+ADULT_AGE = 16
+UNSCORED_SUPPORT = ("vasopressin", "phenylephrine", "rrt", "ecmo")
+
+
+def respiration(hours: Hours) -> Floats:
+    gas = hours.shared(gases)
+    points = np.where(
+        gas.supported, PF_RATIO_WITH_SUPPORT(gas.ratio.value), PF_RATIO_WITHOUT(gas.ratio.value)
+    )
+    return gas.ratio.with_values(points).over(hours.ends).highest()
+
+
+def coagulation(hours: Hours) -> Floats:
+    return PLATELETS(hours.series("platelets").over(hours.ends).lowest())
+
+
+def liver(hours: Hours) -> Floats:
+    return _in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
+
+
+def cardiovascular(hours: Hours) -> Floats:
+    points = MAP(hours.shared(map_medians).over(hours.ends).lowest())
+    for drug, (bands, decimals) in DOSES.items():
+        if len(hours.charted(drug)):
+            dose = counted_dose(hours, drug)
+            banded = bands(np.round(dose, decimals) if hours.rules.doses == "rounded" else dose)
+            points = np.fmax(points, np.where(dose > 0, banded, np.nan))
+    return points
+
+
+def cns(hours: Hours) -> Floats:
+    return GCS(hours.shared(counted_gcs).gcs.over(hours.ends).lowest())
+
+
+def renal(hours: Hours) -> Floats:
+    urine = hours.shared(urine_output)
+    scores = (hours.end - hours.admitted >= URINE_SCORES_AFTER) & (urine.covered >= URINE_MUST_COVER)
+    by_creatinine = _in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
+    return np.fmax(by_creatinine, np.where(scores, URINE(urine.per_day), np.nan))
+
+
+SUBSCORES = {organ.__name__: organ for organ in (respiration, coagulation, liver, cardiovascular, cns, renal)}
+
+
+def counted_dose(hours: Hours, drug: str) -> Floats:
+    """The window's highest dose among those that have run for long enough to count."""
+    delay = DRUG_COUNTS_AFTER if hours.rules.drugs_count == "after-60-minutes" else 0
+    return in_force(hours, drug, hours.ends, counts_after=delay).highest
+
+
+def _in_own_unit(hours: Hours, code: str, mg_dl: Bands, umol_l: Bands) -> Floats:
+    labs = hours.charted(code)
+    points = np.where(labs.own_unit, umol_l(labs.value), mg_dl(labs.value))
+    return labs.with_values(points).over(hours.ends).highest()

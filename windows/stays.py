@@ -1,0 +1,49 @@
+"""When stays begin and end, by their standing events."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from windows.arrays import ALWAYS, DAY, NEVER, Floats, Ints
+from windows.catalogue import CATALOGUE, NUMBER
+from windows.log import Log, code_mask
+from windows.series import Moments
+
+LONGEST_STAY = 1000 * DAY
+TOO_LONG = f"a stay may last at most {LONGEST_STAY // DAY:,} days"
+CLOCK_CODES = code_mask([name for name in CATALOGUE if name != "hospital_outcome"])
+
+
+@dataclass(frozen=True)
+class Stays:
+    admitted: Ints  # NEVER without an `admit`
+    admission: Floats  # the key of its details
+    discharged: Ints  # NEVER without a `discharge`
+    outcome: Floats
+
+    @classmethod
+    def of(cls, log: Log) -> "Stays":
+        return cls(*_earliest(log, "admit"), *_earliest(log, "discharge"))
+
+
+def _earliest(log: Log, code: str) -> tuple[Ints, Floats]:
+    """The time of each stay's first such event, and the highest value given for that time."""
+    events = log.read(NUMBER[code])
+    time = np.nan_to_num(events.by_stay().first_time(), nan=NEVER).astype(np.int64)
+    value = events.up_to(Moments(np.arange(log.stays), time)).last()
+    return time, np.where(np.isfinite(value), value, np.nan)
+
+
+def first_event_time(log: Log) -> Ints:
+    """NEVER for a stay with no standing event."""
+    first = np.full(log.stays, float(NEVER))
+    for code in np.flatnonzero(CLOCK_CODES).tolist():
+        if len(events := log.read(code)):
+            first = np.fmin(first, events.by_stay().first_time())
+    return first.astype(np.int64)
+
+
+def last_event_time(log: Log, up_to: Ints | None = None) -> Ints:
+    """ALWAYS for a stay with no standing event."""
+    up_to = np.full(log.stays, -ALWAYS) if up_to is None else up_to
+    return log.latest_time(CLOCK_CODES, Moments(np.arange(log.stays), up_to))
