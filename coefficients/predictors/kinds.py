@@ -4,10 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
+from coefficients.predictors.developed import Developed
+from coefficients.predictors.published import Published
 from coefficients.predictors.trees import Trees
 from coefficients.predictors.windowed import Windowed
 
 AnyPredictor = Annotated[
-    Windowed | Trees,
+    Windowed | Trees | Published | Developed,
     Field(discriminator="type"),
 ]
