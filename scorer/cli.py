@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.commands import broker, fit
+from scorer.commands import broker, fit, replay, serve
 from scorer.errors import UnusableInput
 
 
@@ -72,3 +72,5 @@ def main() -> None:
 # Commands, in the order in which help lists them.
 app.command()(broker.broker)
 app.command()(fit.fit)
+app.command()(serve.serve)
+app.command()(replay.replay)

@@ -70,7 +70,7 @@ async def listening(
 
 @contextmanager
 def listening_in_thread(app: web.Application, listener: Listener) -> Iterator[str]:
-    """`listening`, on a thread of its own, so that requests and the caller's work never wait for each other."""
+    """`listening`, on a thread of its own, so that requests and the caller's work do not wait in line."""
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     thread = threading.Thread(target=loop.run_forever, name="http", daemon=True)
     thread.start()

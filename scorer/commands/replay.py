@@ -1,0 +1,105 @@
+"""`msofa replay`"""
+
+import math
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorer.commands.options import ModelOption, RulesOption, ScoresOption, SourceArgument, reads_sources
+from scorer.commands.serve import FrozenOption
+from scorer.errors import UnusableInput
+from scorer.kafka.options import OptionalBrokerOption, PrefixOption
+from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
+
+if TYPE_CHECKING:
+    from scorer.sources.source import ReadOptions
+
+
+def parse_speed(text: str) -> float | None:
+    """None stands for `max`."""
+    if text.lower() == "max":
+        return None
+    try:
+        speed = float(text)
+    except ValueError:
+        speed = math.nan
+    if not 0 < speed < math.inf:
+        raise UnusableInput(f"--speed takes a number above 0, or max, not {text!r}")
+    return speed
+
+
+@reads_sources
+def replay(
+    source: SourceArgument,
+    speed: Annotated[
+        str, typer.Option(metavar="N|max", help="Times faster than life: 3600 plays an hour a second.")
+    ] = "3600",
+    broker: OptionalBrokerOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the risk topic to a .jsonl, .csv or .parquet file.")
+    ] = None,
+    frozen: FrozenOption = False,
+    model: ModelOption = None,
+    rules: RulesOption = "standard",
+    scores: ScoresOption = "",
+    beds: Annotated[int, typer.Option(min=1, help="Stays at a time; the next begins when one ends.")] = 200,
+    stay_prefix: Annotated[
+        str, typer.Option(help="Put before each stay's id, to play a source again on the same topics.")
+    ] = "",
+    prefix: PrefixOption = DEFAULT_PREFIX,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free.")
+    ] = None,
+    ward_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The ward page. Default: 8080 if it is free.")
+    ] = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Play a source as a live ward: onto --broker, or else through the embedded broker and a worker."""
+    pace = parse_speed(speed)
+    if broker and out:
+        raise UnusableInput("--out needs the embedded worker; with --broker, read that broker's risk topic")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    from scorer.commands.console import read_aloud, say
+    from scorer.replay.run import replay_onto, replay_through
+    from windows.events import Events
+
+    def read(codes: frozenset[str] | None) -> Events:
+        events = read_aloud(source, replace(reading, codes=codes, entry_times=True)).events
+        return replace(events, stay_ids=[stay_prefix + stay_id for stay_id in events.stay_ids])
+
+    if broker:
+        from scorer.kafka.topics import connect
+
+        connect(kafka := Kafka.from_options(broker, prefix))
+        replay_onto(kafka, read(None), pace, beds)
+        return
+
+    from coefficients.model_file import load_model
+    from scorer.replay.pipeline import Pipeline
+    from scorer.rows.files import check_output
+    from scorer.scoring import plan_for, scored_rows
+
+    if out:
+        check_output(out, source)
+    starting_model = load_model(model)
+    plan = plan_for(starting_model, rules, scores)
+    events = read(plan.codes)
+    options = [
+        "--rules",
+        rules,
+        "--scores",
+        scores,
+        *["--frozen"] * frozen,
+        *(["--model", model] if model else []),
+    ]
+    with Pipeline(options, port) as pipeline:
+        say(f"metrics: {pipeline.metrics_url}")
+        # WARD PAGE
+        row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
+        replay_through(pipeline, events, pace, beds, out, row_schema)

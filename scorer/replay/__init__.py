@@ -1,0 +1,1 @@
+"""Playing recorded or simulated stays as a live ward."""

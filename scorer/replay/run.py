@@ -1,0 +1,75 @@
+"""The two ways to replay: onto someone's broker, or through a pipeline of our own."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import orjson
+import pyarrow as pa
+from confluent_kafka import Message
+
+from scorer.commands.console import progress_bars, say
+from scorer.kafka.producer import EventProducer
+from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import Kafka
+from scorer.replay.pipeline import Pipeline
+from scorer.replay.player import play
+from scorer.replay.recording import recording
+from windows.events import Events
+
+_NOTICE_SECONDS = 10
+
+
+def replay_onto(kafka: Kafka, events: Events, speed: float | None, beds: int) -> None:
+    notice_at = time.monotonic() + _NOTICE_SECONDS
+
+    def waiting() -> None:
+        nonlocal notice_at
+        if time.monotonic() > notice_at:
+            say("waiting for a worker (msofa serve) to read on, as the embedded broker holds little")
+            notice_at = float("inf")
+
+    def progress(done: int, total: int) -> None:
+        nonlocal notice_at
+        notice_at = time.monotonic() + _NOTICE_SECONDS
+        show("replay", done, total)
+
+    with EventProducer(kafka, waiting=waiting) as producer, progress_bars() as show:
+        count = play(events, producer, speed, progress, beds)
+    say(f"published {count:,} events to {kafka.events}")
+
+
+def replay_through(
+    pipeline: Pipeline,
+    events: Events,
+    speed: float | None,
+    beds: int,
+    out: Path | None,
+    row_schema: pa.Schema,
+) -> None:
+    kafka, rejected = pipeline.kafka, Counter[str]()
+    with ExitStack() as stack:
+        rejects = stack.enter_context(TopicReader(kafka, kafka.rejects))
+        checks: list[Callable[[], None]] = [pipeline.check]
+        if out:
+            checks.append(stack.enter_context(recording(kafka, out, row_schema)))
+        show = stack.enter_context(progress_bars())
+
+        def count_rejects(messages: Sequence[Message]) -> None:
+            rejected.update(orjson.loads(message.value() or b"")["reason"] for message in messages)
+
+        def progress(done: int, total: int) -> None:
+            for check in checks:
+                check()
+            count_rejects(rejects.poll(0))
+            show("replay", done, total)
+
+        count = play(events, pipeline.producer, speed, progress, beds)
+        pipeline.producer.wait_until_scored()
+        for messages in rejects.catch_up():
+            count_rejects(messages)
+    say(f"replayed {count:,} events of {len(events.stay_ids):,} stays" + f"; wrote {out}" * bool(out))
+    for reason, times in rejected.most_common():
+        say(f"  the worker rejected {times:,} as {reason}")

@@ -1,0 +1,1 @@
+"""The Faust worker behind `msofa serve`."""

@@ -1,0 +1,155 @@
+"""From fetched records to the records that they give rise to."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from operator import attrgetter
+
+import numpy as np
+
+from scorer.events.messages import decode
+from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import Cluster
+from scorer.worker.control import Marks, Origin
+from scorer.worker.eras import Eras, MissingModel, era_of
+from scorer.worker.faust_driver import MAX_PRODUCE_BYTES, Fetched, Record
+from scorer.worker.metrics import Metrics
+from scorer.worker.outputs import Outputs
+from scorer.worker.publisher import Parcel
+from scorer.worker.routing import homes
+from scorer.worker.shard import Shard
+from scorer.worker.sorting import Run, runs
+from windows.arrays import MINUTE, Ints
+from windows.events import Events, Reject
+from windows.live.census import Census
+
+
+def _arrivals(timestamps: Ints) -> Ints:
+    """On a topic that keeps its senders' timestamps, one from the future must not close any hours."""
+    now = int(time.time() * 1000)
+    return np.where((timestamps < 0) | (timestamps > now + MINUTE), now, timestamps)
+
+
+@dataclass
+class BatchScorer:
+    kafka: Kafka
+    cluster: Cluster
+    census: Census
+    eras: Eras
+    metrics: Metrics
+    timezone: str | None
+
+    def __post_init__(self) -> None:
+        self.marks = Marks.of(self.cluster.id, self.kafka.events)
+        self._partitions = self.cluster.partitions[self.kafka.events]
+        self._outputs = Outputs(self.kafka, self.cluster)
+
+    def score(self, shards: Mapping[int, Shard], fetched: Mapping[int, Fetched]) -> Iterator[list[Parcel]]:
+        """Apply the records and move the shards on. Publish each list before asking for the next."""
+        # Up to our claim, an earlier owner may have published rows that no longer hold.
+        republish = [partition for partition, shard in shards.items() if shard.position <= shard.epoch]
+        arrivals = []
+        # The partitions go side by side, so that the engine sees them all in one call.
+        for turn in zip_longest(*(runs(shards[at], part, self.marks) for at, part in fetched.items())):
+            present: list[Run] = [run for run in turn if run]
+            arrived, rerouted = self._accept(present)
+            arrivals.append(arrived)
+            if rerouted:
+                yield rerouted
+            for run in present:
+                run.shard.position = run.position
+            if any(run.control and run.control.model for run in present):
+                yield from self.flush(shards, republish)
+            for run in present:
+                self._apply_control(run)
+        yield from self.flush(shards, republish)
+        self.metrics.published(arrivals)
+
+    def flush(self, shards: Mapping[int, Shard], republish: Sequence[int] = ()) -> Iterator[list[Parcel]]:
+        revisions = np.zeros(self._partitions, np.int64)
+        revisions[list(shards)] = [shard.revision for shard in shards.values()]
+        for update in self.census.flush(republish=republish):
+            for rows, table in self.eras.score(update.rows):
+                self._outputs.add_rows(rows, table, revisions)
+            if update.withdrawn:
+                self._outputs.add_withdrawn(update.withdrawn, revisions)
+            yield list(self._outputs.take())
+            self.metrics.stays.update(update.current, update.gone, self.eras.models)
+        yield list(self._outputs.take())
+
+    def _apply_control(self, run: Run) -> None:
+        shard, control = run.shard, run.control
+        if control is None:
+            return
+        if control.model:
+            try:
+                self.eras.load(control.model)
+            except MissingModel as error:
+                shard.trouble = str(error)
+                return
+            self.census.switch_model(shard.partition, era_of(control.model))
+            shard.model = control.model
+        shard.clock = int(_arrivals(np.array(run.time)))
+        for reject in self.census.advance(shard.partition, shard.clock):
+            self._reject(reject, shard.partition, None)
+        shard.position += 1
+
+    def _accept(self, present: list[Run]) -> tuple[Ints, list[Parcel]]:
+        """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
+        records = list(chain.from_iterable(run.messages for run in present))
+        arrived = _arrivals(np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)))
+        if not records:
+            return arrived, []
+        partition = np.repeat(
+            [run.shard.partition for run in present], [len(run.messages) for run in present]
+        )
+        events, rejects, positions = decode([record.value for record in records], self.timezone)
+
+        home = homes(events.stay_ids, self._partitions)[events.stay]
+        astray = home != partition[positions]
+        rerouted = []
+        if astray.any():
+            rerouted = self._reroute(events.take(astray), positions[astray], home[astray], records, partition)
+            events, positions = events.take(~astray), positions[~astray]
+
+        refused = self.census.accept(events, partition[positions], arrived[positions])
+        taken = np.ones(len(events), bool)
+        taken[[reject.position for reject in refused if reject.position >= 0]] = False
+        self.metrics.accepted(events.code[taken])
+        for reject in rejects:
+            self._reject(reject, int(partition[reject.position]), records[reject.position])
+        for reject in refused:
+            at = positions[reject.position]
+            self._reject(reject, int(partition[at]), records[at] if reject.position >= 0 else None)
+        return arrived[positions[taken]], rerouted
+
+    def _reroute(
+        self, events: Events, positions: Ints, home: Ints, records: list[Record], partition: Ints
+    ) -> list[Parcel]:
+        """Send messages on to their stay's partition, whatever key or partitioner put them here."""
+        moves: dict[int, list[tuple[bytes, Record, Origin]]] = {}
+        for stay, at, target in zip(events.stay.tolist(), positions.tolist(), home.tolist(), strict=True):
+            stay_id, record, source = events.stay_ids[stay], records[at], int(partition[at])
+            if len(record.value or b"") > MAX_PRODUCE_BYTES:
+                detail = "too large to pass on to its stay's partition: key it by stay_id, with murmur2"
+                self._reject(Reject(at, "wrong_partition", detail, stay_id), source, record)
+            else:
+                moves.setdefault(target, []).append((stay_id.encode(), record, Origin(source, record.offset)))
+        self.metrics.rerouted.inc(sum(map(len, moves.values())))
+        return [
+            Parcel(
+                self.kafka.events,
+                target,
+                [key for key, _, _ in moved],
+                [record.value for _, record, _ in moved],
+                [self.marks.origin_headers(origin) for _, _, origin in moved],
+                [record.timestamp for _, record, _ in moved],
+            )
+            for target, moved in moves.items()
+        ]
+
+    def _reject(self, reject: Reject, partition: int, record: Record | None) -> None:
+        origin = record and (self.marks.origin(record.headers) or Origin(partition, record.offset))
+        self._outputs.add_reject(reject, partition, origin, record.value if record else None)
+        self.metrics.rejected.labels(reject.reason).inc()

@@ -1,0 +1,80 @@
+"""A partition's checkpoints on the compacted changelog topic.
+
+Each checkpoint adds a segment, in parts that fit a Kafka message, and then a manifest that lists the
+segments which recovery needs. Every key holds its writer's epoch, so an ousted owner overwrites nothing.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field, ValidationError
+
+FORMAT = 1
+PART_BYTES = 800_000
+
+_KEY = re.compile(rb"([0-9]{1,19})/(?:manifest|[0-9]{1,19}/[0-9]{1,9})")
+
+
+class Segment(NamedTuple):
+    epoch: int
+    number: int
+    parts: int
+
+    def part_keys(self) -> list[bytes]:
+        return [b"%d/%d/%d" % (self.epoch, self.number, part) for part in range(self.parts)]
+
+
+class Manifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    epoch: int  # the offset of its writer's claim
+    position: int  # the first input offset that the segments do not cover
+    partitions: int  # of the input topic, which decides where a stay lives
+    rules: str
+    model: str  # the version in service at `position`
+    older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised
+    rerouted: dict[int, int] = Field(default_factory=dict)  # by origin: the last offset taken from there
+    segments: list[Segment] = Field(default_factory=list)
+
+    @property
+    def key(self) -> bytes:
+        return b"%d/manifest" % self.epoch
+
+    def needed_keys(self) -> set[bytes]:
+        return {self.key, *(key for segment in self.segments for key in segment.part_keys())}
+
+
+class NewerFormat(Exception):
+    pass
+
+
+class _Versioned(BaseModel):
+    format: int
+
+
+def split(data: bytes) -> list[bytes]:
+    return [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
+
+
+def written_before(records: Mapping[bytes, bytes], epoch: int) -> set[bytes]:
+    """The keys of earlier owners."""
+    return {key for key in records if (match := _KEY.fullmatch(key)) and int(match[1]) < epoch}
+
+
+def checkpoints(records: Mapping[bytes, bytes]) -> Iterator[tuple[Manifest, list[bytes] | None]]:
+    """Each owner's last manifest, the latest owner's first, with its segments or None if any is missing."""
+    manifests = []
+    for key, value in records.items():
+        if key.endswith(b"/manifest"):
+            try:
+                if (written := _Versioned.model_validate_json(value).format) > FORMAT:
+                    raise NewerFormat(f"its checkpoint has format {written}, and this worker reads {FORMAT}")
+                manifests.append(Manifest.model_validate_json(value))
+            except ValidationError:
+                continue  # as good as missing
+    for manifest in sorted(manifests, key=lambda manifest: -manifest.epoch):
+        try:
+            segments = [b"".join(map(records.__getitem__, each.part_keys())) for each in manifest.segments]
+        except KeyError:
+            segments = None
+        yield manifest, segments

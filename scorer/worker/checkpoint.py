@@ -1,0 +1,63 @@
+"""Making a worker's progress durable, in the one order that is safe to interrupt."""
+
+from collections.abc import Sequence
+
+from scorer.worker.batch import BatchScorer
+from scorer.worker.changelog import Manifest, Segment, split
+from scorer.worker.eras import era_of
+from scorer.worker.faust_driver import Assignment, FaustDriver
+from scorer.worker.publisher import Parcel, publish
+from scorer.worker.shard import Shard
+
+
+async def checkpoint(
+    shards: Sequence[Shard], scorer: BatchScorer, driver: FaustDriver, assignment: Assignment
+) -> bool:
+    """Call it only between batches: (1) the broker then has every row. False if the partitions have moved."""
+    topic = scorer.kafka.changelog
+    changed = [shard for shard in shards if not shard.manifest or shard.manifest.position != shard.position]
+
+    # 2. The segments, and behind them on the same partition the manifest that makes them count.
+    await publish(driver.producer, [_next_checkpoint(shard, scorer) for shard in changed])
+
+    # 3. The offsets. Recovery trusts the manifest; these pace producers, show lag and prove ownership.
+    if not await driver.commit(assignment, {shard.partition: shard.position for shard in shards}):
+        return False
+
+    # 4. Any later owner will read that manifest, so what it does not list can go.
+    tombstones = []
+    for shard in shards:
+        assert shard.manifest
+        shard.committed = shard.position
+        obsolete = sorted(shard.stored_keys - shard.manifest.needed_keys())
+        shard.stored_keys.difference_update(obsolete)
+        tombstones.append(Parcel(topic, shard.partition, obsolete, [None] * len(obsolete)))
+    await publish(driver.producer, tombstones)
+    return True
+
+
+def _next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
+    keys: list[bytes] = []
+    parts: list[bytes] = []
+    saved = scorer.census.save(shard.partition)
+    if saved.data is not None:
+        parts = split(saved.data)
+        segment = Segment(shard.epoch, shard.segments[-1].number + 1 if shard.segments else 0, len(parts))
+        shard.segments = [*shard.segments, segment][-saved.needs :]
+        keys = segment.part_keys()
+    older = set(scorer.census.eras(shard.partition)) - {era_of(shard.model)}
+    shard.manifest = Manifest(
+        epoch=shard.epoch,
+        position=shard.position,
+        partitions=scorer.cluster.partitions[scorer.kafka.events],
+        rules=str(scorer.census.plan.rules),
+        model=shard.model,
+        older_models=sorted(scorer.eras.models[era].version for era in older),
+        rerouted=shard.rerouted,
+        segments=shard.segments,
+    )
+    keys.append(shard.manifest.key)
+    shard.stored_keys.update(keys)
+    return Parcel(
+        scorer.kafka.changelog, shard.partition, keys, [*parts, shard.manifest.model_dump_json().encode()]
+    )

@@ -1,0 +1,76 @@
+"""What workers write into their own input, so that rows depend on the log and on nothing else."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+FORMAT = 1
+CONTROL_HEADER = "msofa-control"
+ORIGIN_HEADER = "msofa-origin"
+
+Headers = list[tuple[str, bytes | None]]
+
+
+class Control(BaseModel, frozen=True):
+    """Each kind also tells the time, by its Kafka timestamp.
+
+    A `claim` marks where a new owner took the partition over, and stops every earlier owner there.
+    """
+
+    format: Literal[1] = 1
+    control: Literal["claim", "clock", "model"]
+    model: str | None = None  # the version that scores from here on
+
+
+class UnreadableControl(Exception):
+    pass
+
+
+class Origin(NamedTuple):
+    """Where a message stood before it was sent on to its stay's partition."""
+
+    partition: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Marks:
+    """The headers that tell the workers' records from a sender's.
+
+    They name the cluster and topic, so the copies that a mirroring tool makes carry no weight elsewhere.
+    """
+
+    scope: bytes
+
+    @classmethod
+    def of(cls, cluster_id: str, topic: str) -> "Marks":
+        return cls(f"{cluster_id}/{topic}".encode())
+
+    def control_headers(self, partition: int) -> Headers:
+        return [(CONTROL_HEADER, b"%b %d" % (self.scope, partition))]
+
+    def origin_headers(self, origin: Origin) -> Headers:
+        return [(ORIGIN_HEADER, b"%b %d %d" % (self.scope, *origin))]
+
+    def control(self, headers: Headers, value: bytes | None, partition: int) -> Control | None:
+        if self.control_headers(partition)[0] not in headers:
+            return None
+        try:
+            return Control.model_validate_json(value or b"")
+        except ValidationError:
+            raise UnreadableControl(
+                f"a control record is not of format {FORMAT}: upgrade this worker"
+            ) from None
+
+    def origin(self, headers: Headers) -> Origin | None:
+        for name, value in headers:
+            if name == ORIGIN_HEADER and value:
+                scope, *numbers = value.rsplit(b" ", 2)
+                if (
+                    scope == self.scope
+                    and len(numbers) == 2
+                    and all(n.isdigit() and len(n) < 20 for n in numbers)
+                ):
+                    return Origin(*map(int, numbers))
+        return None

@@ -1,0 +1,275 @@
+"""Faust's group membership, fetching and producing, by whole batches.
+
+Every use of a private part of Faust or aiokafka is in this file. Their versions are pinned, and the
+fault tests guard what is assumed here.
+"""
+
+import asyncio
+import ssl
+import tempfile
+import time
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import aiokafka
+import faust
+from aiokafka import TopicPartition, errors
+from aiokafka.consumer import fetcher
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from faust.transport.drivers import aiokafka as driver
+
+from scorer.kafka.settings import BrokerError, Kafka, Security
+from scorer.worker.control import Headers
+
+MAX_BATCH_RECORDS = 250_000
+MAX_PRODUCE_BYTES = 900_000
+_MAX_GATHERING_SECONDS = 0.5
+
+T = TypeVar("T")
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    value: bytes | None
+    headers: Headers
+
+
+class Assignment(NamedTuple):
+    generation: int
+    partitions: frozenset[int]
+
+
+@dataclass
+class Fetched:
+    """A partition's records from the offset asked for up to `position`."""
+
+    position: int
+    end: int = 0
+    records: list[Record] = field(default_factory=list)
+    deleted: bool = False  # the broker no longer has the offset asked for
+
+
+class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+    """Hands over the C parser's records: wrapping each in a dataclass costs more than parsing it."""
+
+    def __iter__(self) -> Iterator[Record]:
+        return self._records_iterator  # type: ignore[no-any-return]
+
+    def _consumer_record(self, partition: TopicPartition, record: Record) -> Record:
+        return record
+
+
+def _ssl_context(security: Security) -> ssl.SSLContext | None:
+    if not security.tls:
+        return None
+    try:
+        context = ssl.create_default_context(cafile=security.ca_file)
+        if security.cert_file:
+            context.load_cert_chain(security.cert_file, security.key_file, security.key_password or "")
+    except OSError as error:
+        raise BrokerError(f"the Kafka TLS files are unusable: {error}") from None
+    return context
+
+
+def sign_in_settings(security: Security) -> dict[str, Any]:
+    """For aiokafka. Faust's own translation falls back to plain text in silence."""
+    settings: dict[str, Any] = {"security_protocol": security.protocol, "ssl_context": _ssl_context(security)}
+    if security.username:
+        settings["sasl_mechanism"] = security.mechanism
+        settings["sasl_plain_username"] = security.username
+        settings["sasl_plain_password"] = security.password
+    return settings
+
+
+def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: str) -> faust.App:
+    sign_in = sign_in_settings(kafka.security)
+
+    class Thread(driver.AIOKafkaConsumerThread):
+        def _create_worker_consumer(self, transport: Any) -> Any:
+            return aiokafka.AIOKafkaConsumer(
+                bootstrap_servers=kafka.address,
+                client_id="msofa",
+                group_id=kafka.group,
+                partition_assignment_strategy=[StickyPartitionAssignor],
+                enable_auto_commit=False,
+                auto_offset_reset="none",  # deleted input must be an error, never a jump
+                isolation_level="read_committed",
+                # A real broker answers as soon as a record arrives; the embedded one sits out the wait.
+                fetch_max_wait_ms=10 if embedded else 100,
+                max_partition_fetch_bytes=4 << 20,
+                session_timeout_ms=int(session_seconds * 1000),
+                heartbeat_interval_ms=int(session_seconds * 100),
+                rebalance_timeout_ms=60_000,
+                request_timeout_ms=70_000 + int(session_seconds * 1000),
+                **sign_in,
+            )
+
+    class Consumer(driver.Consumer):
+        """Faust's path for single messages is left idle, with its acknowledgements and its seeks."""
+
+        def _new_consumer_thread(self) -> Thread:
+            return Thread(self, loop=self.loop, beacon=self.beacon)
+
+        async def _drain_messages(self, fetcher: Any) -> None:
+            pass
+
+        async def perform_seek(self) -> None:
+            pass
+
+        def verify_event_path(self, now: float, tp: Any) -> None:
+            pass
+
+    class Producer(driver.Producer):
+        def _settings_auth(self) -> dict[str, Any]:
+            return sign_in
+
+    app = faust.App(
+        kafka.group,
+        broker=[f"kafka://{server}" for server in kafka.address.split(",")],
+        broker_client_id="msofa",
+        loop=asyncio.get_running_loop(),
+        datadir=datadir,
+        web_enabled=False,  # it would listen on every interface
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        producer_acks=-1,
+        producer_compression_type="lz4",
+        producer_max_batch_size=MAX_PRODUCE_BYTES,
+        producer_request_timeout=30,
+        stream_wait_empty=False,
+    )
+    app.transport.Consumer = Consumer
+    app.producer_transport.Producer = Producer
+
+    @app.agent(app.topic(kafka.events, value_serializer="raw"), name="events")
+    async def subscription(stream: Any) -> None:
+        async for _ in stream:
+            raise AssertionError("records reach the worker by whole batches")
+
+    return app
+
+
+class FaustDriver:
+    def __init__(self, kafka: Kafka, embedded: bool, session_seconds: float) -> None:
+        fetcher.PartitionRecords = _BareRecords
+        self._topic = kafka.events
+        self._datadir = tempfile.TemporaryDirectory(prefix="msofa-")  # Faust makes folders that stay empty
+        self._app: Any = _build_app(kafka, embedded, session_seconds, self._datadir.name)
+        self._running = asyncio.create_task(self._app.start())
+
+    async def stop(self) -> None:
+        """Leave the group, so that its other members take over at once."""
+        self._datadir.cleanup()
+        if self._consumer is not None:
+            await self._in_thread(self._consumer._coordinator.close)
+
+    @property
+    def producer(self) -> aiokafka.AIOKafkaProducer:
+        return self._app.producer._ensure_producer()
+
+    @property
+    def _consumer(self) -> Any:
+        return self._app.consumer._thread._consumer
+
+    def _in_thread(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> "asyncio.Future[T]":
+        loop = self._app.consumer._thread.thread_loop
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(*arguments), loop))
+
+    async def assignment(self) -> Assignment | None:
+        """None while the group is being formed."""
+        if self._running.done():
+            self._running.result()
+        if self._app.crash_reason:
+            raise self._app.crash_reason
+        if self._consumer is None or self._consumer._coordinator is None:
+            return None
+
+        async def checked() -> Assignment | None:
+            self._consumer._coordinator.check_errors()
+            return self._assignment()
+
+        return await self._in_thread(checked)
+
+    def _assignment(self) -> Assignment | None:
+        consumer = self._consumer
+        generation = consumer._coordinator.generation
+        if consumer._subscription.reassignment_in_progress or generation < 0:
+            return None
+        return Assignment(generation, frozenset(each.partition for each in consumer.assignment()))
+
+    async def is_member(self, assignment: Assignment) -> bool:
+        """Whether the group's coordinator confirms, now, that the assignment stands."""
+
+        async def ask() -> bool:
+            coordinator = self._consumer._coordinator
+            answered = self._assignment() == assignment and await coordinator._do_heartbeat()
+            return answered and not coordinator._rejoin_needed_fut.done()
+
+        return await self._in_thread(ask)
+
+    async def commit(self, assignment: Assignment, positions: Mapping[int, int]) -> bool:
+        """Succeeds only while the assignment stands, which proves that no later owner exists yet."""
+
+        async def commit() -> bool:
+            if self._assignment() != assignment:
+                return False
+            with suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
+                async with asyncio.timeout(5):
+                    await self._consumer.commit(
+                        {TopicPartition(self._topic, at): offset for at, offset in positions.items()}
+                    )
+                return self._assignment() == assignment
+            return False
+
+        return await self._in_thread(commit)
+
+    async def fetch(
+        self, assignment: Assignment, positions: Mapping[int, int], wait: float
+    ) -> dict[int, Fetched]:
+        """What the partitions hold from these offsets on. Waits up to `wait` seconds for a first record."""
+        return await self._in_thread(self._fetch, assignment, positions, wait)
+
+    async def _fetch(
+        self, assignment: Assignment, positions: Mapping[int, int], wait: float
+    ) -> dict[int, Fetched]:
+        if self._assignment() != assignment:
+            return {}
+        held = self._consumer._subscription.subscription.assignment
+        states = {each.partition: held.state_value(each) for each in held.tps}
+        for each in held.tps:
+            self._aim(each, states[each.partition], positions.get(each.partition))
+        fetched = {partition: Fetched(position) for partition, position in positions.items()}
+        deadline, count, ends = None, 0, {}
+        while True:
+            try:
+                async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
+                    found = await self._consumer.getmany(timeout_ms=wait * 1000)
+            except errors.OffsetOutOfRangeError as error:
+                found = {}
+                for each, offset in error.args[0].items():
+                    if each.partition in fetched and fetched[each.partition].position == offset:
+                        fetched[each.partition].deleted = True
+            except (errors.NoOffsetForPartitionError, TimeoutError):
+                found = {}
+            if not held.active:
+                return {}
+            for each, records in found.items():
+                fetched[each.partition].records += records
+                count += len(records)
+            for partition, part in fetched.items():
+                part.position, part.end = states[partition].position, states[partition].lso or 0
+            # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
+            ends = ends or {partition: part.end for partition, part in fetched.items()}
+            deadline = deadline or time.monotonic() + _MAX_GATHERING_SECONDS
+            behind = any(part.position < ends[partition] for partition, part in fetched.items())
+            if not (found and behind and count < MAX_BATCH_RECORDS and time.monotonic() < deadline):
+                return fetched
+
+    def _aim(self, partition: TopicPartition, state: Any, position: int | None) -> None:
+        if not state.has_valid_position or position not in (None, state.position):
+            self._consumer.seek(partition, position or 0)
+        if state.paused != (position is None):
+            (self._consumer.resume if state.paused else self._consumer.pause)(partition)

@@ -1,0 +1,84 @@
+"""What a worker tells Prometheus."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from coefficients.model import Model
+from scorer.worker.gauges import StayGauges
+from windows.arrays import Array, Ints
+from windows.catalogue import BY_NUMBER
+
+_LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+
+
+class _Latency(Collector):
+    """A histogram that takes a whole batch at once."""
+
+    def __init__(self) -> None:
+        self._totals = (np.zeros(len(_LATENCY_BOUNDS) + 1, np.int64), 0.0)
+
+    def observe(self, seconds: Array) -> None:
+        counts, total = self._totals
+        added = np.bincount(np.searchsorted(_LATENCY_BOUNDS, seconds), minlength=len(counts))
+        self._totals = (counts + added, total + float(seconds.sum()))
+
+    def collect(self) -> Iterator[Metric]:
+        counts, total = self._totals
+        bounds = [*(str(float(bound)) for bound in _LATENCY_BOUNDS), "+Inf"]
+        yield HistogramMetricFamily(
+            "msofa_event_to_risk_seconds",
+            "From an event's arrival at the broker until the broker has its rows.",
+            buckets=list(zip(bounds, np.cumsum(counts).tolist(), strict=True)),
+            sum_value=total,
+        )
+
+
+class Metrics:
+    def __init__(self, scores: Sequence[str] = ()) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.stays = StayGauges(scores)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"msofa_{name}", meaning, labels, registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"msofa_{name}", meaning, labels, registry=registry)
+
+        self.active = gauge("active_stays", "Stays that are admitted, and neither ended nor parked.")
+        self.awaiting = gauge("stays_awaiting_admission", "Stays that have events but no admit.")
+        self.parked = gauge("parked_stays", "Stays that have been silent for 72 hours.")
+        self.lag = gauge("consumer_lag", "Records of this worker's partitions that it has yet to score.")
+        self.partitions = gauge("partitions", "Input partitions that this worker scores.")
+        self.halted = gauge(
+            "halted_partitions", "Partitions that it cannot score, as input or state is lost."
+        )
+        self.ready = gauge("ready", "1 while /readyz answers 200.")
+        self.rejected = counter("rejected", "Events sent to the rejects topic.", "reason")
+        self.rerouted = counter("rerouted", "Events passed on to their stay's partition.")
+        self._model = gauge("model_info", "The model in service.", "version", "kind", "outcome", "rules")
+        events = counter("events", "Events taken.", "code")
+        self._events = {number: events.labels(variable.name) for number, variable in BY_NUMBER.items()}
+        self._latency = _Latency()
+        registry.register(self._latency)
+        ProcessCollector(registry=registry)
+
+    def accepted(self, codes: Array) -> None:
+        counts = np.bincount(codes)
+        for number in np.flatnonzero(counts).tolist():
+            self._events[number].inc(int(counts[number]))
+
+    def published(self, arrivals: list[Ints]) -> None:
+        if arrivals:
+            self._latency.observe(np.maximum(time.time() - np.concatenate(arrivals) / 1000, 0))
+
+    def serving(self, model: Model) -> None:
+        self._model.clear()
+        self._model.labels(model.version, model.kind, model.outcome, str(model.rules)).set(1)
+
+    def render(self) -> list[bytes]:
+        return [generate_latest(self.registry), self.stays.render()]

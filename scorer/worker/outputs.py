@@ -1,0 +1,89 @@
+"""Rows and rejects as records of their topics."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import orjson
+import pyarrow as pa
+
+from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import Cluster
+from scorer.rows import json
+from scorer.worker.control import Origin
+from scorer.worker.publisher import Parcel
+from scorer.worker.routing import homes
+from windows.arrays import Ints
+from windows.events import Reject
+from windows.rows import Rows
+
+REJECT_FORMAT = 1
+_QUOTED_BYTES = 2000
+
+
+def stay_ids_of(rows: Rows) -> list[str]:
+    names = rows.kinds["stay_id"].names
+    return [names[at] for at in rows["stay_id"].astype(np.int64).tolist()]  # type: ignore[misc]
+
+
+class Outputs:
+    """Collects records, which `take` hands over as one parcel a partition."""
+
+    def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
+        self._kafka, self._partitions = kafka, cluster.partitions
+        self._records: defaultdict[tuple[str, int], tuple[list[bytes | None], list[bytes]]] = defaultdict(
+            lambda: ([], [])
+        )
+
+    def add_rows(self, rows: Rows, table: pa.Table, revisions: Ints) -> None:
+        """`revisions` is indexed by shard."""
+        revision = pa.array(revisions[rows["shard"].astype(np.int64)])
+        self._add_by_stay(stay_ids_of(rows), json.encode(table.append_column("revision", revision)))
+
+    def add_withdrawn(self, hours: Sequence[tuple[str, int, int]], revisions: Ints) -> None:
+        values = [
+            orjson.dumps(
+                {"stay_id": stay, "hour": hour, "revision": int(revisions[shard]), "withdrawn": True}
+            )
+            for stay, hour, shard in hours
+        ]
+        self._add_by_stay([stay for stay, _, _ in hours], values)
+
+    def _add_by_stay(self, stay_ids: list[str], values: list[bytes]) -> None:
+        topic = self._kafka.risk
+        partitions = homes(stay_ids, self._partitions[topic])
+        for partition in np.unique(partitions).tolist():
+            chosen = np.flatnonzero(partitions == partition).tolist()
+            keys, records = self._records[topic, partition]
+            keys += [stay_ids[at].encode() for at in chosen]
+            records += [values[at] for at in chosen]
+
+    def add_reject(
+        self, reject: Reject, partition: int, origin: Origin | None, message: bytes | None
+    ) -> None:
+        """`origin` is None for events that were given up on after they had been taken."""
+        stay_id = reject.stay_id and _printable(reject.stay_id)
+        value = {
+            "format": REJECT_FORMAT,
+            "reason": reject.reason,
+            "detail": _printable(reject.detail),
+            "stay_id": stay_id,
+            "topic": self._kafka.events,
+            "partition": origin.partition if origin else partition,
+            "offset": origin.offset if origin else None,
+            "message": None if message is None else message[:_QUOTED_BYTES].decode(errors="replace"),
+        }
+        topic = self._kafka.rejects
+        keys, records = self._records[topic, partition % self._partitions[topic]]
+        keys.append(stay_id.encode() if stay_id else None)
+        records.append(orjson.dumps(value))
+
+    def take(self) -> Iterator[Parcel]:
+        while self._records:
+            (topic, partition), (keys, values) = self._records.popitem()
+            yield Parcel(topic, partition, keys, values)
+
+
+def _printable(text: str) -> str:
+    """JSON's escapes can spell half a character, which UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,28 @@
+"""An input partition that this worker owns. Its stays are in the census."""
+
+from dataclasses import dataclass, field
+
+from scorer.worker.changelog import Manifest, Segment
+
+
+@dataclass
+class Shard:
+    partition: int
+    epoch: int  # the offset of this worker's claim
+    position: int  # the next offset to apply
+    model: str
+    rerouted: dict[int, int] = field(default_factory=dict)
+    segments: list[Segment] = field(default_factory=list)
+    manifest: Manifest | None = None  # the last one that the broker took
+    stored_keys: set[bytes] = field(default_factory=set)  # on the changelog, and ours to delete
+    committed: int | None = None  # the last offset committed under this epoch
+    end: int = 0  # the partition's end offset, when last seen
+    clock: int = 0  # the time of the last control record applied
+    awaited: int = 0  # the offset of the last control record that this worker wrote
+    ousted: bool = False  # a later claim was met
+    trouble: str | None = None  # why it cannot go on
+
+    @property
+    def revision(self) -> int:
+        """Rows are a function of the log up to here, so equal revisions mean equal rows."""
+        return self.position - 1
