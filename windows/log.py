@@ -75,6 +75,14 @@ class Log:
         data = self.data.data
         return [data[start:stop].tobytes() for start, stop in pairwise(self.offsets.tolist())]
 
+    def part(self, first: int, stop: int) -> "Log":
+        offsets = self.offsets[first : stop + 1]
+        return Log(self.data[offsets[0] : offsets[-1]].copy(), offsets - offsets[0])
+
+    def followed_by(self, other: "Log") -> "Log":
+        offsets = np.concatenate((self.offsets, other.offsets[1:] + len(self.data)))
+        return Log(np.concatenate((self.data, other.data)), offsets)
+
     @property
     def stays(self) -> int:
         return len(self.offsets) - 1

@@ -1,0 +1,292 @@
+"""The clinical rules restated slowly and plainly, one stay and one hour at a time, to check the engine by."""
+
+import math
+from statistics import median_low
+
+MINUTE, HOUR = 60_000, 3_600_000
+DAY = 24 * HOUR
+ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
+DRUG_LIMITS = {"norepinephrine": 10, "epinephrine": 10, "dopamine": 100, "dobutamine": 100}
+MEASUREMENTS = {"pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "map", "heart_rate", "gcs"}
+MEASUREMENTS |= {"gcs_eye", "gcs_verbal", "gcs_motor"}
+UNKNOWN = 1e-200
+LEVELS = {"none": 0, "noninvasive": 1, "invasive": 2, "off": 0, "on": 1, "unknown": UNKNOWN}
+
+
+def ceil_to(time, step):
+    return -(-time // step) * step
+
+
+def standing(events):
+    winners = {}
+    for event in events:
+        if event.get("id"):
+            key = event["id"], event["code"], event["time"]
+            if key not in winners or event.get("version", 0) >= winners[key].get("version", 0):
+                winners[key] = event
+    kept = [event for event in winners.values() if not event.get("retract")]
+
+    def content(event):
+        return (
+            event["code"],
+            event["time"],
+            event["value"],
+            event["unit"],
+            event.get("until"),
+            event.get("bed"),
+        )
+
+    seen = set(map(content, kept))
+    for event in events:
+        if not event.get("id") and content(event) not in seen:
+            seen.add(content(event))
+            kept.append(event)
+    return sorted(kept, key=lambda event: event["time"])
+
+
+class Stay:
+    def __init__(self, events, rules):
+        self.rules, self.by_code = rules, {}
+        events = standing(events)
+        for event in events:
+            self.by_code.setdefault(event["code"], []).append(event)
+        self.times = [event["time"] for event in events if event["code"] != "hospital_outcome"]
+        self.measured = [event["time"] for event in events if event["code"] in MEASUREMENTS]
+        self.admitted = min(self.when("admit") or self.times, default=None)
+        self.discharged = min(self.when("discharge"), default=None)
+
+    def of(self, code, first=-math.inf, last=math.inf):
+        return [event for event in self.by_code.get(code, ()) if first <= event["time"] <= last]
+
+    def when(self, code, first=-math.inf, last=math.inf):
+        return [event["time"] for event in self.of(code, first, last)]
+
+    def window(self, code, end):
+        return self.of(code, end - DAY + 1, end)
+
+    def latest(self, code, time, within=math.inf):
+        events = self.of(code, time - within, time)
+        return [event["value"] for event in events if event["time"] == events[-1]["time"]]
+
+    def periods(self, code, end):
+        """(from, to, level) of a setting, as known at `end`."""
+        weight = max(self.latest("weight", end), default=None)
+
+        def level(event):
+            value = LEVELS.get(event["value"], event["value"])
+            if code in DRUG_LIMITS and value not in (0, UNKNOWN):
+                if event["unit"] == "ug/min":
+                    value = round(value / weight, 9) if weight else UNKNOWN
+                if event["unit"] == "mL/h" or value > DRUG_LIMITS[code]:
+                    value = UNKNOWN
+            return value
+
+        holding = {}
+        for event in self.of(code, last=end):
+            candidate = level(event), event.get("until", math.inf)
+            holding[event["time"]] = max(holding.get(event["time"], candidate), candidate)
+        times = [*holding, math.inf]
+        periods = [
+            (time, min(until, times[at + 1]), value)
+            for at, (time, (value, until)) in enumerate(holding.items())
+        ]
+        return [period for period in periods if period[2] > 0 and period[1] > period[0]]
+
+    def highest(self, code, end, length=DAY):
+        return max((level for _, to, level in self.periods(code, end) if to > end - length), default=0)
+
+    def counted_doses(self, drug, end):
+        run_start, previous_end, doses = None, -math.inf, []
+        delay = HOUR if self.rules.drugs_count == "after-60-minutes" else 0
+        for since, to, dose in self.periods(drug, end):
+            run_start = since if since - previous_end > 5 * MINUTE else run_start
+            previous_end = to
+            if to >= run_start + delay <= end and to > end - DAY:
+                doses.append(dose)
+        return doses
+
+    def gases(self, end):
+        for gas in self.window("pao2", end):
+            support = self.highest("ventilation", gas["time"], 0) >= (
+                1 if self.rules.respiratory_support == "any" else 2
+            )
+            room_air = self.rules.gas_without_fio2 == "room-air"
+            fio2 = self.latest("fio2", gas["time"], DAY if support and room_air else 4 * HOUR)
+            if fio2 or room_air:
+                yield round(gas["value"] / (max(fio2, default=21) / 100), 6), support
+
+    def maps(self, end):
+        minutes, bins = {}, {}
+        for event in self.window("map", end):
+            minutes.setdefault(ceil_to(event["time"], MINUTE), []).append(event)
+        for minute, events in minutes.items():
+            last = [event["value"] for event in events if event["time"] == events[-1]["time"]]
+            bins.setdefault(ceil_to(minute, 5 * MINUTE), []).extend(last)
+        return [median_low(values) for values in bins.values()]
+
+    def assessments(self):
+        """(time, charted, counted, carried) of every GCS."""
+        part_times = {time for part in ("gcs_eye", "gcs_verbal", "gcs_motor") for time in self.when(part)}
+        testable = 15
+        for time in sorted(part_times | set(self.when("gcs"))):
+            eye, verbal, motor = (
+                min(
+                    (0 if value == "intubated" else value for value in self.latest(part, time, 6 * HOUR)),
+                    default=normal,
+                )
+                for part, normal in (("gcs_eye", 4), ("gcs_verbal", 5), ("gcs_motor", 6))
+            )
+            if verbal > 0 or time not in part_times:
+                testable = min(self.latest("gcs", time, 0), default=eye + verbal + motor)
+                yield time, testable, testable, False
+                continue
+            charted = eye + motor + 1
+            awake = self.of("sedation", last=time - DAY) and not self.highest("sedation", time)
+            if (eye, motor) == (4, 6) or self.rules.intubated_gcs == "normal":
+                yield time, charted, 15, False
+            elif awake or testable <= charted:
+                yield time, charted, charted, False
+            else:
+                yield time, charted, testable, True
+
+    def urine(self, end):
+        readings = [event for event in self.window("urine", end) if event["time"] > self.admitted]
+        if not readings or self.window("irrigation", end):
+            return None, 0
+        cover = readings[-1]["time"] - max([self.admitted, *self.when("urine", last=end - DAY)])
+        if not HOUR <= cover <= 36 * HOUR:
+            return None, 0
+        return round(sum(event["value"] for event in readings) * DAY / cover, 6), cover
+
+    def evidence(self, end, gcs):
+        points = {organ: [] for organ in ORGANS}
+        for ratio, support in self.gases(end):
+            points["respiration"].append(
+                (ratio < 400) + (ratio < 300) + support * ((ratio < 200) + (ratio < 100))
+            )
+        for event in self.window("platelets", end):
+            points["coagulation"].append(sum(event["value"] < cut for cut in (150, 100, 50, 20)))
+        for organ, code, mg, umol in (
+            ("liver", "bilirubin", (1.2, 2, 6, 12), (20, 33, 102, 204.000001)),
+            ("renal", "creatinine", (1.2, 2, 3.5, 5), (110, 171, 300, 440.000001)),
+        ):
+            for event in self.window(code, end):
+                points[organ].append(
+                    sum(event["value"] >= cut for cut in (mg if event["unit"] == "mg/dL" else umol))
+                )
+        points["cardiovascular"] += [int(value < 70) for value in self.maps(end)]
+        for drug in DRUG_LIMITS:
+            for dose in self.counted_doses(drug, end):
+                if self.rules.doses == "rounded":
+                    dose = round(dose, 3 if drug.endswith("epinephrine") else 1)
+                by_drug = {"dobutamine": 2, "dopamine": 2 + (dose > 5) + (dose > 15)}
+                points["cardiovascular"].append(by_drug.get(drug, 3 + (dose > 0.1)))
+        points["cns"] += [sum(counted < cut for cut in (15, 13, 10, 6)) for _, _, counted, _ in gcs]
+        urine, cover = self.urine(end)
+        if cover >= 18 * HOUR and end - self.admitted >= DAY:
+            points["renal"].append(4 if urine < 200 else 3 if urine < 500 else 0)
+        return points
+
+    def suspicions(self):
+        """(time, when it was known)"""
+        cultures = self.when("culture") + (
+            self.when("screening_culture") if self.rules.cultures == "any" else []
+        )
+        for given in self.when("antibiotic"):
+            if self.rules.antibiotics != "any" and not self.admitted <= given <= (
+                self.discharged or math.inf
+            ):
+                continue
+            partners = sorted(taken for taken in cultures if given - 72 * HOUR <= taken <= given + DAY)
+            for taken in partners if self.rules.infection_pairs == "every" else partners[:1]:
+                yield min(given, taken), max(given, taken)
+
+    def onsets(self, sofa, hour_zero):
+        """(when it was known, hour), given each window end's SOFA."""
+        for suspected, known in set(self.suspicions()):
+            lowest = 0 if self.rules.sepsis_baseline == "zero" else math.inf
+            for end in range(ceil_to(suspected - 2 * DAY, HOUR), suspected + DAY + 1, HOUR):
+                score = 0 if end < hour_zero else sofa.get(end)
+                if score is not None:
+                    lowest = min(lowest, score)
+                    if score >= lowest + 2:
+                        yield max(known, end), (end - hour_zero) // HOUR
+                        break
+
+    def raw(self, end, gcs):
+        def values(code, per_mg=1):
+            return [
+                event["value"] / (per_mg if event["unit"] == "umol/L" else 1)
+                for event in self.window(code, end)
+            ]
+
+        doses = {drug: self.highest(drug, end) for drug in DRUG_LIMITS}
+        return {
+            "pao2": min(values("pao2"), default=None),
+            "fio2": max(values("fio2"), default=None),
+            "ventilated": self.highest("ventilation", end) > 0,
+            "platelets": min(values("platelets"), default=None),
+            "bilirubin": max(values("bilirubin", 17.1), default=None),
+            "creatinine": max(values("creatinine", 88.4), default=None),
+            "urine": self.urine(end)[0],
+            "gcs": min((charted for _, charted, _, _ in gcs), default=None),
+            "map": min(self.maps(end), default=None),
+            "pf_ratio": min((ratio for ratio, _ in self.gases(end)), default=None),
+            **{drug: None if dose == UNKNOWN else dose for drug, dose in doses.items()},
+        }
+
+    def rows(self):
+        if self.admitted is None:
+            return []
+        hour_zero = ceil_to(self.admitted, HOUR)
+        last_end = max(hour_zero, ceil_to(self.discharged or max(self.times), HOUR))
+        assessments, last_score, rows = list(self.assessments()), {}, []
+        for end in range(hour_zero, last_end + 1, HOUR):
+            gcs = [assessment for assessment in assessments if end - DAY < assessment[0] <= end]
+            evidence, child = self.evidence(end, gcs), max(self.latest("age", end), default=99) < 16
+            subscores = {organ: max(points, default=0) for organ, points in evidence.items()}
+            last_score |= {organ: subscores[organ] for organ in ORGANS if evidence[organ]}
+            silent_for = min((end - time for time in self.measured if time <= end), default=math.inf)
+            discharged = end == last_end and self.discharged is not None
+            outcomes = [
+                value for value in self.latest("discharge", self.discharged or 0) if value and discharged
+            ]
+            hospital = self.hospital_outcomes()
+            rows.append(
+                {
+                    "hour": (end - hour_zero) // HOUR,
+                    "window_end": end,
+                    "sofa": None if child or silent_for >= DAY else sum(subscores.values()),
+                    **(dict.fromkeys(ORGANS) if child else subscores),
+                    **self.raw(end, gcs),
+                    "stale": silent_for >= 4 * HOUR,
+                    "unmeasured": [organ for organ in ORGANS if not evidence[organ]],
+                    "expired": [organ for organ in ORGANS if not evidence[organ] and last_score.get(organ)],
+                    "cns_carried": any(carried for *_, carried in gcs),
+                    "unscored_support": any(
+                        self.highest(code, end) for code in ("vasopressin", "phenylephrine", "rrt", "ecmo")
+                    ),
+                    "discharged": discharged,
+                    "outcome": max(outcomes, default=None),
+                    "hospital_outcome": max(hospital, default=None) if end == last_end else None,
+                }
+            )
+        onsets = list(self.onsets({row["window_end"]: row["sofa"] for row in rows}, hour_zero))
+        for row in rows:
+            onset = min((hour for known, hour in onsets if known <= row["window_end"]), default=None)
+            adult = row["cns"] is not None
+            row |= {
+                "sepsis3": onset is not None if adult else None,
+                "sepsis3_onset": onset if adult else None,
+            }
+        return rows
+
+    def hospital_outcomes(self):
+        return self.latest("hospital_outcome", max(self.when("hospital_outcome"), default=0))
+
+
+def plain_rows(events, rules):
+    stays = {}
+    for event in events:
+        stays.setdefault(event["stay"], []).append(event)
+    return {(stay, row["hour"]): row for stay, own in stays.items() for row in Stay(own, rules).rows()}

@@ -1,0 +1,1 @@
+"""The engine's state between batches of a live feed. It reads no clock and does no I/O."""

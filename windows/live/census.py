@@ -1,0 +1,248 @@
+"""The stays of a live feed. Its rows depend only on the calls made, in their order within each shard."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise, repeat
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from windows.arrays import ALWAYS, NEVER, Array, Ints
+from windows.catalogue import NUMBER
+from windows.events import RETRACTED, Events, Reject
+from windows.live import gate, housekeeping, saving
+from windows.live.recompute import Recomputer, Update, is_silent
+from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster
+from windows.live.saving import Saved, Shard
+from windows.live.segment import SnapshotError
+from windows.live.trimming import ERA
+from windows.log import code_mask, in_log_order, new_records, to_records
+from windows.packing import RECORD
+from windows.plan import Plan
+
+__all__ = ["Census", "Counts", "Saved", "SnapshotError", "Update"]
+
+CHUNK_BYTES = 8 << 20  # of logs recomputed at a time
+_BYTES_PER_STAY = 4096  # what a stay's rows weigh in a chunk, however short its log
+_PLACES = code_mask(["admit", "transfer"])
+_CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
+
+
+class Counts(NamedTuple):
+    active: int
+    awaiting: int
+    parked: int
+    ended: int
+
+
+class Census:
+    """A shard is a part of the feed with an order of its own, such as a partition. Times are milliseconds."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        clock: Literal["wall", "event"] = "wall",
+        admit: Literal["event", "first-event"] = "event",
+    ) -> None:
+        self._roster = Roster()
+        self._recomputer = Recomputer(self._roster, plan, clock == "wall", admit == "first-event")
+        self._shards: dict[int, Shard] = {}
+        self._pending: list[Array] = []  # accepted records that no log has yet
+        self._announcements: list[tuple[int, Update]] = []
+
+    @property
+    def plan(self) -> Plan:
+        return self._recomputer.plan
+
+    @plan.setter
+    def plan(self, plan: Plan) -> None:
+        self._recomputer.plan = plan
+
+    def accept(self, events: Events, shard: Array, arrived: Array) -> list[Reject]:
+        """Take in events, each with its shard and time of arrival, and say which were refused."""
+        if not len(events):
+            return []
+        roster, shard, arrived = self._roster, shard.astype(np.int64), arrived.astype(np.int64)
+        slots, opened = self._slots_for(events, shard, arrived)
+        records = to_records(events, slots)
+        placed = np.flatnonzero(_PLACES[events.code] & (events.flags & RETRACTED == 0))
+        details = [events.details[key] for key in events.value[placed].tolist()]
+        admits_a_test = np.zeros(len(events), bool)
+        admits_a_test[placed] = [entry.test for entry in details]
+        admits_a_test &= events.code == NUMBER["admit"]
+        verdicts = gate.judge(
+            *(records, shard, arrived, admits_a_test, roster.state, roster.shard, gate.ALLOWED_LATENESS),
+            *(self._recomputer.wall_clock, self._recomputer.first_event_admits),
+        )
+
+        for slot, entry, verdict in zip(
+            slots[placed].tolist(), details, verdicts[placed].tolist(), strict=True
+        ):
+            if verdict == gate.ACCEPTED and entry not in roster.details[slot]:
+                roster.details[slot] += (entry,)
+                self._shard(int(roster.shard[slot])).placed.add(slot)
+        refused = np.flatnonzero(verdicts)
+        self._add(records[verdicts == gate.ACCEPTED] if len(refused) else records)
+        if len(opened):
+            self._begin(opened)
+        return [
+            Reject(position, *gate.REFUSALS[verdict], events.stay_ids[stay])
+            for position, verdict, stay in zip(
+                refused.tolist(), verdicts[refused].tolist(), events.stay[refused].tolist(), strict=True
+            )
+        ]
+
+    def advance(self, shard: int, now: int) -> list[Reject]:
+        """Tell a shard the wall clock: it closes hours, parks and shrinks stays, and ends the wait for admits."""
+        roster, kept = self._roster, self._shard(shard)
+        kept.now, kept.changed = max(kept.now, now), True
+        slots = roster.of_shard(shard)
+        at_rest = slots[~roster.touched[slots]]
+        rejects = housekeeping.expire_waiting(roster, at_rest, now)
+        housekeeping.shrink(self._recomputer, at_rest, now)
+        forgotten = housekeeping.forgettable(roster, at_rest, now)
+
+        state = roster.state[slots]
+        on_wall = ~state["test"] & self._recomputer.wall_clock
+        roster.state["clock"][slots[on_wall]] = np.maximum(state["clock"][on_wall], now)
+        moves = np.where(on_wall, state["last_end"] < now, False) | is_silent(state, now)
+        roster.touch(slots[moves & (state["status"] == ACTIVE)])
+        kept.forgotten += roster.close(forgotten)
+        return rejects
+
+    def switch_model(self, shard: int, era: int) -> None:
+        """Score a shard's open hours, and all later ones, in this era. Call it straight after a flush."""
+        roster, kept = self._roster, self._shard(shard)
+        if kept.eras[-1:] == [era]:
+            return
+        kept.eras, kept.changed = [*kept.eras, era], True
+        slots = roster.of_shard(shard)
+        slots = slots[roster.state["floor"][slots] < NEVER]
+        state = roster.state[slots]
+        self._add(_era_records(slots, state["last_end"] + (state["status"] != ACTIVE), era))
+
+    def flush(self, republish: Collection[int] = ()) -> Iterator[Update]:
+        """Recompute all that was touched. On the shards to `republish`, even unchanged rows go out."""
+        while self._announcements:
+            yield self._announcements.pop()[1]
+        pending, self._pending = self._pending, []
+        for records in pending:
+            self._keep_unsaved(records)
+        yield from self._recompute(np.flatnonzero(self._roster.touched), pending, republish)
+
+    def counts(self) -> Counts:
+        count = np.bincount(self._roster.state["status"], minlength=ENDED + 1).tolist()
+        return Counts(count[ACTIVE], count[AWAITING], count[PARKED], count[ENDED])
+
+    def eras(self, shard: int) -> list[int]:
+        """The eras that the shard's rows may still be in; the last is the current one."""
+        eras = self._shard(shard).eras
+        first = self._roster.state["first_era"][self._roster.of_shard(shard)]
+        return eras[first.min(initial=max(len(eras) - 1, 0)) :]
+
+    def save(self, shard: int, whole: bool = False) -> Saved:
+        """The shard's next segment. Call it straight after a flush."""
+        if self._roster.touched[self._roster.of_shard(shard)].any():
+            raise RuntimeError("flush before saving")
+        return saving.save(self._roster, self._shard(shard), self.plan, whole)
+
+    def restore(self, shard: int, segments: Sequence[bytes]) -> None:
+        """Take a shard over from its segments, oldest first. The next flush gives its stays' `current` rows."""
+        roster = self._roster
+        self.drop(shard)
+        try:
+            records = saving.restore(roster, self._shard(shard), self.plan, segments)
+        except SnapshotError:
+            self.drop(shard)
+            raise
+        slots = roster.of_shard(shard)
+        for update in self._recompute(slots, records, ()):
+            self._announcements.append((shard, Update(update.rows.take(slice(0)), update.current)))
+        roster.unsaved[slots], roster.unsaved_from[slots] = False, NEVER
+
+    def drop(self, shard: int) -> list[str]:
+        """Forget a shard, and give the ids of its stays."""
+        self._shards.pop(shard, None)
+        self._pending = [records[self._roster.shard[records["stay"]] != shard] for records in self._pending]
+        self._announcements = [entry for entry in self._announcements if entry[0] != shard]
+        return self._roster.close(self._roster.of_shard(shard))
+
+    def _shard(self, number: int) -> Shard:
+        if number not in self._shards:
+            self._shards[number] = Shard(number)
+        return self._shards[number]
+
+    def _slots_for(self, events: Events, shard: Ints, arrived: Ints) -> tuple[Ints, Ints]:
+        """Each event's slot, and the slots that were opened for new stays."""
+        roster, stay_ids = self._roster, events.stay_ids
+        known = np.fromiter(map(roster.slots.get, stay_ids, repeat(-1)), np.int64, len(stay_ids))
+        unknown = np.flatnonzero(known[events.stay] < 0)
+        if not len(unknown):
+            return known[events.stay], unknown
+        new, first = np.unique(events.stay[unknown], return_index=True)
+        known[new] = opened = roster.open([stay_ids[stay] for stay in new.tolist()], shard[unknown[first]])
+        roster.state["created"][opened] = arrived[unknown[first]]
+        return known[events.stay], opened
+
+    def _begin(self, slots: Ints) -> None:
+        """Start new stays on their shard's clock and era, and forget those whose every event was refused."""
+        roster, state = self._roster, self._roster.state
+        refused = state["heard"][slots] == ALWAYS
+        roster.close(slots[refused])
+        slots = slots[~refused]
+        for number in np.unique(roster.shard[slots]).tolist():
+            kept, own = self._shard(number), slots[roster.shard[slots] == number]
+            on_wall = own[~state["test"][own] & self._recomputer.wall_clock]
+            state["clock"][on_wall] = np.maximum(state["clock"][on_wall], kept.now)
+            if kept.eras:
+                state["first_era"][own] = len(kept.eras) - 1
+                self._add(_era_records(own, np.full(len(own), ALWAYS + 1), kept.eras[-1]))
+
+    def _add(self, records: Array) -> None:
+        roster, slots = self._roster, records["stay"].astype(np.int64)
+        roster.touch(slots, np.where(_CHANGES_ONLY_THE_LAST_ROW[records["code"]], NEVER, records["time"]))
+        self._pending.append(records)
+
+    def _keep_unsaved(self, records: Array) -> None:
+        shard = self._roster.shard[records["stay"]]
+        counts = np.bincount(shard)
+        records, stops = records.take(np.argsort(shard.astype(np.uint16), kind="stable")), np.cumsum(counts)
+        for number in np.flatnonzero(counts).tolist():
+            self._shard(number).unsaved.append(records[stops[number] - counts[number] : stops[number]])
+
+    def _recompute(self, slots: Ints, pending: list[Array], republish: Collection[int]) -> Iterator[Update]:
+        roster = self._roster
+        if not len(slots):
+            return
+        # Stays shrunk to their last row come last, in chunks of their own.
+        shrunk = roster.state["floor"][slots] == NEVER
+        slots, full = np.concatenate((slots[~shrunk], slots[shrunk])), int((~shrunk).sum())
+        place = np.empty(len(roster.ids), np.int32)
+        place[slots] = np.arange(len(slots))
+        records = np.concatenate([np.empty(0, RECORD), *pending])
+        records["stay"] = place[records["stay"]]
+        records = in_log_order(records)
+        starts = np.searchsorted(records["stay"], np.arange(len(slots) + 1))
+        shards = roster.shard[slots]
+        now = np.array([self._shard(number).now for number in range(shards.max() + 1)])[shards]
+        again = np.isin(shards, list(republish)) if republish else np.zeros(len(slots), bool)
+
+        chunk_of = np.cumsum(roster.size[slots] + _BYTES_PER_STAY + 64 * np.diff(starts)) // CHUNK_BYTES
+        for first, stop in pairwise(
+            sorted({0, full, len(slots), *(np.flatnonzero(np.diff(chunk_of)) + 1).tolist()})
+        ):
+            chunk, news = slots[first:stop], records[starts[first] : starts[stop]]
+            log = roster.log(chunk)
+            if len(news):
+                news["stay"] -= first
+                log = log.with_records(news)
+                roster.store(chunk, log)
+            if first < full:
+                yield self._recomputer.update(chunk, log, now[first:stop], again[first:stop])
+            else:
+                yield self._recomputer.update_outcomes(chunk, log, again[first:stop])
+
+
+def _era_records(slots: Ints, time: Ints, era: int) -> Array:
+    records = new_records(slots, ERA, time, float(era))
+    records["id"] = 1  # so that a later switch within the hour replaces it
+    return records

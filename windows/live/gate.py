@@ -1,0 +1,127 @@
+"""Which events a live stay takes, and how they move its clock. Each is judged in the order of the log."""
+
+from typing import Any
+
+import numpy as np
+
+from windows.arrays import ALWAYS, DAY, HOUR, NEVER, Array, Ints, Mask
+from windows.catalogue import NUMBER
+from windows.compiled import kernel
+from windows.events import RETRACTED
+from windows.stays import LONGEST_STAY, TOO_LONG
+
+LATENESS = 48 * HOUR
+INFECTION_LATENESS = 7 * DAY  # rows further behind the newest event than this can no longer change
+OUTCOME_LATENESS = 180 * DAY
+AHEAD_OF_ARRIVAL = 1 * HOUR
+LONE_JUMP = 48 * HOUR
+
+ALLOWED_LATENESS = np.full(256, LATENESS)
+ALLOWED_LATENESS[[NUMBER[code] for code in ("antibiotic", "culture", "screening_culture")]] = (
+    INFECTION_LATENESS
+)
+ALLOWED_LATENESS[NUMBER["hospital_outcome"]] = OUTCOME_LATENESS
+
+ACCEPTED, _TOO_LATE, _CLOSED, _AHEAD, _TOO_LONG, _WRONG_SHARD = range(6)
+REFUSALS = {
+    _TOO_LATE: ("too_late", "it is further behind the stay's newest event than its code allows"),
+    _CLOSED: ("too_late", "the stay has been silent for too long to take events from that time"),
+    _AHEAD: ("ahead_of_time", "it is timed more than an hour after its arrival"),
+    _TOO_LONG: ("stay_too_long", TOO_LONG),
+    _WRONG_SHARD: ("wrong_partition", "the stay's other events came on another partition"),
+}
+_ADMIT, _DISCHARGE, _TICK, _OUTCOME = (
+    NUMBER[code] for code in ("admit", "discharge", "tick", "hospital_outcome")
+)
+
+
+@kernel
+def judge(
+    records: Array,
+    shard: Ints,
+    arrived: Ints,
+    admits_a_test: Mask,
+    states: Array,
+    shards: Ints,
+    allowed_lateness: Ints,
+    wall_clock: bool,
+    first_event_admits: bool,
+) -> Array:
+    """A verdict for each record, whose `stay` is a slot. The states take in those that are accepted."""
+    verdicts = np.zeros(len(records), np.uint8)
+    for index in range(len(records)):
+        event, arrival = records[index], arrived[index]
+        stay, time, code, retracts = states[event.stay], event.time, event.code, event.flags & RETRACTED > 0
+        admits = code == _ADMIT and not retracts
+        on_wall = wall_clock and not stay.test and not admits_a_test[index]
+        start = stay.admit if stay.admit != ALWAYS else stay.earliest
+        started = start != NEVER
+        awaited = admits and stay.admit_wanted
+        lateness = stay.newest - (time if awaited else max(time, stay.admit))
+        allowed = INFECTION_LATENESS if awaited else allowed_lateness[code]
+
+        if shards[event.stay] != shard[index]:
+            verdicts[index] = _WRONG_SHARD
+        elif on_wall and time > arrival + AHEAD_OF_ARRIVAL:
+            verdicts[index] = _AHEAD
+        elif started and lateness > allowed:
+            verdicts[index] = _TOO_LATE
+        elif code == _OUTCOME:
+            stay.heard = arrival if stay.heard == ALWAYS else stay.heard
+        elif max(time, stay.admit) < stay.floor:
+            verdicts[index] = _CLOSED
+        elif (started and not awaited and abs(time - start) > LONGEST_STAY) or (
+            on_wall and arrival - time > LONGEST_STAY
+        ):
+            verdicts[index] = _TOO_LONG
+        else:
+            stay.heard = max(stay.heard, arrival)
+            stay.test |= admits_a_test[index]
+            if admits:
+                _admit(stay, time, started)
+            elif code == _ADMIT:
+                stay.admit_wanted = True
+            if not retracts:
+                if admits or first_event_admits:
+                    stay.earliest = min(stay.earliest, time)
+                _move_clock(
+                    stay, time, code, arrival, on_wall, not started and (admits or first_event_admits)
+                )
+    return verdicts
+
+
+@kernel
+def _admit(stay: Any, time: int, started: bool) -> None:
+    stay.admit = time if stay.admit_wanted else min(stay.admit, time)
+    stay.admit_wanted = False
+    if not started:  # only now can the events that waited be told from a device's wrong clock
+        if stay.clock - time > LONGEST_STAY:
+            stay.clock = stay.newest = ALWAYS
+        if stay.held - max(stay.clock, time) <= LONE_JUMP:
+            _reach(stay, stay.held, stay.held_code)
+
+
+@kernel
+def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, starts: bool) -> None:
+    if code == _DISCHARGE:  # however far ahead, or the stay would never end
+        stay.clock, near = max(stay.clock, time), time - stay.clock <= LONE_JUMP
+        if near or on_wall:
+            stay.newest = max(stay.newest, time)
+    elif on_wall:
+        stay.clock = max(stay.clock, min(time, arrival))
+        if code != _TICK:
+            stay.newest = max(stay.newest, time)
+    elif starts or time - stay.clock <= LONE_JUMP:
+        _reach(stay, time, code)
+    elif abs(time - stay.held) <= LONE_JUMP and (time != stay.held or code != stay.held_code):
+        _reach(stay, time, code)
+        _reach(stay, stay.held, stay.held_code)
+    else:
+        stay.held, stay.held_code = time, code
+
+
+@kernel
+def _reach(stay: Any, time: int, code: int) -> None:
+    stay.clock = max(stay.clock, time)
+    if code != _TICK:
+        stay.newest = max(stay.newest, time)

@@ -1,0 +1,65 @@
+"""What becomes of stays that nothing more is heard of."""
+
+import numpy as np
+
+from windows.arrays import ALWAYS, HOUR, NEVER, Ints
+from windows.catalogue import NUMBER
+from windows.events import Reject
+from windows.live import last_row
+from windows.live.gate import INFECTION_LATENESS, LATENESS, OUTCOME_LATENESS
+from windows.live.recompute import Recomputer
+from windows.live.roster import AWAITING, ENDED, PARKED, Roster, put
+from windows.live.trimming import ERA
+from windows.log import Log
+from windows.stays import LONGEST_STAY
+
+ADMIT_WAIT = 96 * HOUR
+
+
+def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:
+    """After a week of silence, an ended stay keeps its last row, and a parked one what its next event needs."""
+    roster = recomputer.roster
+    state = roster.state[slots]
+    silent = now - state["heard"] > INFECTION_LATENESS
+    ended = slots[silent & (state["status"] == ENDED) & (state["floor"] < NEVER)]
+    parked = slots[silent & (state["status"] == PARKED) & (state["floor"] < state["newest"] - LATENESS)]
+    recomputer.trim(parked, LATENESS)
+    roster.state["floor"][parked] = roster.state["newest"][parked] - LATENESS
+    for chunk in np.split(ended, range(1000, len(ended), 1000)) if len(ended) else ():
+        put(roster.last_rows, chunk, last_row.freeze(recomputer.last_rows(chunk)))
+        records = roster.log(chunk).records()
+        roster.store(
+            chunk, Log.empty(len(chunk)).with_records(records[records["code"] == NUMBER["hospital_outcome"]])
+        )
+        put(roster.memories, chunk, [b""] * len(chunk))
+        put(roster.details, chunk, [()] * len(chunk))
+        roster.state["floor"][chunk] = NEVER
+    roster.saved_in[ended] = roster.saved_in[parked] = -1
+
+
+def expire_waiting(roster: Roster, slots: Ints, now: int) -> list[Reject]:
+    """Drop the events that have waited too long for an `admit`."""
+    state = roster.state[slots]
+    slots = slots[(state["status"] == AWAITING) & (now - state["created"] > ADMIT_WAIT)]
+    if not len(slots):
+        return []
+    state, records = roster.state[slots], roster.log(slots).records()
+    silent = now - state["heard"] > ADMIT_WAIT
+    too_old = records["time"] < np.where(silent, NEVER, state["newest"] - ADMIT_WAIT)[records["stay"]]
+    too_old &= records["code"] != ERA
+    roster.store(slots, Log.empty(len(slots)).with_records(records[~too_old]))
+    roster.saved_in[slots] = -1
+    counts = np.bincount(records["stay"][too_old], minlength=len(slots)).tolist()
+    return [
+        Reject(-1, "no_admit", f"{count} events waited {ADMIT_WAIT // HOUR} h for an admit", stay_id)
+        for stay_id, count in zip(roster.ids_of(slots), counts, strict=True)
+        if count
+    ]
+
+
+def forgettable(roster: Roster, slots: Ints, now: int) -> Ints:
+    """The stays for which no event could be accepted any more, or of which none is left."""
+    kept_for = np.full(ENDED + 1, -ALWAYS)
+    kept_for[[AWAITING, PARKED, ENDED]] = ADMIT_WAIT, LONGEST_STAY, OUTCOME_LATENESS
+    state = roster.state[slots]
+    return slots[now - state["heard"] > kept_for[state["status"]]]

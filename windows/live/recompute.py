@@ -1,0 +1,165 @@
+"""Bringing the rows of touched stays up to date: from each one's earliest change to its open hour."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
+from windows.catalogue import NUMBER
+from windows.columns import compute_rows
+from windows.hours import Hours
+from windows.live import last_row
+from windows.live.changes import changed_rows
+from windows.live.gate import INFECTION_LATENESS, LATENESS
+from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster, pick, put
+from windows.live.trimming import ERA, trim_log, trim_memory
+from windows.log import Log
+from windows.plan import Plan
+from windows.rows import FLAG, INTEGER, Rows
+from windows.stays import LONGEST_STAY, Stays, first_event_time, last_event_time
+
+PARKED_AFTER = 72 * HOUR
+TRIM_EVERY = 12 * HOUR
+
+
+@dataclass(frozen=True)
+class Update:
+    rows: Rows  # those that changed, with `closed`, `shard` and `era`
+    current: Rows  # the newest row of each active stay, where that is news
+    withdrawn: list[tuple[str, int, int]] = field(default_factory=list)  # stay_id, hour, shard
+    gone: list[str] = field(default_factory=list)  # stays that are no longer active
+
+
+@dataclass
+class Recomputer:
+    roster: Roster
+    plan: Plan
+    wall_clock: bool
+    first_event_admits: bool
+
+    def update(self, slots: Ints, log: Log, now: Ints, republish: Mask) -> Update:
+        """Recompute stays whose `log` holds all their events. `now` is the wall clock of each one's shard."""
+        roster, state = self.roster, self.roster.state[slots]
+        stays = self._stays(log, state)
+        admitted, ended = stays.admitted < NEVER, stays.discharged < NEVER
+        furthest = self._furthest(state)
+        hour_zero = hour_ending(stays.admitted)
+        last_end = np.maximum(hour_ending(self._stay_end(log, stays, state, furthest)), hour_zero)
+        last_end = np.where(admitted, np.minimum(last_end, hour_zero + LONGEST_STAY), ALWAYS)
+        changed_from = np.minimum(hour_ending(roster.touched_from[slots]), state["last_end"])
+        changed_from[stays.admitted != state["admitted"]] = ALWAYS
+        first_end = np.maximum(np.minimum(changed_from, last_end), hour_zero)
+
+        rows, hours = self._rows(slots, log, stays, first_end, last_end, state["clock"])
+        put(roster.memories, slots, hours.memory().split())
+        last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
+        withdrawn = self._withdraw(slots, state, last_hour, furthest, republish)
+        changed = changed_rows(rows, slots[hours.stay], roster.published) | republish[hours.stay]
+
+        status = np.where(ended, ENDED, np.where(is_silent(state, now), PARKED, ACTIVE))
+        status[~admitted] = AWAITING
+        newest_row = hours.offsets[1:][status == ACTIVE] - 1
+        is_news = (
+            changed[newest_row]
+            | ((state["status"] != ACTIVE) | (state["last_end"] != last_end))[status == ACTIVE]
+        )
+        gone = roster.ids_of(slots[(state["status"] == ACTIVE) & (status != ACTIVE)])
+
+        for name, values in (("status", status), ("admitted", stays.admitted), ("last_end", last_end)):
+            roster.state[name][slots] = values
+        roster.unsaved_from[slots] = np.minimum(roster.unsaved_from[slots], hours.settled + 1)
+        roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
+        newest = state["newest"]
+        due = admitted & (newest - stays.admitted > LATENESS) & (newest - state["trimmed"] >= TRIM_EVERY)
+        self.trim(slots[due], INFECTION_LATENESS)
+        return Update(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
+
+    def last_rows(self, slots: Ints) -> Rows:
+        """The newest row of each of these stays, which are up to date."""
+        log, state = self.roster.log(slots), self.roster.state[slots]
+        last_end = state["last_end"].copy()
+        return self._rows(slots, log, self._stays(log, state), last_end, last_end, state["clock"])[0]
+
+    def update_outcomes(self, slots: Ints, log: Log, republish: Mask) -> Update:
+        """Of stays shrunk to their last row, only the hospital outcome can change."""
+        roster = self.roster
+        rows = last_row.thaw(pick(roster.last_rows, slots), self.last_rows(slots[:0]).kinds)
+        rows.columns["hospital_outcome"] = log.read(NUMBER["hospital_outcome"]).by_stay().last()
+        changed = changed_rows(rows, slots, roster.published) | republish
+        roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
+        return Update(rows.take(changed), rows.take(slice(0)))
+
+    def trim(self, slots: Ints, revisable: int) -> None:
+        """Keep only what is needed by rows at most `revisable` behind each stay's newest event."""
+        if not len(slots):
+            return
+        roster, state = self.roster, self.roster.state[slots]
+        newest, last_end = state["newest"].copy(), state["last_end"].copy()
+        start = np.minimum(newest - revisable, last_end) - self.plan.longest_window
+        ended_for_good = (state["status"] == ENDED) & (last_end < newest - LATENESS)
+        # An event from before admission is as late as the admission, so none is final until that is.
+        newest[newest - state["admitted"] <= LATENESS] = ALWAYS
+        roster.store(
+            slots, trim_log(roster.log(slots), start, newest, np.where(ended_for_good, last_end, NEVER))
+        )
+        put(roster.memories, slots, trim_memory(Log.join(pick(roster.memories, slots)), start).split())
+        roster.state["trimmed"][slots] = state["newest"]
+
+    def _stays(self, log: Log, state: Array) -> Stays:
+        stays = Stays.of(log)
+        if self.first_event_admits and (unadmitted := stays.admitted == NEVER).any():
+            # Once it can no longer move, the first event may have been trimmed away.
+            final = state["admitted"] < state["trimmed"] - INFECTION_LATENESS
+            start = state["admitted"]
+            if (unadmitted & ~final).any():
+                start = np.where(final, start, first_event_time(log))
+            stays.admitted[unadmitted] = start[unadmitted]
+        return stays
+
+    def _furthest(self, state: Array) -> Ints:
+        """The latest time that each stay's rows can have reached."""
+        on_wall = self.wall_clock & ~state["test"]
+        return np.where(on_wall, np.minimum(state["clock"], state["heard"] + PARKED_AFTER), state["clock"])
+
+    def _stay_end(self, log: Log, stays: Stays, state: Array, furthest: Ints) -> Ints:
+        on_events = state["test"] | (not self.wall_clock)
+        end = furthest
+        if on_events.any():  # as in a file, so retracting the last event takes its hours back
+            standing = np.maximum(last_event_time(log, furthest), state["newest"] - LATENESS)
+            end = np.where(on_events, standing, furthest)
+        return np.where(stays.discharged < NEVER, stays.discharged, end)
+
+    def _rows(
+        self, slots: Ints, log: Log, stays: Stays, first_end: Ints, last_end: Ints, clock: Ints
+    ) -> tuple[Rows, Hours]:
+        roster, plan = self.roster, self.plan
+        details = {entry.key: entry for entries in pick(roster.details, slots) for entry in entries}
+        memory = Log.join(pick(roster.memories, slots))
+        hours = Hours(log, stays, details, first_end, last_end, plan.rules, plan.longest_window, memory)
+        rows = compute_rows(hours, roster.ids_of(slots), plan)
+        rows.add("closed", (hours.end < clock[hours.stay]) | (stays.discharged < NEVER)[hours.stay], FLAG)
+        rows.add("shard", roster.shard[slots][hours.stay], INTEGER)
+        rows.add("era", np.fmax(log.read(ERA, first_end).latest(hours.ends), 0), INTEGER)
+        return rows, hours
+
+    def _withdraw(
+        self, slots: Ints, state: Array, last_hour: Ints, furthest: Ints, republish: Mask
+    ) -> list[tuple[str, int, int]]:
+        """The hours past `last_hour` that were published or, when republishing, that may have been."""
+        published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, -1)
+        possible = (
+            hour_ending(np.maximum(furthest, state["earliest"])) - hour_ending(state["earliest"])
+        ) // HOUR
+        possible = np.where(state["earliest"] < NEVER, np.minimum(possible, LONGEST_STAY // HOUR), -1)
+        published = np.where(republish, np.maximum(published, possible), published)
+        withdrawn = []
+        for stay in np.flatnonzero(published > last_hour).tolist():
+            slot, hours = slots[stay], range(last_hour[stay] + 1, published[stay] + 1)
+            withdrawn += [(self.roster.ids[slot], hour, int(self.roster.shard[slot])) for hour in hours]
+            self.roster.published[slot].put(hours, 0, mode="wrap")
+        return withdrawn
+
+
+def is_silent(state: Array, now: Ints | int) -> Mask:
+    """Whether the last hour before parking has closed."""
+    return now > hour_ending(state["heard"] + PARKED_AFTER)

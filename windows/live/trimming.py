@@ -1,0 +1,58 @@
+"""Forgetting the events that no row which can still change depends on."""
+
+import numpy as np
+
+from windows.arrays import NEVER, Array, Ints
+from windows.catalogue import NUMBER
+from windows.compiled import kernel
+from windows.events import RETRACTED
+from windows.live.gate import ALLOWED_LATENESS
+from windows.log import Log
+from windows.lookbacks import LOOKBACK
+from windows.sepsis import SOFA_NEEDED_FOR
+
+ERA = 255  # a code of the log's own: the model that holds from that hour on
+
+_LOOKBACK = np.zeros(256, np.int64)
+_LOOKBACK[[NUMBER[code] for code in LOOKBACK]] = list(LOOKBACK.values())
+
+
+def trim_log(log: Log, window_start: Ints, newest: Ints, discharged: Ints) -> Log:
+    """What windows from `window_start` on need, up to `discharged`, while late events may yet arrive."""
+    kept = _trim(log.records(), window_start, _LOOKBACK, newest, ALLOWED_LATENESS, discharged)
+    return Log.empty(log.stays).with_records(kept)
+
+
+def trim_memory(memory: Log, window_start: Ints) -> Log:
+    never, lookback = np.full(memory.stays, NEVER), np.full(256, SOFA_NEEDED_FOR)
+    kept = _trim(memory.records(), window_start, lookback, never, ALLOWED_LATENESS, never)
+    return Log.empty(memory.stays).replaced_after(never, kept)
+
+
+@kernel
+def _trim(
+    records: Array, start: Ints, lookback: Ints, newest: Ints, lateness: Ints, discharged: Ints
+) -> Array:
+    first = len(records)  # the records kept are moved to the end
+    run, kept_time, kept_final, later_time = -1, NEVER, False, NEVER
+    for index in range(len(records) - 1, -1, -1):
+        record = records[index]
+        stay, code, time = record.stay, record.code, record.time
+        if stay * 256 + code != run:
+            run, kept_time, kept_final, later_time = stay * 256 + code, NEVER, False, NEVER
+        before = records[max(index - 1, 0)]
+        alone = time != later_time and not (
+            index and (before.stay, before.code, before.time) == (stay, code, time)
+        )
+        later_time = time
+        final = time < newest[stay] - lateness[code]  # nothing can replace or retract it any more
+        if final and (record.flags & RETRACTED or (time > discharged[stay] and lookback[code] < NEVER)):
+            continue
+        if kept_final and kept_time < start[stay] - lookback[code] and time != kept_time:
+            continue
+        kept_time, kept_final = time, final
+        if final and alone and code != ERA:  # an id that tells no two events apart
+            record.id = record.version = 0
+        first -= 1
+        records[first] = record
+    return records[first:]
