@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.commands import broker, fit, replay, serve
+from scorer.commands import broker, demo, events, fit, replay, score, serve, ward
 from scorer.errors import UnusableInput
 
 
@@ -70,7 +70,11 @@ def main() -> None:
 
 
 # Commands, in the order in which help lists them.
+app.command()(demo.demo)
+app.command()(score.score)
+app.command()(events.events)
 app.command()(broker.broker)
 app.command()(fit.fit)
 app.command()(serve.serve)
 app.command()(replay.replay)
+app.command()(ward.ward)

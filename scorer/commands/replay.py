@@ -17,6 +17,16 @@ from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 if TYPE_CHECKING:
     from scorer.sources.source import ReadOptions
 
+SpeedOption = Annotated[
+    str, typer.Option(metavar="N|max", help="Times faster than life: 3600 plays an hour a second.")
+]
+MetricsPortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free.")
+]
+WardPortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The ward page. Default: 8080 if it is free.")
+]
+
 
 def parse_speed(text: str) -> float | None:
     """None stands for `max`."""
@@ -34,9 +44,7 @@ def parse_speed(text: str) -> float | None:
 @reads_sources
 def replay(
     source: SourceArgument,
-    speed: Annotated[
-        str, typer.Option(metavar="N|max", help="Times faster than life: 3600 plays an hour a second.")
-    ] = "3600",
+    speed: SpeedOption = "3600",
     broker: OptionalBrokerOption = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the risk topic to a .jsonl, .csv or .parquet file.")
@@ -50,12 +58,8 @@ def replay(
         str, typer.Option(help="Put before each stay's id, to play a source again on the same topics.")
     ] = "",
     prefix: PrefixOption = DEFAULT_PREFIX,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free.")
-    ] = None,
-    ward_port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="The ward page. Default: 8080 if it is free.")
-    ] = None,
+    port: MetricsPortOption = None,
+    ward_port: WardPortOption = None,
     *,
     reading: "ReadOptions",
 ) -> None:
@@ -84,6 +88,7 @@ def replay(
     from scorer.replay.pipeline import Pipeline
     from scorer.rows.files import check_output
     from scorer.scoring import plan_for, scored_rows
+    from scorer.ward.page import WardPage
 
     if out:
         check_output(out, source)
@@ -98,8 +103,8 @@ def replay(
         *["--frozen"] * frozen,
         *(["--model", model] if model else []),
     ]
-    with Pipeline(options, port) as pipeline:
+    with Pipeline(options, port) as pipeline, WardPage(pipeline.kafka, ward_port) as page:
         say(f"metrics: {pipeline.metrics_url}")
-        # WARD PAGE
+        say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
         replay_through(pipeline, events, pace, beds, out, row_schema)

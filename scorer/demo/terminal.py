@@ -1,0 +1,46 @@
+"""The ward as a table for a terminal."""
+
+from collections.abc import Sequence
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from scorer.ward.views import Summary
+
+_ORGAN_HEADINGS = ("Lung", "Clot", "Liver", "Circ", "Brain", "Kidney")
+_STYLES = {None: "dim", 0: "", 1: "", 2: "yellow", 3: "bold red", 4: "bold reverse red"}
+LINES_AROUND_ROWS = 5
+
+
+def ward_table(stays: Sequence[Summary], hours: float, most: int) -> Table:
+    """At most `most` stays, the most urgent first."""
+    hidden = f"{len(stays) - most} more on the ward page. " * (len(stays) > most)
+    table = Table(
+        title=f"SYNTHETIC patients, after {hours:.0f} simulated hours",
+        caption=f"{hidden}? is unmeasured. Ctrl-C stops.",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=0,
+    )
+    table.add_column("Bed", no_wrap=True)
+    for heading in ("Hour", "Risk", "SOFA", *_ORGAN_HEADINGS):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Attention", no_wrap=True)
+    for stay in stays[:most]:
+        scores = [organ.score for organ in stay.organs.values()]
+        flags = {
+            "NO DATA": stay.stale,
+            "rising": stay.rising,
+            "sepsis": stay.sepsis3,
+            "+support": stay.unscored_support,
+        }
+        table.add_row(
+            stay.bed,
+            str(stay.hour),
+            Text("?" if stay.risk is None else f"{stay.risk:.0%}", "bold red" if stay.high else "bold"),
+            "?" if stay.sofa is None else str(stay.sofa),
+            *(Text("?" if score is None else str(score), _STYLES[score]) for score in scores),
+            " ".join(flag for flag, applies in flags.items() if applies),
+        )
+    return table

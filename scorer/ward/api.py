@@ -1,0 +1,124 @@
+"""The ward's HTTP routes."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import orjson
+from aiohttp import web
+
+from scorer.ward import fhir, openapi
+from scorer.ward.feed import RiskFeed, Watcher
+from scorer.ward.summary import in_detail
+from scorer.ward.views import Stay, Update, Ward
+
+STATIC = Path(__file__).with_name("static")
+_FEED = web.AppKey("feed", RiskFeed)
+_HEARTBEAT_SECONDS = 1
+_STALLED_SECONDS = 30
+_LOADING = "the risk topic is still being read"
+_UNKNOWN = "no such stay, or it ended long ago"
+# Whatever reaches the page from a feed, the browser runs and loads nothing but our own files.
+_POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+
+routes = web.RouteTableDef()
+
+
+def application(feed: RiskFeed) -> web.Application:
+    app = web.Application()
+    app[_FEED] = feed
+    app.add_routes(routes)
+    app.router.add_static("/static", STATIC)
+    return app
+
+
+def _json(body: object, status: int = 200, media: str = "application/json") -> web.Response:
+    return web.Response(body=orjson.dumps(body, option=orjson.OPT_UTC_Z), status=status, content_type=media)
+
+
+@routes.get("/")
+async def _page(request: web.Request) -> web.FileResponse:
+    return web.FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
+
+
+@routes.get("/healthz")
+async def _alive(request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+@routes.get("/readyz")
+async def _ready(request: web.Request) -> web.Response:
+    """Ready once loaded, also without the broker: the page must stay reachable in order to say so."""
+    loaded = request.app[_FEED].loaded
+    return web.Response(text="ok\n" if loaded else f"{_LOADING}\n", status=200 if loaded else 503)
+
+
+_description = cache(openapi.description)
+
+
+@routes.get("/openapi.json")
+async def _openapi(request: web.Request) -> web.Response:
+    return _json(_description())
+
+
+@routes.get("/api/stays")
+async def _stays(request: web.Request) -> web.Response:
+    feed = request.app[_FEED]
+    if not feed.loaded:
+        return _json({"error": _LOADING}, 503)
+    return _json(Ward(feed.status(), feed.board.marks, feed.board.stays(request.query.get("ward"))))
+
+
+def _asked_stay(request: web.Request) -> Stay | None:
+    feed = request.app[_FEED]
+    found = feed.board.stay(request.match_info["stay_id"], time.time())
+    return in_detail(feed.status(), *found) if found else None
+
+
+@routes.get("/api/stays/{stay_id:[^/]+}")
+async def _stay(request: web.Request) -> web.Response:
+    if not request.app[_FEED].loaded:
+        return _json({"error": _LOADING}, 503)
+    stay = _asked_stay(request)
+    return _json(stay) if stay else _json({"error": _UNKNOWN}, 404)
+
+
+@routes.get("/api/stays/{stay_id:[^/]+}/fhir")
+async def _risk_assessment(request: web.Request) -> web.Response:
+    # Another system would file the answer as current, and has no banner to show.
+    if (state := request.app[_FEED].status().state) != "live":
+        body, status = fhir.operation_outcome("transient", f"the feed of scores is {state}"), 503
+    elif stay := _asked_stay(request):
+        body, status = fhir.risk_assessment(stay), 200
+    else:
+        body, status = fhir.operation_outcome("not-found", _UNKNOWN), 404
+    return _json(body, status, "application/fhir+json")
+
+
+@routes.get("/api/updates", allow_head=False)
+async def _updates(request: web.Request) -> web.StreamResponse:
+    feed, watcher = request.app[_FEED], Watcher()
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+    await response.prepare(request)
+    watcher.changed = set(feed.board.in_unit) if feed.loaded else set()
+    feed.watchers.add(watcher)
+    try:
+        with suppress(ConnectionError, TimeoutError):
+            while True:
+                update = orjson.dumps(_next_update(feed, watcher), option=orjson.OPT_UTC_Z)
+                await asyncio.wait_for(response.write(b"data: " + update + b"\n\n"), _STALLED_SECONDS)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(watcher.woken.wait(), _HEARTBEAT_SECONDS)
+    finally:
+        feed.watchers.discard(watcher)
+    return response
+
+
+def _next_update(feed: RiskFeed, watcher: Watcher) -> Update:
+    changed, watcher.changed = watcher.changed, set()
+    watcher.woken.clear()
+    in_unit = feed.board.in_unit if feed.loaded else {}
+    stays = [in_unit[stay_id] for stay_id in changed if stay_id in in_unit]
+    return Update(feed.status(), feed.board.marks, stays, [name for name in changed if name not in in_unit])

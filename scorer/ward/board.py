@@ -1,0 +1,121 @@
+"""Every stay that the risk topic speaks of. Times are seconds, and always arguments."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import inf
+
+from scorer.ward.history import History, Hour
+from scorer.ward.rows import Row, read_row
+from scorer.ward.summary import by_urgency, summarise
+from scorer.ward.views import Marks, Summary
+
+HOUR, DAY = 3600, 86400
+GRACE = 300  # for a worker to close an hour
+ENDED_IN_FULL = 500  # these can still be opened, and come back whole if the discharge is cancelled
+ENDED_REMEMBERED = 50_000  # a late result for one of these does not put it back in the unit
+
+
+@dataclass(slots=True)
+class _Entry:
+    history: History = field(default_factory=History)
+    summary: Summary | None = None
+    due: float = inf  # when the next row should have come
+    forgotten: float = inf
+
+
+class Board:
+    def __init__(self, marks: Marks) -> None:
+        self.marks = marks
+        self.unreadable = 0
+        self.newest_row = 0.0
+        self.in_unit: dict[str, Summary] = {}
+        self._stays: dict[str, _Entry] = {}
+        self._touched: set[str] = set()
+        self._ended_in_full: OrderedDict[str, None] = OrderedDict()
+        self._ended_earlier: OrderedDict[str, None] = OrderedDict()
+
+    def read(self, records: Iterable[tuple[bytes, float]]) -> None:
+        """Take records, each with the time at which it was published. They show after `refresh`."""
+        for record, published in records:
+            try:
+                row, _ = read_row(record)
+            except ValueError:
+                self.unreadable += 1
+                continue
+            entry = self._stays.get(row.stay_id) or self._stays.setdefault(row.stay_id, _Entry())
+            if entry.history.apply(row, record, published):
+                self._touched.add(row.stay_id)
+                self.newest_row = max(self.newest_row, published)
+
+    def refresh(self, now: float) -> set[str]:
+        """Summarise the stays that have new rows, and return their ids."""
+        touched, self._touched = self._touched, set()
+        for stay_id in touched:
+            self._summarise(stay_id, now)
+        while len(self._ended_in_full) > ENDED_IN_FULL:
+            stay_id, _ = self._ended_in_full.popitem(last=False)
+            self._stays[stay_id].history.keep_last(1)
+            self._stays[stay_id].summary = None
+            self._ended_earlier[stay_id] = None
+        while len(self._ended_earlier) > ENDED_REMEMBERED:
+            self._forget(next(iter(self._ended_earlier)))
+        return touched
+
+    def sweep(self, now: float) -> set[str]:
+        """Mark the stays whose next row is overdue and forget the long silent. Returns the ids of both."""
+        changed = self.refresh(now)
+        for stay_id, entry in list(self._stays.items()):
+            if now > entry.forgotten:
+                self._forget(stay_id)
+                changed.add(stay_id)
+            elif now > entry.due and entry.summary and not entry.summary.overdue:
+                entry.summary.overdue = True
+                changed.add(stay_id)
+        return changed
+
+    def stays(self, ward: str | None = None) -> list[Summary]:
+        return sorted((stay for stay in self.in_unit.values() if ward in (None, stay.ward)), key=by_urgency)
+
+    def stay(self, stay_id: str, now: float) -> tuple[Summary, list[Hour]] | None:
+        if stay_id in self._touched:  # its summary is older than its rows; it stays touched, to be pushed
+            self._summarise(stay_id, now)
+        entry = self._stays.get(stay_id)
+        return (entry.summary, entry.history.hours()) if entry and entry.summary else None
+
+    def _summarise(self, stay_id: str, now: float) -> None:
+        self._unlist(stay_id)
+        entry = self._stays[stay_id]
+        hours, published = entry.history.hours(), entry.history.published
+        entry.summary, entry.due, entry.forgotten = None, inf, published + 8 * DAY
+        if hours:
+            row, fields = read_row(hours[-1].record)
+            entry.summary = summary = summarise(hours, row, fields, self.marks)
+            entry.forgotten = published + _remembered_for(row)
+            if not row.discharged:
+                # A test stay has a clock of its own, which still closes an hour at least every real hour.
+                closes = row.window_end.timestamp() if row.window_end and not row.test else published + HOUR
+                entry.due = closes + GRACE
+                summary.overdue = now > entry.due
+                self.in_unit[stay_id] = summary
+                return
+        self._ended_in_full[stay_id] = None
+
+    def _unlist(self, stay_id: str) -> None:
+        self.in_unit.pop(stay_id, None)
+        self._ended_in_full.pop(stay_id, None)
+        self._ended_earlier.pop(stay_id, None)
+
+    def _forget(self, stay_id: str) -> None:
+        self._unlist(stay_id)
+        del self._stays[stay_id]
+
+
+def _remembered_for(newest: Row) -> float:
+    """How long a stay is kept after its last record."""
+    if newest.test:  # a replay that was stopped discharges nobody
+        return 3 * HOUR
+    if newest.discharged:  # results may revise it for a week
+        return 8 * DAY
+    parked = newest.closed or (newest.stale and newest.sofa is None)
+    return DAY if parked else 7 * DAY

@@ -1,0 +1,72 @@
+"""One stay's hours, each at its highest revision."""
+
+import sys
+from functools import cache
+from typing import NamedTuple
+
+from scorer.ward.rows import ORGANS, Row
+
+# More than a late discharge can withdraw (72 h of silence and 48 h of lateness), so the last row is kept.
+KEPT_HOURS = 168
+_TRIM_EVERY = 12
+
+
+class Hour(NamedTuple):
+    """The record as published, and the little of it that trends need without parsing it again."""
+
+    hour: int
+    revision: int
+    risk: float | None
+    model: str | None
+    subscores: tuple[int | None, ...]
+    discharged: bool
+    record: bytes
+
+
+@cache
+def _shared(subscores: tuple[int | None, ...]) -> tuple[int | None, ...]:
+    return subscores
+
+
+class History:
+    __slots__ = ("_hours", "_withdrawn", "published")
+
+    def __init__(self) -> None:
+        self._hours: dict[int, Hour] = {}
+        self._withdrawn: dict[int, int] = {}  # by hour, the revision that withdrew it
+        self.published = 0.0  # when the last record was written, in seconds
+
+    def apply(self, row: Row, record: bytes, published: float) -> bool:
+        """Whether the record was news: a worker that lost its partition may still send old revisions."""
+        known = self._hours.get(row.hour)
+        if row.revision < (known.revision if known else self._withdrawn.get(row.hour, 0)):
+            return False
+        self.published = max(self.published, published)
+        if row.withdrawn:
+            self._hours.pop(row.hour, None)
+            self._withdrawn[row.hour] = row.revision
+            return True
+        self._withdrawn.pop(row.hour, None)
+        model, subscores = row.model and sys.intern(row.model), _shared(row.subscores())
+        self._hours[row.hour] = Hour(
+            row.hour, row.revision, row.risk, model, subscores, bool(row.discharged), record
+        )
+        if len(self._hours) > KEPT_HOURS + len(ORGANS) + _TRIM_EVERY:
+            self.keep_last(KEPT_HOURS)
+        return True
+
+    def hours(self) -> list[Hour]:
+        """The rows that stand, oldest first. Hours left over from before a discharge was known do not."""
+        hours = sorted(self._hours.values())
+        for end in [at for at, hour in enumerate(hours) if hour.discharged]:
+            if all(later.revision <= hours[end].revision for later in hours[end + 1 :]):
+                return hours[: end + 1]
+        return hours
+
+    def keep_last(self, count: int) -> None:
+        """Drop older hours, but for each organ's last measured one, which holds its last value."""
+        hours = sorted(self._hours.values(), reverse=True)
+        kept = hours[:count] + [hour for hour in hours if hour.discharged][:1]
+        for organ in range(len(ORGANS)):
+            kept += [hour for hour in hours if hour.subscores[organ] is not None][:1]
+        self._hours = {hour.hour: hour for hour in kept}

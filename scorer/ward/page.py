@@ -1,0 +1,79 @@
+"""Serving the ward page, alone or beside a demo or a replay."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Self
+
+from aiohttp import web
+
+from scorer.errors import UnusableInput
+from scorer.http import LOOPBACK, Listener, listening_in_thread
+from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import connect
+from scorer.ward import PORT
+from scorer.ward.api import application
+from scorer.ward.feed import RiskFeed
+from scorer.ward.views import Marks, Summary
+
+
+class WardPage:
+    """Serves at `url`, from a thread of its own, for the length of a `with` block.
+
+    A `port` of None takes the usual one, or any free one if that is taken.
+    """
+
+    def __init__(
+        self, kafka: Kafka, port: int | None, host: str = LOOPBACK, marks: Marks | None = None
+    ) -> None:
+        self._listener = Listener.from_options(host, PORT if port is None else port)
+        self._any_port = port is None
+        self._feed = RiskFeed(kafka, connect(kafka), marks or Marks())
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        try:
+            self._listen(self._listener)
+        except UnusableInput:
+            if not self._any_port:
+                raise
+            self._listen(replace(self._listener, port=0))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def check(self) -> None:
+        """Raise what stopped the reading of the topic, if it has stopped."""
+        if self._following.done():
+            self._following.result()
+
+    def stays(self) -> list[Summary]:
+        """The stays in the unit, as the page lists them."""
+
+        async def listed() -> list[Summary]:
+            return self._feed.board.stays()
+
+        self.check()
+        return asyncio.run_coroutine_threadsafe(listed(), self._following.get_loop()).result()
+
+    def catch_up(self) -> None:
+        """Return once the page shows every row that has been published."""
+        now = time.monotonic()
+        while (self._feed.current_at or 0) < now:
+            self.check()
+            time.sleep(0.02)
+
+    def _listen(self, listener: Listener) -> None:
+        app = application(self._feed)
+        app.cleanup_ctx.append(self._follow)
+        self.url = self._stack.enter_context(listening_in_thread(app, listener))
+
+    async def _follow(self, app: web.Application) -> AsyncIterator[None]:
+        self._following = asyncio.create_task(self._feed.run())
+        yield
+        if self._following.cancel():
+            with suppress(asyncio.CancelledError):
+                await self._following

@@ -1,0 +1,52 @@
+// Pieces that the ward and a stay's page share.
+import { html, span, svg } from "./dom.js";
+import { ORGANS, brief, percent, signed } from "./words.js";
+
+export const levelOf = (score) => (score == null ? "unknown" : `level-${score}`);
+
+// Urine can leave a window early, during an irrigation, so its age is only a bound.
+export const ageOf = (name, last) =>
+  `${name === "renal" && last.values.creatinine == null ? "≤ " : ""}${last.age_hours} h ago`;
+
+export function organCell(stay, name) {
+  const { score, values, expired, last } = stay.organs[name];
+  let lines = brief(values);
+  if (last) lines = [`was ${brief(last.values)[0] ?? last.score}`, ageOf(name, last)];
+  else if (score === null) lines = [expired ? "was abnormal" : stay.sofa === null && !stay.stale ? "not scored" : "not measured"];
+  else if (name === "cns" && stay.cns_carried) lines = ["carried", values.gcs == null ? "none charted" : `charted ${values.gcs}`];
+  if (lines.length > 2) lines = [lines[0], `+ ${lines.length - 1} more`];
+  return html(
+    "span",
+    { class: `organ ${levelOf(score)}${expired ? " expired" : ""}`, "data-organ": name, title: `${ORGANS[name]}: ${lines.join(", ")}` },
+    html("b", {}, score ?? "?"),
+    html("small", {}, lines.map((line) => span("line", line))),
+  );
+}
+
+export function riskFigure(stay) {
+  const unknown = stay.risk === null;
+  return [html("b", {}, unknown ? "?" : percent(stay.risk)), stay.high && html("small", {}, "high")];
+}
+
+export function change(step, scale, unit) {
+  if (!step) return html("small", { class: "change" }, "no trend yet");
+  const by = Math.round(step.by * scale);
+  return html("small", { class: by > 0 ? "change up" : "change" }, `${signed(by)}${by ? unit : ""} ${by ? "in" : "for"} ${step.hours} h`);
+}
+
+// A path through the points, lifted at each null. A lone point shows as a dot.
+export function pathThrough(points) {
+  return points.map((point, at) => (!point ? "" : points[at - 1] ? `L${point}` : `M${point}h0.01`)).join("");
+}
+
+export function sparkline(risks) {
+  const top = Math.max(0.25, ...risks); // from 0, and never so close that noise looks like a crisis
+  const points = risks.map((risk, at) => risk !== null && [2 + at * 4, (26 - (24 * risk) / top).toFixed(1)]);
+  return svg(
+    "svg",
+    { viewBox: "0 0 100 28", "aria-hidden": true },
+    svg("path", { class: "axis", d: "M2,27H98" }),
+    svg("path", { class: "curve", d: pathThrough(points) }),
+    points.at(-1) && svg("circle", { cx: 98, cy: points.at(-1)[1], r: 2 }),
+  );
+}

@@ -1,0 +1,89 @@
+// How scores, values and warnings are put into words, the same on both pages.
+
+export const ORGANS = {
+  respiration: "Lungs",
+  coagulation: "Clotting",
+  liver: "Liver",
+  cardiovascular: "Circulation",
+  cns: "Brain",
+  renal: "Kidneys",
+};
+
+const DOSE = "µg/kg/min";
+// Name, short name and unit.
+const VARIABLES = {
+  pf_ratio: ["PaO₂/FiO₂", "P/F", "mmHg"],
+  pao2: ["PaO₂", "PaO₂", "mmHg"],
+  fio2: ["FiO₂", "FiO₂", "%"],
+  ventilated: ["Ventilated", "vent", ""],
+  platelets: ["Platelets", "Plt", "10³/µL"],
+  bilirubin: ["Bilirubin", "Bili", "mg/dL"],
+  map: ["MAP", "MAP", "mmHg"],
+  norepinephrine: ["Norepinephrine", "Norepi", DOSE],
+  epinephrine: ["Epinephrine", "Epi", DOSE],
+  dopamine: ["Dopamine", "Dopa", DOSE],
+  dobutamine: ["Dobutamine", "Dobut", DOSE],
+  gcs: ["GCS", "GCS", ""],
+  creatinine: ["Creatinine", "Creat", "mg/dL"],
+  urine: ["Urine", "Urine", "mL/24 h"],
+};
+
+export const nameOf = (variable) => VARIABLES[variable]?.[0] ?? String(variable).replaceAll("_", " ");
+export const unitOf = (variable) => VARIABLES[variable]?.[2] ?? "";
+const isDrug = (variable) => unitOf(variable) === DOSE;
+
+export function amount(value) {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (typeof value !== "number") return String(value ?? "–");
+  return String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+}
+
+// For a drug, null means that it ran at an unknown dose.
+export const valueOf = (variable, value) => (isDrug(variable) && value === null ? "dose unknown" : amount(value));
+
+// A drug that was not given, or the absence of ventilation, is not worth a line.
+export const isTelling = (variable, value) => (isDrug(variable) ? value !== 0 : value != null && value !== false);
+
+// The one or two values that say most about an organ.
+export function brief(values) {
+  const told = Object.keys(values).filter((name) => isTelling(name, values[name]));
+  const drugs = told.filter(isDrug);
+  const shown = drugs.length ? drugs : told.filter((name) => name !== "pao2" && name !== "fio2");
+  return shown.map((name) => VARIABLES[name][1] + (values[name] === true ? "" : ` ${valueOf(name, values[name])}`));
+}
+
+export function percent(risk) {
+  if (risk == null) return "–";
+  return risk < 0.01 ? "<1%" : risk > 0.99 ? ">99%" : `${Math.round(risk * 100)}%`;
+}
+
+export const signed = (number) => (number > 0 ? `▲ ${number}` : number < 0 ? `▼ ${-number}` : "steady");
+
+export const outcomeOf = (riskOf) => ({ icu: "death in the ICU", hospital: "death in hospital" })[riskOf] ?? "death";
+
+const CLOCK = new Intl.DateTimeFormat([], { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat([], { day: "numeric", month: "short" });
+export const clock = (time) => CLOCK.format(new Date(time));
+export const dayAndClock = (time) => `${DAY.format(new Date(time))} ${clock(time)}`;
+
+export const stayDay = (stay) => `day ${Math.floor(stay.hour / 24) + 1}`;
+
+export const inDoubt = (stay) => stay.stale || stay.overdue;
+
+// Kind, label and explanation of each thing that someone at the bedside should know.
+export function flagsOf(stay) {
+  const unscored = stay.sofa === null;
+  const unmeasured = Object.values(stay.organs).filter((organ) => organ.score === null).length;
+  const flags = [
+    stay.overdue && ["doubt", `Not updated since ${dayAndClock(stay.window_end)}`, "No newer score has arrived. The scoring service may be down, behind, or have set this silent stay aside."],
+    stay.stale && unscored && ["doubt", "No data", "Nothing was measured in the last 24 hours. Check the patient and the feed."],
+    stay.stale && !unscored && ["doubt", "No data for 4 h+", "The scores rest on older readings. Check the patient and the feed."],
+    !stay.stale && unscored && ["note", "Not scored", "SOFA and this risk are for patients of 16 and over."],
+    stay.rising && ["rising", "▲ Rising", "Risk or SOFA has risen, counting only organs measured both then and now."],
+    stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
+    stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],
+    !unscored && unmeasured > 0 && ["note", `${unmeasured} unmeasured`, "An organ without a reading counts as normal, so the scores may understate."],
+    !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths this far into a stay."],
+  ];
+  return flags.filter(Boolean);
+}

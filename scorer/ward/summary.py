@@ -1,0 +1,84 @@
+"""From a stay's rows to what the ward shows of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from scorer.ward import trends
+from scorer.ward.history import KEPT_HOURS, Hour
+from scorer.ward.rows import EVIDENCE, ORGANS, Row
+from scorer.ward.views import Feed, LastMeasured, Marks, Organ, Score, Stay, Summary
+
+SOFA_RISE = 2
+# A reading is in its last window for that window's first hour, 23 to 24 hours before its end.
+_AGE_IN_LAST_WINDOW = 23
+
+
+def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks: Marks) -> Summary:
+    """`row` and `fields` are the newest hour's."""
+    risks = trends.comparable_risks(hours)
+    risk_change, sofa_change = trends.risk_change(risks), trends.sofa_change(hours)
+    organs = {}
+    for organ, score in zip(ORGANS, hours[-1].subscores, strict=True):
+        expired = organ in (row.expired or ())
+        last = _last_measured(hours, organ) if expired else None
+        organs[organ] = Organ(score, _values(fields, organ), expired, last)
+    return Summary(
+        stay_id=row.stay_id,
+        ward=row.ward,
+        bed=row.bed,
+        test=bool(row.test),
+        hour=row.hour,
+        window_end=row.window_end,
+        revision=max([hour.revision for hour in hours]),
+        discharged=bool(row.discharged),
+        risk=row.risk,
+        risk_of=row.risk_of,
+        model=row.model,
+        extrapolated=bool(row.extrapolated),
+        sofa=row.sofa,
+        organs=organs,
+        sepsis3=row.sepsis3,
+        stale=bool(row.stale),
+        overdue=False,
+        cns_carried=bool(row.cns_carried),
+        unscored_support=bool(row.unscored_support),
+        high=row.risk is not None and row.risk >= marks.high_risk,
+        rising=bool(
+            (risk_change and risk_change.by >= marks.rise) or (sofa_change and sofa_change.by >= SOFA_RISE)
+        ),
+        risk_change=risk_change,
+        sofa_change=sofa_change,
+        risk_by_hour=risks,
+    )
+
+
+def _values(fields: Mapping[str, Any], organ: str) -> dict[str, Any]:
+    return {name: fields.get(name) for name in EVIDENCE[organ]}
+
+
+def _last_measured(hours: Sequence[Hour], organ: str) -> LastMeasured | None:
+    at = ORGANS.index(organ)
+    for hour in reversed(hours):
+        if hour.subscores[at] is not None:
+            age = hours[-1].hour - hour.hour + _AGE_IN_LAST_WINDOW
+            return LastMeasured(hour.subscores[at], _values(orjson.loads(hour.record), organ), age)
+    return None
+
+
+def in_detail(feed: Feed, summary: Summary, hours: Sequence[Hour]) -> Stay:
+    rows = [orjson.loads(hour.record) for hour in hours if hour.hour > summary.hour - KEPT_HOURS]
+    newest = rows[-1]
+    # Any column with a `_complete` beside it is a published score, so a new score needs nothing here.
+    scores = [
+        Score(name, value, *(newest.get(f"{name}_{part}") for part in ("risk", "missing", "complete")))
+        for name, value in newest.items()
+        if f"{name}_complete" in newest
+    ]
+    return Stay(feed, summary, scores, rows)
+
+
+def by_urgency(stay: Summary) -> tuple[float, str]:
+    """A dead feed may hide the sickest patient, so it comes first; a child, who has no score, last."""
+    return -(stay.risk if stay.risk is not None else 2 if stay.stale else -1), stay.stay_id

@@ -1,0 +1,147 @@
+"""What the API answers. The OpenAPI description is made from these classes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from scorer.ward import HIGH_RISK, RISE
+
+
+class _Described:
+    __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
+
+
+@dataclass
+class Marks(_Described):
+    """From where a stay is marked on the page. They draw the eye, and are no clinical advice."""
+
+    high_risk: float = HIGH_RISK
+    """The risk from which a stay is marked as high."""
+    rise: float = RISE
+    """The rise in risk within 6 hours from which a stay is marked as rising."""
+
+
+@dataclass
+class LastMeasured(_Described):
+    """An organ in the last row that had evidence for it."""
+
+    score: int | None
+    values: dict[str, Any]
+    age_hours: int
+    """About how old that evidence is. Urine may be younger, since it can drop out of a window early."""
+
+
+@dataclass
+class Organ(_Described):
+    """One organ in the newest row."""
+
+    score: int | None
+    """Null if unmeasured, which SOFA counts as 0."""
+    values: dict[str, Any]
+    """The worst values in the window, in the units of rows."""
+    expired: bool
+    """Unmeasured now, and last scored above 0."""
+    last: LastMeasured | None
+    """For an expired organ, if the topic still held that row."""
+
+
+@dataclass
+class Change(_Described):
+    """The newest row against an earlier one of the same model, over what was measured in both."""
+
+    by: float
+    hours: int
+
+
+@dataclass
+class Summary(_Described):
+    """A stay as of its newest row."""
+
+    stay_id: str
+    ward: str | None
+    bed: str | None
+    test: bool
+    """Replayed or simulated."""
+    hour: int
+    window_end: datetime | None
+    revision: int
+    """The highest of any of the stay's rows."""
+    discharged: bool
+    risk: float | None
+    """The probability of death, from 0 to 1."""
+    risk_of: str | None
+    model: str | None
+    extrapolated: bool
+    sofa: int | None
+    organs: dict[str, Organ]
+    sepsis3: bool | None
+    stale: bool
+    """No measurement in the window's last 4 hours."""
+    overdue: bool
+    """The next row should have come: no worker is scoring this stay, or it is behind."""
+    cns_carried: bool
+    unscored_support: bool
+    high: bool
+    rising: bool
+    """Risk is up by the `rise` mark, or SOFA by 2."""
+    risk_change: Change | None
+    """Within 6 hours; null if no row of that time measured the same organs."""
+    sofa_change: Change | None
+    """Within 6 hours."""
+    risk_by_hour: list[float | None]
+    """The last 24 hours and now. Null where another model scored, or other organs were measured."""
+
+
+@dataclass
+class Score(_Described):
+    """A further published score in the newest row."""
+
+    name: str
+    value: Any
+    risk: Any
+    missing: Any
+    """The inputs that it lacked."""
+    complete: Any
+    """Whether its window is complete."""
+
+
+@dataclass
+class Feed(_Described):
+    """Whether the stays shown are current."""
+
+    state: Literal["loading", "live", "behind", "disconnected"]
+    """Anything but `live` means that the topic may hold newer rows."""
+    newest_row: datetime | None
+    """When the newest row read was published."""
+    unreadable: int
+    """Records on the topic that were not rows."""
+
+
+@dataclass
+class Stay(_Described):
+    """One stay with its recent rows."""
+
+    feed: Feed
+    summary: Summary
+    scores: list[Score]
+    rows: list[dict[str, Any]]
+    """The rows of up to the last 168 hours as published, oldest first."""
+
+
+@dataclass
+class Ward(_Described):
+    """Every stay in the unit: first those with no measurement at all, then by falling risk."""
+
+    feed: Feed
+    marks: Marks
+    stays: list[Summary]
+
+
+@dataclass
+class Update(Ward):
+    """The stays that changed, in no order. A stream's first update has every stay."""
+
+    gone: list[str]
+    """The ids of stays that are not in the unit, and have left it or changed."""
