@@ -14,7 +14,7 @@ from scorer.sources.records.batch import Batch
 from scorer.sources.records.collector import Collector, keep_urine_apart, unrecorded
 from scorer.sources.records.item_map import Items, load_items
 from scorer.sources.records.raw import labels_at, raw_events, take
-from scorer.sources.records.stays import Stays
+from scorer.sources.records.stays import Stays, add_outcomes
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from windows.arrays import HOUR, MINUTE, NEVER
 from windows.intake import Labels
@@ -166,15 +166,12 @@ def read(path: Path, options: ReadOptions) -> Source:
     deaths = _deaths(sets)
     died = np.array([deaths.get(number, np.nan) for number in ids])
     labelled = np.isin(died, (0, 1))
-    supplied = [item.code for item in items.entries]
-    missing = [unrecorded(supplied), unrecorded([*supplied, "hospital_outcome"])]
+    missing = [unrecorded(items.codes), unrecorded([*items.codes, "hospital_outcome"])]
     collector.admit("admissions", [missing[known] for known in labelled.tolist()])
     if not labelled.all():
         collector.notes.append(f"{count - labelled.sum()} records have no outcome in an Outcomes-X.txt")
-    outcomes, stay = collector.sink("stay outcomes"), np.flatnonzero(labelled)
-    outcomes.add(raw_events(np.arange(count), admit + LENGTH, "discharge"))
-    outcome = Labels(died[stay].astype(np.int32), ("alive", "dead"))
-    outcomes.add(raw_events(stay, admit[stay] + LENGTH, "hospital_outcome", outcome))
+    end, unknown = collector.stays.end, np.full(count, np.nan)
+    add_outcomes(collector.sink("stay outcomes").add, end, unknown, end, np.where(labelled, died, unknown))
 
     for first in range(0, count, _RECORDS_AT_ONCE):
         chunk = {number: records.pop(number) for number in ids[first : first + _RECORDS_AT_ONCE]}

@@ -10,12 +10,13 @@ from pyarrow import csv
 from windows.arrays import NEVER, Array, Floats, Ints
 from windows.intake import Labels
 
-Kind = Literal["int", "number", "time", "label"]
+Kind = Literal["int", "number", "time", "label", "text"]
 _TYPES = {
     "int": pa.int64(),
     "number": pa.float64(),
     "time": pa.timestamp("ms"),
     "label": pa.dictionary(pa.int32(), pa.binary()),
+    "text": pa.binary(),  # for long texts of which few are looked at
 }
 
 
@@ -33,6 +34,13 @@ class Batch:
                 include_columns=[name for name in columns if name in header],
             ),
         )
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        joined = cls(b"\n", ["none"], {})
+        if batches:
+            joined._table = pa.concat_tables([batch._table for batch in batches])
+        return joined
 
     def __len__(self) -> int:
         return int(self._table.num_rows)
@@ -60,6 +68,12 @@ class Batch:
 
     def numbers(self, name: str) -> Floats:
         return self._values(self._column(name), np.float64, np.nan)
+
+    def texts(self, name: str, rows: Ints) -> list[str]:
+        column = self._column(name)
+        if column is None:
+            return [""] * len(rows)
+        return [column[row].as_py().decode(errors="replace") for row in rows.tolist()]
 
     def labels(self, name: str) -> Labels:
         column = self._column(name)

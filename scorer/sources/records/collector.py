@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorer.sources.records import ventilation
-from scorer.sources.records.raw import join, named, raw_events, take
+from scorer.sources.records import infusions, ventilation
+from scorer.sources.records.raw import fingerprints, join, named, raw_events, take
 from scorer.sources.records.stays import Stays
 from scorer.sources.source import ReadOptions, Source, SourceReject
-from windows.arrays import Array
+from windows.arrays import NEVER, Array
 from windows.catalogue import CATALOGUE
 from windows.events import Details, Events
 from windows.intake import Labels, RawEvents, check
@@ -32,6 +32,7 @@ class Sink:
         self.parts: list[Events] = []
         self.rejects: list[SourceReject] = []
         self.ventilation: list[RawEvents] = []
+        self.intervals: list[RawEvents] = []
         self._measurement, self._spare = np.zeros((2, 256), bool)
         for name, variable in CATALOGUE.items():
             if variable.kind == "measurement":
@@ -40,13 +41,19 @@ class Sink:
         self._measured = np.zeros(stays.slot_count, bool)
 
     def add(self, raw: RawEvents) -> None:
-        """Takes what falls within its stay or the look-back before it."""
-        raw = take(raw, self.stays.covers(raw.stay.indices, raw.time))
-        if "ventilation" in raw.code.names and raw.text is not None:
-            evidence = named(raw.code, "ventilation") & named(raw.text, *ventilation.EVIDENCE)
-            self.ventilation.append(take(raw, evidence))
-            raw = take(raw, ~evidence)
-        self.add_as_is(raw)
+        """Takes what falls within its stay or the look-back before it. Settings wait for all tables."""
+        inside = self.stays.covers(raw.stay.indices, raw.time)
+        if raw.until is not None:  # what began earlier may still run
+            first = self.stays.first[raw.stay.indices]
+            inside |= (raw.time < first) & (raw.until > first) & (raw.until != NEVER)
+        evidence = named(raw.code, "ventilation")
+        if raw.text is not None and evidence.any():
+            evidence &= named(raw.text, *ventilation.EVIDENCE)
+            self.ventilation.append(take(raw, inside & evidence))
+            inside &= ~evidence
+        if (runs := infusions.runs(raw.code)).any():
+            self.intervals.append(take(raw, inside & runs))
+        self.add_as_is(take(raw, inside & ~runs))
 
     def add_as_is(self, raw: RawEvents) -> None:
         stay = Labels(raw.stay.indices, self.stays.names)
@@ -74,6 +81,7 @@ class Collector:
         self.stays, self.options = stays, options
         self.notes: list[str] = []
         self._sinks: dict[str, Sink] = {}
+        self._sedation_recorded = np.zeros(len(stays), bool)
 
     def sink(self, table: str) -> Sink:
         if table not in self._sinks:
@@ -87,16 +95,21 @@ class Collector:
             at: Details(stays.ward.at(at) or None, None, stays.patient.at(at) or None, unrecorded=codes)
             for at, codes in enumerate(missing)
         }
+        self._sedation_recorded = np.array(["sedation" not in codes for codes in missing], bool)
         admissions = raw_events(np.arange(len(stays)), stays.admit, "admit")
         self.sink(table).add_as_is(replace(admissions, details=details))
 
     def source(self, name: str, rejects: Sequence[SourceReject] = ()) -> Source:
         """Everything gathered, table by table in a fixed order, whichever thread finished first."""
-        evidence = join([part for table in sorted(self._sinks) for part in self._sinks[table].ventilation])
-        if len(evidence.time):
-            settings = ventilation.resolve(evidence)
-            self.sink("ventilation").add_as_is(
-                take(settings, self.stays.covers(settings.stay.indices, settings.time))
+        sinks, stays = [self._sinks[table] for table in sorted(self._sinks)], self.stays
+        evidence = join([part for sink in sinks for part in sink.ventilation])
+        intervals = join([part for sink in sinks for part in sink.intervals])
+        for settings in (
+            ventilation.resolve(evidence, stays),
+            infusions.resolve(intervals, stays, self._sedation_recorded),
+        ):
+            self.sink("settings").add_as_is(
+                take(settings, stays.covers(settings.stay.indices, settings.time))
             )
         sinks = [self._sinks.pop(table) for table in sorted(self._sinks)]
         events = Events.concat([part for sink in sinks for part in sink.parts])
@@ -106,6 +119,7 @@ class Collector:
 
 def keep_urine_apart(raw: RawEvents, outlet: Array) -> RawEvents:
     """Ids that make volumes at one time separate readings, unless both outlet and volume are the same."""
-    volume = np.nan_to_num(raw.number).astype(np.float32).view(np.uint32).astype(np.uint64)
+    assert raw.text is not None
+    volume = fingerprints(raw.text)
     ids = (outlet.astype(np.uint64) + np.uint64(1)) << np.uint64(32) | volume
     return replace(raw, id=np.where(named(raw.code, "urine"), ids, np.uint64(0)))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Item:
     value: str = ""
     words: dict[str, str] = field(default_factory=dict)
     arterial: bool = False
+    arterial_from: float = np.inf
 
     def says(self, text: str) -> str | None:
         """The value that a row with this text stands for, or None if it is to be taken as charted."""
@@ -53,9 +55,7 @@ class Items:
             str(name).strip().lower(): at for at, entry in enumerate(self.entries) for name in entry.items
         }
         self._patterns = [
-            (at, re.compile(entry.pattern, re.IGNORECASE))
-            for at, entry in enumerate(self.entries)
-            if entry.pattern
+            (at, _compiled(entry.pattern)) for at, entry in enumerate(self.entries) if entry.pattern
         ]
         self._found: dict[str, int] = {}
 
@@ -76,6 +76,10 @@ class Items:
     def find(self, items: Labels) -> Array:
         """Each row's index into `entries`, or 0 for a row that is not needed."""
         return np.array([self._find(name) for name in items.names], np.int32)[items.indices]
+
+    @property
+    def codes(self) -> set[str]:
+        return {entry.code for entry in self.entries}
 
     def having(self, entry: Array, **fields: object) -> Mask:
         """Which rows' entries have these values, as in `having(entry, code="urine")`."""
@@ -118,9 +122,20 @@ def load_items(source: str, additions: Path | None = None) -> dict[str, Items]:
     return {table: Items(entries) for table, entries in tables.items()}
 
 
+def _data(name: str) -> dict[str, Any]:
+    return tomllib.loads((files(__package__) / "items" / f"{name}.toml").read_text("utf-8"))
+
+
 def _built_in(source: str) -> dict[str, list[Item]]:
-    text = (files(__package__) / "items" / f"{source}.toml").read_text("utf-8")
-    return {table: [Item(**entry) for entry in rows] for table, rows in tomllib.loads(text)[source].items()}
+    return {table: [Item(**entry) for entry in rows] for table, rows in _data(source)[source].items()}
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """A pattern, with the shared ones of `items/names.toml` filled in."""
+    shared = _data("names") if "{" in pattern else {}
+    for name, meaning in shared.items():
+        pattern = pattern.replace(f"{{{name}}}", f"(?:{meaning})")
+    return re.compile(pattern, re.IGNORECASE)
 
 
 def _read_additions(path: Path | None) -> dict[str, dict[str, list[Item]]]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from zlib import crc32
 
 import numpy as np
 
 from windows.arrays import NEVER, Array, Floats, Ints, Mask
+from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
 
 _LABELS = ("stay", "code", "text", "unit")
@@ -38,6 +40,31 @@ def labels_at(labels: Labels, which: Array) -> Labels:
 def named(labels: Labels, *names: str) -> Mask:
     """Which rows have one of these lower-case names."""
     return np.array([name.strip().lower() in names for name in labels.names], bool)[labels.indices]
+
+
+def of_kind(code: Labels, kind: str) -> Mask:
+    return named(code, *(name for name, variable in CATALOGUE.items() if variable.kind == kind))
+
+
+def paired(first: Labels, second: Labels) -> Labels:
+    """Two columns as one, such as `Vancomycin: IV`, for patterns that need both."""
+    count = len(second.names)
+    keys, indices = np.unique(first.indices.astype(np.int64) * count + second.indices, return_inverse=True)
+    return Labels(
+        indices, [f"{first.names[key // count]}: {second.names[key % count]}" for key in keys.tolist()]
+    )
+
+
+def fingerprints(labels: Labels) -> Array:
+    """A 31-bit number for each row's name, the same in every batch."""
+    return np.array([crc32(name.strip().encode()) >> 1 for name in labels.names], np.uint32)[labels.indices]
+
+
+def with_word(raw: RawEvents, rows: Mask, word: str) -> RawEvents:
+    """The same events, with a word in place of the values of these rows."""
+    text = raw.text or Labels.same("", len(rows))
+    text = Labels(np.where(rows, len(text.names), text.indices), [*text.names, word])
+    return replace(raw, number=np.where(rows, np.nan, raw.number), text=text)
 
 
 def take(raw: RawEvents, which: Array) -> RawEvents:

@@ -1,16 +1,23 @@
 """A database's ICU stays, and which of them a row belongs to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from windows.arrays import DAY, HOUR, Array, Ints, Mask, hour_ending
-from windows.intake import Labels
+from scorer.errors import UnusableInput
+from scorer.sources.records.raw import raw_events, take
+from scorer.sources.source import SourceReject
+from windows.arrays import DAY, HOUR, NEVER, Array, Floats, Ints, Mask, hour_ending
+from windows.intake import Labels, RawEvents
 
 # The furthest that any rule looks back from admission: a culture 72 h before an antibiotic.
 LOOK_BACK = 72 * HOUR
 _LONGEST = 1001 * DAY  # a longer stay is refused later; this only bounds what is set aside for it
+_SPAN = 2 * _LONGEST
+_LATEST_OUTCOME = 170 * DAY  # after discharge: a replay must deliver it while a worker still takes it
+OLDEST_AGE = 91.0  # the databases hide ages over 89; MIMIC-IV writes them as this
 
 
 def spread(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
@@ -69,6 +76,15 @@ class Stays:
         covered = self.covers(order[at], time[rows])
         return rows[covered], order[at[covered]]
 
+    def moment(self, stay: Array, time: Ints) -> Ints:
+        """One number that sorts by stay, then time. Times outside the stay move to just at its edges."""
+        first = self.first[stay]
+        return stay.astype(np.int64) * _SPAN + np.clip(time, first, self.last[stay] + 1) - first
+
+    def stay_and_time(self, moment: Ints) -> tuple[Ints, Ints]:
+        stay, offset = np.divmod(moment, _SPAN)
+        return stay, self.first[stay] + offset
+
     @cached_property
     def _first_slots(self) -> Ints:
         return np.concatenate([[0], np.cumsum((self.last - hour_ending(self.first)) // HOUR + 1)])
@@ -80,3 +96,47 @@ class Stays:
     def slot(self, stay: Array, time: Ints) -> Ints:
         """A number below `slot_count` for each stay and clock hour that it covers."""
         return self._first_slots[1:][stay] - 1 - (self.last[stay] - time) // HOUR
+
+
+def usable_stays(table: str, ids: Ints, admit: Ints, end: Ints) -> tuple[Ints, list[SourceReject]]:
+    """The rows of a table of stays that can be scored, in the order of their ids, and why others cannot."""
+    faults = {
+        "it has no id": ids == NEVER,
+        "it has no time of admission": admit == NEVER,
+        "it ends before it begins": (end < admit) & (admit != NEVER),
+    }
+    rejects = [
+        SourceReject(table, "malformed", f"a stay is left out, as {why}", None if id_ == NEVER else str(id_))
+        for why, rows in faults.items()
+        for id_ in ids[rows].tolist()
+    ]
+    rows = np.flatnonzero(~np.any(list(faults.values()), axis=0))
+    if not len(rows):
+        raise UnusableInput(f"the table {table} holds no usable stay")
+    return rows[np.unique(ids[rows], return_index=True)[1]], rejects
+
+
+def look_up(keys: Ints, wanted: Ints) -> Callable[[Array, float], Array]:
+    """A function that gives a table's column at the `wanted` keys, or a default where the key is absent."""
+    order = np.append(np.argsort(keys, kind="stable"), len(keys))
+    at = order[np.searchsorted(keys[order[:-1]], wanted)]
+    at[np.append(keys, 0)[at] != wanted] = len(keys)
+    return lambda column, default: np.append(column, default)[at]
+
+
+def add_outcomes(
+    add: Callable[[RawEvents], None], end: Ints, died: Floats, left_hospital: Ints, died_in_hospital: Floats
+) -> None:
+    """Each stay's discharge and hospital outcome. An outcome is 1, 0, or NaN if unknown."""
+
+    def words(outcome: Floats) -> Labels:
+        return Labels(np.nan_to_num(outcome, nan=2).astype(np.int32), ("alive", "dead", ""))
+
+    every = np.arange(len(end))
+    add(raw_events(every, end, "discharge", words(died)))
+    when = np.where(left_hospital == NEVER, end, np.clip(left_hospital, end, end + _LATEST_OUTCOME))
+    add(
+        take(
+            raw_events(every, when, "hospital_outcome", words(died_in_hospital)), ~np.isnan(died_in_hospital)
+        )
+    )

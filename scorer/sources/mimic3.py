@@ -1,0 +1,17 @@
+"""A MIMIC-III download, demo or full."""
+
+from pathlib import Path
+
+from scorer.sources.records.folder import mimic_release
+from scorer.sources.source import ReadOptions, Source
+
+
+def recognises(path: Path) -> bool:
+    return mimic_release(path) == 3
+
+
+def read(path: Path, options: ReadOptions) -> Source:
+    from scorer.sources.records import mimic
+    from scorer.sources.records.mimic.release import MIMIC_III
+
+    return mimic.read(MIMIC_III, path, options)
