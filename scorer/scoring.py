@@ -1,20 +1,20 @@
 """Where a model meets the engine: what to compute for it, and its columns among the rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from coefficients.model import Model
+from coefficients.predictors.published import Published
 from scorer.errors import UnusableInput
 from windows.arrays import Array, Floats, Mask
+from windows.engine import hourly_rows
 from windows.events import Events
+from windows.features import is_feature
+from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
 from windows.rows import Rows
 from windows.rules import Rules
-
-if TYPE_CHECKING:
-    from windows.plan import Plan
 
 _WORKERS_OWN = ("shard", "era")
 _DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
@@ -28,11 +28,8 @@ def parse_rules(rules: Rules | str) -> Rules:
         raise UnusableInput(f"--rules: {error}") from None
 
 
-def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> "Plan":
+def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> Plan:
     """What the engine must compute for this model and these scores."""
-    from windows.features import is_feature
-    from windows.plan import Plan, inputs_changed
-
     rules = parse_rules(rules)
     if changed := inputs_changed(model.rules, rules, model.inputs):
         raise UnusableInput(
@@ -40,8 +37,15 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
             f"inputs {', '.join(changed)}: use its rules, or fit a model under these"
         )
     names = [name.strip().lower() for name in (scores.split(",") if isinstance(scores, str) else scores)]
+    features = [name for name in model.inputs if name not in STANDARD_INPUTS]
+    if isinstance(model.predictor, Published):
+        names, features = [*names, model.predictor.score], []
+    if unknown := [name for name in features if not is_feature(name)]:
+        raise UnusableInput(
+            f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
+        )
     try:
-        return Plan(rules, tuple(filter(is_feature, model.inputs)), tuple(dict.fromkeys(filter(None, names))))
+        return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))))
     except ValueError as error:
         raise UnusableInput(str(error)) from None
 
@@ -57,7 +61,8 @@ def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored:
 
 def with_risk(rows: Rows, model: Model) -> pa.Table:
     """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
-    prediction, unscored = model.predict(rows.columns), np.isnan(rows["sofa"])
+    basis = model.predictor.column if isinstance(model.predictor, Published) else "sofa"
+    prediction, unscored = model.predict(rows.columns), np.isnan(rows[basis])
     table = rows.to_arrow()
     columns = zip(table.schema.names, table.columns, strict=True)
     return pa.table(
@@ -72,8 +77,6 @@ def with_risk(rows: Rows, model: Model) -> pa.Table:
     )
 
 
-def scored_rows(events: Events, plan: "Plan", model: Model) -> Iterator[pa.Table]:
+def scored_rows(events: Events, plan: Plan, model: Model) -> Iterator[pa.Table]:
     """Every hourly row, some whole stays at a time."""
-    from windows.engine import hourly_rows
-
     return (with_risk(rows, model) for rows in hourly_rows(events, plan))

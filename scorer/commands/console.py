@@ -9,7 +9,7 @@ from pathlib import Path
 from scorer.rows.files import check_output, write_tables
 from scorer.sources import read_source
 from scorer.sources.source import ReadOptions, Source, SourceReject
-from scorer.sources.vetting import MostlyRejected, rejects_by_cause
+from scorer.sources.vetting import MostlyRejected, reject_summary
 
 
 def say(line: str) -> None:
@@ -62,8 +62,6 @@ def read_aloud(path: Path, options: ReadOptions, rejects_file: Path | None = Non
     _write_rejects(source.rejects, rejects_file)
     for note in source.notes:
         say(f"note: {note}")
-    if source.rejects:
-        say(f"rejected {len(source.rejects):,} of {len(source.rejects) + len(source.events):,} events:")
-        for line in rejects_by_cause(source.rejects):
-            say(f"  {line}")
+    for line in reject_summary(source):
+        say(line)
     return source

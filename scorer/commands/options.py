@@ -60,8 +60,12 @@ def _reading(
         ),
     ] = "UTC",
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None,
+        Literal["dmy", "mdy", "ymd"] | None,
         typer.Option(help="Whether 03/04/2027 is in April (dmy) or March (mdy)."),
+    ] = None,
+    repeated_hour: Annotated[
+        Literal["first", "second", "reject"] | None,
+        typer.Option(help="How to read a local time in the hour that is repeated when the clocks go back."),
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="The decimal mark, where 1,200 could be either.")

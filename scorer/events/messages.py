@@ -20,7 +20,7 @@ from scorer.events.fields import (
     time_problems,
 )
 from scorer.events.schema import MESSAGE, PLACEMENT, cause_of, details_of, id_text
-from scorer.events.times import read_times
+from scorer.events.times import RepeatedHour, read_times
 from scorer.rows.json import dumps
 from scorer.zones import time_zone
 from windows.arrays import Floats
@@ -87,7 +87,9 @@ def _details(values: Sequence[bytes | None], code: Labels, problems: Problems) -
     return details
 
 
-def decode(values: Sequence[bytes | None], timezone: str | None) -> Checked:
+def decode(
+    values: Sequence[bytes | None], timezone: str | None, repeated: RepeatedHour = "reject"
+) -> Checked:
     """Check each message alone. Times without an offset are in `timezone`, or rejected if that is None."""
     problems: Problems = {}
     messages = _validate(values, problems)
@@ -97,10 +99,12 @@ def decode(values: Sequence[bytes | None], timezone: str | None) -> Checked:
         return list(map(dict.get, messages, repeat(name)))
 
     zone = None if timezone is None else time_zone(timezone)
-    time = read_times(pa.array(map(itemgetter("time"), messages), pa.string(), size=len(messages)), zone)
+    time = read_times(
+        pa.array(map(itemgetter("time"), messages), pa.string(), size=len(messages)), zone, repeated
+    )
     until = None
     if "until" in used:
-        until = read_times(pa.array([text or None for text in column("until")], pa.string()), zone)
+        until = read_times(pa.array([text or None for text in column("until")], pa.string()), zone, repeated)
     code = Labels.of(column("code"))
     number, text = _values(column("value"))
     raw = RawEvents(

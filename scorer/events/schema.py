@@ -1,5 +1,6 @@
 """What one event's JSON may hold. Meanings and ranges are for `windows.intake` to judge."""
 
+import re
 from typing import Annotated, Any, NotRequired
 
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter, ValidationError
@@ -38,7 +39,7 @@ class Message(TypedDict):
 
 
 def _listed(codes: Any) -> Any:
-    return codes.replace(",", " ").replace(";", " ").split() if isinstance(codes, str) else codes
+    return re.findall(r"""[^\s,;|()\[\]'"]+""", codes) if isinstance(codes, str) else codes
 
 
 class Placement(TypedDict, total=False):

@@ -1,16 +1,17 @@
 """Times as text, to milliseconds since 1970 in UTC."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorer.errors import UnusableInput
 from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Ints
 
 _EPOCH = datetime(1970, 1, 1)
@@ -19,11 +20,13 @@ _MILLISECOND = timedelta(milliseconds=1)
 EARLIEST, LATEST = ((datetime(year, 1, 1) - _EPOCH) // _MILLISECOND for year in (1900, 3000))
 
 OFFSET = r"(?:(?P<utc>z)|(?P<sign>[-+])(?P<offset_hours>\d\d)(?::?(?P<offset_minutes>\d\d))?)"
+_CLOCK = r"(?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?"
 _ISO = re.compile(
-    r"(?P<year>\d{4})-?(?P<month>\d\d)-?(?P<day>\d\d)"
-    rf"(?:[t ](?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?{OFFSET}?)?",
-    re.ASCII | re.IGNORECASE,
+    rf"(?P<year>\d{{4}})-?(?P<month>\d\d)-?(?P<day>\d\d)(?:[t ]{_CLOCK}{OFFSET}?)?", re.ASCII | re.IGNORECASE
 )
+
+RepeatedHour = Literal["first", "second", "reject"]
+REPEATED = "that hour is repeated when the clocks go back"
 
 
 class Times(NamedTuple):
@@ -36,10 +39,6 @@ class Written(NamedTuple):
 
     clock_ms: int
     offset_ms: int | None
-
-
-class UnclearTime(str):
-    """The cause of a problem that lies in the time zone and not in the text."""
 
 
 def written(year: int, month: int, day: int, hour: int, rest: re.Match[str]) -> Written:
@@ -83,23 +82,21 @@ def _steady_offset(zone: ZoneInfo, day: int) -> int:
     return offsets.pop() if len(offsets) == 1 else NEVER
 
 
-def from_local(clock_ms: Ints, zone: ZoneInfo) -> Times:
-    """Local times in UTC. One that the zone repeats or skips is a problem, as either guess may be wrong."""
+def from_local(clock_ms: Ints, zone: ZoneInfo, repeated: RepeatedHour = "reject") -> Times:
+    """Local times in UTC. One that the zone skips is a problem, and by default one that it repeats."""
     if zone.key == "UTC":
         return Times(clock_ms, {})
     days, day = np.unique(clock_ms // DAY, return_inverse=True)
     offset = np.array([_steady_offset(zone, number) for number in days.tolist()], np.int64)[day]
-    problems: dict[int, str] = {}
+    problems = {}
     for at in np.flatnonzero(offset == NEVER).tolist():
         before, after = _offsets(zone, int(clock_ms[at]))
-        if before == after:
-            offset[at] = before
-        elif before > after:
-            problems[at] = UnclearTime(
-                f"occurs twice in {zone.key}, as the clocks go back, so it needs an offset"
-            )
+        if before < after:
+            problems[at] = f"does not exist in --timezone {zone.key}, as the clocks go forward"
+        elif before > after and repeated == "reject":
+            problems[at] = f"is ambiguous in --timezone {zone.key}: {REPEATED}"
         else:
-            problems[at] = UnclearTime(f"does not exist in {zone.key}, as the clocks go forward")
+            offset[at] = after if repeated == "second" else before
     return Times(np.where((offset == NEVER) | (clock_ms == NEVER), NEVER, clock_ms - offset), problems)
 
 
@@ -114,7 +111,7 @@ def whole_milliseconds(times: pa.Array) -> Ints:
     return ms
 
 
-def _read_uniform(texts: pa.Array, zone: ZoneInfo | None) -> Times | None:
+def _read_uniform(texts: pa.Array, zone: ZoneInfo | None, repeated: RepeatedHour) -> Times | None:
     """The usual case at Arrow's speed: all are plain ISO 8601, and all or none have an offset."""
     try:
         texts[:16].cast(pa.timestamp("us", "UTC"))  # failing on a whole column is slow
@@ -125,12 +122,14 @@ def _read_uniform(texts: pa.Array, zone: ZoneInfo | None) -> Times | None:
         return None
     try:
         texts[:16].cast(pa.timestamp("us"))
-        return from_local(whole_milliseconds(texts.cast(pa.timestamp("us"))), zone)
+        return from_local(whole_milliseconds(texts.cast(pa.timestamp("us"))), zone, repeated)
     except pa.ArrowInvalid:
         return None
 
 
-def _read_each(texts: pa.Array, zone: ZoneInfo | None, read: Callable[[str], Written]) -> Times:
+def _read_each(
+    texts: pa.Array, zone: ZoneInfo | None, repeated: RepeatedHour, read: Callable[[str], Written]
+) -> Times:
     encoded = texts.dictionary_encode("encode")
     ms, local, problems = [], [], {}
     for at, text in enumerate(encoded.dictionary.to_pylist()):
@@ -145,15 +144,30 @@ def _read_each(texts: pa.Array, zone: ZoneInfo | None, read: Callable[[str], Wri
         ms.append(clock - (offset or 0))
     distinct, which = np.array(ms, np.int64), encoded.indices.to_numpy()
     if zone is not None and local:
-        distinct[local], unclear = from_local(distinct[local], zone)
+        distinct[local], unclear = from_local(distinct[local], zone, repeated)
         problems.update({local[at]: cause for at, cause in unclear.items()})
     failed = np.flatnonzero(np.isin(which, list(problems))).tolist() if problems else []
     return Times(distinct[which], {at: problems[which[at]] for at in failed})
 
 
-def read_times(texts: pa.Array, zone: ZoneInfo | None, read: Callable[[str], Written] = read_iso) -> Times:
-    """Times without an offset are in `zone`, or problems if there is none. A cause quotes its text."""
-    ms, problems = _read_uniform(texts, zone) or _read_each(texts, zone, read)
-    return Times(
-        ms, {at: type(cause)(f"{texts[at].as_py()[:60]!r} {cause}") for at, cause in problems.items()}
-    )
+def read_times(
+    texts: pa.Array,
+    zone: ZoneInfo | None,
+    repeated: RepeatedHour = "reject",
+    spelling: Callable[[], Callable[[str], Written]] = lambda: read_iso,
+) -> Times:
+    """Times without an offset are in `zone`, or problems if there is none. A cause quotes its text.
+
+    `spelling` gives the reader of one text. It is only asked if not all are plain ISO 8601.
+    """
+    ms, problems = _read_uniform(texts, zone, repeated) or _read_each(texts, zone, repeated, spelling())
+    return Times(ms, {at: f"{texts[at].as_py()[:60]!r} {cause}" for at, cause in problems.items()})
+
+
+def refuse_repeated_hours(causes: Iterable[tuple[str, str]]) -> None:
+    """A file can be read again, so its user is asked. Takes each problem's place and cause."""
+    for where, cause in causes:
+        if cause.endswith(REPEATED):
+            raise UnusableInput(
+                f"{where}: {cause}; write its offset, or set --repeated-hour first, second or reject"
+            )

@@ -28,7 +28,7 @@ def _iso_times(times: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(pc.binary_replace_slice(text, 10, 11, "T"), "Z", "")
 
 
-def _joined(lists: pa.Array) -> pa.Array:
+def joined(lists: pa.Array) -> pa.Array:
     """`liver;cns`, or for entries with several fields, `gcs=0.6;map=0.4`."""
     if pa.types.is_struct(lists.type.value_type):
         entries = pc.binary_join_element_wise(
@@ -42,7 +42,7 @@ def _cells(column: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(column.type):
         return _iso_times(column)
     if pa.types.is_list(column.type):
-        return guard_formulas(_joined(column))
+        return guard_formulas(joined(column))
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return guard_formulas(column.cast(pa.string()))
     return column

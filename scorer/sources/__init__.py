@@ -14,8 +14,6 @@ READERS = ("mimic4", "mimic3", "eicu", "challenge2012", "fhir", "events_file")
 def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
     """A source's events, within the engine's limits, with what was rejected and what the user should know."""
     path, options = Path(path).expanduser(), options or ReadOptions()
-    if not path.exists():
-        raise UnusableInput(f"{path} does not exist")
     for name in READERS:
         try:
             reader = import_module(f"{__name__}.{name}")
@@ -25,7 +23,9 @@ def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
             continue
         if reader.recognises(path):
             return vetted(reader.read(path, options), options)
+    if not path.exists():  # asked last, as a reader may take `set-a` for `set-a.zip`
+        raise UnusableInput(f"{path} does not exist")
     raise UnusableInput(
-        f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR "
-        "download"
+        f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or "
+        "FHIR download"
     )

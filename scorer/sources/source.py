@@ -18,7 +18,8 @@ class ReadOptions:
     # measurement of each stay and clock hour, so that `stale` does not depend on the model.
     codes: frozenset[str] | None = None
     timezone: str = "UTC"
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    repeated_hour: Literal["first", "second", "reject"] | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None

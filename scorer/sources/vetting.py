@@ -9,6 +9,7 @@ import numpy as np
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from windows.catalogue import NUMBER, RAW_VARIABLES
+from windows.engine import within_limits
 from windows.events import Events
 
 # The raw variables that come from other codes than their own name.
@@ -22,6 +23,13 @@ def rejects_by_cause(rejects: Sequence[SourceReject]) -> list[str]:
         f"{count:,} {reason} ({first[reason].where}: {first[reason].detail})"
         for reason, count in Counter(reject.reason for reject in rejects).most_common()
     ]
+
+
+def reject_summary(source: Source) -> list[str]:
+    if not (count := len(source.rejects)):
+        return []
+    causes = (f"  {line}" for line in rejects_by_cause(source.rejects))
+    return [f"rejected {count:,} of {count + len(source.events):,} events:", *causes]
 
 
 def _absent_variables(events: Events, wanted: frozenset[str] | None) -> list[str]:
@@ -47,8 +55,6 @@ class MostlyRejected(UnusableInput):
 
 
 def vetted(source: Source, options: ReadOptions) -> Source:
-    from windows.engine import within_limits
-
     events, refused = within_limits(source.events)
     rejects = source.rejects + [
         SourceReject(f"stay {reject.stay_id}", reject.reason, reject.detail, reject.stay_id)

@@ -1,0 +1,76 @@
+"""Scoring from Python."""
+
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+import pandas as pd
+import pyarrow as pa
+
+from coefficients.model import Model
+from coefficients.model_file import load_model
+from scorer.errors import UnusableInput
+from scorer.events.times import RepeatedHour
+from scorer.scoring import plan_for, scored_rows
+from scorer.sources import read_source
+from scorer.sources.events_file import read_rows
+from scorer.sources.source import ReadOptions
+from scorer.sources.vetting import reject_summary, vetted
+from scorer.tables.dates import Order
+from scorer.tables.numbers import Mark
+from windows.rules import Rules
+
+# One type for each column whether or not it holds a null, so that code which works today works tomorrow.
+_NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def _check_choice(name: str, given: str | None, choices: object) -> None:
+    if given is not None and given not in get_args(choices):
+        raise UnusableInput(f"{name} is {' or '.join(get_args(choices))}, not {given!r}")
+
+
+def score(
+    source: str | PathLike[str] | pd.DataFrame,
+    *,
+    model: Model | str | Path | None = None,
+    rules: Rules | str = "standard",
+    scores: Sequence[str] | str = (),
+    timezone: str = "UTC",
+    date_order: Order | None = None,
+    repeated_hour: RepeatedHour | None = None,
+    decimal: Mark | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    items: str | Path | None = None,
+) -> pd.DataFrame:
+    """The rows that `msofa score` writes, for a source's path or a data frame of events.
+
+    The arguments are that command's options. Notes on the source and a summary of its rejects are given as
+    warnings. Unusable input raises `UnusableInput`, a ValueError.
+    """
+    _check_choice("date_order", date_order, Order)
+    _check_choice("repeated_hour", repeated_hour, RepeatedHour)
+    _check_choice("decimal", decimal, Mark)
+    fitted = model if isinstance(model, Model) else load_model(model)
+    plan = plan_for(fitted, rules, scores)
+    options = ReadOptions(
+        codes=plan.codes,
+        timezone=timezone,
+        date_order=date_order,
+        repeated_hour=repeated_hour,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        items=None if items is None else Path(items),
+    )
+    if isinstance(source, pd.DataFrame):
+        read = vetted(read_rows(source, options), options)
+    else:
+        read = read_source(Path(source), options)
+    for message in filter(None, [*read.notes, "\n".join(reject_summary(read))]):
+        warnings.warn(message, stacklevel=2)
+    table = pa.concat_tables(scored_rows(read.events, plan, fitted))
+    rows: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get)
+    return rows

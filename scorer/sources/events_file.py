@@ -1,0 +1,40 @@
+"""A file or data frame of events as a source."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from scorer.events.messages import decode
+from scorer.events.tabular import REQUIRED, from_table
+from scorer.events.times import refuse_repeated_hours
+from scorer.sources.source import ReadOptions, Source, SourceReject
+from scorer.tables import read_table
+from scorer.tables.opening import form_of, json_records
+from windows.events import Events
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def recognises(path: Path) -> bool:
+    return path.is_file()
+
+
+def read(path: Path, options: ReadOptions) -> Source:
+    return _read_messages(path, options) if form_of(path, options) == "json" else read_rows(path, options)
+
+
+def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
+    table = read_table(source, options, REQUIRED, keep_damaged=True)
+    events, rejects, _ = from_table(table)
+    return Source(table.name, events, [SourceReject(table.where(row), *why) for row, *why in rejects])  # type: ignore[arg-type]
+
+
+def _read_messages(path: Path, options: ReadOptions) -> Source:
+    parts, rejects = [], []
+    for place, numbers, messages in json_records(path, options):
+        events, refused, _ = decode(messages, options.timezone, options.repeated_hour or "reject")
+        parts.append(events)
+        rejects += [SourceReject(f"{place} {numbers[at]}", *why) for at, *why in refused]  # type: ignore[arg-type]
+    if options.repeated_hour is None:
+        refuse_repeated_hours((f"{path.name}, {reject.where}", reject.detail) for reject in rejects)
+    return Source(path.name, Events.concat(parts), rejects)

@@ -1,0 +1,33 @@
+"""Which of a file's first rows names its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+ROWS_SEARCHED = 100
+
+
+def name_key(name: str) -> str:
+    """`Stay ID`, `stayId` and `stay_id` are one name."""
+    return re.sub(r"[\s_\-]", "", name).casefold()
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths, key=lambda width: (widths[width], -width), default=0)
+
+
+def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> tuple[tuple[int, int], int]:
+    """How well the best row fits (required names found, then columns), and its index.
+
+    Titles above it have few cells, so it is the first row that is over half as full as the fullest.
+    """
+    if not rows:
+        return (0, 0), 0
+    wanted = set(map(name_key, required))
+    found = [len(wanted.intersection(map(name_key, row))) for row in rows]
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    best = [at for at, count in enumerate(found) if count == max(found)]
+    fullest = max(filled[at] for at in best)
+    index = next((at for at in best if 2 * filled[at] > fullest), 0)
+    return (found[index], min(filled[index], usual_width(rows[index:]))), index
