@@ -6,7 +6,7 @@ import numpy as np
 
 from scorer.sources.records.raw import join, named, of_kind, raw_events, take
 from scorer.sources.records.stays import Stays, spread
-from windows.arrays import HOUR, NEVER, Array, Ints, Mask
+from windows.arrays import HOUR, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
 
@@ -19,10 +19,10 @@ def runs(code: Labels) -> Mask:
     return of_kind(code, "drug") | named(code, *SWITCHES)
 
 
-def until_next(rows: RawEvents, line: Array, stopped: Mask, lapse: int = NEVER) -> RawEvents:
+def until_next(rows: RawEvents, line: Array, stopped: Mask, lapse: int = NEVER, tail: int = 0) -> RawEvents:
     """Intervals from rates charted now and then, each `line` of a stay being one drug.
 
-    A rate holds until the line's next rate or stop, else its last row, and at most for `lapse`.
+    A rate holds until the line's next rate or stop, else `tail` past its last row, and at most for `lapse`.
     Rows with neither a rate nor a word (amounts given) change nothing.
     """
     order = np.lexsort((rows.time, line, rows.stay.indices))
@@ -36,8 +36,17 @@ def until_next(rows: RawEvents, line: Array, stopped: Mask, lapse: int = NEVER) 
     last_rows = np.flatnonzero(np.append(new_line[1:], True))
     changes = np.flatnonzero(rated | stopped)
     following = np.append(changes, len(time))[np.searchsorted(moment[changes], moment, "right")]
-    end = time[np.minimum(following, last_rows[np.cumsum(new_line) - 1])]
+    last = last_rows[np.cumsum(new_line) - 1]
+    end = time[np.minimum(following, last)] + np.where(following > last, tail, 0)
     return take(replace(rows, until=np.minimum(end, time + lapse)), rated & ~stopped)
+
+
+def dosing_weights(rates: RawEvents, weight: Floats) -> RawEvents:
+    """The weight that the pump was set to, wherever a rate per patient needs one."""
+    assert rates.unit is not None
+    per_kg = np.array(["kg" in name.lower() for name in rates.unit.names])[rates.unit.indices]
+    needed = of_kind(rates.code, "drug") & (rates.number > 0) & ~per_kg & (weight > 1)
+    return take(raw_events(rates.stay.indices, rates.time, "weight", weight), needed)
 
 
 def resolve(intervals: RawEvents, stays: Stays, known_off: Mask) -> RawEvents:

@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ class Item:
     def says(self, text: str) -> str | None:
         """The value that a row with this text stands for, or None if it is to be taken as charted."""
         for pattern, meaning in self.words.items():
-            if re.search(pattern, text.strip(), re.IGNORECASE):
+            if _compiled(pattern).search(text.strip()):
                 return meaning
         return self.value or None
 
@@ -122,6 +123,7 @@ def load_items(source: str, additions: Path | None = None) -> dict[str, Items]:
     return {table: Items(entries) for table, entries in tables.items()}
 
 
+@cache
 def _data(name: str) -> dict[str, Any]:
     return tomllib.loads((files(__package__) / "items" / f"{name}.toml").read_text("utf-8"))
 
@@ -130,6 +132,7 @@ def _built_in(source: str) -> dict[str, list[Item]]:
     return {table: [Item(**entry) for entry in rows] for table, rows in _data(source)[source].items()}
 
 
+@cache
 def _compiled(pattern: str) -> re.Pattern[str]:
     """A pattern, with the shared ones of `items/names.toml` filled in."""
     shared = _data("names") if "{" in pattern else {}
@@ -170,6 +173,6 @@ def _check_entry(entry: Item, where: str) -> None:
         raise UnusableInput(f"{where}: the entry for {entry.code} needs `items` or a `pattern`")
     for pattern in (entry.pattern, *entry.words):
         try:
-            re.compile(pattern)
+            _compiled(pattern)
         except re.error as error:
             raise UnusableInput(f"{where}: {pattern!r} is no regular expression: {error}") from None

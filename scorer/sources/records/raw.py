@@ -11,7 +11,7 @@ from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
 
 _LABELS = ("stay", "code", "text", "unit")
-_ARRAYS = {"time": 0, "number": np.nan, "until": NEVER, "id": np.uint64(0), "entered": NEVER}
+_ARRAYS = {"time": 0, "number": np.nan, "until": NEVER, "id": np.uint64(0), "version": 0, "entered": NEVER}
 
 
 def raw_events(

@@ -34,10 +34,7 @@ def read(release: Release, folder: Path, options: ReadOptions) -> Source:
     present = [(table, items[section], reader) for table, section, reader in tables if table in download]
     download.run([partial(reader, reading, table, section) for table, section, reader in present])
 
-    if absent := [
-        name for name in ("patients", "admissions", *(row[0] for row in tables)) if name not in download
-    ]:
-        collector.notes.append(f"{release.name} is read without its table {', '.join(absent)}")
+    collector.note_absent(download, ["patients", "admissions", *(table for table, _, _ in tables)])
     supplied = admissions.add_facts(collector, items).union(*(section.codes for _, section, _ in present))
     collector.admit("icustays", [unrecorded(supplied)] * len(admissions.stays))
     return admissions.ended(collector)

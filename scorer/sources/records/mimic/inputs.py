@@ -65,8 +65,7 @@ def read_metavision(reading: Reading, table: str, items: Items) -> None:
         no_rate = np.isnan(raw.number) & infusions.runs(raw.code)
         push = no_rate & (raw.until - raw.time <= MINUTE) & ~named(raw.code, "sedation")
         sink.add(take(with_word(replace(raw, unit=unit), no_rate & drug, "unknown"), ~push))
-        per_patient = drug & (raw.number > 0) & ~np.array(["kg" in name for name in unit.names])[unit.indices]
-        sink.add(take(raw_events(raw.stay.indices, raw.time, "weight", weight), per_patient & (weight > 1)))
+        sink.add(infusions.dosing_weights(raw, weight))
 
 
 def read_carevue(reading: Reading, table: str, items: Items) -> None:
