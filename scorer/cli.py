@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.commands import broker, demo, events, fit, replay, score, serve, ward
+from scorer.commands import broker, demo, events, fit, gateway, replay, score, serve, ward
 from scorer.errors import UnusableInput
 
 
@@ -78,3 +78,4 @@ app.command()(fit.fit)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(ward.ward)
+app.command()(gateway.gateway)

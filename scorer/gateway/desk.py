@@ -1,0 +1,50 @@
+"""What both listeners work with."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from scorer.gateway.codes import CodeMap
+from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
+from scorer.gateway.metrics import Metrics
+from scorer.gateway.notices import Findings
+from scorer.zones import time_zone
+
+_QUIET_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Desk:
+    codes: CodeMap
+    timezone: str | None
+    dispatcher: Dispatcher
+    metrics: Metrics
+    _warned: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.zone = time_zone(self.timezone) if self.timezone else None
+
+    async def accept(
+        self, protocol: str, arrived: float, name: str, findings: Findings, ready: Sequence[Outgoing] = ()
+    ) -> None:
+        try:
+            await self.dispatcher.submit(name, findings.notices, ready)
+        except Unavailable:
+            self.metrics.messages[protocol, "unavailable"].inc()
+            raise
+        self.metrics.count_findings(findings)
+        self.metrics.messages[protocol, "accepted"].inc()
+        self.metrics.ack_seconds.observe(time.monotonic() - arrived)
+
+    def refuse(self, protocol: str, cause: str) -> None:
+        self.metrics.messages[protocol, "unreadable"].inc()
+        self.warn(protocol, f"an unreadable message ({protocol}): {cause}")
+
+    def warn(self, kind: str, text: str) -> None:
+        """At most once a minute for each kind."""
+        if time.monotonic() >= self._warned.get(kind, 0):
+            self._warned[kind] = time.monotonic() + _QUIET_SECONDS
+            log.warning(text)

@@ -1,0 +1,169 @@
+"""Takes the messages of all connections in batches: one commit and one round trip to the broker for each."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+from scorer.gateway.metrics import Metrics
+from scorer.gateway.notices import Notice
+from scorer.gateway.publication import message_of
+from scorer.gateway.router import Router
+from scorer.gateway.store import Store
+from scorer.kafka.settings import BrokerError
+
+BROKER_PATIENCE_SECONDS = 10
+_EXPIRY_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class Producer(Protocol):
+    def publish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
+
+
+class Unavailable(Exception):
+    """The message is not safely stored, so its sender must send it again."""
+
+
+class Outgoing(NamedTuple):
+    stay_id: str
+    message: bytes
+    code: str
+
+
+class _Job(NamedTuple):
+    name: str
+    notices: Sequence[Notice]
+    ready: Sequence[Outgoing]
+    done: "asyncio.Future[None]"
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def log_fault(error: BaseException) -> None:
+    """Where, but not what: an exception's text may quote the message."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    where = " < ".join(f"{frame.name}:{frame.lineno}" for frame in reversed(frames))
+    log.error("a message was refused for a fault in the gateway: %s in %s", type(error).__name__, where)
+
+
+class Dispatcher:
+    def __init__(self, store: Store, producer: Producer, metrics: Metrics) -> None:
+        self._store, self._producer, self._metrics = store, producer, metrics
+        self.router = Router(store)
+        self._jobs: list[_Job] = []
+        self._woken = asyncio.Event()
+        # Kept until the broker has them. Those that changed the state are in the outbox as well.
+        rows = store.execute("select stay, message, code from outbox order by rowid")
+        self._unsent = list(map(Outgoing._make, rows))
+        self._in_outbox = bool(self._unsent)
+        self._next_expiry = 0.0
+        self.trouble: str | None = None
+        metrics.open_stays.set_function(self.router.open_stays)
+        metrics.broker_up.set_function(lambda: self.trouble is None)
+
+    async def submit(self, name: str, notices: Sequence[Notice], ready: Sequence[Outgoing] = ()) -> None:
+        """Returns once the state is on disk and the broker has the events. Raises `Unavailable` otherwise."""
+        if notices or ready:
+            job = _Job(name, notices, ready, asyncio.get_running_loop().create_future())
+            self._jobs.append(job)
+            self._woken.set()
+            await job.done
+
+    async def run(self) -> None:
+        while True:
+            timer = asyncio.get_running_loop().call_later(1, self._woken.set)
+            await self._woken.wait()
+            timer.cancel()
+            self._woken.clear()
+            jobs, self._jobs = self._jobs, []
+            try:
+                await self._deliver(jobs)
+            except (BrokerError, sqlite3.OperationalError) as error:
+                of_broker = isinstance(error, BrokerError)
+                if self.trouble is None:
+                    log.error(
+                        "messages are refused: %s",
+                        error if of_broker else f"the state cannot be saved: {error}",
+                    )
+                self.trouble = (
+                    "the broker did not take the events" if of_broker else "the state cannot be saved"
+                )
+            for job in jobs:
+                if not job.done.done():
+                    job.done.set_exception(Unavailable(f"{self.trouble}: send the message again"))
+
+    async def _deliver(self, jobs: list[_Job]) -> None:
+        store = self._store
+        # 1. What an earlier batch, or an earlier process, committed but did not get to the broker.
+        await self._publish()
+        if not (jobs or self.trouble) and time.monotonic() < self._next_expiry:
+            return
+        # 2. The state and the events that follow from it, in one transaction.
+        try:
+            self._unsent = self._commit(jobs)
+        except sqlite3.OperationalError:
+            store.roll_back()
+            self.router.abandon()
+            raise
+        # 3. The broker.
+        await self._publish()
+        # 4. Only now the senders.
+        for job in jobs:
+            if not job.done.done():
+                job.done.set_result(None)
+        if self.trouble:
+            log.info("messages are taken again")
+        self.trouble = None
+
+    def _commit(self, jobs: list[_Job]) -> list[Outgoing]:
+        store, now = self._store, now_ms()
+        store.execute("begin")
+        if time.monotonic() >= self._next_expiry:
+            self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
+            self.router.expire(now)
+        before = store.changes
+        outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
+        self._metrics.count_routed(self.router.tally)
+        if outgoing and store.changes != before:  # else a resend gives the same events again
+            self.router.publication.save_version()
+            store.execute_many("insert into outbox values (?, ?, ?)", outgoing)
+            self._in_outbox = True
+        store.execute("commit")
+        return outgoing
+
+    def _route(self, job: _Job, now: int) -> list[Outgoing]:
+        if not job.notices:
+            return []
+        self._store.execute("savepoint message")
+        try:
+            events = self.router.take(job.name, job.notices, now)
+            outgoing = [Outgoing(event.stay_id, message_of(event), event.code) for event in events]
+        except sqlite3.OperationalError:
+            raise
+        except Exception as error:  # one message must not fail the others, nor leave half of itself
+            log_fault(error)
+            self._store.execute("rollback to message")
+            self.router.abandon()
+            outgoing = []
+            with suppress(asyncio.InvalidStateError):
+                job.done.set_exception(Unavailable("the gateway failed on this message"))
+        self._store.execute("release message")
+        return outgoing
+
+    async def _publish(self) -> None:
+        if self._unsent:
+            stay_ids, messages, codes = zip(*self._unsent, strict=True)
+            await asyncio.to_thread(self._producer.publish, stay_ids, messages, BROKER_PATIENCE_SECONDS)
+            self._metrics.count_events(codes)
+            self._unsent = []
+        if self._in_outbox:
+            self._store.empty_outbox()
+            self._in_outbox = False

@@ -1,0 +1,54 @@
+"""The product's own events, posted as one JSON object, an array, or one a line."""
+
+from typing import Any
+
+import orjson
+
+from scorer.events.messages import decode
+from scorer.events.schema import Message, Placement
+from scorer.gateway.dispatch import Outgoing
+from scorer.gateway.notices import Unreadable
+from scorer.gateway.publication import iso
+from windows.arrays import NEVER
+from windows.catalogue import BY_NUMBER
+
+_FIELDS = frozenset(Message.__annotations__)
+_PLACING_FIELDS = _FIELDS | frozenset(Placement.__annotations__)
+
+
+def _split(body: bytes) -> list[bytes]:
+    try:
+        whole = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        return [line for line in body.splitlines() if line.strip()]
+    return [orjson.dumps(one) for one in whole] if isinstance(whole, list) else [body]
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        return isinstance(orjson.loads(text), dict)
+    except orjson.JSONDecodeError:
+        return False
+
+
+def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list[dict[str, Any]]]:
+    """The events that pass the worker's checks, without unknown fields; and why the others do not."""
+    texts = _split(body)
+    events, rejects, positions = decode(texts, timezone)
+    if not len(events) and body.strip() != b"[]" and not any(map(_is_json, texts)):
+        raise Unreadable("the body is not a JSON object, an array of them, or one a line")
+    outgoing = []
+    columns = (
+        column.tolist()
+        for column in (positions, events.stay, events.code, events.time, events.column("until"))
+    )
+    for at, stay, number, time, until in zip(*columns, strict=True):
+        variable, stay_id = BY_NUMBER[number], events.stay_ids[stay]
+        known = _PLACING_FIELDS if variable.name in ("admit", "transfer") else _FIELDS
+        fields = {name: value for name, value in orjson.loads(texts[at]).items() if name in known}
+        fields |= {"stay_id": stay_id, "time": iso(time), "until": None if until == NEVER else iso(until)}
+        if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
+            fields["value"] = fields["unit"] = None
+        message = orjson.dumps({name: value for name, value in fields.items() if value is not None})
+        outgoing.append(Outgoing(stay_id, message, variable.name))
+    return outgoing, [{"index": one.position, "reason": one.reason, "detail": one.detail} for one in rejects]

@@ -1,0 +1,68 @@
+"""The gateway as a process: both listeners around one dispatcher, until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from scorer import http
+from scorer.errors import UnusableInput
+from scorer.gateway import mllp, web
+from scorer.gateway.broker import Broker
+from scorer.gateway.codes import CodeMap
+from scorer.gateway.desk import Desk
+from scorer.gateway.dispatch import Dispatcher, Unavailable
+from scorer.gateway.metrics import Metrics
+from scorer.gateway.notices import Notice
+from scorer.gateway.store import Store, default_path
+from scorer.kafka.settings import Kafka
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class GatewaySettings:
+    kafka: Kafka
+    http: http.Listener
+    mllp: mllp.MllpListener
+    codes: CodeMap
+    timezone: str | None = None
+    state: Path | None = None
+    census: Sequence[Sequence[Notice]] = ()
+
+
+async def _listen(settings: GatewaySettings, desk: Desk, state: Path) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    try:
+        await asyncio.gather(*(desk.dispatcher.submit("census", row) for row in settings.census))
+    except Unavailable:
+        raise UnusableInput(f"the census was not taken: {desk.dispatcher.trouble}") from None
+    async with (
+        mllp.listening(desk, settings.mllp) as port,
+        http.listening(web.application(desk), settings.http) as url,
+    ):
+        print(f"HL7 over MLLP on {settings.mllp.host}:{port}, FHIR at {url}/fhir", flush=True)
+        log.info("%d stays are open; the state is in %s", desk.dispatcher.router.open_stays(), state)
+        await stop.wait()
+
+
+async def _serve(settings: GatewaySettings, broker: Broker, store: Store, state: Path) -> None:
+    metrics = Metrics()
+    desk = Desk(settings.codes, settings.timezone, Dispatcher(store, broker, metrics), metrics)
+    tasks = [asyncio.create_task(desk.dispatcher.run()), asyncio.create_task(_listen(settings, desk, state))]
+    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    ended.pop().result()  # what is in flight has not been acknowledged, and so will come again
+
+
+def serve(settings: GatewaySettings) -> None:
+    # aiohttp logs the requests that it cannot parse, and they may hold anything.
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    with closing(Broker(settings.kafka)) as broker:
+        state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
+        with closing(Store(state)) as store:
+            asyncio.run(_serve(settings, broker, store, state))

@@ -1,0 +1,117 @@
+"""The gateway's state, in one SQLite file that only its owner can read."""
+
+import os
+import secrets
+import sqlite3
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from scorer.errors import UnusableInput
+
+FORMAT = 1
+_APPLICATION_ID = 0x6D536F47
+_SCHEMA = """
+create table facts (name text primary key, value) without rowid;
+create table patients (id text primary key, record blob, open_stays integer, expires integer) without rowid;
+create index patients_by_expiry on patients (expires);
+create table identifiers (value text, authority text, patient text, primary key (value, authority, patient))
+    without rowid;
+create index identifiers_by_patient on identifiers (patient);
+create table beds (bed text, patient text, primary key (bed, patient)) without rowid;
+create index beds_by_patient on beds (patient);
+create table readings (
+    id text unique, patient text, code text, time integer, value, unit text, status integer, "order" text,
+    item text, device integer, line text, until integer, lapses integer, issued integer,
+    visit text, place text, bed text, expires integer);
+create index readings_by_patient on readings (patient, code, time);
+create index readings_by_order on readings ("order") where "order" != '';
+create index readings_by_bed on readings (bed, time) where bed != '';
+create index readings_by_expiry on readings (expires);
+create table published (
+    scope text, time integer, stay text, code text, id text, fields blob, expires integer,
+    primary key (scope, time, stay, code)) without rowid;
+create index published_by_expiry on published (expires) where expires is not null;
+create table messages (digest text primary key, expires integer) without rowid;
+create index messages_by_expiry on messages (expires);
+create table definitions (reference text primary key, resource blob) without rowid;
+create table outbox (stay text, message blob, code text);
+"""
+
+
+def default_path(cluster: str, prefix: str) -> Path:
+    """The state describes what a topic has been told, so each cluster and prefix has its own."""
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return home / "msofa" / f"gateway-{prefix}-{blake2b(cluster.encode(), digest_size=6).hexdigest()}.sqlite"
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        except OSError as error:
+            raise UnusableInput(f"cannot keep the state in {path} (see --state): {error.strerror}") from None
+        self._connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+        self.execute, self.execute_many = self._connection.execute, self._connection.executemany
+        try:
+            self._open(path)
+        except sqlite3.Error as error:
+            self.close()
+            busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+            raise UnusableInput(f"{path}: {'another gateway is using it' if busy else error}") from None
+        self._keyed = blake2b(key=self.fact("key"), digest_size=10)
+
+    def _open(self, path: Path) -> None:
+        self.execute("pragma locking_mode = exclusive")
+        marks = self.one("pragma application_id"), self.one("pragma user_version")
+        empty = not self.one("select count(*) from sqlite_master")
+        if not empty and marks != (_APPLICATION_ID, FORMAT):
+            self.close()
+            raise UnusableInput(f"{path} is not a gateway's state of format {FORMAT}")
+        for setting in (
+            "journal_mode = wal",
+            "synchronous = full",
+            "cache_size = -65536",
+            "temp_store = memory",
+        ):
+            self.execute(f"pragma {setting}")
+        if empty:
+            self._connection.executescript(
+                f"begin; {_SCHEMA} pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT};"
+                f"insert into facts values ('key', x'{secrets.token_hex(32)}'), ('version', 0); commit"
+            )
+
+    def one(self, query: str, *values: object) -> Any:
+        row = self.execute(query, values).fetchone()
+        return row[0] if row else None
+
+    def column(self, query: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.execute(query, values)]
+
+    def fact(self, name: str) -> Any:
+        return self.one("select value from facts where name = ?", name)
+
+    def digest(self, *parts: object) -> str:
+        """Keyed, since a plain hash of a record number is undone by trying them all."""
+        keyed = self._keyed.copy()
+        keyed.update(repr(parts).encode())
+        return keyed.hexdigest()
+
+    @property
+    def changes(self) -> int:
+        return self._connection.total_changes
+
+    def empty_outbox(self) -> None:
+        """Without waiting for the disk: if this is lost, the events are sent twice and count once."""
+        self.execute("pragma synchronous = normal")
+        try:
+            self.execute("delete from outbox")
+        finally:
+            self.execute("pragma synchronous = full")
+
+    def roll_back(self) -> None:
+        self._connection.rollback()
+
+    def close(self) -> None:
+        self._connection.close()

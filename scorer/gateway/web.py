@@ -1,0 +1,196 @@
+"""The HTTP side: FHIR, the product's own events, the unmapped codes and the metrics."""
+
+import time
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from scorer.events.fields import MAX_MESSAGE_BYTES
+from scorer.gateway.clock import Clock
+from scorer.gateway.desk import Desk
+from scorer.gateway.dispatch import Unavailable, log_fault, now_ms
+from scorer.gateway.fhir import shapes
+from scorer.gateway.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
+from scorer.gateway.fhir.references import Context
+from scorer.gateway.notices import Findings, Unreadable
+from scorer.gateway.own_events import read_events
+
+_FHIR_JSON = "application/fhir+json"
+_BOM = b"\xef\xbb\xbf"
+_TYPE = "{type:[A-Z][A-Za-z]+}"
+
+
+def _issue(severity: str, code: str, text: str) -> dict[str, str]:
+    return {"severity": severity, "code": code, "diagnostics": text}
+
+
+def _outcome(*issues: dict[str, str]) -> dict[str, Any]:
+    return {"resourceType": "OperationOutcome", "issue": issues}
+
+
+def _json(content: object, status: int = 200, kind: str = _FHIR_JSON) -> web.Response:
+    return web.Response(body=orjson.dumps(content), status=status, content_type=kind)
+
+
+def _acceptance(findings: Findings) -> dict[str, Any]:
+    left_out = sorted({*findings.skipped, *(["unmapped"] if findings.unmapped else [])})
+    warnings = [_issue("warning", "processing", f"left out: {reason}") for reason in left_out]
+    return _outcome(_issue("information", "informational", "accepted"), *warnings)
+
+
+def _bundle_response(kind: str, problems: Sequence[Unreadable | None]) -> dict[str, Any]:
+    responses = [
+        {"status": "400 Bad Request", "outcome": _outcome(_issue("error", "invalid", str(problem)))}
+        if problem
+        else {"status": "200 OK"}
+        for problem in problems
+    ]
+    entries = {"entry": [{"response": response} for response in responses]} if responses else {}
+    return {"resourceType": "Bundle", "type": f"{kind}-response", **entries}
+
+
+def _resource(request: web.Request, body: bytes) -> Any:
+    try:
+        resource = orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        if "ndjson" not in request.content_type:
+            raise Unreadable(f"the body is not JSON: {error}") from None
+        lines = [line for line in body.splitlines() if line.strip()]
+        try:
+            entries = [{"resource": orjson.loads(line)} for line in lines]
+        except orjson.JSONDecodeError:
+            raise Unreadable("a line of the body is not JSON") from None
+        return {"resourceType": "Bundle", "type": "batch", "entry": entries}
+    if request.match_info.get("type") not in (None, shapes.type_of(resource)):
+        raise Unreadable("the resourceType is not the one in the URL")
+    if name := request.match_info.get("id"):
+        resource["id"] = name
+    return resource
+
+
+class _Handlers:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    @web.middleware
+    async def refusals(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            if (request.content_length or 0) > MAX_MESSAGE_BYTES:
+                raise web.HTTPRequestEntityTooLarge(MAX_MESSAGE_BYTES, 0)
+            return await handler(request)
+        except Unreadable as problem:
+            status, code, cause = 400, "invalid", str(problem)
+        except web.HTTPRequestEntityTooLarge:
+            status, code, cause = 413, "too-long", "the message is over the limit of 1 MB"
+        except (web.RequestPayloadError, ConnectionError):
+            status, code, cause = 400, "structure", "the body is cut short, or not in its stated encoding"
+        except web.HTTPException:
+            raise
+        except Unavailable as trouble:
+            response = _json(_outcome(_issue("error", "transient", str(trouble))), 503)
+            response.headers["Retry-After"] = "5"
+            return response
+        except Exception as error:
+            log_fault(error)
+            return _json(_outcome(_issue("error", "exception", "the gateway failed on this message")), 500)
+        self._desk.refuse("events" if request.path == "/events" else "fhir", cause)
+        return _json(_outcome(_issue("error", code, cause)), status)
+
+    async def fhir(self, request: web.Request) -> web.Response:
+        desk, arrived = self._desk, time.monotonic()
+        body = (await request.read()).removeprefix(_BOM)
+        resource = _resource(request, body)
+        context = Context(desk.codes, Clock(desk.zone, now_ms()), desk.dispatcher.router.definitions)
+        checked = shapes.checked(resource)
+        if resource["resourceType"] == "Bundle":
+            findings, problems = read_bundle(context, checked)
+            kind = "transaction" if checked.get("type") == "transaction" else "batch"
+            for at, problem in enumerate(problems):
+                if problem and kind == "transaction":
+                    raise Unreadable(f"Bundle.entry.{at}: {problem}")
+                findings.skipped += ["unreadable_entry"] * bool(problem)
+            reply = _bundle_response(kind, problems)
+        else:
+            findings = read_resource(context, checked, update=request.method == "PUT")
+            reply = _acceptance(findings)
+        await desk.accept("fhir", arrived, blake2b(body, digest_size=16).hexdigest(), findings)
+        return _json(reply)
+
+    async def delete(self, request: web.Request) -> web.Response:
+        findings = read_deletion("{type}/{id}".format(**request.match_info))
+        await self._desk.accept("fhir", time.monotonic(), f"{now_ms()}", findings)
+        return _json(_acceptance(findings))
+
+    async def capabilities(self, request: web.Request) -> web.Response:
+        """FHIR clients ask for this before they send anything."""
+        interactions = {kind: ["create", "update", "delete"] for kind in (*CARE, "Encounter")}
+        interactions |= {kind: ["create", "update"] for kind in ("Patient", *DEFINITIONS)}
+        resources = [
+            {"type": kind, "interaction": [{"code": code} for code in codes]}
+            for kind, codes in interactions.items()
+        ]
+        rest = {
+            "mode": "server",
+            "resource": resources,
+            "interaction": [{"code": "batch"}, {"code": "transaction"}],
+        }
+        statement = {"status": "active", "date": time.strftime("%Y-%m-%d"), "kind": "instance"}
+        return _json(
+            {
+                "resourceType": "CapabilityStatement",
+                **statement,
+                "implementation": {"description": "msofa gateway"},
+            }
+            | {"fhirVersion": "4.0.1", "format": ["json"], "rest": [rest]}
+        )
+
+    async def events(self, request: web.Request) -> web.Response:
+        arrived = time.monotonic()
+        outgoing, rejected = read_events((await request.read()).removeprefix(_BOM), self._desk.timezone)
+        await self._desk.accept(
+            "events", arrived, "", Findings(skipped=[one["reason"] for one in rejected]), outgoing
+        )
+        return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
+
+    async def unmapped(self, request: web.Request) -> web.Response:
+        commonest = self._desk.metrics.unmapped.most_common()
+        listed = [{"system": system, "code": code, "count": count} for (system, code), count in commonest]
+        return _json(listed, kind="application/json")
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        body = generate_latest(self._desk.metrics.registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def alive(self, request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(self, request: web.Request) -> web.Response:
+        trouble = self._desk.dispatcher.trouble
+        return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
+
+
+def application(desk: Desk) -> web.Application:
+    handlers = _Handlers(desk)
+    app = web.Application(client_max_size=MAX_MESSAGE_BYTES, middlewares=[handlers.refusals])
+    app.add_routes(
+        [
+            *(
+                web.post(path, handlers.fhir)
+                for path in ("/fhir", "/fhir/", f"/fhir/{_TYPE}", "/", f"/{_TYPE}")
+            ),
+            *(web.put(f"{base}/{_TYPE}/{{id}}", handlers.fhir) for base in ("/fhir", "")),
+            *(web.delete(f"{base}/{_TYPE}/{{id}}", handlers.delete) for base in ("/fhir", "")),
+            *(web.get(f"{base}/metadata", handlers.capabilities) for base in ("/fhir", "")),
+            web.post("/events", handlers.events),
+            web.get("/unmapped", handlers.unmapped),
+            web.get("/metrics", handlers.metrics),
+            web.get("/healthz", handlers.alive),
+            web.get("/readyz", handlers.ready),
+        ]
+    )
+    return app
