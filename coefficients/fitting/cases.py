@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from windows.arrays import Array, Floats
+from windows.arrays import Array, Floats, Mask
 from windows.features import Feature, parse_feature
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Cases:
     # Rows that share a base rate: one source, outcome and set of unrecorded codes. The model takes
     # the base rate of site 0, which has the most deaths.
     site: Array
+    unrecorded: Sequence[frozenset[str]] = (frozenset(),)  # the codes that each site never supplies
 
     def __len__(self) -> int:
         return len(self.died)
@@ -37,7 +38,9 @@ class Cases:
 
     def take(self, which: Array) -> "Cases":
         columns = {name: values[which] for name, values in self.columns.items()}
-        return Cases(columns, self.died[which], self.stay[which], self.patient[which], self.site[which])
+        labels = (self.died, self.stay, self.patient, self.site)
+        died, stay, patient, site = (values[which] for values in labels)
+        return Cases(columns, died, stay, patient, site, self.unrecorded)
 
     def with_columns(self, names: Sequence[str], values: Array) -> "Cases":
         return replace(self, columns={"hour": self.hour, **dict(zip(names, values, strict=True))})
@@ -46,6 +49,27 @@ class Cases:
         """The stays among these rows, and how many of them died."""
         stay = self.stay[rows]
         return len(np.unique(stay)), len(np.unique(stay[self.died[rows] > 0]))
+
+    def folds(self, count: int) -> Array:
+        """Each row's fold for cross-validation, by patient and with deaths spread evenly."""
+        died = np.bincount(self.patient, self.died) > 0
+        fold: Array = np.argsort(np.argsort(~died, kind="stable"))[self.patient] % count
+        return fold
+
+    def records(self, column: str) -> Mask:
+        """The rows whose source supplies this column."""
+        return np.array([codes.isdisjoint(codes_behind(column)[:1]) for codes in self.unrecorded])[self.site]
+
+    def filled_in(self) -> dict[str, Array]:
+        """The columns, with what a source never supplies drawn at random from the other sources' rows.
+
+        A learner that cannot leave a column out for some rows then learns nothing from its absence.
+        """
+        random, columns = np.random.default_rng(0), dict(self.columns)
+        for column, values in self.columns.items():
+            if (recorded := self.records(column)).any() and not recorded.all():
+                columns[column] = np.where(recorded, values, random.choice(values[recorded], len(values)))
+        return columns
 
     def site_indicators(self) -> Floats:
         """Sites × rows, for all sites but the model's own."""
@@ -69,6 +93,9 @@ class Cases:
             columns={name: table[name].to_numpy() for name in ("hour", *inputs)},
             died=died,
             stay=stay,
-            patient=table["patient_id"].factorize()[0],
+            patient=table["patient_id"].factorize(sort=True)[0],
             site=np.argsort(by_deaths)[site],
+            unrecorded=[
+                frozenset(lacks.iloc[row].split()) for row in np.unique(site, return_index=True)[1][by_deaths]
+            ],
         )

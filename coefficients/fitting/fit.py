@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from coefficients.errors import ModelError
+from coefficients.fitting.blend import EVERY, fit_full, fit_plus
 from coefficients.fitting.cases import Cases
+from coefficients.fitting.inputs import FULL, PLUS
 from coefficients.fitting.msofa import fit_msofa
 from coefficients.fitting.windowed import supported_until
 from coefficients.labelled import summarise
@@ -27,7 +29,11 @@ class Kind(NamedTuple):
     every: int = 1  # it needs only the rows of every so many hours
 
 
-KINDS = {"msofa": Kind(RAW_VARIABLES, fit_msofa)}
+KINDS = {
+    "msofa": Kind(RAW_VARIABLES, fit_msofa),
+    "plus": Kind(PLUS, fit_plus, EVERY),
+    "full": Kind(FULL, fit_full, EVERY),
+}
 
 
 def fit_model(

@@ -24,11 +24,13 @@ NORMAL = {
 }
 # SOFA's own cut points, for a drug of which the data hold no dose.
 _TYPICAL_DOSE = {"norepinephrine": 0.1, "epinephrine": 0.1, "dopamine": 5.0, "dobutamine": 5.0}
+# SOFA's gravest cut points, which are never clipped away.
+_GRAVE = {"platelets": 20.0, "bilirubin": 12.0, "creatinine": 5.0, "urine": 200.0, "gcs": 3.0, "fio2": 100.0}
 
 RIDGE = 1.0
-SMOOTHING = 1e4
-SMOOTHINGS = (1e3, SMOOTHING, 1e5)
-TAIL = 0.005
+SMOOTHING = 1000.0
+SMOOTHINGS = (300.0, SMOOTHING, 3000.0)
+TAIL = 0.02
 _ROWS_FOR_QUANTILES = 100_000
 
 
@@ -38,8 +40,7 @@ def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
     if column in DRUGS:
         doses = values[values > 0]
         typical = brief(np.median(doses)) if len(doses) else _TYPICAL_DOSE[column]
-        # Few stays get a drug, so its tail is ten times as wide.
-        high = brief(np.quantile(doses, 1 - 10 * tail)) if len(doses) else 10 * typical
+        high = brief(np.quantile(doses, 1 - tail)) if len(doses) else 10 * typical
         high = high if tail else CATALOGUE[column].range[1]
         return Term(column=column, normal=0, if_null=typical, low=0, high=high, spread=2 * typical)
     if len(values) > _ROWS_FOR_QUANTILES:
@@ -55,8 +56,8 @@ def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
         column=column,
         normal=normal,
         if_null=normal,
-        low=min(brief(low), normal),
-        high=max(brief(high), normal),
+        low=min(brief(low), normal, _GRAVE.get(column, normal)),
+        high=max(brief(high), normal, _GRAVE.get(column, normal)),
         spread=spread if spread > 1e-9 * abs(normal) else abs(normal) / 2 or 1,
     )
 

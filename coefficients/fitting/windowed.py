@@ -14,7 +14,7 @@ from windows.catalogue import DRUGS
 FEWEST_DEATHS = 30  # for an hour to get a regression of its own, and not to be called extrapolated
 _FULL_WINDOW = WINDOW // HOUR
 _FREE = 1e-8  # the precision of an intercept: only enough to keep a window without deaths solvable
-_SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
+SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class WindowedFit:
         step = np.median(np.diff(self.schedule.starts)) if len(self.samples) > 1 else 1
         prior = newton.Prior(
             centre=middle,
-            precision=np.diag([_FREE, *[max(ridge, _FREE)] * (own - 1), *[_SITE_PRECISION] * sites]),
+            precision=np.diag([_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * sites]),
             smoothing=np.full(own + sites, smoothing / step**2),
             never_negative=np.array(
                 [False, *(t.column in never_negative for t in self.terms), *[False] * sites]

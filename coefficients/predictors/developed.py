@@ -67,7 +67,7 @@ class HiddenUnit(Stored):
 
 
 def squash(inputs: Inputs, values: Floats) -> Floats:
-    """A network's view: linear near the typical value and logarithmic far from it, as labs have long tails."""
+    """Linear near the typical value and logarithmic far from it, as labs have long tails."""
     return np.arcsinh(inputs.standardise(values))
 
 

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from coefficients.predictors.blend import Blend
 from coefficients.predictors.developed import Developed
 from coefficients.predictors.published import Published
 from coefficients.predictors.trees import Trees
 from coefficients.predictors.windowed import Windowed
 
 AnyPredictor = Annotated[
-    Windowed | Trees | Published | Developed,
+    Windowed | Blend | Trees | Published | Developed,
     Field(discriminator="type"),
 ]

@@ -2,10 +2,11 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from windows.arrays import Array, Floats
 
@@ -42,6 +43,31 @@ class Predictor(Stored):
     @abstractmethod
     def explain(self, columns: Columns) -> Explained:
         """Takes float columns, with NaN for unmeasured."""
+
+
+class Grouped(Predictor):
+    """A predictor that credits several columns to one variable, as `gcs_last` and `gcs_mean` to `gcs`."""
+
+    variable_of: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    @abstractmethod
+    def reads(self) -> list[str]:
+        """The column of each of its terms. It may be `hour`, and may recur."""
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for column in self.reads if column != "hour"))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.variable_of.get(column, column) for column in self.inputs))
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Each term's index into `variables`. The hour is no driver, and has the place after the last."""
+        index = {name: place for place, name in enumerate(self.variables)}
+        return [index.get(self.variable_of.get(column, column), len(index)) for column in self.reads]
 
 
 def add_in_order(start: Floats, terms: Iterable[Floats]) -> Floats:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from coefficients.predictors.predictor import Columns, Explained, Predictor, Stored
+from coefficients.predictors.predictor import Columns, Explained, Grouped, Stored
 from windows.arrays import Array, Floats
 
 _STEPS_AT_ONCE = 1 << 16  # rows × trees: small enough to stay in the processor's cache
@@ -48,12 +48,11 @@ class _Nodes(NamedTuple):
     depth: int
 
 
-class Trees(Predictor):
+class Trees(Grouped):
     """Each split credits its variable with the change in value along the row's path."""
 
     type: Literal["trees"] = "trees"
     columns: list[str] = Field(min_length=1)
-    variable_of: dict[str, str] = Field(default_factory=dict)  # columns that are reported under another name
     intercept: float
     trees: list[Tree] = Field(min_length=1)
 
@@ -64,12 +63,8 @@ class Trees(Predictor):
         return self
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(column for column in self.columns if column != "hour")
-
-    @cached_property
-    def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.variable_of.get(column, column) for column in self.inputs))
+    def reads(self) -> list[str]:
+        return self.columns
 
     @cached_property
     def _nodes(self) -> _Nodes:
@@ -81,11 +76,6 @@ class Trees(Predictor):
         leaf, node = column < 0, np.arange(len(column))
         children = np.where(leaf, node, np.array([left, right]) + np.repeat(roots, sizes)).T
         column = np.maximum(column, 0)
-        # The hour is no driver: it is credited to a spare place after the variables.
-        places = {name: place for place, name in enumerate(self.variables)}
-        variable = np.array(
-            [places.get(self.variable_of.get(name, name), len(places)) for name in self.columns]
-        )
         depth, level = 0, roots
         while len(level := np.unique(children[level[~leaf[level]]])):
             depth += 1
@@ -95,7 +85,7 @@ class Trees(Predictor):
             threshold=threshold,
             children=children.ravel(),
             gain=(value[children] - value[:, None]).ravel(),
-            variable=variable[column],
+            variable=np.array(self.places)[column],
             root_values=float(value[roots].sum()),
             depth=depth,
         )
