@@ -1,6 +1,8 @@
 """Where a model meets the engine: what to compute for it, and its columns among the rows."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +11,14 @@ from coefficients.model import Model
 from coefficients.predictors.published import Published
 from scorer.errors import UnusableInput
 from windows.arrays import Array, Floats, Mask
-from windows.engine import hourly_rows
+from windows.engine import rows_of, stay_chunks
 from windows.events import Events
 from windows.features import is_feature
 from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
 from windows.rows import Rows
 from windows.rules import Rules
 
+_THREADS = 2  # the engine's kernels run without the interpreter's lock, but the steps between them do not
 _WORKERS_OWN = ("shard", "era")
 _DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
 _DRIVERS = pa.list_(_DRIVER)
@@ -79,4 +82,15 @@ def with_risk(rows: Rows, model: Model) -> pa.Table:
 
 def scored_rows(events: Events, plan: Plan, model: Model) -> Iterator[pa.Table]:
     """Every hourly row, some whole stays at a time."""
-    return (with_risk(rows, model) for rows in hourly_rows(events, plan))
+
+    def scored(chunk: Events) -> pa.Table:
+        return with_risk(rows_of(chunk, plan), model)
+
+    with ThreadPoolExecutor(_THREADS) as threads:
+        ahead: deque[Future[pa.Table]] = deque()
+        for chunk in stay_chunks(events):
+            ahead.append(threads.submit(scored, chunk))
+            if len(ahead) > _THREADS:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

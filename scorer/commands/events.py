@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorer.commands.options import RejectsOption, SourceArgument, reads_sources
-from scorer.startup import without_pandas
+from scorer.startup import lean_start
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -16,7 +16,7 @@ _EVENTS_AT_ONCE = 1 << 15
 
 
 @reads_sources
-@without_pandas()
+@lean_start()
 def events(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of events to write: .jsonl, .csv or .parquet.")],

@@ -67,6 +67,9 @@ def _reading(
         Literal["first", "second", "reject"] | None,
         typer.Option(help="How to read a local time in the hour that is repeated when the clocks go back."),
     ] = None,
+    midnight: Annotated[
+        bool, typer.Option("--midnight", help="In a table, read a date without a time of day as midnight.")
+    ] = False,
     decimal: Annotated[
         Literal["point", "comma"] | None, typer.Option(help="The decimal mark, where 1,200 could be either.")
     ] = None,

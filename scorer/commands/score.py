@@ -11,7 +11,7 @@ from scorer.commands.options import (
     SourceArgument,
     reads_sources,
 )
-from scorer.startup import without_pandas
+from scorer.startup import lean_start
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @reads_sources
-@without_pandas()
+@lean_start()
 def score(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of rows to write: .csv, .jsonl or .parquet.")],

@@ -21,7 +21,7 @@ from scorer.events.fields import (
 )
 from scorer.events.schema import MESSAGE, PLACEMENT, cause_of, details_of, id_text
 from scorer.events.times import RepeatedHour, read_times
-from scorer.rows.json import dumps
+from scorer.rows.json import dump_each
 from scorer.zones import time_zone
 from windows.arrays import Floats
 from windows.events import Details, Events
@@ -136,4 +136,4 @@ def encode(events: Events) -> list[bytes]:
     for name, (positions, given) in charted.items():
         for at, value in zip(positions.tolist(), given, strict=True):
             messages[at][name] = value
-    return list(map(dumps, messages))
+    return dump_each(messages)

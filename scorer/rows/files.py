@@ -26,8 +26,13 @@ def format_of(path: Path) -> str:
 
 
 def check_output(path: Path, *others: Path | None) -> None:
-    """Refuse, before any long work, a table that could not be written or would replace one of `others`."""
+    """`check_writable`, for a table."""
     format_of(path)
+    check_writable(path, *others)
+
+
+def check_writable(path: Path, *others: Path | None) -> None:
+    """Refuse, before any long work, a file that could not be written or would replace one of `others`."""
     target = path.resolve()
     if target.is_dir():
         raise UnusableInput(f"cannot write {path}: it is a folder")

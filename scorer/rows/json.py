@@ -1,8 +1,8 @@
 """Rows as JSON, for `.jsonl` files and the risk topic alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import make_dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from keyword import iskeyword
 from typing import Any
 
@@ -11,8 +11,13 @@ import pyarrow as pa
 
 _ROWS_AT_ONCE = 512  # few enough that their Python objects stay in the processor's cache
 
-# A value as compact JSON, with a datetime that has no zone taken as UTC and marked Z.
-dumps = partial(orjson.dumps, option=orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z)
+_OPTIONS = orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
+
+
+def dump_each(values: Iterable[Any]) -> list[bytes]:
+    """Compact JSON, in which a datetime without a zone is UTC."""
+    # orjson's result keeps its whole buffer of kilobytes. Cutting the newline off makes a tight copy.
+    return [orjson.dumps(value, None, _OPTIONS)[:-1] for value in values]
 
 
 @lru_cache(maxsize=32)
@@ -34,5 +39,5 @@ def encode(table: pa.Table) -> list[bytes]:
     row = _row_type(tuple(table.schema.names))
     objects: list[bytes] = []
     for batch in table.to_batches(_ROWS_AT_ONCE):
-        objects += map(dumps, map(row, *map(_values, batch.columns)))
+        objects += dump_each(map(row, *map(_values, batch.columns)))
     return objects

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions, Source
-from scorer.sources.vetting import vetted
 
 # Modules with `recognises(path)` and `read(path, options)`. The first that recognises a path reads it.
 READERS = ("mimic4", "mimic3", "eicu", "challenge2012", "fhir", "events_file")
@@ -13,6 +12,8 @@ READERS = ("mimic4", "mimic3", "eicu", "challenge2012", "fhir", "events_file")
 
 def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
     """A source's events, within the engine's limits, with what was rejected and what the user should know."""
+    from scorer.sources.vetting import vetted  # it loads the engine, which users of `source` may not need
+
     path, options = Path(path).expanduser(), options or ReadOptions()
     for name in READERS:
         try:

@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import orjson
+
 from scorer.events.messages import decode
+from scorer.events.schema import EXPECTED
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.events.times import refuse_repeated_hours
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from scorer.tables import read_table
+from scorer.tables.header import name_key
 from scorer.tables.opening import form_of, json_records
 from windows.events import Events
 
@@ -20,7 +24,18 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Source:
-    return _read_messages(path, options) if form_of(path, options) == "json" else read_rows(path, options)
+    if form_of(path, options) == "json" and not _has_other_spellings(path, options):
+        return _read_messages(path, options)
+    return read_rows(path, options)
+
+
+def _has_other_spellings(path: Path, options: ReadOptions) -> bool:
+    """JSON with keys such as `Stay ID` is an exported table, and is read as tolerantly as one."""
+    try:
+        keys = list({**orjson.loads(next(json_records(path, options))[2][0])})
+    except (orjson.JSONDecodeError, TypeError, IndexError):
+        return False
+    return any(name not in keys and name_key(name) in map(name_key, keys) for name in EXPECTED)
 
 
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:

@@ -20,6 +20,7 @@ class ReadOptions:
     timezone: str = "UTC"
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     repeated_hour: Literal["first", "second", "reject"] | None = None
+    midnight: bool = False  # a date alone is a time
     decimal: Literal["point", "comma"] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None

@@ -69,11 +69,22 @@ def possible_orders(days: Iterable[str]) -> list[Order]:
     return sorted(distinct.values())
 
 
+def with_midnight(text: str | None) -> str | None:
+    """R and some databases write midnight as the date alone."""
+    return f"{text} 00:00" if text and _is_date(text) else text
+
+
+def _is_date(text: str) -> bool:
+    return ":" not in text and any(_dates(text[:60]).values())
+
+
 def read_spelled(text: str, order: Order) -> Written:
     match = _DATE_AND_CLOCK.fullmatch(text)
     if not match:
-        if any(_dates(text[:60]).values()):
-            raise ValueError("has no time of day")
+        if _is_date(text):
+            raise ValueError("has no time of day: set --midnight if it stands for 00:00")
+        if re.fullmatch(r"[0-9]{1,7}([.,][0-9]+)?", text):
+            raise ValueError("is a number: in a spreadsheet, format the column as date and time")
         return read_iso(text)
     day, hour = _dates(match["date"])[order], int(match["hour"])
     if day is None:

@@ -12,6 +12,7 @@ import orjson
 from isal import igzip, isal_zlib
 
 from scorer.errors import UnusableInput
+from scorer.rows.json import dump_each
 from scorer.sources.source import ReadOptions
 
 _GZIP = b"\x1f\x8b"
@@ -86,7 +87,7 @@ def json_records(path: Path, options: ReadOptions) -> Iterator[tuple[str, list[i
     if first.lstrip().startswith("["):
         first += "".join(blocks)
         try:
-            items = list(map(orjson.dumps, orjson.loads(first)))
+            items = dump_each(orjson.loads(first))
         except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
             if path.name.lower().removesuffix(".gz").endswith(".json"):
                 raise UnusableInput(f"{path.name} is not JSON: {error}") from None

@@ -19,7 +19,7 @@ from scorer.events.times import (
 )
 from scorer.sources.source import ReadOptions
 from scorer.tables.column import Column, as_mask
-from scorer.tables.dates import Order, possible_orders, read_spelled, split_dates
+from scorer.tables.dates import Order, possible_orders, read_spelled, split_dates, with_midnight
 from scorer.tables.header import name_key
 from scorer.tables.numbers import Mark, Readings
 from scorer.zones import time_zone
@@ -174,6 +174,8 @@ class Table:
             causes = {at: f"{column.distinct[at]} {cause}" for at, cause in causes.items()}
         else:
             texts = pc.if_else(pc.equal(column.filled_texts, ""), None, column.filled_texts)
+            if self._options.midnight:
+                texts = pa.array(list(map(with_midnight, texts.to_pylist())), pa.string())
             ms, causes = read_times(texts, zone, repeated, partial(self._spelling, name, texts))
         rows = np.flatnonzero(np.isin(column.indices, list(causes))).tolist() if causes else []
         problems = {row: causes[column.indices[row]] for row in rows}
