@@ -43,7 +43,9 @@ def stay_ids(stays: int) -> list[str]:
 def admissions(names: list[str], time: int = START) -> Events:
     count = len(names)
     stay = Labels(np.arange(count, dtype=np.int32), names)
-    return check(RawEvents(stay, np.full(count, time), Labels.same("admit", count), np.full(count, np.nan))).events
+    return check(
+        RawEvents(stay, np.full(count, time), Labels.same("admit", count), np.full(count, np.nan))
+    ).events
 
 
 def charting(
@@ -73,7 +75,13 @@ def monitors(names: list[str], minutes: int, start: int = START, seed: int = 0) 
 
 
 def _readings(
-    rng: np.random.Generator, table: dict, names: list[str], habit: np.ndarray, stay: Ints, code: Ints, time: Ints
+    rng: np.random.Generator,
+    table: dict,
+    names: list[str],
+    habit: np.ndarray,
+    stay: Ints,
+    code: Ints,
+    time: Ints,
 ) -> Events:
     _, units, *numbers = zip(*table.values(), strict=True)
     mean, between, within, decimals, lowest, highest = (np.array(column)[code] for column in numbers)

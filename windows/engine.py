@@ -85,7 +85,8 @@ def _extent(events: Events) -> Ints:
     earliest, latest = np.full(len(events.stay_ids), NEVER), np.full(len(events.stay_ids), ALWAYS)
     np.minimum.at(earliest, events.stay, events.time)
     np.maximum.at(latest, events.stay, events.time)
-    return np.maximum(latest - earliest, 0)
+    extent: Ints = np.maximum(latest - earliest, 0)
+    return extent
 
 
 @kernel

@@ -91,7 +91,8 @@ class Events:
 
     @classmethod
     def empty(cls, stay_ids: Sequence[str] = ()) -> "Events":
-        return cls(stay_ids, *(np.empty(0, kind) for kind in ("i4", "i8", "u1", "f8", "u1")))
+        stay, time, code, value, flags = (np.empty(0, kind) for kind in ("i4", "i8", "u1", "f8", "u1"))
+        return cls(stay_ids, stay, time, code, value, flags)
 
     @classmethod
     def concat(cls, parts: Sequence["Events"]) -> "Events":

@@ -111,7 +111,7 @@ class Log:
         return Log(*packing.write(self.data, self._runs, records, keep_all, MONITOR_CODES))
 
     def replaced_after(self, time: Ints, records: Array) -> "Log":
-        """The log with these records in place of each stay's later ones. Their codes are not the catalogue's."""
+        """The log with these records in place of each stay's later ones. Their codes are memos."""
         return Log(*packing.write(self.data, self._runs, records, time, _NO_CODES))
 
     def records(self) -> Array:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from windows.arrays import ALWAYS, MINUTE, NEVER, SECOND, Array, Floats, Ints, Mask
-from windows.compiled import kernel
+from windows.compiled import inlined, kernel
 from windows.events import OWN_UNIT, RETRACTED
 
 RECORD = np.dtype(
@@ -35,14 +35,14 @@ _HAS_ID, _HAS_FLAGS = 64, 128
 _HAS_UNTIL, _HAS_VERSION = 4, 8
 
 
-@kernel
+@inlined
 def _put_fixed(data: Array, at: int, number: int, size: int) -> int:
     for byte in range(size):
         data[at + byte] = number >> 8 * byte & 255
     return at + size
 
 
-@kernel
+@inlined
 def _get_fixed(data: Array, at: int, size: int) -> int:
     number = 0
     for byte in range(size):
@@ -50,7 +50,7 @@ def _get_fixed(data: Array, at: int, size: int) -> int:
     return number
 
 
-@kernel
+@inlined
 def _put_varint(data: Array, at: int, number: int) -> int:
     while number >> 7:
         data[at] = number & 127 | 128
@@ -60,7 +60,7 @@ def _put_varint(data: Array, at: int, number: int) -> int:
     return at + 1
 
 
-@kernel
+@inlined
 def _get_varint(data: Array, at: int) -> tuple[Any, int]:
     number, shift = np.int64(data[at] & 127), 7
     while data[at] & 128:
@@ -70,7 +70,7 @@ def _get_varint(data: Array, at: int) -> tuple[Any, int]:
     return number, at + 1
 
 
-@kernel
+@inlined
 def _put_record(data: Array, start: int, record: Any, gap: int) -> int:
     at, value, header = start + 1, record.value, _FLOAT
     if value == NO_VALUE:
@@ -104,7 +104,7 @@ def _put_record(data: Array, start: int, record: Any, gap: int) -> int:
     return at
 
 
-@kernel
+@inlined
 def _get_record(data: Array, at: int, time: int) -> tuple[int, int, float, int, int, int, int]:
     """The next record's place and time, then this one's value, flags, until, id and version."""
     header = data[at]
@@ -132,7 +132,7 @@ def _get_record(data: Array, at: int, time: int) -> tuple[int, int, float, int, 
     return at, older, value, flags & (OWN_UNIT | RETRACTED), until, event_id, version
 
 
-@kernel
+@inlined
 def _load(data: Array, at: int, time: int, record: Any) -> tuple[int, int]:
     record.time = time
     at, time, record.value, record.flags, record.until, record.id, record.version = _get_record(
@@ -141,7 +141,7 @@ def _load(data: Array, at: int, time: int, record: Any) -> tuple[int, int]:
     return at, time
 
 
-@kernel
+@inlined
 def _copy(source: Array, start: int, stop: int, target: Array, at: int) -> int:
     # Slices with a plain loop are what the compiler turns into a block copy.
     read, written = source[start:stop], target[at:]
@@ -165,7 +165,7 @@ def find_runs(data: Array, offsets: Ints) -> Array:
     return runs[:count]
 
 
-@kernel
+@inlined
 def _sort_ties(records: Array, order: Ints, start: int, stop: int, by_id: bool) -> None:
     """Shell-sort `order[start:stop]`, highest first: by id, version and arrival, or by content."""
     step = stop - start
@@ -186,7 +186,7 @@ def _sort_ties(records: Array, order: Ints, start: int, stop: int, by_id: bool) 
             order[index] = moved
 
 
-@kernel
+@inlined
 def _settle_ties(records: Array, order: Ints, start: int, stop: int) -> int:
     """Of records of one time, keep each id's winner and one of each repeat; return where they end."""
     for by_id in (True, False):
@@ -202,7 +202,7 @@ def _settle_ties(records: Array, order: Ints, start: int, stop: int) -> int:
     return stop
 
 
-@kernel
+@inlined
 def _merge(records: Array, stored: int, count: int, monitor: bool, whole_run: bool, order: Ints) -> int:
     """Order `records[:stored]` (newest first) and the new ones after them (oldest first) for packing."""
     old, new, kept = 0, count - 1, 0

@@ -47,7 +47,8 @@ class Rules:
             ]
             for name, base in PRESETS.items()
         )
-        return ",".join(min(spellings, key=len))
+        shortest = min(spellings, key=len)
+        return ",".join(shortest)
 
 
 PRESETS = {

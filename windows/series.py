@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from windows.arrays import WINDOW, Array, Floats, Ints, Mask
+from windows.arrays import NEVER, WINDOW, Array, Floats, Ints, Mask
 from windows.compiled import kernel
 
 
@@ -93,7 +93,8 @@ class Series:
         """The last value of a look-back that includes both its ends: the highest, on a tie."""
         if not len(self):
             return np.full(len(moments.time), np.nan)
-        return (self.up_to(moments) if within is None else self.over(moments, within + 1)).last()
+        earliest = np.full(len(moments.time), -2 * NEVER) if within is None else moments.time - within
+        return _last(self.offsets, self.time, self.value, moments.stay, earliest, self.passed(moments))
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Windows:
     stop: Ints
 
     def count(self) -> Ints:
-        return np.maximum(self.stop - self.start, 0)
+        count: Ints = np.maximum(self.stop - self.start, 0)
+        return count
 
     def lowest(self) -> Floats:
         return self._reduce("lowest")
@@ -150,14 +152,26 @@ def _search(offsets: Ints, time: Ints, stays: Ints, moments: Ints) -> Ints:
     for index in range(len(stays)):
         low, high, moment = offsets[stays[index]], offsets[stays[index] + 1], moments[index]
         if index and stays[index] == stays[index - 1] and moment >= moments[index - 1]:
-            low = found[index - 1]  # moments mostly rise in small steps
-            if low + 8 < high and time[low + 8] > moment:
-                high = low + 8
+            low = found[index - 1]  # moments mostly rise in small steps, which need no branch to count
+            if high > low and (high - low <= 4 or time[low + 4] > moment):
+                passed = 0
+                for step in range(4):
+                    passed += (low + step < high) & (time[min(low + step, high - 1)] <= moment)
+                low = high = low + passed
         while low < high:
             middle = (low + high) >> 1
             low, high = (middle + 1, high) if time[middle] <= moment else (low, middle)
         found[index] = low
     return found
+
+
+@kernel
+def _last(offsets: Ints, time: Ints, value: Floats, stays: Ints, earliest: Ints, stop: Ints) -> Floats:
+    last = np.empty(len(stays))
+    for index in range(len(stays)):
+        at = stop[index] - 1
+        last[index] = value[at] if (at >= offsets[stays[index]]) & (time[at] >= earliest[index]) else np.nan
+    return last
 
 
 @kernel

@@ -21,18 +21,19 @@ VALUES = {
     **dict.fromkeys(("sedation", "vasopressin", "phenylephrine", "rrt", "ecmo"), ("on", "off", "off")),
     **dict.fromkeys(("irrigation", "antibiotic", "culture", "screening_culture"), (None,)),
 }
+POTENT = {
+    "ug/kg/min": [0, 0, 0.0001, 0.05, 0.1, 0.100028, 0.3, 11, "unknown"],
+    "ug/min": [0, 8, 600],
+    "mL/h": [4],
+}
+WEAK = {"ug/kg/min": [0, 0, 5, 5.04, 15, 16], "ug/min": [400]}
 WITH_UNITS = {
     "bilirubin": {"mg/dL": [0.5, 1.19, 1.2, 2, 6, 12], "umol/L": [19, 20, 33, 102, 204, 205]},
     "creatinine": {"mg/dL": [0.7, 1.2, 1.99, 2, 3.5, 5], "umol/L": [109, 110, 171, 300, 440, 441]},
-    **dict.fromkeys(
-        ("norepinephrine", "epinephrine"),
-        {
-            "ug/kg/min": [0, 0, 0.0001, 0.05, 0.1, 0.100028, 0.3, 11, "unknown"],
-            "ug/min": [0, 8, 600],
-            "mL/h": [4],
-        },
-    ),
-    **dict.fromkeys(("dopamine", "dobutamine"), {"ug/kg/min": [0, 0, 5, 5.04, 15, 16], "ug/min": [400]}),
+    "norepinephrine": POTENT,
+    "epinephrine": POTENT,
+    "dopamine": WEAK,
+    "dobutamine": WEAK,
 }
 SETTINGS = {*VALUES.keys() & {"ventilation", "sedation", "vasopressin", "phenylephrine", "rrt", "ecmo"}}
 SETTINGS |= WITH_UNITS.keys() - {"bilirubin", "creatinine"}

@@ -92,7 +92,7 @@ class Census:
         ]
 
     def advance(self, shard: int, now: int) -> list[Reject]:
-        """Tell a shard the wall clock: it closes hours, parks and shrinks stays, and ends the wait for admits."""
+        """Tell a shard the wall clock: it closes hours, parks and shrinks stays, and ends long waits."""
         roster, kept = self._roster, self._shard(shard)
         kept.now, kept.changed = max(kept.now, now), True
         slots = roster.of_shard(shard)
@@ -146,7 +146,7 @@ class Census:
         return saving.save(self._roster, self._shard(shard), self.plan, whole)
 
     def restore(self, shard: int, segments: Sequence[bytes]) -> None:
-        """Take a shard over from its segments, oldest first. The next flush gives its stays' `current` rows."""
+        """Take a shard over from its segments, oldest first. The next flush gives its `current` rows."""
         roster = self._roster
         self.drop(shard)
         try:

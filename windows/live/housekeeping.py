@@ -17,7 +17,7 @@ ADMIT_WAIT = 96 * HOUR
 
 
 def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:
-    """After a week of silence, an ended stay keeps its last row, and a parked one what its next event needs."""
+    """After a week of silence, an ended stay keeps its last row, and a parked one what its return needs."""
     roster = recomputer.roster
     state = roster.state[slots]
     silent = now - state["heard"] > INFECTION_LATENESS
@@ -62,4 +62,4 @@ def forgettable(roster: Roster, slots: Ints, now: int) -> Ints:
     kept_for = np.full(ENDED + 1, -ALWAYS)
     kept_for[[AWAITING, PARKED, ENDED]] = ADMIT_WAIT, LONGEST_STAY, OUTCOME_LATENESS
     state = roster.state[slots]
-    return slots[now - state["heard"] > kept_for[state["status"]]]
+    return slots.compress(now - state["heard"] > kept_for[state["status"]])

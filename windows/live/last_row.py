@@ -30,7 +30,8 @@ def thaw(frozen: list[bytes], kinds: dict[str, Kind]) -> Rows:
     for name, kind in kinds.items():
         values = [row.get(name) for row in fields]
         if kind.form == "list" or _per_stay(kind):
-            kind = replace(kind, lists=values) if kind.form == "list" else replace(kind, names=values)
+            lists = [tuple(value or ()) for value in values] if kind.form == "list" else ()
+            kind = replace(kind, lists=lists, names=() if lists else values)
             values = [None if value is None else index for index, value in enumerate(values)]
         rows.add(name, np.array(values, float), kind)
     return rows

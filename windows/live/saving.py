@@ -69,15 +69,16 @@ def save(roster: Roster, shard: Shard, plan: Plan, everything: bool) -> Saved:
         *(len(whole) + int(place[slot]) for slot in shard.placed if place[slot] >= 0),
     ]
     header = {
-
-            "number": shard.segments,
-            "needs": needs,
-            "stays": len(slots),
-            "now": shard.now,
-            "eras": shard.eras
-        ,
-        "rules": str(plan.rules), "scores": sorted(plan.scores), "forgotten": shard.forgotten,
-        "whole": len(whole), "ids": roster.ids_of(stays),
+        "number": shard.segments,
+        "needs": needs,
+        "stays": len(slots),
+        "now": shard.now,
+        "eras": shard.eras,
+        "rules": str(plan.rules),
+        "scores": sorted(plan.scores),
+        "forgotten": shard.forgotten,
+        "whole": len(whole),
+        "ids": roster.ids_of(stays),
         "details": [[at, [entry.to_json() for entry in roster.details[stays[at]]]] for at in placed],
     }
     data = Segment(

@@ -28,7 +28,7 @@ class SnapshotError(ValueError):
 
 @dataclass(frozen=True)
 class Segment:
-    """The first `header["whole"]` stays are whole. Of the others, the log has only the events since the last."""
+    """The first `header["whole"]` stays are whole. Of the others, the log has only the new events."""
 
     header: dict[str, Any]
     states: Array

@@ -1,0 +1,81 @@
+"""The memory of live stays, without a broker: python -m benchmarks.state [--stays N] [--days N] [--ids]
+
+It feeds the charting load, saving as a worker does, and prints the process's resident memory each day.
+With `--turnover`, a fifth of the stays is discharged and replaced every day. With `--monitors`, it feeds
+1 Hz beds instead.
+"""
+
+import argparse
+import resource
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import loads
+from windows.arrays import DAY, HOUR
+from windows.catalogue import NUMBER
+from windows.events import Events
+from windows.live.census import Census
+from windows.plan import Plan
+
+SHARDS = 12
+GROUP = 5000  # stays fed at a time, so that the load itself takes little memory
+
+
+def resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def feed(census: Census, events: Events) -> None:
+    rejects = census.accept(
+        events, events.stay % SHARDS, events.time if events.entered is None else events.entered
+    )
+    assert not rejects, rejects[0]
+    settle(census)
+
+
+def settle(census: Census) -> None:
+    for _ in census.flush():
+        pass
+    for shard in range(SHARDS):
+        census.save(shard)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stays", type=int, default=10_000)
+    parser.add_argument("--days", type=int, default=10)
+    for switch in ("--ids", "--turnover", "--monitors"):
+        parser.add_argument(switch, action="store_true")
+    options = parser.parse_args()
+
+    census, names = Census(Plan()), loads.stay_ids(options.stays)
+    size = min(GROUP, options.stays // 5)
+    groups = [names[first : first + size] for first in range(0, len(names), size)]
+    for group in groups:
+        feed(census, loads.admissions(group))
+    for day in range(options.days):
+        start = loads.START + day * DAY
+        for number, group in enumerate(groups):
+            if options.turnover and day and number % 5 == day % 5:
+                leaving = loads.admissions(group, start)
+                feed(census, replace(leaving, code=np.full_like(leaving.code, NUMBER["discharge"])))
+                group[:] = [f"{name[:11]}-{day}" for name in group]
+                feed(census, loads.admissions(group, start))
+            seed = day * len(groups) + number
+            if options.monitors:
+                arrivals, together = loads.monitors(group, 24 * 60, start, seed), 60
+            else:
+                arrivals, together = loads.charting(group, 24, 2, options.ids, start, seed), 6
+            for parts in zip(*[arrivals] * together, strict=True):
+                feed(census, Events.concat(parts))
+        for shard in range(SHARDS):
+            census.advance(shard, start + 24 * HOUR + 1)
+        settle(census)
+        print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {census.counts()}", flush=True)
+    print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

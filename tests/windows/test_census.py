@@ -1,0 +1,200 @@
+"""The rules of the stream: clocks, lateness, waiting, parking and shrinking."""
+
+import numpy as np
+import pytest
+
+from tests.windows.building import at, checked, event
+from tests.windows.feeding import Feed
+
+SECOND, DAY = 1 / 3600, 24
+YEAR_2099, YEAR_1970 = 72 * 365 * DAY, -57 * 365 * DAY
+
+
+def admitted(clock="event", **details):
+    feed = Feed(clock=clock)
+    feed.send(event(0, "admit", id="in", **details), event(0, "platelets", 90))
+    return feed
+
+
+def hours_sent(feed):
+    return [(row["hour"], row["closed"]) for row in feed.sent]
+
+
+def test_only_rows_that_changed_are_published():
+    feed = admitted()
+    feed.send(event(0.5, "map", 80))
+    assert hours_sent(feed) == [(0, True), (1, False)]
+    feed.send(event(0.7, "map", 85))
+    assert feed.sent == []
+    feed.send(event(3, "tick"))
+    assert hours_sent(feed) == [(1, True), (2, True), (3, False)]
+    feed.send(event(1.5, "map", 60))
+    assert hours_sent(feed) == [(2, True), (3, False)]
+
+
+def test_the_wall_clock_advances_a_silent_stay_then_parks_it_until_its_next_event():
+    feed = admitted("wall")
+    feed.advance(5)
+    assert (feed.current["A"]["hour"], feed.current["A"]["stale"]) == (6, True)
+    feed.advance(100)
+    assert (feed.column("hour")[-1], feed.column("closed")[-1], feed.current) == (72, True, {})
+    assert feed.census.counts().parked == 1
+    feed.send(event(100.5, "map", 60), arrived=100.5)
+    assert (feed.column("hour"), feed.current["A"]["map"]) == (list(range(102)), 60)
+
+
+def test_a_backlog_is_scored_whole():
+    feed = admitted("wall")
+    times = np.arange(1, 240)
+    feed.accept([event(int(hour), "map", 60) for hour in times], times)
+    feed.advance(240)
+    assert (feed.reasons, feed.column("map")) == ([], [None] + [60] * 241)
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "allowed"),
+    [
+        ("map", 60, 48),
+        ("culture", None, 7 * DAY),
+        ("antibiotic", None, 7 * DAY),
+        ("hospital_outcome", "dead", 180 * DAY),
+    ],
+)
+def test_lateness_is_judged_by_the_newest_event(code, value, allowed):
+    feed, newest = admitted("wall"), 200 * DAY
+    feed.send(event(newest, "map", 80), event(newest + 30, "tick"), arrived=newest + 30)
+    assert feed.send(event(newest - allowed, code, value), arrived=newest + 30) == []
+    assert feed.send(event(newest - allowed - SECOND, code, value), arrived=newest + 30) == ["too_late"]
+
+
+def test_an_event_from_before_admission_is_as_late_as_the_admission():
+    feed = admitted()
+    assert feed.send(event(48, "map", 80), event(-20, "bilirubin", 7)) == []
+    assert feed.column("liver")[:5] == [3, 3, 3, 3, 0]
+    assert feed.send(event(49, "map", 80), event(-1, "bilirubin", 13)) == ["too_late"]
+
+
+def test_wrong_device_clocks_change_nothing():
+    for clock, ahead in (("wall", "ahead_of_time"), ("event", "stay_too_long")):
+        feed = admitted(clock)
+        assert feed.send(event(YEAR_2099, "map", 50), event(YEAR_1970, "dopamine", 20)) == [
+            ahead,
+            "stay_too_long",
+        ]
+        assert feed.sent == []
+    feed = Feed()
+    feed.send(event(YEAR_2099, "map", 50), event(YEAR_2099 + 1, "map", 50), event(YEAR_1970, "dopamine", 20))
+    feed.send(event(0, "admit"), event(2, "map", 80))
+    assert (feed.reasons, feed.column("cardiovascular")) == ([], [0, 0, 0])
+
+
+def test_an_event_may_be_an_hour_ahead_of_its_arrival_but_a_test_stay_any():
+    assert admitted("wall").send(event(1, "map", 80), event(1 + SECOND, "map", 80)) == ["ahead_of_time"]
+    feed = admitted("wall", test=True)
+    assert feed.send(event(30, "map", 80)) == []
+    feed.advance(50)
+    assert (feed.current["A"]["hour"], feed.current["A"]["test"]) == (30, True)
+
+
+def test_a_lone_event_far_ahead_moves_nothing_until_another_confirms_it():
+    feed = admitted()
+    feed.send(event(60, "map", 60), event(60, "map", 60), event(1, "map", 80))
+    assert feed.column("hour") == [0, 1]
+    feed.send(event(61, "map", 90))
+    assert feed.column("map")[59:] == [None, 60, 60]
+
+
+def test_events_wait_96_hours_for_their_admit():
+    feed = Feed(clock="wall")
+    feed.send(event(0, "creatinine", 4), event(0, "map", 50, stay="B"))
+    assert (feed.advance(95), feed.census.counts().awaiting, feed.published) == ([], 2, {})
+    feed.send(event(2, "admit"), arrived=95)
+    assert feed.column("renal")[0] == 3
+    assert [(reject.reason, reject.stay_id) for reject in feed.advance(97)] == [("no_admit", "B")]
+    assert feed.census.counts().awaiting == 0
+
+
+def test_a_late_discharge_withdraws_hours_and_only_its_retraction_reopens_the_stay():
+    feed, discharge = admitted("wall"), event(2.5, "discharge", "alive", id="out")
+    feed.advance(6)
+    feed.send(discharge, event(0, "admit", id="in"), event(5, "admit"), arrived=6.1)
+    feed.advance(8)
+    assert (feed.column("outcome"), feed.current) == ([None, None, None, "alive"], {})
+    feed.send({**discharge, "retract": True}, arrived=8.1)
+    assert (feed.column("discharged"), feed.current["A"]["hour"]) == ([False] * 10, 9)
+
+
+def test_a_corrected_admission_renumbers_the_hours():
+    feed = admitted()
+    feed.send(event(5, "tick"))
+    feed.send(event(0, "admit", id="in", retract=True))
+    assert (feed.published, feed.current) == ({}, {})
+    feed.send(event(3, "admit", id="in"))
+    assert feed.column("window_end") == [at(3), at(4), at(5)]
+
+
+def test_an_ended_stay_shrinks_to_its_last_row_and_is_forgotten_after_180_days():
+    feed = admitted("wall", ward="East", unrecorded=("culture",))
+    feed.send(
+        *(event(minute / 60, "map", 60) for minute in range(600)), event(10, "discharge", "alive"), arrived=10
+    )
+    last = feed.published["A", 10]
+    feed.save(whole=True)
+    size = len(feed.segments[-1])
+    feed.advance(9 * DAY)
+    feed.save()
+    assert len(feed.segments) == 1 and len(feed.segments[0]) < size / 2
+    feed.restart()
+    assert feed.send(event(0, "admit"), event(9, "map", 30), arrived=9 * DAY) == ["too_late"] * 2
+    feed.send(event(30 * DAY, "hospital_outcome", "dead"), arrived=30 * DAY)
+    assert feed.sent == [last | {"hospital_outcome": "dead"}]
+    feed.advance(181 * DAY)
+    feed.save()
+    feed.restart()
+    assert sum(feed.census.counts()) == 0
+
+
+def test_a_parked_stay_shrinks_and_still_fills_its_gap():
+    feed = admitted("wall")
+    times = np.arange(1, 200, 0.25)
+    feed.send(*(event(float(hour), "map", 60) for hour in times), arrived=times)
+    feed.send(event(199, "dopamine", 9), arrived=200)
+    feed.advance(300)
+    feed.save(whole=True)
+    size = len(feed.segments[-1])
+    feed.advance(400)
+    feed.save()
+    assert len(feed.segments[-1]) < size * 0.7
+    assert feed.send(event(100, "culture"), event(400, "map", 90), arrived=400) == ["too_late"]
+    assert (feed.column("hour"), feed.current["A"]["sofa"]) == (list(range(402)), 3)
+
+
+def test_a_closed_hour_keeps_its_model():
+    feed = Feed()
+    feed.census.switch_model(0, 11)
+    feed.send(event(0, "admit"), event(2.5, "map", 80))
+    feed.census.switch_model(0, 22)
+    feed.flush()
+    assert hours_sent(feed) == [(3, False)]
+    feed.save()
+    feed.restart()
+    feed.send(event(0, "map", 50), event(4, "tick"), event(0, "admit", stay="B"))
+    assert (feed.column("era"), feed.column("era", "B")) == ([11, 11, 11, 22, 22], [22])
+    assert feed.census.eras(0) == [11, 22]
+
+
+def test_a_stay_is_never_split_between_shards():
+    feed = admitted()
+    rejects = feed.census.accept(checked([event(1, "map", 50)]).events, np.array([1]), np.array([at(1)]))
+    assert [reject.reason for reject in rejects] == ["wrong_partition"]
+    assert (feed.census.drop(1), feed.census.drop(0)) == ([], ["A"])
+
+
+def test_a_monitor_leaves_one_reading_a_minute():
+    feed = admitted()
+    for minute in range(0, 60, 10):
+        feed.send(
+            *(event((minute * 60 + second) * SECOND, "map", 60 + second % 7) for second in range(1, 601))
+        )
+    feed.save(whole=True)
+    assert len(feed.segments[-1]) < 1000
