@@ -23,15 +23,25 @@ _SPELLINGS = [
         (r"°|degrees?", "deg"),
         (r"percent", "%"),
         (r"^[x×*]", ""),
-        (r"^10(\*\*?|e|\^)?([39])(?=/)", r"10^\2"),
-        (r"^(k|thou|thousand|1000)(?=/)", "10^3"),
+        (r"^10(\*\*?|e|\^|\()?([39])\)?(?=/)", r"10^\2"),
+        (r"^(k|th|thous?|thousand|1000)(?=/)", "10^3"),
         (r"^(cells|1)(?=/)", ""),
         (r"/(mm\^?3|cumm|cmm)$", "/ul"),
         (r"^(points?|score)$", ""),
     )
 ]
 _MICROGRAMS = {"ng": 1e-3, "ug": 1.0, "mg": 1e3, "g": 1e6}
-_MINUTES = {"s": 1 / 60, "sec": 1 / 60, "min": 1, "minute": 1, "h": 60, "hr": 60, "hour": 60, "d": 1440}
+_MINUTES = {
+    "s": 1 / 60,
+    "sec": 1 / 60,
+    "min": 1,
+    "minute": 1,
+    "h": 60,
+    "hr": 60,
+    "hour": 60,
+    "d": 1440,
+    "day": 1440,
+}
 
 
 def _spelling(unit: str) -> str:

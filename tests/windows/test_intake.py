@@ -17,7 +17,7 @@ from windows.catalogue import CATALOGUE, UNKNOWN_DOSE
         ("fio2", 0.4, "{fraction}", 40),
         *(
             ("platelets", 90, unit, 90)
-            for unit in ("K/uL", "10*3/uL", "x10^9/L", "10*9/L", "10³/µL", "K/mcL", "")
+            for unit in ("K/uL", "10*3/uL", "x10^9/L", "10*9/L", "10³/µL", "K/mcL", "x10(3)/mcL", "")
         ),
         ("platelets", 90_000, "/mm3", 90),
         ("urine", 0.07, "L", 70),

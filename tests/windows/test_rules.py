@@ -211,10 +211,21 @@ def test_sepsis_is_null_where_cultures_are_unrecorded():
 
 def test_features():
     wanted = {
-        "heart_rate_min": 60, "heart_rate_max_2h": 100, "heart_rate_mean": 80, "heart_rate_sd": 20,
-        "heart_rate_first": 60, "heart_rate_last": 100, "heart_rate_count": 3, "heart_rate_sum_2h": 100,
-        "heart_rate_slope": 10, "heart_rate_age": 1, "lactate_max": None, "sex": 1,
-        "ventilated_mean": 0.5, "ventilated_last": 0, "dopamine_last": 3,
+        "heart_rate_min": 60,
+        "heart_rate_max_2h": 100,
+        "heart_rate_mean": 80,
+        "heart_rate_sd": 20,
+        "heart_rate_first": 60,
+        "heart_rate_last": 100,
+        "heart_rate_count": 3,
+        "heart_rate_sum_2h": 100,
+        "heart_rate_slope": 10,
+        "heart_rate_age": 1,
+        "lactate_max": None,
+        "sex": 1,
+        "ventilated_mean": 0.5,
+        "ventilated_last": 0,
+        "dopamine_last": 3,
     }
     events = [event(1, "heart_rate", 60), event(3, "heart_rate", 80), event(5, "heart_rate", 100)]
     events += [event(0, "sex", "male"), event(-2, "ventilation", "invasive", until=3)]
