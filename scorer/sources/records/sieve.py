@@ -35,6 +35,12 @@ def _positions(typing: Any, text: Any, at: Any, byte: Any) -> Any:
     return (types.int64(text, types.intp, byte), generate) if isinstance(byte, types.Literal) else None
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _count(typing: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
+
+
 @kernel
 def _bucket(text: Array, start: int, stop: int) -> int:
     """A hash of a field that ignores quotes, blanks and letter case; equal names share a bucket."""
@@ -71,6 +77,14 @@ def _quoted(quotes: int, separators: int, was_inside: int, may_open: int) -> tup
 
 
 @kernel
+def _set_bit(bits: int, number: int) -> int:
+    """Where the set bit with this number is, counting from 0."""
+    for _ in range(number):
+        bits &= bits - 1
+    return int(trailing_zeros(bits))
+
+
+@kernel
 def sift(
     text: Array, size: int, key: int, fields: int, wanted: Mask, out: Array, filled: int
 ) -> tuple[int, int]:
@@ -79,31 +93,32 @@ def sift(
     A row without the right number of fields is kept, for the parser to refuse.
     Returns where the first unfinished row starts, and how much of `out` is filled.
     """
-    row = field = key_start = key_stop = was_inside = 0
+    row = at = field = key_start = key_stop = was_inside = 0
     may_open = 1
-    for at in range(0, size, STRIDE):
+    while at < size:
         line_feeds = _positions(text, at, _LINE_FEED)
         ends = _positions(text, at, _COMMA) | line_feeds
         quotes, closing = _positions(text, at, _QUOTE), 0
         if quotes | was_inside:
             inside, closing = _quoted(quotes, ends, was_inside, may_open)
-            ends &= ~inside
-            was_inside = inside >> 63
+            ends, line_feeds, was_inside = ends & ~inside, line_feeds & ~inside, inside >> 63
         may_open = (ends | closing) >> 63 & 1
-        if size - at < STRIDE:
-            ends &= (1 << (size - at)) - 1
-        while ends:
-            bit = trailing_zeros(ends)
-            ends &= ends - 1
-            end = at + bit
-            key_start = end + 1 if field == key - 1 else key_start
-            key_stop = end if field == key else key_stop
-            field += 1
-            if line_feeds >> bit & 1:
-                if field != fields or wanted[_bucket(text, key_start, key_stop)]:
-                    for offset in range(np.uint64(end + 1 - row)):
-                        out[np.uint64(filled) + offset] = text[np.uint64(row) + offset]
-                    filled += end + 1 - row
-                row = key_start = end + 1
-                field = 0
+        ends &= line_feeds ^ (line_feeds - 1)  # only those of this row
+        before, field = field, field + _count(ends)
+        if before < key <= field:
+            key_start = at + _set_bit(ends, key - 1 - before) + 1
+        if before <= key < field:
+            key_stop = at + _set_bit(ends, key - before)
+        if not line_feeds:
+            at += STRIDE
+            continue
+        at += trailing_zeros(line_feeds) + 1
+        if at > size:
+            break
+        if field != fields or wanted[_bucket(text, key_start, key_stop)]:
+            for offset in range(np.uint64(at - row)):
+                out[np.uint64(filled) + offset] = text[np.uint64(row) + offset]
+            filled += at - row
+        row = key_start = at
+        field, was_inside, may_open = 0, 0, 1
     return row, filled
