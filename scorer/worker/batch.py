@@ -59,7 +59,7 @@ class BatchScorer:
                 yield rerouted
             for run in present:
                 run.shard.position = run.position
-            if any(run.control and run.control.model for run in present):
+            if any(run.control for run in present):  # it must meet the same state, whatever the batching
                 yield from self.flush(shards, republish)
             for run in present:
                 self._apply_control(run)

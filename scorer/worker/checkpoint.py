@@ -43,8 +43,9 @@ def _next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
     if saved.data is not None:
         parts = split(saved.data)
         segment = Segment(shard.epoch, shard.segments[-1].number + 1 if shard.segments else 0, len(parts))
-        shard.segments = [*shard.segments, segment][-saved.needs :]
+        shard.segments = [*shard.segments, segment]
         keys = segment.part_keys()
+    shard.segments = shard.segments[max(0, len(shard.segments) - saved.needs) :]
     older = set(scorer.census.eras(shard.partition)) - {era_of(shard.model)}
     shard.manifest = Manifest(
         epoch=shard.epoch,

@@ -5,11 +5,12 @@ fault tests guard what is assumed here.
 """
 
 import asyncio
+import logging
 import ssl
 import tempfile
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -18,6 +19,7 @@ import faust
 from aiokafka import TopicPartition, errors
 from aiokafka.consumer import fetcher
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 from scorer.kafka.settings import BrokerError, Kafka, Security
@@ -28,6 +30,8 @@ MAX_PRODUCE_BYTES = 900_000
 _MAX_GATHERING_SECONDS = 0.5
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class Record(Protocol):
@@ -62,6 +66,36 @@ class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
         return record
 
 
+class _NoTables(TableManager):
+    """Checkpoints are read back by `recovery`, as Faust's own recovery passes over errors and gaps."""
+
+    async def on_start(self) -> None:
+        await self._update_channels()  # at once: there are no tables to wait a second for
+        await self.recovery.start()
+
+
+def _let_followers_sync_first(coordinator: Any) -> None:
+    """Unlike Kafka, the embedded broker refuses a member that asks for its partitions after the leader."""
+    assign = coordinator._perform_assignment
+
+    async def assign_later(response: Any) -> Any:
+        await asyncio.sleep(0.3 if len(response.members) > 1 else 0)
+        return await assign(response)
+
+    coordinator._perform_assignment = assign_later
+
+
+@contextmanager
+def _allowing_a_refused_sync() -> Iterator[None]:
+    """The member that was too late all the same simply joins again."""
+    try:
+        yield
+    except errors.KafkaError as error:
+        if error.args != (repr(errors.InvalidRequestError()),):
+            raise
+        log.warning("the group refused this member's sync, so it joins again")
+
+
 def _ssl_context(security: Security) -> ssl.SSLContext | None:
     if not security.tls:
         return None
@@ -88,6 +122,11 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
     sign_in = sign_in_settings(kafka.security)
 
     class Thread(driver.AIOKafkaConsumerThread):
+        async def on_start(self) -> None:
+            await super().on_start()
+            if embedded:
+                _let_followers_sync_first(self._consumer._coordinator)
+
         def _create_worker_consumer(self, transport: Any) -> Any:
             return aiokafka.AIOKafkaConsumer(
                 bootstrap_servers=kafka.address,
@@ -136,10 +175,11 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
         topic_allow_declare=False,
         topic_disable_leader=True,
         producer_acks=-1,
-        producer_compression_type="lz4",
+        producer_compression_type="zstd",  # aiokafka runs lz4 at its slowest level
         producer_max_batch_size=MAX_PRODUCE_BYTES,
         producer_request_timeout=30,
         stream_wait_empty=False,
+        TableManager=_NoTables,
     )
     app.transport.Consumer = Consumer
     app.producer_transport.Producer = Producer
@@ -188,7 +228,8 @@ class FaustDriver:
             return None
 
         async def checked() -> Assignment | None:
-            self._consumer._coordinator.check_errors()
+            with _allowing_a_refused_sync():
+                self._consumer._coordinator.check_errors()
             return self._assignment()
 
         return await self._in_thread(checked)
@@ -216,7 +257,10 @@ class FaustDriver:
         async def commit() -> bool:
             if self._assignment() != assignment:
                 return False
-            with suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
+            with (
+                _allowing_a_refused_sync(),
+                suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError),
+            ):
                 async with asyncio.timeout(5):
                     await self._consumer.commit(
                         {TopicPartition(self._topic, at): offset for at, offset in positions.items()}
@@ -244,16 +288,17 @@ class FaustDriver:
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
         deadline, count, ends = None, 0, {}
         while True:
+            found = {}
             try:
-                async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
-                    found = await self._consumer.getmany(timeout_ms=wait * 1000)
+                with _allowing_a_refused_sync():
+                    async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
+                        found = await self._consumer.getmany(timeout_ms=wait * 1000)
             except errors.OffsetOutOfRangeError as error:
-                found = {}
                 for each, offset in error.args[0].items():
                     if each.partition in fetched and fetched[each.partition].position == offset:
                         fetched[each.partition].deleted = True
             except (errors.NoOffsetForPartitionError, TimeoutError):
-                found = {}
+                pass
             if not held.active:
                 return {}
             for each, records in found.items():

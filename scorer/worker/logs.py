@@ -53,5 +53,8 @@ def log_as_json(level: str) -> None:
         level=max(logging.WARNING, logging.getLevelName(level.upper())), handlers=[handler], force=True
     )
     logging.getLogger("scorer").setLevel(level.upper())
+    logging.getLogger("scorer.worker.faust_driver").setLevel(
+        logging.WARNING
+    )  # Faust logs under our subclasses
     logging.getLogger("mode.timers").setLevel(logging.ERROR)  # a large batch makes its timers late
     logging.captureWarnings(True)

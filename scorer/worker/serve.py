@@ -27,6 +27,7 @@ from scorer.worker.health import Health, status_app
 from scorer.worker.loop import Worker
 from scorer.worker.metrics import Metrics
 from scorer.worker.settings import WorkerSettings
+from scorer.worker.warm_up import warm_up
 from windows.engine import hourly_rows
 from windows.events import Events
 from windows.live.census import Census
@@ -54,6 +55,7 @@ def serve(
     metrics.serving(model)
     with ExitStack() as stack:
         url = stack.enter_context(listening_in_thread(status_app(health, metrics), listener))
+        log.info("listening", extra={"url": url})
         archive = ModelArchive(kafka)
         archive.put(model)
         wanted: Callable[[], Model] = lambda: model  # noqa: E731
@@ -61,7 +63,7 @@ def serve(
         census = Census(plan, clock=settings.clock, admit=settings.admit)
         scorer = BatchScorer(kafka, cluster, census, Eras(census, archive), metrics, settings.timezone)
         worker = Worker(scorer, settings, wanted, health)
-        log.info("listening", extra={"url": url})
+        warm_up(plan, model)
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()
         gc.set_threshold(1_000_000)

@@ -1,0 +1,120 @@
+"""A 24 h sum by stay, sliding by 1 h, in each peer's own idiom. It runs in their environment.
+
+python sliding_sum.py PEER ADDRESS TOPIC PARTITIONS EVENTS SECONDS
+
+They validate nothing, publish nothing and start with no history, all of which favours them. The clock starts
+at the first event. Prints the events read, the seconds and the CPU seconds.
+"""
+
+import os
+import sys
+import time
+from datetime import UTC, datetime, timedelta
+
+import orjson
+
+PEER, ADDRESS, TOPIC = sys.argv[1:4]
+PARTITIONS, EVENTS, SECONDS = int(sys.argv[4]), int(sys.argv[5]), float(sys.argv[6])
+DAY, HOUR, LATENESS = timedelta(hours=24), timedelta(hours=1), timedelta(hours=2)
+
+seen, started, cpu_started = 0, 0.0, 0.0
+
+
+def amount(event):
+    global seen, started, cpu_started
+    if not seen:
+        started, cpu_started = time.perf_counter(), time.process_time()
+    seen += 1
+    if seen == EVENTS or (seen % 64 == 0 and time.perf_counter() - started > SECONDS):
+        os.write(
+            1, f"\n{seen} {time.perf_counter() - started} {time.process_time() - cpu_started}\n".encode()
+        )
+        os._exit(0)
+    value = event.get("value")
+    return value if isinstance(value, int | float) else 0
+
+
+def bytewax():
+    import bytewax.operators as op
+    from bytewax.connectors.kafka import KafkaSource
+    from bytewax.dataflow import Dataflow
+    from bytewax.operators import windowing
+    from bytewax.testing import run_main
+
+    def parse(message):
+        event = orjson.loads(message.value)
+        return event["stay_id"], (datetime.fromisoformat(event["time"]), amount(event))
+
+    flow = Dataflow("sliding_sum")
+    readings = op.map("parse", op.input("in", flow, KafkaSource([ADDRESS], [TOPIC])), parse)
+    clock = windowing.EventClock(lambda reading: reading[0], LATENESS)
+    windows = windowing.SlidingWindower(DAY, HOUR, datetime(2020, 1, 1, tzinfo=UTC))
+    sums = windowing.fold_window(
+        "sum",
+        readings,
+        clock,
+        windows,
+        float,
+        lambda total, reading: total + reading[1],
+        float.__add__,
+        False,
+    )
+    op.inspect("out", sums.down, lambda step, item: None)
+    run_main(flow)
+
+
+def quixstreams():
+    from quixstreams import Application
+    from quixstreams.dataframe.windows import Sum
+    from quixstreams.models import TopicAdmin, TopicConfig
+
+    def event_time(event, headers, timestamp, kind):
+        return int(datetime.fromisoformat(event["time"]).timestamp() * 1000)
+
+    app = Application(
+        ADDRESS,
+        consumer_group="quix",
+        auto_offset_reset="earliest",
+        auto_create_topics=False,
+        use_changelog_topics=False,
+        loglevel="ERROR",
+    )
+    # The embedded broker cannot describe a topic.
+    config = TopicConfig(PARTITIONS, 1, {"retention.ms": "-1", "retention.bytes": "-1"})
+    TopicAdmin.inspect_topics = lambda self, topic_names, timeout=0: dict.fromkeys(topic_names, config)
+    topic = app.topic(TOPIC, timestamp_extractor=event_time)
+    app.dataframe(topic).apply(amount).hopping_window(DAY, HOUR, LATENESS).agg(total=Sum()).final()
+    app.run()
+
+
+def faust():
+    import asyncio
+
+    import faust
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    app = faust.App(
+        "faust",
+        broker=f"kafka://{ADDRESS}",
+        loop=loop,
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        topic_partitions=PARTITIONS,
+    )
+    changelog = app.topic(TOPIC.replace("events", "changelog"))
+    sums = app.Table("sums", default=float, changelog_topic=changelog).hopping(
+        DAY, HOUR, expires=DAY + LATENESS
+    )
+
+    @app.agent(app.topic(TOPIC))
+    async def add(events):
+        async for event in events:
+            sums[event["stay_id"]] += amount(event)
+
+    faust.Worker(app, loop=loop, redirect_stdouts=False, loglevel="ERROR", quiet=True).execute_from_commandline()
+
+
+if __name__ == "__main__":
+    {"bytewax": bytewax, "quixstreams": quixstreams, "faust": faust}[PEER]()

@@ -1,0 +1,46 @@
+"""Running the peers, from an environment of their own, on the events that the worker was timed on."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.stream_rig import PARTITIONS, Messages, Throughput, new_producer, publish
+from scorer.kafka.embedded import EmbeddedBroker
+
+FOLDER = Path(__file__).parent / "peers"
+PEERS = {"bytewax": "Bytewax", "quixstreams": "Quix Streams", "faust": "idiomatic Faust"}
+
+
+def install(environment: Path) -> Path:
+    python = environment.absolute() / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    subprocess.run([python, "-m", "pip", "install", "-q", "-r", FOLDER / "requirements.txt"], check=True)
+    return python
+
+
+def time_peers(python: Path, messages: Messages, seconds: float) -> dict[str, Throughput]:
+    """Each peer runs until it has read all the messages, or for `seconds`."""
+    found = {}
+    with EmbeddedBroker(PARTITIONS) as broker, tempfile.TemporaryDirectory() as scratch:
+        publish(new_producer(broker.kafka), broker.kafka, messages)
+        for peer, name in PEERS.items():
+            arguments = [
+                peer,
+                broker.address,
+                broker.kafka.events,
+                *map(str, (PARTITIONS, len(messages), seconds)),
+            ]
+            done = subprocess.run(
+                [python, FOLDER / "sliding_sum.py", *arguments],
+                cwd=scratch,
+                capture_output=True,
+                text=True,
+                timeout=seconds + 60,
+            )
+            if done.returncode:
+                raise RuntimeError(f"{name} failed: {done.stderr[-3000:]}")
+            events, wall, cpu = done.stdout.split()[-3:]
+            found[name] = Throughput(int(events), float(wall), float(cpu), 0)
+    return found
