@@ -124,6 +124,7 @@ class CodeMap:
             for key, codes in lists.items()
             for code in codes
         }
+        self._known_systems = {system for system, _ in self._codes} - {""}
         self._drugs = _by_words(part.drugs for part in parts)
         self._cultures = _by_words(part.cultures for part in parts)
         self._answers: dict[str, list[tuple[str, Meaning]]] = {}
@@ -136,10 +137,11 @@ class CodeMap:
         return self._systems.get(name := name.casefold(), name)
 
     def system(self, coding: Coding) -> str:
-        """The map's name for a coding's system. LOINC and MDC are told by their look if none is named."""
-        if coding.system:
-            return self._system(coding.system)
-        return "mdc" if coding.text.startswith("MDC_") else "loinc" if _LOINC.fullmatch(coding.code) else ""
+        """The map's name for a coding's system. Where that is missing or garbled, LOINC and MDC show."""
+        name = self._system(coding.system)
+        if (name and " " not in name) or name in self._known_systems:
+            return name
+        return "mdc" if coding.text.startswith("MDC_") else "loinc" if _LOINC.fullmatch(coding.code) else name
 
     def meaning(self, codings: Iterable[Coding]) -> Meaning | None:
         """That of the first coding which has one. The system `any` stands for all, and for none."""

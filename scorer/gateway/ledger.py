@@ -45,7 +45,7 @@ def _entry(row: Sequence[Any]) -> Entry:
 def supersedes(new: Reading, issued: int, old: Entry) -> bool:
     """Whether a second report of one result is news, or a repeat that was overtaken."""
     if old.reading.status == Status.WITHDRAWN != new.status:
-        return issued > old.issued or (issued == old.issued and new.value != old.reading.value)
+        return issued > old.issued or (issued == old.issued and old.reading.value not in (None, new.value))
     return (new.status, issued) >= (old.reading.status, old.issued)
 
 

@@ -139,6 +139,12 @@ class Registry:
             raise Ambiguous
         return sorted(found)
 
+    def has_namesake(self, subject: Subject) -> bool:
+        """Whether a patient with a stay has one of these numbers, from another authority."""
+        named, _ = self._digests(subject)
+        holders = {who for one in named for issuer, who in self._holders(one.value) if issuer != VISIT}
+        return any(visit.stays for who in holders for visit in self.get(who).visits)
+
     def is_recorded(self, subject: Subject) -> bool:
         return subject in self._identified
 

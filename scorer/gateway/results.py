@@ -134,10 +134,8 @@ class ResultFiling:
         self._publish(entry, now)
 
     def _stays(self, entry: Entry, count: bool = False) -> list[Stay]:
-        reading = entry.reading
-        lasting = reading.code in SETTINGS and (reading.until is None or bool(reading.lapses))
         visits = self._registry.get(entry.patient).visits
-        stays = stays_for(visits, entry.time, entry.visit, entry.place, lasting)
+        stays = stays_for(visits, entry.reading, entry.visit, entry.place)
         if count and not stays:
             self._tally["ambiguous" if stays is None else "held"] += 1
         return stays or []

@@ -121,6 +121,10 @@ class Router:
             return registry.get(found[0])
         if sum(bool(_stays(registry.get(name))) for name in found) > 1:
             raise Ambiguous  # only a merge message may join two patients who each have stays
+        if not found and registry.has_namesake(subject):
+            self.tally["other_authority"] += (
+                1  # most likely two names for one issuer, which the site must say
+            )
         return registry.get(registry.record(subject, self._unite(found, now), now))
 
     def _unite(self, names: list[str], now: int) -> str | None:

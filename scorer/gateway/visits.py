@@ -3,8 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from scorer.gateway.notices import CENSUS, Cancellation, EncounterState, Move, Movement, Place
+from scorer.gateway.notices import (
+    CENSUS,
+    SETTINGS,
+    Cancellation,
+    EncounterState,
+    Move,
+    Movement,
+    Place,
+    Reading,
+)
 from windows.arrays import DAY, HOUR
+from windows.catalogue import CATALOGUE
 
 LOOK_BACK = 96 * HOUR  # results from this long before an admission belong to the stay
 YEAR = 365.2425 * DAY
@@ -193,12 +203,30 @@ def _time(move: Move) -> int:
     return move.time
 
 
-def stays_for(visits: list[Visit], time: int, number: str, place: Place, lasting: bool) -> list[Stay] | None:
-    """The stay that a reading falls in and those that follow it closely, or None if two could be meant.
+def is_bedside(code: str) -> bool:
+    """Whether a code is a unit's own charting, and not a result that goes with the patient."""
+    return code in SETTINGS or code in ("urine", "irrigation") or CATALOGUE[code].monitor
 
-    A `lasting` setting has no end of its own, and does not reach from one stay into the next.
-    """
-    covering = [(visit, stay) for visit in visits for stay in visit.stays if stay.covers(time)]
+
+def _reaches(reading: Reading, time: int, stay: Stay, stays: list[Stay]) -> bool:
+    """Whether a reading from before this stay belongs to it. An earlier stay's charting does not."""
+    if not stay.start - LOOK_BACK <= time < stay.start:
+        return False
+    runs_on = reading.until is not None and not reading.lapses and reading.until > stay.start
+    if runs_on or not is_bedside(reading.code):
+        return True
+    return not any(other.end is not None and time <= other.end <= stay.start for other in stays)
+
+
+def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) -> list[Stay] | None:
+    """The stay that a reading falls in and those that follow it closely, or None if two could be meant."""
+    time = reading.time
+    assert time is not None
+    pairs = [(visit, stay) for visit in visits for stay in visit.stays]
+    covering = [pair for pair in pairs if pair[1].covers(time)]
+    if not covering:  # a stay's last window runs on to the whole hour
+        hour = (time - 1) // HOUR * HOUR
+        covering = [pair for pair in pairs if pair[1].end is not None and hour < pair[1].end < time]
     if len(covering) > 1:
         covering = (
             [pair for pair in covering if number in pair[0].numbers]
@@ -208,10 +236,5 @@ def stays_for(visits: list[Visit], time: int, number: str, place: Place, lasting
         covering = [pair for pair in covering if pair[1].end != time] or covering[:1]
         if len(covering) > 1:
             return None
-    stays = [stay for visit in visits for stay in visit.stays]
-    ends = [stay.end for stay in stays if lasting and stay.end is not None and stay.end >= time]
-    return [stay for _, stay in covering] + [
-        stay
-        for stay in stays
-        if stay.start - LOOK_BACK <= time < stay.start and not any(end <= stay.start for end in ends)
-    ]
+    stays = [stay for _, stay in pairs]
+    return [stay for _, stay in covering] + [stay for stay in stays if _reaches(reading, time, stay, stays)]

@@ -28,7 +28,7 @@ from scorer.gateway.notices import (
     Subject,
     Unreadable,
 )
-from scorer.gateway.visits import Stay, Visit, spells, stay_events, stays_for
+from scorer.gateway.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from scorer.tables.opening import json_records
 from scorer.zones import time_zone
@@ -57,6 +57,7 @@ class _Export:
         self._context = Context(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
         self._patients: dict[Identifier | str, _Patient] = {}  # by identifier, and by visit number
         self._names: set[str] = set()
+        self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
         self.unmapped: Counter[tuple[str, str]] = Counter()
         self.left_out: Counter[str] = Counter()
@@ -137,6 +138,7 @@ class _Export:
             while name in self._names:
                 name = f"{first}-{(entries := entries + 1)}"
             self._names.add(name)
+            self._names_by_encounter.setdefault(source, []).append(name)
             visit.stays.append(
                 stay := Stay(name, patient.name, spell.moves[0].time, spell.end and spell.end.time)
             )
@@ -158,9 +160,10 @@ class _Export:
             self.left_out["that name no patient"] += not names
             return names[:1]
         patient = self._patient(subject)
-        lasting = reading.code in SETTINGS and (reading.until is None or reading.lapses)
         number = subject.visit[0] if subject.visit else ""
-        stays = stays_for(patient.visits, reading.time or 0, number, Place(), lasting) if patient else []
+        if is_bedside(reading.code) and len(own := self._names_by_encounter.get(number, [])) == 1:
+            return own  # charting often begins before the admission is entered, or ends after the discharge
+        stays = stays_for(patient.visits, reading, number, Place()) if patient else []
         if not stays:
             self.left_out[
                 "that two stays could claim" if stays is None else "that lie outside every ICU stay"

@@ -65,6 +65,8 @@ def _value(reader: Reader, code: str, observation: Segment) -> Value:
     if separators.repetition in raw:
         return None
     parts = observation.components(5)
+    if observation.get(2) == "NM" and len(parts) > 1 and number_in(parts[1]) is not None:
+        return None
     if observation.get(2) == "SN":  # a comparator and a number; a range or a ratio has more
         return number_in("".join(parts[:2])) if not any(parts[2:]) else None
     # Not the names of the coding systems, which stand third and sixth.

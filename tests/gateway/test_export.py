@@ -1,0 +1,93 @@
+"""FHIR as NDJSON files, for `score`."""
+
+import gzip
+import json
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from scorer.errors import UnusableInput
+from scorer.sources import read_source
+from scorer.sources.source import ReadOptions
+from tests.gateway.messages import bundle, encounter, infusion, iso, observation
+from windows.catalogue import BY_NUMBER, DRUGS
+from windows.engine import hourly_rows
+from windows.plan import Plan
+
+ACROSS_A_CLOCK_CHANGE = {"30932571", "32128372", "32391858", "36496303"}
+
+
+def rows_of(events):
+    frames = []
+    for rows in hourly_rows(events, Plan()):
+        frame = pd.DataFrame(rows.columns)
+        frames.append(frame.assign(stay_id=[rows.kinds["stay_id"].names[int(at)] for at in frame.stay_id]))
+    return pd.concat(frames).set_index(["stay_id", "hour"])
+
+
+def write(path, *resources):
+    path.write_text("\n".join(one if isinstance(one, str) else json.dumps(one) for one in resources))
+    return path
+
+
+def test_the_mimic_demo_on_fhir_equals_the_csv_demo(data):
+    source = read_source(data("mimic-iv-fhir-demo"))
+    counts = Counter(BY_NUMBER[code].name for code in source.events.code.tolist())
+    assert (counts["admit"], counts["urine"], sum(counts[drug] for drug in DRUGS)) == (140, 7286, 1055)
+    assert source.rejects == []
+    fhir, csv = rows_of(source.events), rows_of(read_source(data("mimic-iv-demo")).events)
+    both, columns = fhir.index.intersection(csv.index), ["urine", *DRUGS]
+    same = np.isclose(fhir.loc[both, columns], csv.loc[both, columns], rtol=1e-4, equal_nan=True).all(axis=1)
+    assert len(both) > 12_400 and {stay for stay, _ in both[~same]} == ACROSS_A_CLOCK_CHANGE
+    pd.testing.assert_series_equal(
+        *(rows.outcome.dropna().droplevel("hour").sort_index() for rows in (fhir, csv))
+    )
+
+
+def test_a_file_gives_the_rows_that_the_gateway_gives(start, tmp_path):
+    resources = [
+        observation(-2, 2.5),
+        observation(3, 9, name="b", meta={"lastUpdated": iso(3)}),
+        observation(4, 1, name="b", meta={"lastUpdated": iso(5)}),
+        observation(5, 8, name="c"),
+        observation(5, 8, name="c", status="entered-in-error"),
+        *(observation(2, 50, "9187-6", "mL", name) for name in "uuv"),
+        *(infusion(1, 9, 0.05), infusion(2, 4, 0.5, "med-2")),
+        encounter(-5, 40, ("ED", -5, 0), ("ICU", 0, 30)),
+    ]
+    gateway = start(icu=["ICU"])
+    gateway.send(*resources)
+    (tmp_path / "site.toml").write_text("icu_locations = ['ICU']")
+    source = read_source(
+        write(tmp_path / "a.ndjson", *resources[:-1], bundle(resources[-1])),
+        ReadOptions(items=tmp_path / "site.toml"),
+    )
+    columns = ["sofa", "creatinine", "urine", "norepinephrine"]
+    from_file = rows_of(source.events).loc["enc-505", columns]
+    pd.testing.assert_frame_equal(from_file, gateway.rows()[columns])
+    assert tuple(from_file.loc[3]) == (6, 2.5, 1200, 0.5)
+
+
+def test_bad_lines_are_rejected_alone_and_stays_need_no_encounter(tmp_path):
+    good = [observation(hour, 2, name=f"{hour}") for hour in range(5)]
+    bad = (
+        '{"resourceType": "Obs',
+        observation(1, "x"),
+        observation(1, 99, name="y"),
+        observation(1, 1, effectiveDateTime="2027"),
+    )
+    source = read_source(write(tmp_path / "a.ndjson", *good, *bad))
+    assert (list(source.events.stay_ids), len(source.events)) == (["pat-606"], 5)
+    assert sorted((one.where[-1], one.reason) for one in source.rejects) == [
+        *(("6", "malformed"), ("7", "malformed"), ("8", "implausible"), ("9", "bad_time")),
+    ]
+
+
+def test_a_cut_archive_in_a_folder_is_refused(tmp_path):
+    write(tmp_path / "Encounter.ndjson", encounter(0, 5))
+    whole = gzip.compress("\n".join(json.dumps(observation(hour, 1)) for hour in range(99)).encode())
+    (tmp_path / "Observation.ndjson.gz").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(UnusableInput, match="Observation"):
+        read_source(tmp_path)
