@@ -14,6 +14,7 @@ from windows.hours import Hours, Memo
 from windows.log import code_mask
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, TIME, Kind, Rows
+from windows.scores.columns import add_scores
 from windows.sepsis import sepsis_onset
 from windows.settings import in_force, known_dose
 from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
@@ -45,8 +46,9 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     _add_raw_variables(rows, hours)
     for name, feature in plan.further_features.items():
         rows.add(name, feature.compute(hours))
+    add_scores(rows, hours, plan.declared_scores)
 
-    unrecorded = whereabouts.unrecorded(hours)
+    unrecorded = hours.shared(whereabouts.unrecorded)
     unknowable = child | whereabouts.is_unrecorded(unrecorded, "antibiotic", "culture")
     onset = sepsis_onset(hours, rows["sofa"])
     rows.add("sepsis3", np.where(unknowable, np.nan, ~np.isnan(onset)), FLAG)

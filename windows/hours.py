@@ -6,6 +6,7 @@ asks `remember` or `hold`, which carry its earlier results in. With that, no rul
 """
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -94,8 +95,19 @@ class Hours:
         result: Result = self._shared[derive]
         return result
 
+    def asked_at(self, moments: Moments) -> "Hours":
+        """The same stays with windows that end at these moments, for a rule that remembers nothing."""
+        other = copy(self)
+        other.ends, other.stay, other.end = moments, moments.stay, moments.time
+        other.admitted = self.stays.admitted[moments.stay]
+        other._shared = {code: read for code, read in self._shared.items() if isinstance(code, str)}
+        return other
+
     def per_row(self, values: Array) -> Series:
         return Series(self.offsets, self.end, values.astype(np.float64, copy=False))
+
+    def remembers(self, memo: int) -> bool:
+        return self._memory is not None and len(self._memory.read(memo)) > 0
 
     def recall(self, memo: int, lookback: int = 0) -> Series:
         """What was remembered up to the settled time. NO_VALUE stands for null."""

@@ -5,6 +5,7 @@ from windows.catalogue import DRUGS
 
 FIO2_HOLDS = 4 * HOUR
 FIO2_HOLDS_ON_SUPPORT = 24 * HOUR
+PEEP_HOLDS = 24 * HOUR
 GCS_PART_HOLDS = 6 * HOUR
 SEDATION_CLEARS = 24 * HOUR
 DRUG_COUNTS_AFTER = 60 * MINUTE
@@ -20,7 +21,11 @@ LOOKBACK = {
     "fio2": FIO2_HOLDS_ON_SUPPORT,
     "sedation": SEDATION_CLEARS,
     **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor"), GCS_PART_HOLDS),
-    **dict.fromkeys(DRUGS, DRUG_COUNTS_AFTER + LONGEST_DRUG_BREAK),
+    "peep": PEEP_HOLDS,
+    **dict.fromkeys(
+        (*DRUGS, "vasopressin", "phenylephrine", "other_vasoactive"), DRUG_COUNTS_AFTER + LONGEST_DRUG_BREAK
+    ),
+    **dict.fromkeys(("chronic_disease", "coded_disease", "admission_diagnosis"), NEVER),  # lists
     **dict.fromkeys(("antibiotic", "culture", "screening_culture"), 2 * ANTIBIOTIC_AFTER_CULTURE),
     **dict.fromkeys(("admit", "transfer", "discharge", "hospital_outcome"), NEVER),
 }

@@ -8,6 +8,9 @@ from windows.arrays import WINDOW
 from windows.catalogue import CATALOGUE, DRUGS, ORGANS, RAW_VARIABLES
 from windows.features import Feature, parse_feature
 from windows.rules import Rules
+from windows.scores import NAMES
+from windows.scores.declaration import Score, declared
+from windows.scores.site_table import SiteTable
 from windows.sofa import UNSCORED_SUPPORT
 
 # The numbers in every row, which a model may take without asking for them.
@@ -45,13 +48,22 @@ class Plan:
     rules: Rules = field(default_factory=Rules)
     features: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
+    site_tables: tuple[SiteTable, ...] = ()
 
     def __post_init__(self) -> None:
         for name in self.features:
             if name not in STANDARD_INPUTS and parse_feature(name) is None:
                 raise ValueError(f"{name!r} is not a column that can be computed from events")
-        if self.scores:
-            raise ValueError(f"unknown score {self.scores[0]!r}")
+        _ = self.declared_scores  # which refuses unknown names and unusable tables
+
+    @cached_property
+    def declared_scores(self) -> dict[str, Score]:
+        scores = {name: declared(name) for name in self.scores}
+        for table in self.site_tables:
+            if table.score not in scores or not (on_site_table := scores[table.score].on_site_table):
+                raise ValueError(f"{table.score} takes no points table")
+            scores[table.score] = on_site_table(table)
+        return scores
 
     @cached_property
     def further_features(self) -> dict[str, Feature]:
@@ -61,17 +73,23 @@ class Plan:
     @cached_property
     def codes(self) -> frozenset[str]:
         """The codes whose values the rows depend on."""
-        return CORE_CODES.union(*(feature.codes for feature in self.further_features.values()))
+        return CORE_CODES.union(
+            *(feature.codes for feature in self.further_features.values()),
+            *(score.codes for score in self.declared_scores.values()),
+        )
 
     @cached_property
     def longest_window(self) -> int:
-        return max([WINDOW, *(feature.length for feature in self.further_features.values())])
+        lengths = [feature.length for feature in self.further_features.values()]
+        return max([WINDOW, *lengths, *(score.reach for score in self.declared_scores.values())])
 
 
 def inputs_changed(one: Rules, other: Rules, inputs: Iterable[str]) -> list[str]:
     """Those of a model's inputs that mean something else under the other rules."""
 
     def changed(name: str) -> bool:
+        if name.partition("_")[0] in NAMES:  # nearly every rule bears on some score
+            return one != other
         feature = parse_feature(name)
         rules = _RULES_BEHIND.get(feature.variable if feature else name, ())
         return any(getattr(one, rule) != getattr(other, rule) for rule in rules)

@@ -15,6 +15,13 @@ class Rules:
     cultures: Literal["diagnostic", "any"] = "diagnostic"
     antibiotics: Literal["any", "started-in-icu"] = "any"
     infection_pairs: Literal["every", "earliest-culture"] = "every"
+    # Of the further published scores only.
+    first_day_from: Literal["admission", "6-hours-before"] = "admission"
+    first_day_urine: Literal["scaled", "sum"] = "scaled"
+    aps3_worst: Literal["most-points", "furthest-from-normal"] = "most-points"
+    aps3_ventilated_rate: Literal["6-to-12", "below-14"] = "6-to-12"
+    chronic_disease: Literal["charted", "coded"] = "charted"
+    qsofa_gcs: Literal["below-15", "below-14"] = "below-15"
 
     @classmethod
     def parse(cls, text: str) -> "Rules":
@@ -63,5 +70,11 @@ PRESETS = {
         cultures="any",
         antibiotics="started-in-icu",
         infection_pairs="earliest-culture",
+        first_day_from="6-hours-before",
+        first_day_urine="sum",
+        aps3_worst="furthest-from-normal",
+        aps3_ventilated_rate="below-14",
+        chronic_disease="coded",
+        qsofa_gcs="below-14",
     ),
 }

@@ -1,0 +1,103 @@
+"""From a score's declaration to its columns."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from windows.arrays import Floats, Mask
+from windows.bands import NOISE_DECIMALS
+from windows.catalogue import CATALOGUE
+from windows.hours import Hours
+from windows.rows import FLAG, INTEGER, NUMBER, Kind, Rows
+from windows.scores.declaration import Detail, Score, Table, Term, probability
+from windows.scores.memos import Memo, table_memos, watching
+from windows.scores.spans import Span
+
+
+class Tally(NamedTuple):
+    """A table in every row; NaN outside its window's population."""
+
+    total: Floats
+    missing: Floats  # a bit for each term
+
+
+def add_scores(rows: Rows, hours: Hours, scores: Mapping[str, Score]) -> None:
+    if not scores and not hours.remembers(Memo.WATCHING):
+        return
+    watched = watching(hours, (score.number for score in scores.values()))[hours.stay]
+    silent = np.isnan(rows["sofa"])
+    for name, score in scores.items():
+        for suffix, values, kind in _columns(hours, score, watched >> score.number & 1 > 0, silent):
+            rows.add(f"{name}_{suffix}" if suffix else name, values, kind)
+
+
+def _columns(hours: Hours, score: Score, watched: Mask, silent: Mask) -> Iterator[Detail]:
+    tallies = [
+        _tally(hours, table, table_memos(score.number, at)) for at, table in enumerate(score.all_tables)
+    ]
+    missing, terms = np.zeros(len(hours)), 0
+    for table, tally in zip(score.all_tables, tallies, strict=True):
+        missing, terms = missing + tally.missing * (1 << terms), terms + len(table.terms)
+
+    applies = ~np.isnan(missing)
+    if score.population:
+        applies &= score.population(hours)
+    if any(table.window.remembers for table in score.tables):
+        applies &= watched
+    known = applies
+    if score.needs_a_measurement:
+        known = applies & ~_without_measurements(hours, score, missing, silent)
+
+    def shown(values: Floats, where: Mask) -> Floats:
+        return np.where(where & ~np.isnan(values), np.round(values, NOISE_DECIMALS) + 0.0, np.nan)
+
+    total = np.round(
+        score.constant + sum(tally.total for tally in tallies[: len(score.tables)]), NOISE_DECIMALS
+    )
+    yield "", shown(total, known), score.kind
+    if score.risk:
+        risk = score.risk(total)
+        if score.log_odds_terms:
+            risk = probability(np.log(risk / (1 - risk)) + tallies[-1].total)
+        yield "risk", shown(risk, known), NUMBER
+    yield "missing", np.where(applies, missing, np.nan), Kind("set", score.inputs)
+    complete = np.all([table.window.complete(hours) for table in score.tables], axis=0)
+    yield "complete", np.where(applies, complete, np.nan), FLAG
+    if score.shows_terms:
+        span = hours.shared(score.tables[0].window.span)
+        for term in score.tables[0].terms:
+            points = np.full(len(hours), np.nan)
+            points[span.rows] = _counted(span, term)
+            yield term.name, shown(points, known), INTEGER
+    for suffix, values, kind in score.details(hours) if score.details else ():
+        yield suffix, np.where(known, values, np.nan), kind
+
+
+def _tally(hours: Hours, table: Table, memos: tuple[int, int]) -> Tally:
+    span = hours.shared(table.window.span)
+    total, missing = np.zeros(len(span)), np.zeros(len(span))
+    closed_everywhere = span.closes is not None and not len(span)
+    for bit, term in enumerate(() if closed_everywhere else table.terms):
+        total += _counted(span, term)
+        missing += np.isnan(span.shared(term.points)) * (1 << bit)
+    return Tally(span.in_every_row(memos[0], total), span.in_every_row(memos[1], missing))
+
+
+def _counted(span: Span, term: Term) -> Floats:
+    points = span.shared(term.points)
+    return np.where(
+        np.isnan(points), span.shared(term.unknown) if callable(term.unknown) else term.unknown, points
+    )
+
+
+def _without_measurements(hours: Hours, score: Score, missing: Floats, silent: Mask) -> Mask:
+    """The rows in which none of the score's measured inputs is known, or whose rolling window is empty."""
+    measured = sum(
+        1 << bit
+        for bit, name in enumerate(score.inputs)
+        if name in CATALOGUE and CATALOGUE[name].kind == "measurement"
+    )
+    none = (np.nan_to_num(missing).astype(np.int64) & measured == measured) & (measured > 0)
+    rolling = hours.shared(score.tables[0].window.span).closes is None
+    return none | silent if rolling else none

@@ -1,0 +1,82 @@
+"""What a score is: tables of terms, each table over one window."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from windows.arrays import Array, Floats, Mask
+from windows.hours import Hours
+from windows.rows import INTEGER, Kind
+from windows.scores import NAMES
+from windows.scores.spans import Span, Window
+
+if TYPE_CHECKING:
+    from windows.scores.site_table import SiteTable
+
+Points = Callable[[Span], Floats]
+Detail = tuple[str, Array, Kind]  # a further column, named `<score>_<detail>`
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """One line of a published table."""
+
+    name: str  # as listed in `<score>_missing`
+    points: Points  # NaN where the input is missing
+    codes: tuple[str, ...] = ()  # the events that it reads, if not just those of its name
+    unknown: float | Points = 0  # what counts where it is missing; NaN makes the score null
+
+
+class Table:
+    def __init__(self, window: Window, *terms: Term) -> None:
+        self.window, self.terms = window, terms
+
+
+@dataclass(frozen=True)
+class Score:
+    title: str
+    number: int  # it places the score's memos in snapshots: never change or reuse one (0-26)
+    tables: tuple[Table, ...]
+    constant: float = 0
+    kind: Kind = INTEGER
+    needs_a_measurement: bool = True  # with none in its window it is null: a dead feed is not a well patient
+    population: Callable[[Hours], Mask] | None = None  # where its windows alone do not say
+    risk: Callable[[Floats], Floats] | None = None  # from the score
+    log_odds_terms: Table | None = None  # what the risk takes besides the score
+    shows_terms: bool = False  # each term's points get a column
+    details: Callable[[Hours], Iterable[Detail]] | None = None
+    on_site_table: Callable[["SiteTable"], "Score"] | None = None
+
+    @property
+    def all_tables(self) -> tuple[Table, ...]:
+        return (*self.tables, self.log_odds_terms) if self.log_odds_terms else self.tables
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(term.name for table in self.all_tables for term in table.terms)
+
+    @property
+    def codes(self) -> frozenset[str]:
+        terms = [term.codes or (term.name,) for table in self.all_tables for term in table.terms]
+        return frozenset().union(*terms, *(table.window.codes for table in self.all_tables))
+
+    @property
+    def reach(self) -> int:
+        """How far before a row's end its windows can start."""
+        return max(table.window.reach for table in self.all_tables)
+
+
+def probability(log_odds: Floats) -> Floats:
+    return 1 / (1 + np.exp(-log_odds))
+
+
+@cache
+def declared(name: str) -> Score:
+    if name not in NAMES:
+        raise ValueError(f"unknown score {name!r}: use {', '.join(NAMES)}")
+    score: Score = import_module(f"windows.scores.published.{name}").SCORE
+    return score

@@ -1,0 +1,37 @@
+"""The APACHE IV score (Zimmerman et al., Crit Care Med 2006): APS III, age and chronic health."""
+
+import numpy as np
+
+from windows.arrays import Floats
+from windows.catalogue import CATALOGUE
+from windows.scores.declaration import Score, Table, Term
+from windows.scores.inputs import chronic_disease
+from windows.scores.published import aps3
+from windows.scores.spans import Span
+from windows.scores.terms import fact
+
+CHRONIC_HEALTH = chronic_disease(
+    aids=23,
+    hepatic_failure=16,
+    lymphoma=13,
+    metastatic_cancer=11,
+    leukemia=10,
+    myeloma=10,
+    immunosuppression=10,
+    cirrhosis=4,
+)
+
+
+def chronic_health(day: Span) -> Floats:
+    """The highest that applies, but none after scheduled surgery."""
+    scheduled = day.fact("admission_type") == CATALOGUE["admission_type"].words["scheduled_surgery"]
+    return np.where(scheduled, 0, CHRONIC_HEALTH.points(day))
+
+
+TABLE = Table(
+    aps3.TABLE.window,
+    *aps3.TABLE.terms,
+    fact("age", "0 |45| 5 |60| 11 |65| 13 |70| 16 |75| 17 |85| 24"),
+    Term("chronic_disease", chronic_health, (*CHRONIC_HEALTH.codes, "admission_type")),
+)
+SCORE = Score("APACHE IV", number=3, tables=(TABLE,))

@@ -1,0 +1,133 @@
+"""The windows of scores: the last 24 h, or a stretch that starts at admission or at an event."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from windows.arrays import DAY, HOUR, WINDOW, Floats, Ints, Mask
+from windows.features import readings
+from windows.hours import Hours
+from windows.series import Moments, Series, Windows
+from windows.sofa import ADULT_AGE
+
+Result = TypeVar("Result")
+
+BEFORE_ADMISSION = 6 * HOUR  # the earliest that a first-day window starts
+
+
+class Span:
+    """A window, for each of the rows in which it is open: from `start` to `stop`, both ends included."""
+
+    def __init__(self, hours: Hours, rows: Ints, start: Ints, stop: Ints, closes: Floats | None = None):
+        self.hours, self.rows, self.start, self.closes = hours, rows, start, closes
+        self.stop = Moments(hours.stay[rows], stop)
+        self.admitted = hours.admitted[rows]
+        self._shared: dict[object, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def of(self, series: Series) -> Windows:
+        return series.over(self.stop, self.stop.time - self.start + 1)
+
+    def readings(self, variable: str) -> Windows:
+        if variable not in self._shared:
+            self._shared[variable] = self.of(readings(self.hours, variable))
+        window: Windows = self._shared[variable]
+        return window
+
+    def extremes(self, variable: str) -> tuple[Floats, Floats]:
+        """The lowest reading and the highest."""
+        if (variable,) not in self._shared:
+            self._shared[variable,] = self.readings(variable).lowest(), self.readings(variable).highest()
+        extremes: tuple[Floats, Floats] = self._shared[variable,]
+        return extremes
+
+    def fact(self, code: str) -> Floats:
+        return self.hours.charted(code).latest(self.stop)
+
+    def shared(self, derive: Callable[["Span"], Result]) -> Result:
+        """`derive(self)`, computed once however many terms ask."""
+        if derive not in self._shared:
+            self._shared[derive] = derive(self)
+        result: Result = self._shared[derive]
+        return result
+
+    def in_every_row(self, memo: int, values: Floats) -> Floats:
+        """`values` while the window is open, and after that those that it closed with."""
+        hours, spread = self.hours, np.full(len(self.hours), np.nan)
+        spread[self.rows] = values
+        if self.closes is None:
+            return spread
+        closing = np.zeros(len(hours), bool)
+        closing[self.rows] = hours.end[self.rows] >= self.closes[self.rows]
+        held = hours.hold(memo, spread, closing)
+        held[self.rows] = values
+        return held
+
+
+@dataclass(frozen=True)
+class Window:
+    span: Callable[[Hours], Span]
+    complete: Callable[[Hours], Mask]  # whether it has run its full length
+    reach: int  # how far before the end of a row it can start
+    remembers: bool = True  # its terms depend on more than that reach
+    codes: tuple[str, ...] = ()
+
+
+def children(hours: Hours) -> Mask:
+    return hours.fact("age") < ADULT_AGE
+
+
+def adults(hours: Hours) -> Mask:
+    """An unknown age counts as adult."""
+    return ~hours.shared(children)
+
+
+def _anchored(hours: Hours, anchor: Floats, among: Mask, before: int = 0) -> Span:
+    closes = anchor + DAY
+    rows = np.flatnonzero(among & (hours.end < closes + HOUR))
+    start = anchor[rows].astype(np.int64)
+    return Span(hours, rows, start - before, np.minimum(hours.end[rows], start + DAY), closes)
+
+
+def day_after(anchor: Callable[[Hours], Floats], codes: tuple[str, ...]) -> Window:
+    """An adult's 24 h from the time that `anchor` gives, once it gives one."""
+    return Window(
+        lambda hours: _anchored(hours, hours.shared(anchor), adults(hours)),
+        lambda hours: hours.end >= hours.shared(anchor) + DAY,
+        DAY + HOUR,
+        codes=codes,
+    )
+
+
+@cache
+def _first_day(among: Callable[[Hours], Mask], before: int = 0) -> Callable[[Hours], Span]:
+    return lambda hours: _anchored(hours, hours.admitted.astype(np.float64), hours.shared(among), before)
+
+
+def _first_day_by_rule(hours: Hours) -> Span:
+    early = hours.rules.first_day_from == "6-hours-before"
+    return hours.shared(_first_day(adults, BEFORE_ADMISSION) if early else ADULTS_FIRST_DAY.span)
+
+
+def _last_day(hours: Hours) -> Span:
+    rows = np.flatnonzero(adults(hours))
+    return Span(hours, rows, hours.end[rows] - WINDOW + 1, hours.end[rows])
+
+
+def _lasted(length: int) -> Callable[[Hours], Mask]:
+    return lambda hours: hours.end >= hours.admitted + length
+
+
+ADULTS_FIRST_DAY = Window(_first_day(adults), _lasted(DAY), DAY + HOUR)
+# The same, unless the rule `first_day_from` moves its start.
+ADULTS_FIRST_DAY_BY_RULE = Window(_first_day_by_rule, _lasted(DAY), DAY + HOUR + BEFORE_ADMISSION)
+CHILDRENS_FIRST_DAY = Window(_first_day(children), _lasted(DAY), DAY + HOUR)
+# Its readings end after an hour, but an age or a diagnosis may be charted at any time of the first day.
+CHILDRENS_FIRST_HOUR = Window(_first_day(children), _lasted(HOUR), DAY + HOUR + BEFORE_ADMISSION)
+ADULTS_LAST_DAY = Window(_last_day, _lasted(DAY), WINDOW)
+ADULTS_NOW = Window(_last_day, _lasted(0), WINDOW, remembers=False)
