@@ -7,7 +7,20 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.commands import broker, demo, events, fit, gateway, replay, score, serve, ward
+from scorer.commands import (
+    broker,
+    demo,
+    develop,
+    evaluate,
+    events,
+    fit,
+    gateway,
+    recalibrate,
+    replay,
+    score,
+    serve,
+    ward,
+)
 from scorer.errors import UnusableInput
 
 
@@ -75,6 +88,9 @@ app.command()(score.score)
 app.command()(events.events)
 app.command()(broker.broker)
 app.command()(fit.fit)
+app.command()(evaluate.evaluate)
+app.command()(recalibrate.recalibrate)
+app.command()(develop.develop)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(ward.ward)

@@ -34,6 +34,7 @@ class Candidate(Stored):
 
 
 class Variable(Candidate):
+    yes_or_no: bool = False
     typical: float  # the training median
     low: float  # values beyond count as these limits
     high: float

@@ -118,6 +118,7 @@ class TableLayout(Stored):
 class Developed(Predictor):
     type: Literal["developed"] = "developed"
     hour: int = Field(ge=0)  # at which the training stays were summarised
+    population: str = ""  # the conditions that they were chosen by
     layout: TableLayout | None = None
     given: Inputs
     equation: Equation

@@ -9,7 +9,7 @@ from coefficients.predictors.predictor import to_risk
 from coefficients.validation import calibration
 from coefficients.validation.calibration import CalibrationLine, HosmerLemeshow, RiskGroup
 from coefficients.validation.decision import net_benefit
-from coefficients.validation.discrimination import Difference, auprc, auroc, compare_aurocs
+from coefficients.validation.discrimination import Difference, auprc, auroc, compare_aurocs, roc_curve
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.sample import Estimate, Outcomes, Withheld
 from windows.arrays import Array, Floats
@@ -31,10 +31,16 @@ class Tally:
     rows: int
     patients: int
     deaths: int  # patients who died
+    mortality: float  # of the rows
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> "Tally":
-        return cls(len(outcomes), outcomes.patients, outcomes.counts.died)
+        return cls(
+            len(outcomes),
+            outcomes.patients,
+            outcomes.counts.died,
+            outcomes.died.sum().item() / max(len(outcomes), 1),
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Performance:
     auroc: Estimate
     auprc: Estimate
     calibration: Calibration | None  # None for points
+    sensitivity: list[float]
     net_benefit: list[float]  # points are first turned into risks on these same rows, which favours them
 
 
@@ -126,6 +133,7 @@ def _performance(outcomes: Outcomes, score: Score, hourly: bool) -> Performance 
         auroc(outcomes, values),
         auprc(outcomes, values),
         _calibration(outcomes, values, hourly) if score.is_risk else None,
+        roc_curve(outcomes.died, values),
         net_benefit(outcomes.died, values if score.is_risk else _as_risk(outcomes, values)),
     )
 

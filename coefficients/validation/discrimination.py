@@ -8,6 +8,8 @@ from scipy.special import ndtr
 from coefficients.validation.sample import Estimate, Outcomes
 from windows.arrays import Floats, Mask
 
+FALSE_ALARM_RATES = np.arange(101) / 100
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -29,6 +31,13 @@ def _placements(died: Mask, score: Floats) -> Floats:
 def concordance(died: Mask, score: Floats) -> float:
     """The bare AUROC, for loops that need thousands: scikit-learn's checks cost 20 times the sum."""
     return float(_placements(died, score)[died].mean())
+
+
+def roc_curve(died: Mask, score: Floats) -> list[float]:
+    """The sensitivity at each of FALSE_ALARM_RATES."""
+    level = np.unique(-score, return_inverse=True)[1] + 1
+    found, false_alarms = (np.bincount(level, rows).cumsum() / rows.sum() for rows in (died, ~died))
+    return list(np.interp(FALSE_ALARM_RATES, false_alarms, found).tolist())
 
 
 def _mean_and_error(outcomes: Outcomes, placements: Floats) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""Expected values come from R (pROC 1.18, rms 6.5, sandwich 3.0, epitools; see reference.R) and dcurves 1.1."""
+"""Expected values come from R (pROC 1.18, rms 6.5, sandwich, epitools; see reference.R) and dcurves 1.1."""
 
 from dataclasses import astuple
 from pathlib import Path

@@ -1,0 +1,1 @@
+"""Building a site's own risk model by the recipes of three published studies."""

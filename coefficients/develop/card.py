@@ -1,0 +1,112 @@
+"""A point score as a card to print, and its bands of risk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coefficients.predictors.candidates import Inputs, Variable
+from coefficients.predictors.developed import Points
+from coefficients.predictors.predictor import to_risk
+from coefficients.validation.calibration import mortality
+from coefficients.validation.page import Block, Table
+from coefficients.validation.sample import Estimate, Outcomes
+from coefficients.validation.wording import label, percent
+from windows.arrays import Floats, Ints
+
+_BANDS = ("low", "moderate", "high", "very high")
+_BAND_RISKS = (0.05, 0.30, 0.70)
+_TOTALS_IN_A_ROW = 14
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    lowest: float
+    highest: float
+    stays: int
+    predicted: float
+    observed: Estimate
+
+
+def _totals(equation: Points) -> Floats:
+    return np.arange(2 * sum(max(each.points) for each in equation.categories) + 1) / 2
+
+
+def _risk(equation: Points, totals: Floats) -> Floats:
+    return to_risk(equation.intercept + equation.per_point * totals)
+
+
+def _band(equation: Points, totals: Floats) -> Ints:
+    return np.searchsorted(_BAND_RISKS, _risk(equation, totals), "right")
+
+
+def risk_bands(equation: Points, totals: Floats, outcomes: Outcomes) -> list[Band]:
+    """Those that hold a patient."""
+    band, possible = _band(equation, totals), _totals(equation)
+    bands = []
+    for at in np.unique(band).tolist():
+        rows, span = band == at, possible[_band(equation, possible) == at]
+        predicted = float(_risk(equation, totals[rows]).mean())
+        bands.append(
+            Band(
+                _BANDS[at],
+                float(span[0]),
+                float(span[-1]),
+                int(rows.sum()),
+                predicted,
+                mortality(outcomes.take(rows)),
+            )
+        )
+    return bands
+
+
+def answers(variable: Variable) -> tuple[str, str]:
+    """What 0 and 1 stand for."""
+    return ("female", "male") if variable.column == "sex" else ("no", "yes")
+
+
+def span_text(variable: Variable, above: float | None, up_to: float | None) -> str:
+    """The values above one cut and up to another, either of which may be absent."""
+    if variable.yes_or_no:
+        return answers(variable)[above is not None]
+    if above is None:
+        return f"≤ {up_to:g}"
+    return f"> {above:g}" if up_to is None else f"> {above:g} to {up_to:g}"
+
+
+def score_card(inputs: Inputs, equation: Points) -> list[Block]:
+    rows = []
+    for variable, each in zip(inputs.variables, equation.categories, strict=True):
+        spans = zip([None, *each.cuts], [*each.cuts, None], each.points, strict=True)
+        for at, (above, up_to, points) in enumerate(spans):
+            unknown = ", or unknown" * int(at == np.searchsorted(each.cuts, variable.typical))
+            rows.append(
+                [
+                    label(variable.name, unit=True) * (at == 0),
+                    span_text(variable, above, up_to) + unknown,
+                    f"{points:g}",
+                ]
+            )
+    totals = _totals(equation)
+    risks = [
+        [name, f"{span[0]:g} to {span[-1]:g}", " to ".join(map(percent, _risk(equation, span[[0, -1]])))]
+        for at, name in enumerate(_BANDS)
+        if len(span := totals[_band(equation, totals) == at])
+    ]
+    shown = np.arange(0, totals[-1] + 0.5, max(np.ceil(totals[-1] / _TOTALS_IN_A_ROW), 0.5))
+    return [
+        Table(["Variable", "Value", "Points"], rows, "Add the points of each variable"),
+        Table(["Band", "Total", "Risk of death"], risks),
+        Table(
+            ["Total", *(f"{total:g}" for total in shown)],
+            [
+                [
+                    "Risk",
+                    *(
+                        f"{risk:.0%}" if 0.01 <= risk <= 0.99 else "<1%" if risk < 0.5 else ">99%"
+                        for risk in _risk(equation, shown)
+                    ),
+                ]
+            ],
+        ),
+    ]

@@ -1,0 +1,129 @@
+"""One development from start to end: split the patients, fit on one part, judge on the other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from coefficients.develop.ga_net import fit_ga_net
+from coefficients.develop.lasso import fit_lasso
+from coefficients.develop.points import fit_points
+from coefficients.develop.rivals import fit_rivals
+from coefficients.develop.screening import screen
+from coefficients.develop.training import Account, Fitted, Patients, Settings, Training
+from coefficients.develop.tree import fit_tree
+from coefficients.errors import ModelError
+from coefficients.fitting.msofa import term_for
+from coefficients.predictors.candidates import Candidate
+from coefficients.predictors.developed import Developed
+from coefficients.predictors.predictor import to_risk
+from coefficients.predictors.windowed import from_normal
+from coefficients.validation.assessment import Assessment, Comparison, Score, assess, comparison
+from coefficients.validation.discrimination import concordance
+from coefficients.validation.logistic import fit_logistic
+from coefficients.validation.sample import FEWEST_DEATHS
+from windows.arrays import Mask
+from windows.catalogue import RAW_VARIABLES
+
+METHODS: dict[str, Callable[[Training], Fitted]] = {
+    "lasso": fit_lasso,
+    "points": fit_points,
+    "tree": fit_tree,
+    "ga-net": fit_ga_net,
+}
+MOST_CANDIDATES = 1000
+_MOST_ON_A_CARD = 30
+_HELD_OUT_HANDS = (1, 4, 7)  # of ten: 30%, as in the ARDS and COVID studies
+
+
+@dataclass(frozen=True)
+class Development:
+    training: Training
+    is_held_out: Mask
+    left_out: dict[str, str]
+    predictors: dict[str, Developed]  # the first is the result
+    accounts: dict[str, Account]
+    scores: dict[str, Score]  # for every stay
+    held_out: Assessment
+    all_pairs: list[Comparison]
+    training_aurocs: dict[str, float]
+
+
+def _training(
+    patients: Patients, candidates: Sequence[Candidate], settings: Settings
+) -> tuple[Training, dict[str, str]]:
+    if min(patients.outcomes.counts) < FEWEST_DEATHS:
+        died, survived = patients.outcomes.counts
+        raise ModelError(
+            f"too few {'deaths' if died <= survived else 'survivors'} to develop a model: the 70% to train on "
+            f"hold {died} deaths and {survived} survivors, and {FEWEST_DEATHS} of each are needed"
+        )
+    inputs, left_out = screen(candidates, patients)
+    reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
+    if not inputs.variables:
+        raise ModelError(f"no variable is left to model. {reasons:.400}")
+    if settings.predictors_named and left_out:
+        raise ModelError(f"--predictors names what cannot be used. {reasons:.400}")
+    for name in settings.cuts.keys() & left_out.keys():
+        raise ModelError(f"--cuts names what cannot be used. {name}: {left_out[name]}")
+    return Training(patients.table, inputs, settings), left_out
+
+
+def _yardsticks(everyone: Patients, training: Training, comparators: dict[str, Score]) -> dict[str, Score]:
+    """mSOFA is fitted anew on the training patients, since the starter may have seen the held-out ones."""
+    if not all(name in everyone.columns for name in RAW_VARIABLES):
+        return comparators
+    terms = [term_for(name, training.columns[name]) for name in RAW_VARIABLES]
+    fit = fit_logistic(from_normal(terms, training.columns), training.died)
+    return {"msofa": Score(to_risk(fit.log_odds(from_normal(terms, everyone.columns))), True)} | comparators
+
+
+def develop(
+    table: pd.DataFrame,
+    candidates: Sequence[Candidate],
+    method: str,
+    settings: Settings,
+    comparators: dict[str, Score],
+) -> Development:
+    """`table` is labelled, with one row a stay. `method` is one of METHODS, or `compare`."""
+    if len(candidates) > MOST_CANDIDATES:
+        raise ModelError(
+            f"there are {len(candidates):,} candidate variables, and the most is {MOST_CANDIDATES:,}"
+        )
+    if settings.predictors_named and len(candidates) > _MOST_ON_A_CARD and method in ("points", "compare"):
+        raise ModelError(
+            f"a score card takes at most {_MOST_ON_A_CARD} named predictors, not {len(candidates)}"
+        )
+    everyone = Patients(table)
+    is_held_out = np.isin(everyone.hands(10, f"split {settings.seed}"), _HELD_OUT_HANDS)
+    held_out = Patients(table[is_held_out])
+    methods = METHODS | {"rivals": fit_rivals} if method == "compare" else {method: METHODS[method]}
+    settings = replace(settings, bootstrap=0) if method == "compare" else settings
+    training, left_out = _training(Patients(table[~is_held_out]), candidates, settings)
+    # The matrices are small, so threads only slow them down; and one thread gives one result on any machine.
+    with threadpool_limits(1):
+        fitted = {name: fit(training) for name, fit in methods.items()}
+        accounts = {name: result.account(held_out) for name, result in fitted.items()}
+    predictors = {name: model for result in fitted.values() for name, model in result.predictors.items()}
+    risks = {name: to_risk(model.explain(everyone.columns).log_odds) for name, model in predictors.items()}
+    if method == "compare" and not held_out.outcomes.too_few():
+        order = sorted(risks, key=lambda name: -concordance(held_out.died, risks[name][is_held_out]))
+        predictors = {name: predictors[name] for name in order}
+    scores = {name: Score(risks[name], True) for name in predictors} | _yardsticks(
+        everyone, training, comparators
+    )
+    judged = {name: score.take(is_held_out) for name, score in scores.items()}
+    return Development(
+        training=training,
+        is_held_out=is_held_out,
+        left_out=left_out,
+        predictors=predictors,
+        accounts=accounts,
+        scores=scores,
+        held_out=assess(held_out.outcomes, judged),
+        all_pairs=[comparison(held_out.outcomes, judged, *pair) for pair in combinations(judged, 2)],
+        training_aurocs={name: concordance(training.died, risks[name][~is_held_out]) for name in predictors},
+    )

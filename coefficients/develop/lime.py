@@ -1,0 +1,44 @@
+"""LIME for tables (Ribeiro, Singh and Guestrin 2016): a linear model of the risk around one patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import Ridge
+
+from coefficients.develop.card import span_text
+from coefficients.predictors.developed import Developed
+from coefficients.predictors.predictor import to_risk
+from coefficients.validation.wording import label
+from windows.arrays import Floats
+
+_NEIGHBOURS = 5000
+
+
+@dataclass(frozen=True)
+class Explanation:
+    risk: float
+    effects: dict[str, float]  # what being in this quartile, not another, adds to the risk; strongest first
+    fit: float  # the R² of the linear model
+
+
+def explain(model: Developed, patient: Floats, population: Floats, seed: int) -> Explanation:
+    """`patient` has a value for each variable, and `population` is variables × stays."""
+    random = np.random.default_rng(seed)
+    neighbours = np.array([random.choice(values, _NEIGHBOURS) for values in population])
+    neighbours[:, 0] = patient
+    alike, conditions = np.empty(neighbours.shape), []
+    for at, variable in enumerate(model.given.variables):
+        cuts = (
+            [0.0]
+            if variable.yes_or_no
+            else np.unique(np.quantile(population[at], [0.25, 0.5, 0.75])).tolist()
+        )
+        quartile = np.searchsorted(cuts, neighbours[at])
+        alike[at] = quartile == quartile[0]
+        above, up_to = [None, *(float(f"{cut:.4g}") for cut in cuts), None][quartile[0] :][:2]
+        conditions.append(f"{label(variable.name)} {span_text(variable, above, up_to)}")
+    risk = to_risk(model.equation.explain(model.given, neighbours).log_odds)
+    nearness = np.exp(-(1 - alike).sum(axis=0) / (2 * 0.75**2 * len(alike)))
+    local = Ridge().fit(alike.T, risk, nearness)
+    effects = sorted(zip(conditions, local.coef_.tolist(), strict=True), key=lambda effect: -abs(effect[1]))
+    return Explanation(float(risk[0]), dict(effects), float(local.score(alike.T, risk, nearness)))

@@ -1,0 +1,140 @@
+"""The report of `msofa develop`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from coefficients.develop.development import Development
+from coefficients.develop.screening import GIVES_AWAY
+from coefficients.predictors.candidates import TABLE_ONLY
+from coefficients.validation import sections
+from coefficients.validation.baseline import characteristics
+from coefficients.validation.page import Alert, Block, Section, Table, render
+from coefficients.validation.wording import label, patients
+
+_TITLES = {
+    "lasso": "LASSO and nomogram",
+    "points": "Point score",
+    "tree": "Decision tree",
+    "ga-net": "Genetic selection and networks",
+    "rivals": "Logistic regression, AdaBoost and SVM",
+}
+_DEATHS_PER_VARIABLE = 10
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What became of the input on its way to the candidates."""
+
+    source: str
+    outcome: str
+    left_out: dict[str, str]
+    unmapped: dict[str, str]  # why events cannot supply a candidate
+    notes: list[str]
+
+
+def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+    return {
+        why: [name for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())
+    }
+
+
+def warnings_of(done: Development, provenance: Provenance) -> list[str]:
+    name, model = next(iter(done.predictors.items()))
+    deaths, count = done.training.outcomes.counts.died, len(model.variables)
+    found = [
+        f"Left out {', '.join(names)}, which {why}."
+        for why, names in by_reason(provenance.left_out | done.left_out).items()
+        if GIVES_AWAY in why
+    ]
+    found += dict.fromkeys(text for account in done.accounts.values() for text in account.warnings)
+    if not count:
+        found.append(f"{name} found no variable that predicts the outcome: it gives everyone the same risk.")
+    elif deaths < _DEATHS_PER_VARIABLE * count:
+        found.append(
+            f"{name} has {count} variables for {deaths} training deaths; other patients may well choose others."
+        )
+    if model.unservable:
+        found.append(
+            f"{name} works on tables but cannot be served live, as events cannot supply {', '.join(model.unservable)}. "
+            "Use --map to name their codes and units, or --servable to leave such columns out."
+        )
+    return found
+
+
+def _variables(done: Development, provenance: Provenance) -> list[Block]:
+    model, training = next(iter(done.predictors.values())), done.training
+    blocks: list[Block] = [f"{len(training.inputs.variables):,} variables were candidates."]
+    if left_out := by_reason(provenance.left_out | done.left_out):
+        blocks.append(
+            Table(["Left out", "Columns"], [[why, ", ".join(names)] for why, names in left_out.items()])
+        )
+    served = [
+        [
+            v.name,
+            f"no: {provenance.unmapped[v.name]}"
+            if v.column.startswith(TABLE_ONLY)
+            else f"{v.column}: {label(v.column, unit=True)}",
+        ]
+        for v in model.given.variables
+        if v.origin
+    ]
+    if served:
+        blocks.append(
+            Table(
+                ["The model's variable", "Served from events as"],
+                served,
+                "Check each unit",
+                folded=len(served) > 15,
+            )
+        )
+    values = {variable.name: variable.read(training.columns) for variable in training.inputs.variables}
+    table = sections.cohort_table(
+        characteristics(values, training.died), len(training.died), int(training.died.sum()), True
+    )
+    return [*blocks, "Survivors and non-survivors among the training patients:", table]
+
+
+def development_report(done: Development, provenance: Provenance, method: str, version: str) -> bytes:
+    training, found = done.training, done.held_out
+    facts = [
+        ["Outcome", provenance.outcome],
+        [
+            "Training",
+            f"{training.outcomes.patients:,} patients, of whom {training.outcomes.counts.died:,} died",
+        ],
+        ["Held out", patients(found.tally)],
+        ["Model", version],
+        ["Seed", str(training.settings.seed)],
+    ]
+    sizes = [
+        [name, str(len(m.variables)), f"{done.training_aurocs[name]:.3f}"]
+        for name, m in done.predictors.items()
+    ]
+    judged: list[Block] = ["No step of imputation, selection or tuning saw these patients."]
+    if method == "compare":
+        judged.append("The first model is the best of several on these patients, so its lead is partly luck.")
+    if "msofa" in done.scores:
+        judged.append(
+            "mSOFA is its regression on the 13 raw variables, fitted on the same training patients."
+        )
+    judged += [
+        *sections.performance(found),
+        Table(["Model", "Variables", "AUROC on its own training patients"], sizes),
+        *sections.goodness_of_fit(found),
+        *sections.decisions(found),
+    ]
+    return render(
+        f"A risk model for {provenance.source}: {method}",
+        [
+            *map(Alert, warnings_of(done, provenance)),
+            *sections.verdict(found),
+            Table(["Data", provenance.source], facts),
+            *provenance.notes,
+        ],
+        [
+            Section("On the held-out patients", judged),
+            *(Section(_TITLES[name], account.blocks) for name, account in done.accounts.items()),
+            Section("The variables", _variables(done, provenance)),
+            Section("How to read this report", [sections.GLOSSARY]),
+        ],
+    )

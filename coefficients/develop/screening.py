@@ -1,0 +1,71 @@
+"""Which candidates are fit to be modelled, judged on the training patients alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coefficients.develop.training import Patients
+from coefficients.predictors.candidates import Candidate, Inputs, Variable
+from coefficients.validation.calibration import separates
+from coefficients.validation.discrimination import concordance
+from windows.arrays import Floats, Mask
+from windows.catalogue import DRUGS
+
+MOST_MISSING = 0.3
+GIVES_AWAY = "gives the outcome away"
+_TOO_GOOD = 0.99  # an AUROC that no single measurement taken beforehand reaches
+_TAIL = 0.005
+
+
+def _gives_away(values: Floats, died: Mask) -> str | None:
+    known = ~np.isnan(values)
+    if abs(concordance(died, known.astype(np.float64)) - 0.5) >= _TOO_GOOD - 0.5:
+        return f"{GIVES_AWAY}: it is filled for only the deaths or only the survivors"
+    values, died = values[known], died[known]
+    if min(died.sum(), (~died).sum()) < 5:
+        return None
+    area = 0.5 + abs(concordance(died, values) - 0.5)
+    if area >= _TOO_GOOD:
+        how = "complete separation" if separates(died, values) else "near separation"
+        return f"{GIVES_AWAY}: alone it has an AUROC of {area:.3f} ({how})"
+    return None
+
+
+def _unfit(values: Floats, died: Mask) -> str | None:
+    missing = float(np.isnan(values).mean())
+    if leak := _gives_away(values, died):
+        return leak
+    if missing > MOST_MISSING:
+        return f"over {MOST_MISSING:.0%} missing"
+    return "constant" if np.nanmin(values) == np.nanmax(values) else None
+
+
+def _variable(candidate: Candidate, values: Floats) -> Variable:
+    """Limited to what the data hold, less a tail at each end, so that one wild value cannot rule."""
+    known = values[~np.isnan(values)]
+    low, lower, typical, upper, high = np.quantile(
+        known, [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL], method="nearest"
+    )
+    if low == high:
+        low, high = known.min(), known.max()
+    spread = (upper - lower) / 1.349 or np.clip(known, low, high).std()
+    if candidate.column in DRUGS and (known > 0).any():  # its null is an unknown dose, not none
+        typical = min(np.median(known[known > 0]), high)
+    yes_or_no = bool(np.isin(known, (0, 1)).all())
+    return Variable(
+        **dict(candidate), yes_or_no=yes_or_no, typical=typical, low=low, high=high, spread=spread
+    )
+
+
+def screen(candidates: Sequence[Candidate], patients: Patients) -> tuple[Inputs, dict[str, str]]:
+    """Those that remain, and why each other was left out."""
+    variables, left_out, seen = [], {}, dict[bytes, str]()
+    for candidate in candidates:
+        values = candidate.read(patients.columns)
+        if reason := _unfit(values, patients.died):
+            left_out[candidate.name] = reason
+        elif seen.setdefault(np.nan_to_num(values, nan=np.inf).tobytes(), candidate.name) != candidate.name:
+            left_out[candidate.name] = "the same as another column"
+        else:
+            variables.append(_variable(candidate, values))
+    return Inputs(variables=variables), left_out

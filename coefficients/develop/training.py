@@ -1,0 +1,126 @@
+"""What every method is given, and what it gives back. No method sees the held-out patients while it fits."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from coefficients.predictors.candidates import Inputs
+from coefficients.predictors.developed import Developed, Equation, Regression
+from coefficients.predictors.predictor import Columns
+from coefficients.split import deal
+from coefficients.validation.page import Block
+from coefficients.validation.sample import Outcomes
+from windows.arrays import Array, Floats, Ints, Mask
+
+FOLDS = 5
+Step = TypeVar("Step")
+
+
+def _silent(label: str, done: int, total: int) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    hour: int = 24
+    seed: int = 0
+    predictors_named: bool = False  # the user chose the candidates, so `points` keeps them all
+    cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    bootstrap: int = 1000
+    evolutions: int = 300
+    progress: Callable[[str, int, int], None] = _silent
+
+
+@dataclass(frozen=True)
+class Patients:
+    """A labelled table with one row a stay."""
+
+    table: pd.DataFrame
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.of(self.died, self.table["patient_id"].factorize()[0])
+
+    @cached_property
+    def died(self) -> Mask:
+        return self.table["died"].to_numpy(bool)
+
+    @cached_property
+    def columns(self) -> Columns:
+        return {str(name): values.to_numpy() for name, values in self.table.select_dtypes("number").items()}
+
+    def hands(self, count: int, shuffle: str) -> Array:
+        """Patients dealt out evenly, deaths and survivors alike, in an order that `shuffle` decides."""
+        labels = pd.DataFrame(
+            {"patient_id": f"{shuffle} " + self.table["patient_id"].astype(str), "died": self.died}
+        )
+        return deal(labels, count)
+
+
+@dataclass(frozen=True)
+class Training(Patients):
+    inputs: Inputs  # the candidates that passed screening
+    settings: Settings
+
+    @cached_property
+    def values(self) -> Floats:
+        """Variables × stays, with the typical value for a null."""
+        return self.inputs.filled(self.columns)
+
+    @cached_property
+    def folds(self) -> list[tuple[Ints, Ints]]:
+        """The rows to fit on and to judge on, for tuning."""
+        hand = self.hands(FOLDS, f"folds {self.settings.seed}")
+        return [(np.flatnonzero(hand != fold), np.flatnonzero(hand == fold)) for fold in range(FOLDS)]
+
+    def only(self, chosen: Sequence[int] | Ints) -> Inputs:
+        return Inputs(variables=[self.inputs.variables[at] for at in chosen])
+
+    def predictor(self, inputs: Inputs, equation: Equation) -> Developed:
+        return Developed(hour=self.settings.hour, given=inputs, equation=equation)
+
+    def regression(self, inputs: Inputs, intercept: float, coefficients: Floats) -> Developed:
+        """From an equation on the values as they are."""
+        centred = intercept + float(coefficients @ inputs.each("typical")[:, 0])
+        return self.predictor(inputs, Regression(intercept=centred, coefficients=coefficients.tolist()))
+
+    def base_rate(self) -> Developed:
+        """For when no variable tells the outcomes apart."""
+        return self.regression(self.only([]), np.log(self.died.sum() / (~self.died).sum()), np.empty(0))
+
+    def steps(self, label: str, steps: Sequence[Step]) -> Iterator[Step]:
+        """Shows progress through them."""
+        try:
+            for done, step in enumerate(steps):
+                self.settings.progress(label, done, len(steps))
+                yield step
+        finally:
+            self.settings.progress(label, len(steps), len(steps))
+
+
+@dataclass(frozen=True)
+class Account:
+    """A method's part of the report."""
+
+    blocks: list[Block]
+    figures: dict[str, Any]  # for report.json
+    warnings: list[str] = field(default_factory=list)
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+class Fitted(Protocol):
+    @property
+    def predictors(self) -> dict[str, Developed]:
+        """By name; the first is the method's result."""
+
+    def account(self, held_out: Patients) -> Account: ...
+
+
+SEPARATION = (
+    "Separation: some variables or categories split deaths from survivors completely, or duplicate one another, so "
+    "no finite estimate exists. The coefficients were held back by a ridge penalty, and their intervals are rough."
+)

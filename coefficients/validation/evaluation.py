@@ -1,0 +1,149 @@
+"""The whole validation of a model or of published scores on one cohort."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from coefficients.fitting.msofa import term_for
+from coefficients.predictors.windowed import from_normal
+from coefficients.validation.assessment import Assessment, Ranking, assess, rank
+from coefficients.validation.baseline import Characteristic, characteristics
+from coefficients.validation.cases import SameSofa, SofaLevel, same_sofa, sofa_levels
+from coefficients.validation.coefficient_table import courses
+from coefficients.validation.logistic import fit_logistic
+from coefficients.validation.optimism import Optimism, bootstrap_optimism
+from coefficients.validation.sample import Withheld
+from coefficients.validation.study import Study, rows_at
+from coefficients.validation.subgroups import subgroups
+from coefficients.validation.transitions import Transition, critical_transitions
+from coefficients.validation.wording import MODEL
+from windows.arrays import Floats, Ints
+from windows.catalogue import RAW_VARIABLES
+
+_EVERY_HOUR_UNTIL = 168  # then once a day
+_BOOTSTRAP_SAMPLES = 200
+_MOST_INPUTS_TO_REFIT = 40
+
+
+@dataclass(frozen=True)
+class Refitted:
+    """A logistic regression on these inputs, fitted to the evaluated stays and judged on the same."""
+
+    inputs: list[str]
+    optimism: Optimism
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    stays: int
+    patients: int
+    deaths: int  # stays that ended in death
+    hour: int
+    short_stays_included: bool  # whether `at_hour` takes the last row of a stay that ended earlier
+    at_hour: Assessment
+    first_day: Assessment | None  # published scores on every stay, where `at_hour` leaves out the short ones
+    all_hours: Assessment | None
+    by_hour: dict[int, Ranking]
+    characteristics: list[Characteristic]
+    by_sofa: list[SofaLevel]
+    same_sofa: SameSofa | None
+    subgroups: dict[str, dict[str, Ranking]]
+    refitted: Refitted | Withheld
+    transitions: list[Transition]
+
+
+def stay_list(study: Study, hour: int) -> pd.DataFrame:
+    """One row for each evaluated stay, with its scores at the hour."""
+    table = study.table
+    first = [name for name in ("patient_id", "died", "age", "sex", "stay_hours", "part") if name in table]
+    stays = table.groupby("stay_id", observed=True, sort=False)
+    listed = stays[first].first()
+    if "sofa" in table:
+        listed["highest_sofa"] = stays["sofa"].max()
+    at = study.take(rows_at(table, hour, not study.is_hourly_model))
+    values = {
+        "risk" if name == MODEL else f"{name}_risk" if score.is_risk else name: score.values
+        for name, score in at.scores.items()
+    }
+    scored = pd.DataFrame({"hour": at.table["hour"].to_numpy(), **values}, at.table["stay_id"])
+    return listed.join(scored[scored.columns.difference(listed.columns, sort=False)]).reset_index()
+
+
+def _characteristics(stays: pd.DataFrame, at: Study) -> list[Characteristic]:
+    described = {"Male": "sex", "age": "age", "Highest SOFA": "highest_sofa", "Days observed": "stay_hours"}
+    of_stays = {
+        name: stays[column].to_numpy(np.float64) / (24 if column == "stay_hours" else 1)
+        for name, column in described.items()
+        if column in stays
+    }
+    at_hour = {name: at.table[name].to_numpy(np.float64) for name in RAW_VARIABLES if name in at.table}
+    at_hour |= {name: score.values for name, score in at.scores.items() if not score.is_risk}
+    return characteristics(of_stays, stays["died"].to_numpy()) + characteristics(at_hour, at.outcomes.died)
+
+
+def _by_hour(study: Study) -> dict[int, Ranking]:
+    """The hours that have enough deaths."""
+    outcomes, rankings = study.outcomes, {}
+    for hour, rows in sorted(study.table.groupby(study.table["hour"].astype(int)).indices.items()):
+        assert isinstance(hour, int | np.integer)
+        if (hour <= _EVERY_HOUR_UNTIL or hour % 24 == 0) and not (present := outcomes.take(rows)).too_few():
+            rankings[int(hour)] = rank(present, {name: s.take(rows) for name, s in study.scores.items()})
+    return rankings
+
+
+def _refitted(at: Study) -> Refitted | Withheld:
+    own = at.model.inputs if at.model and len(at.model.inputs) <= _MOST_INPUTS_TO_REFIT else RAW_VARIABLES
+    columns = {name: at.table[name].to_numpy(np.float64) for name in own if name in at.table}
+    columns = {
+        name: values for name, values in columns.items() if len(np.unique(values[~np.isnan(values)])) > 1
+    }
+    outcomes = at.outcomes
+    if few := outcomes.too_few():
+        return few
+    if not columns:
+        return Withheld("These rows hold no inputs that a model could be refitted on.")
+    values = from_normal([term_for(name, column) for name, column in columns.items()], columns)
+
+    def refit(rows: Ints) -> Floats:
+        return fit_logistic(values[:, rows], outcomes.died[rows]).log_odds(values)
+
+    return Refitted(list(columns), bootstrap_optimism(outcomes, refit, range(_BOOTSTRAP_SAMPLES)))
+
+
+def _beside_sofa(at: Study) -> tuple[list[SofaLevel], SameSofa | None]:
+    if not {MODEL, "sofa"} <= at.scores.keys():
+        return [], None
+    both = at.take(np.flatnonzero(~np.isnan(at.scores[MODEL].values + at.scores["sofa"].values)))
+    if both.outcomes.too_few():
+        return [], None
+    risk = both.scores[MODEL].values
+    return sofa_levels(both.outcomes, both.scores["sofa"].values, risk), same_sofa(both.table, risk)
+
+
+def evaluate(study: Study, hour: int) -> Evaluation:
+    stays, short_stays = stay_list(study, hour), not study.is_hourly_model
+    at = study.take(rows_at(study.table, hour, short_stays))
+    hourly = len(study.table) > len(stays)
+    first_day = None
+    if len(at.table) < len(stays) and not short_stays and study.scores.keys() - {MODEL, "sofa"}:
+        everyone = study.take(rows_at(study.table, hour, short_stays=True))
+        first_day = assess(everyone.outcomes, {n: s for n, s in everyone.scores.items() if n != MODEL})
+    by_sofa, pairs = _beside_sofa(at)
+    return Evaluation(
+        stays=len(stays),
+        patients=study.outcomes.patients,
+        deaths=int(stays["died"].sum()),
+        hour=hour,
+        short_stays_included=short_stays,
+        at_hour=assess(at.outcomes, at.scores),
+        first_day=first_day,
+        all_hours=assess(study.outcomes, study.scores, hourly=True) if hourly and not short_stays else None,
+        by_hour=_by_hour(study) if hourly else {},
+        characteristics=_characteristics(stays, at),
+        by_sofa=by_sofa,
+        same_sofa=pairs,
+        subgroups=subgroups(at),
+        refitted=_refitted(at),
+        transitions=critical_transitions(courses(study.model)),
+    )

@@ -1,0 +1,205 @@
+"""The validation report of `msofa evaluate`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from coefficients.model import Model
+from coefficients.validation import figures, sections
+from coefficients.validation.assessment import Ranking
+from coefficients.validation.cases import SameSofa
+from coefficients.validation.coefficient_table import courses
+from coefficients.validation.evaluation import Evaluation
+from coefficients.validation.page import Alert, Block, Heading, Picture, Section, Table, render
+from coefficients.validation.sample import Withheld
+from coefficients.validation.wording import OUTCOME_WORDS, interval, label, number, p_value, patients, percent
+from windows.catalogue import ORGANS
+
+_TABULATED_HOURS = (0, 6, 12, 24, 48, 72, 120, 168)
+_SPLIT_WORDS = {"all": "all stays", "test": "the stays held out from fitting"}
+
+
+@dataclass(frozen=True)
+class About:
+    """What was evaluated on what."""
+
+    source: str
+    model: str | None
+    outcome: str
+    cohort: str
+    split: str
+    stays_trained_on: int | None  # None where the model's training patients are not known
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def _ranking_table(first: str, rankings: dict[str, Ranking], names: Sequence[str]) -> Table:
+    """The first score in full, beside the others' AUROCs."""
+    main, *others = names
+    with_smr = any(main in ranking.smr for ranking in rankings.values())
+    rows = []
+    for name, ranking in rankings.items():
+        row = [
+            name,
+            f"{ranking.tally.patients:,}",
+            f"{ranking.tally.deaths:,}",
+            interval(ranking.auroc[main]),
+        ]
+        if not isinstance(ranking.auroc[main], Withheld):
+            row += [interval(ranking.smr[main], ".2f")] if with_smr else []
+            for other, compared in zip(others, ranking.comparisons, strict=True):
+                area, test = ranking.auroc[other], compared.auroc
+                p = None if isinstance(test, Withheld) else test.p
+                row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p {p_value(p)})")
+        rows.append(row)
+    header = [first, "Patients", "Deaths", f"{label(main)} AUROC", *["Observed / expected"] * with_smr]
+    return Table([*header, *(f"{label(other)} AUROC" for other in others)], rows)
+
+
+def _at_hour(found: Evaluation) -> list[Block]:
+    whose = f"Each stay that had a row at hour {found.hour}, by that row"
+    if found.short_stays_included:
+        whose = f"Each stay by its row at hour {found.hour}, or by its last if it ended earlier"
+    elif not found.by_hour and found.at_hour.tally.rows == found.stays:
+        whose = "One row for each stay"
+    return [
+        f"{whose}: {patients(found.at_hour.tally)}.",
+        *sections.performance(found.at_hour),
+        *sections.goodness_of_fit(found.at_hour),
+        *sections.decisions(found.at_hour),
+    ]
+
+
+def _first_day(found: Evaluation) -> list[Block]:
+    if found.first_day is None:
+        return []
+    return [
+        "Published scores were made for everyone admitted, so here a stay that ended before hour "
+        f"{found.hour} counts too, by its last row: {patients(found.first_day.tally)}.",
+        *sections.performance(found.first_day),
+        *sections.goodness_of_fit(found.first_day),
+    ]
+
+
+def _over_time(found: Evaluation) -> list[Block]:
+    blocks: list[Block] = []
+    if found.by_hour:
+        names = list(found.at_hour.scores)
+        caption = "AUROC among the patients still in the ICU at each hour, for as long as enough of them die."
+        tabulated = {str(hour): found.by_hour[hour] for hour in _TABULATED_HOURS if hour in found.by_hour}
+        blocks += [Picture(figures.auroc_by_hour(found.by_hour, names), caption)]
+        blocks += [_ranking_table("Hour", tabulated, names)] if tabulated else []
+    if pooled := found.all_hours:
+        blocks += [
+            Heading("All hours together"),
+            f"{pooled.tally.rows:,} hourly rows of {patients(pooled.tally)}. Long stays weigh more.",
+            *sections.performance(pooled),
+        ]
+    return blocks
+
+
+def _pair_table(same: SameSofa) -> Table:
+    cases = [case for pair in same.examples for case in (pair.died, pair.survived)]
+    header = [f"SOFA {pair.sofa}, {fate}" for pair in same.examples for fate in ("died", "survived")]
+    rows = [["Stay", *(case.stay_id for case in cases)], ["Risk", *(percent(case.risk) for case in cases)]]
+    for name in cases[0].values:
+        title = f"SOFA {name.replace('cns', 'CNS')}" if name in ORGANS else label(name, unit=True)
+        values = [case.values[name] for case in cases]
+        if any(value > 0 for value in values):
+            rows.append(
+                [title, *(("yes" if v else "no") if name == "ventilated" else number(v) for v in values)]
+            )
+    return Table(
+        ["", *header], rows, "The pairs with the widest gaps in risk: illustrations, not typical cases"
+    )
+
+
+def _beside_sofa(found: Evaluation) -> list[Block]:
+    blocks: list[Block] = []
+    if found.by_sofa:
+        caption = (
+            "Mortality at each SOFA total. The band shows how far the model tells patients of one SOFA apart."
+        )
+        blocks.append(Picture(figures.mortality_by_sofa(found.by_sofa), caption))
+    if same := found.same_sofa:
+        blocks.append(
+            f"There are {same.pairs:,} pairs of a death and a survivor with the same SOFA. The model gave the "
+            f"death the higher risk in {same.ranked_rightly:.0%} of them, where chance would give 50%."
+        )
+        blocks += [_pair_table(same)] if same.examples else []
+    return blocks
+
+
+def _coefficients(found: Evaluation, model: Model | None) -> list[Block]:
+    paths = courses(model)
+    if not paths or len(paths[0].hours) == 1:
+        return ["This model has no plain coefficients that change from hour to hour."] if model else []
+    caption = (
+        "From the model's training data, not from these stays. The constant is the log-odds of a patient with "
+        "all values normal. A flat line without a band was not estimated; a dashed line is a critical transition."
+    )
+    shifts = [
+        [label(t.variable, unit=True), str(t.hour), number(t.before), number(t.after), f"{t.z:+.1f}"]
+        for t in found.transitions
+    ]
+    return [
+        Picture(figures.coefficient_courses(paths, found.transitions), caption),
+        Heading("Critical transitions"),
+        "A transition is the hour that best divides a coefficient into two levels which differ by more than "
+        "chance. The change around it may be gradual.",
+        Table(["Variable", "From hour", "Level before", "Level after", "z"], shifts)
+        if shifts
+        else "There is none.",
+    ]
+
+
+def _optimism(found: Evaluation) -> list[Block]:
+    if isinstance(found.refitted, Withheld):
+        return [found.refitted.statement]
+    return [
+        "What could be had by fitting anew on these stays, and how much of it is illusion? A logistic regression "
+        f"on {', '.join(map(label, found.refitted.inputs))} was fitted to them and judged on the same, then "
+        "refitted in bootstrap samples of patients to measure how far that flatters it.",
+        sections.optimism_table(found.refitted.optimism),
+    ]
+
+
+def validation_report(about: About, found: Evaluation, model: Model | None) -> bytes:
+    names = list(found.at_hour.scores)
+    facts = [
+        ["Outcome", OUTCOME_WORDS.get(about.outcome, about.outcome)],
+        ["Cohort", ("Sepsis-3, " if about.cohort == "sepsis3" else "") + _SPLIT_WORDS[about.split]],
+        ["Size", f"{found.stays:,} stays of {found.patients:,} patients; {found.deaths:,} ended in death"],
+    ]
+    if model and model.data:
+        facts.append(
+            ["Fitted on", ", ".join(f"{d.name} ({d.stays:,} stays, {d.deaths:,} deaths)" for d in model.data)]
+        )
+    groups = {
+        f"{label(name)}: {word}": r for name, words in found.subgroups.items() for word, r in words.items()
+    }
+    lead = [
+        *map(Alert, about.warnings),
+        *sections.verdict(found.at_hour),
+        Table(["Data", about.source], facts),
+        *about.notes,
+    ]
+    return render(
+        f"Validation of {about.model or ', '.join(map(label, names))}",
+        lead,
+        [
+            Section(
+                "Survivors and non-survivors",
+                [sections.cohort_table(found.characteristics, found.stays, found.deaths)]
+                if found.characteristics
+                else [],
+            ),
+            Section("Discrimination and calibration", _at_hour(found)),
+            Section("Published scores on every stay", _first_day(found)),
+            Section("Hour by hour", _over_time(found)),
+            Section("Same SOFA, different risk", _beside_sofa(found)),
+            Section("Subgroups", [_ranking_table("Subgroup", groups, names)] if groups else []),
+            Section("Coefficients over time", _coefficients(found, model)),
+            Section("Bootstrap optimism", _optimism(found)),
+            Section("How to read this report", [sections.GLOSSARY]),
+        ],
+    )

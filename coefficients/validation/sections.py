@@ -1,0 +1,234 @@
+"""The parts that every report is made of, whatever it judges."""
+
+from collections.abc import Sequence
+
+from coefficients.validation import figures
+from coefficients.validation.assessment import Assessment, Calibration, Comparison, Performance
+from coefficients.validation.baseline import Characteristic, Spread
+from coefficients.validation.calibration import HosmerLemeshow, fixed_bands
+from coefficients.validation.optimism import Optimism
+from coefficients.validation.page import Block, Heading, Picture, Table
+from coefficients.validation.sample import Withheld
+from coefficients.validation.wording import interval, label, number, p_value, percent
+
+_BAND_NAMES = ("under 1%", "1% to under 5%", "5% to under 15%", "15% to under 30%", "30% and over")
+
+
+def _judged(assessment: Assessment) -> dict[str, Performance]:
+    return {name: score for name, score in assessment.scores.items() if isinstance(score, Performance)}
+
+
+def _calibrations(assessment: Assessment) -> dict[str, Calibration]:
+    return {name: score.calibration for name, score in _judged(assessment).items() if score.calibration}
+
+
+def verdict(assessment: Assessment) -> list[Block]:
+    """The first score's results in plain words."""
+    name, score = next(iter(assessment.scores.items()))
+    if isinstance(score, Withheld):
+        return [score.statement]
+    sentences = [
+        f"{label(name)}: of one patient who died and one who survived, it ranks the first higher "
+        f"{score.auroc.value:.0%} of the time: AUROC {interval(score.auroc)}."
+    ]
+    findings: dict[str, list[str]] = {}
+    for compared in assessment.comparisons:
+        if compared.score == name and not isinstance(gain := compared.auroc, Withheld):
+            way = "better than" if gain.difference.value > 0 else "worse than"
+            findings.setdefault(way if gain.p < 0.05 else "not clearly different from", []).append(
+                label(compared.against)
+            )
+    sentences += [f"That is {way} {', '.join(others)}." for way, others in findings.items()]
+    if found := score.calibration:
+        finding = "The two agree within chance"
+        if not found.smr.low <= 1 <= found.smr.high:
+            finding = f"Its risks run too {'low' if found.smr.value > 1 else 'high'} here"
+        sentences.append(
+            f"It predicts a mortality of {percent(found.predicted_mortality)}, and "
+            f"{percent(found.observed_mortality)} died. {finding}: observed over expected deaths "
+            f"{interval(found.smr, '.2f')}."
+        )
+        if not isinstance(line := found.line, Withheld) and not line.slope.low <= 1 <= line.slope.high:
+            spread = "too extreme" if line.slope.value < 1 else "too close to the average"
+            sentences.append(
+                f"Its high and low risks are {spread}: calibration slope {interval(line.slope, '.2f')}."
+            )
+    return [" ".join(sentences)]
+
+
+def comparison_table(comparisons: Sequence[Comparison]) -> Table:
+    rows = [
+        [f"{label(c.score)} − {label(c.against)}", f"{c.tally.patients:,}"]
+        + (
+            [c.auroc.statement]
+            if isinstance(c.auroc, Withheld)
+            else [interval(c.auroc.difference, "+.3f"), p_value(c.auroc.p)]
+        )
+        for c in comparisons
+    ]
+    return Table(["Comparison", "Patients with both", "Difference in AUROC", "p (DeLong)"], rows)
+
+
+def performance(assessment: Assessment) -> list[Block]:
+    """Discrimination and calibration, as tables and one figure."""
+    ranking = [
+        [label(name), score.statement]
+        if isinstance(score, Withheld)
+        else [
+            label(name),
+            f"{score.tally.patients:,}",
+            f"{score.tally.deaths:,}",
+            interval(score.auroc),
+            interval(score.auprc),
+        ]
+        for name, score in assessment.scores.items()
+    ]
+    blocks: list[Block] = [Table(["Score", "Patients", "Deaths", "AUROC", "AUPRC"], ranking)]
+    if not (judged := _judged(assessment)):
+        return blocks
+    if assessment.comparisons:
+        blocks.append(comparison_table(assessment.comparisons))
+    if calibrations := _calibrations(assessment):
+        header = ["Risk", "Predicted", "Observed", "Standardised mortality ratio", "Brier score"]
+        rows = [
+            [
+                label(name),
+                percent(c.predicted_mortality),
+                percent(c.observed_mortality),
+                interval(c.smr, ".2f"),
+                interval(c.brier),
+            ]
+            + (
+                [c.line.statement]
+                if isinstance(c.line, Withheld)
+                else [interval(c.line.slope, ".2f"), interval(c.line.intercept, "+.2f")]
+            )
+            for name, c in calibrations.items()
+        ]
+        blocks.append(Table([*header, "Calibration slope", "Calibration intercept"], rows))
+    caption = "ROC curves: nearer the top left is better."
+    if calibrations:
+        caption += (
+            " Calibration by tenths of risk: points above the dotted line mean more deaths than predicted."
+        )
+    return [*blocks, Picture(figures.roc_and_calibration(judged), caption)]
+
+
+def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> Table:
+    rows = [
+        [
+            _BAND_NAMES[fixed_bands(group.lowest_risk)]  # type: ignore[arg-type]
+            if bands
+            else f"{percent(group.lowest_risk)} to {percent(group.highest_risk)}",
+            f"{group.rows:,}",
+            f"{group.expected:,.1f}",
+            f"{group.observed:,}",
+            interval(group.mortality, ".1%"),
+        ]
+        for group in test.groups
+    ]
+    header = ["Predicted risk", "Patients", "Expected deaths", "Observed deaths", "Observed mortality"]
+    return Table(
+        header, rows, f"{label(name)}, {'in the five fixed bands' if bands else 'by deciles'}", folded
+    )
+
+
+def goodness_of_fit(assessment: Assessment) -> list[Block]:
+    rows, tables = [], []
+    for position, (name, found) in enumerate(_calibrations(assessment).items()):
+        row = [label(name)]
+        for bands, test in ((False, found.hosmer_lemeshow_deciles), (True, found.hosmer_lemeshow_bands)):
+            if isinstance(test, Withheld):
+                row.append(test.statement)
+                break
+            row += [f"{test.chi_square:,.1f} on {test.df} df", p_value(test.p)]
+            tables.append(_group_table(name, test, bands, folded=position > 0 or not bands))
+        rows.append(row)
+    if not rows:
+        return []
+    return [
+        Heading("Hosmer–Lemeshow test"),
+        "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands of "
+        "patients even a harmless difference does, and a group with very few expected deaths can swing the test.",
+        Table(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
+        *sorted(tables, key=lambda table: table.folded),
+    ]
+
+
+def decisions(assessment: Assessment) -> list[Block]:
+    # Curves can be compared only on the same patients.
+    judged = _judged(assessment)
+    tally = next((score.tally for score in judged.values()), None)
+    if tally is None:
+        return []
+    same = {name: score for name, score in judged.items() if score.tally == tally}
+    caption = (
+        "Net benefit is the deaths flagged, less the false alarms weighed by the threshold. A score is worth "
+        "acting on where its curve is above both grey lines. Scores in points were first turned into risks on "
+        "these same patients, which favours them."
+    )
+    if left_out := [label(name) for name in judged if name not in same]:
+        caption += f" Left out, as they cover other patients: {', '.join(left_out)}."
+    return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
+
+
+def _spread(spread: Spread | None, yes_or_no: bool) -> str:
+    if spread is None:
+        return "–"
+    if yes_or_no:
+        return f"{round(spread.mean * spread.known):,} ({percent(spread.mean)})"
+    return f"{number(spread.median)} ({number(spread.lower_quartile)} to {number(spread.upper_quartile)})"
+
+
+def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded: bool = False) -> Table:
+    cells = [
+        [
+            label(row.name, unit=True),
+            _spread(row.survivors, row.yes_or_no),
+            _spread(row.non_survivors, row.yes_or_no),
+            f"{sum(group.known for group in (row.survivors, row.non_survivors) if group):,}",
+            p_value(row.p),
+        ]
+        for row in rows
+    ]
+    header = ["", f"Survivors (n={stays - deaths:,})", f"Non-survivors (n={deaths:,})", "Known in", "p"]
+    return Table(header, cells, "Median (interquartile range), or number (share)", folded)
+
+
+def optimism_table(found: Optimism) -> Table:
+    row = [
+        f"{found.samples:,}",
+        interval(found.apparent_auroc),
+        f"{found.optimism:.3f}",
+        interval(found.corrected_auroc),
+    ]
+    return Table(["Bootstrap samples", "Apparent AUROC", "Optimism", "Corrected AUROC"], [row])
+
+
+GLOSSARY = Table(
+    ["Term", "Meaning"],
+    [
+        [
+            "(… to …)",
+            "A 95% interval. Patients are the units, so the many hours of one patient do not narrow it.",
+        ],
+        [
+            "AUROC",
+            "The chance that a patient who died ranks above one who survived: 0.5 is a coin toss, 0.7 acceptable, 0.8 good, 0.9 excellent.",
+        ],
+        [
+            "AUPRC",
+            "The share of deaths among those flagged, averaged over thresholds. A coin toss scores the mortality itself.",
+        ],
+        ["Standardised mortality ratio", "Observed over expected deaths. Above 1, more died than predicted."],
+        [
+            "Brier score",
+            "The mean squared gap between risk and outcome. Lower is better; it also falls with the mortality.",
+        ],
+        ["Calibration slope", "1 is ideal. Below 1 the risks are too extreme, and above 1 too timid."],
+        [
+            "Calibration intercept",
+            "0 is ideal. Above 0 the risks are too low on the whole, and below 0 too high.",
+        ],
+    ],
+)

@@ -1,0 +1,84 @@
+"""Figures and names as a clinician reads them."""
+
+import re
+
+import numpy as np
+
+from coefficients.validation.assessment import Tally
+from coefficients.validation.sample import Estimate, Withheld
+from windows.catalogue import CATALOGUE
+
+MODEL = "model"  # the key of the evaluated model among the scores
+OUTCOME_WORDS = {"icu": "death in the ICU", "hospital": "death in hospital"}
+
+_NAMES = {
+    MODEL: "Model",
+    "msofa": "mSOFA",
+    "qsofa": "qSOFA",
+    "sofa2": "SOFA-2",
+    "saps2": "SAPS II",
+    "aps3": "APS III",
+    "apache4": "APACHE IV",
+    "prism3": "PRISM III",
+    "a2best2": "A2-BEST2",
+    "pao2": "PaO2",
+    "fio2": "FiO2",
+    "pf_ratio": "PaO2/FiO2",
+    "icu_type": "ICU type",
+    "sepsis3": "Sepsis-3",
+    **{
+        n: n.upper()
+        for n in ("sofa", "oasis", "apps", "mews", "pim", "pim2", "pim3", "prism", "ards", "gcs", "map")
+    },
+}
+_WITH_STATISTIC = re.compile(r"(.+)_(first|last|min|max|mean)(_\d+h)?")
+_OF_FIVE_WORDS = {"min": "lowest", "max": "highest"}
+
+
+def label(name: str, unit: bool = False) -> str:
+    """A score's or a column's name. One that is not ours stays as its owner wrote it.
+
+    >>> label("lactate_max", unit=True)
+    'Lactate, highest (mmol/L)'
+    """
+    code, statistic = name, ""
+    if (match := _WITH_STATISTIC.fullmatch(name)) and (match[1] in CATALOGUE or match[1] in _NAMES):
+        code, statistic = match[1], f", {_OF_FIVE_WORDS.get(match[2], match[2])}"
+    if code not in CATALOGUE:
+        return _NAMES.get(code, code.capitalize() if code == "ventilated" else code) + statistic
+    spelt = (
+        code.upper()
+        if len(code) <= 3 and code not in ("age", "sex", "ph")
+        else code.replace("_", " ").capitalize()
+    )
+    measure = CATALOGUE[code].unit.replace("Cel", "°C")
+    return _NAMES.get(code, spelt) + statistic + (f" ({measure})" if unit and measure else "")
+
+
+def number(value: float) -> str:
+    """Three significant digits, never in powers of ten."""
+    if np.isnan(value):
+        return "not measured"
+    return (
+        f"{value:,.0f}"
+        if abs(value) >= 100
+        else np.format_float_positional(value, 3, fractional=False, trim="-")
+    )
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def p_value(p: float | None) -> str:
+    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def interval(estimate: Estimate | Withheld, form: str = ".3f") -> str:
+    if isinstance(estimate, Withheld):
+        return estimate.statement
+    return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
+
+
+def patients(tally: Tally) -> str:
+    return f"{tally.patients:,} patients, of whom {tally.deaths:,} died"

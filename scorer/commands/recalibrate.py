@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorer.commands.options import ModelOption, reads_sources
+from scorer.commands.study_options import CohortOption, DataArgument, IdOption, OutcomeOption, split_names
+from scorer.errors import UnusableInput
+from scorer.studies.extras import require_extra
+
+if TYPE_CHECKING:
+    from scorer.sources.source import ReadOptions
+
+
+@reads_sources
+def recalibrate(
+    data: DataArgument,
+    out: Annotated[Path, typer.Option(help="The model file to write (JSON).", show_default=False)],
+    model: ModelOption = None,
+    scores: Annotated[
+        str, typer.Option(help="A published score to recalibrate in place of a model, such as pim2.")
+    ] = "",
+    cohort: CohortOption = None,
+    outcome: OutcomeOption = None,
+    hour: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="Fit at this hour. Default: all hours; 24 for a score; a developed model's own."
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(help="Also write the figures before and after, as this HTML file and as JSON."),
+    ] = None,
+    id: IdOption = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Fit a model's or a published score's level and slope to a site's own outcomes."""
+    require_extra("recalibrate", "report")
+    from coefficients.model_file import load_model
+    from scorer.studies.recalibrating import run_recalibration
+    from scorer.studies.request import Request
+    from windows.scores import NAMES
+
+    if model and not scores and model.lower() in NAMES and not Path(model).exists():
+        model, scores = None, model
+    if len(names := split_names(scores)) + bool(model) > 1:
+        raise UnusableInput("one thing is recalibrated at a time: give --model, or one name in --scores")
+    request = Request(data, reading, None if names else load_model(model), names, outcome, cohort, hour, id)
+    run_recalibration(request, out, report, Path(model) if model else None)

@@ -1,0 +1,1 @@
+"""What `evaluate`, `recalibrate` and `develop` read and write: a source or a site's table, and reports."""

@@ -1,0 +1,152 @@
+"""The candidate variables of a site's table, and the columns that must not be candidates."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from coefficients.develop.screening import GIVES_AWAY
+from coefficients.predictors.candidates import TABLE_ONLY, Candidate, Origin
+from coefficients.validation.columns import Mapped, Unmapped, map_column, parse_header
+from scorer.errors import UnusableInput
+from scorer.studies import cells
+from scorer.studies.rows import check_words
+from scorer.studies.site_table import SiteTable, is_named_as_id
+from windows.arrays import Floats
+from windows.catalogue import CATALOGUE
+
+_MOST_CATEGORIES = 12
+# Known only once the stay is over.
+_HINDSIGHT = re.compile(
+    r"disch|outtime|death|\b(died|dead|dod|alive|los|dnr)\b|expire|deceas|surviv|mortalit|outcome|length of|stay (hours|days|length)"
+    r"|follow ?up|autops|\b(hospital|icu) days\b|\bdays in (hospital|icu)\b"
+)
+
+
+@dataclass
+class Offered:
+    """Candidates with their columns, one value a stay."""
+
+    candidates: list[Candidate] = field(default_factory=list)
+    columns: dict[str, Floats] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    unmapped: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[Candidate]:
+    """A column of codes, such as the type of ICU, gives one candidate for each."""
+    variable = CATALOGUE.get(column)
+    words = (
+        {code: word for word, code in reversed(variable.words.items())}
+        if variable and not variable.range
+        else {}
+    )
+    if len(words) <= 2:
+        return [Candidate(name=name, column=column, origin=origin)]
+    return [
+        Candidate(name=f"{name}={words[code]}", column=column, equals=code, origin=origin)
+        for code in sorted(words)
+    ]
+
+
+def _counts_rows(values: Floats) -> bool:
+    known = values[~np.isnan(values)]
+    whole = len(known) >= 20 and (known == known.round()).all()
+    return bool(
+        whole
+        and len(np.unique(known)) == len(known)
+        and ((np.diff(known) > 0).all() or np.ptp(known) < 1.1 * len(known))
+    )
+
+
+def _refusal(site: SiteTable, header: str, values: Floats | None, was_named: bool) -> str | None:
+    table = site.table
+    is_ours = parse_header(header)[0] in CATALOGUE
+    if is_named_as_id(header) or (
+        values is not None and not is_ours and _counts_rows(site.per_stay(values).to_numpy())
+    ):
+        return "an identifier"
+    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).casefold()
+    if _HINDSIGHT.search(words) and not was_named:
+        return f"by its name {GIVES_AWAY}"
+    if cells.holds_dates(table, header):
+        return "a date or time"
+    if values is None and len(set(cells.texts(table, header))) > _MOST_CATEGORIES:
+        return f"text with over {_MOST_CATEGORIES} different values"
+    return None
+
+
+def _mapping(
+    site: SiteTable, header: str, values: Floats, summary: str, changes: bool, told: str | None
+) -> Mapped:
+    name, unit = parse_header(header)
+    if told is None:
+        check_words(site.table, header, name)
+    else:
+        name, _, unit = (part.strip() for part in told.partition(":"))
+    return map_column(name.lower(), unit, values, summary, changes)
+
+
+def _add_numbers(
+    offered: Offered, site: SiteTable, header: str, values: Floats, summaries: Sequence[str], told: str | None
+) -> None:
+    changes = site.layout.time is not None and site.varies(header)
+    for summary in summaries if changes else summaries[:1]:
+        name = f"{header} ({summary})" if changes and len(summaries) > 1 else header
+        try:
+            column, offset, factor = _mapping(site, header, values, summary, changes, told)
+            if column in offered.columns or column == "hour":
+                raise Unmapped(f"another column already stands for {column}")
+        except Unmapped as reason:
+            if told:
+                raise UnusableInput(f"--map {header}={told}: {reason}") from None
+            column, offset, factor, offered.unmapped[name] = TABLE_ONLY + name, 0, 1, str(reason)
+        origin = Origin(header=header, summary=summary if changes else None, offset=offset, factor=factor)
+        offered.columns[column] = site.column(column, origin)
+        offered.candidates += candidates_of(name, column, origin)
+
+
+def _add_words(offered: Offered, site: SiteTable, header: str) -> None:
+    """One candidate for each word but the commonest."""
+    words = pd.Series(cells.texts(site.table, header), dtype=str).str.casefold()
+    for word in (
+        words[words != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable").index[1:]
+    ):
+        name, origin = (
+            f"{header}={word}",
+            Origin(header=header, word=word, summary="first" if site.layout.time else None),
+        )
+        offered.columns[TABLE_ONLY + name] = site.column(TABLE_ONLY + name, origin)
+        offered.candidates.append(Candidate(name=name, column=TABLE_ONLY + name, origin=origin))
+        offered.unmapped[name] = "events have no such variable"
+    if words[words != ""].nunique() < 2:
+        offered.left_out[header] = "constant"
+
+
+def table_candidates(
+    site: SiteTable, summaries: Sequence[str], named: Sequence[str], maps: Mapping[str, str]
+) -> Offered:
+    """`maps` gives `code` or `code:unit` for some headers."""
+    table, offered = site.table, Offered()
+    table.require(*maps)
+    told = {cells.first_of(table, [header]): target for header, target in maps.items()}
+    chosen = {cells.first_of(table, [name]) for name in named}
+    roles = {cells.first_of(table, [header]): role for role, header in site.layout if header}
+    for header in sorted(table.names, key=lambda header: header not in told):
+        if header in roles:
+            if header in chosen:
+                offered.left_out[header] = f"the {roles[header]}"
+            continue
+        values = None if cells.holds_dates(table, header) else cells.values(table, header)
+        if refusal := _refusal(site, header, values, header in chosen):
+            offered.left_out[header] = refusal
+        elif values is None:
+            _add_words(offered, site, header)
+        else:
+            _add_numbers(offered, site, header, values, summaries, told.get(header))
+            if unread := int((table.filled(header) & np.isnan(values)).sum()):
+                offered.notes.append(f"{header}: {unread:,} cells are not numbers, and count as missing.")
+    return offered

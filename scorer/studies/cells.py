@@ -1,0 +1,132 @@
+"""The meaning of a site table's columns: outcomes, identifiers, dates and values."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from coefficients.model import Outcome
+from coefficients.validation.columns import parse_header
+from scorer.errors import UnusableInput
+from scorer.tables import Table
+from scorer.tables.header import name_key
+from scorer.training import LABEL_COLUMNS
+from windows.arrays import Array, Floats
+from windows.catalogue import CATALOGUE
+
+STAY_IDS = (
+    "stay_id",
+    "icustay_id",
+    "patientunitstayid",
+    "record_id",
+    "encounter_id",
+    "admission_id",
+    "hadm_id",
+)
+PATIENT_IDS = ("patient_id", "subject_id", "uniquepid", "mrn", "patient", "subject", "pid", "id")
+_OUTCOME_HEADERS = (
+    *("outcome", "died", "death", "dead", "mortality", "icu_death", "hospital_outcome", "hospital_death"),
+    *("in_hospital_death", "hospital_expire_flag"),
+)
+_FATES = {
+    **dict.fromkeys(("dead", "died", "death", "deceased", "expired", "nonsurvivor"), 1.0),
+    **dict.fromkeys(("alive", "survived", "survivor", "survival", "discharged"), 0.0),
+}
+_DATE = re.compile(r"\d{1,4}[-/. ]+\w{1,9}[-/. ]+\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
+_LEAST_NUMERIC_SHARE = 0.8
+
+
+def first_of(table: Table, headers: Sequence[str]) -> str | None:
+    """The first of these that the table has, as the table writes it."""
+    written = {name_key(name): name for name in table.names}
+    return next((written[name_key(name)] for name in headers if name in table), None)
+
+
+def texts(table: Table, header: str) -> Array:
+    """Empty for null."""
+    column = table.column(header)
+    return np.array(column.filled_texts.to_pylist(), object)[column.indices]
+
+
+def _by_word(table: Table, header: str, words: Mapping[str, float]) -> Floats:
+    column, known = table.column(header), {name_key(word): code for word, code in words.items()}
+    return np.array([known.get(name_key(text), np.nan) for text in column.texts.to_pylist()], float)[
+        column.indices
+    ]
+
+
+def holds_dates(table: Table, header: str) -> bool:
+    column = table.column(header)
+    if column.is_number or pa.types.is_temporal(column.distinct.type):
+        return not column.is_number
+    cells = list(filter(None, column.filled_texts[:50].to_pylist()))
+    return not table.is_numeric(header) and 2 * sum(bool(_DATE.match(cell)) for cell in cells) > len(cells)
+
+
+def values(table: Table, header: str) -> Floats | None:
+    """Numbers, yes and no, or the catalogue's words as their codes. None for other text."""
+    filled = table.filled(header).sum()
+    if np.isfinite(numbers := table.numbers(header)).sum() == filled:
+        return numbers
+    variable = CATALOGUE.get(parse_header(header)[0])
+    readings = (table.flags(header), _by_word(table, header, variable.words if variable else {}), numbers)
+    best = max(readings, key=lambda read: int(np.isfinite(read).sum()))
+    return best if np.isfinite(best).sum() >= _LEAST_NUMERIC_SHARE * filled else None
+
+
+def outcome_header(table: Table, asked: str | None) -> str:
+    """`asked` is a header, or `icu` or `hospital` for the usual header of that outcome."""
+    if asked is not None and asked not in LABEL_COLUMNS:
+        table.require(asked)
+        return asked
+    other = {"icu": "hospital", "hospital": "icu"}.get(asked or "", "neither")
+    usual = sorted(
+        (name for name in _OUTCOME_HEADERS if other not in name), key=lambda name: str(asked) not in name
+    )
+    if found := first_of(table, [name for name in usual if name in table and table.filled(name).any()]):
+        return found
+    raise UnusableInput(f"{table.name} has no column for the outcome: name it with --outcome")
+
+
+def place_of_death(header: str, asked: str | None, otherwise: Outcome) -> Outcome:
+    name = name_key(asked if asked in LABEL_COLUMNS else header)
+    return "icu" if "icu" in name else "hospital" if "hosp" in name else otherwise
+
+
+def deaths(table: Table, header: str) -> Floats:
+    """1 for a death, 0 for survival and NaN for unknown."""
+    flags, numbers = table.flags(header), table.numbers(header)
+    flags = np.where(np.isin(numbers, (0, 1)), numbers, flags)
+    if re.match(r"(is)?(surviv|alive)", name_key(header)):
+        flags = 1 - flags
+    died = np.where(np.isnan(flags), _by_word(table, header, _FATES), flags)
+    for row in np.flatnonzero(np.isnan(died) & table.filled(header)):
+        raise UnusableInput(
+            f"{table.name}, {table.where(row)}: the outcome {header} is {texts(table, header)[row]!r:.40}, "
+            "and must be 1 or 0, yes or no, or dead or alive"
+        )
+    return died
+
+
+def risks(table: Table, header: str) -> Floats:
+    risk = table.numbers(header)
+    for row in np.flatnonzero(table.filled(header) & ~((risk >= 0) & (risk <= 1))):
+        raise UnusableInput(
+            f"{table.name}, {table.where(row)}: {header} is {texts(table, header)[row]!r:.40}, "
+            "and must be a probability from 0 to 1"
+        )
+    return risk
+
+
+def numbers(table: Table, header: str) -> Floats:
+    """For a column that must be read whole."""
+    if name_key(header).endswith("risk"):
+        return risks(table, header)
+    read = values(table, header)
+    read = table.numbers(header) if read is None else read
+    for row in np.flatnonzero(table.filled(header) & np.isnan(read)):
+        raise UnusableInput(
+            f"{table.name}, {table.where(row)}: {header} {texts(table, header)[row]!r:.40} is no number"
+        )
+    return read

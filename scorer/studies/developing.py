@@ -1,0 +1,185 @@
+"""The steps of `msofa develop`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coefficients.develop.development import Development, develop
+from coefficients.develop.report import Provenance, by_reason, development_report, warnings_of
+from coefficients.develop.screening import GIVES_AWAY
+from coefficients.develop.training import Settings
+from coefficients.labelled import summarise
+from coefficients.model import Model
+from coefficients.model_file import to_json
+from coefficients.predictors.candidates import Candidate
+from coefficients.split import TEST, TRAIN, Split
+from coefficients.validation.assessment import Performance
+from coefficients.validation.study import published_scores
+from coefficients.validation.wording import OUTCOME_WORDS, interval, label, patients
+from scorer.commands.console import progress_bars, say
+from scorer.errors import UnusableInput
+from scorer.rows.files import check_writable
+from scorer.studies.candidates import Offered
+from scorer.studies.recipe import Recipe
+from scorer.studies.summarising import Summarised, summarise_stays
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json, write_together
+from scorer.tables.header import name_key
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal; in a log, a line for each step and now and then within one."""
+    said: dict[str, float] = {}
+
+    def write(step: str, done: int, total: int) -> None:
+        if done < total and time.monotonic() - said.get(step, -np.inf) > _SECONDS_BETWEEN_LINES:
+            said[step] = time.monotonic()
+            say(f"{step}: {done:,} of {total:,}" if done else f"{step}...")
+
+    with progress_bars() as bars:
+        yield bars if sys.stderr.isatty() else write
+
+
+def _called(offered: Offered, name: str, option: str) -> list[Candidate]:
+    """By a candidate's own name, or by the header, column or variable that it comes from."""
+    found = [c for c in offered.candidates if name_key(name) == name_key(c.name)] or [
+        c
+        for c in offered.candidates
+        if name_key(name)
+        in map(name_key, (c.column, c.origin.header if c.origin else c.column.rpartition("_")[0]))
+    ]
+    reason = next(
+        (why for header, why in offered.left_out.items() if name_key(header) == name_key(name)), None
+    )
+    if not found and not (reason and option == "--exclude"):
+        raise UnusableInput(f"{option}: {name} cannot be used: {reason or 'there is no such variable'}")
+    return found
+
+
+def _chosen(offered: Offered, recipe: Recipe) -> Sequence[Candidate]:
+    named = {c.name: c for name in recipe.predictors for c in _called(offered, name, "--predictors")}
+    excluded = {c.name for name in recipe.exclude for c in _called(offered, name, "--exclude")}
+    return [c for c in named.values() or offered.candidates if c.name not in excluded]
+
+
+def _models(done: Development, stays: Summarised, recipe: Recipe) -> dict[str, Model]:
+    table = stays.table
+    about = {"layout": stays.layout, "population": " and ".join(map(str, recipe.where))}
+    data, split = (
+        summarise(table, ~done.is_held_out),
+        Split.of(table, np.where(done.is_held_out, TEST, TRAIN)),
+    )
+    return {
+        name: Model(
+            kind=name,
+            outcome=table["died_in"].iloc[0],
+            rules=recipe.rules,
+            cohort=recipe.cohort,
+            data=data,
+            supported_until=recipe.hour,
+            predictor=predictor.model_copy(update=about),
+            split=split,
+        )
+        for name, predictor in done.predictors.items()
+    }
+
+
+def _figures(done: Development, provenance: Provenance, models: dict[str, Model]) -> dict[str, Any]:
+    described = {
+        name: {
+            "version": models[name].version,
+            "variables": predictor.variables,
+            "unservable": predictor.unservable,
+            "training_auroc": done.training_aurocs[name],
+        }
+        for name, predictor in done.predictors.items()
+    }
+    return vars(provenance) | {
+        "left_out": provenance.left_out | done.left_out,
+        "warnings": warnings_of(done, provenance),
+        "seed": done.training.settings.seed,
+        "stays": len(done.is_held_out),
+        "deaths": int(done.training.died.sum())
+        + round(done.held_out.tally.mortality * done.held_out.tally.rows),
+        "candidates": done.training.inputs.names,
+        "model": next(iter(models.values())).version,
+        "models": described,
+        "held_out": done.held_out,
+        "all_pairs": done.all_pairs,
+        "methods": {name: account.figures for name, account in done.accounts.items()},
+        **CURVE_AXES,
+    }
+
+
+def _predictions(done: Development, table: pd.DataFrame) -> pd.DataFrame:
+    scores = {name: score.values for name, score in done.scores.items()}
+    return table[["stay_id", "patient_id", "died"]].assign(
+        part=np.where(done.is_held_out, "test", "train"), **scores
+    )
+
+
+def _tell(done: Development, provenance: Provenance) -> None:
+    for why, names in by_reason(provenance.left_out | done.left_out).items():
+        if GIVES_AWAY not in why:
+            say(
+                f"note: left out ({why}): {', '.join(names[:8])}"
+                + f" and {len(names) - 8} more" * (len(names) > 8)
+            )
+    for text in warnings_of(done, provenance):
+        say(f"warning: {text}")
+    print(f"Held-out AUROC, on {patients(done.held_out.tally)}:")
+    for name, score in done.held_out.scores.items():
+        print(f"  {label(name):20}{interval(score.auroc if isinstance(score, Performance) else score)}")
+
+
+def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UnusableInput(f"cannot write into {out}: it is not a folder")
+    check_writable(out / "report.html" if out.is_dir() else out, recipe.path)
+    stays = summarise_stays(recipe)
+    table, offered = stays.table, stays.offered
+    candidates = _chosen(offered, recipe)
+    cuts = {
+        c.name: points for name, points in settings.cuts.items() for c in _called(offered, name, "--cuts")
+    }
+    for name in cuts.keys() - {candidate.name for candidate in candidates}:
+        raise UnusableInput(f"--cuts: {name} is not among the predictors")
+    if recipe.where:
+        offered.notes.append(f"The model is only for stays with {' and '.join(map(str, recipe.where))}.")
+    for note in offered.notes:
+        say(f"note: {note}")
+    comparators = published_scores(table, [*["sofa"] * ("sofa" in table), *stays.scores])
+    with _progress() as progress:
+        done = develop(
+            table, candidates, method, replace(settings, cuts=cuts, progress=progress), comparators
+        )
+
+    outcome = stays.layout.outcome if stays.layout else OUTCOME_WORDS[table["died_in"].iloc[0]]
+    provenance = Provenance(
+        table["source"].iloc[0], outcome, offered.left_out, offered.unmapped, offered.notes
+    )
+    models = _models(done, stays, recipe)
+    result = next(iter(models.values()))
+    contents = {
+        "model.json": to_json(result),
+        "report.html": development_report(done, provenance, method, result.version),
+        "report.json": as_json({"method": method} | _figures(done, provenance, models)),
+        "predictions.csv": as_csv(_predictions(done, table)),
+        **{name: content for account in done.accounts.values() for name, content in account.files.items()},
+        **{f"model-{name}.json": to_json(model) for name, model in models.items() if len(models) > 1},
+    }
+    out.mkdir(exist_ok=True)
+    for name in contents:
+        check_writable(out / name, recipe.path)
+    write_together({out / name: content for name, content in contents.items()})
+    _tell(done, provenance)
+    say(f"Wrote {out / 'report.html'}, and {result.version} as model.json.")

@@ -1,0 +1,98 @@
+"""The steps of `msofa evaluate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from coefficients.split import TEST, UNSEEN
+from coefficients.validation.coefficient_table import coefficient_table
+from coefficients.validation.evaluation import evaluate, stay_list
+from coefficients.validation.report import About, validation_report
+from coefficients.validation.sections import verdict
+from coefficients.validation.study import Study
+from coefficients.validation.wording import OUTCOME_WORDS
+from scorer.commands.console import say
+from scorer.errors import UnusableInput
+from scorer.rows.files import check_writable
+from scorer.studies.loading import load_study
+from scorer.studies.request import Loaded, Request
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json, write_together
+
+_PARTS = np.array(["train", "validation", "test", "unseen"], object)
+
+
+def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple[Study, About]:
+    """`test` is every stay that the model was not fitted on."""
+    study, model = loaded.study, loaded.study.model
+    warnings, notes = [], list(loaded.notes)
+    parts = model.split.parts(study.table) if model and model.split else np.full(len(study.table), UNSEEN)
+    fitted_on = parts < TEST
+    trained: int | None = study.table["stay_id"][fitted_on].nunique()
+    if model and model.split:
+        study = replace(study, table=study.table.assign(part=_PARTS[parts]))
+    elif loaded.version:
+        trained = None
+        if split == "test":
+            raise UnusableInput(
+                "--split test needs the model that gave these risks, with its record of training stays"
+            )
+        warnings.append(
+            "It is not known whether the model was trained on these stays. If it was, the figures flatter it."
+        )
+    if split == "test" and fitted_on.all():
+        raise UnusableInput("the model was trained on every one of these stays, so --split test leaves none")
+    if split is None:
+        split = "test" if trained and not fitted_on.all() else "all"
+    if trained and split == "test":
+        notes.append(
+            f"{trained:,} stays on which the model was fitted are left out; --split all includes them."
+        )
+        study, trained = study.take(np.flatnonzero(~fitted_on)), 0
+    elif trained:
+        warnings.append(
+            f"The model was trained on {trained:,} of these {study.table['stay_id'].nunique():,} stays, "
+            "so the figures below flatter it."
+        )
+    if model and model.predictor.type == "developed" and model.predictor.population:
+        if split == "test" and (study.table["part"] == "test").any():
+            study = study.take(np.flatnonzero(study.table["part"] == "test"))
+        else:
+            warnings.append(
+                f"The model is for stays with {model.predictor.population}, and others may be among these."
+            )
+    if model and (place := study.table["died_in"].iloc[0]) != model.outcome:
+        warnings.append(
+            f"The model predicts {OUTCOME_WORDS[model.outcome]} but is judged here on {OUTCOME_WORDS[place]}, "
+            "so its calibration will be off."
+        )
+    source = str(study.table["source"].iloc[0])
+    return study, About(
+        source, loaded.version, loaded.outcome, loaded.cohort, split, trained, warnings, notes
+    )
+
+
+def run_evaluation(
+    request: Request, split: Literal["test", "all"] | None, out: Path, model_file: Path | None
+) -> None:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UnusableInput(f"cannot write {out}: the report's name must end in .html")
+    paths = [out, *(out.with_name(name) for name in ("report.json", "coefficients.csv", "cohort.csv"))]
+    for path in paths:
+        check_writable(path, request.path, model_file)
+    loaded = load_study(request)
+    study, about = _choose_stays(loaded, split)
+    found = evaluate(study, loaded.hour)
+    contents = [
+        validation_report(about, found, study.model),
+        as_json(vars(about) | vars(found) | CURVE_AXES),
+        as_csv(coefficient_table(study.model)),
+        as_csv(stay_list(study, loaded.hour)),
+    ]
+    write_together(dict(zip(paths, contents, strict=True)))
+    for line in (*(f"warning: {text}" for text in about.warnings), *verdict(found.at_hour)):
+        say(str(line))
+    say(
+        f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, coefficients.csv and cohort.csv."
+    )

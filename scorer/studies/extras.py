@@ -1,0 +1,14 @@
+"""Libraries that only some commands need. Nothing heavy is imported here."""
+
+from importlib.util import find_spec
+
+from scorer.errors import UnusableInput
+
+_REPORT_LIBRARIES = ("jinja2", "matplotlib", "statsmodels")
+
+
+def require_extra(command: str, extra: str) -> None:
+    if missing := [name for name in _REPORT_LIBRARIES if find_spec(name) is None]:
+        raise UnusableInput(
+            f"{command} needs {', '.join(missing)}: install them with pip install 'msofa[{extra}]'"
+        )

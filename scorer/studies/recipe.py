@@ -1,0 +1,91 @@
+"""What `msofa develop` was asked to do, with its options parsed."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from coefficients.model import Cohort
+from scorer.errors import UnusableInput
+from scorer.sources.source import ReadOptions
+from windows.rules import Rules
+
+SUMMARIES = ("first", "last", "min", "max", "mean")
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise UnusableInput(f"{option}: {text.strip()!r} is not a number")
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    sign: str
+    value: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        if not (match := re.fullmatch(rf"(.+?)({'|'.join(_OPERATORS)})=?([^<>=]+)", text)):
+            raise UnusableInput(f"--where takes a condition such as pf_ratio<=300, not {text!r}")
+        return cls(match[1].strip(), match[2], _number(match[3], "--where"))
+
+    def holds(self, values: Any) -> Any:
+        """Never for a null."""
+        return _OPERATORS[self.sign](values, self.value) & (values == values)
+
+    def __str__(self) -> str:
+        return f"{self.column} {self.sign} {self.value:g}"
+
+
+def parse_pairs(texts: list[str], option: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not (name and value):
+            raise UnusableInput(f"{option} takes the form {example}, not {text!r}")
+        pairs[name] = value
+    return pairs
+
+
+def parse_cuts(texts: list[str]) -> dict[str, list[float]]:
+    pairs = parse_pairs(texts, "--cuts", "age=50,65,80")
+    return {name: sorted({_number(cut, "--cuts") for cut in cuts.split(",")}) for name, cuts in pairs.items()}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    path: Path
+    reading: ReadOptions
+    outcome: str | None
+    hour: int
+    cohort: Cohort
+    rules: Rules
+    where: tuple[Condition, ...]
+    summaries: tuple[str, ...]  # none: all five for a source, and the first value for a table
+    predictors: tuple[str, ...]
+    exclude: tuple[str, ...]
+    scores: tuple[str, ...]
+    maps: dict[str, str]
+    servable: bool
+    id: str | None
+    time: str | None
+
+    def __post_init__(self) -> None:
+        if unknown := [name for name in self.summaries if name not in SUMMARIES]:
+            raise UnusableInput(f"--summary takes {', '.join(SUMMARIES)}, not {unknown[0]!r}")

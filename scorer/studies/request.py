@@ -1,0 +1,91 @@
+"""What a command asks of its data, and the study that it gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from coefficients.model import Cohort, Model, Outcome
+from coefficients.validation.assessment import Score
+from coefficients.validation.study import FIRST_DAY, Study, published_scores
+from coefficients.validation.wording import MODEL
+from scorer.errors import UnusableInput
+from scorer.sources.source import ReadOptions
+from scorer.training import LABEL_COLUMNS
+from windows.arrays import Floats
+
+GROUPING = ("sex", "icu_type", "admission_type")
+_MOST_SUBGROUPS = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    """None leaves a choice to the model, and then to the data."""
+
+    path: Path
+    reading: ReadOptions
+    model: Model | None = None
+    scores: tuple[str, ...] = ()
+    outcome: str | None = None
+    cohort: Cohort | None = None
+    hour: int | None = None
+    id: str | None = None
+    by: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    study: Study
+    hour: int
+    cohort: Cohort
+    outcome: str  # icu, hospital, or the header in a site's table
+    version: str | None
+    notes: list[str] = field(default_factory=list)
+
+
+def source_outcome(asked: str | None) -> Outcome | None:
+    """A source's outcomes go by their place, or by their column in the rows."""
+    for place, column in LABEL_COLUMNS.items():
+        if asked is not None and asked.casefold() in (place, column):
+            return place
+    if asked is not None:
+        raise UnusableInput(f"--outcome is icu or hospital for a source, not {asked!r}")
+    return None
+
+
+def hour_and_cohort(request: Request, model: Model | None) -> tuple[int, Cohort]:
+    own_hour = model.predictor.hour if model and model.predictor.type == "developed" else FIRST_DAY
+    hour = own_hour if request.hour is None else request.hour
+    return hour, request.cohort or (model.cohort if model else "all")
+
+
+def adults_only(model: Model | None, scores: Sequence[str]) -> bool:
+    """Only published scores exist for children."""
+    return not scores and not (model and model.predictor.type == "published")
+
+
+def study_of(
+    table: pd.DataFrame, model: Model | None, risk: Floats | None, names: Sequence[str], request: Request
+) -> Study:
+    """The rows that have any score. The first score is compared with the rest: the model, if it has risks."""
+    sofa = published_scores(table, ["sofa"] if "sofa" in table else [])
+    named = published_scores(table, names)
+    scores = named | sofa
+    if risk is not None and np.isfinite(risk).any():
+        scores = {MODEL: Score(risk, True)} | sofa | named
+    given = {name: score for name, score in scores.items() if np.isfinite(score.values).any()}
+    if not given:
+        wanted = "one of these scores" if names else "a risk; for children, name their scores with --scores"
+        raise UnusableInput(f"{request.path.name}: no stay has {wanted}")
+    # A score that was asked for stays in the report, to say that nobody has it.
+    scores = given | (named if request.scores else {})
+    groups = {header: table[f"by:{header}"] for header in request.by}
+    for header, words in groups.items():
+        if words.nunique() > _MOST_SUBGROUPS:
+            raise UnusableInput(
+                f"--by {header} gives {words.nunique():,} subgroups; the most is {_MOST_SUBGROUPS}"
+            )
+    study = Study(table, scores, model if MODEL in scores else None, groups)
+    return study.take(np.flatnonzero(np.isfinite([score.values for score in scores.values()]).any(axis=0)))

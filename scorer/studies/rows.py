@@ -1,0 +1,116 @@
+"""Labelled rows from a table: those that `msofa score` wrote, or a site's own."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from coefficients.model import Cohort, Outcome
+from coefficients.predictors.candidates import Origin
+from coefficients.predictors.developed import TableLayout
+from coefficients.validation.columns import Unmapped, map_column, parse_header, plausible
+from scorer.errors import UnusableInput
+from scorer.studies import cells
+from scorer.studies.site_table import SiteTable, identifiers
+from scorer.tables import Table
+from scorer.training import LABEL_COLUMNS, label_table
+from windows.arrays import NEVER, Array
+from windows.catalogue import CATALOGUE
+
+
+@dataclass(frozen=True)
+class Wanted:
+    numbers: Mapping[str, Origin]  # by the name that each is to have
+    words: tuple[str, ...] = ()
+
+
+def is_scored_rows(table: Table) -> bool:
+    return all(name in table for name in ("stay_id", "hour", "window_end", "sofa"))
+
+
+def find_columns(table: Table, names: Iterable[str]) -> tuple[dict[str, Origin], dict[str, str]]:
+    """Where the table holds these columns of the rows, and why it does not hold the others."""
+    found, absent = {}, {}
+    headers = {parse_header(header)[0]: header for header in reversed(table.names)}
+    for name in dict.fromkeys(names):
+        header = cells.first_of(table, [name]) or headers.get(name)
+        if header is None:
+            absent[name] = "it has no such column"
+        elif is_scored_rows(table):
+            found[name] = Origin(header=header)
+        elif (values := cells.values(table, header)) is None:
+            absent[name] = "it holds text"
+        else:
+            try:
+                check_words(table, header, name)
+                _, offset, factor = map_column(name, parse_header(header)[1], values, "last", is_series=False)
+                found[name] = Origin(header=header, offset=offset, factor=factor)
+            except Unmapped as reason:
+                absent[name] = str(reason)
+    return found, absent
+
+
+def check_words(table: Table, header: str, name: str) -> None:
+    variable = CATALOGUE.get(name)
+    coded = variable and variable.words and not variable.range and header.casefold() != "male"
+    if variable and coded and table.is_numeric(header) and table.filled(header).any():
+        raise Unmapped(f"it holds numbers, where events have the words {', '.join(variable.words)}")
+
+
+def _words(table: Table, header: str) -> Array:
+    words = cells.texts(table, header)
+    return np.where(words == "", None, words)
+
+
+def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy of the risk topic holds revisions, of which the highest stands."""
+    if "revision" in table:
+        withdrawn = table.flags("withdrawn") == 1 if "withdrawn" in table else False
+        frame = frame.assign(revision=table.numbers("revision"), withdrawn=withdrawn).sort_values(
+            "revision", kind="stable"
+        )
+        frame = frame.drop_duplicates(["stay_id", "hour"], keep="last")
+        return frame[~frame["withdrawn"]].drop(columns=["revision", "withdrawn"])
+    for row in np.flatnonzero(frame.duplicated(["stay_id", "hour"]) | frame["hour"].isna()):
+        raise UnusableInput(
+            f"{table.name}, {table.where(row)}: each row needs an hour, and a stay one row for each"
+        )
+    return frame
+
+
+def hourly_table(
+    table: Table, wanted: Wanted, layout: TableLayout, died_in: Outcome, cohort: Cohort, adults_only: bool
+) -> pd.DataFrame:
+    columns: dict[str, Array] = {
+        "stay_id": identifiers(table, layout.id or "stay_id"),
+        "hour": cells.numbers(table, "hour"),
+        LABEL_COLUMNS[died_in]: cells.deaths(table, layout.outcome),
+    }
+    for name, origin in wanted.numbers.items():
+        values = (cells.numbers(table, origin.header) + origin.offset) * origin.factor
+        columns[name] = values if is_scored_rows(table) else plausible(name, values)
+    columns |= {f"by:{header}": _words(table, header) for header in wanted.words}
+    if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
+        columns["patient_id"] = _words(table, patient)
+    if is_scored_rows(table):
+        for name in filter(table.__contains__, ("window_end", "discharge_time")):
+            times = table.times(name)[0]
+            columns[name] = np.where(times == NEVER, np.nan, times)
+        if "unrecorded" in table:
+            columns["unrecorded"] = cells.texts(table, "unrecorded")
+    frame = _standing(table, pd.DataFrame(columns))
+    return label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only)
+
+
+def stay_table(site: SiteTable, wanted: Wanted, cohort: Cohort) -> pd.DataFrame:
+    numbers = {name: site.column(name, origin) for name, origin in wanted.numbers.items()}
+    words = {f"by:{header}": site.per_stay(_words(site.table, header)) for header in wanted.words}
+    table = pd.concat([site.labels, pd.DataFrame(numbers | words)], axis=1)
+    if cohort == "sepsis3":
+        site.table.require("sepsis3")
+        septic = site.per_stay(site.table.flags("sepsis3"), "max") == 1
+        if not septic.any():
+            raise UnusableInput(f"{site.table.name}: no stay meets Sepsis-3")
+        return table[septic].reset_index(drop=True)
+    return table

@@ -1,0 +1,170 @@
+"""A site's own table, with one row or a series of rows for each stay, as one value for each stay."""
+
+import re
+from hashlib import blake2b
+
+import numpy as np
+import pandas as pd
+
+from coefficients.model import Outcome
+from coefficients.predictors.candidates import Origin
+from coefficients.predictors.developed import TableLayout
+from coefficients.validation.columns import plausible
+from scorer.errors import UnusableInput
+from scorer.studies import cells
+from scorer.tables import Table
+from scorer.tables.header import name_key
+from windows.arrays import HOUR, NEVER, Array, Floats
+
+_ELAPSED = {
+    "hour": 1.0,
+    "hours": 1.0,
+    "time": 1.0,
+    "day": 24.0,
+    "days": 24.0,
+    "minute": 1 / 60,
+    "minutes": 1 / 60,
+}
+
+
+def is_named_as_id(header: str) -> bool:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", header)
+    return bool(name_key(header) in map(name_key, (*cells.STAY_IDS, *cells.PATIENT_IDS))) or bool(
+        words and words[-1].lower() in ("id", "mrn", "no", "nr", "index", "identifier", "#")
+    )
+
+
+def identifiers(table: Table, header: str) -> Array:
+    """In a series it is common to write the id only on a patient's first row."""
+    ids = pd.Series(cells.texts(table, header), dtype=object)
+    blank = (ids == "").to_numpy()
+    if blank.any() and (blank[0] or 3 * blank.sum() < len(blank)):
+        raise UnusableInput(f"{table.name}, {table.where(int(blank.argmax()))}: {header} is empty")
+    return ids.mask(blank).ffill().to_numpy()
+
+
+class SiteTable:
+    """Stays of unknown outcome are left out. Of a series, only the first `hour` hours count."""
+
+    def __init__(self, table: Table, layout: TableLayout, hour: int, died_in: Outcome) -> None:
+        self.table, self.notes = table, list[str]()
+        died = cells.deaths(table, layout.outcome)
+        id_header = layout.id or self._id_header(died)
+        # Without ids, the same table must give the same ones again, and another table others.
+        mark = blake2b(np.nan_to_num(died, nan=2).tobytes(), digest_size=3).hexdigest()
+        row_ids = np.array([f"{mark}-{row + 1}" for row in range(len(table))], object)
+        ids = identifiers(table, id_header) if id_header else row_ids
+        patient_header = cells.first_of(table, cells.PATIENT_IDS[:-1])
+        patients = cells.texts(table, patient_header) if patient_header else ids
+        self._stay = pd.factorize(ids)[0]
+        repeats = self._stay.max() + 1 < len(table)
+        time = (layout.time or self._time_header()) if repeats else None
+        if repeats and time is None:
+            if (
+                id_header != cells.first_of(table, cells.PATIENT_IDS)
+                or not table.filled(str(id_header)).all()
+            ):
+                raise UnusableInput(
+                    f"{table.name} has several rows for one {id_header}: name their time with --time"
+                )
+            self.notes.append(
+                f"{id_header} repeats and no column gives a time, so each row counts as a stay."
+            )
+            patients, ids, self._stay = ids, row_ids, np.arange(len(table))
+        if id_header is None:
+            self.notes.append(
+                "No column is an id, so each row counts as a patient. If not, name it with --id."
+            )
+        self.layout = TableLayout(outcome=layout.outcome, id=id_header, time=time)
+        self._rows = self._in_window(time, hour) if time else np.arange(len(table))
+
+        by_stay = pd.DataFrame(
+            {"id": ids, "patient": np.where(patients == "", None, patients), "died": died}
+        ).groupby(self._stay)
+        for stay in np.flatnonzero(by_stay["died"].nunique() > 1):
+            raise UnusableInput(
+                f"{table.name}: {layout.outcome} differs between the rows of {id_header} {ids[self._stay == stay][0]}; "
+                "each stay needs one outcome, so give it in all or one of its rows, or name the stay's id with --id"
+            )
+        stays = by_stay.first()
+        self._known = stays["died"].notna().to_numpy()
+        if not self._known.any():
+            raise UnusableInput(f"{table.name}: no stay has an outcome in {layout.outcome}")
+        if not self._known.all():
+            self.notes.append(f"{(~self._known).sum():,} stays without an outcome are left out.")
+        labels = {"stay_id": stays["id"], "patient_id": stays["patient"].fillna(stays["id"])}
+        self.labels = (
+            pd.DataFrame(labels | {"source": table.name, "died_in": died_in, "unrecorded": ""})[self._known]
+            .astype("category")
+            .assign(died=stays["died"][self._known] == 1, hour=float(hour))
+            .reset_index(drop=True)
+        )
+
+    def _id_header(self, died: Floats) -> str | None:
+        """A usual name, or else an id-like one that has one outcome for each value, as a ward's would not."""
+        return cells.first_of(self.table, (*cells.STAY_IDS, *cells.PATIENT_IDS)) or next(
+            (
+                header
+                for header in filter(is_named_as_id, self.table.names)
+                if pd.Series(died)
+                .groupby(pd.Series(cells.texts(self.table, header)).replace("", None).ffill())
+                .nunique()
+                .max()
+                <= 1
+            ),
+            None,
+        )
+
+    def _time_header(self) -> str | None:
+        table = self.table
+        timing = [
+            name for name in table.names if name.casefold() in _ELAPSED or cells.holds_dates(table, name)
+        ]
+        varying = [name for name in timing if self.varies(name)]
+        if len(varying) > 1:
+            raise UnusableInput(
+                f"{table.name}: say with --time which gives a row's time: {', '.join(varying)}"
+            )
+        return varying[0] if varying else None
+
+    def _in_window(self, header: str, hour: int) -> Array:
+        """The rows that count, in order of time."""
+        table = self.table
+        if table.is_numeric(header) and not cells.holds_dates(table, header):
+            unit = next(
+                (hours for name, hours in _ELAPSED.items() if name != "time" and name in header.casefold()), 1
+            )
+            hours = table.numbers(header) * unit
+        else:
+            times, problems = table.times(header)
+            for row, cause in problems.items():
+                raise UnusableInput(f"{table.name}, {table.where(row)}: {header} {cause}")
+            hours = np.where(times == NEVER, np.nan, times / HOUR)
+        start = pd.Series(hours).groupby(self._stay).transform("min").to_numpy()
+        if untimed := int((np.isnan(hours) & ~np.isnan(start)).sum()):
+            self.notes.append(f"{untimed:,} rows without a {header} are left out.")
+        self.notes.append(f"Of each stay, the rows within {hour} h of its first count, by {header}.")
+        rows = np.flatnonzero((hours - start <= hour + 1e-6) | np.isnan(start))
+        return rows[np.argsort(hours[rows], kind="stable")]
+
+    def varies(self, header: str) -> bool:
+        """Whether any stay has two values in this column."""
+        filled, cell = self.table.filled(header), self.table.column(header).indices
+        stay = self._stay[filled]
+        return len(np.unique(stay * len(cell) + cell[filled])) > len(np.unique(stay))
+
+    def per_stay(self, values: Array, summary: str | None = None) -> "pd.Series[float]":
+        by_stay = pd.Series(values[self._rows]).groupby(self._stay[self._rows]).agg(summary or "first")
+        return by_stay[self._known].reset_index(drop=True)
+
+    def converted(self, origin: Origin) -> Floats:
+        """For each of the table's rows."""
+        if origin.word is not None:
+            words = pd.Series(cells.texts(self.table, origin.header), dtype=str).str.casefold().to_numpy()
+            return np.where(words == "", np.nan, words == origin.word)
+        values = cells.values(self.table, origin.header)
+        values = cells.numbers(self.table, origin.header) if values is None else values
+        return (values + origin.offset) * origin.factor
+
+    def column(self, name: str, origin: Origin) -> Floats:
+        return self.per_stay(plausible(name, self.converted(origin)), origin.summary).to_numpy(np.float64)

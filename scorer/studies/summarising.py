@@ -1,0 +1,142 @@
+"""A source or a table as one row of candidate variables for each stay."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from coefficients.predictors.candidates import TABLE_ONLY, Origin
+from coefficients.predictors.developed import TableLayout
+from coefficients.validation.study import FIRST_DAY
+from scorer.commands.console import read_aloud
+from scorer.errors import UnusableInput
+from scorer.studies.candidates import Offered, candidates_of, table_candidates
+from scorer.studies.opening import open_table
+from scorer.studies.recipe import SUMMARIES, Recipe
+from scorer.studies.request import GROUPING, source_outcome
+from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
+from scorer.studies.site_table import SiteTable
+from scorer.studies.table_study import outcome_of_table, score_columns
+from scorer.tables import Table
+from scorer.tables.header import name_key
+from scorer.training import labelled_rows
+from windows.arrays import HOUR
+from windows.catalogue import BY_NUMBER, DRUGS, RAW_VARIABLES
+from windows.features import LONGEST_WINDOW, is_feature
+from windows.plan import STANDARD_INPUTS, Plan
+
+# The total stands for the parts of the GCS, and the day's volume for the single urine readings.
+_NOT_SUMMARISED = ("gcs_eye", "gcs_verbal", "gcs_motor", "urine")
+_OF_THE_DAY = ("ventilated", "urine", *DRUGS)
+
+
+@dataclass(frozen=True)
+class Summarised:
+    table: pd.DataFrame  # labelled
+    offered: Offered
+    scores: tuple[str, ...]
+    layout: TableLayout | None = None
+
+
+def _at_hour(rows: pd.DataFrame, names: list[str], recipe: Recipe, scores: tuple[str, ...]) -> Summarised:
+    table = rows[rows["hour"] == recipe.hour].reset_index(drop=True)
+    if table.empty:
+        raise UnusableInput(
+            f"{recipe.path.name}: no stay lasts until hour {recipe.hour}; choose another --hour"
+        )
+    offered = Offered([candidate for name in dict.fromkeys(names) for candidate in candidates_of(name, name)])
+    offered.notes.append(f"Each adult stay that lasted until hour {recipe.hour} is summarised at that hour.")
+    return Summarised(table, offered, scores)
+
+
+def _summaries(codes: list[str], recipe: Recipe) -> list[str]:
+    hours = min(recipe.hour, LONGEST_WINDOW // HOUR)
+    window = f"_{hours}h" if hours > FIRST_DAY else ""
+    variables = [
+        code for code in codes if is_feature(f"{code}_last") and code not in (*_NOT_SUMMARISED, *DRUGS)
+    ]
+    variables += ["gcs"] * ("gcs_motor" in codes) + ["pf_ratio"] * ("pao2" in codes)
+    return [
+        f"{variable}_{summary}{window}" for variable in variables for summary in recipe.summaries or SUMMARIES
+    ]
+
+
+def _from_source(recipe: Recipe) -> Summarised:
+    if recipe.maps or recipe.id or recipe.time:
+        raise UnusableInput(
+            f"--map, --id and --time name a table's columns, and {recipe.path.name} is a source"
+        )
+    outcome, scores = source_outcome(recipe.outcome), tuple(name.lower() for name in recipe.scores)
+    try:
+        plan = Plan(
+            recipe.rules, (*recipe.predictors, *(condition.column for condition in recipe.where)), scores
+        )
+    except ValueError as error:
+        raise UnusableInput(str(error)) from None
+    source = read_aloud(recipe.path, replace(recipe.reading, codes=plan.codes if recipe.predictors else None))
+    codes = [BY_NUMBER[number].name for number in np.flatnonzero(np.bincount(source.events.code)).tolist()]
+    names = list(recipe.predictors) or [*filter(is_feature, codes), *_OF_THE_DAY, *_summaries(codes, recipe)]
+    plan = replace(plan, features=(*plan.features, *names))
+    only_that_hour = abs(recipe.hour - FIRST_DAY) or np.iinfo(np.int32).max
+    rows = labelled_rows([source], plan, outcome=outcome, cohort=recipe.cohort, every=only_that_hour)
+    summarised = _at_hour(rows, names, recipe, scores)
+    summarised.offered.notes.extend(source.notes)
+    return summarised
+
+
+def _from_scored_rows(table: Table, recipe: Recipe) -> Summarised:
+    table.require(*recipe.predictors, *(condition.column for condition in recipe.where))
+    for name in recipe.predictors:
+        if not (name in STANDARD_INPUTS or is_feature(name)):
+            raise UnusableInput(f"--predictors: {name} is not a variable that a model can take")
+    usual = (name for name in table.names if name in (*RAW_VARIABLES, "pf_ratio") or is_feature(name))
+    names = list(recipe.predictors or usual)
+    scores, columns = score_columns(table, recipe.scores)
+    wanted = (*names, *RAW_VARIABLES, "age", *GROUPING, "sofa", "sepsis3", *(c.column for c in recipe.where))
+    outcome, died_in = outcome_of_table(table, recipe.outcome, None)
+    numbers = Wanted(find_columns(table, wanted)[0] | columns)
+    rows = hourly_table(
+        table, numbers, TableLayout(outcome=outcome), died_in, recipe.cohort, adults_only=True
+    )
+    return _at_hour(rows, names, recipe, scores)
+
+
+def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
+    outcome, died_in = outcome_of_table(table, recipe.outcome, None)
+    table.require(*filter(None, (recipe.id, recipe.time)), *(condition.column for condition in recipe.where))
+    site = SiteTable(
+        table, TableLayout(outcome=outcome, id=recipe.id, time=recipe.time), recipe.hour, died_in
+    )
+    offered = table_candidates(site, recipe.summaries or SUMMARIES[:1], recipe.predictors, recipe.maps)
+    scores, columns = score_columns(table, recipe.scores) if recipe.scores else ((), {})
+    columns |= {f"where:{c.column}": Origin(header=c.column) for c in recipe.where}
+    site.labels = pd.concat([site.labels, pd.DataFrame(offered.columns)], axis=1)
+    rows = stay_table(
+        site, Wanted({name: at for name, at in columns.items() if name not in offered.columns}), recipe.cohort
+    )
+    offered.notes[:0] = site.notes
+    if not any(place in name_key(outcome) for place in ("icu", "hosp")) and recipe.outcome not in (
+        "icu",
+        "hospital",
+    ):
+        offered.notes.append(
+            f"The model will call {outcome} a death in hospital; a header with `icu` in it says otherwise."
+        )
+    if recipe.servable:
+        offered.left_out |= dict.fromkeys(offered.unmapped, "events cannot supply it (--servable)")
+        offered.candidates = [c for c in offered.candidates if not c.column.startswith(TABLE_ONLY)]
+    return Summarised(rows, offered, scores, site.layout)
+
+
+def summarise_stays(recipe: Recipe) -> Summarised:
+    table = open_table(recipe.path, recipe.reading)
+    if table is None:
+        found = _from_source(recipe)
+    else:
+        found = (_from_scored_rows if is_scored_rows(table) else _from_site_table)(table, recipe)
+    rows = found.table
+    for condition in recipe.where:
+        rows = rows[condition.holds(rows[f"where:{condition.column}" if found.layout else condition.column])]
+        if rows.empty:
+            raise UnusableInput(f"{recipe.path.name}: no stay is left by --where {condition}")
+    return replace(found, table=rows.reset_index(drop=True))

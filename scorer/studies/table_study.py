@@ -1,0 +1,180 @@
+"""A table as a study: which model, scores and outcome it is about."""
+
+import numpy as np
+import pandas as pd
+
+from coefficients.model import Cohort, Model, Outcome
+from coefficients.model_file import STARTERS, load_model
+from coefficients.predictors.candidates import Origin, Variable
+from coefficients.predictors.developed import TableLayout
+from coefficients.validation.study import risk_of
+from coefficients.validation.wording import MODEL
+from scorer.errors import UnusableInput
+from scorer.studies import cells
+from scorer.studies.request import (
+    GROUPING,
+    Loaded,
+    Request,
+    adults_only,
+    hour_and_cohort,
+    source_outcome,
+    study_of,
+)
+from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
+from scorer.studies.site_table import SiteTable
+from scorer.tables import Table
+from scorer.tables.header import name_key
+from scorer.training import LABEL_COLUMNS
+from windows.catalogue import ORGANS, RAW_VARIABLES
+from windows.scores import NAMES
+from windows.sofa import ADULT_AGE
+
+_DESCRIPTIVE = ("age", *GROUPING, "sofa", *ORGANS, *RAW_VARIABLES)
+
+
+def _model_of_rows(table: Table) -> tuple[Model | None, str | None]:
+    """The model that gave a table's risks, if it is one that ships, and the name that the table has for it."""
+    versions = sorted(set(cells.texts(table, "model")) - {""}) if "model" in table else []
+    starters = (
+        load_model(name) for name in STARTERS if len(versions) == 1 and versions[0].startswith(f"{name}-")
+    )
+    return next((model for model in starters if [model.version] == versions), None), ", ".join(
+        versions[:5]
+    ) or None
+
+
+def _is_on_scale(table: Table, variable: Variable, origin: Origin) -> bool:
+    """Another site may use the same header for another unit."""
+    values = None if origin.word or variable.equals is not None else cells.values(table, origin.header)
+    if values is None or np.isnan(values).all():
+        return True
+    return bool(variable.low <= (np.nanmedian(values) + origin.offset) * origin.factor <= variable.high)
+
+
+def _model_columns(table: Table, model: Model) -> tuple[dict[str, Origin], dict[str, str]]:
+    """Where the table holds the model's inputs, and why it does not hold the others."""
+    predictor = model.predictor
+    if predictor.type == "published" and predictor.column in table:
+        return {predictor.column: Origin(header=predictor.column)}, {}
+    own, doubts = {}, {}
+    for variable in (
+        predictor.given.variables if predictor.type == "developed" and not is_scored_rows(table) else ()
+    ):
+        if variable.origin and variable.origin.header in table:
+            own[variable.column] = variable.origin
+            if not _is_on_scale(table, variable, variable.origin):
+                doubts[variable.name] = (
+                    "most values are beyond those that the model knows, as in another unit"
+                )
+    found, absent = find_columns(table, (name for name in model.inputs if name not in own))
+    return own | found, absent | doubts
+
+
+def score_columns(table: Table, asked: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Origin]]:
+    """The scores that were named; without any, those that the table has."""
+    names = tuple(name.lower() if name.lower() in NAMES else name for name in asked)
+    if not names:
+        with_risks = (header[:-5] for header in table.names if header.casefold().endswith("_risk"))
+        known = [name for name in NAMES if name in table or f"{name}_risk" in table]
+        names = (*known, *(name for name in with_risks if name_key(name) not in NAMES))
+    columns = {}
+    for name in names:
+        if f"{name}_risk" not in table:
+            table.require(name)
+        columns |= {column: Origin(header=column) for column in (name, f"{name}_risk") if column in table}
+    return names, columns
+
+
+def _own_layout(model: Model | None) -> TableLayout | None:
+    return model.predictor.layout if model and model.predictor.type == "developed" else None
+
+
+def outcome_of_table(table: Table, asked: str | None, model: Model | None) -> tuple[str, Outcome]:
+    """The header of the outcome, and the place of death that it stands for."""
+    if is_scored_rows(table) and (asked is None or asked in (*LABEL_COLUMNS, *LABEL_COLUMNS.values())):
+        recorded = [
+            place for place, column in LABEL_COLUMNS.items() if column in table and table.filled(column).any()
+        ]
+        own = model.outcome if model else cells.texts(table, "risk_of")[0] if "risk_of" in table else None
+        place = source_outcome(asked) or next(
+            (place for place in recorded if place == own), (*recorded, "icu")[0]
+        )
+        if place not in recorded:
+            raise UnusableInput(
+                f"{table.name} records no {place} outcome" + "".join(f": use --outcome {p}" for p in recorded)
+            )
+        return LABEL_COLUMNS[place], place
+    layout = _own_layout(model)
+    header = cells.outcome_header(
+        table, asked or (layout.outcome if layout and layout.outcome in table else None)
+    )
+    return header, cells.place_of_death(header, asked, model.outcome if model else "hospital")
+
+
+def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], was_named: bool) -> None:
+    lacks = "; ".join(
+        f"{', '.join(name for name in absent if absent[name] == why)} ({why})"
+        for why in dict.fromkeys(absent.values())
+    )
+    hint = "" if was_named else "; a table needs those, or a column `risk`, or --scores"
+    raise UnusableInput(f"{table.name} cannot supply these inputs of {model.version}: {lacks:.600}{hint}")
+
+
+def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohort: Cohort) -> pd.DataFrame:
+    """Of a series, a column that changes can be used only if the model says how to summarise it."""
+    changing = {name for name, at in wanted.numbers.items() if not at.summary and site.varies(at.header)}
+    if needed := sorted(changing & judged.keys()):
+        raise UnusableInput(
+            f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, or a column `hour`"
+        )
+    steady = {name: origin for name, origin in wanted.numbers.items() if name not in changing}
+    return stay_table(site, Wanted(steady, wanted.words), cohort)
+
+
+def from_table(table: Table, request: Request) -> Loaded:
+    """Without --model, a column `risk` is judged as it stands; a table with no score at all gets the starter."""
+    table.require(*request.by)
+    names, judged = score_columns(table, request.scores)
+    model, version = _model_of_rows(table)
+    has_risk = "risk" in table and (request.model is None or request.model.version == version)
+    if request.model or not (has_risk or names or ("sofa" in table and "gcs" not in table)):
+        model = request.model or load_model()
+    inputs, absent = _model_columns(table, model) if model else ({}, {})
+    if model and absent and not has_risk:
+        _refuse_missing_inputs(table, model, absent, request.model is not None)
+    judged |= inputs | ({"risk": Origin(header="risk")} if has_risk else {})
+    sepsis = {"sepsis3": Origin(header="sepsis3")} if "sepsis3" in table else {}
+    wanted = Wanted(find_columns(table, _DESCRIPTIVE)[0] | sepsis | judged, request.by)
+
+    hour, cohort = hour_and_cohort(request, model)
+    outcome, died_in = outcome_of_table(table, request.outcome, model)
+    own, scored, notes = _own_layout(model), is_scored_rows(table), []
+    usual_id = cells.first_of(table, (*filter(None, [own and own.id]), *cells.STAY_IDS, *cells.PATIENT_IDS))
+    time = own.time if own and own.time and own.time in table else None
+    layout = TableLayout(outcome=outcome, id=request.id or usual_id, time=time)
+    if scored or ("hour" in table and layout.id and not time):
+        rows = hourly_table(table, wanted, layout, died_in, cohort, scored and adults_only(model, names))
+        if request.hour is None and rows["hour"].nunique() == 1:
+            hour = int(rows["hour"].iloc[0])
+    else:
+        site = SiteTable(table, layout, hour, died_in)
+        rows, notes = _site_rows(site, wanted, judged, cohort), site.notes
+
+    risk = rows["risk"].to_numpy(np.float64) if has_risk else risk_of(model, rows, scored) if model else None
+    if (
+        risk is not None
+        and model
+        and "age" in rows
+        and model.predictor.type not in ("published", "developed")
+    ):
+        risk = np.where(rows["age"] < ADULT_AGE, np.nan, risk)
+    study = study_of(rows, model, risk, names, request)
+    version = (model.version if model else version or "the column risk") if MODEL in study.scores else None
+    return Loaded(
+        study,
+        hour,
+        cohort,
+        died_in if scored and outcome in LABEL_COLUMNS.values() else outcome,
+        version,
+        notes,
+    )

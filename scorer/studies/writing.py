@@ -1,0 +1,42 @@
+"""A report's files, of which either all appear or none."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pandas as pd
+import pyarrow as pa
+from pyarrow.csv import write_csv
+
+from coefficients.validation.decision import THRESHOLDS
+from coefficients.validation.discrimination import FALSE_ALARM_RATES
+from scorer.rows.csv import as_cells
+from scorer.rows.files import atomic
+
+CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
+
+
+def as_json(figures: Mapping[str, Any]) -> bytes:
+    """Dataclasses become objects, and NaN null."""
+    options = (
+        orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+    )
+    return orjson.dumps({"format": 1, **figures}, option=options)
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    text = frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
+    file = BytesIO()
+    write_csv(as_cells(pa.Table.from_pandas(text, preserve_index=False)), file)
+    return file.getvalue()
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    with ExitStack() as files:
+        for path, content in contents.items():
+            file = files.enter_context(atomic(path))
+            file.write(content)
+            file.flush()
