@@ -11,12 +11,14 @@ from aiohttp import web
 
 from scorer.errors import UnusableInput
 from scorer.http import LOOPBACK, Listener, listening_in_thread
-from scorer.kafka.settings import Kafka
+from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import connect
 from scorer.ward import PORT
 from scorer.ward.api import application
 from scorer.ward.feed import RiskFeed
 from scorer.ward.views import Marks, Summary
+
+_PATIENCE_SECONDS = 120
 
 
 class WardPage:
@@ -64,6 +66,8 @@ class WardPage:
         now = time.monotonic()
         while (self._feed.current_at or 0) < now:
             self.check()
+            if time.monotonic() > now + _PATIENCE_SECONDS:
+                raise BrokerError("the ward page cannot catch up with the risk topic")
             time.sleep(0.02)
 
     def _listen(self, listener: Listener) -> None:

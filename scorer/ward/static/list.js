@@ -1,6 +1,6 @@
 // The ward at a glance.
 import { byId, html, linkTo, setText, span, view } from "./dom.js";
-import { change, organCell, riskFigure, sparkline } from "./parts.js";
+import { organCell, riskChange, riskFigure, sofaChange, sparkline } from "./parts.js";
 import { ORGANS, flagsOf, inDoubt, outcomeOf, stayDay } from "./words.js";
 
 // Only the rows scrolled to so far are drawn, so 2,000 beds cost no more than one unit.
@@ -33,8 +33,8 @@ function row(stay) {
       html("small", {}, [stay.ward, stay.bed && stay.stay_id, stayDay(stay)].filter(Boolean).join(" · ")),
     ),
     span(`risk${stay.high ? " high" : ""}`, riskFigure(stay)),
-    span("trend", scored && [sparkline(stay.risk_by_hour), change(stay.risk_change, 100, " pts")]),
-    span("sofa", html("b", {}, stay.sofa ?? "?"), scored && change(stay.sofa_change, 1, "")),
+    span("trend", scored && [sparkline(stay.risk_by_hour), riskChange(stay)]),
+    span("sofa", html("b", {}, stay.sofa ?? "?"), scored && sofaChange(stay)),
     span("organs", Object.keys(ORGANS).map((name) => organCell(stay, name))),
     span("flags", flagsOf(stay).map(([kind, label, why]) => html("span", { class: `flag ${kind}`, title: why }, label))),
   );
@@ -103,7 +103,7 @@ export function drawList(stays, loaded) {
     .filter((stay) => !sought || `${stay.bed ?? ""} ${stay.stay_id}`.toLowerCase().includes(sought))
     .sort(byUrgency);
   const outcomes = [...new Set(here.map((stay) => stay.risk_of))];
-  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}`);
+  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}, and its last 24 h`);
   setText(byId("empty"), shown.length || !loaded ? "" : stays.length ? "No stay matches." : "No stay is being scored.");
   drawRows();
 }

@@ -1,6 +1,6 @@
 // Pieces that the ward and a stay's page share.
 import { html, span, svg } from "./dom.js";
-import { ORGANS, brief, percent, signed } from "./words.js";
+import { ORGANS, brief, inDoubt, percent } from "./words.js";
 
 export const levelOf = (score) => (score == null ? "unknown" : `level-${score}`);
 
@@ -28,11 +28,20 @@ export function riskFigure(stay) {
   return [html("b", {}, unknown ? "?" : percent(stay.risk)), stay.high && html("small", {}, "high")];
 }
 
-export function change(step, scale, unit) {
-  if (!step) return html("small", { class: "change" }, "no trend yet");
-  const by = Math.round(step.by * scale);
-  return html("small", { class: by > 0 ? "change up" : "change" }, `${signed(by)}${by ? unit : ""} ${by ? "in" : "for"} ${step.hours} h`);
+// Without fresh readings, "steady" or "falling" would say something of the feed and nothing of the patient.
+function change(stay, step, write) {
+  if (!step || (inDoubt(stay) && step.by <= 0)) return html("small", { class: "change" }, "no trend");
+  const size = write(step.by);
+  const words = size ? `${step.by > 0 ? "▲" : "▼"} ${size}` : "steady";
+  const className = stay.rising && step.by > 0 ? "change up" : "change";
+  return html("small", { class: className }, span("line", words), " ", span("line", `over ${step.hours} h`));
 }
+
+export const riskChange = (stay) =>
+  change(stay, stay.risk_change, (by) => Math.abs(by) >= 0.01 && `from ${percent(stay.risk - by)}`);
+
+// Only organs measured both times count, so this is a step and not two totals.
+export const sofaChange = (stay) => change(stay, stay.sofa_change, (by) => by && `by ${Math.abs(by)}`);
 
 // A path through the points, lifted at each null. A lone point shows as a dot.
 export function pathThrough(points) {

@@ -1,7 +1,7 @@
 // One stay's page.
 import { chart, scoreOf } from "./chart.js";
 import { byId, html, span } from "./dom.js";
-import { ageOf, change, levelOf, riskFigure } from "./parts.js";
+import { ageOf, levelOf, riskChange, riskFigure, sofaChange } from "./parts.js";
 import { ORGANS, amount, brief, dayAndClock, flagsOf, inDoubt, isTelling, nameOf, outcomeOf, percent, stayDay, unitOf, valueOf } from "./words.js";
 
 const section = (id, title, ...content) => html("section", { id }, html("h3", {}, title), content);
@@ -92,8 +92,8 @@ function page({ summary: stay, rows, scores }, address) {
         html("h2", {}, html("bdi", {}, stay.bed ? `Bed ${stay.bed}` : stay.stay_id), stay.test && span("test", "test")),
         html("small", {}, [stay.ward, `stay ${stay.stay_id}`, stayDay(stay), `hour ${stay.hour}`].filter(Boolean).join(" · ")),
       ),
-      span("figure", html("small", {}, `Risk of ${outcomeOf(stay.risk_of)}`), span(`risk${stay.high ? " high" : ""}`, riskFigure(stay)), change(stay.risk_change, 100, " pts")),
-      span("figure", html("small", {}, "SOFA"), html("b", {}, stay.sofa ?? "?"), change(stay.sofa_change, 1, "")),
+      span("figure", html("small", {}, `Risk of ${outcomeOf(stay.risk_of)}`), span(`risk${stay.high ? " high" : ""}`, riskFigure(stay)), riskChange(stay)),
+      span("figure", html("small", {}, "SOFA"), html("b", {}, stay.sofa ?? "?"), sofaChange(stay)),
       html(
         "ul",
         {},

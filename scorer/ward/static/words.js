@@ -35,7 +35,8 @@ const isDrug = (variable) => unitOf(variable) === DOSE;
 export function amount(value) {
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (typeof value !== "number") return String(value ?? "–");
-  return String(Math.abs(value) >= 100 ? Math.round(value) : Number(value.toPrecision(3)));
+  // Down, since the bands of large values are "below": a P/F of 299.6 must not read as 300.
+  return String(value >= 100 ? Math.floor(value) : Number(value.toPrecision(3)));
 }
 
 // For a drug, null means that it ran at an unknown dose.
@@ -56,8 +57,6 @@ export function percent(risk) {
   if (risk == null) return "–";
   return risk < 0.01 ? "<1%" : risk > 0.99 ? ">99%" : `${Math.round(risk * 100)}%`;
 }
-
-export const signed = (number) => (number > 0 ? `▲ ${number}` : number < 0 ? `▼ ${-number}` : "steady");
 
 export const outcomeOf = (riskOf) => ({ icu: "death in the ICU", hospital: "death in hospital" })[riskOf] ?? "death";
 

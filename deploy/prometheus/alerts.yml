@@ -1,0 +1,179 @@
+# What to do for each alert is in docs/alerts.md. The limits are starting points for a site to review.
+groups:
+  - name: msofa-patients
+    rules:
+      # Real patients and their beds. `max by` also drops the worker, since stays move between workers.
+      - record: msofa:patient
+        expr: max by (stay_id, ward, bed) (msofa_stay_info) unless on (stay_id) msofa_stay_test
+
+      # Each worker's model, once it has had time to score every stay.
+      - record: msofa:settled_model
+        expr: max by (instance, version) (msofa_model_info and on (version) msofa_model_info offset 5m)
+
+      # A new model, or another set of measured organs, starts a new series: neither can look like a rise.
+      - record: msofa:comparable_subscore
+        expr: |
+          max by (stay_id, organ, version) (
+            msofa_sofa_subscore * on (instance) group_left (version) msofa:settled_model
+          )
+      - record: msofa:comparable_risk
+        expr: |
+          max by (stay_id, version) (msofa_risk * on (instance) group_left (version) msofa:settled_model)
+          * on (stay_id) group_left (organs) count_values by (stay_id) ("organs", sum by (stay_id) (
+               group by (stay_id, organ) (msofa_sofa_subscore{organ="respiration"})
+            or group by (stay_id, organ) (msofa_sofa_subscore{organ="coagulation"}) * 2
+            or group by (stay_id, organ) (msofa_sofa_subscore{organ="liver"}) * 4
+            or group by (stay_id, organ) (msofa_sofa_subscore{organ="cardiovascular"}) * 8
+            or group by (stay_id, organ) (msofa_sofa_subscore{organ="cns"}) * 16
+            or group by (stay_id, organ) (msofa_sofa_subscore{organ="renal"}) * 32
+          ))
+
+      - alert: MsofaHighRisk
+        expr: (max by (stay_id) (msofa_risk) >= 0.3) * on (stay_id) group_right () msofa:patient
+        for: 5m
+        labels: { severity: warning, team: ward }
+        annotations:
+          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: the risk of death is {{ $value | humanizePercentage }}"
+
+      - alert: MsofaRiskRising
+        expr: |
+          (max by (stay_id) (round(msofa:comparable_risk - min_over_time(msofa:comparable_risk[6h]), 1e-6)) >= 0.1)
+          * on (stay_id) group_right () msofa:patient
+        for: 5m
+        labels: { severity: warning, team: ward }
+        annotations:
+          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: the risk is up by {{ $value | humanizePercentage }} within 6 hours"
+
+      - alert: MsofaSofaUp
+        expr: |
+          (
+               sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 6h) >= 2
+            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 4h) >= 2
+            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 2h) >= 2
+            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 1h) >= 2
+            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 20m) >= 2
+          ) * on (stay_id) group_right () msofa:patient
+        for: 5m
+        labels: { severity: warning, team: ward }
+        annotations:
+          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: SOFA is up by {{ $value }} within 6 hours"
+
+      - alert: MsofaStayStale
+        expr: msofa:patient and on (stay_id) msofa_stay_stale
+        for: 30m # a new admission has no measurement yet
+        labels: { severity: warning, team: ward }
+        annotations:
+          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: no measurement in the last 4 hours"
+
+  - name: msofa-inputs
+    rules:
+      - record: msofa:patients
+        expr: count(msofa:patient) or vector(0)
+      - record: msofa:input:rate5m
+        labels: { input: vital signs }
+        expr: sum(rate(msofa_events_total{code="map"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: labs }
+        expr: sum(rate(msofa_events_total{code=~"creatinine|platelets|bilirubin"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: GCS }
+        expr: sum(rate(msofa_events_total{code=~"gcs.*"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: urine }
+        expr: sum(rate(msofa_events_total{code="urine"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: blood gases }
+        expr: sum(rate(msofa_events_total{code="pao2"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: ventilation }
+        expr: sum(rate(msofa_events_total{code=~"ventilation|fio2"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: infusions }
+        expr: sum(rate(msofa_events_total{code=~"norepinephrine|epinephrine|dopamine|dobutamine|vasopressin|phenylephrine|sedation"}[5m]))
+      - record: msofa:input:rate5m
+        labels: { input: antibiotics and cultures }
+        expr: sum(rate(msofa_events_total{code=~"antibiotic|culture"}[5m]))
+
+      # Every unit charts the first four. It may have no feed of the others, so those must have been heard before.
+      - alert: MsofaInputSilent
+        expr: |
+          (
+               max_over_time(msofa:input:rate5m{input="vital signs"}[2h]) == 0
+                 and on () msofa:patients offset 2h >= 3
+            or max_over_time(msofa:input:rate5m{input=~"labs|GCS|urine"}[12h]) == 0
+                 and on () msofa:patients offset 12h >= 3
+            or max_over_time(msofa:input:rate5m[24h]) == 0
+                 and max_over_time(msofa:input:rate5m[14d]) > 0
+          ) and on () msofa:patients >= 3
+        for: 5m
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "No {{ $labels.input }} are arriving for any patient, so scores will drift toward normal"
+
+      - alert: MsofaRejectsHigh
+        expr: |
+          sum by (reason) (increase(msofa_rejected_total[30m])) > 10
+          and sum by (reason) (increase(msofa_rejected_total[30m]))
+            > 0.01 * scalar(sum(increase(msofa_events_total[30m])))
+        for: 5m
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: "Over 1% of events are rejected as {{ $labels.reason }}"
+
+      - alert: MsofaAdmissionsMissing
+        expr: sum(msofa_stays_awaiting_admission) > sum(msofa_active_stays)
+        for: 2h
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: "{{ $value }} stays have events but no admission, more than are being scored"
+
+  - name: msofa-pipeline
+    rules:
+      - alert: MsofaNoWorker
+        expr: absent(msofa_ready == 1)
+        for: 5m
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: No worker is ready, so no patient alert can fire
+
+      - alert: MsofaInstanceDown
+        expr: up{job=~"msofa-.+"} == 0 or msofa_ready == 0 or msofa_gateway_broker_up == 0
+        for: 5m
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "{{ $labels.job }} at {{ $labels.instance }} is down or not ready"
+
+      - alert: MsofaPartitionHalted
+        expr: msofa_halted_partitions > 0
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "{{ $labels.instance }} has lost input or state, and scores nothing on {{ $value }} of its partitions"
+
+      - alert: MsofaLagging
+        expr: |
+          max(msofa_consumer_lag) > 10000
+          or histogram_quantile(0.99, sum by (le) (rate(msofa_event_to_risk_seconds_bucket[5m]))) > 60
+        for: 10m
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: Scores are running behind the events
+
+      - alert: MsofaGatewayDropping
+        expr: |
+          sum(increase(msofa_gateway_skipped_total{reason="ambiguous"}[1h])) > 0
+          or sum(increase(msofa_gateway_messages_total{result="unreadable"}[1h])) > 10
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: The gateway cannot read some messages, or cannot tell whose they are
+
+      # Beyond both a quarter and three standard errors, so that neither chance nor a trifle raises it.
+      - alert: MsofaCalibrationDrift
+        expr: |
+          max(msofa_observed_deaths) / max(msofa_expected_deaths)
+          and max(msofa_expected_deaths) >= 10
+          and abs(max(msofa_observed_deaths) - max(msofa_expected_deaths)) > 0.25 * max(msofa_expected_deaths)
+          and abs(max(msofa_observed_deaths) - max(msofa_expected_deaths)) > 3 * sqrt(max(msofa_expected_deaths))
+        for: 6h
+        labels: { severity: warning, team: model }
+        annotations:
+          summary: 'Deaths are {{ $value | printf "%.2f" }} times what the model expects'

@@ -1,0 +1,20 @@
+global:
+  scrape_interval: 15s
+  evaluation_interval: 30s
+
+rule_files: [alerts.yml]
+
+# To have alerts sent to anyone, name the hospital's Alertmanager:
+# alerting:
+#   alertmanagers:
+#     - static_configs: [{ targets: ["alertmanager.example.org:9093"] }]
+
+scrape_configs:
+  - job_name: msofa-worker
+    authorization: { credentials_file: /run/secrets/metrics_token }
+    dns_sd_configs: # one address for each worker, however many there are
+      - { names: [worker], type: A, port: 8000, refresh_interval: 15s }
+  - job_name: msofa-gateway
+    authorization: { credentials_file: /run/secrets/gateway_token }
+    static_configs:
+      - targets: ["gateway:8081"]

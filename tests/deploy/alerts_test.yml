@@ -1,0 +1,214 @@
+# For `promtool test rules`. Each expected series is an alert that fires; no other of that name may.
+rule_files: [../../deploy/prometheus/alerts.yml]
+evaluation_interval: 5m
+
+tests:
+  - name: high risk and stale stays, but not for test stays
+    interval: 1m
+    input_series:
+      - { series: 'msofa_stay_info{instance="a",stay_id="high",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="high"}', values: 0.3x130 }
+      - { series: 'msofa_stay_info{instance="b",stay_id="high",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="b",stay_id="high"}', values: 0.3x130 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="low",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="low"}', values: 0.29x130 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="stale",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_stay_stale{stay_id="stale"}', values: 1x130 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="admitted",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_stay_stale{stay_id="admitted"}', values: _x40 1x19 stale }
+      - { series: 'msofa_stay_info{instance="a",stay_id="test",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="test"}', values: 0.9x130 }
+      - { series: 'msofa_stay_stale{stay_id="test"}', values: 1x130 }
+      - { series: 'msofa_stay_test{stay_id="test"}', values: 1x130 }
+    promql_expr_test:
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaHighRisk", alertstate="firing"})
+        eval_time: 1h
+        exp_samples: [{ labels: '{stay_id="high"}', value: 1 }]
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaStayStale", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: [{ labels: '{stay_id="stale"}', value: 1 }]
+    alert_rule_test:
+      - alertname: MsofaHighRisk
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: { stay_id: high, ward: North, bed: "7", severity: warning, team: ward }
+            exp_annotations: { summary: "North bed 7: the risk of death is 30%" }
+
+  - name: a rise counts only over organs measured both times, on whichever worker
+    interval: 1m
+    input_series:
+      - { series: 'msofa_model_info{instance="a",version="m1"}', values: 1x130 }
+      - { series: 'msofa_model_info{instance="b",version="m1"}', values: 1x130 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="worse",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="worse"}', values: 0.2x60 0.3x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="worse",organ="liver"}', values: 0x60 1x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="worse",organ="renal"}', values: 1x60 2x70 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="slightly",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="slightly"}', values: 0.2x60 0.29x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="slightly",organ="liver"}', values: 0x60 2x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="slightly",organ="renal"}', values: 1x60 0x70 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="first-lab",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="first-lab"}', values: 0.1x60 0.6x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="first-lab",organ="cns"}', values: 0x130 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="first-lab",organ="liver"}', values: _x61 4x70 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="moved",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="moved"}', values: 0.1x60 stale }
+      - { series: 'msofa_risk{instance="b",stay_id="moved"}', values: _x61 0.4x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="moved",organ="cns"}', values: 0x60 stale }
+      - { series: 'msofa_sofa_subscore{instance="b",stay_id="moved",organ="cns"}', values: _x61 3x70 }
+    promql_expr_test:
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
+        eval_time: 100m
+        exp_samples: [{ labels: '{stay_id="worse"}', value: 1 }, { labels: '{stay_id="moved"}', value: 1 }]
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
+        eval_time: 100m
+        exp_samples: [{ labels: '{stay_id="worse"}', value: 1 }, { labels: '{stay_id="moved"}', value: 1 }]
+
+  - name: a new model is no rise, even if a scrape sees it before its scores
+    interval: 1m
+    input_series:
+      - { series: 'msofa_model_info{instance="a",version="m1"}', values: 1x58 stale }
+      - { series: 'msofa_model_info{instance="a",version="m2"}', values: _x59 1x70 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="A",ward="North",bed="7"}', values: 1x130 }
+      - { series: 'msofa_risk{instance="a",stay_id="A"}', values: 0.1x60 0.6x70 }
+      - { series: 'msofa_sofa_subscore{instance="a",stay_id="A",organ="cns"}', values: 0x60 3x70 }
+    promql_expr_test:
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
+        eval_time: 100m
+        exp_samples: []
+      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
+        eval_time: 100m
+        exp_samples: []
+
+  - name: a class of input falls silent
+    interval: 1m
+    input_series:
+      - { series: 'msofa_stay_info{instance="a",stay_id="A",ward="North",bed="7"}', values: 1x1600 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="B",ward="North",bed="7"}', values: 1x1600 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="C",ward="North",bed="7"}', values: 1x1600 }
+      - { series: 'msofa_events_total{code="map"}', values: 0+9x1400 12600x200 }
+      - { series: 'msofa_events_total{code="creatinine"}', values: 0+1x60 60x1540 }
+      - { series: 'msofa_events_total{code="gcs"}', values: 0+1x1600 }
+      - { series: 'msofa_events_total{code="urine"}', values: 0+1x1600 }
+      - { series: 'msofa_events_total{code="norepinephrine"}', values: 0+1x60 60x1540 }
+      - { series: 'msofa_events_total{code="antibiotic"}', values: 0x1600 }
+    promql_expr_test:
+      - expr: count by (input) (ALERTS{alertname="MsofaInputSilent", alertstate="firing"})
+        eval_time: 12h
+        exp_samples: []
+      - expr: count by (input) (ALERTS{alertname="MsofaInputSilent", alertstate="firing"})
+        eval_time: 14h
+        exp_samples: [{ labels: '{input="labs"}', value: 1 }]
+      - expr: count by (input) (ALERTS{alertname="MsofaInputSilent", alertstate="firing"})
+        eval_time: 26h
+        exp_samples: [{ labels: '{input="labs"}', value: 1 }, { labels: '{input="infusions"}', value: 1 }, { labels: '{input="vital signs"}', value: 1 }]
+
+  - name: an empty unit is not a silent feed
+    interval: 1m
+    input_series:
+      - { series: 'msofa_events_total{code="map"}', values: 0x200 }
+    promql_expr_test:
+      - expr: count by (input) (ALERTS{alertname="MsofaInputSilent", alertstate="firing"})
+        eval_time: 3h
+        exp_samples: []
+
+  - name: rejects and missing admissions
+    interval: 1m
+    input_series:
+      - { series: 'msofa_events_total{code="map"}', values: 0+1000x130 }
+      - { series: 'msofa_rejected_total{reason="bad_unit"}', values: 0+20x130 }
+      - { series: 'msofa_rejected_total{reason="implausible"}', values: 0+5x130 }
+      - { series: 'msofa_stays_awaiting_admission', values: 9x130 3x20 }
+      - { series: 'msofa_active_stays', values: 4x150 }
+    promql_expr_test:
+      - expr: count by (reason) (ALERTS{alertname="MsofaRejectsHigh", alertstate="firing"})
+        eval_time: 1h
+        exp_samples: [{ labels: '{reason="bad_unit"}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaAdmissionsMissing", alertstate="firing"})
+        eval_time: 1h
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaAdmissionsMissing", alertstate="firing"})
+        eval_time: 125m
+        exp_samples: [{ labels: '{}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaAdmissionsMissing", alertstate="firing"})
+        eval_time: 140m
+        exp_samples: []
+
+  - name: the pipeline fails after an hour
+    interval: 1m
+    input_series:
+      - { series: 'up{job="msofa-worker",instance="a"}', values: 1x60 0x30 }
+      - { series: 'msofa_ready{instance="a"}', values: 1x60 stale }
+      - { series: 'msofa_ready{instance="b"}', values: 1x60 0x30 }
+      - { series: 'msofa_halted_partitions{instance="b"}', values: 0x60 1x30 }
+      - { series: 'msofa_consumer_lag{instance="b"}', values: 50x60 20000x30 }
+      - { series: 'msofa_gateway_broker_up{instance="g"}', values: 1x60 0x30 }
+      - { series: 'msofa_gateway_skipped_total{reason="ambiguous"}', values: 0x60 1x30 }
+    promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaNoWorker", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaNoWorker", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{}', value: 1 }]
+      - expr: count by (instance) (ALERTS{alertname="MsofaInstanceDown", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (instance) (ALERTS{alertname="MsofaInstanceDown", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{instance="a"}', value: 1 }, { labels: '{instance="b"}', value: 1 }, { labels: '{instance="g"}', value: 1 }]
+      - expr: count by (instance) (ALERTS{alertname="MsofaPartitionHalted", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by (instance) (ALERTS{alertname="MsofaPartitionHalted", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{instance="b"}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaLagging", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaLagging", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaGatewayDropping", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaGatewayDropping", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{}', value: 1 }]
+
+  - name: slow scores, and unreadable messages
+    interval: 1m
+    input_series:
+      - { series: 'msofa_event_to_risk_seconds_bucket{le="60.0"}', values: 0x60 }
+      - { series: 'msofa_event_to_risk_seconds_bucket{le="300.0"}', values: 0+9x60 }
+      - { series: 'msofa_event_to_risk_seconds_bucket{le="+Inf"}', values: 0+9x60 }
+      - { series: 'msofa_gateway_messages_total{result="unreadable"}', values: 0+1x60 }
+    promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaLagging", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaGatewayDropping", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{}', value: 1 }]
+
+  - name: deaths depart from the model by chance, then by a trifle, then in earnest
+    interval: 1m
+    input_series:
+      - { series: 'msofa_expected_deaths', values: 20x400 1000x400 100x400 }
+      - { series: 'msofa_observed_deaths', values: 30x400 1200x400 60x400 }
+    promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaCalibrationDrift", alertstate="firing"})
+        eval_time: 390m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaCalibrationDrift", alertstate="firing"})
+        eval_time: 790m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaCalibrationDrift", alertstate="firing"})
+        eval_time: 1190m
+        exp_samples: [{ labels: '{}', value: 1 }]
