@@ -113,7 +113,9 @@ def faust():
         async for event in events:
             sums[event["stay_id"]] += amount(event)
 
-    faust.Worker(app, loop=loop, redirect_stdouts=False, loglevel="ERROR", quiet=True).execute_from_commandline()
+    faust.Worker(
+        app, loop=loop, redirect_stdouts=False, loglevel="ERROR", quiet=True
+    ).execute_from_commandline()
 
 
 if __name__ == "__main__":

@@ -9,10 +9,12 @@ import typer
 from scorer.commands.options import LiveTimezoneOption, ModelOption, RulesOption, ScoresOption
 from scorer.kafka.options import BrokerOption, HostOption, PartitionsOption, PortOption, PrefixOption
 from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, Kafka
+from scorer.startup import lean_start
 
 FrozenOption = Annotated[bool, typer.Option("--frozen", help="Keep the model fixed: no live refit.")]
 
 
+@lean_start()
 def serve(
     broker: BrokerOption,
     clock: Annotated[

@@ -1,6 +1,7 @@
 """librdkafka's in-process cluster: the real protocol on loopback, for demos, replays and tests."""
 
 import ctypes
+import time
 from ctypes import c_char_p, c_int, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,11 @@ def _librdkafka() -> ctypes.CDLL:
     return library
 
 
+def _let_it_idle() -> None:
+    """The cluster's thread notices a command a second late if it comes straight after the last."""
+    time.sleep(0.005)
+
+
 class EmbeddedBroker:
     """It lives in memory, compacts nothing, and keeps only the newest 5 MB or so of each partition."""
 
@@ -55,6 +61,7 @@ class EmbeddedBroker:
         self.kafka = Kafka(self.address, prefix)
         for name in topic_configs(self.kafka):
             count = 1 if name == self.kafka.coefficients else partitions
+            _let_it_idle()
             library.rd_kafka_mock_topic_create(self._cluster, name.encode(), count, 1)
 
     def set_reachable(self, reachable: bool) -> None:
@@ -65,6 +72,7 @@ class EmbeddedBroker:
 
     def close(self) -> None:
         if self._cluster:
+            _let_it_idle()
             self._library.rd_kafka_mock_cluster_destroy(self._cluster)
             self._library.rd_kafka_destroy(self._client)
             self._cluster = None

@@ -38,12 +38,18 @@ class TopicReader:
         with suppress(KafkaException):  # without the leaders at hand, the first fetch waits half a second
             self._consumer.list_topics(topic, timeout=5)
         self._start = dict(start or {})
-        self._consumer.assign(
-            [TopicPartition(topic, at, self._start.get(at, OFFSET_BEGINNING)) for at in self._partitions]
-        )
+        self._assigned = False
+
+    def _assign(self) -> None:
+        """Put off until needed: on the embedded broker, other requests would queue behind the fetches."""
+        if not self._assigned:
+            self._assigned = True
+            starts = {at: self._start.get(at, OFFSET_BEGINNING) for at in self._partitions}
+            self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
 
     def poll(self, timeout: float = 0.1, most: int = 10_000) -> list[Message]:
         """The records that are there, waiting up to `timeout` seconds for the first."""
+        self._assign()
         first = self._consumer.poll(timeout)
         records = []
         for message in [] if first is None else [first, *self._consumer.consume(most - 1, 0)]:
@@ -80,6 +86,7 @@ class TopicReader:
                 raise BrokerError(f"the broker stopped sending {self._topic}")
 
     def _unread(self, ends: dict[int, int]) -> dict[int, int]:
+        self._assign()
         positions = self._consumer.position([TopicPartition(self._topic, at) for at in ends])
         return {
             at.partition: ends[at.partition]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from scorer.kafka.settings import DEFAULT_PARTITIONS, BrokerError, Kafka
@@ -46,8 +46,9 @@ def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
 def connect(kafka: Kafka, partitions: int = DEFAULT_PARTITIONS, replication: int | None = None) -> Cluster:
     """Make sure that the topics exist. Raises `BrokerError` with the cause if the broker is of no use."""
     errors: list[KafkaError] = []
+    config: dict[str, Any] = kafka.client_config() | {"error_cb": errors.append}
     try:
-        admin = AdminClient(kafka.client_config() | {"error_cb": errors.append})
+        admin = AdminClient(config)
     except KafkaException as error:
         raise BrokerError(f"the Kafka settings are unusable: {error.args[0].str()}") from None
     metadata = _metadata(admin, kafka, errors)

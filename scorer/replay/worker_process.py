@@ -58,7 +58,7 @@ class WorkerProcess:
             raise WorkerFailed(f"the worker halted: {self._halted}")
         if (status := self.process.poll()) is not None:
             self._reader.join()
-            last = next(
+            last: dict[str, Any] = next(
                 (entry for entry in reversed(self.log) if entry.get("level", "critical") == "critical"), {}
             )
             cause = " ".join(str(last[name]) for name in ("message", "error", "trace") if name in last)

@@ -150,6 +150,6 @@ class BatchScorer:
         ]
 
     def _reject(self, reject: Reject, partition: int, record: Record | None) -> None:
-        origin = record and (self.marks.origin(record.headers) or Origin(partition, record.offset))
+        origin = (self.marks.origin(record.headers) or Origin(partition, record.offset)) if record else None
         self._outputs.add_reject(reject, partition, origin, record.value if record else None)
         self.metrics.rejected.labels(reject.reason).inc()

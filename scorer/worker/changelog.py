@@ -5,7 +5,9 @@ segments which recovery needs. Every key holds its writer's epoch, so an ousted 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
@@ -21,8 +23,25 @@ class Segment(NamedTuple):
     number: int
     parts: int
 
-    def part_keys(self) -> list[bytes]:
-        return [b"%d/%d/%d" % (self.epoch, self.number, part) for part in range(self.parts)]
+    def part_keys(self) -> Iterator[bytes]:
+        return (b"%d/%d/%d" % (self.epoch, self.number, part) for part in range(self.parts))
+
+
+class Stretch(NamedTuple):
+    """Segments in a row with one writer and one number of parts, so that a manifest stays short."""
+
+    epoch: int
+    first: int
+    last: int
+    parts: int
+
+
+def stretches(segments: Iterable[Segment]) -> list[Stretch]:
+    found = []
+    for (epoch, parts), group in groupby(segments, attrgetter("epoch", "parts")):
+        alike = list(group)
+        found.append(Stretch(epoch, alike[0].number, alike[-1].number, parts))
+    return found
 
 
 class Manifest(BaseModel, frozen=True):
@@ -34,14 +53,15 @@ class Manifest(BaseModel, frozen=True):
     model: str  # the version in service at `position`
     older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised
     rerouted: dict[int, int] = Field(default_factory=dict)  # by origin: the last offset taken from there
-    segments: list[Segment] = Field(default_factory=list)
+    stretches: list[Stretch] = Field(default_factory=list)
 
     @property
     def key(self) -> bytes:
         return b"%d/manifest" % self.epoch
 
-    def needed_keys(self) -> set[bytes]:
-        return {self.key, *(key for segment in self.segments for key in segment.part_keys())}
+    def segments(self) -> Iterator[Segment]:
+        for epoch, first, last, parts in self.stretches:
+            yield from (Segment(epoch, number, parts) for number in range(first, last + 1))
 
 
 class NewerFormat(Exception):
@@ -74,7 +94,7 @@ def checkpoints(records: Mapping[bytes, bytes]) -> Iterator[tuple[Manifest, list
                 continue  # as good as missing
     for manifest in sorted(manifests, key=lambda manifest: -manifest.epoch):
         try:
-            segments = [b"".join(map(records.__getitem__, each.part_keys())) for each in manifest.segments]
+            segments = [b"".join(map(records.__getitem__, each.part_keys())) for each in manifest.segments()]
         except KeyError:
             segments = None
         yield manifest, segments

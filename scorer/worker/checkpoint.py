@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from scorer.worker.batch import BatchScorer
-from scorer.worker.changelog import Manifest, Segment, split
+from scorer.worker.changelog import Manifest, Segment, split, stretches
 from scorer.worker.eras import era_of
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.publisher import Parcel, publish
@@ -15,10 +15,10 @@ async def checkpoint(
 ) -> bool:
     """Call it only between batches: (1) the broker then has every row. False if the partitions have moved."""
     topic = scorer.kafka.changelog
-    changed = [shard for shard in shards if not shard.manifest or shard.manifest.position != shard.position]
+    changed = [shard for shard in shards if shard.saved != shard.position]
 
     # 2. The segments, and behind them on the same partition the manifest that makes them count.
-    await publish(driver.producer, [_next_checkpoint(shard, scorer) for shard in changed])
+    await publish(driver.producer, [next_checkpoint(shard, scorer) for shard in changed])
 
     # 3. The offsets. Recovery trusts the manifest; these pace producers, show lag and prove ownership.
     if not await driver.commit(assignment, {shard.partition: shard.position for shard in shards}):
@@ -27,16 +27,14 @@ async def checkpoint(
     # 4. Any later owner will read that manifest, so what it does not list can go.
     tombstones = []
     for shard in shards:
-        assert shard.manifest
         shard.committed = shard.position
-        obsolete = sorted(shard.stored_keys - shard.manifest.needed_keys())
-        shard.stored_keys.difference_update(obsolete)
+        obsolete, shard.obsolete_keys = sorted(shard.obsolete_keys), set()
         tombstones.append(Parcel(topic, shard.partition, obsolete, [None] * len(obsolete)))
     await publish(driver.producer, tombstones)
     return True
 
 
-def _next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
+def next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
     keys: list[bytes] = []
     parts: list[bytes] = []
     saved = scorer.census.save(shard.partition)
@@ -44,10 +42,12 @@ def _next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
         parts = split(saved.data)
         segment = Segment(shard.epoch, shard.segments[-1].number + 1 if shard.segments else 0, len(parts))
         shard.segments = [*shard.segments, segment]
-        keys = segment.part_keys()
-    shard.segments = shard.segments[max(0, len(shard.segments) - saved.needs) :]
+        keys = list(segment.part_keys())
+    covered = max(0, len(shard.segments) - saved.needs)
+    shard.obsolete_keys.update(key for segment in shard.segments[:covered] for key in segment.part_keys())
+    shard.segments, shard.saved = shard.segments[covered:], shard.position
     older = set(scorer.census.eras(shard.partition)) - {era_of(shard.model)}
-    shard.manifest = Manifest(
+    manifest = Manifest(
         epoch=shard.epoch,
         position=shard.position,
         partitions=scorer.cluster.partitions[scorer.kafka.events],
@@ -55,10 +55,7 @@ def _next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
         model=shard.model,
         older_models=sorted(scorer.eras.models[era].version for era in older),
         rerouted=shard.rerouted,
-        segments=shard.segments,
+        stretches=stretches(shard.segments),
     )
-    keys.append(shard.manifest.key)
-    shard.stored_keys.update(keys)
-    return Parcel(
-        scorer.kafka.changelog, shard.partition, keys, [*parts, shard.manifest.model_dump_json().encode()]
-    )
+    values = [*parts, manifest.model_dump_json().encode()]
+    return Parcel(scorer.kafka.changelog, shard.partition, [*keys, manifest.key], values)

@@ -38,7 +38,7 @@ class Eras:
         plan = self._census.plan
         needs = plan_for(model, plan.rules, plan.scores)
         features = tuple(dict.fromkeys((*plan.features, *needs.features)))
-        if (wider := replace(needs, features=features)) != plan:
+        if (wider := replace(plan, features=features, scores=needs.scores)) != plan:
             self._census.plan = wider
         self.models = self.models | {era_of(version): model}  # a new dict, as scrapes read it meanwhile
 

@@ -124,7 +124,7 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
     class Thread(driver.AIOKafkaConsumerThread):
         async def on_start(self) -> None:
             await super().on_start()
-            if embedded:
+            if embedded and self._consumer:
                 _let_followers_sync_first(self._consumer._coordinator)
 
         def _create_worker_consumer(self, transport: Any) -> Any:
@@ -181,8 +181,8 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
         stream_wait_empty=False,
         TableManager=_NoTables,
     )
-    app.transport.Consumer = Consumer
-    app.producer_transport.Producer = Producer
+    transport: Any = app.transport  # it makes the producer too, though there is a `producer_transport`
+    transport.Consumer, transport.Producer = Consumer, Producer
 
     @app.agent(app.topic(kafka.events, value_serializer="raw"), name="events")
     async def subscription(stream: Any) -> None:
@@ -228,7 +228,8 @@ class FaustDriver:
             return None
 
         async def checked() -> Assignment | None:
-            with _allowing_a_refused_sync():
+            # This counts as a poll: a consumer that was held up for minutes would otherwise never join again.
+            with _allowing_a_refused_sync(), self._consumer._subscription.fetch_context():
                 self._consumer._coordinator.check_errors()
             return self._assignment()
 
@@ -286,7 +287,8 @@ class FaustDriver:
         for each in held.tps:
             self._aim(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
-        deadline, count, ends = None, 0, {}
+        deadline, count = None, 0
+        ends: dict[int, int] = {}
         while True:
             found = {}
             try:

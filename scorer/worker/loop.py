@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 
 from coefficients.model import Model
-from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError
 from scorer.worker.batch import BatchScorer
 from scorer.worker.checkpoint import checkpoint
@@ -15,7 +14,7 @@ from scorer.worker.eras import era_of
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.health import Health
 from scorer.worker.publisher import Parcel, publish
-from scorer.worker.recovery import read_changelog, recover
+from scorer.worker.recovery import first_offsets, read_changelog, recover
 from scorer.worker.settings import WorkerSettings
 from scorer.worker.shard import Shard
 from windows.arrays import HOUR
@@ -96,6 +95,7 @@ class Worker:
         )
         try:
             found = await asyncio.to_thread(read_changelog, self._kafka, self._cluster, partitions)
+            firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, partitions)
         except BrokerError as error:
             log.error("cannot read the checkpoints, and will try again", extra={"cause": str(error)})
             return
@@ -104,6 +104,9 @@ class Worker:
                 partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch
             )
             recover(shard, found.pop(partition), self._partitions, self._scorer.census, self._eras)
+            # Known before anything is written, so a checkpoint that this worker cannot read is left intact.
+            if not shard.trouble and firsts[partition] > shard.position:
+                self._meet_gap(shard, firsts[partition])
         self._halt_troubled()
         taken = [self._shards[partition] for partition in partitions if partition in self._shards]
         for parcels in self._scorer.flush(self._shards):
@@ -136,30 +139,23 @@ class Worker:
             self._count()
         for partition, part in fetched.items():
             if part.deleted:
-                await self._meet_gap(shards[partition])
+                firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, [partition])
+                self._meet_gap(shards[partition], firsts[partition])
         if ousted := [partition for partition, shard in shards.items() if shard.ousted]:
             log.warning("another worker has claimed these partitions", extra={"partitions": ousted})
             self._release(ousted)
             self._claim_at = time.monotonic() + self._settings.session_seconds / 5
         self._halt_troubled()
 
-    async def _meet_gap(self, shard: Shard) -> None:
-        def first_offset() -> int:
-            with TopicReader(
-                self._kafka, self._kafka.events, cluster=self._cluster, partitions=[shard.partition]
-            ) as reader:
-                return reader.offsets()[shard.partition][0]
-
+    def _meet_gap(self, shard: Shard, first: int) -> None:
+        """The input now begins at `first`."""
         gap = f"the broker no longer has the input from offset {shard.position}, and no checkpoint covers it"
-        if (
-            self._settings.accept_data_loss
-            and (first := await asyncio.to_thread(first_offset)) > shard.position
-        ):
+        if self._settings.accept_data_loss and first > shard.position:
             facts = {"partition": shard.partition, "cause": gap, "resumed_at": first}
             log.error("input is lost, so scores may be too low", extra=facts)
             shard.position = first
         else:
-            shard.trouble = gap
+            shard.trouble = f"{gap}; --accept-data-loss goes on without it"
 
     def _halt_troubled(self) -> None:
         for shard in [shard for shard in self._shards.values() if shard.trouble]:

@@ -23,7 +23,7 @@ _QUOTED_BYTES = 2000
 
 def stay_ids_of(rows: Rows) -> list[str]:
     names = rows.kinds["stay_id"].names
-    return [names[at] for at in rows["stay_id"].astype(np.int64).tolist()]  # type: ignore[misc]
+    return [names[at] for at in rows["stay_id"].astype(np.int64).tolist()]
 
 
 class Outputs:

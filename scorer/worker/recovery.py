@@ -31,6 +31,12 @@ def read_changelog(
     return found
 
 
+def first_offsets(kafka: Kafka, cluster: Cluster, partitions: Collection[int]) -> dict[int, int]:
+    """Where the input that the broker still has begins."""
+    with TopicReader(kafka, kafka.events, cluster=cluster, partitions=partitions) as reader:
+        return {partition: first for partition, (first, _) in reader.offsets().items()}
+
+
 def recover(
     shard: Shard, records: Mapping[bytes, bytes], partitions: int, census: Census, eras: Eras
 ) -> None:
@@ -38,7 +44,7 @@ def recover(
 
     Without a whole checkpoint it stays at offset 0, which is right as long as the broker has all the input.
     """
-    shard.stored_keys = written_before(records, shard.epoch)
+    shard.obsolete_keys = written_before(records, shard.epoch)
     try:
         for manifest, segments in checkpoints(records):
             if trouble := _misfit(manifest, shard, partitions):
@@ -82,5 +88,6 @@ def _restore(
         log.error("a checkpoint is unusable, so recovery starts further back", extra=facts)
         return False
     shard.position, shard.model = manifest.position, manifest.model
-    shard.rerouted, shard.segments = dict(manifest.rerouted), list(manifest.segments)
+    shard.rerouted, shard.segments = dict(manifest.rerouted), list(manifest.segments())
+    shard.obsolete_keys.difference_update(key for segment in shard.segments for key in segment.part_keys())
     return True

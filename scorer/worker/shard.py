@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from scorer.worker.changelog import Manifest, Segment
+from scorer.worker.changelog import Segment
 
 
 @dataclass
@@ -13,8 +13,8 @@ class Shard:
     model: str
     rerouted: dict[int, int] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
-    manifest: Manifest | None = None  # the last one that the broker took
-    stored_keys: set[bytes] = field(default_factory=set)  # on the changelog, and ours to delete
+    obsolete_keys: set[bytes] = field(default_factory=set)  # still on the changelog, but in no use
+    saved: int | None = None  # the position of this owner's last manifest
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
     clock: int = 0  # the time of the last control record applied

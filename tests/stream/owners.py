@@ -1,0 +1,73 @@
+"""A partition's log and its owners, without a broker, so that a test decides every batch."""
+
+import json
+from collections import namedtuple
+from datetime import timedelta
+
+from coefficients.model import Recalibration
+from coefficients.model_file import load_model
+from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import Cluster, topic_configs
+from scorer.scoring import plan_for
+from scorer.worker.batch import BatchScorer
+from scorer.worker.checkpoint import next_checkpoint
+from scorer.worker.control import Control, Marks
+from scorer.worker.eras import Eras
+from scorer.worker.faust_driver import Fetched
+from scorer.worker.metrics import Metrics
+from scorer.worker.recovery import recover
+from scorer.worker.shard import Shard
+from tests.stream.workers import START
+from windows.live.census import Census
+
+Record = namedtuple("Record", "offset timestamp value headers")
+KAFKA = Kafka("unused:1")
+CLUSTER = Cluster("cluster", dict.fromkeys(topic_configs(KAFKA), 1))
+MARKS = Marks.of(CLUSTER.id, KAFKA.events)
+OLD = load_model()
+NEW = OLD.changed(recalibration=Recalibration(intercept=1, slope=1))
+
+
+class Archive(dict):
+    get = dict.__getitem__
+
+
+ARCHIVE = Archive({model.version: model for model in (OLD, NEW)})
+
+
+class Log(list):
+    def add(self, value, headers=(), hour=0):
+        timestamp = int((START + timedelta(hours=hour)).timestamp() * 1000)
+        self.append(Record(len(self), timestamp, value, list(headers)))
+        return len(self) - 1
+
+    def control(self, kind, hour=0, marks=MARKS, **fields):
+        return self.add(
+            Control(control=kind, **fields).model_dump_json().encode(), marks.control_headers(0), hour
+        )
+
+
+class Owner:
+    def __init__(self, log, changelog, epoch, clock="event"):
+        self.log, self.changelog, self.published = log, changelog, {KAFKA.risk: [], KAFKA.rejects: []}
+        census = Census(plan_for(OLD), clock=clock)
+        eras = Eras(census, ARCHIVE)
+        eras.load(OLD.version)
+        self.scorer, self.shard = (
+            BatchScorer(KAFKA, CLUSTER, census, eras, Metrics(), None),
+            Shard(0, epoch, 0, OLD.version),
+        )
+        recover(self.shard, changelog, 1, census, eras)
+        list(self.scorer.flush({0: self.shard}))
+
+    def score(self, count=10**9):
+        records = self.log[self.shard.position : self.shard.position + count]
+        fetched = Fetched(self.shard.position + len(records), records=records)
+        for parcels in self.scorer.score({0: self.shard}, {0: fetched}):
+            for parcel in parcels:
+                self.published[parcel.topic] += map(json.loads, parcel.values)
+        return self
+
+    def checkpoint(self):
+        parcel = next_checkpoint(self.shard, self.scorer)
+        self.changelog.update(zip(parcel.keys, parcel.values, strict=True))
