@@ -147,11 +147,11 @@ def each(work: Callable[[], object], batch: int) -> float:
 
 def live(events: Events) -> None:
     sent, rows = messages.encode(events.take(slice(-10_000, None))), pa.concat_tables(rows_of(events))
-    for batch in (1, 100, 10_000):
-        part = sent[:batch]
+    with_ids = [message[:-1] + b',"id":"lab-%d"}' % at for at, message in enumerate(sent)]
+    for part, label in ((sent[:1], ""), (sent[:100], ""), (sent, ""), (with_ids, ", ids")):
         ours = each(partial(messages.decode, part, None), len(part))
         peer = each(lambda part=part: list(map(json.loads, part)), len(part))
-        show(f"decode an event in a batch of {len(part):,}", ours, "json.loads", peer, "µs")
+        show(f"decode an event in a batch of {len(part):,}{label}", ours, "json.loads", peer, "µs")
     for batch in (1, 100, 10_000):
         table = rows.slice(max(0, len(rows) - batch))
         ours = each(partial(json_rows.encode, table), len(table))

@@ -9,6 +9,7 @@ from typing import get_args
 import pandas as pd
 import pyarrow as pa
 
+from coefficients.errors import ModelError
 from coefficients.model import Model
 from coefficients.model_file import load_model
 from scorer.errors import UnusableInput
@@ -54,7 +55,10 @@ def score(
     _check_choice("date_order", date_order, Order)
     _check_choice("repeated_hour", repeated_hour, RepeatedHour)
     _check_choice("decimal", decimal, Mark)
-    fitted = model if isinstance(model, Model) else load_model(model)
+    try:
+        fitted = model if isinstance(model, Model) else load_model(model)
+    except ModelError as error:
+        raise UnusableInput(str(error)) from None
     plan = plan_for(fitted, rules, scores)
     options = ReadOptions(
         codes=plan.codes,

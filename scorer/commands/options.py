@@ -27,7 +27,9 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-_SOURCE_HELP = "An events file, or the folder of a MIMIC-III, MIMIC-IV, eICU or Challenge 2012 download."
+_SOURCE_HELP = (
+    "An events file, or the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR download."
+)
 SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP, show_default=False)]
 SourcesArgument = Annotated[
     list[Path], typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP, show_default=False)
@@ -38,7 +40,10 @@ ModelOption = Annotated[
 RulesOption = Annotated[
     str, typer.Option("--rules", help="A preset (standard, mimic-code), named settings, or both.")
 ]
-ScoresOption = Annotated[str, typer.Option("--scores", help="Further published scores, separated by commas.")]
+ScoresOption = Annotated[
+    str,
+    typer.Option("--scores", help="Further published scores, such as saps2,qsofa or a2best2=POINTS.toml."),
+]
 RejectsOption = Annotated[
     Path | None, typer.Option("--rejects", help="Write each rejected event's place and cause to this file.")
 ]

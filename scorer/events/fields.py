@@ -20,7 +20,7 @@ Problems = dict[int, tuple[str, str]]  # the reason and detail of each event tha
 def placing(code: Labels) -> list[int]:
     """The positions of the events that carry a ward, a bed and the like."""
     places = np.array([name.strip().lower() in ("admit", "transfer") for name in code.names], bool)
-    return np.flatnonzero(places[code.indices]).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(places[code.indices]).tolist()
 
 
 def known_codes(names: Iterable[str]) -> tuple[str, ...]:
@@ -37,8 +37,10 @@ def time_problems(time: Times, until: Times | None) -> Problems:
     for at in np.flatnonzero((time.ms < EARLIEST) | (time.ms >= LATEST)).tolist():
         cause = "is missing" if time.ms[at] == NEVER else "is not within the years 1900 to 2999"
         problems[at] = "bad_time", f"time {time.problems.get(at, cause)}"
-    for at, cause in until.problems.items() if until else ():
-        problems.setdefault(at, ("bad_time", f"until {cause}"))
+    if until is not None:
+        early = dict.fromkeys(np.flatnonzero(until.ms < EARLIEST).tolist(), "is before the year 1900")
+        for at, cause in (early | until.problems).items():
+            problems.setdefault(at, ("bad_time", f"until {cause}"))
     return problems
 
 

@@ -111,7 +111,7 @@ def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:
 
         tables = map(as_cells, tables)
     else:
-        from pyarrow.parquet import ParquetWriter as Writer  # type: ignore[no-redef]
+        from pyarrow.parquet import ParquetWriter as Writer
     rest = iter(tables)
     first = next(rest)
     with _output(path) as file:

@@ -16,12 +16,7 @@ def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
 
     path, options = Path(path).expanduser(), options or ReadOptions()
     for name in READERS:
-        try:
-            reader = import_module(f"{__name__}.{name}")
-        except ModuleNotFoundError as error:  # TEMPORARY: until every reader is committed
-            if error.name != f"{__name__}.{name}":
-                raise
-            continue
+        reader = import_module(f"{__name__}.{name}")
         if reader.recognises(path):
             return vetted(reader.read(path, options), options)
     if not path.exists():  # asked last, as a reader may take `set-a` for `set-a.zip`

@@ -1,5 +1,6 @@
 """A file or data frame of events as a source."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ from windows.events import Events
 if TYPE_CHECKING:
     import pandas as pd
 
+_RECORDS_SAMPLED = 2000
+
 
 def recognises(path: Path) -> bool:
     return path.is_file()
@@ -31,11 +34,12 @@ def read(path: Path, options: ReadOptions) -> Source:
 
 def _has_other_spellings(path: Path, options: ReadOptions) -> bool:
     """JSON with keys such as `Stay ID` is an exported table, and is read as tolerantly as one."""
-    try:
-        keys = list({**orjson.loads(next(json_records(path, options))[2][0])})
-    except (orjson.JSONDecodeError, TypeError, IndexError):
-        return False
-    return any(name not in keys and name_key(name) in map(name_key, keys) for name in EXPECTED)
+    keys: set[str] = set()
+    for text in next(json_records(path, options))[2][:_RECORDS_SAMPLED]:
+        with suppress(orjson.JSONDecodeError, TypeError):
+            keys.update({**orjson.loads(text)})
+    spelt = set(map(name_key, keys))
+    return any(name not in keys and name_key(name) in spelt for name in EXPECTED)
 
 
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:

@@ -1,7 +1,7 @@
 """A table's column as its distinct cells, so that each spelling is read once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -22,13 +22,23 @@ def _cell_text(cell: Any) -> str:
     if isinstance(cell, str):
         return cell
     if isinstance(cell, float | np.floating):
-        whole = abs(cell) < _EXACT_INTEGERS and cell == int(cell)
+        whole = abs(float(cell)) < _EXACT_INTEGERS and cell == int(cell)
         return str(int(cell)) if whole else "" if cell != cell else str(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
     if isinstance(cell, date):
         return cell.isoformat()
     if isinstance(cell, list | tuple | set | np.ndarray):
         return ";".join(map(_cell_text, cell))
     return "" if cell is None else str(cell)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether Arrow can read the type as text, numbers or times."""
+    if pa.types.is_dictionary(kind):
+        return _is_plain(kind.value_type)
+    tests = ("string", "large_string", "integer", "float32", "float64", "decimal", "boolean", "timestamp")
+    return any(getattr(pa.types, f"is_{test}")(kind) for test in tests)
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Column:
             pa.types.is_string(kind.value_type) or pa.types.is_struct(kind.value_type)
         ):
             cells = pa.chunked_array(list(map(joined, cells.chunks)), pa.string())
-        elif pa.types.is_nested(kind) or pa.types.is_null(kind):
+        elif not _is_plain(kind):
             return cls.of_cells(cells.to_pylist())
         encoded = cells.dictionary_encode().combine_chunks()
         indices, distinct = encoded.indices, encoded.dictionary
@@ -56,7 +66,8 @@ class Column:
         if pa.types.is_float32(distinct.type) or pa.types.is_decimal(distinct.type):
             # By way of its digits, or a dose of 0.1 would come out above 0.1.
             distinct = distinct.cast(pa.string()).cast(pa.float64())
-        return cls(indices.to_numpy().astype(np.int32, copy=False), distinct)
+        column = cls(indices.to_numpy().astype(np.int32, copy=False), distinct)
+        return column.only(slice(None)) if pa.types.is_dictionary(kind) else column
 
     @classmethod
     def of_cells(cls, cells: Sequence[Any]) -> "Column":
@@ -71,6 +82,10 @@ class Column:
     def is_number(self) -> bool:
         return bool(pa.types.is_floating(self.distinct.type) or pa.types.is_integer(self.distinct.type))
 
+    @property
+    def is_text(self) -> bool:
+        return not (self.is_number or pa.types.is_timestamp(self.distinct.type))
+
     @cached_property
     def texts(self) -> pa.Array:
         """The distinct cells as text without outer spaces; 17.0 is `17`, and null is empty."""
@@ -81,8 +96,7 @@ class Column:
     @cached_property
     def blank(self) -> Mask:
         """Which distinct cells are empty."""
-        typed = self.is_number or pa.types.is_timestamp(self.distinct.type)
-        return as_mask(self.distinct.is_null(nan_is_null=True) if typed else pc.equal(self.texts, ""))
+        return as_mask(pc.equal(self.texts, "") if self.is_text else self.distinct.is_null(nan_is_null=True))
 
     @cached_property
     def filled_texts(self) -> pa.Array:
@@ -90,10 +104,12 @@ class Column:
         nothing = pc.is_in(pc.ascii_lower(self.texts), pa.array(_NOTHING, pa.string()))
         return pc.if_else(nothing, "", self.texts)
 
-    def only(self, rows: Array) -> "Column":
+    def only(self, rows: Array | slice) -> "Column":
         """These rows, and no cell that only the others had."""
         used = np.zeros(len(self.distinct), bool)
         used[self.indices[rows]] = True
+        if used.all():
+            return replace(self, indices=self.indices[rows])
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.indices[rows]]
         stored = None if self.stored_numbers is None else self.stored_numbers[used]
         return Column(renumbered, self.distinct.filter(pa.array(used)), stored)

@@ -99,7 +99,17 @@ class _Body:
             ) from None
         # People who leave out empty cells do so more than once.
         if last_is_short and not ends_well and short_rows <= 1:
-            raise UnusableInput(f"{self.name} is truncated: it ends in the middle of line {line - 1}")
+            raise UnusableInput(
+                f"{self.name} is truncated: it ends in the middle of line {line - 1} "
+                "(if that line is whole, end it with a line break)"
+            )
+
+
+def _without_excel_quotes(texts: pa.Array) -> pa.Array:
+    """Exports write `="007"` so that Excel keeps the zeros."""
+    if not pc.starts_with(texts, "=").true_count:
+        return texts
+    return pc.replace_substring_regex(texts, '^="([^"]*)"$', r"\1")
 
 
 def _misaligned(cells: int, columns: int) -> str:
@@ -134,7 +144,7 @@ def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) ->
 
     def column(at: int) -> Column:
         cells = Column.of_arrow(pa.chunked_array(body.chunks[at], _TEXT))
-        return Column(cells.indices, unguard_formulas(cells.distinct))
+        return Column(cells.indices, unguard_formulas(_without_excel_quotes(cells.distinct)))
 
     for beyond in map(column, range(len(names), body.width)):
         spilt = lines[~beyond.blank[beyond.indices]].tolist()

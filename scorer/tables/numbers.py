@@ -63,7 +63,7 @@ class Readings(NamedTuple):
 
     def ambiguous(self) -> Sequence[int]:
         """The cells, such as 1,200, that are another number under each mark."""
-        return np.flatnonzero((self.point < self.comma) | (self.point > self.comma)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero((self.point < self.comma) | (self.point > self.comma)).tolist()
 
     def under(self, mark: Mark) -> Floats:
         """A cell that can only be read with the other mark is read with that."""

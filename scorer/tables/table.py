@@ -75,7 +75,7 @@ class Table:
                 cells = column(at)
                 blank &= cells.blank[cells.indices]
                 if heading.any():
-                    heading &= not cells.is_number and as_mask(pc.equal(cells.texts, name))[cells.indices]
+                    heading &= cells.is_text and as_mask(pc.equal(cells.texts, name))[cells.indices]
         return np.flatnonzero(~(blank | heading))
 
     def __len__(self) -> int:

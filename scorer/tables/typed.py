@@ -76,6 +76,6 @@ def read_frame(frame: "pd.DataFrame") -> Sheet:
             array = pa.array(cells, pa.string() if cells.dtype == object else None, from_pandas=True)
             return Column.of_arrow(array)
         except (pa.ArrowException, TypeError, OverflowError):
-            return Column.of_cells(cells.astype(object).to_numpy(object, na_value=None).tolist())
+            return Column.of_cells(cells.astype(object).where(cells.notna(), None).tolist())
 
     return Sheet(list(map(str, frame.columns)), column, "row", np.arange(len(frame)))

@@ -1,8 +1,9 @@
-"""Spreadsheets: xlsx, xls and ods."""
+"""Excel workbooks."""
 
 import io
 from collections.abc import Sequence
 from datetime import date, datetime, time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,20 @@ from scorer.tables.header import ROWS_SEARCHED, find_header
 from scorer.tables.opening import opened
 from scorer.tables.table import Sheet
 
-_MAX_CELLS = 100_000_000  # one stray cell far out makes a small file a huge grid
-
 
 def _first_rows(sheet: CalamineSheet) -> list[list[str]]:
     return [list(map(str, row)) for row in sheet.to_python(skip_empty_area=False, nrows=ROWS_SEARCHED)]
 
 
 def _choose(book: CalamineWorkbook, name: str, wanted: str | None, required: Sequence[str]) -> CalamineSheet:
+    load = partial(book.get_sheet_by_name, load_merged_cells=True)
     if wanted is not None:
         for title in book.sheet_names:
             if title.casefold() == wanted.casefold():
-                return book.get_sheet_by_name(title)
+                return load(title)
         raise UnusableInput(f"{name} has no sheet {wanted!r}; its sheets are {', '.join(book.sheet_names)}")
     shown = [about.name for about in book.sheets_metadata if about.visible == SheetVisibleEnum.Visible]
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+    sheets = [sheet for sheet in map(load, shown) if sheet.height]
     if not sheets:
         raise UnusableInput(f"{name} is empty")
     found = [find_header(_first_rows(sheet), required)[0][0] for sheet in sheets]
@@ -52,11 +52,9 @@ def read_workbook(path: Path, options: ReadOptions, required: Sequence[str]) -> 
         file = io.BytesIO(content.read())
     try:
         sheet = _choose(CalamineWorkbook.from_filelike(file), path.name, options.sheet, required)
-        if (sheet.total_height + 1) * (sheet.total_width + 1) > _MAX_CELLS:
-            raise UnusableInput(f"{path.name}: the sheet {sheet.name} spans over {_MAX_CELLS:,} cells")
         rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
-        raise UnusableInput(f"{path.name} is no workbook, or a truncated or locked one: {error}") from None
+        raise UnusableInput(f"{path.name} is truncated, locked or no usable workbook: {error}") from None
     first_rows = _first_rows(sheet)
     if not first_rows:
         raise UnusableInput(f"{path.name}: the sheet {sheet.name} is empty")
