@@ -52,7 +52,7 @@ def coagulation(hours: Hours) -> Floats:
 
 
 def liver(hours: Hours) -> Floats:
-    return _in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
+    return points_in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
 
 
 def cardiovascular(hours: Hours) -> Floats:
@@ -72,7 +72,7 @@ def cns(hours: Hours) -> Floats:
 def renal(hours: Hours) -> Floats:
     urine = hours.shared(urine_output)
     scores = (hours.end - hours.admitted >= URINE_SCORES_AFTER) & (urine.covered >= URINE_MUST_COVER)
-    by_creatinine = _in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
+    by_creatinine = points_in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
     return np.fmax(by_creatinine, np.where(scores, URINE(urine.per_day), np.nan))
 
 
@@ -85,7 +85,7 @@ def counted_dose(hours: Hours, drug: str) -> Floats:
     return in_force(hours, drug, hours.ends, counts_after=delay).highest
 
 
-def _in_own_unit(hours: Hours, code: str, mg_dl: Bands, umol_l: Bands) -> Floats:
+def points_in_own_unit(hours: Hours, code: str, mg_dl: Bands, umol_l: Bands) -> Floats:
     labs = hours.charted(code)
     points = np.where(labs.own_unit, umol_l(labs.value), mg_dl(labs.value))
     return labs.with_values(points).over(hours.ends).highest()

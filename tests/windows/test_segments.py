@@ -79,21 +79,22 @@ def test_state_saved_under_other_rules_is_refused():
         Census(Plan(Rules.parse("mimic-code"))).restore(0, saved_feed().segments)
 
 
-def test_the_chain_stays_about_twice_the_state():
+@pytest.mark.parametrize("stays", [1, 20])
+def test_the_chain_stays_about_twice_the_state(stays):
     feed = Feed()
-    feed.send(*(event(0, "admit", stay=str(stay)) for stay in range(20)))
+    feed.send(*(event(0, "admit", stay=str(stay)) for stay in range(stays)))
     for hour in range(150):
         feed.send(
             *(
                 event(hour + part / 8, "map", 70 + part, stay=str(stay))
-                for stay in range(20)
+                for stay in range(stays)
                 for part in range(8)
             )
         )
         feed.save()
     chain = sum(map(len, feed.segments))
     feed.save(whole=True)
-    assert chain < 3 * len(feed.segments[0])
+    assert chain < (3 if stays > 1 else 6) * len(feed.segments[0])
 
 
 def test_packing_loses_nothing():

@@ -52,6 +52,7 @@ def save(roster: Roster, shard: Shard, plan: Plan, everything: bool) -> Saved:
     by_age = slots[saved_in >= 0][np.argsort(saved_in[saved_in >= 0], kind="stable")]
     cost = np.cumsum(roster.size[by_age] + 4 * STATE.itemsize)
     total = cost[-1] if len(cost) else 0
+    shard.credit = min(shard.credit, total)
     rewritten = int(np.searchsorted(cost, shard.credit, side="right"))
     whole = np.concatenate((slots[saved_in < 0], by_age[:rewritten]))
     partial = by_age[rewritten:][roster.unsaved[by_age[rewritten:]]]
@@ -88,7 +89,7 @@ def save(roster: Roster, shard: Shard, plan: Plan, everything: bool) -> Saved:
     ).to_bytes()
 
     earned = len(news.data) + len(partial) * STATE.itemsize + total / LONGEST_CHAIN
-    shard.credit = min(shard.credit - (cost[rewritten - 1] if rewritten else 0) + earned, total)
+    shard.credit += earned - (cost[rewritten - 1] if rewritten else 0)
     shard.segments, shard.changed = shard.segments + 1, False
     shard.unsaved, shard.placed, shard.forgotten = [], set(), []
     roster.unsaved[stays], roster.unsaved_from[stays] = False, NEVER

@@ -19,7 +19,7 @@ from windows.scores.vasoactives import CODES as VASOACTIVE_CODES
 from windows.scores.vasoactives import Doses, worst_doses
 from windows.series import Moments, Series, Windows
 from windows.settings import in_force
-from windows.sofa import _in_own_unit as in_own_unit
+from windows.sofa import points_in_own_unit as in_own_unit
 from windows.urine import urine_output
 
 PF_RATIO = Bands("4 |>75| 3 |>150| 2 |>225| 1 |>300| 0")
