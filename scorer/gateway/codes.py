@@ -8,6 +8,7 @@ from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -103,6 +104,7 @@ class CodeMap:
             raise UnusableInput(f"{site}: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
         except ValueError as error:
             raise UnusableInput(f"{site}: {error}") from None
+        self.fingerprint = crc32(repr((texts, self._icu)).encode())
         self.drug_named = lru_cache(4096)(lambda text: _first_match(self._drugs, text) or _antibiotic(text))
         self.culture_named = lru_cache(4096)(lambda text: _first_match(self._cultures, text))
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from hashlib import blake2b
 
 from scorer.gateway.codes import CodeMap
 from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
@@ -28,8 +29,15 @@ class Desk:
         self.zone = time_zone(self.timezone) if self.timezone else None
 
     async def accept(
-        self, protocol: str, arrived: float, name: str, findings: Findings, ready: Sequence[Outgoing] = ()
+        self,
+        protocol: str,
+        arrived: float,
+        content: bytes,
+        findings: Findings,
+        ready: Sequence[Outgoing] = (),
     ) -> None:
+        # What could not be mapped the first time is not a resend once it can.
+        name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
         try:
             await self.dispatcher.submit(name, findings.notices, ready)
         except Unavailable:

@@ -9,12 +9,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
+import orjson
+
 from scorer.gateway.metrics import Metrics
 from scorer.gateway.notices import Notice
 from scorer.gateway.publication import message_of
 from scorer.gateway.router import Router
 from scorer.gateway.store import Store
 from scorer.kafka.settings import BrokerError
+from scorer.rows.json import dump_each
 
 BROKER_PATIENCE_SECONDS = 10
 _EXPIRY_SECONDS = 60
@@ -61,8 +64,11 @@ class Dispatcher:
         self._jobs: list[_Job] = []
         self._woken = asyncio.Event()
         # Kept until the broker has them. Those that changed the state are in the outbox as well.
-        rows = store.execute("select stay, message, code from outbox order by rowid")
-        self._unsent = list(map(Outgoing._make, rows))
+        lines = b"\n".join(store.column("select messages from outbox")).splitlines()
+        self._unsent = [
+            Outgoing(event["stay_id"], line, event["code"].strip().lower())
+            for line, event in zip(lines, map(orjson.loads, lines), strict=True)
+        ]
         self._in_outbox = bool(self._unsent)
         self._next_expiry = 0.0
         self.trouble: str | None = None
@@ -134,7 +140,7 @@ class Dispatcher:
         self._metrics.count_routed(self.router.tally)
         if outgoing and store.changes != before:  # else a resend gives the same events again
             self.router.publication.save_version()
-            store.execute_many("insert into outbox values (?, ?, ?)", outgoing)
+            store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in outgoing),))
             self._in_outbox = True
         store.execute("commit")
         return outgoing
@@ -145,7 +151,10 @@ class Dispatcher:
         self._store.execute("savepoint message")
         try:
             events = self.router.take(job.name, job.notices, now)
-            outgoing = [Outgoing(event.stay_id, message_of(event), event.code) for event in events]
+            messages = dump_each([message_of(event) for event in events])
+            outgoing = [
+                Outgoing(one.stay_id, text, one.code) for one, text in zip(events, messages, strict=True)
+            ]
         except sqlite3.OperationalError:
             raise
         except Exception as error:  # one message must not fail the others, nor leave half of itself

@@ -1,9 +1,8 @@
 """The recent results of every patient, kept to correct them and to attach them to a later admission."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import orjson
+from dataclasses import dataclass
+from typing import Any
 
 from scorer.gateway.notices import Place, Reading, Status
 from scorer.gateway.store import Store
@@ -12,18 +11,25 @@ from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
 
 KEPT_FOR = 10 * DAY  # the worker takes a culture 7 days late
-_COLUMNS = 'id, patient, code, time, value, unit, status, "order", item, device, line, until, lapses, issued'
-_COLUMNS += ", visit, place, bed"
+_COLUMNS = (
+    'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'
+    " issued, visit, ward, bed, facility, bed_key, id, stays"
+)
+_PUT = f"replace into readings ({_COLUMNS}, expires) values (?{', ?' * 21})"
+_OF_ORDER = '"order" = ? and "order" != \'\''  # in the words of its partial index
 
 
-class Entry(NamedTuple):
-    id: str
+@dataclass(slots=True)
+class Entry:
     patient: str  # or the bed, while nobody is known to have lain in it
-    reading: Reading  # with digests for its order, item and line
+    reading: Reading  # with a digest for its order
     issued: int
     visit: str
     place: Place
     by_bed: bool
+    id: str = ""  # of its events
+    stays: Sequence[str] = ()  # to which it has been published
+    row: int | None = None
 
     @property
     def time(self) -> int:
@@ -31,15 +37,12 @@ class Entry(NamedTuple):
         return self.reading.time
 
 
-def _row(entry: Entry, expires: int) -> tuple[Any, ...]:
-    place = orjson.dumps(tuple(entry.place))
-    bed = entry.place.bed_key if entry.by_bed else ""
-    return entry.id, entry.patient, *entry.reading, entry.issued, entry.visit, place, bed, expires
-
-
 def _entry(row: Sequence[Any]) -> Entry:
-    issued, visit, place, bed = row[13:]
-    return Entry(row[0], row[1], Reading(*row[2:13]), issued, visit, Place(*orjson.loads(place)), bool(bed))
+    issued, visit, ward, bed, facility, bed_key, name, stays = row[13:]
+    place = Place(ward, bed, facility)
+    return Entry(
+        row[1], Reading(*row[2:13]), issued, visit, place, bool(bed_key), name, stays.split(), row[0]
+    )
 
 
 def supersedes(new: Reading, issued: int, old: Entry) -> bool:
@@ -51,31 +54,36 @@ def supersedes(new: Reading, issued: int, old: Entry) -> bool:
 
 class Ledger:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._execute = store.execute
 
     def _where(self, condition: str, *values: object) -> list[Entry]:
-        return list(
-            map(_entry, self._store.execute(f"select {_COLUMNS} from readings where {condition}", values))
-        )
+        return [
+            _entry(row) for row in self._execute(f"select {_COLUMNS} from readings where {condition}", values)
+        ]
 
-    def put(self, entry: Entry, now: int) -> None:
-        self._store.execute(f"replace into readings values (?{', ?' * 17})", _row(entry, now + KEPT_FOR))
+    def put(self, entry: Entry, now: int, kept_for: int = KEPT_FOR) -> None:
+        code, time, value, unit, status, order, item, device, line, until, lapses = entry.reading
+        # Plain ints, since sqlite3 is slow to bind an enum or a bool.
+        reading = code, time, value, unit, int(status), order, item, int(device), line, until, int(lapses)
+        origin = entry.issued, entry.visit, *entry.place, entry.place.bed_key if entry.by_bed else ""
+        values = entry.row, entry.patient, *reading, *origin, entry.id, " ".join(entry.stays), now + kept_for
+        entry.row = self._execute(_PUT, values).lastrowid
 
     def hold(self, entry: Entry, now: int) -> None:
         """Of a monitor's readings, only the last of each minute is kept."""
-        name = self._store.digest(entry.patient, entry.reading.item, -(-entry.time // MINUTE))
-        self._store.execute(
-            f"insert into readings values (?{', ?' * 17}) on conflict (id) do update"
-            " set (time, value, unit) = (excluded.time, excluded.value, excluded.unit)"
-            " where excluded.time > time",
-            _row(entry._replace(id=name), now + LOOK_BACK + DAY),
-        )
+        reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
+        condition = "patient = ? and code = ? and time > ? and time <= ? and item = ? and device"
+        for old in self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item):
+            if old.time >= entry.time:
+                return
+            entry.row = old.row
+        self.put(entry, now, LOOK_BACK + DAY)
 
     def remove(self, entry: Entry) -> None:
-        self._store.execute("delete from readings where id = ?", (entry.id,))
+        self._execute("delete from readings where rowid = ?", (entry.row,))
 
     def of_order(self, order: str) -> list[Entry]:
-        return self._where('"order" = ? and "order" != \'\'', order)
+        return self._where(_OF_ORDER, order)
 
     def of_patient(self, patient: str, since: int) -> list[Entry]:
         return self._where("patient = ? and time >= ? order by time", patient, since)
@@ -84,24 +92,22 @@ class Ledger:
         return self._where("patient = ? and code = ? and status != ?", patient, code, Status.WITHDRAWN)
 
     def of_bed(self, bed: str, since: int) -> list[Entry]:
-        return self._where("bed = ? and bed != '' and time >= ?", bed, since)
+        return self._where("bed_key = ? and bed_key != '' and time >= ?", bed, since)
 
     def last_on_line(self, patient: str, code: str, line: str, time: int) -> Entry | None:
-        condition = (
-            "patient = ? and code = ? and time <= ? and line = ? and status != ? order by time desc limit 1"
+        condition = "patient = ? and code = ? and time <= ? and line = ? and status != ?"
+        found = self._where(
+            f"{condition} order by time desc limit 1", patient, code, time, line, Status.WITHDRAWN
         )
-        return next(iter(self._where(condition, patient, code, time, line, Status.WITHDRAWN)), None)
+        return found[0] if found else None
 
     def hand_over(self, patient: str, heir: str) -> None:
-        self._store.execute("update readings set patient = ? where patient = ?", (heir, patient))
-
-    def move(self, entry: Entry, patient: str) -> None:
-        self._store.execute("update readings set patient = ? where id = ?", (patient, entry.id))
+        self._execute("update readings set patient = ? where patient = ?", (heir, patient))
 
     def original(self, patient: str, reading: Reading) -> Entry | None:
         """The earlier report of this result, if it can be told."""
-        at_time = self._where("patient = ? and code = ? and time = ?", patient, reading.code, reading.time)
-        alike = [entry for entry in at_time if entry.reading.item == reading.item]
+        condition = "patient = ? and code = ? and time = ? and item = ?"
+        alike = self._where(condition, patient, reading.code, reading.time, reading.item)
         for entry in alike:
             if entry.reading.order == reading.order:
                 return entry
@@ -109,13 +115,12 @@ class Ledger:
         if amends and len(alike) == 1:  # a device gives each of its messages a new order number
             return alike[0]
         variable = CATALOGUE[reading.code]
-        if not reading.order or not (amends or (variable.kind == "measurement" and not variable.monitor)):
+        is_lab = variable.kind == "measurement" and not variable.monitor and reading.code != "urine"
+        if not reading.order or not (amends or is_lab):
             return None
         # The time itself may have changed: in a correction, or between a preliminary and a final result.
-        condition = '"order" = ? and "order" != \'\' and +patient = ? and +code = ? and item = ? limit 2'
-        in_order = self._where(condition, reading.order, patient, reading.code, reading.item)
-        if len(in_order) == 1 and (
-            amends or (in_order[0].reading.status != reading.status and reading.code != "urine")
-        ):
+        condition = f"{_OF_ORDER} and +patient = ? and item = ? limit 2"
+        in_order = self._where(condition, reading.order, patient, reading.item)
+        if len(in_order) == 1 and (amends or in_order[0].reading.status != reading.status):
             return in_order[0]
         return None

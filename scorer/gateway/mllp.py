@@ -83,7 +83,9 @@ async def answer(desk: Desk, data: bytes) -> bytes | None:
         segments = read_segments(data)
         header, refusal = segments[0], BAD_CONTENT
         findings = read_message(segments, desk.codes, desk.zone, now_ms())
-        await desk.accept("hl7", arrived, f"{header.raw(3)} {header.raw(4)} {header.raw(10)}", findings)
+        # A resend may have a new time in its header.
+        content = data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
+        await desk.accept("hl7", arrived, content, findings)
     except Unreadable as problem:
         desk.refuse("hl7", str(problem))
         return acknowledgement(read_header(data), refusal, str(problem))

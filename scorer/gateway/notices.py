@@ -88,7 +88,7 @@ class PumpReport(NamedTuple):
 class Results:
     subject: Subject
     readings: list[Reading]
-    issued: int = field(default=0, repr=False)  # 0 if unknown. A resend may change it, so repr leaves it out
+    issued: int = 0  # if unknown
     restates: str = ""  # an order that now holds these readings and no others
     anywhere: bool = False  # and that order may have been filed under another patient
     pumps: tuple[PumpReport, ...] = ()

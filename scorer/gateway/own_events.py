@@ -9,6 +9,7 @@ from scorer.events.schema import Message, Placement
 from scorer.gateway.dispatch import Outgoing
 from scorer.gateway.notices import Unreadable
 from scorer.gateway.publication import iso
+from scorer.rows.json import dump_each
 from windows.arrays import NEVER
 from windows.catalogue import BY_NUMBER
 
@@ -21,7 +22,7 @@ def _split(body: bytes) -> list[bytes]:
         whole = orjson.loads(body)
     except orjson.JSONDecodeError:
         return [line for line in body.splitlines() if line.strip()]
-    return [orjson.dumps(one) for one in whole] if isinstance(whole, list) else [body]
+    return dump_each(whole) if isinstance(whole, list) else [body]
 
 
 def _is_json(text: bytes) -> bool:
@@ -49,6 +50,6 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
         fields |= {"stay_id": stay_id, "time": iso(time), "until": None if until == NEVER else iso(until)}
         if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
             fields["value"] = fields["unit"] = None
-        message = orjson.dumps({name: value for name, value in fields.items() if value is not None})
+        (message,) = dump_each([{name: value for name, value in fields.items() if value is not None}])
         outgoing.append(Outgoing(stay_id, message, variable.name))
     return outgoing, [{"index": one.position, "reason": one.reason, "detail": one.detail} for one in rejects]

@@ -19,11 +19,9 @@ def iso(time: int) -> str:
     return text.removesuffix("+00:00").removesuffix(".000") + "Z"
 
 
-def message_of(event: Event) -> bytes:
+def message_of(event: Event) -> dict[str, object]:
     named = {"id": event.id} if event.id else {}
-    return orjson.dumps(
-        {"stay_id": event.stay_id, "time": iso(event.time), "code": event.code} | event.fields | named
-    )
+    return {"stay_id": event.stay_id, "time": iso(event.time), "code": event.code} | event.fields | named
 
 
 class Publication:
@@ -36,8 +34,11 @@ class Publication:
         """An event with an id gets a version, so that no repeat of an older one can replace it."""
         if event.id:
             self._version += 1
-            event = event._replace(fields=event.fields | {"version": self._version})
+            event = Event(*event[:4], event.fields | {"version": self._version})
         self._events.append(event)
+
+    def retract(self, event: Event) -> None:
+        self.send(event._replace(fields={"retract": True}))
 
     def restate(self, scope: str, wanted: Iterable[Event], expires: int | None, since: int = -NEVER) -> None:
         """From `since` on, this scope holds these events and no others."""
@@ -54,11 +55,13 @@ class Publication:
         for (time, stay_id, code), (name, _) in told.items():
             query = "delete from published where (scope, time, stay, code) = (?, ?, ?, ?)"
             execute(query, (scope, time, stay_id, code))
-            self.send(Event(stay_id, time, code, name, {"retract": True}))
+            self.retract(Event(stay_id, time, code, name, {}))
 
     def take(self) -> list[Event]:
         """Admissions first, then by time: the worker judges lateness by the newest event that it has."""
         events, self._events = self._events, []
+        if len(events) < 2:
+            return events
         withdrawn = {event[:3] for event in events if "retract" in event.fields}
         return sorted(events, key=lambda one: (one.code != "admit" or one[:3] in withdrawn, one.time))
 

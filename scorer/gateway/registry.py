@@ -34,7 +34,7 @@ class Registry:
         self._store = store
         self._patients: dict[str, Patient] = {}
         self._identified: dict[Subject, list[str]] = {}
-        self._in_bed: dict[str, list[str]] = {}
+        self._in_bed: dict[str, list[tuple[int, int, Place, str]]] = {}
 
     def forget_cached(self) -> None:
         self._patients.clear()
@@ -56,9 +56,9 @@ class Registry:
         row = patient.id, _RECORD.dump_json(patient), open_stays, None if open_stays else now + KEPT_FOR
         store.execute("replace into patients values (?, ?, ?, ?)", row)
         beds = {move.place.bed_key for visit in patient.visits for move in visit.moves} - {""}
-        store.execute("delete from beds where patient = ?", (patient.id,))
+        former = store.column("delete from beds where patient = ? returning bed", patient.id)
         store.execute_many("insert into beds values (?, ?)", [(bed, patient.id) for bed in beds])
-        for bed in beds:
+        for bed in beds.union(former):
             self._in_bed.pop(bed, None)
         self._patients[patient.id] = patient
 
@@ -72,18 +72,25 @@ class Registry:
             store.execute(f"delete from {table} where {column} = ?", (patient_id,))
         self.forget_cached()
 
-    def occupant(self, place: Place, time: int) -> str | None:
-        if (ever := self._in_bed.get(place.bed_key)) is None:
-            ever = self._store.column("select patient from beds where bed = ?", place.bed_key)
+    def _occupancies(self, bed: str) -> list[tuple[int, int, Place, str]]:
+        if (known := self._in_bed.get(bed)) is None:
+            known = [
+                (*sojourn, name)
+                for name in self._store.column("select patient from beds where bed = ?", bed)
+                for visit in self.get(name).visits
+                for sojourn in visit.sojourns()
+                if sojourn[2].bed_key == bed
+            ]
             if len(self._in_bed) < _MOST_CACHED:
-                self._in_bed[place.bed_key] = ever
-        found = [name for name in ever if self._lies_in(name, place, time)]
+                self._in_bed[bed] = known
+        return known
+
+    def occupant(self, place: Place, time: int) -> str | None:
+        ever = self._occupancies(place.bed_key)
+        found = {name for start, end, there, name in ever if start <= time < end and there.is_bed(place)}
         if len(found) > 1:
             raise Ambiguous
-        return found[0] if found else None
-
-    def _lies_in(self, patient_id: str, place: Place, time: int) -> bool:
-        return any(visit.place_at(time).is_bed(place) for visit in self.get(patient_id).visits)
+        return found.pop() if found else None
 
     def _digests(self, subject: Subject) -> tuple[list[Identifier], list[Identifier]]:
         digest = self._store.digest

@@ -1,6 +1,8 @@
 """Readings to the stays that they belong to, now or when an admission makes that known."""
 
 from collections import Counter
+from dataclasses import replace
+from functools import lru_cache
 
 from scorer.gateway.ledger import KEPT_FOR, Entry, Ledger, supersedes
 from scorer.gateway.lines import joined
@@ -9,25 +11,25 @@ from scorer.gateway.publication import Publication, iso
 from scorer.gateway.registry import Ambiguous, Registry
 from scorer.gateway.store import Store
 from scorer.gateway.values import is_stop, stopped
-from scorer.gateway.visits import Event, Stay, stays_for
+from scorer.gateway.visits import Event, stays_for
 from windows.arrays import DAY, HOUR
 
 _REFRESH = HOUR  # how often a device's unchanged setting is passed on
 _PUMPED = sorted(SETTINGS - {"ventilation", "rrt", "ecmo"})
 
 
-def _event(stay: Stay, reading: Reading, name: str) -> Event:
+def _event(stay_id: str, reading: Reading, name: str) -> Event:
     assert reading.time is not None
     fields = {} if reading.value is None else {"value": reading.value}
     if reading.unit:
         fields["unit"] = reading.unit
     if reading.until is not None:
         fields["until"] = iso(reading.until)
-    return Event(stay.id, reading.time, reading.code, name, fields)
+    return Event(stay_id, reading.time, reading.code, name, fields)
 
 
 def _is_fleeting(reading: Reading) -> bool:
-    return bool(reading.device) and reading.code not in SETTINGS
+    return reading.device and reading.code not in SETTINGS
 
 
 class ResultFiling:
@@ -35,38 +37,36 @@ class ResultFiling:
         self, store: Store, registry: Registry, publication: Publication, tally: Counter[str]
     ) -> None:
         self._digest, self._registry, self._publication = store.digest, registry, publication
+        self._digest_of_number = lru_cache(4096)(lambda number: number and store.digest(number))
         self._tally = tally
         self.ledger = Ledger(store)
         self._unsettled: dict[tuple[str, str], int] = {}  # a patient's setting, and from when it changed
 
     def file(self, results: Results, patient: str | None, now: int) -> None:
         """Without a patient, each reading is the one's who lay in the bed at its time."""
-        subject, digest = results.subject, self._digest
-        visit = digest(subject.visit[0]) if subject.visit else ""
+        place, digest = results.subject.place, self._digest_of_number
+        visit = digest(results.subject.visit[0]) if results.subject.visit else ""
         replaced = self.ledger.of_order(digest(results.restates)) if results.restates else []
-        if not results.anywhere:
-            replaced = [
-                old for old in replaced if old.patient == (patient or self._owner(subject.place, old.time))
-            ]
-        if results.issued and any(old.issued > results.issued for old in replaced):
+        if replaced and not results.anywhere:
+            replaced = [old for old in replaced if old.patient == (patient or self._owner(place, old.time))]
+        if replaced and results.issued and any(old.issued > results.issued for old in replaced):
             return
         kept = set()
-        for reading in [*results.readings, *self._emptied(results, patient)]:
+        for reading in (
+            results.readings + self._emptied(results, patient) if results.pumps else results.readings
+        ):
             if results.restates and reading.status is Status.WITHDRAWN and (replaced or reading.time is None):
                 continue
-            owner = patient or self._owner(subject.place, reading.time or results.issued or now)
-            entry = Entry("", owner, reading, results.issued, visit, subject.place, patient is None)
-            if _is_fleeting(reading):
-                if not self._pass_on(entry):
-                    self.ledger.hold(entry._replace(reading=reading._replace(order="")), now)
-                continue
-            order, line = reading.order and digest(reading.order), reading.line and digest(reading.line)
-            entry = entry._replace(
-                reading=reading._replace(order=order, item=digest(reading.item), line=line)
-            )
-            kept.add(self._enter(entry, bool(results.restates and results.issued), now))
+            owner = patient or self._owner(place, reading.time or results.issued or now)
+            entry = Entry(owner, reading, results.issued, visit, place, patient is None)
+            if not _is_fleeting(reading):
+                entry.reading = reading._replace(order=digest(reading.order))
+                kept.add(self._enter(entry, bool(results.restates and results.issued), now))
+            elif not self._pass_on(entry, count=True):
+                entry.reading = reading._replace(order="")
+                self.ledger.hold(entry, now)
         for old in replaced:
-            if old.id not in kept and old.reading.status != Status.WITHDRAWN:
+            if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
 
     def _owner(self, place: Place, time: int) -> str:
@@ -82,7 +82,7 @@ class ResultFiling:
 
         def ran(report: PumpReport, code: str) -> bool:
             owner = patient or self._owner(results.subject.place, report.time)
-            last = self.ledger.last_on_line(owner, code, self._digest(report.line), report.time)
+            last = self.ledger.last_on_line(owner, code, report.line, report.time)
             return last is not None and not is_stop(last.reading.value)
 
         return [
@@ -92,32 +92,28 @@ class ResultFiling:
             if report.line and code not in report.codes and ran(report, code)
         ]
 
-    def _enter(self, entry: Entry, is_newest: bool, now: int) -> str | None:
-        """Returns the id of the entry that stands for this result."""
+    def _enter(self, entry: Entry, is_newest: bool, now: int) -> int | None:
+        """Returns the row that stands for this result."""
         reading = entry.reading
         if reading.device and self._is_unchanged(entry):
             return None
         old = self.ledger.original(entry.patient, reading)
         if old and not is_newest and not supersedes(reading, entry.issued, old):
-            return old.id
+            return old.row
         if old and reading.status is Status.WITHDRAWN:
             self._withdraw(old, entry.issued, now)
-            return old.id
-        if reading.status is Status.WITHDRAWN:
+            return old.row
+        if reading.status is Status.WITHDRAWN:  # it is kept all the same, in case it overtook its result
             self._tally["nothing_to_withdraw"] += 1
             if reading.time is None:
                 return None
-        name = (
-            old.id
-            if old
-            else self._digest(entry.patient, reading.order, reading.item, reading.code, reading.time)
-        )
-        entry = entry._replace(id=name)
-        self.ledger.put(entry, now)  # a withdrawal too, in case it overtook its result
-        if old and reading.code in SETTINGS:
-            self._unsettle(old)
-        self._publish(entry, now, fresh=True)
-        return name
+        if old:
+            entry.id, entry.row = old.id, old.row
+        else:
+            entry.id = self._digest(entry.patient, reading.order, reading.item, reading.time)
+        self._publish(entry, old, count=True)
+        self.ledger.put(entry, now)
+        return entry.row
 
     def _is_unchanged(self, entry: Entry) -> bool:
         reading = entry.reading
@@ -127,51 +123,51 @@ class ResultFiling:
         return entry.time - last.time < _REFRESH
 
     def _withdraw(self, old: Entry, issued: int, now: int) -> None:
-        entry = old._replace(
-            reading=old.reading._replace(status=Status.WITHDRAWN), issued=max(issued, old.issued)
+        entry = replace(
+            old, reading=old.reading._replace(status=Status.WITHDRAWN), issued=max(issued, old.issued)
         )
+        self._publish(entry, old)
         self.ledger.put(entry, now)
-        self._publish(entry, now)
 
-    def _stays(self, entry: Entry, count: bool = False) -> list[Stay]:
-        visits = self._registry.get(entry.patient).visits
-        stays = stays_for(visits, entry.reading, entry.visit, entry.place)
+    def _stays(self, entry: Entry, count: bool = False) -> list[str]:
+        stays = stays_for(self._registry.get(entry.patient).visits, entry.reading, entry.visit, entry.place)
         if count and not stays:
             self._tally["ambiguous" if stays is None else "held"] += 1
-        return stays or []
+        return [stay.id for stay in stays or ()]
 
-    def _pass_on(self, entry: Entry, count: bool = True) -> bool:
+    def _pass_on(self, entry: Entry, count: bool = False) -> bool:
         stays = self._stays(entry, count)
-        for stay in stays:
-            self._publication.send(_event(stay, entry.reading, ""))
+        for stay_id in stays:
+            self._publication.send(_event(stay_id, entry.reading, ""))
         return bool(stays)
 
-    def _publish(self, entry: Entry, now: int, fresh: bool = False) -> None:
-        stays = [] if entry.reading.status == Status.WITHDRAWN else self._stays(entry, fresh)
+    def _publish(self, entry: Entry, old: Entry | None, count: bool = False) -> None:
+        """Tell the topic how an entry differs from what it was."""
+        entry.stays = [] if entry.reading.status == Status.WITHDRAWN else self._stays(entry, count)
         if entry.reading.code in SETTINGS:
-            self._unsettle(entry)
-        else:
-            events = [_event(stay, entry.reading, entry.id) for stay in stays]
-            self._publication.restate(entry.id, events, now + KEPT_FOR + DAY)
-
-    def _unsettle(self, entry: Entry) -> None:
-        key = entry.patient, entry.reading.code
-        self._unsettled[key] = min(entry.time, self._unsettled.get(key, entry.time))
+            for one in filter(None, (entry, old)):
+                key = one.patient, one.reading.code
+                self._unsettled[key] = min(one.time, self._unsettled.get(key, one.time))
+            return
+        told = [_event(stay_id, old.reading, old.id) for stay_id in old.stays] if old else []
+        wanted = [_event(stay_id, entry.reading, entry.id) for stay_id in entry.stays]
+        for event in wanted:
+            if event not in told:
+                self._publication.send(event)
+        for event in told:
+            if all(event[:3] != other[:3] for other in wanted):
+                self._publication.retract(event)
 
     def settle(self, now: int) -> None:
         """Publish the settings that changed: once for a message, however many of its readings they have."""
-        unsettled, self._unsettled = self._unsettled, {}
-        for (patient, code), since in unsettled.items():
-            stays = [stay for visit in self._registry.get(patient).visits for stay in visit.stays]
-            entries = (
-                [(one.reading, self._stays(one)) for one in self.ledger.of_code(patient, code)]
-                if stays
-                else []
-            )
-            for stay in stays:
-                series = joined(reading for reading, targets in entries if stay in targets)
-                events = [_event(stay, reading, code) for reading in series]
-                self._publication.restate(f"{stay.id} {code}", events, now + KEPT_FOR + DAY, since)
+        while self._unsettled:
+            (patient, code), since = self._unsettled.popitem()
+            stays = [stay.id for visit in self._registry.get(patient).visits for stay in visit.stays]
+            entries = self.ledger.of_code(patient, code) if stays else []
+            for stay_id in stays:
+                series = joined(entry.reading for entry in entries if stay_id in entry.stays)
+                events = [_event(stay_id, reading, code) for reading in series]
+                self._publication.restate(f"{stay_id} {code}", events, now + KEPT_FOR + DAY, since)
 
     def forget_unsettled(self) -> None:
         self._unsettled.clear()
@@ -180,16 +176,16 @@ class ResultFiling:
         """After a change to a patient's stays, or to who lay in these beds."""
         for entry in (entry for bed in beds for entry in self.ledger.of_bed(bed, since)):
             if (owner := self._owner(entry.place, entry.time)) != entry.patient:
-                self.ledger.move(entry, owner)
-                if entry.reading.code in SETTINGS:
-                    self._unsettle(entry)
-                if owner != patient:
-                    self._refile(entry._replace(patient=owner), now)
+                self._refile(entry, owner, now)
         for entry in self.ledger.of_patient(patient, since):
-            self._refile(entry, now)
+            self._refile(entry, patient, now)
 
-    def _refile(self, entry: Entry, now: int) -> None:
+    def _refile(self, old: Entry, patient: str, now: int) -> None:
+        entry = replace(old, patient=patient)
         if not _is_fleeting(entry.reading):
-            self._publish(entry, now)
-        elif self._pass_on(entry, count=False):
+            self._publish(entry, old)
+        elif self._pass_on(entry):
             self.ledger.remove(entry)
+            return
+        if entry != old:
+            self.ledger.put(entry, now)

@@ -66,11 +66,11 @@ class Router:
         self.definitions: dict[str, Any] = {name: orjson.loads(resource) for name, resource in definitions}
 
     def take(self, name: str, notices: Sequence[Notice], now: int) -> list[Event]:
-        """The events of one message, or none for a resend. `name` tells it from others that say the same."""
+        """The events of one message, or none for a resend. `name` is the same only for a resend."""
         store = self._store
         # What a device says counts once by itself, and is too frequent to be remembered.
         of_device = all(isinstance(one, Results) and one.is_of_device for one in notices)
-        digest = "" if of_device else store.digest(name, notices)
+        digest = "" if of_device else store.digest(name)
         if digest and store.one("select 1 from messages where digest = ?", digest):
             return []
         understood = True

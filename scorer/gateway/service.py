@@ -1,6 +1,7 @@
 """The gateway as a process: both listeners around one dispatcher, until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ async def _listen(settings: GatewaySettings, desk: Desk, state: Path) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
-        await asyncio.gather(*(desk.dispatcher.submit("census", row) for row in settings.census))
+        await asyncio.gather(*(desk.dispatcher.submit(repr(row), row) for row in settings.census))
     except Unavailable:
         raise UnusableInput(f"the census was not taken: {desk.dispatcher.trouble}") from None
     async with (
@@ -62,6 +63,8 @@ async def _serve(settings: GatewaySettings, broker: Broker, store: Store, state:
 def serve(settings: GatewaySettings) -> None:
     # aiohttp logs the requests that it cannot parse, and they may hold anything.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    gc.freeze()
+    gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly any cycles
     with closing(Broker(settings.kafka)) as broker:
         state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
         with closing(Store(state)) as store:

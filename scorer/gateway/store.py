@@ -11,6 +11,10 @@ from scorer.errors import UnusableInput
 
 FORMAT = 1
 _APPLICATION_ID = 0x6D536F47
+_SETTINGS = (
+    *("journal_mode = wal", "synchronous = full"),
+    *("wal_autocheckpoint = 16384", "cache_size = -65536", "temp_store = memory"),
+)
 _SCHEMA = """
 create table facts (name text primary key, value) without rowid;
 create table patients (id text primary key, record blob, open_stays integer, expires integer) without rowid;
@@ -21,12 +25,12 @@ create index identifiers_by_patient on identifiers (patient);
 create table beds (bed text, patient text, primary key (bed, patient)) without rowid;
 create index beds_by_patient on beds (patient);
 create table readings (
-    id text unique, patient text, code text, time integer, value, unit text, status integer, "order" text,
-    item text, device integer, line text, until integer, lapses integer, issued integer,
-    visit text, place text, bed text, expires integer);
+    patient text, code text, time integer, value, unit text, status integer, "order" text, item text,
+    device integer, line text, until integer, lapses integer, issued integer, visit text,
+    ward text, bed text, facility text, bed_key text, id text, stays text, expires integer);
 create index readings_by_patient on readings (patient, code, time);
 create index readings_by_order on readings ("order") where "order" != '';
-create index readings_by_bed on readings (bed, time) where bed != '';
+create index readings_by_bed on readings (bed_key, time) where bed_key != '';
 create index readings_by_expiry on readings (expires);
 create table published (
     scope text, time integer, stay text, code text, id text, fields blob, expires integer,
@@ -35,7 +39,7 @@ create index published_by_expiry on published (expires) where expires is not nul
 create table messages (digest text primary key, expires integer) without rowid;
 create index messages_by_expiry on messages (expires);
 create table definitions (reference text primary key, resource blob) without rowid;
-create table outbox (stay text, message blob, code text);
+create table outbox (messages blob);
 """
 
 
@@ -69,12 +73,7 @@ class Store:
         if not empty and marks != (_APPLICATION_ID, FORMAT):
             self.close()
             raise UnusableInput(f"{path} is not a gateway's state of format {FORMAT}")
-        for setting in (
-            "journal_mode = wal",
-            "synchronous = full",
-            "cache_size = -65536",
-            "temp_store = memory",
-        ):
+        for setting in _SETTINGS:
             self.execute(f"pragma {setting}")
         if empty:
             self._connection.executescript(

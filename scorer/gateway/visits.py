@@ -13,7 +13,7 @@ from scorer.gateway.notices import (
     Place,
     Reading,
 )
-from windows.arrays import DAY, HOUR
+from windows.arrays import DAY, HOUR, NEVER
 from windows.catalogue import CATALOGUE
 
 LOOK_BACK = 96 * HOUR  # results from this long before an admission belong to the stay
@@ -121,9 +121,14 @@ class Visit:
     stays: list[Stay] = field(default_factory=list)
     issued: dict[str, int] = field(default_factory=dict)  # of each FHIR encounter's latest state
 
+    def sojourns(self) -> list[tuple[int, int, Place]]:
+        """From when until when the patient lay where."""
+        moves = _in_order(self.moves)
+        ends = [move.time for move in moves[1:]] + [NEVER]
+        return [(move.time, end, move.place) for move, end in zip(moves, ends, strict=False)]
+
     def place_at(self, time: int) -> Place:
-        last = max((move for move in self.moves[::-1] if move.time <= time), key=_time, default=None)
-        return last.place if last else Place()
+        return next((place for start, end, place in self.sojourns() if start <= time < end), Place())
 
     @property
     def last(self) -> Move | None:
@@ -223,6 +228,8 @@ def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) 
     time = reading.time
     assert time is not None
     pairs = [(visit, stay) for visit in visits for stay in visit.stays]
+    if len(pairs) == 1 and pairs[0][1].covers(time):
+        return [pairs[0][1]]
     covering = [pair for pair in pairs if pair[1].covers(time)]
     if not covering:  # a stay's last window runs on to the whole hour
         hour = (time - 1) // HOUR * HOUR

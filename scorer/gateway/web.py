@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from hashlib import blake2b
 from typing import Any
 
 import orjson
@@ -118,12 +117,12 @@ class _Handlers:
         else:
             findings = read_resource(context, checked, update=request.method == "PUT")
             reply = _acceptance(findings)
-        await desk.accept("fhir", arrived, blake2b(body, digest_size=16).hexdigest(), findings)
+        await desk.accept("fhir", arrived, request.path.encode() + body, findings)
         return _json(reply)
 
     async def delete(self, request: web.Request) -> web.Response:
         findings = read_deletion("{type}/{id}".format(**request.match_info))
-        await self._desk.accept("fhir", time.monotonic(), f"{now_ms()}", findings)
+        await self._desk.accept("fhir", time.monotonic(), b"%d" % time.time_ns(), findings)
         return _json(_acceptance(findings))
 
     async def capabilities(self, request: web.Request) -> web.Response:
@@ -153,7 +152,7 @@ class _Handlers:
         arrived = time.monotonic()
         outgoing, rejected = read_events((await request.read()).removeprefix(_BOM), self._desk.timezone)
         await self._desk.accept(
-            "events", arrived, "", Findings(skipped=[one["reason"] for one in rejected]), outgoing
+            "events", arrived, b"", Findings(skipped=[one["reason"] for one in rejected]), outgoing
         )
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
 

@@ -103,8 +103,8 @@ def test_the_stored_format(start, tmp_path, monkeypatch):
     gateway.send(creatinine(1, 2, "C", order="L"), adt("A01", 3, "ICU^2", "B", "VB"))
     corrected, attached = gateway.events("creatinine")
     assert (corrected["stay_id"], corrected["id"], corrected["version"]) == (
-        "4b15a53c17dc0da43225",
-        "86fcb83afd2f4e6c5ef8",
+        "8511fd9222366a347990",
+        "ca4401b172216ea4dfc4",
         5,
     )
     assert attached["value"] == 4

@@ -231,3 +231,8 @@ def test_the_order_of_arrival_does_not_matter(start, seed):
         results.append((gateway.stays(), gateway.stays("creatinine"), gateway.values("hospital_outcome")))
     assert results[0] == results[1]
     assert any(results[0][1])
+
+
+def test_an_admission_may_carry_the_weight(gateway):
+    gateway.send(adt("A01", 1, more=[obx("29463-7^Body weight^LN", 176, "[lb_av]"), obx("8867-4^^LN", 60)]))
+    assert (gateway.values("weight"), gateway.values("heart_rate")) == ([(1, 176)], [])

@@ -7,11 +7,12 @@ from scorer.gateway.codes import CodeMap
 from scorer.gateway.hl7.medications import read_administrations
 from scorer.gateway.hl7.message import Segment
 from scorer.gateway.hl7.patients import PatientGroup, Reader, read_movement, subject_of
-from scorer.gateway.hl7.results import read_results
+from scorer.gateway.hl7.results import read_facts, read_results
 from scorer.gateway.notices import Findings, Unreadable
 
 _RESULTS = ("ORU", "OUL", "ORM", "OML")
 _ALARMS = ("R40", "R41")
+_MOST_MOVEMENTS = 100
 
 
 def _groups(segments: list[Segment]) -> list[PatientGroup]:
@@ -31,9 +32,12 @@ def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None,
     if not kind:
         raise Unreadable("the message has no type in MSH-9")
     if kind == "ADT":
+        if len(groups) > _MOST_MOVEMENTS:
+            raise Unreadable(f"an ADT message may concern at most {_MOST_MOVEMENTS} patients")
         event = groups[0].first("EVN")
         for group in groups:
             read_movement(reader, trigger or event.get(1), event, group)
+            read_facts(reader, subject_of(codes, group), event, group)
     elif trigger in _ALARMS or "_ACM_" in header.raw(21):
         reader.findings.skipped.append("alarm")
     elif kind in _RESULTS:

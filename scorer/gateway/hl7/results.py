@@ -111,8 +111,9 @@ class _OrderReader:
         time = self.reader.clock.first(segment.get(14), *self.times)
         item = f"{codings[0].code} {sub_id}"
         self.repeats[item, time] += 1  # two drains' urine may differ in nothing else
-        reading = Reading(meaning.code, time, status=status, order=self.number)
-        reading = reading._replace(item=f"{item} {self.repeats[item, time]}")
+        reading = Reading(
+            meaning.code, time, None, "", status, self.number, f"{item} {self.repeats[item, time]}"
+        )
         if status is Status.WITHDRAWN:
             return reading
         if time is None:
@@ -161,7 +162,7 @@ def _in_standby(readings: list[Reading], order: Order) -> list[Reading]:
     return [
         reading._replace(value="none", until=None, lapses=False) if reading.code == "ventilation" else reading
         for reading in readings
-        if reading.code not in ("fio2", "plateau_pressure")
+        if reading.code not in ("fio2", "peep", "plateau_pressure")
     ]
 
 
@@ -186,6 +187,20 @@ def read_results(reader: Reader, kind: str, subject: Subject, group: PatientGrou
             readings = _in_standby(readings, order)
         if readings or pumps:
             notices.append(Results(subject, readings, _issued(reader, order), pumps=tuple(pumps)))
+
+
+def read_facts(reader: Reader, subject: Subject, event: Segment, group: PatientGroup) -> None:
+    """The weight and height that an ADT message may carry, which it seldom dates."""
+    of_order = _OrderReader(reader, Order())
+    of_order.times = event.get(6), event.get(2) or reader.header.get(7)
+    facts = [
+        segment
+        for segment in group.segments
+        if segment.name == "OBX" and (meaning := reader.codes.meaning(segment.codings(3)))
+        if meaning.code != IGNORE and CATALOGUE[meaning.code].kind == "fact"
+    ]
+    if readings := list(filter(None, map(of_order.observation, facts))):
+        reader.findings.notices.append(Results(subject, readings, _issued(reader, Order())))
 
 
 def _issued(reader: Reader, order: Order) -> int:
