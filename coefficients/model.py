@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from coefficients.predictors.kinds import AnyPredictor
-from coefficients.predictors.predictor import Columns, Stored, to_risk
+from coefficients.predictors.predictor import Columns, Stored, in_parts, to_risk
 from coefficients.split import Split
 from windows.arrays import Array, Floats, Mask
 from windows.rules import Rules
@@ -17,10 +17,11 @@ from windows.rules import Rules
 Outcome = Literal["icu", "hospital"]
 Cohort = Literal["all", "sepsis3"]
 
+LABEL_COLUMNS: dict[Outcome, str] = {"icu": "outcome", "hospital": "hospital_outcome"}
+SEPSIS_COHORT_AGE = 18  # as in the mSOFA study
 DRIVERS = 3
 _SLIGHTEST_DRIVER = 0.01  # in log-odds
 _RISK_DECIMALS = 6
-_ROWS_AT_ONCE = 4096  # keeps the arrays of one step in the processor's cache
 
 
 class DataSummary(Stored):
@@ -89,14 +90,17 @@ class Model(Stored):
 
     def log_odds(self, columns: Columns) -> Floats:
         """Unrounded, for statistics."""
-        parts = [self._recalibrated(self.predictor.explain(part).log_odds) for part in self._parts(columns)]
+        parts = [
+            self._recalibrated(self.predictor.explain(part).log_odds)
+            for part in in_parts(columns, self.inputs)
+        ]
         return np.concatenate(parts)
 
     def predict(self, columns: Columns) -> Prediction:
         """Takes `hour` and the `inputs`, with NaN for unmeasured."""
         sign = -1 if self.recalibration and self.recalibration.slope < 0 else 1
         parts = []
-        for part in self._parts(columns):
+        for part in in_parts(columns, self.inputs):
             log_odds, contributions = self.predictor.explain(part)
             parts.append((self._recalibrated(log_odds), *_strongest(sign * contributions)))
         log_odds, drivers, shares = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -108,13 +112,6 @@ class Model(Stored):
             drivers=drivers,
             shares=shares,
         )
-
-    def _parts(self, columns: Columns) -> list[Columns]:
-        needed = {name: np.asarray(columns[name], np.float64) for name in ("hour", *self.inputs)}
-        return [
-            {name: values[start : start + _ROWS_AT_ONCE] for name, values in needed.items()}
-            for start in range(0, max(len(needed["hour"]), 1), _ROWS_AT_ONCE)
-        ]
 
     def _recalibrated(self, log_odds: Floats) -> Floats:
         line = self.recalibration

@@ -1,6 +1,7 @@
 """The 8:1:1 split by patient, and how a model remembers it without keeping identifiers."""
 
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 TRAIN, VALIDATION, TEST, UNSEEN = range(4)
 
+_NO_AGE = 255
 _DIGEST_BYTES = 6  # eight characters of base64, never padded
 Digests = Annotated[str, Field(pattern=r"^(?:[A-Za-z0-9+/]{8})*$")]
 
@@ -41,16 +43,21 @@ def assign_parts(table: "pd.DataFrame") -> Array:
     return part
 
 
+def fingerprint(patient_id: str, years: int = _NO_AGE) -> bytes:
+    """The age tells apart two hospitals' patients of one number."""
+    return _digest(f"{patient_id}\0{years}")
+
+
 def _fingerprints(table: "pd.DataFrame") -> tuple[Array, list[bytes]]:
-    """Each row's index into the digests. The age tells apart two hospitals' patients of one number."""
+    """Each row's index into the digests."""
     patient, patient_ids = table["patient_id"].factorize()
     age = (
         table["age"].to_numpy(np.float64, na_value=np.nan) if "age" in table else np.full(len(table), np.nan)
     )
-    years = np.nan_to_num(age, nan=255).clip(0, 255).astype(np.int64)
+    years = np.nan_to_num(age, nan=_NO_AGE).clip(0, _NO_AGE).astype(np.int64)
     distinct, which = np.unique(patient * 256 + years, return_inverse=True)
     names = list(patient_ids)
-    return which, [_digest(f"{names[key // 256]}\0{key % 256}") for key in distinct.tolist()]
+    return which, [fingerprint(names[key // 256], key % 256) for key in distinct.tolist()]
 
 
 class Split(Stored):
@@ -59,6 +66,7 @@ class Split(Stored):
     train: Digests = ""
     validation: Digests = ""
     test: Digests = ""
+    live: Digests = ""  # those whom live refits were fitted on
 
     @classmethod
     def of(cls, table: "pd.DataFrame", parts: Array) -> Self:
@@ -71,16 +79,26 @@ class Split(Stored):
 
     def joined(self, other: "Split") -> "Split":
         """For a model fitted on both: a patient whom either was fitted on is held out no longer."""
-        train = _unpack(self.train) | _unpack(other.train)
+        train = set().union(*map(_unpack, (self.train, self.live, other.train, other.live)))
         validation = (_unpack(self.validation) | _unpack(other.validation)) - train
         test = (_unpack(self.test) | _unpack(other.test)) - train - validation
         return Split(train=_pack(train), validation=_pack(validation), test=_pack(test))
+
+    def with_live(self, fingerprints: Iterable[bytes]) -> Self:
+        return self.model_copy(update={"live": _pack(self.learned_live().union(fingerprints))})
+
+    def learned_live(self) -> set[bytes]:
+        return _unpack(self.live)
 
     def parts(self, table: "pd.DataFrame") -> Array:
         """TRAIN, VALIDATION, TEST or UNSEEN for each row, the same for all rows of a patient."""
         known = {
             digest: part
-            for part, packed in ((TEST, self.test), (VALIDATION, self.validation), (TRAIN, self.train))
+            for part, packed in (
+                (TEST, self.test),
+                (VALIDATION, self.validation),
+                (TRAIN, self.train + self.live),
+            )
             for digest in _unpack(packed)
         }
         which, digests = _fingerprints(table)

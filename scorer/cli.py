@@ -15,6 +15,7 @@ from scorer.commands import (
     events,
     fit,
     gateway,
+    models,
     recalibrate,
     replay,
     score,
@@ -95,3 +96,4 @@ app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(ward.ward)
 app.command()(gateway.gateway)
+app.add_typer(models.models, name="models", cls=_Commands)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from coefficients.model import Cohort, Outcome
+from coefficients.model import LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
 from scorer.errors import UnusableInput
 from scorer.sources.source import Source
 from windows.engine import hourly_rows
@@ -18,8 +18,6 @@ from windows.sofa import ADULT_AGE
 if TYPE_CHECKING:
     from windows.arrays import Array
 
-LABEL_COLUMNS: dict[Outcome, str] = {"icu": "outcome", "hospital": "hospital_outcome"}
-_SEPSIS_COHORT_AGE = 18  # as in the mSOFA study
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
 
 
@@ -94,7 +92,7 @@ def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) 
         if "sepsis3" not in frame:
             raise UnusableInput("the sepsis3 cohort needs the column `sepsis3`")
         keep &= (stays["sepsis3"].transform("max") == 1) & ~(
-            stays["age"].transform("min") < _SEPSIS_COHORT_AGE
+            stays["age"].transform("min") < SEPSIS_COHORT_AGE
         )
     return frame.assign(
         **{column: stays[column].transform("last") for column in LABEL_COLUMNS.values()},

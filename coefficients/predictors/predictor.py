@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from windows.arrays import Array, Floats
 
 Columns = Mapping[str, Array]
+_ROWS_AT_ONCE = 4096
 
 
 class Stored(BaseModel):
@@ -68,6 +69,15 @@ class Grouped(Predictor):
         """Each term's index into `variables`. The hour is no driver, and has the place after the last."""
         index = {name: place for place, name in enumerate(self.variables)}
         return [index.get(self.variable_of.get(column, column), len(index)) for column in self.reads]
+
+
+def in_parts(columns: Columns, inputs: Iterable[str]) -> list[Columns]:
+    """At least one part, each small enough for its arrays to stay in the processor's cache."""
+    needed = {name: np.asarray(columns[name], np.float64) for name in ("hour", *inputs)}
+    return [
+        {name: values[start : start + _ROWS_AT_ONCE] for name, values in needed.items()}
+        for start in range(0, max(len(needed["hour"]), 1), _ROWS_AT_ONCE)
+    ]
 
 
 def add_in_order(start: Floats, terms: Iterable[Floats]) -> Floats:

@@ -37,15 +37,15 @@ def fit(
 ) -> None:
     """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
     from coefficients.fitting.fit import KINDS, fit_model
-    from coefficients.model_file import to_json
+    from coefficients.model_file import save_model
     from scorer.commands.console import read_aloud, say
-    from scorer.rows.files import atomic, check_output
+    from scorer.rows.files import check_writable
     from scorer.scoring import parse_rules
     from scorer.training import labelled_rows
     from windows.catalogue import RAW_VARIABLES
     from windows.plan import Plan
 
-    check_output(out, *sources)
+    check_writable(out, *sources)
     features = tuple(name for name in KINDS[kind].inputs if name not in RAW_VARIABLES)
     plan = Plan(rules=parse_rules(rules), features=features)
     table = labelled_rows(
@@ -56,8 +56,7 @@ def fit(
         every=KINDS[kind].every,
     )
     model = fit_model(table, kind, rules=plan.rules, cohort=cohort, stride=stride)
-    with atomic(out) as file:
-        file.write(to_json(model))
+    save_model(model, out)
     for line in _describe(model):
         say(line)
 

@@ -51,6 +51,9 @@ def replay(
     ] = None,
     frozen: FrozenOption = False,
     model: ModelOption = None,
+    model_out: Annotated[
+        Path | None, typer.Option(help="Save the model that the live refit ends with.")
+    ] = None,
     rules: RulesOption = "standard",
     scores: ScoresOption = "",
     beds: Annotated[int, typer.Option(min=1, help="Stays at a time; the next begins when one ends.")] = 200,
@@ -67,6 +70,10 @@ def replay(
     pace = parse_speed(speed)
     if broker and out:
         raise UnusableInput("--out needs the embedded worker; with --broker, read that broker's risk topic")
+    if model_out and (broker or frozen):
+        raise UnusableInput(
+            "--model-out needs the embedded worker, not frozen; with --broker, use `msofa models`"
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     from scorer.commands.console import read_aloud, say
@@ -84,14 +91,16 @@ def replay(
         replay_onto(kafka, read(None), pace, beds)
         return
 
-    from coefficients.model_file import load_model
+    from coefficients.model_file import load_model, save_model
     from scorer.replay.pipeline import Pipeline
-    from scorer.rows.files import check_output
+    from scorer.rows.files import check_output, check_writable
     from scorer.scoring import plan_for, scored_rows
     from scorer.ward.page import WardPage
 
     if out:
         check_output(out, source)
+    if model_out:
+        check_writable(model_out, source, out)
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)
     events = read(plan.codes)
@@ -108,3 +117,9 @@ def replay(
         say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
         replay_through(pipeline, events, pace, beds, out, row_schema)
+        if model_out:
+            from scorer.learning.result import final_model
+
+            last_model, verdict = final_model(pipeline.kafka, pipeline.check)
+            save_model(last_model, model_out)
+            say(f"wrote {last_model.version} to {model_out}; the last review: {verdict}")

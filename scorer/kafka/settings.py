@@ -110,6 +110,11 @@ class Kafka:
         return f"{self.prefix}.changelog"
 
     @property
+    def training(self) -> str:
+        """The live refit's own topic, for the stays that it learns from."""
+        return f"{self.prefix}.training"
+
+    @property
     def group(self) -> str:
         """The workers' consumer group."""
         return f"{self.prefix}.workers"

@@ -40,6 +40,7 @@ def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
         kafka.coefficients: {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)},
         # Only closed segments are compacted, so they are kept short: recovery reads all that is left.
         kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)},
+        kafka.training: {"cleanup.policy": "compact,delete", "retention.ms": str(5 * 365 * _DAY_MS)},
     }
 
 

@@ -39,6 +39,9 @@ class Worker:
         self._model = ""
         self._claim_at = self._checkpoint_at = self._chores_at = 0.0
 
+    def holds(self, partition: int) -> bool:
+        return partition in self._assignment.partitions
+
     async def run(self) -> None:
         self._driver = FaustDriver(self._kafka, self._cluster.embedded, self._settings.session_seconds)
         try:

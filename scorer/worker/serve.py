@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NoReturn
@@ -21,6 +20,7 @@ from scorer.http import Listener, listening_in_thread
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
+from scorer.learning.service import Learning
 from scorer.worker.batch import BatchScorer
 from scorer.worker.eras import Eras
 from scorer.worker.health import Health, status_app
@@ -58,11 +58,15 @@ def serve(
         log.info("listening", extra={"url": url})
         archive = ModelArchive(kafka)
         archive.put(model)
-        wanted: Callable[[], Model] = lambda: model  # noqa: E731
-        # LEARNING: unless frozen, start it here, set `wanted`, and register its stop with `stack.callback`.
+        learning = (
+            None if frozen else Learning(kafka, model, learn_from_test or cluster.embedded, metrics.registry)
+        )
         census = Census(plan, clock=settings.clock, admit=settings.admit)
         scorer = BatchScorer(kafka, cluster, census, Eras(census, archive), metrics, settings.timezone)
-        worker = Worker(scorer, settings, wanted, health)
+        worker = Worker(scorer, settings, learning.wanted if learning else lambda: model, health)
+        if learning:
+            learning.start(elected=lambda: worker.holds(0))
+            stack.callback(learning.stop)
         warm_up(plan, model)
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()

@@ -144,6 +144,7 @@ def test_missing_topics_are_declared_to_match_the_events_topic():
         "msofa.rejects": (7, "delete"),
         "msofa.coefficients": (1, "compact"),
         "msofa.changelog": (7, "compact"),
+        "msofa.training": (7, "compact,delete"),
     }
     assert {
         (each.replication_factor, each.config["min.insync.replicas"]) for each in admin.created.values()

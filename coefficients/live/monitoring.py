@@ -1,0 +1,40 @@
+"""How well the published risks have held, judged at the end of each recent stay's first day."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import logit
+
+from coefficients.live.stays import FollowedStay
+from coefficients.model import Outcome
+from coefficients.validation.discrimination import concordance
+from coefficients.validation.logistic import fit_logistic
+
+RECENT_STAYS = 1000
+_FEWEST_OF_EACH = 10
+
+
+def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str, float]:
+    """Of settled stays in order of admission. A risk of another outcome than the site's is not judged."""
+    pairs = [
+        (stay.first_day_risk[0], stay.died[outcome])
+        for stay in stays
+        if stay.first_day_risk and stay.first_day_risk[1] == outcome
+    ][-RECENT_STAYS:]
+    if not pairs:
+        return {}
+    risk, died = (np.array(column) for column in zip(*pairs, strict=True))
+    figures = {
+        "monitored_stays": len(pairs),
+        "observed_deaths": float(died.sum()),
+        "expected_deaths": float(risk.sum()),
+        "observed_expected_ratio": float(died.sum() / risk.sum()),
+    }
+    if min(died.sum(), (~died).sum()) >= _FEWEST_OF_EACH:
+        line = fit_logistic(logit(risk)[None], died)
+        figures |= {
+            "auroc": concordance(died, risk),
+            "calibration_slope": float(line.coefficients[0]),
+            "calibration_intercept": line.intercept,
+        }
+    return figures

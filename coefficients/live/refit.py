@@ -1,0 +1,109 @@
+"""Refits a model's windowed coefficients to a site's stays, moving them only as far as the stays warrant.
+
+The refit is the current model with a new intercept and slope, plus a change in each coefficient that
+runs smoothly over the stay. How large a change to allow is itself chosen from the data.
+"""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from coefficients.fitting import newton
+from coefficients.fitting.cases import Cases
+from coefficients.fitting.windowed import SITE_PRECISION, brief
+from coefficients.live.stays import row_weights
+from coefficients.model import Model, Recalibration
+from coefficients.predictors.blend import Blend
+from coefficients.predictors.predictor import in_parts
+from coefficients.predictors.windowed import Window, Windowed, from_normal, window_at
+from windows.arrays import Array, Floats
+from windows.catalogue import DRUGS
+
+_ANCHORS = np.array([0, 24, 48, 168])  # hours; a change is straight between them
+_ALIKE = 0.85  # the prior correlation of a change at neighbouring anchors
+_LEVEL_SD, _SLOPE_SD = 2.0, 1.0
+_CHANGE_SDS = (0.01, 0.08, 0.3)  # in log-odds per `Term.spread`
+
+
+def can_refit(model: Model) -> bool:
+    return isinstance(model.predictor, Windowed | Blend)
+
+
+def refit(model: Model, cases: Cases) -> Windowed | Blend:
+    """The new predictor, which takes in the model's recalibration too."""
+    predictor, line = model.predictor, model.recalibration or Recalibration(intercept=0, slope=1)
+    if isinstance(predictor, Blend):
+        parts = [predictor.unweighted(part) for part in in_parts(cases.columns, model.inputs)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Blend(members=predictor.members, weights=_refit(predictor.weights, line, columns, cases))
+    assert isinstance(predictor, Windowed)
+    return _refit(predictor, line, cases.columns, cases)
+
+
+def _nearness(hour: Array) -> Floats:
+    """Anchors × hours."""
+    return np.array([np.interp(hour, _ANCHORS, anchor) for anchor in np.eye(len(_ANCHORS))])
+
+
+def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], cases: Cases) -> Windowed:
+    starts = np.union1d(current.starts, _ANCHORS[current.starts[-1] < _ANCHORS])
+    table = line.slope * current.table[:, window_at(current.starts, starts)]
+    table[0] += line.intercept
+    window, weight = window_at(starts, cases.hour), row_weights(cases.hour)
+    values = np.vstack([np.ones(len(cases)), from_normal(current.terms, columns)])
+    log_odds = (values * table[:, window]).sum(axis=0)
+
+    # Centred, so that the level is apart from the slope and from the changes.
+    mean_log_odds, means = np.average(log_odds, weights=weight), np.average(values, axis=1, weights=weight)
+    means[0] = 0
+    spreads = np.array([1, *(term.spread for term in current.terms)])
+    scaled = ((values - means[:, None]) / spreads[:, None]).astype(np.float32)
+    sites = cases.site_indicators()
+    design = np.vstack(
+        [
+            values[0],
+            log_odds - mean_log_odds,
+            sites,
+            *(scaled * near for near in _nearness(starts[window]).astype(np.float32)),
+        ],
+        dtype=np.float32,
+    )
+    level, slope, *others = _most_likely(
+        newton.Sample(design, cases.died, weight, cases.patient), len(sites), mean_log_odds
+    )
+
+    changes = (np.reshape(others[len(sites) :], (len(_ANCHORS), -1)) / spreads).T @ _nearness(starts)
+    table = slope * table + changes
+    table[0] += level - slope * mean_log_odds - means @ changes
+    doses = [place for place, term in enumerate(current.terms, 1) if term.column in DRUGS]
+    table[doses] = np.maximum(table[doses], 0)
+    windows = []
+    for index, (hour, (intercept, *coefficients)) in enumerate(zip(starts, table.T, strict=True)):
+        stays, deaths = cases.count(window == index)
+        windows.append(
+            Window(
+                hour=int(hour),
+                stays=stays,
+                deaths=deaths,
+                intercept=brief(intercept),
+                coefficients=[brief(value) for value in coefficients],
+            )
+        )
+    return Windowed(terms=current.terms, windows=windows)
+
+
+def _most_likely(sample: newton.Sample, sites: int, level: float) -> Floats:
+    size = len(sample.design)
+    centre = np.zeros((1, size))
+    centre[0, :2] = level, 1
+    apart = np.abs(np.subtract.outer(*[np.arange(len(_ANCHORS))] * 2))
+    changes = np.kron(np.linalg.inv(_ALIKE**apart), np.eye((size - 2 - sites) // len(_ANCHORS)))
+    fixed = np.diag([_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites])
+    solution = np.zeros((1, size))  # from a flat start Newton's method is safe however wrong the model
+    fits = []
+    for change_sd in _CHANGE_SDS:
+        prior = newton.Prior(
+            centre, block_diag(fixed, changes / change_sd**2), np.zeros(size), np.zeros(size, bool)
+        )
+        solution = newton.solve([sample], prior, solution, tolerance=1e-4)
+        fits.append((newton.log_evidence(sample, prior, solution), solution[0]))
+    return max(fits, key=lambda fit: fit[0])[1]

@@ -1,0 +1,132 @@
+"""Which model should be in service, as the coefficients topic says.
+
+A lineage is a `--model` and all that followed from it. Learner and operator each write a key of their
+own, so neither can overwrite the other, and a pin always wins.
+"""
+
+import uuid
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from coefficients.model import Model
+from scorer.errors import UnusableInput
+from scorer.kafka.models import MODEL_KEY, ModelArchive
+from windows.plan import inputs_changed
+
+_STARTED = "started"
+
+
+class Started(BaseModel, frozen=True):
+    """The `--model` of the worker that started last."""
+
+    format: Literal[1] = 1
+    version: str
+
+
+class Pin(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    id: str
+    version: str
+    held: bool = True  # once released, learning goes on from this model
+
+
+class Promotion(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    version: str
+    after_pin: str | None = None  # a later pin overrules it
+
+
+Note = TypeVar("Note", Started, Pin, Promotion)
+
+
+def _read(archive: ModelArchive, key: str, kind: type[Note]) -> Note | None:
+    try:
+        return kind.model_validate_json(archive.records[key]) if key in archive.records else None
+    except ValidationError:
+        raise UnusableInput(
+            f"the record {key} of the coefficients topic is damaged or of a newer format"
+        ) from None
+
+
+class Lineage:
+    """It answers as of the archive's last `refresh`."""
+
+    def __init__(self, archive: ModelArchive, base: Model) -> None:
+        self.archive, self.base = archive, base
+        self._serving = base
+
+    @classmethod
+    def of_workers(cls, archive: ModelArchive) -> "Lineage":
+        archive.refresh()
+        if not (started := _read(archive, _STARTED, Started)):
+            raise UnusableInput("no worker has run on these topics, or only with --frozen")
+        return cls(archive, find(archive, started.version))
+
+    def announce(self) -> None:
+        self.archive.put(self.base)
+        self._write(_STARTED, Started(version=self.base.version))
+
+    @property
+    def pinned(self) -> bool:
+        return bool((pin := self._pin()) and pin.held)
+
+    def serving(self) -> Model:
+        pin, promotion = self._pin(), _read(self.archive, f"promoted/{self.base.version}", Promotion)
+        version = pin.version if pin else self.base.version
+        if promotion and not self.pinned and promotion.after_pin == (pin and pin.id):
+            version = promotion.version
+        if version != self._serving.version:
+            self._serving = self._interchangeable(find(self.archive, version))
+        return self._serving
+
+    def promote(self, model: Model) -> bool:
+        """False if another model has taken its parent's place meanwhile."""
+        self.archive.refresh()
+        if self.pinned or self.serving().version != model.parent:
+            return False
+        pin = self._pin()
+        self.archive.put(model)
+        self._write(
+            f"promoted/{self.base.version}",
+            Promotion(version=model.version, after_pin=pin.id if pin else None),
+        )
+        return True
+
+    def pin(self, model: Model) -> None:
+        self.archive.put(self._interchangeable(model))
+        self._write(f"pinned/{self.base.version}", Pin(id=uuid.uuid4().hex, version=model.version))
+
+    def unpin(self) -> None:
+        if not (pin := self._pin()) or not pin.held:
+            raise UnusableInput("no model is pinned")
+        self._write(f"pinned/{self.base.version}", pin.model_copy(update={"held": False}))
+
+    def _pin(self) -> Pin | None:
+        return _read(self.archive, f"pinned/{self.base.version}", Pin)
+
+    def _write(self, key: str, note: BaseModel) -> None:
+        self.archive.write(key, note.model_dump_json().encode())
+        self.archive.refresh()
+
+    def _interchangeable(self, model: Model) -> Model:
+        if set(model.inputs) != set(self.base.inputs) or inputs_changed(
+            model.rules, self.base.rules, model.inputs
+        ):
+            raise UnusableInput(
+                f"{model.version} has other inputs or rules than {self.base.version}: restart the workers "
+                "with it as their --model"
+            )
+        return model
+
+
+def versions(archive: ModelArchive) -> list[str]:
+    """Oldest first."""
+    return [key.removeprefix(MODEL_KEY) for key in archive.records if key.startswith(MODEL_KEY)]
+
+
+def find(archive: ModelArchive, version: str) -> Model:
+    try:
+        return archive.get(version)
+    except KeyError:
+        raise UnusableInput(f"the coefficients topic has no model {version}") from None

@@ -1,0 +1,31 @@
+"""What the live refit has come to by the end of a replay."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from coefficients.model import Model
+from scorer.kafka.models import ModelArchive
+from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import BrokerError, Kafka
+from scorer.learning.lineage import Lineage
+from scorer.learning.store import Progress
+
+_PATIENCE_SECONDS = 120
+
+
+def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple[Model, str]:
+    """The model in service and the last verdict, once the learner has reviewed the whole risk topic."""
+    with TopicReader(kafka, kafka.risk) as rows:
+        ends = rows.unread_ends()
+    progress, heard = Progress(), time.monotonic()
+    with TopicReader(kafka, kafka.training) as training:
+        while progress.review_due or any(progress.offsets.get(at, 0) < end for at, end in ends.items()):
+            check()
+            for record in training.poll():
+                if b"/" not in (record.key() or b"/"):
+                    progress, heard = Progress.model_validate_json(record.value() or b""), time.monotonic()
+            if time.monotonic() - heard > _PATIENCE_SECONDS:
+                raise BrokerError("the live refit has stopped: see the worker's log")
+    with closing(ModelArchive(kafka)) as archive:
+        return Lineage.of_workers(archive).serving(), progress.verdict

@@ -1,0 +1,79 @@
+"""The training topic, which keeps the followed stays through crashes and past the risk topic's retention."""
+
+from collections.abc import Mapping
+from hashlib import blake2b
+from typing import Literal
+
+from confluent_kafka import KafkaError, Producer
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from coefficients.live.promotion import Contest
+from coefficients.live.stays import FollowedStay
+from coefficients.model import Model
+from scorer.kafka.producer import producer_config
+from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import BrokerError, Kafka
+
+_PATIENCE_SECONDS = 30
+
+
+class StoredStay(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    format: Literal[1] = 1
+    stay: FollowedStay
+
+
+class Progress(BaseModel):
+    """Written after the stays that it covers."""
+
+    format: Literal[1] = 1
+    offsets: dict[int, int] = Field(default_factory=dict)  # of the risk topic: the next to read
+    now: int = 0
+    contest: Contest = Contest()
+    verdict: str = "no stay has ended yet"
+    review_due: bool = False
+
+
+class TrainingStore:
+    """Stays are kept apart by the inputs that they hold, and by whether test stays are among them."""
+
+    def __init__(self, kafka: Kafka, model: Model, learn_from_test: bool) -> None:
+        self._kafka = kafka
+        meaning = f"{sorted(model.inputs)} {model.rules} {learn_from_test}"
+        self._prefix = blake2b(meaning.encode(), digest_size=4).hexdigest()
+        self._producer = Producer(producer_config(kafka))
+
+    def load(self) -> tuple[dict[str, FollowedStay], Progress]:
+        latest: dict[str, bytes | None] = {}
+        with TopicReader(self._kafka, self._kafka.training) as reader:
+            for records in reader.catch_up():
+                for record in records:
+                    if (key := (record.key() or b"").decode(errors="replace")).startswith(self._prefix):
+                        latest[key] = record.value()
+        try:
+            progress = latest.pop(self._prefix, None)
+            stays = [StoredStay.model_validate_json(value).stay for value in latest.values() if value]
+            return {stay.stay_id: stay for stay in stays}, Progress.model_validate_json(progress or b"{}")
+        except ValidationError:
+            raise BrokerError(
+                f"{self._kafka.training} holds a record that is damaged or of a newer format"
+            ) from None
+
+    def save(self, stays: Mapping[str, FollowedStay | None], progress: Progress) -> None:
+        """None deletes a stay."""
+        self._write(
+            {f"{self._prefix}/{name}": stay and StoredStay(stay=stay) for name, stay in stays.items()}
+        )
+        self._write({self._prefix: progress})
+
+    def _write(self, records: Mapping[str, BaseModel | None]) -> None:
+        errors: list[KafkaError | None] = []
+        for key, record in records.items():
+            value = record and record.model_dump_json().encode()
+            self._producer.produce(
+                self._kafka.training, value, key.encode(), on_delivery=lambda error, _: errors.append(error)
+            )
+        if self._producer.flush(_PATIENCE_SECONDS) or any(errors):
+            cause = next((error.str() for error in errors if error), "no answer")
+            raise BrokerError(f"cannot write to {self._kafka.training}: {cause}")
