@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from windows.features import is_feature
 from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
 from windows.rows import Rows
 from windows.rules import Rules
+from windows.scores.site_table import SiteTable
 
 _THREADS = 2  # the engine's kernels run without the interpreter's lock, but the steps between them do not
 _WORKERS_OWN = ("shard", "era")
@@ -31,6 +33,19 @@ def parse_rules(rules: Rules | str) -> Rules:
         raise UnusableInput(f"--rules: {error}") from None
 
 
+def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SiteTable, ...]]:
+    """Their names, and the points table of each that is given as `name=FILE`."""
+    names, tables = [], []
+    for score in scores:
+        name, has_table, file = (part.strip() for part in score.partition("="))
+        names.append(name.lower())
+        try:
+            tables += [SiteTable(name.lower(), Path(file).read_text("utf-8-sig"))] if has_table else []
+        except (OSError, ValueError) as error:
+            raise UnusableInput(f"--scores: the points table {file!r} cannot be read: {error}") from None
+    return names, tuple(tables)
+
+
 def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> Plan:
     """What the engine must compute for this model and these scores."""
     rules = parse_rules(rules)
@@ -39,7 +54,7 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
             f"model {model.version} was fitted under --rules {model.rules}, and --rules {rules} changes its "
             f"inputs {', '.join(changed)}: use its rules, or fit a model under these"
         )
-    names = [name.strip().lower() for name in (scores.split(",") if isinstance(scores, str) else scores)]
+    names, site_tables = _parse_scores(scores.split(",") if isinstance(scores, str) else scores)
     features = [name for name in model.inputs if name not in STANDARD_INPUTS]
     if isinstance(model.predictor, Published):
         names, features = [*names, model.predictor.score], []
@@ -48,7 +63,7 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
             f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
         )
     try:
-        return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))))
+        return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))), site_tables)
     except ValueError as error:
         raise UnusableInput(str(error)) from None
 

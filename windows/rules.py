@@ -20,7 +20,9 @@ class Rules:
     first_day_urine: Literal["scaled", "sum"] = "scaled"
     aps3_worst: Literal["most-points", "furthest-from-normal"] = "most-points"
     aps3_ventilated_rate: Literal["6-to-12", "below-14"] = "6-to-12"
+    aps3_gases: Literal["worst", "as-mimic-code"] = "worst"
     chronic_disease: Literal["charted", "coded"] = "charted"
+    admission_type: Literal["icu", "hospital"] = "icu"
     qsofa_gcs: Literal["below-15", "below-14"] = "below-15"
 
     @classmethod
@@ -74,7 +76,9 @@ PRESETS = {
         first_day_urine="sum",
         aps3_worst="furthest-from-normal",
         aps3_ventilated_rate="below-14",
+        aps3_gases="as-mimic-code",
         chronic_disease="coded",
+        admission_type="hospital",
         qsofa_gcs="below-14",
     ),
 }

@@ -7,13 +7,13 @@ import numpy as np
 from windows.arrays import HOUR, Floats
 from windows.lookbacks import FIO2_HOLDS
 from windows.scores.declaration import Term
-from windows.scores.inputs import known, ventilation
+from windows.scores.inputs import admission_type, known, ventilation
 from windows.scores.spans import BEFORE_ADMISSION, Span
 from windows.scores.terms import by_word, fact_in_words
 
 UNKNOWN_SBP = 120.0
 _BOTH_FIXED = by_word("pupils", {"both_fixed": 1})
-_SURGICAL = by_word("admission_type", {"scheduled_surgery": 1, "unscheduled_surgery": 1})
+_SURGICAL = admission_type(scheduled_surgery=1, unscheduled_surgery=1)
 
 
 def _first_hour(day: Span) -> Span:
@@ -33,7 +33,7 @@ def fixed_pupils(coefficient: float) -> Term:
 
 
 def elective(coefficient: float) -> Term:
-    return fact_in_words("admission_type", scheduled_surgery=coefficient, scheduled_medical=coefficient)
+    return admission_type(scheduled_surgery=coefficient, scheduled_medical=coefficient)
 
 
 def ventilated(coefficient: float) -> Term:
@@ -65,8 +65,8 @@ def recovery(**coefficients: float) -> Term:
     return Term(
         "procedure",
         fact_in_words("procedure", **coefficients).points,
-        ("procedure", "admission_type"),
-        lambda day: coefficients["noncardiac"] * np.nan_to_num(_SURGICAL(day.fact("admission_type"))),
+        ("procedure", *_SURGICAL.codes),
+        lambda day: coefficients["noncardiac"] * np.nan_to_num(_SURGICAL.points(day)),
     )
 
 

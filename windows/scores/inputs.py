@@ -92,6 +92,20 @@ def chronic_disease(**points: float) -> Term:
     return Term("chronic_disease", highest_named("chronic_disease", points), codes)
 
 
+def admission_type(**points: float) -> Term:
+    """That of the ICU stay or, by rule and where it is given, that of the hospital stay."""
+    look_up = by_word("admission_type", points)
+
+    def of_the_type(span: Span) -> Floats:
+        kind = span.fact("admission_type")
+        if span.hours.rules.admission_type == "hospital":
+            hospital = span.fact("hospital_admission_type")
+            kind = np.where(np.isnan(hospital), kind, hospital)
+        return look_up(kind)
+
+    return Term("admission_type", of_the_type, ("admission_type", "hospital_admission_type"))
+
+
 def diagnosed(*diagnoses: str) -> Callable[[Span], Floats]:
     """1 if the stay was admitted with any of these, else 0; NaN if no diagnosis was charted."""
     return highest_named("admission_diagnosis", dict.fromkeys(diagnoses, 1))

@@ -16,6 +16,8 @@ from windows.sofa import ADULT_AGE
 Result = TypeVar("Result")
 
 BEFORE_ADMISSION = 6 * HOUR  # the earliest that a first-day window starts
+# An adult's respiratory rates without 0, which over a day is nearly always a loose lead.
+BREATHING = "breathing"
 
 
 class Span:
@@ -35,7 +37,10 @@ class Span:
 
     def readings(self, variable: str) -> Windows:
         if variable not in self._shared:
-            self._shared[variable] = self.of(readings(self.hours, variable))
+            series = readings(self.hours, "respiratory_rate" if variable == BREATHING else variable)
+            self._shared[variable] = self.of(
+                series.where(series.value > 0) if variable == BREATHING else series
+            )
         window: Windows = self._shared[variable]
         return window
 

@@ -3,9 +3,8 @@
 import numpy as np
 
 from windows.arrays import Floats
-from windows.catalogue import CATALOGUE
 from windows.scores.declaration import Score, Table, Term
-from windows.scores.inputs import chronic_disease
+from windows.scores.inputs import admission_type, chronic_disease
 from windows.scores.published import aps3
 from windows.scores.spans import Span
 from windows.scores.terms import fact
@@ -20,18 +19,18 @@ CHRONIC_HEALTH = chronic_disease(
     immunosuppression=10,
     cirrhosis=4,
 )
+SCHEDULED = admission_type(scheduled_surgery=1)
 
 
 def chronic_health(day: Span) -> Floats:
     """The highest that applies, but none after scheduled surgery."""
-    scheduled = day.fact("admission_type") == CATALOGUE["admission_type"].words["scheduled_surgery"]
-    return np.where(scheduled, 0, CHRONIC_HEALTH.points(day))
+    return np.where(SCHEDULED.points(day) == 1, 0, CHRONIC_HEALTH.points(day))
 
 
 TABLE = Table(
     aps3.TABLE.window,
     *aps3.TABLE.terms,
     fact("age", "0 |45| 5 |60| 11 |65| 13 |70| 16 |75| 17 |85| 24"),
-    Term("chronic_disease", chronic_health, (*CHRONIC_HEALTH.codes, "admission_type")),
+    Term("chronic_disease", chronic_health, (*CHRONIC_HEALTH.codes, *SCHEDULED.codes)),
 )
 SCORE = Score("APACHE IV", number=3, tables=(TABLE,))

@@ -21,11 +21,13 @@ from windows.scores.inputs import (
     urine,
     ventilated,
 )
-from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, Span
+from windows.scores.lung_injury import on_a_tube
+from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING, Span
 from windows.scores.terms import choose, worst
+from windows.series import Series
+from windows.settings import in_force
 
 RESPIRATORY_RATE = Bands("17 |6| 8 |12| 7 |14| 0 |25| 6 |35| 9 |40| 11 |50| 18")
-SCORES_ON_A_VENTILATOR = {"6-to-12": Bands("1 |6| 0 |13| 1"), "below-14": Bands("0 |14| 1")}
 PAO2 = Bands("15 |50| 5 |70| 2 |80| 0")
 AA_GRADIENT = Bands(
     "0 |100| 7 |250| 9 |350| 11 |500| 14"
@@ -61,9 +63,10 @@ for _eye, _verbal, _motor in product(range(1, 5), range(1, 6), range(1, 7)):
     np.fmin.at(COMA_AT_LEAST, _eye + _verbal + _motor, COMA[_motor - 1, int(_eye > 1), _verbal - 1])
 
 
-def worse(day: Span, variable: str, normal: float, bands: Callable[[Floats], Floats]) -> Floats:
+def worse(
+    day: Span, lowest: Floats, highest: Floats, normal: float, bands: Callable[[Floats], Floats]
+) -> Floats:
     """The points of the lowest reading or the highest: which one, the rule `aps3_worst` says."""
-    lowest, highest = day.extremes(variable)
     low, high = bands(lowest), bands(highest)
     if day.hours.rules.aps3_worst == "most-points":
         return np.fmax(low, high)
@@ -73,29 +76,59 @@ def worse(day: Span, variable: str, normal: float, bands: Callable[[Floats], Flo
 
 def around(variable: str, normal: float, table: str) -> Term:
     bands = Bands(table)
-    return Term(variable, lambda day: worse(day, variable, normal, bands))
+    return Term(variable, lambda day: worse(day, *day.extremes(variable), normal, bands))
 
 
 def breathing(day: Span) -> Floats:
-    scores, on = SCORES_ON_A_VENTILATOR[day.hours.rules.aps3_ventilated_rate], ventilated(day) == 1
-    return worse(
-        day, "respiratory_rate", 19, lambda rate: RESPIRATORY_RATE(rate) * np.where(on, scores(rate), 1)
-    )
+    if day.hours.rules.aps3_ventilated_rate == "below-14":  # after any ventilation that day
+        on = ventilated(day) == 1
+        return worse(
+            day,
+            *day.extremes(BREATHING),
+            19,
+            lambda rate: np.where(on & (rate < 14), 0, RESPIRATORY_RATE(rate)),
+        )
+    rates = day.hours.series("respiratory_rate")
+    slow = np.flatnonzero((rates.value >= 6) & (rates.value < 13))  # no points on a ventilator at the time
+    value = rates.value.copy()
+    value[slow[in_force(day.hours, "ventilation", rates.moments.take(slow), 0).highest > 0]] = 19
+    window = day.of(rates.with_values(value).where(value > 0))
+    return worse(day, window.lowest(), window.highest(), 19, RESPIRATORY_RATE)
+
+
+def _for_gases(day: Span) -> Span:
+    """mimic-code takes no gas from before admission."""
+    if day.hours.rules.aps3_gases == "as-mimic-code":
+        return Span(day.hours, day.rows, day.admitted, day.stop.time)
+    return day
 
 
 def oxygenation(day: Span) -> Floats:
     gas, pao2 = day.hours.shared(gases), day.hours.series("pao2")
-    gradients = aa_gradients(day.hours, respiratory_quotient=1)
-    gradients = known(gradients.where((gas.ventilation == INVASIVE) & (gas.fio2 >= 50)))
+    takes_gradient = (gas.ventilation == INVASIVE) & (gas.fio2 >= 50)
+    if day.hours.rules.aps3_gases == "as-mimic-code":
+        return _as_mimic_code(
+            day.shared(_for_gases), gas.ratio.where(takes_gradient), gas.ratio.where(gas.fio2 >= 50)
+        )
+    gradients = known(aa_gradients(day.hours, respiratory_quotient=1).where(takes_gradient))
     by_gradient = AA_GRADIENT(gradients.latest(pao2.moments, 0))
     return day.of(pao2.with_values(np.where(np.isnan(by_gradient), PAO2(pao2.value), by_gradient))).highest()
+
+
+def _as_mimic_code(day: Span, taking_gradient: Series, on_oxygen: Series) -> Floats:
+    """The highest PaO2 off the ventilator and under 50%, or else a gradient that the laboratory reported."""
+    pao2, reported = day.hours.series("pao2"), day.hours.series("aa_gradient")
+    unaided = ~on_a_tube(day.hours, pao2.moments) & np.isnan(on_oxygen.latest(pao2.moments, 0))
+    by_pao2 = PAO2(day.of(pao2.where(unaided)).highest())
+    reported = reported.where(~np.isnan(taking_gradient.latest(reported.moments, 0)))
+    return np.where(np.isnan(by_pao2), AA_GRADIENT(day.of(reported).highest()), by_pao2)
 
 
 def acid_base(day: Span) -> Floats:
     ph = day.hours.series("ph")
     paco2 = day.hours.series("paco2").latest(ph.moments, 0)
     points = choose(PH_ROW(ph.value), [bands(paco2) for bands in PACO2_IN_ROW])
-    return day.of(known(ph.with_values(points))).highest()
+    return day.shared(_for_gases).of(known(ph.with_values(points))).highest()
 
 
 ON_DIALYSIS = chronic_disease(dialysis=1)
@@ -104,16 +137,17 @@ ON_DIALYSIS = chronic_disease(dialysis=1)
 def creatinine(day: Span) -> Floats:
     high = np.round(day.extremes("creatinine")[1], NOISE_DECIMALS) >= 1.5
     acute = high & (day.shared(daily_urine) < 410) & (ON_DIALYSIS.points(day) != 1)
-    return np.where(acute, ACUTE_RENAL_FAILURE, worse(day, "creatinine", 1, CREATININE))
+    return np.where(acute, ACUTE_RENAL_FAILURE, worse(day, *day.extremes("creatinine"), 1, CREATININE))
 
 
 def _coma_by_parts(day: Span) -> tuple[Floats, Floats]:
-    """Each assessment's points from its parts (NaN if they do not tell), and the fewest for its total."""
+    """Each assessment's points from its parts (NaN if they do not tell), and the fewest that it can have."""
     total, eye, verbal, motor, intubated = day.hours.shared(assessments)
     verbal = np.maximum(verbal, 1)
-    points = COMA[motor.astype(int) - 1, (eye > 1).astype(int), verbal.astype(int) - 1]
-    at_least = COMA_AT_LEAST[total.value.astype(int)]
-    points = np.where(eye + verbal + motor == total.value, points, np.nan)
+    shut, opened = COMA[motor.astype(int) - 1, :, verbal.astype(int) - 1].T
+    has_parts = eye + verbal + motor == total.value
+    points = np.where(has_parts, np.where(eye > 1, opened, shut), np.nan)
+    at_least = np.where(has_parts, opened, COMA_AT_LEAST[total.value.astype(int)])
     points[total.value == 3] = COMA_AT_LEAST[3]
     points[total.value == 15] = 0
     # Where SOFA does not take a GCS as charted, it could not be assessed, which scores 0.
@@ -139,7 +173,7 @@ TABLE = Table(
     around("map", 90, "23 |40| 15 |60| 7 |70| 6 |80| 0 |100| 4 |120| 7 |130| 9 |140| 10"),
     around("temperature", 38, "20 |33| 16 |33.5| 13 |34| 8 |35| 2 |36| 0 |40| 4"),
     Term("respiratory_rate", breathing),
-    Term("pao2", oxygenation, (*GAS_CODES, "paco2")),
+    Term("pao2", oxygenation, (*GAS_CODES, "paco2", "aa_gradient")),
     around("hematocrit", 45.5, "3 |41| 0 |50| 3"),
     around("wbc", 11.5, "19 |1| 5 |3| 0 |20| 1 |25| 5"),
     Term("creatinine", creatinine, ("creatinine", *ON_DIALYSIS.codes)),

@@ -4,6 +4,7 @@ Its odds ratios are printed too coarsely to give a probability: it ranks, until 
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import log, nan
 
 import numpy as np
@@ -15,7 +16,7 @@ from windows.scores import lung_injury
 from windows.scores.declaration import Detail, Score, Table, Term
 from windows.scores.inputs import GAS_CODES, aa_gradients, known
 from windows.scores.lung_injury import BERLIN, onset, ventilation_began, ventilation_ended
-from windows.scores.spans import ADULTS_FIRST_DAY, Span, day_after
+from windows.scores.spans import ADULTS_FIRST_DAY, BREATHING, Span, day_after
 from windows.series import Windows
 
 COHORT_HOURS = 48 * HOUR  # ARDS must show within this much invasive ventilation, which must last as long
@@ -34,7 +35,7 @@ def highest_gradient(day: Span) -> Floats:
 OF_THE_STAY = Table(
     ADULTS_FIRST_DAY,
     Term("age", lambda day: log(1.02) * day.fact("age"), unknown=nan),
-    term("respiratory_rate", Windows.mean, 1.04, normal=16),
+    replace(term(BREATHING, Windows.mean, 1.04, normal=16), name="respiratory_rate"),
     term("inr", Windows.highest, 1.14, normal=1),
     term("rdw", Windows.lowest, 1.17, normal=13),
     Term(

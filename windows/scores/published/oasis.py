@@ -1,9 +1,11 @@
 """OASIS (Johnson et al., Crit Care Med 2013): the worst values of the first 24 h."""
 
+from dataclasses import replace
+
 from windows.scores.declaration import Score, Table, Term, probability
-from windows.scores.inputs import lowest_gcs, urine, ventilated
-from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE
-from windows.scores.terms import fact, fact_in_words, worst
+from windows.scores.inputs import admission_type, lowest_gcs, urine, ventilated
+from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING
+from windows.scores.terms import fact, worst
 
 TABLE = Table(
     ADULTS_FIRST_DAY_BY_RULE,
@@ -12,13 +14,11 @@ TABLE = Table(
     lowest_gcs("10 |8| 4 |14| 3 |15| 0"),
     worst("heart_rate", "4 |33| 0 |89| 1 |107| 3 |>125| 6"),
     worst("map", "4 |20.65| 3 |51| 2 |61.33| 0 |>143.44| 3"),
-    worst("respiratory_rate", "10 |6| 1 |13| 0 |23| 1 |31| 6 |45| 9"),
+    replace(worst(BREATHING, "10 |6| 1 |13| 0 |23| 1 |31| 6 |45| 9"), name="respiratory_rate"),
     # The cut points are degrees Fahrenheit rounded to two decimals: 98.4 is 36.89.
     worst("temperature", "3 |33.22| 4 |35.94| 2 |36.40| 0 |36.89| 2 |>39.88| 6", decimals=2),
     urine("10 |671| 5 |1427| 1 |2544| 0 |>6896| 8"),
     Term("ventilation", lambda day: 9 * ventilated(day)),
-    fact_in_words(
-        "admission_type", scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=6
-    ),
+    admission_type(scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=6),
 )
 SCORE = Score("OASIS", number=1, tables=(TABLE,), risk=lambda points: probability(-6.1746 + 0.1275 * points))

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from windows.bands import Bands
 from windows.scores.declaration import Score, Table, Term, probability
-from windows.scores.inputs import GAS_CODES, lowest_gcs
+from windows.scores.inputs import GAS_CODES, admission_type, lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
-from windows.scores.terms import fact_in_words, worst, worst_by_age, worst_in_words
+from windows.scores.terms import worst, worst_by_age, worst_in_words
 
 INFANT_OR_CHILD = Bands("0 |1| 1")  # years
 OVER_A_MONTH = Bands("0 |>0.083334| 1")
@@ -42,6 +42,6 @@ SCORE = Score(
     log_odds_terms=Table(
         CHILDRENS_FIRST_DAY,
         Term("age", lambda day: -0.005 * 12 * day.fact("age")),  # for each month
-        fact_in_words("admission_type", scheduled_surgery=-0.433, unscheduled_surgery=-0.433),
+        admission_type(scheduled_surgery=-0.433, unscheduled_surgery=-0.433),
     ),
 )

@@ -6,9 +6,9 @@ from windows.arrays import Floats
 from windows.bands import Bands
 from windows.gases import gases
 from windows.scores.declaration import Score, Table, Term, probability
-from windows.scores.inputs import GAS_CODES, chronic_disease, lowest_gcs, urine, ventilation
+from windows.scores.inputs import GAS_CODES, admission_type, chronic_disease, lowest_gcs, urine, ventilation
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
-from windows.scores.terms import fact, fact_in_words, worst
+from windows.scores.terms import fact, worst
 
 PF_RATIO = Bands("11 |100| 9 |200| 6")  # only while ventilated or on CPAP
 
@@ -35,9 +35,7 @@ TABLE = Table(
     worst("bilirubin", "0 |4| 4 |6| 9"),
     lowest_gcs("26 |6| 13 |9| 7 |11| 5 |14| 0"),
     chronic_disease(metastatic_cancer=9, leukemia=10, lymphoma=10, myeloma=10, aids=17),
-    fact_in_words(
-        "admission_type", scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=8
-    ),
+    admission_type(scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=8),
 )
 SCORE = Score(
     "SAPS II",

@@ -7,6 +7,7 @@ import numpy as np
 
 from scorer.sources.records.collector import Collector, unrecorded
 from scorer.sources.records.download import Download
+from scorer.sources.records.eicu.background import add_background
 from scorer.sources.records.eicu.patients import Patients
 from scorer.sources.records.eicu.tables import READERS, Table
 from scorer.sources.records.item_map import load_items
@@ -21,7 +22,7 @@ def read(folder: Path, options: ReadOptions) -> Source:
     download.run([partial(READERS[table.name], table) for table in tables])
     collector.note_absent(download, READERS)
 
-    everywhere = patients.add_facts(collector, items["wards"])
+    everywhere = patients.add_facts(collector, items["wards"]) | add_background(download, collector)
     hospitals, hospital = np.unique(patients.hospital, return_inverse=True)
     supplied = [set(everywhere) for _ in hospitals]
     for table in tables:

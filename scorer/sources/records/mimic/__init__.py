@@ -8,6 +8,7 @@ from scorer.sources.records.download import Download
 from scorer.sources.records.item_map import load_items
 from scorer.sources.records.mimic import bedside, inputs, labs, orders
 from scorer.sources.records.mimic.admissions import Admissions
+from scorer.sources.records.mimic.background import add_background
 from scorer.sources.records.mimic.release import Reading, Release
 from scorer.sources.source import ReadOptions, Source
 
@@ -36,5 +37,6 @@ def read(release: Release, folder: Path, options: ReadOptions) -> Source:
 
     collector.note_absent(download, ["patients", "admissions", *(table for table, _, _ in tables)])
     supplied = admissions.add_facts(collector, items).union(*(section.codes for _, section, _ in present))
+    supplied |= add_background(reading, admissions, items["diagnoses_icd"])
     collector.admit("icustays", [unrecorded(supplied)] * len(admissions.stays))
     return admissions.ended(collector)

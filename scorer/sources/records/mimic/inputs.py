@@ -63,7 +63,7 @@ def read_metavision(reading: Reading, table: str, items: Items) -> None:
         )
         # A push is charted as one minute without a rate. It sedates, but it is no infusion.
         no_rate = np.isnan(raw.number) & infusions.runs(raw.code)
-        push = no_rate & (raw.until - raw.time <= MINUTE) & ~named(raw.code, "sedation")
+        push = no_rate & (raw.until - raw.time <= MINUTE) & ~named(raw.code, "sedation", "delirium_drug")
         sink.add(take(with_word(replace(raw, unit=unit), no_rate & drug, "unknown"), ~push))
         sink.add(infusions.dosing_weights(raw, weight))
 
