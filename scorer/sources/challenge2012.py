@@ -72,7 +72,7 @@ def _records(path: Path) -> Iterator[tuple[int, bytes]]:
             for name in archive.namelist():
                 if match := _RECORD.search(name):
                     yield int(match[1]), archive.read(name)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise UnusableInput(f"{path} is truncated or damaged ({error}): download it again") from None
 
 

@@ -10,7 +10,7 @@ from windows.arrays import HOUR, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
 
-LAPSE = 4 * HOUR  # how long dialysis or ECMO is taken to run after it was charted without an end
+LAPSE = 4 * HOUR  # how long something is taken to run after it was last charted
 SWITCHES = tuple(name for name, variable in CATALOGUE.items() if "on" in variable.words)
 
 
@@ -38,7 +38,9 @@ def until_next(rows: RawEvents, line: Array, stopped: Mask, lapse: int = NEVER, 
     following = np.append(changes, len(time))[np.searchsorted(moment[changes], moment, "right")]
     last = last_rows[np.cumsum(new_line) - 1]
     end = time[np.minimum(following, last)] + np.where(following > last, tail, 0)
-    return take(replace(rows, until=np.minimum(end, time + lapse)), rated & ~stopped)
+    # A rate beside a stop is a new bag if the charting goes on, and otherwise the old bag's last rate.
+    ended = np.isin(moment, moment[stopped | (rows.number == 0)]) & (end - time > LAPSE)
+    return take(replace(rows, until=np.minimum(end, time + lapse)), rated & ~stopped & ~ended)
 
 
 def dosing_weights(rates: RawEvents, weight: Floats) -> RawEvents:
