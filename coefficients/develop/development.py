@@ -58,7 +58,8 @@ def _training(
     if min(patients.outcomes.counts) < FEWEST_DEATHS:
         died, survived = patients.outcomes.counts
         raise ModelError(
-            f"too few {'deaths' if died <= survived else 'survivors'} to develop a model: the 70% to train on "
+            f"too few {'deaths' if died <= survived else 'survivors'} to develop a model: "
+            "the 70% to train on "
             f"hold {died} deaths and {survived} survivors, and {FEWEST_DEATHS} of each are needed"
         )
     inputs, left_out = screen(candidates, patients)

@@ -58,17 +58,21 @@ class GeneticNetworks:
                 figures.volcano(differences), "Volcano plot of the training patients. The line is p = 0.001."
             ),
             Heading("Genetic selection"),
-            f"{len(frequencies)} evolutions each bred chromosomes of {self.evolutions.chromosomes.shape[1]} variables "
+            f"{len(frequencies)} evolutions each bred chromosomes of "
+            f"{self.evolutions.chromosomes.shape[1]} variables "
             f"until {PATIENCE} generations brought no fitter one.",
             Picture(
                 figures.evolution(names, self.ranked, frequencies, self.evolutions.generations),
-                "How often each variable was in an evolution's fittest chromosome, and how soon its rank settled.",
+                "How often each variable was in an evolution's fittest chromosome, "
+                "and how soon its rank settled.",
             ),
             Heading("Forward selection and tuning"),
             Picture(
                 figures.forward_selection(self.forward, self.tuned),
-                "Variables were added by their frequency. The small network is the first within 1% of the best. "
-                "These patients also chose the variables, so the curve is too high: trust the held-out figures.",
+                "Variables were added by their frequency. "
+                "The small network is the first within 1% of the best. "
+                "These patients also chose the variables, so the curve is too high: "
+                "trust the held-out figures.",
             ),
             Table(
                 ["Network", "Variables", "Hidden units", "Weight decay"],

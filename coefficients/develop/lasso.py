@@ -72,7 +72,8 @@ class Lasso:
                 ),
                 Picture(
                     drawing,
-                    "Nomogram: read each value's points on the top scale, add them, and read the risk below the total.",
+                    "Nomogram: read each value's points on the top scale, add them, and read the risk "
+                    "below the total. A value beyond its scale counts as the scale's end.",
                 ),
             ]
         found = {

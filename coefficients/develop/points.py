@@ -113,14 +113,15 @@ class PointScore:
         ]
         card = score_card(inputs, equation) if inputs.variables else []
         blocks: list[Block] = [
-            f"Coefficients were shrunk by a factor of {self.card.shrinkage:.3f}. The smallest is worth one point, "
+            f"Coefficients were shrunk by a factor of {self.card.shrinkage:.3f}. "
+            "The smallest is worth one point, "
             f"which multiplies the odds of death by {np.exp(equation.per_point):.2f}.",
             *card,
             Heading("Risk bands"),
             Table(["Band", "Points", "Patients of", "Stays", "Predicted", "Observed mortality"], rows),
         ]
         if self.optimism:
-            repeated = "In each bootstrap sample of the training patients, variables, categories and points were chosen anew."
+            repeated = "Each sample of the training patients chose its own variables, categories and points."
             blocks += [Heading("Bootstrap optimism"), repeated, optimism_table(self.optimism)]
         found = {
             "shrinkage": self.card.shrinkage,
@@ -135,20 +136,22 @@ class PointScore:
         return Account(blocks, found, [SEPARATION] * self.card.restrained, files)
 
 
-def fit_points(training: Training) -> PointScore:
-    settings, design = training.settings, z_scores(training.values)
-    penalty = None if settings.predictors_named else tune_lasso(training, design, MOST_FROM_LASSO).penalty
+def optimism_of(training: Training, design: Floats, penalty: float | None) -> Optimism:
+    """Each sample repeats the whole recipe but for the choice of the penalty."""
 
     def refit(rows: Ints) -> Floats:
         card = _build(training, rows, design, penalty)
-        return np.asarray(
-            card.equation.points(training.values[card.variables]).sum(axis=0) * card.equation.per_point
-        )
+        return np.asarray(card.equation.points(training.values[card.variables]).sum(axis=0))
 
-    card, optimism = _build(training, np.arange(len(design)), design, penalty), None
-    if settings.bootstrap and card.variables:
-        samples = training.steps("Bootstrap", range(settings.bootstrap))
-        optimism = bootstrap_optimism(training.outcomes, refit, samples, settings.seed)
+    samples = training.steps("Bootstrap", range(training.settings.bootstrap))
+    return bootstrap_optimism(training.outcomes, refit, samples, training.settings.seed)
+
+
+def fit_points(training: Training) -> PointScore:
+    settings, design = training.settings, z_scores(training.values)
+    penalty = None if settings.predictors_named else tune_lasso(training, design, MOST_FROM_LASSO).penalty
+    card = _build(training, np.arange(len(design)), design, penalty)
+    optimism = optimism_of(training, design, penalty) if settings.bootstrap and card.variables else None
     return PointScore(
         {"points": training.predictor(training.only(card.variables), card.equation)}, training, card, optimism
     )

@@ -9,7 +9,7 @@ from coefficients.predictors.candidates import TABLE_ONLY
 from coefficients.validation import sections
 from coefficients.validation.baseline import characteristics
 from coefficients.validation.page import Alert, Block, Section, Table, render
-from coefficients.validation.wording import label, patients
+from coefficients.validation.wording import label, listed, patients
 
 _TITLES = {
     "lasso": "LASSO and nomogram",
@@ -51,12 +51,13 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
         found.append(f"{name} found no variable that predicts the outcome: it gives everyone the same risk.")
     elif deaths < _DEATHS_PER_VARIABLE * count:
         found.append(
-            f"{name} has {count} variables for {deaths} training deaths; other patients may well choose others."
+            f"{name} has {count} variables for {deaths} training deaths, so each one's part is uncertain."
         )
     if model.unservable:
         found.append(
-            f"{name} works on tables but cannot be served live, as events cannot supply {', '.join(model.unservable)}. "
-            "Use --map to name their codes and units, or --servable to leave such columns out."
+            f"{name} works on tables but cannot be served live, as events cannot supply "
+            f"{listed(model.unservable, 12)}. Use --map to name their codes and units, "
+            "or --servable to leave such columns out."
         )
     return found
 
@@ -70,7 +71,7 @@ def _variables(done: Development, provenance: Provenance) -> list[Block]:
         )
     served = [
         [
-            v.name,
+            v.origin.header,
             f"no: {provenance.unmapped[v.name]}"
             if v.column.startswith(TABLE_ONLY)
             else f"{v.column}: {label(v.column, unit=True)}",

@@ -93,7 +93,7 @@ def _doomed(fit: LogisticFit, group: Ints, fixed: Mask, spare_last: bool) -> Mas
 def keep_significant(
     values: Floats, died: Mask, fixed: Mask | None = None, one_of_each: Ints | None = None
 ) -> tuple[Ints, LogisticFit]:
-    """The inputs that all have p < 0.05 together, and their fit. It spares the `fixed`, and a group's last."""
+    """The inputs that all have p < 0.05 together, and their fit. Spares the `fixed` and a group's last."""
     kept = np.arange(len(values))
     fixed = np.zeros(len(kept), bool) if fixed is None else fixed
     group = kept if one_of_each is None else one_of_each

@@ -121,6 +121,8 @@ class Fitted(Protocol):
 
 
 SEPARATION = (
-    "Separation: some variables or categories split deaths from survivors completely, or duplicate one another, so "
-    "no finite estimate exists. The coefficients were held back by a ridge penalty, and their intervals are rough."
+    "Separation: some variables or categories split deaths from survivors completely, "
+    "or duplicate one another, so "
+    "no finite estimate exists. The coefficients were held back by a ridge penalty, "
+    "and their intervals are rough."
 )

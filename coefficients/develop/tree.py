@@ -20,8 +20,10 @@ from windows.arrays import Floats, Ints, Mask
 _DEPTH = 5  # the longest rule
 _STRENGTHS = 15
 _DIFFERENCES = (
-    "This is a CART tree, not the C5.0 tree of the asthma study. Both split by information, but C5.0 uses the gain "
-    "ratio, can split a category many ways, sends an unknown value down every branch and prunes by estimated errors. "
+    "This is a CART tree, not the C5.0 tree of the asthma study. Both split by information, "
+    "but C5.0 uses the gain "
+    "ratio, can split a category many ways, "
+    "sends an unknown value down every branch and prunes by estimated errors. "
     "Here every split has two branches, an unknown value counts as the typical one, and the pruning "
     "(cost-complexity) is chosen by cross-validated log loss."
 )
@@ -29,7 +31,7 @@ Limits = dict[int, tuple[float | None, float | None]]  # by variable: above, and
 
 
 def export_tree(fitted: Any, values: Floats, leaf_value: Callable[[int, Ints], float], digits: int) -> Tree:
-    """From scikit-learn's `tree_`, with cuts of so many digits. `leaf_value` takes a node and its training rows."""
+    """From scikit-learn's `tree_`, with rounded cuts. `leaf_value` takes a node and its training rows."""
     column, left, right = (
         part.tolist() for part in (fitted.feature, fitted.children_left, fitted.children_right)
     )

@@ -9,6 +9,7 @@ from coefficients.validation.sample import Z95
 from coefficients.validation.transitions import Course
 
 CONSTANT = "constant"
+WEIGHT = " weight"  # a richer model's coefficient multiplies a variable's curves, not its value
 
 
 def courses(model: Model | None) -> list[Course]:
@@ -16,8 +17,9 @@ def courses(model: Model | None) -> list[Course]:
     if model is None:
         return []
     predictor = model.predictor
-    if predictor.type == "windowed":
-        windows, names = predictor.windows, predictor.inputs
+    if predictor.type == "windowed" or predictor.type == "blend":
+        suffix, predictor = (WEIGHT, predictor.weights) if predictor.type == "blend" else ("", predictor)
+        windows, names = predictor.windows, tuple(name + suffix for name in predictor.inputs)
         hours, values = [window.hour for window in windows], predictor.table.copy()
         errors = [[w.intercept_error, *(w.standard_errors or [None] * len(names))] for w in windows]
     elif predictor.type == "developed" and isinstance(equation := predictor.equation, Regression):

@@ -78,6 +78,7 @@ def _characteristics(stays: pd.DataFrame, at: Study) -> list[Characteristic]:
         if column in stays
     }
     at_hour = {name: at.table[name].to_numpy(np.float64) for name in RAW_VARIABLES if name in at.table}
+    at_hour = {name: values for name, values in at_hour.items() if (values > 0).any()}  # a drug never seen
     at_hour |= {name: score.values for name, score in at.scores.items() if not score.is_risk}
     return characteristics(of_stays, stays["died"].to_numpy()) + characteristics(at_hour, at.outcomes.died)
 

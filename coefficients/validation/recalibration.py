@@ -79,7 +79,8 @@ def recalibrate(model: Model, table: pd.DataFrame, log_odds: Floats, cohort: Coh
 def method(done: Customisation) -> str:
     return (
         f"New log-odds = {done.line.intercept:.4f} + {done.line.slope:.4f} × the old. The figures are for "
-        f"{patients(done.held_out.tally)}, each judged by a line fitted without them ({_FOLDS}-fold cross-validation)."
+        f"{patients(done.held_out.tally)}, "
+        f"each judged by a line fitted without them ({_FOLDS}-fold cross-validation)."
     )
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from coefficients.model import Model
 from coefficients.validation import figures, sections
 from coefficients.validation.assessment import Ranking
@@ -116,13 +118,12 @@ def _pair_table(same: SameSofa) -> Table:
 def _beside_sofa(found: Evaluation) -> list[Block]:
     blocks: list[Block] = []
     if found.by_sofa:
-        caption = (
-            "Mortality at each SOFA total. The band shows how far the model tells patients of one SOFA apart."
-        )
+        caption = "Mortality at each SOFA total. The band shows how far the model tells its patients apart."
         blocks.append(Picture(figures.mortality_by_sofa(found.by_sofa), caption))
     if same := found.same_sofa:
         blocks.append(
-            f"There are {same.pairs:,} pairs of a death and a survivor with the same SOFA. The model gave the "
+            f"There are {same.pairs:,} pairs of a death and a survivor with the same SOFA. "
+            "The model gave the "
             f"death the higher risk in {same.ranked_rightly:.0%} of them, where chance would give 50%."
         )
         blocks += [_pair_table(same)] if same.examples else []
@@ -130,12 +131,15 @@ def _beside_sofa(found: Evaluation) -> list[Block]:
 
 
 def _coefficients(found: Evaluation, model: Model | None) -> list[Block]:
-    paths = courses(model)
-    if not paths or len(paths[0].hours) == 1:
-        return ["This model has no plain coefficients that change from hour to hour."] if model else []
+    paths = [course for course in courses(model) if np.abs(course.values).max() > 1e-12]
+    if model is None or not paths or len(paths[0].hours) == 1:
+        return ["This model has no coefficients that change from hour to hour."] if model else []
+    meaning = "The constant is the log-odds of a patient with all values normal."
+    if model.predictor.type == "blend":
+        meaning = "Each weight multiplies what the model's curves give for that variable."
     caption = (
-        "From the model's training data, not from these stays. The constant is the log-odds of a patient with "
-        "all values normal. A flat line without a band was not estimated; a dashed line is a critical transition."
+        f"From the model's training data, not from these stays. {meaning} A dashed line is a critical "
+        "transition. A variable that is not shown has a coefficient of 0."
     )
     shifts = [
         [label(t.variable, unit=True), str(t.hour), number(t.before), number(t.after), f"{t.z:+.1f}"]
@@ -156,7 +160,7 @@ def _optimism(found: Evaluation) -> list[Block]:
     if isinstance(found.refitted, Withheld):
         return [found.refitted.statement]
     return [
-        "What could be had by fitting anew on these stays, and how much of it is illusion? A logistic regression "
+        "This shows what fitting anew on these stays could give. A logistic regression "
         f"on {', '.join(map(label, found.refitted.inputs))} was fitted to them and judged on the same, then "
         "refitted in bootstrap samples of patients to measure how far that flatters it.",
         sections.optimism_table(found.refitted.optimism),
@@ -170,6 +174,8 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
         ["Cohort", ("Sepsis-3, " if about.cohort == "sepsis3" else "") + _SPLIT_WORDS[about.split]],
         ["Size", f"{found.stays:,} stays of {found.patients:,} patients; {found.deaths:,} ended in death"],
     ]
+    if found.by_hour or found.all_hours:
+        facts.append(["Main figures", f"at hour {found.hour}, as are the measurements in the first table"])
     if model and model.data:
         facts.append(
             ["Fitted on", ", ".join(f"{d.name} ({d.stays:,} stays, {d.deaths:,} deaths)" for d in model.data)]

@@ -148,8 +148,9 @@ def goodness_of_fit(assessment: Assessment) -> list[Block]:
         return []
     return [
         Heading("Hosmer–Lemeshow test"),
-        "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands of "
-        "patients even a harmless difference does, and a group with very few expected deaths can swing the test.",
+        "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands "
+        "of patients even a harmless difference does, and a group with very few expected deaths can swing "
+        "the test.",
         Table(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
         *sorted(tables, key=lambda table: table.folded),
     ]
@@ -164,9 +165,10 @@ def decisions(assessment: Assessment) -> list[Block]:
     same = {name: score for name, score in judged.items() if score.tally == tally}
     caption = (
         "Net benefit is the deaths flagged, less the false alarms weighed by the threshold. A score is worth "
-        "acting on where its curve is above both grey lines. Scores in points were first turned into risks on "
-        "these same patients, which favours them."
+        "acting on where its curve is above both grey lines."
     )
+    if not all(score.calibration for score in same.values()):
+        caption += " Points were first turned into risks on these same patients, which favours them."
     if left_out := [label(name) for name in judged if name not in same]:
         caption += f" Left out, as they cover other patients: {', '.join(left_out)}."
     return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
@@ -201,8 +203,20 @@ def optimism_table(found: Optimism) -> Table:
         interval(found.apparent_auroc),
         f"{found.optimism:.3f}",
         interval(found.corrected_auroc),
+        f"{found.out_of_bag_auroc:.3f}",
     ]
-    return Table(["Bootstrap samples", "Apparent AUROC", "Optimism", "Corrected AUROC"], [row])
+    return Table(
+        [
+            "Bootstrap samples",
+            "Apparent AUROC",
+            "Optimism",
+            "Corrected AUROC",
+            "On those that a sample missed",
+        ],
+        [row],
+        "The correction is too small where variables were picked from many; "
+        "the last column errs the other way",
+    )
 
 
 GLOSSARY = Table(
@@ -214,16 +228,19 @@ GLOSSARY = Table(
         ],
         [
             "AUROC",
-            "The chance that a patient who died ranks above one who survived: 0.5 is a coin toss, 0.7 acceptable, 0.8 good, 0.9 excellent.",
+            "The chance that a patient who died ranks above one who survived: 0.5 is a coin toss, "
+            "0.7 acceptable, 0.8 good, 0.9 excellent.",
         ],
         [
             "AUPRC",
-            "The share of deaths among those flagged, averaged over thresholds. A coin toss scores the mortality itself.",
+            "The share of deaths among those flagged, averaged over thresholds. "
+            "A coin toss scores the mortality itself.",
         ],
         ["Standardised mortality ratio", "Observed over expected deaths. Above 1, more died than predicted."],
         [
             "Brier score",
-            "The mean squared gap between risk and outcome. Lower is better; it also falls with the mortality.",
+            "The mean squared gap between risk and outcome. Lower is better; "
+            "it also falls with the mortality.",
         ],
         ["Calibration slope", "1 is ideal. Below 1 the risks are too extreme, and above 1 too timid."],
         [

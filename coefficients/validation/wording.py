@@ -1,12 +1,15 @@
 """Figures and names as a clinician reads them."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from coefficients.validation.assessment import Tally
 from coefficients.validation.sample import Estimate, Withheld
 from windows.catalogue import CATALOGUE
+from windows.scores import NAMES
+from windows.scores.declaration import declared
 
 MODEL = "model"  # the key of the evaluated model among the scores
 OUTCOME_WORDS = {"icu": "death in the ICU", "hospital": "death in hospital"}
@@ -14,25 +17,20 @@ OUTCOME_WORDS = {"icu": "death in the ICU", "hospital": "death in hospital"}
 _NAMES = {
     MODEL: "Model",
     "msofa": "mSOFA",
-    "qsofa": "qSOFA",
-    "sofa2": "SOFA-2",
-    "saps2": "SAPS II",
-    "aps3": "APS III",
-    "apache4": "APACHE IV",
-    "prism3": "PRISM III",
-    "a2best2": "A2-BEST2",
     "pao2": "PaO2",
     "fio2": "FiO2",
+    "paco2": "PaCO2",
+    "spo2": "SpO2",
+    "sao2": "SaO2",
+    "ph": "pH",
     "pf_ratio": "PaO2/FiO2",
     "icu_type": "ICU type",
     "sepsis3": "Sepsis-3",
-    **{
-        n: n.upper()
-        for n in ("sofa", "oasis", "apps", "mews", "pim", "pim2", "pim3", "prism", "ards", "gcs", "map")
-    },
+    "sofa": "SOFA",
+    "ventilated": "Ventilated",
 }
 _WITH_STATISTIC = re.compile(r"(.+)_(first|last|min|max|mean)(_\d+h)?")
-_OF_FIVE_WORDS = {"min": "lowest", "max": "highest"}
+_STATISTIC_WORDS = {"min": "lowest", "max": "highest"}
 
 
 def label(name: str, unit: bool = False) -> str:
@@ -41,17 +39,17 @@ def label(name: str, unit: bool = False) -> str:
     >>> label("lactate_max", unit=True)
     'Lactate, highest (mmol/L)'
     """
+    if name in NAMES:
+        return declared(name).title
     code, statistic = name, ""
     if (match := _WITH_STATISTIC.fullmatch(name)) and (match[1] in CATALOGUE or match[1] in _NAMES):
-        code, statistic = match[1], f", {_OF_FIVE_WORDS.get(match[2], match[2])}"
+        code, statistic = match[1], f", {_STATISTIC_WORDS.get(match[2], match[2])}"
     if code not in CATALOGUE:
-        return _NAMES.get(code, code.capitalize() if code == "ventilated" else code) + statistic
+        return _NAMES.get(code, code) + statistic
     spelt = (
-        code.upper()
-        if len(code) <= 3 and code not in ("age", "sex", "ph")
-        else code.replace("_", " ").capitalize()
+        code.upper() if len(code) <= 3 and code not in ("age", "sex") else code.replace("_", " ").capitalize()
     )
-    measure = CATALOGUE[code].unit.replace("Cel", "°C")
+    measure = {"Cel": "°C", "pH": ""}.get(CATALOGUE[code].unit, CATALOGUE[code].unit)
     return _NAMES.get(code, spelt) + statistic + (f" ({measure})" if unit and measure else "")
 
 
@@ -67,7 +65,12 @@ def number(value: float) -> str:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}"
+    """Only none and all round to 0% and 100%."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
 def p_value(p: float | None) -> str:

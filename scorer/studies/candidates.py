@@ -10,6 +10,7 @@ import pandas as pd
 from coefficients.develop.screening import GIVES_AWAY
 from coefficients.predictors.candidates import TABLE_ONLY, Candidate, Origin
 from coefficients.validation.columns import Mapped, Unmapped, map_column, parse_header
+from coefficients.validation.wording import label
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.rows import check_words
@@ -18,10 +19,12 @@ from windows.arrays import Floats
 from windows.catalogue import CATALOGUE
 
 _MOST_CATEGORIES = 12
+_NUMBERING = re.compile(r"\b(no|nr|num|number|code|key)\b")
 # Known only once the stay is over.
 _HINDSIGHT = re.compile(
-    r"disch|outtime|death|\b(died|dead|dod|alive|los|dnr)\b|expire|deceas|surviv|mortalit|outcome|length of|stay (hours|days|length)"
-    r"|follow ?up|autops|\b(hospital|icu) days\b|\bdays in (hospital|icu)\b"
+    r"disch|outtime|death|\b(died|dead|dod|alive|(icu|hosp|hospital)?los|dnr)\b|expire|deceas|surviv|mortalit|outcome"
+    r"|length of|stay (hours|days|length)|follow ?up|autops"
+    r"|\b(hospital|icu) days\b|\bdays in (hospital|icu)\b"
 )
 
 
@@ -52,24 +55,23 @@ def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[
     ]
 
 
-def _counts_rows(values: Floats) -> bool:
+def _numbers_the_stays(values: Floats, words: str) -> bool:
+    """Whole numbers that never repeat, and that rise, leave no gaps or are called a number."""
     known = values[~np.isnan(values)]
-    whole = len(known) >= 20 and (known == known.round()).all()
-    return bool(
-        whole
-        and len(np.unique(known)) == len(known)
-        and ((np.diff(known) > 0).all() or np.ptp(known) < 1.1 * len(known))
-    )
+    if len(known) < 20 or (known != known.round()).any() or len(np.unique(known)) < len(known):
+        return False
+    return bool((np.diff(known) > 0).all() or np.ptp(known) < 1.1 * len(known) or _NUMBERING.search(words))
 
 
 def _refusal(site: SiteTable, header: str, values: Floats | None, was_named: bool) -> str | None:
     table = site.table
-    is_ours = parse_header(header)[0] in CATALOGUE
+    words = re.sub(
+        r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", header)
+    ).casefold()
     if is_named_as_id(header) or (
-        values is not None and not is_ours and _counts_rows(site.per_stay(values).to_numpy())
+        values is not None and _numbers_the_stays(site.per_stay(values).to_numpy(), words)
     ):
         return "an identifier"
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).casefold()
     if _HINDSIGHT.search(words) and not was_named:
         return f"by its name {GIVES_AWAY}"
     if cells.holds_dates(table, header):
@@ -103,7 +105,11 @@ def _add_numbers(
         except Unmapped as reason:
             if told:
                 raise UnusableInput(f"--map {header}={told}: {reason}") from None
+            # It must not be shown with the unit of the catalogue's variable of that name.
+            name += " (as in the table)" * (label(name, unit=True) != label(name))
             column, offset, factor, offered.unmapped[name] = TABLE_ONLY + name, 0, 1, str(reason)
+        else:
+            name = column  # its values are now in the catalogue's unit, whatever the header says
         origin = Origin(header=header, summary=summary if changes else None, offset=offset, factor=factor)
         offered.columns[column] = site.column(column, origin)
         offered.candidates += candidates_of(name, column, origin)

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from coefficients.model import Outcome
+from coefficients.model import LABEL_COLUMNS, Outcome
 from coefficients.validation.columns import parse_header
 from scorer.errors import UnusableInput
 from scorer.tables import Table
 from scorer.tables.header import name_key
-from scorer.training import LABEL_COLUMNS
 from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 
@@ -121,8 +120,6 @@ def risks(table: Table, header: str) -> Floats:
 
 def numbers(table: Table, header: str) -> Floats:
     """For a column that must be read whole."""
-    if name_key(header).endswith("risk"):
-        return risks(table, header)
     read = values(table, header)
     read = table.numbers(header) if read is None else read
     for row in np.flatnonzero(table.filled(header) & np.isnan(read)):

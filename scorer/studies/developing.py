@@ -22,7 +22,7 @@ from coefficients.predictors.candidates import Candidate
 from coefficients.split import TEST, TRAIN, Split
 from coefficients.validation.assessment import Performance
 from coefficients.validation.study import published_scores
-from coefficients.validation.wording import OUTCOME_WORDS, interval, label, patients
+from coefficients.validation.wording import OUTCOME_WORDS, interval, label, listed, patients
 from scorer.commands.console import progress_bars, say
 from scorer.errors import UnusableInput
 from scorer.rows.files import check_writable
@@ -98,6 +98,7 @@ def _figures(done: Development, provenance: Provenance, models: dict[str, Model]
         name: {
             "version": models[name].version,
             "variables": predictor.variables,
+            "headers": {v.name: v.origin.header for v in predictor.given.variables if v.origin},
             "unservable": predictor.unservable,
             "training_auroc": done.training_aurocs[name],
         }
@@ -130,10 +131,7 @@ def _predictions(done: Development, table: pd.DataFrame) -> pd.DataFrame:
 def _tell(done: Development, provenance: Provenance) -> None:
     for why, names in by_reason(provenance.left_out | done.left_out).items():
         if GIVES_AWAY not in why:
-            say(
-                f"note: left out ({why}): {', '.join(names[:8])}"
-                + f" and {len(names) - 8} more" * (len(names) > 8)
-            )
+            say(f"note: left out ({why}): {listed(names)}")
     for text in warnings_of(done, provenance):
         say(f"warning: {text}")
     print(f"Held-out AUROC, on {patients(done.held_out.tally)}:")

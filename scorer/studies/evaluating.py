@@ -64,7 +64,8 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
             )
     if model and (place := study.table["died_in"].iloc[0]) != model.outcome:
         warnings.append(
-            f"The model predicts {OUTCOME_WORDS[model.outcome]} but is judged here on {OUTCOME_WORDS[place]}, "
+            f"The model predicts {OUTCOME_WORDS[model.outcome]} but is judged here on "
+            f"{OUTCOME_WORDS[place]}, "
             "so its calibration will be off."
         )
     source = str(study.table["source"].iloc[0])
@@ -94,5 +95,6 @@ def run_evaluation(
     for line in (*(f"warning: {text}" for text in about.warnings), *verdict(found.at_hour)):
         say(str(line))
     say(
-        f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, coefficients.csv and cohort.csv."
+        f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, "
+        "coefficients.csv and cohort.csv."
     )

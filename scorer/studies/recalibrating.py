@@ -54,7 +54,8 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
     warnings = []
     if model.split and (trained := table["stay_id"][model.split.parts(table) < TEST].nunique()):
         warnings.append(
-            f"The original model was trained on {trained:,} of these stays, so both sets of figures flatter it."
+            f"The original model was trained on {trained:,} of these stays, "
+            "so both sets of figures flatter it."
         )
     if isinstance(model.predictor, Published) and model.predictor.score not in NAMES:
         warnings.append(

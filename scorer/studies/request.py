@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coefficients.model import Cohort, Model, Outcome
+from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.validation.assessment import Score
 from coefficients.validation.study import FIRST_DAY, Study, published_scores
 from coefficients.validation.wording import MODEL
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions
-from scorer.training import LABEL_COLUMNS
 from windows.arrays import Floats
 
 GROUPING = ("sex", "icu_type", "admission_type")

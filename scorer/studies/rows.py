@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coefficients.model import Cohort, Outcome
+from coefficients.model import LABEL_COLUMNS, Cohort, Outcome
 from coefficients.predictors.candidates import Origin
 from coefficients.predictors.developed import TableLayout
 from coefficients.validation.columns import Unmapped, map_column, parse_header, plausible
@@ -14,7 +14,7 @@ from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.site_table import SiteTable, identifiers
 from scorer.tables import Table
-from scorer.training import LABEL_COLUMNS, label_table
+from scorer.training import label_table
 from windows.arrays import NEVER, Array
 from windows.catalogue import CATALOGUE
 

@@ -28,10 +28,9 @@ _ELAPSED = {
 
 
 def is_named_as_id(header: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", header)
-    return bool(name_key(header) in map(name_key, (*cells.STAY_IDS, *cells.PATIENT_IDS))) or bool(
-        words and words[-1].lower() in ("id", "mrn", "no", "nr", "index", "identifier", "#")
-    )
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", header) or [""]
+    usual = map(name_key, (*cells.STAY_IDS, *cells.PATIENT_IDS))
+    return name_key(header) in usual or words[-1].lower() in ("id", "mrn", "identifier")
 
 
 def identifiers(table: Table, header: str) -> Array:
@@ -83,8 +82,8 @@ class SiteTable:
         ).groupby(self._stay)
         for stay in np.flatnonzero(by_stay["died"].nunique() > 1):
             raise UnusableInput(
-                f"{table.name}: {layout.outcome} differs between the rows of {id_header} {ids[self._stay == stay][0]}; "
-                "each stay needs one outcome, so give it in all or one of its rows, or name the stay's id with --id"
+                f"{table.name}: {layout.outcome} differs between the rows of {id_header} "
+                f"{ids[self._stay == stay][0]}; a stay has one outcome, and --id names the stay's column"
             )
         stays = by_stay.first()
         self._known = stays["died"].notna().to_numpy()
@@ -143,7 +142,7 @@ class SiteTable:
         start = pd.Series(hours).groupby(self._stay).transform("min").to_numpy()
         if untimed := int((np.isnan(hours) & ~np.isnan(start)).sum()):
             self.notes.append(f"{untimed:,} rows without a {header} are left out.")
-        self.notes.append(f"Of each stay, the rows within {hour} h of its first count, by {header}.")
+        self.notes.append(f"Each stay's rows are used up to {hour} h after its first, by {header}.")
         rows = np.flatnonzero((hours - start <= hour + 1e-6) | np.isnan(start))
         return rows[np.argsort(hours[rows], kind="stable")]
 

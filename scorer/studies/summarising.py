@@ -120,7 +120,7 @@ def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
         "hospital",
     ):
         offered.notes.append(
-            f"The model will call {outcome} a death in hospital; a header with `icu` in it says otherwise."
+            f"The column {outcome} is taken as death in hospital. For the ICU, put icu in its name."
         )
     if recipe.servable:
         offered.left_out |= dict.fromkeys(offered.unmapped, "events cannot supply it (--servable)")

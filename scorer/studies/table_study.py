@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from coefficients.model import Cohort, Model, Outcome
+from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.model_file import STARTERS, load_model
 from coefficients.predictors.candidates import Origin, Variable
 from coefficients.predictors.developed import TableLayout
@@ -24,16 +24,16 @@ from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_ro
 from scorer.studies.site_table import SiteTable
 from scorer.tables import Table
 from scorer.tables.header import name_key
-from scorer.training import LABEL_COLUMNS
 from windows.catalogue import ORGANS, RAW_VARIABLES
 from windows.scores import NAMES
 from windows.sofa import ADULT_AGE
 
+_AS_LOG_ODDS = ("pim", "pim2", "pim3")
 _DESCRIPTIVE = ("age", *GROUPING, "sofa", *ORGANS, *RAW_VARIABLES)
 
 
 def _model_of_rows(table: Table) -> tuple[Model | None, str | None]:
-    """The model that gave a table's risks, if it is one that ships, and the name that the table has for it."""
+    """The model that gave a table's risks, if it is one that ships, and the table's name for it."""
     versions = sorted(set(cells.texts(table, "model")) - {""}) if "model" in table else []
     starters = (
         load_model(name) for name in STARTERS if len(versions) == 1 and versions[0].startswith(f"{name}-")
@@ -54,8 +54,9 @@ def _is_on_scale(table: Table, variable: Variable, origin: Origin) -> bool:
 def _model_columns(table: Table, model: Model) -> tuple[dict[str, Origin], dict[str, str]]:
     """Where the table holds the model's inputs, and why it does not hold the others."""
     predictor = model.predictor
-    if predictor.type == "published" and predictor.column in table:
-        return {predictor.column: Origin(header=predictor.column)}, {}
+    if predictor.type == "published":
+        found = _columns_of_score(table, predictor.score)
+        return found, {} if predictor.column in found else {predictor.column: "it has no such column"}
     own, doubts = {}, {}
     for variable in (
         predictor.given.variables if predictor.type == "developed" and not is_scored_rows(table) else ()
@@ -70,19 +71,37 @@ def _model_columns(table: Table, model: Model) -> tuple[dict[str, Origin], dict[
     return own | found, absent | doubts
 
 
+def _holds_probabilities(table: Table, header: str) -> bool:
+    values = table.numbers(header)[table.filled(header)]
+    return bool(((values >= 0) & (values <= 1)).all() and (values % 1).any())
+
+
+def _columns_of_score(table: Table, name: str) -> dict[str, Origin]:
+    """A site's column `pim2` often holds the probability, where the rows' holds its log-odds."""
+    risk = f"{name}_risk"
+    if risk in table:
+        cells.risks(table, risk)
+        return {column: Origin(header=column) for column in (name, risk) if column in table}
+    values = cells.numbers(table, name)
+    if not is_scored_rows(table) and _holds_probabilities(table, name):
+        return {risk: Origin(header=name)}
+    if name in _AS_LOG_ODDS and np.isfinite(values).any() and not (values < 0).any():
+        raise UnusableInput(
+            f"{table.name}: {name} must hold log-odds, or probabilities from 0 to 1, not percentages"
+        )
+    return {name: Origin(header=name)}
+
+
 def score_columns(table: Table, asked: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, Origin]]:
     """The scores that were named; without any, those that the table has."""
     names = tuple(name.lower() if name.lower() in NAMES else name for name in asked)
     if not names:
-        with_risks = (header[:-5] for header in table.names if header.casefold().endswith("_risk"))
+        risks = (
+            h[:-5] for h in table.names if h.casefold().endswith("_risk") and _holds_probabilities(table, h)
+        )
         known = [name for name in NAMES if name in table or f"{name}_risk" in table]
-        names = (*known, *(name for name in with_risks if name_key(name) not in NAMES))
-    columns = {}
-    for name in names:
-        if f"{name}_risk" not in table:
-            table.require(name)
-        columns |= {column: Origin(header=column) for column in (name, f"{name}_risk") if column in table}
-    return names, columns
+        names = (*known, *(name for name in risks if name_key(name) not in NAMES))
+    return names, {column: at for name in names for column, at in _columns_of_score(table, name).items()}
 
 
 def _own_layout(model: Model | None) -> TableLayout | None:
@@ -125,14 +144,15 @@ def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohor
     changing = {name for name, at in wanted.numbers.items() if not at.summary and site.varies(at.header)}
     if needed := sorted(changing & judged.keys()):
         raise UnusableInput(
-            f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, or a column `hour`"
+            f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, "
+            "or a column `hour`"
         )
     steady = {name: origin for name, origin in wanted.numbers.items() if name not in changing}
     return stay_table(site, Wanted(steady, wanted.words), cohort)
 
 
 def from_table(table: Table, request: Request) -> Loaded:
-    """Without --model, a column `risk` is judged as it stands; a table with no score at all gets the starter."""
+    """Without --model, a column `risk` is judged as it stands; a table with no score gets the starter."""
     table.require(*request.by)
     names, judged = score_columns(table, request.scores)
     model, version = _model_of_rows(table)
@@ -142,7 +162,10 @@ def from_table(table: Table, request: Request) -> Loaded:
     inputs, absent = _model_columns(table, model) if model else ({}, {})
     if model and absent and not has_risk:
         _refuse_missing_inputs(table, model, absent, request.model is not None)
-    judged |= inputs | ({"risk": Origin(header="risk")} if has_risk else {})
+    judged |= inputs
+    if has_risk:
+        cells.risks(table, "risk")
+        judged["risk"] = Origin(header="risk")
     sepsis = {"sepsis3": Origin(header="sepsis3")} if "sepsis3" in table else {}
     wanted = Wanted(find_columns(table, _DESCRIPTIVE)[0] | sepsis | judged, request.by)
 

@@ -1,0 +1,95 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+from statsmodels.discrete.discrete_model import Logit
+
+from coefficients.model_file import load_model, save_model
+from coefficients.split import TEST
+from tests.validation import synthetic
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+
+
+def ratio(score):
+    return score["calibration"]["smr"]
+
+
+def test_the_paediatric_study_takes_one_evaluate_and_one_recalibrate(msofa, figures):
+    synthetic.child_events(3000, intercept=1.0, slope=0.8).to_csv("picu.csv", index=False)
+    msofa("evaluate", "picu.csv", "--scores", "pim2,pim3", "--out", "report.html")
+    found = figures()["at_hour"]
+    assert (list(found["scores"]), found["tally"]["rows"]) == (["pim2", "pim3"], 3000)
+    assert ratio(found["scores"]["pim2"])["low"] > 2
+    assert found["scores"]["pim2"]["calibration"]["hosmer_lemeshow_bands"]["p"] < 0.001
+
+    run = msofa(
+        "recalibrate", "picu.csv", "--scores", "pim2", "--out", "c-pim2.json", "--report", "after.html"
+    )
+    line, after = load_model("c-pim2.json").recalibration, figures("after.json")["scores"]["After"]
+    assert (line.intercept, line.slope) == (pytest.approx(1, abs=0.3), pytest.approx(0.8, abs=0.1))
+    assert ratio(after)["low"] < 1 < ratio(after)["high"]
+    assert f"{ratio(found['scores']['pim2'])['value']:.2f}" in run.out
+
+    synthetic.child_events(20, 0, 1).to_csv("new.csv", index=False)
+    msofa("score", "new.csv", "--model", "c-pim2.json", "--out", "rows.csv")
+    rows = pd.read_csv("rows.csv").query("hour == 2")
+    assert rows.sofa.isna().all()
+    assert rows.risk.to_numpy() == pytest.approx(expit(line.intercept + line.slope * rows.pim2), abs=1e-4)
+
+
+def test_a_linear_predictor_gains_a_probability_fitted_as_statsmodels_would(msofa, figures):
+    table = synthetic.risk_table(intercept=-0.7, slope=0.6)
+    table.assign(ards=logit(table.risk) + 5).drop(columns="risk").to_csv("site.csv", index=False)
+    msofa("recalibrate", "site.csv", "--model", "ards", "--out", "ards.json", "--report", "report.html")
+    model = load_model("ards.json")
+    fitted = table[model.split.parts(table.assign(patient_id=table.stay_id)) != TEST]
+    expected = (
+        Logit(fitted.died, np.column_stack([np.ones(540), logit(fitted.risk) + 5])).fit(disp=False).params
+    )
+    assert [model.recalibration.intercept, model.recalibration.slope] == pytest.approx(
+        expected.tolist(), abs=1e-4
+    )
+    assert figures()["scores"]["Before"]["calibration"] is None
+    msofa("evaluate", "site.csv", "--model", "ards.json", "--split", "all", "--out", "report.html")
+    assert figures()["stays_trained_on"] == 540
+
+
+def test_a_miscalibrated_model_is_mended_however_it_was_recalibrated_before(msofa, ward):
+    starter = load_model()
+    save_model(skewed := starter.changed(recalibration={"intercept": 2, "slope": 3}), "skewed.json")
+    msofa("recalibrate", ward, "--model", "skewed.json", "--out", "mended.json")
+    msofa("recalibrate", ward, "--out", "direct.json")
+    mended, direct = load_model("mended.json"), load_model("direct.json")
+    assert dict(mended.recalibration) == pytest.approx(dict(direct.recalibration), abs=1e-2)
+    assert (mended.parent, mended.predictor) == (skewed.version, starter.predictor)
+    msofa("score", ward, "--model", "mended.json", "--out", "rows.csv")
+    rows = pd.read_csv("rows.csv")
+    assert rows.risk.mean() == pytest.approx((rows.outcome.dropna() == "dead").mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda t: t[:20], "Too few deaths"),
+        (lambda t: t.assign(pim2_risk=0.1), "same risk"),
+        (lambda t: t.assign(pim2_risk=0.1 + t.died / 2), "separate deaths from survivors"),
+        (lambda t: t.assign(pim2_risk=1 - t.pim2_risk), "do not go with more deaths"),
+    ],
+)
+def test_no_line_is_written_where_none_is_sound(msofa, tmp_path, change, cause):
+    change(synthetic.risk_table().rename(columns={"risk": "pim2_risk"})).to_csv("site.csv", index=False)
+    assert cause in msofa("recalibrate", "site.csv", "--scores", "pim2", "--out", "m.json", status=2).last
+    assert not (tmp_path / "m.json").exists()
+
+
+def test_a_sites_column_of_probabilities_is_not_taken_for_the_scores_log_odds(msofa):
+    table = synthetic.risk_table().rename(columns={"risk": "PIM 2"})
+    table.to_csv("site.csv", index=False)
+    msofa("recalibrate", "site.csv", "--scores", "pim2", "--out", "m.json")
+    assert load_model("m.json").inputs == ("pim2_risk",)
+    table.assign(**{"PIM 2": table["PIM 2"] * 100}).to_csv("site.csv", index=False)
+    assert (
+        "not percentages"
+        in msofa("recalibrate", "site.csv", "--scores", "pim2", "--out", "m.json", status=2).last
+    )
