@@ -10,6 +10,7 @@ import numpy as np
 from windows.arrays import DAY, HOUR, WINDOW, Floats, Ints, Mask
 from windows.features import readings
 from windows.hours import Hours
+from windows.packing import NO_VALUE
 from windows.series import Moments, Series, Windows
 from windows.sofa import ADULT_AGE
 
@@ -65,13 +66,14 @@ class Span:
         """`values` while the window is open, and after that those that it closed with."""
         hours, spread = self.hours, np.full(len(self.hours), np.nan)
         spread[self.rows] = values
-        if self.closes is None:
+        if self.closes is None or not (closed := hours.end >= self.closes).any():
             return spread
-        closing = np.zeros(len(hours), bool)
-        closing[self.rows] = hours.end[self.rows] >= self.closes[self.rows]
-        held = hours.hold(memo, spread, closing)
-        held[self.rows] = values
-        return held
+        closing = np.flatnonzero(closed[self.rows])
+        final = Series.at(
+            hours.ends.take(self.rows[closing]), np.fmax(values[closing], NO_VALUE), hours.log.stays
+        )
+        held = hours.remember(memo, final).by_stay().last()
+        return np.where(closed, np.where(held == NO_VALUE, np.nan, held)[hours.stay], spread)
 
 
 @dataclass(frozen=True)
