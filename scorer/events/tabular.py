@@ -112,7 +112,7 @@ def from_table(table: Table) -> Checked:
     """Check each row alone. Positions index the table's rows."""
     problems: Problems = {}
     time = table.times("time")
-    until = table.times("until") if "until" in table else None
+    until = table.times("until") if "until" in table and table.filled("until").any() else None
     code = _labels(table, "code")
     number, text = _values(table)
     unit = next((name for name in ("unit", "units") if name in table), None)
@@ -129,6 +129,7 @@ def from_table(table: Table) -> Checked:
         retract=_retractions(table, problems) if "retract" in table else None,
         details=_details(table, code, problems),
     )
+    pa.default_memory_pool().release_unused()  # the check has arrays of its own to make
     damaged = {row: ("malformed", cause) for row, cause in table.damaged.items()}
     return check_readable(raw, time_problems(time, until) | problems | damaged)
 

@@ -43,7 +43,7 @@ def _is_plain(kind: pa.DataType) -> bool:
 
 @dataclass(frozen=True)
 class Column:
-    indices: Array  # for each row, into `distinct`
+    indices: Array  # for each row, into `distinct`; of the narrowest type, so not for arithmetic
     distinct: pa.Array  # text, or the numbers or times of a format that has types
     stored_numbers: Mask | None = None  # the texts that were numbers in their file, so have a decimal point
 
@@ -66,7 +66,7 @@ class Column:
         if pa.types.is_float32(distinct.type) or pa.types.is_decimal(distinct.type):
             # By way of its digits, or a dose of 0.1 would come out above 0.1.
             distinct = distinct.cast(pa.string()).cast(pa.float64())
-        column = cls(indices.to_numpy().astype(np.int32, copy=False), distinct)
+        column = cls(indices.to_numpy().astype(np.min_scalar_type(len(distinct))), distinct)
         return column.only(slice(None)) if pa.types.is_dictionary(kind) else column
 
     @classmethod
@@ -110,7 +110,7 @@ class Column:
         used[self.indices[rows]] = True
         if used.all():
             return replace(self, indices=self.indices[rows])
-        renumbered = (np.cumsum(used, dtype=np.int32) - 1)[self.indices[rows]]
+        renumbered = (np.cumsum(used) - 1).astype(self.indices.dtype)[self.indices[rows]]
         stored = None if self.stored_numbers is None else self.stored_numbers[used]
         return Column(renumbered, self.distinct.filter(pa.array(used)), stored)
 

@@ -33,6 +33,11 @@ def _first_rows(block: str, delimiter: str) -> list[list[str]]:
     ]
 
 
+def _compact(chunk: pa.Array) -> pa.Array:
+    """Most columns have few distinct cells, so a byte a row will do."""
+    return chunk.cast(pa.dictionary(pa.int8(), pa.string())) if len(chunk.dictionary) < 128 else chunk
+
+
 class _Body:
     """The rows under the header, gathered a block at a time."""
 
@@ -59,7 +64,7 @@ class _Body:
         if '"' in block and any(pc.match_substring_regex(texts, '\n|^ +"').true_count for texts in cells):
             return False
         for chunks, column in zip(self.chunks, table.columns, strict=True):
-            chunks += column.chunks
+            chunks += map(_compact, column.chunks)
         self.lines.append(np.arange(self.next_line, self.next_line + len(table)))
         self.next_line += len(table)
         return True
@@ -143,7 +148,8 @@ def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) ->
     lines = np.concatenate(body.lines)
 
     def column(at: int) -> Column:
-        cells = Column.of_arrow(pa.chunked_array(body.chunks[at], _TEXT))
+        chunks, body.chunks[at] = body.chunks[at], []  # each column is asked for once
+        cells = Column.of_arrow(pa.chunked_array([chunk.cast(_TEXT) for chunk in chunks], _TEXT))
         return Column(cells.indices, unguard_formulas(_without_excel_quotes(cells.distinct)))
 
     for beyond in map(column, range(len(names), body.width)):

@@ -28,7 +28,7 @@ def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
             yield cast(BinaryIO, content), file
     except EOFError:
         raise UnusableInput(f"{path.name} is truncated: its gzip data ends early") from None
-    except (gzip.BadGzipFile, isal_zlib.IsalError) as error:
+    except (gzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise UnusableInput(f"{path.name} is a damaged gzip file: {error}") from None
     except OSError as error:
         raise UnusableInput(f"cannot read {path}: {error.strerror or error}") from None

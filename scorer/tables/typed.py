@@ -16,6 +16,8 @@ from scorer.tables.table import Sheet
 if TYPE_CHECKING:
     import pandas as pd
 
+_TEXT = (pa.string(), pa.large_string())
+
 
 def read_parquet(path: Path) -> Sheet:
     from pyarrow.parquet import ParquetFile, read_schema
@@ -27,8 +29,9 @@ def read_parquet(path: Path) -> Sheet:
         return UnusableInput(f"{path.name} is no Parquet file, or a truncated or damaged one: {error}")
 
     try:
-        names = read_schema(data).names
-        file = ParquetFile(data, read_dictionary=names, page_checksum_verification=True)
+        schema = read_schema(data)
+        names, texts = schema.names, [field.name for field in schema if field.type in _TEXT]
+        file = ParquetFile(data, read_dictionary=texts, page_checksum_verification=True)
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise damaged(error) from None
 

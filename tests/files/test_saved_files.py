@@ -7,6 +7,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import openpyxl
+import pandas as pd
 import pytest
 
 from scorer.errors import UnusableInput
@@ -158,6 +159,13 @@ def typed(cell):
     if re.fullmatch(r"(0\.|[1-9])[\d.]*", cell):
         return float(cell)
     return {"true": True, "": None}.get(cell, cell)
+
+
+def test_parquet_with_lists_and_categories_gives_the_clean_events(tmp_path):
+    frame = pd.DataFrame(as_dicts(read(CLEAN).events)).astype({"code": "category", "value": "string"})
+    frame.to_parquet(tmp_path / "events.parquet")
+    source = read(tmp_path / "events.parquet")
+    assert (without_ids(source), source.rejects) == (without_ids(read(CLEAN)), [])
 
 
 def test_a_workbook_gives_the_clean_events(tmp_path):

@@ -2,14 +2,17 @@ import csv
 import gzip
 import json
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from numpy.testing import assert_array_equal
 
 from scorer.errors import UnusableInput
 from scorer.rows.files import check_output, write_tables
 from scorer.rows.json import encode
 from scorer.tables import read_table
+from windows.arrays import NEVER
 
 ROWS = pa.table(
     {
@@ -44,6 +47,18 @@ def test_each_format_holds_all_parts_in_order(tmp_path):
             ["007", "", "", "", "", ""],
             ["b", "1970-01-01T00:00:00.5Z", "2", "false", "", ""],
         ]
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.jsonl", "r.parquet", "r.csv.gz"])
+def test_written_rows_read_back_as_a_table(tmp_path, name):
+    write_tables([ROWS], tmp_path / name)
+    table = read_table(tmp_path / name)
+    assert table.names == ROWS.column_names
+    assert table.text("expired").to_pylist() == ["liver;cns", "", ""]
+    assert table.filled("drivers").tolist() == [True, False, False]
+    assert table.times("window_end").ms.tolist() == [36_000_000, NEVER, 500]
+    assert_array_equal(table.numbers("risk"), [0.1, np.nan, 2])
+    assert_array_equal(table.flags("stale"), [1, np.nan, 0])
 
 
 def test_csv_text_is_no_formula_yet_reads_back(tmp_path):
