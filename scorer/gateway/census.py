@@ -1,6 +1,7 @@
 """The table of the patients who are already in the unit when the feed begins."""
 
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,6 +55,11 @@ def _measures(table: Table, name: str) -> list[float]:
     return list(numbers.tolist())
 
 
+def _as_in_the_feed(cell: str) -> str:
+    """A data frame writes 17 as 17.0, and a fixed-width export pads with NUL: neither would ever match."""
+    return re.sub(r"^([0-9]+)\.0$", r"\1", cell.strip("\0"))
+
+
 def _row(
     codes: CodeMap, cells: dict[str, str], admitted: int, age: float, weight: float, now: int
 ) -> list[Notice]:
@@ -88,7 +94,7 @@ def read_census(
     )
     rows, seen = [], dict[tuple[str, str], int]()
     for row, (admitted, age, weight) in enumerate(zip(*facts, strict=True)):
-        cells = {name: column[row] for name, column in texts.items()}
+        cells = {name: _as_in_the_feed(column[row]) for name, column in texts.items()}
         try:
             rows.append(_row(codes, cells, admitted, age, weight, now))
             if (first := seen.setdefault((cells["patient_id"], cells["authority"]), row)) != row:

@@ -1,6 +1,7 @@
 """The HTTP side: FHIR, the product's own events, the unmapped codes and the metrics."""
 
 import time
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,6 @@ from scorer.gateway.notices import Findings, Unreadable
 from scorer.gateway.own_events import read_events
 
 _FHIR_JSON = "application/fhir+json"
-_BOM = b"\xef\xbb\xbf"
 _TYPE = "{type:[A-Z][A-Za-z]+}"
 
 
@@ -102,7 +102,7 @@ class _Handlers:
 
     async def fhir(self, request: web.Request) -> web.Response:
         desk, arrived = self._desk, time.monotonic()
-        body = (await request.read()).removeprefix(_BOM)
+        body = (await request.read()).removeprefix(BOM_UTF8)
         resource = _resource(request, body)
         context = Context(desk.codes, Clock(desk.zone, now_ms()), desk.dispatcher.router.definitions)
         checked = shapes.checked(resource)
@@ -150,7 +150,7 @@ class _Handlers:
 
     async def events(self, request: web.Request) -> web.Response:
         arrived = time.monotonic()
-        outgoing, rejected = read_events((await request.read()).removeprefix(_BOM), self._desk.timezone)
+        outgoing, rejected = read_events((await request.read()).removeprefix(BOM_UTF8), self._desk.timezone)
         await self._desk.accept(
             "events", arrived, b"", Findings(skipped=[one["reason"] for one in rejected]), outgoing
         )

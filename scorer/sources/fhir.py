@@ -1,4 +1,4 @@
-"""FHIR R4 as NDJSON: a bulk export's folder, or one file. The gateway's mapping, without its pseudonyms."""
+"""FHIR R4 in files: a bulk export's NDJSON, or Bundles. The gateway's mapping, without its pseudonyms."""
 
 from pathlib import Path
 
@@ -6,29 +6,32 @@ from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions, Source
 from scorer.tables.opening import opened
 
-_ENDINGS = (".ndjson", ".jsonl")
+_ENDINGS = (".ndjson", ".jsonl", ".json")
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _holds_resources(path: Path) -> bool:
     try:
         with opened(path) as (content, _):
-            first_line = content.read(1 << 20).lstrip().partition(b"\n")[0]
-    except UnusableInput:  # a damaged file of a folder is reported when it is read
-        return path.name.lower().removesuffix(".gz").endswith(".ndjson")
-    return b'"resourceType"' in first_line and b'"stay_id"' not in first_line
+            start = content.read(1 << 18)
+    except UnusableInput:  # a damaged file must be reported when it is read, and not passed over
+        return _ending(path) == ".ndjson"
+    return b'"resourceType"' in start and b'"stay_id"' not in start
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path] if path.is_file() else []
-    found = [*path.iterdir(), *(path / "fhir").glob("*")]  # where PhysioNet's download has them
-    return sorted(
-        one for one in found if one.name.lower().removesuffix(".gz").endswith(_ENDINGS) and one.name[0] != "."
-    )
+    found = [path]
+    if path.is_dir():
+        inside = [*path.iterdir(), *(path / "fhir").glob("*")]  # where PhysioNet's download has them
+        found = [one for one in inside if _ending(one) in _ENDINGS]
+    return sorted(one for one in found if one.is_file() and _holds_resources(one))
 
 
 def recognises(path: Path) -> bool:
-    return any(map(_holds_resources, _files(path)))
+    return bool(_files(path))
 
 
 def read(path: Path, options: ReadOptions) -> Source:

@@ -91,3 +91,37 @@ def test_a_cut_archive_in_a_folder_is_refused(tmp_path):
     (tmp_path / "Observation.ndjson.gz").write_bytes(whole[: len(whole) // 2])
     with pytest.raises(UnusableInput, match="Observation"):
         read_source(tmp_path)
+
+
+@pytest.mark.parametrize("whole", [list, lambda resources: bundle(*resources)])
+def test_a_json_array_or_bundle_laid_out_over_lines(tmp_path, whole):
+    (tmp_path / "a.json").write_text(
+        json.dumps(whole([encounter(0, 3), observation(1, 2.5)]), indent=2), "utf-8-sig"
+    )
+    assert rows_of(read_source(tmp_path).events).renal["enc-505", 1] == 2
+
+
+def test_the_mimic_demo_posted_out_of_order_gives_its_files_rows(start, data):
+    gateway, folder = start(), data("mimic-iv-fhir-demo")
+    for name in ("Observation*", "EncounterICU", "Patient", "Encounter", "Medication*", "Procedure*"):
+        (path,) = folder.glob(f"Mimic{name}.ndjson.gz")
+        lines = gzip.decompress(path.read_bytes()).splitlines()
+        for at in range(0, len(lines), 300):
+            body, headers = b"\n".join(lines[at : at + 300]), {"Content-Type": "application/fhir+ndjson"}
+            assert gateway.request("POST", "/fhir", data=body, headers=headers)[0] == 200
+    columns = [
+        "window_end",
+        "sofa",
+        "urine",
+        *DRUGS,
+        "ventilated",
+        "sepsis3",
+        "outcome",
+        "hospital_outcome",
+        "age",
+    ]
+    live, files = (
+        rows.reset_index()[["hour", *columns]].sort_values(["window_end", "hour"], ignore_index=True)
+        for rows in (gateway.rows(), rows_of(read_source(folder).events))
+    )
+    pd.testing.assert_frame_equal(live, files)

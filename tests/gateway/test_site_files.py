@@ -31,7 +31,7 @@ def load(gateway, rows):
 
 def test_a_census_opens_stays_that_the_feed_goes_on_with(gateway, tmp_path):
     rows = census(
-        tmp_path, f"{HEADER}{MRN},ICU,1,A,2026-12-30 01:00,65,M,80\n007,ICU,2,,2027-01-01 02:00,,,", "CET"
+        tmp_path, f"{HEADER}{MRN},ICU,1,A,2026-12-30 01:00,65,M,80\n007,ICU,2.0,,2027-01-01 02:00,,,", "CET"
     )
     gateway.send(creatinine(2, 3))
     load(gateway, rows)

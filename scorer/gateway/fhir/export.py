@@ -1,5 +1,6 @@
 """A whole export as events. With all of it at hand, stays are worked out once, and never retracted."""
 
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +31,7 @@ from scorer.gateway.notices import (
 )
 from scorer.gateway.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
 from scorer.sources.source import ReadOptions, Source, SourceReject
-from scorer.tables.opening import json_records
+from scorer.tables.opening import json_records, opened
 from scorer.zones import time_zone
 from windows.arrays import NEVER
 from windows.events import Details
@@ -48,6 +49,18 @@ class _Patient:
     born: int | None = None
     sex: str | None = None
     visits: list[Visit] = field(default_factory=list)
+
+
+def _texts(path: Path, options: ReadOptions) -> Iterator[tuple[str, bytes]]:
+    with opened(path) as (content, _):
+        if (
+            content.readline(8).removeprefix(BOM_UTF8).strip() == b"{"
+        ):  # one resource, laid out over many lines
+            yield path.name, b"{" + content.read()
+            return
+    for place, numbers, texts in json_records(path, options):
+        for number, text in zip(numbers, texts, strict=True):
+            yield f"{path.name} {place} {number}", text
 
 
 class _Export:
@@ -70,10 +83,9 @@ class _Export:
             f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")
         ]
         for path in self._files:
-            for place, numbers, texts in json_records(path, self._options) if path.stat().st_size else ():
-                for number, text in zip(numbers, texts, strict=True):
-                    if of_care or any(mark in text for mark in marks):
-                        yield from self._parsed(f"{path.name} {place} {number}", text, of_care)
+            for where, text in _texts(path, self._options):
+                if of_care or any(mark in text for mark in marks):
+                    yield from self._parsed(where, text, of_care)
 
     def _parsed(self, where: str, text: bytes, of_care: bool) -> Iterator[tuple[str, Any]]:
         try:
