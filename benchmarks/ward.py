@@ -12,6 +12,8 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -20,7 +22,6 @@ from typing import Any
 import orjson
 from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
-from prometheus_client import ProcessCollector
 
 from coefficients.model_file import load_model
 from scorer.demo.patient import HOUR
@@ -48,15 +49,10 @@ def real_rows() -> list[Row]:
     return [row for row in rows if row["risk"] is not None and not row["discharged"]]
 
 
-def record(rows: list[Row], bed: int, hour: int, revision: int, **fields: object) -> bytes:
+def record(rows: list[Row], bed: int, hour: int, revision: int, /, **fields: object) -> bytes:
     place = {"stay_id": f"S{bed}", "ward": f"Unit {bed // 25}", "bed": str(bed), "hour": hour}
     row = rows[(bed * 37 + hour + revision) % len(rows)] | place | {"revision": revision, "closed": False}
     return bytes(memoryview(orjson.dumps(row | fields)))  # without orjson's spare room
-
-
-def resident_mb() -> float:
-    samples = (sample for metric in ProcessCollector(registry=None).collect() for sample in metric.samples)
-    return next((one.value for one in samples if one.name == "process_resident_memory_bytes"), 0) / 1e6
 
 
 def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -66,18 +62,28 @@ def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def rebuilding(rows: list[Row], beds: int) -> None:
-    board, ours, peer, before = Board(Marks()), 0.0, 0.0, resident_mb()
+    board, ours, peer = Board(Marks()), 0.0, 0.0
     for hour in range(KEPT_HOURS):
         records = [record(rows, bed, hour, 0) for bed in range(beds)]
         ours += cpu_seconds(board.read, [(one, time.time()) for one in records])
-        peer += cpu_seconds(list, map(json.loads, records))
+        peer += cpu_seconds(deque, map(json.loads, records), 0)
     count = beds * KEPT_HOURS
     print(
         f"rebuilding {beds:,} beds of {KEPT_HOURS} hours: {count / ours:,.0f} rows per CPU second,", end=" "
     )
-    print(f"{peer / ours:.2f} times the speed of json.loads alone; {resident_mb() - before:.0f} MB")
+    print(f"{peer / ours:.2f} times the speed of json.loads alone")
     print(f"summarising every bed: {cpu_seconds(board.refresh, time.time()) * 1000:.0f} ms")
     print(f"listing every bed as JSON: {cpu_seconds(lambda: orjson.dumps(board.stays())) * 1000:.0f} ms")
+
+
+def memory(rows: list[Row], beds: int = 100) -> None:
+    tracemalloc.start()
+    board = Board(Marks())
+    for hour in range(3 * KEPT_HOURS):
+        board.read((record(rows, bed, hour, 0), time.time()) for bed in range(beds))
+    board.refresh(time.time())
+    print(f"peak memory for a long stay: {tracemalloc.get_traced_memory()[1] / beds / 1e3:.0f} kB")
+    tracemalloc.stop()
 
 
 @contextmanager
@@ -144,10 +150,8 @@ def to_the_screen(rows: list[Row], beds: int, rate: int, chromium: str) -> None:
                 server.terminate()
     median, peer_median = statistics.median(ours), statistics.median(bare)
     print(
-        f"from publishing to the page, with {rate:,} rows a second: median {median * 1000:.0f} ms,", end=" "
-    )
-    print(
-        f"worst of {len(ours)} {max(ours) * 1000:.0f} ms; {median / peer_median:.1f} times a bare consumer's median"
+        f"from publishing to the page, with {rate:,} rows a second: median {median * 1000:.0f} ms, worst of "
+        f"{len(ours)} {max(ours) * 1000:.0f} ms; {median / peer_median:.1f} times a bare consumer's median"
     )
 
 
@@ -159,6 +163,7 @@ def main() -> None:
     if chromium := shutil.which("chromium"):
         to_the_screen(rows, options.beds, options.rate, chromium)
     rebuilding(rows, options.beds)
+    memory(rows)
 
 
 if __name__ == "__main__":

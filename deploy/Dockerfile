@@ -3,11 +3,11 @@ FROM python:3.11-slim-bookworm AS build
 ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
 WORKDIR /src
 RUN pip install --no-cache-dir "uv~=0.14"
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY windows windows
 COPY coefficients coefficients
 COPY scorer scorer
-RUN uv venv --python "$(command -v python)" /opt/msofa && uv pip install --python /opt/msofa .
+RUN uv venv --python "$(command -v python)" /opt/msofa && uv pip install --python /opt/msofa -c constraints.txt .
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/msofa /opt/msofa

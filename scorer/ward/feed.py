@@ -2,22 +2,22 @@
 
 import asyncio
 import time
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
-from confluent_kafka import KafkaException, Message, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka import KafkaException, Message
+from confluent_kafka.admin import AdminClient
 
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.ward.board import Board
+from scorer.ward.offsets import Progress
 from scorer.ward.views import Feed, Marks
 
 PATIENCE_SECONDS = 5.0  # without proof of being current, after which the page says that it is not
+UNSCORED_SECONDS = 90.0  # longer than a worker's restart, or its longest time between checkpoints
 _PUSH_SECONDS = 0.1
 _SWEEP_SECONDS = 2.0
 _PROBE_SECONDS = 1.0
@@ -38,14 +38,15 @@ class RiskFeed:
         self.watchers: set[Watcher] = set()
         self._kafka, self._cluster = kafka, cluster
         self._positions: dict[int, int] = {}
-        self._goals: deque[tuple[float, dict[int, int]]] = deque(maxlen=600)  # the topic's ends, and when
-        self.current_at: float | None = None  # everything published before then has been read
+        admin = AdminClient(kafka.client_config())
+        self.reading = Progress(admin, kafka.risk, cluster.partitions[kafka.risk])
+        self._scoring = Progress(admin, kafka.events, cluster.partitions[kafka.events])
         self._broker_heard_at = time.monotonic()
 
     @property
     def loaded(self) -> bool:
         """Until then the board holds the past: patients who have left, and old scores."""
-        return self.current_at is not None
+        return self.reading.current_at is not None
 
     def status(self) -> Feed:
         long_ago = time.monotonic() - PATIENCE_SECONDS
@@ -53,14 +54,17 @@ class RiskFeed:
         feed = Feed("live", newest, self.board.unreadable)
         if self._broker_heard_at < long_ago:
             feed.state = "disconnected"
-        elif self.current_at is None:
+        elif self.reading.current_at is None:
             feed.state = "loading"
-        elif self.current_at < long_ago:
+        elif self.reading.current_at < long_ago:
             feed.state = "behind"
+        elif self._scoring.waited() > UNSCORED_SECONDS:
+            feed.state = "unscored"
         return feed
 
     async def run(self) -> None:
-        tasks = [asyncio.create_task(job) for job in (self._follow(), self._probe(), self._push())]
+        jobs = (self._follow(), self._probe_broker(), self._probe_workers(), self._push())
+        tasks = [asyncio.create_task(job) for job in jobs]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -80,41 +84,37 @@ class RiskFeed:
                     self._read(await loop.run_in_executor(thread, reader.poll, 0.1, _BATCH))
             # A lost row may have been a discharge, so nothing read before the gap can be trusted.
             self._tell(set(self.board.in_unit))
-            self.board, self.current_at = Board(self.board.marks), None
+            self.board = Board(self.board.marks)
+            self.reading.start_over()
             self._positions.clear()
-            self._goals.clear()
 
     def _read(self, records: list[Message]) -> None:
         now = time.time()
         self.board.read((record.value() or b"", _published(record, now)) for record in records)
         self._positions.update({record.partition() or 0: (record.offset() or 0) + 1 for record in records})
-        while self._goals and all(self._positions.get(at, 0) >= end for at, end in self._goals[0][1].items()):
-            if self.loaded:
+        was_loaded = self.loaded
+        if self.reading.reached(self._positions):
+            if was_loaded:
                 self._tell(self.board.refresh(now))
             else:
                 self.board.sweep(now)
                 self._tell(set(self.board.in_unit))
-            self.current_at = self._goals.popleft()[0]
 
-    async def _probe(self) -> None:
-        """A quiet topic and a lost broker look the same to a consumer, so ask where the topic ends."""
-        admin = AdminClient(self._kafka.client_config())
-        partitions = [
-            TopicPartition(self._kafka.risk, at) for at in range(self._cluster.partitions[self._kafka.risk])
-        ]
-
-        async def offsets(which: Any) -> dict[int, int]:
-            asked = admin.list_offsets(dict.fromkeys(partitions, which), request_timeout=2)
-            answers = await asyncio.gather(*map(asyncio.wrap_future, asked.values()))
-            return {at.partition: answer.offset for at, answer in zip(asked, answers, strict=True)}
-
+    async def _probe_broker(self) -> None:
         while True:
             with suppress(KafkaException):
-                asked_at = time.monotonic()
-                ends, starts = await offsets(OffsetSpec.latest()), await offsets(OffsetSpec.earliest())
+                await self.reading.note_ends()
                 self._broker_heard_at = time.monotonic()
-                self._goals.append((asked_at, {at: end for at, end in ends.items() if end > starts[at]}))
             await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _probe_workers(self) -> None:
+        """Events that nobody scores leave the risk topic as quiet as a stable ward does."""
+        while True:
+            with suppress(KafkaException):  # without the right to ask, overdue stays still tell
+                committed = await self._scoring.committed(self._kafka.group)
+                await self._scoring.note_ends()
+                self._scoring.reached(committed)
+            await asyncio.sleep(2 * _PROBE_SECONDS)
 
     async def _push(self) -> None:
         swept = 0.0

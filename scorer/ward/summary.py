@@ -71,12 +71,14 @@ def in_detail(feed: Feed, summary: Summary, hours: Sequence[Hour]) -> Stay:
     rows = [orjson.loads(hour.record) for hour in hours if hour.hour > summary.hour - KEPT_HOURS]
     newest = rows[-1]
     # Any column with a `_complete` beside it is a published score, so a new score needs nothing here.
-    scores = [
-        Score(name, value, *(newest.get(f"{name}_{part}") for part in ("risk", "missing", "complete")))
-        for name, value in newest.items()
-        if f"{name}_complete" in newest
-    ]
+    scores = [_score(name, newest) for name in newest if f"{name}_complete" in newest]
     return Stay(feed, summary, scores, rows)
+
+
+def _score(name: str, row: Mapping[str, Any]) -> Score:
+    parts = {key.removeprefix(f"{name}_"): value for key, value in row.items() if key.startswith(f"{name}_")}
+    risk, missing, complete = (parts.pop(part, None) for part in ("risk", "missing", "complete"))
+    return Score(name, row[name], risk, missing, complete, parts)
 
 
 def by_urgency(stay: Summary) -> tuple[float, str]:

@@ -105,14 +105,16 @@ class Score(_Described):
     """The inputs that it lacked."""
     complete: Any
     """Whether its window is complete."""
+    details: dict[str, Any]
+    """Its other columns, such as the points of each organ."""
 
 
 @dataclass
 class Feed(_Described):
     """Whether the stays shown are current."""
 
-    state: Literal["loading", "live", "behind", "disconnected"]
-    """Anything but `live` means that the topic may hold newer rows."""
+    state: Literal["loading", "live", "behind", "disconnected", "unscored"]
+    """Unless `live`, the stays may be out of date: under `unscored`, events wait for a worker."""
     newest_row: datetime | None
     """When the newest row read was published."""
     unreadable: int

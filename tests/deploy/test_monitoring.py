@@ -11,7 +11,6 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from scorer.demo.simulator import SimulatedWard
 from scorer.kafka.producer import EventProducer
 from tests.browser_fixtures import browser
 from tests.deploy.stack import DEPLOY, ask, free_port, post_events, running
@@ -19,6 +18,13 @@ from tests.waiting import until
 
 __all__ = ["browser"]
 
+READINGS = [
+    ("pao2", 70, "mmHg"),
+    ("platelets", 90, "K/uL"),
+    ("gcs", 12, ""),
+    ("bilirubin", 2, "mg/dL"),
+    ("creatinine", 2, "mg/dL"),
+]
 GRAFANA_VARIABLES = {"$ward": ".*", "$stay": "in-bed", "$__rate_interval": "1m"}
 
 
@@ -26,12 +32,25 @@ def event(code, value=None, stay_id="in-bed", time=None, **fields):
     return {"stay_id": stay_id, "time": time or datetime.now(UTC), "code": code, "value": value, **fields}
 
 
+def ended_stays():
+    """Enough synthetic deaths and survivors for the running AUROC and calibration."""
+    admitted = datetime.now(UTC) - timedelta(hours=40)
+    ended = admitted + timedelta(hours=26)
+    for number in range(30):
+        stay_id, outcome = f"ended-{number}", "dead" if number % 2 else "alive"
+        yield event("admit", None, stay_id, admitted)
+        yield event("gcs", 15 - number % 7 - 3 * (number % 2), stay_id, admitted + timedelta(hours=12))
+        yield event("discharge", outcome, stay_id, ended)
+        yield event("hospital_outcome", outcome, stay_id, ended)
+
+
 @pytest.fixture(scope="module")
 def services(compose, broker, tmp_path_factory):
     with running(compose, broker.kafka, tmp_path_factory.mktemp("state"), tokens=True) as started:
+        post_events(started["gateway"], ended_stays())
         post_events(started["gateway"], [event("admit", ward="North", bed="7"), event("map", 60)])
-        start = datetime.now(UTC) - timedelta(hours=1)
-        post_events(started["gateway"], SimulatedWard(2, 1, start).events_until(start))
+        post_events(started["gateway"], [event(code, value, unit=unit) for code, value, unit in READINGS])
+        post_events(started["gateway"], [event("admit", None, "silent-test", test=True)])
         with EventProducer(broker.kafka) as producer:
             producer.publish(["in-bed"], [b"not an event"])
         yield started
@@ -101,7 +120,7 @@ def test_every_dashboard_query_and_every_rules_metric_has_data(services, prometh
         until(answered, 60)
     finally:
         assert not unanswered, "no data for:\n" + "\n".join(sorted(unanswered))
-    assert values(prometheus, "count(msofa:patient)") == ["1"], "simulated stays must raise no alert"
+    assert values(prometheus, "count(msofa:patient)") == ["1"], "test stays must raise no alert"
     groups = json.loads(ask(f"{prometheus}/rules")[1])["data"]["groups"]
     assert [rule for group in groups for rule in group["rules"] if rule["health"] == "err"] == []
 

@@ -74,12 +74,14 @@ def test_a_stays_page_explains_its_risk_and_shows_any_published_score(tab, ward,
         "drivers": [{"variable": "creatinine", "share": 0.6}],
     }
     score = {"future": 51, "future_risk": 0.48, "future_missing": ["bun", "sodium"], "future_complete": False}
-    publish(row(hour=0, closed=True), row(hour=1, **sick, **score))
+    publish(row(hour=0, closed=True), row(hour=1, **sick, **score, future_band="high"))
     tab.goto(ward.url)
     stay(tab, "A").click()
     expect(tab.locator("#organs")).to_contain_text("Kidneys3Creatinine 3.9 mg/dL, Urine 1800 mL/24 h")
     expect(tab.locator("#drivers")).to_contain_text(re.compile("3.9 mg/dL 60%.*m1 predicts death in the ICU"))
-    expect(tab.locator("#scores td")).to_have_text(["FUTURE", "51", "48%", "not complete yet", "bun, sodium"])
+    expect(tab.locator("#scores td")).to_have_text(
+        ["FUTURE", "51 (band high)", "48% for death", "not complete yet", "bun, sodium"]
+    )
     risks = tab.locator("#hours td:nth-child(3)")
     expect(risks).to_have_text(["42%", "5%"])
     expect(tab.locator(".chart .curve")).to_have_attribute("d", re.compile("^M[^M]+L[^ML]+$"))

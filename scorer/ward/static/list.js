@@ -103,7 +103,7 @@ export function drawList(stays, loaded) {
     .filter((stay) => !sought || `${stay.bed ?? ""} ${stay.stay_id}`.toLowerCase().includes(sought))
     .sort(byUrgency);
   const outcomes = [...new Set(here.map((stay) => stay.risk_of))];
-  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}, and its last 24 h`);
+  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}, last 24 h`);
   setText(byId("empty"), shown.length || !loaded ? "" : stays.length ? "No stay matches." : "No stay is being scored.");
   drawRows();
 }

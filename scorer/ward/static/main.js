@@ -10,6 +10,7 @@ const WARNINGS = {
   loading: "Loading the ward…",
   behind: "⚠ NOT LIVE: catching up with the scores.",
   disconnected: "⚠ NOT LIVE: the ward server cannot reach the feed of scores.",
+  unscored: "⚠ NOT LIVE: new readings are waiting, but are not being scored.",
   lost: "⚠ NOT LIVE: the connection to the ward server is lost.",
 };
 
@@ -22,7 +23,8 @@ let frame = 0;
 
 function drawStatus() {
   const live = feed.state === "live";
-  const since = liveAt && stays.size ? ` What you see is from ${dayAndClock(liveAt)}.` : "";
+  const asOf = feed.state === "unscored" ? null : liveAt; // it cannot be told when scoring stopped
+  const since = asOf && stays.size ? ` What you see is from ${dayAndClock(asOf)}.` : "";
   document.body.classList.toggle("not-live", !live);
   setText(byId("warning"), live ? "" : WARNINGS[feed.state] + since);
   const newest = feed.newest_row ? ` · newest score ${clock(feed.newest_row)}` : "";
@@ -40,7 +42,7 @@ function draw() {
   document.body.classList.toggle("one-stay", stay !== null);
   byId("back").href = byId("home").href = linkTo({ stay: "" });
   drawStatus();
-  if (stay === null) drawList(all, liveAt !== null && feed.state !== "loading");
+  if (stay === null) drawList(all, all.length > 0 || feed.state === "live");
   drawStay(stay, false);
 }
 

@@ -10,14 +10,15 @@ export const ageOf = (name, last) =>
 
 export function organCell(stay, name) {
   const { score, values, expired, last } = stay.organs[name];
+  const carried = name === "cns" && stay.cns_carried;
   let lines = brief(values);
   if (last) lines = [`was ${brief(last.values)[0] ?? last.score}`, ageOf(name, last)];
   else if (score === null) lines = [expired ? "was abnormal" : stay.sofa === null && !stay.stale ? "not scored" : "not measured"];
-  else if (name === "cns" && stay.cns_carried) lines = ["carried", values.gcs == null ? "none charted" : `charted ${values.gcs}`];
+  else if (carried) lines = ["carried", values.gcs == null ? "none charted" : `charted ${values.gcs}`];
   if (lines.length > 2) lines = [lines[0], `+ ${lines.length - 1} more`];
   return html(
     "span",
-    { class: `organ ${levelOf(score)}${expired ? " expired" : ""}`, "data-organ": name, title: `${ORGANS[name]}: ${lines.join(", ")}` },
+    { class: `organ ${levelOf(score)}${expired ? " expired" : ""}${carried ? " carried" : ""}`, "data-organ": name, title: `${ORGANS[name]}: ${lines.join(", ")}` },
     html("b", {}, score ?? "?"),
     html("small", {}, lines.map((line) => span("line", line))),
   );

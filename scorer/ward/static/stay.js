@@ -50,15 +50,22 @@ function drivers(stay, row) {
   );
 }
 
+const SCORES_OUTCOME = { a2best2: "respiratory failure" };
+
+function listed(details) {
+  const parts = Object.entries(details).map(([name, value]) => `${nameOf(name)} ${amount(value)}`);
+  return parts.length > 0 && html("small", {}, ` (${parts.join(", ")})`);
+}
+
 function otherScores(scores) {
-  const rows = scores.map(({ name, value, risk, missing, complete }) => [
+  const rows = scores.map(({ name, value, risk, missing, complete, details }) => [
     cell(name.toUpperCase()),
-    cell(value == null ? "not scored" : amount(value)),
-    cell(percent(risk)),
+    cell(value == null ? "not scored" : amount(value), value != null && listed(details)),
+    cell(percent(risk), risk != null && ` for ${SCORES_OUTCOME[name] ?? "death"}`),
     cell(value == null ? "–" : complete ? "complete" : "not complete yet"),
     cell([missing ?? []].flat().map(nameOf).join(", ") || (value == null ? "–" : "none")),
   ]);
-  return rows.length > 0 && section("scores", "Other scores", table(["Score", "Value", "Risk", "Window", "Missing inputs"], rows));
+  return rows.length > 0 && section("scores", "Other scores", table(["Score", "Value", "Published risk", "Window", "Missing inputs"], rows));
 }
 
 function hourly(stay, rows, scores) {
