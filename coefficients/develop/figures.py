@@ -72,7 +72,7 @@ def evolution(names: Sequence[str], ranked: Ints, frequencies: Ints, generations
         title="Stability", xlabel="Evolutions so far", ylabel="Rank", ylim=(min(_BARS, len(names)) + 0.5, 0.5)
     )
     ranks.yaxis.set_major_locator(MaxNLocator(integer=True))
-    lengths.hist(generations, np.arange(0.5, generations.max() + 1))
+    lengths.hist(generations, np.arange(0.5, generations.max() + 1).tolist())
     lengths.set(xlabel="Generations to the fittest chromosome", ylabel="Evolutions")
     return figure
 

@@ -11,7 +11,7 @@ from coefficients.predictors.predictor import to_risk
 from coefficients.validation.wording import label
 from windows.arrays import Floats
 
-_NEIGHBOURS = 5000
+_NEIGHBOURS = 20_000
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from coefficients.predictors.candidates import TABLE_ONLY, Inputs
+from coefficients.predictors.candidates import TABLE_ONLY, Inputs, Origin
 from coefficients.predictors.predictor import Columns, Explained, Predictor, Stored, add_in_order
 from coefficients.predictors.trees import Trees
 from windows.arrays import Floats
@@ -113,6 +113,7 @@ class TableLayout(Stored):
     outcome: str
     id: str | None = None
     time: str | None = None
+    age: Origin | None = None  # it is part of how the model knows its training patients again
 
 
 class Developed(Predictor):

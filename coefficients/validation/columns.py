@@ -52,6 +52,7 @@ _MEDIANS = {
 }
 _OTHER_RANGES = {
     "ventilated": (0, 1),
+    "urine": (0, np.inf),  # a day's, where the catalogue's is one reading's
     "sofa": (0, 24),
     "pf_ratio": (10, 4000),
     **dict.fromkeys(ORGANS, (0, 4)),
@@ -92,10 +93,8 @@ def _variable_of(column: str) -> str | None:
 def plausible(column: str, values: Floats) -> Floats:
     """With null for a value that an event could not have, such as -1 for unknown."""
     name = _variable_of(column) or ""
-    limits = CATALOGUE[name].range if name in CATALOGUE else _OTHER_RANGES.get(name)
-    if name == "urine" or not limits:
-        limits = (0 if name == "urine" else -np.inf, np.inf)
-    return np.where((values >= limits[0]) & (values <= limits[1]), values, np.nan)
+    low, high = _OTHER_RANGES.get(name) or (name in CATALOGUE and CATALOGUE[name].range) or (-np.inf, np.inf)
+    return np.where((values >= low) & (values <= high), values, np.nan)
 
 
 def _to_catalogue_unit(variable: Variable, unit: str, known: Floats) -> tuple[float, float]:

@@ -25,7 +25,7 @@ def _placements(died: Mask, score: Floats) -> Floats:
     dead, alive = np.bincount(level, died), np.bincount(level, ~died)
     alive_below = (alive.cumsum() - alive / 2) / alive.sum()
     dead_above = 1 - (dead.cumsum() - dead / 2) / dead.sum()
-    return np.where(died, alive_below[level], dead_above[level])
+    return np.asarray(np.where(died, alive_below[level], dead_above[level]))
 
 
 def concordance(died: Mask, score: Floats) -> float:

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 from io import BytesIO
-from typing import ParamSpec
+from typing import Any, ParamSpec
 
 from matplotlib import rc_context
 from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ COLOURS = (
 )
 GREY = "#7a8491"
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,

@@ -14,7 +14,7 @@ from coefficients.validation.coefficient_table import courses
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.optimism import Optimism, bootstrap_optimism
 from coefficients.validation.sample import Withheld
-from coefficients.validation.study import Study, rows_at
+from coefficients.validation.study import Study, rows_at, rows_by
 from coefficients.validation.subgroups import subgroups
 from coefficients.validation.transitions import Transition, critical_transitions
 from coefficients.validation.wording import MODEL
@@ -86,9 +86,11 @@ def _characteristics(stays: pd.DataFrame, at: Study) -> list[Characteristic]:
 def _by_hour(study: Study) -> dict[int, Ranking]:
     """The hours that have enough deaths."""
     outcomes, rankings = study.outcomes, {}
-    for hour, rows in sorted(study.table.groupby(study.table["hour"].astype(int)).indices.items()):
-        assert isinstance(hour, int | np.integer)
-        if (hour <= _EVERY_HOUR_UNTIL or hour % 24 == 0) and not (present := outcomes.take(rows)).too_few():
+    for hour, rows in rows_by(study.table["hour"]).items():
+        if (
+            hour % (1 if hour <= _EVERY_HOUR_UNTIL else 24) == 0
+            and not (present := outcomes.take(rows)).too_few()
+        ):
             rankings[int(hour)] = rank(present, {name: s.take(rows) for name, s in study.scores.items()})
     return rankings
 

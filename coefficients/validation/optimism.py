@@ -19,7 +19,7 @@ class Optimism:
     apparent_auroc: Estimate
     optimism: float
     corrected_auroc: Estimate  # the apparent interval, moved down by the optimism
-    # On the patients that each sample missed. It errs low, where the correction errs high after much selection.
+    # On the patients that each sample missed. It errs low; after much selection the correction errs high.
     out_of_bag_auroc: float
 
 

@@ -75,7 +75,7 @@ class Outcomes:
     def per_patient(self, values: Array) -> Floats:
         return np.bincount(self.patient, values, self.patients).astype(np.float64, copy=False)
 
-    def error_of_sum(self, deviations: Floats) -> float:
+    def error_of_sum(self, deviations: Array) -> float:
         """The standard error of a sum of the rows' deviations, with patients as the sampled units."""
         totals = self.per_patient(deviations)
         return float(np.sqrt(totals @ totals * self.patients / (self.patients - 1)))

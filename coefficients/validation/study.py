@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,12 @@ def rows_at(table: pd.DataFrame, hour: int, short_stays: bool) -> Ints:
         return np.flatnonzero(hours == hour)
     rows = np.flatnonzero(hours <= hour)
     return rows[~table["stay_id"].iloc[rows].duplicated(keep="last").to_numpy()]
+
+
+def rows_by(keys: "pd.Series[Any]") -> dict[Any, Ints]:
+    """The rows of each key, in the keys' order."""
+    keys = keys.reset_index(drop=True)
+    return {key: rows.index.to_numpy() for key, rows in keys.groupby(keys, observed=True)}
 
 
 @dataclass(frozen=True)

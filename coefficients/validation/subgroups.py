@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from coefficients.validation.assessment import Ranking, rank
-from coefficients.validation.study import Study
+from coefficients.validation.study import Study, rows_by
 from windows.catalogue import CATALOGUE
 
 _AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–15", 16: "16–49", 50: "50–64", 65: "65–79", 80: "80 and over"}
@@ -31,7 +31,7 @@ def subgroups(stays: Study) -> dict[str, dict[str, Ranking]]:
             str(word): rank(
                 outcomes.take(rows), {key: score.take(rows) for key, score in stays.scores.items()}
             )
-            for word, rows in words.groupby(words, observed=True).indices.items()
+            for word, rows in rows_by(words).items()
         }
         for name, words in groups.items()
     }

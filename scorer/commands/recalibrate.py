@@ -44,7 +44,8 @@ def recalibrate(
     from windows.scores import NAMES
 
     if model and not scores and model.lower() in NAMES and not Path(model).exists():
-        model, scores = None, model
+        scores = model
+        model = None
     if len(names := split_names(scores)) + bool(model) > 1:
         raise UnusableInput("one thing is recalibrated at a time: give --model, or one name in --scores")
     request = Request(data, reading, None if names else load_model(model), names, outcome, cohort, hour, id)

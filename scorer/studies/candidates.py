@@ -15,7 +15,7 @@ from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.rows import check_words
 from scorer.studies.site_table import SiteTable, is_named_as_id
-from windows.arrays import Floats
+from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 
 _MOST_CATEGORIES = 12
@@ -55,7 +55,7 @@ def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[
     ]
 
 
-def _numbers_the_stays(values: Floats, words: str) -> bool:
+def _numbers_the_stays(values: Array, words: str) -> bool:
     """Whole numbers that never repeat, and that rise, leave no gaps or are called a number."""
     known = values[~np.isnan(values)]
     if len(known) < 20 or (known != known.round()).any() or len(np.unique(known)) < len(known):
@@ -140,7 +140,7 @@ def table_candidates(
     table.require(*maps)
     told = {cells.first_of(table, [header]): target for header, target in maps.items()}
     chosen = {cells.first_of(table, [name]) for name in named}
-    roles = {cells.first_of(table, [header]): role for role, header in site.layout if header}
+    roles = {cells.first_of(table, [header]): role for role, header in site.layout if isinstance(header, str)}
     for header in sorted(table.names, key=lambda header: header not in told):
         if header in roles:
             if header in chosen:

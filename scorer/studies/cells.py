@@ -48,8 +48,15 @@ def texts(table: Table, header: str) -> Array:
     return np.array(column.filled_texts.to_pylist(), object)[column.indices]
 
 
-def _by_word(table: Table, header: str, words: Mapping[str, float]) -> Floats:
-    column, known = table.column(header), {name_key(word): code for word, code in words.items()}
+def words(table: Table, header: str) -> Array:
+    """None for null."""
+    cells = texts(table, header)
+    cells[cells == ""] = None
+    return cells
+
+
+def _by_word(table: Table, header: str, codes: Mapping[str, float]) -> Floats:
+    column, known = table.column(header), {name_key(word): code for word, code in codes.items()}
     return np.array([known.get(name_key(text), np.nan) for text in column.texts.to_pylist()], float)[
         column.indices
     ]
@@ -100,7 +107,7 @@ def deaths(table: Table, header: str) -> Floats:
     if re.match(r"(is)?(surviv|alive)", name_key(header)):
         flags = 1 - flags
     died = np.where(np.isnan(flags), _by_word(table, header, _FATES), flags)
-    for row in np.flatnonzero(np.isnan(died) & table.filled(header)):
+    for row in np.flatnonzero(np.isnan(died) & table.filled(header))[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: the outcome {header} is {texts(table, header)[row]!r:.40}, "
             "and must be 1 or 0, yes or no, or dead or alive"
@@ -110,7 +117,7 @@ def deaths(table: Table, header: str) -> Floats:
 
 def risks(table: Table, header: str) -> Floats:
     risk = table.numbers(header)
-    for row in np.flatnonzero(table.filled(header) & ~((risk >= 0) & (risk <= 1))):
+    for row in np.flatnonzero(table.filled(header) & ~((risk >= 0) & (risk <= 1)))[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: {header} is {texts(table, header)[row]!r:.40}, "
             "and must be a probability from 0 to 1"
@@ -122,7 +129,7 @@ def numbers(table: Table, header: str) -> Floats:
     """For a column that must be read whole."""
     read = values(table, header)
     read = table.numbers(header) if read is None else read
-    for row in np.flatnonzero(table.filled(header) & np.isnan(read)):
+    for row in np.flatnonzero(table.filled(header) & np.isnan(read))[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: {header} {texts(table, header)[row]!r:.40} is no number"
         )

@@ -9,7 +9,7 @@ from coefficients.model_file import load_model
 from coefficients.validation.study import risk_of
 from scorer.commands.console import read_aloud
 from scorer.errors import UnusableInput
-from scorer.scoring import plan_for
+from scorer.scoring import plan_for, score_name
 from scorer.studies.opening import open_table
 from scorer.studies.request import (
     GROUPING,
@@ -34,12 +34,19 @@ def _if_suited(events: Events, outcome: Outcome) -> Outcome | None:
     return outcome if np.isfinite(labels).any() and not (len(ages) and (ages < ADULT_AGE).all()) else None
 
 
+def _simulated(events: Events) -> list[str]:
+    """A note, if stays are marked `test`, so that the report cannot pass for one on patients."""
+    keys = [key for key, details in events.details.items() if details.test]
+    count = len(np.unique(events.stay[(events.code == NUMBER["admit"]) & np.isin(events.value, keys)]))
+    return [f"{count:,} stays of this source are marked as tests: simulated or replayed."] if count else []
+
+
 def _from_source(request: Request) -> Loaded:
     if request.by or request.id:
         raise UnusableInput(f"--by and --id name a table's columns, and {request.path.name} is a source")
-    model, names = request.model or load_model(), [name.lower() for name in request.scores]
+    model, names = request.model or load_model(), [score_name(score) for score in request.scores]
     hour, cohort = hour_and_cohort(request, model)
-    outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, names)
+    outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, request.scores)
     plan = replace(plan, features=(*plan.features, *GROUPING))
     source = read_aloud(request.path, replace(request.reading, codes=plan.codes))
     outcome = outcome or _if_suited(source.events, model.outcome)
@@ -53,7 +60,7 @@ def _from_source(request: Request) -> Loaded:
         cohort,
         table["died_in"].iloc[0],
         model.version if study.model else None,
-        list(source.notes),
+        [*_simulated(source.events), *source.notes],
     )
 
 

@@ -15,6 +15,7 @@ from coefficients.validation.wording import MODEL
 from scorer.commands.console import say
 from scorer.errors import UnusableInput
 from scorer.rows.files import check_writable
+from scorer.scoring import score_name
 from scorer.studies.loading import load_study
 from scorer.studies.request import Request
 from scorer.studies.writing import CURVE_AXES, as_json, write_together
@@ -23,7 +24,7 @@ from windows.scores import NAMES
 
 def _of_score(study: Study, name: str) -> tuple[Model, Study]:
     """A model that is the score itself, and the rows that have it."""
-    name = name if name in study.scores else name.lower()
+    name = name if name in study.scores else score_name(name)
     score = study.scores[name]
     predictor = Published(score=name, reads="risk" if score.is_risk else "points")
     kind = f"c-{name}" if name in NAMES else "c-score"

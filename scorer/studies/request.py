@@ -47,7 +47,7 @@ class Loaded:
 def source_outcome(asked: str | None) -> Outcome | None:
     """A source's outcomes go by their place, or by their column in the rows."""
     for place, column in LABEL_COLUMNS.items():
-        if asked is not None and asked.casefold() in (place, column):
+        if asked is not None and (asked.casefold() == column or place in asked.casefold()):
             return place
     if asked is not None:
         raise UnusableInput(f"--outcome is icu or hospital for a source, not {asked!r}")

@@ -58,11 +58,6 @@ def check_words(table: Table, header: str, name: str) -> None:
         raise Unmapped(f"it holds numbers, where events have the words {', '.join(variable.words)}")
 
 
-def _words(table: Table, header: str) -> Array:
-    words = cells.texts(table, header)
-    return np.where(words == "", None, words)
-
-
 def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
     """A copy of the risk topic holds revisions, of which the highest stands."""
     if "revision" in table:
@@ -72,7 +67,7 @@ def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
         )
         frame = frame.drop_duplicates(["stay_id", "hour"], keep="last")
         return frame[~frame["withdrawn"]].drop(columns=["revision", "withdrawn"])
-    for row in np.flatnonzero(frame.duplicated(["stay_id", "hour"]) | frame["hour"].isna()):
+    for row in np.flatnonzero(frame.duplicated(["stay_id", "hour"]) | frame["hour"].isna())[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: each row needs an hour, and a stay one row for each"
         )
@@ -90,9 +85,9 @@ def hourly_table(
     for name, origin in wanted.numbers.items():
         values = (cells.numbers(table, origin.header) + origin.offset) * origin.factor
         columns[name] = values if is_scored_rows(table) else plausible(name, values)
-    columns |= {f"by:{header}": _words(table, header) for header in wanted.words}
+    columns |= {f"by:{header}": cells.words(table, header) for header in wanted.words}
     if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
-        columns["patient_id"] = _words(table, patient)
+        columns["patient_id"] = cells.words(table, patient)
     if is_scored_rows(table):
         for name in filter(table.__contains__, ("window_end", "discharge_time")):
             times = table.times(name)[0]
@@ -105,7 +100,7 @@ def hourly_table(
 
 def stay_table(site: SiteTable, wanted: Wanted, cohort: Cohort) -> pd.DataFrame:
     numbers = {name: site.column(name, origin) for name, origin in wanted.numbers.items()}
-    words = {f"by:{header}": site.per_stay(_words(site.table, header)) for header in wanted.words}
+    words = {f"by:{header}": site.per_stay(cells.words(site.table, header)) for header in wanted.words}
     table = pd.concat([site.labels, pd.DataFrame(numbers | words)], axis=1)
     if cohort == "sepsis3":
         site.table.require("sepsis3")

@@ -35,11 +35,11 @@ def is_named_as_id(header: str) -> bool:
 
 def identifiers(table: Table, header: str) -> Array:
     """In a series it is common to write the id only on a patient's first row."""
-    ids = pd.Series(cells.texts(table, header), dtype=object)
-    blank = (ids == "").to_numpy()
+    ids = pd.Series(cells.words(table, header), dtype=object)
+    blank = ids.isna().to_numpy()
     if blank.any() and (blank[0] or 3 * blank.sum() < len(blank)):
         raise UnusableInput(f"{table.name}, {table.where(int(blank.argmax()))}: {header} is empty")
-    return ids.mask(blank).ffill().to_numpy()
+    return ids.ffill().to_numpy()
 
 
 class SiteTable:
@@ -54,7 +54,7 @@ class SiteTable:
         row_ids = np.array([f"{mark}-{row + 1}" for row in range(len(table))], object)
         ids = identifiers(table, id_header) if id_header else row_ids
         patient_header = cells.first_of(table, cells.PATIENT_IDS[:-1])
-        patients = cells.texts(table, patient_header) if patient_header else ids
+        patients = cells.words(table, patient_header) if patient_header else ids
         self._stay = pd.factorize(ids)[0]
         repeats = self._stay.max() + 1 < len(table)
         time = (layout.time or self._time_header()) if repeats else None
@@ -77,9 +77,7 @@ class SiteTable:
         self.layout = TableLayout(outcome=layout.outcome, id=id_header, time=time)
         self._rows = self._in_window(time, hour) if time else np.arange(len(table))
 
-        by_stay = pd.DataFrame(
-            {"id": ids, "patient": np.where(patients == "", None, patients), "died": died}
-        ).groupby(self._stay)
+        by_stay = pd.DataFrame({"id": ids, "patient": patients, "died": died}).groupby(self._stay)
         for stay in np.flatnonzero(by_stay["died"].nunique() > 1):
             raise UnusableInput(
                 f"{table.name}: {layout.outcome} differs between the rows of {id_header} "
@@ -105,10 +103,7 @@ class SiteTable:
             (
                 header
                 for header in filter(is_named_as_id, self.table.names)
-                if pd.Series(died)
-                .groupby(pd.Series(cells.texts(self.table, header)).replace("", None).ffill())
-                .nunique()
-                .max()
+                if pd.Series(died).groupby(pd.Series(cells.words(self.table, header)).ffill()).nunique().max()
                 <= 1
             ),
             None,
@@ -156,7 +151,7 @@ class SiteTable:
         by_stay = pd.Series(values[self._rows]).groupby(self._stay[self._rows]).agg(summary or "first")
         return by_stay[self._known].reset_index(drop=True)
 
-    def converted(self, origin: Origin) -> Floats:
+    def _converted(self, origin: Origin) -> Floats:
         """For each of the table's rows."""
         if origin.word is not None:
             words = pd.Series(cells.texts(self.table, origin.header), dtype=str).str.casefold().to_numpy()
@@ -166,4 +161,4 @@ class SiteTable:
         return (values + origin.offset) * origin.factor
 
     def column(self, name: str, origin: Origin) -> Floats:
-        return self.per_stay(plausible(name, self.converted(origin)), origin.summary).to_numpy(np.float64)
+        return np.asarray(self.per_stay(plausible(name, self._converted(origin)), origin.summary), np.float64)

@@ -122,10 +122,11 @@ def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
         offered.notes.append(
             f"The column {outcome} is taken as death in hospital. For the ICU, put icu in its name."
         )
+    age = next((c.origin for c in offered.candidates if c.column == "age"), None)
     if recipe.servable:
         offered.left_out |= dict.fromkeys(offered.unmapped, "events cannot supply it (--servable)")
         offered.candidates = [c for c in offered.candidates if not c.column.startswith(TABLE_ONLY)]
-    return Summarised(rows, offered, scores, site.layout)
+    return Summarised(rows, offered, scores, site.layout.model_copy(update={"age": age}))
 
 
 def summarise_stays(recipe: Recipe) -> Summarised:

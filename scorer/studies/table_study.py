@@ -167,12 +167,16 @@ def from_table(table: Table, request: Request) -> Loaded:
         cells.risks(table, "risk")
         judged["risk"] = Origin(header="risk")
     sepsis = {"sepsis3": Origin(header="sepsis3")} if "sepsis3" in table else {}
-    wanted = Wanted(find_columns(table, _DESCRIPTIVE)[0] | sepsis | judged, request.by)
+    own = _own_layout(model)
+    age = {"age": own.age} if own and own.age and own.age.header in table else {}
+    wanted = Wanted(find_columns(table, _DESCRIPTIVE)[0] | sepsis | age | judged, request.by)
 
     hour, cohort = hour_and_cohort(request, model)
     outcome, died_in = outcome_of_table(table, request.outcome, model)
-    own, scored, notes = _own_layout(model), is_scored_rows(table), []
-    usual_id = cells.first_of(table, (*filter(None, [own and own.id]), *cells.STAY_IDS, *cells.PATIENT_IDS))
+    scored, notes = is_scored_rows(table), []
+    usual_id = cells.first_of(
+        table, (*([own.id] if own and own.id else []), *cells.STAY_IDS, *cells.PATIENT_IDS)
+    )
     time = own.time if own and own.time and own.time in table else None
     layout = TableLayout(outcome=outcome, id=request.id or usual_id, time=time)
     if scored or ("hour" in table and layout.id and not time):

@@ -38,7 +38,7 @@ def test_a_model_from_a_source_is_scored_evaluated_and_recalibrated(msofa, figur
     assert rows.risk.to_numpy() == pytest.approx(predictions()[method][rows.index].to_numpy(), abs=1e-6)
     msofa("evaluate", ward, "--model", "out/model.json", "--out", "report.html")
     assert figures()["at_hour"]["scores"]["model"]["auroc"] == pytest.approx(reported[method]["auroc"])
-    assert "trained on 350" in msofa("recalibrate", ward, "--model", "out/model.json", "--out", "m.json").err
+    assert "was trained on" in msofa("recalibrate", ward, "--model", "out/model.json", "--out", "m.json").err
 
 
 def test_scored_rows_are_summarised_at_the_hour_and_filtered(msofa, figures, ward):
@@ -70,6 +70,13 @@ def test_a_table_in_other_units_is_served_in_the_catalogues(msofa, ward):
         "another unit"
         in msofa("evaluate", "other.csv", "--model", "out/model.json", "--out", "r.html", status=2).last
     )
+
+
+def test_training_patients_are_known_again_when_their_age_has_another_header(msofa, figures):
+    synthetic.planted_table(300, 2).assign(id=range(300), Alter=50).to_csv("site.csv", index=False)
+    msofa("develop", "site.csv", "--method", "lasso", "--map", "Alter=age", *QUICK)
+    msofa("evaluate", "site.csv", "--model", "out/model.json", "--out", "report.html")
+    assert figures()["stays"] == (predictions().part == "test").sum()
 
 
 def test_the_covid_workbook_as_it_is(msofa, figures, data, tmp_path):

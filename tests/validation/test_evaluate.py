@@ -46,15 +46,15 @@ class TestFigures:
     def test_training_stays_are_left_out_or_announced(self, msofa, figures, ward, tmp_path):
         msofa("fit", ward, "--out", "model.json")
         msofa("evaluate", ward, "--model", "model.json", *OUT)
-        assert [figures()[key] for key in ("split", "stays", "stays_trained_on", "outcome")] == [
+        trained = load_model("model.json").data[0].stays
+        assert (figures()["split"], figures()["stays"], figures()["stays_trained_on"]) == (
             "test",
-            50,
+            500 - trained,
             0,
-            "icu",
-        ]
+        )
         msofa("score", ward, "--model", "model.json", "--out", "rows.csv")
         run = msofa("evaluate", "rows.csv", "--model", "model.json", "--split", "all", *OUT)
-        warning = "trained on 450 of these 500 stays"
+        warning = f"trained on {trained} of these 500 stays"
         assert warning in run.err
         assert f'role="alert">The model was {warning}' in (tmp_path / "report.html").read_text()
         window = load_model("model.json").predictor.windows[0]

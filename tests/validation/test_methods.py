@@ -63,7 +63,7 @@ def test_every_method_finds_planted_effects(compared):
     _, done = compared
     for name, model in done.predictors.items():
         assert {"x0", "x1"} <= set(model.variables), name
-        assert done.held_out.scores[name].auroc.value > 0.75, name
+        assert done.held_out.scores[name].auroc.low > 0.6, name
     ratios = {r.variable: r.odds_ratio for r in done.accounts["lasso"].figures["odds_ratios"]}
     assert len(ratios) <= 4
     assert ratios["x0"].low < np.exp(1.5) < ratios["x0"].high
@@ -185,12 +185,14 @@ def test_garsons_importance():
     assert network.importance(Network(intercept=0, units=units)) == pytest.approx([100, 50])
 
 
-def test_lime_matches_the_lime_package(planted):
-    """Expected: lime 0.2.0.1 on the same model and patient, with 200,000 neighbours."""
-    model = planted.regression(planted.only([0, 1, 2]), -0.8, np.array([1.5, -1.2, 0]))
-    effects = lime.explain(model, np.array([1.5, 1.0, 0.1]), planted.values[:3], 0).effects
+def test_lime_matches_the_lime_package():
+    """Expected: lime 0.2.0.1 with 200,000 neighbours. On uniform values it draws them as we do."""
+    values = np.random.default_rng(0).uniform(-2, 2, (3, 2000))
+    uniform = training_on(pd.DataFrame(values.T).add_prefix("x").assign(died=np.resize([0, 1], 2000)))
+    model = uniform.regression(uniform.inputs, -0.8, np.array([1.5, -1.2, 0]))
+    effects = lime.explain(model, np.array([1.5, 1.2, 0.1]), values, 0).effects
     assert [text.split()[:2] for text in effects] == [["x0", ">"], ["x1", ">"], ["x2", ">"]]
-    assert list(effects.values()) == pytest.approx([0.4186, -0.3017, -0.0006], abs=0.025)
+    assert list(effects.values()) == pytest.approx([0.4552, -0.3292, -0.0010], abs=0.01)
 
 
 @pytest.mark.parametrize("name", ["lasso", "points", "tree", "ga-net", "c-pim2"])

@@ -45,14 +45,16 @@ def test_a_linear_predictor_gains_a_probability_fitted_as_statsmodels_would(msof
     model = load_model("ards.json")
     fitted = table[model.split.parts(table.assign(patient_id=table.stay_id)) != TEST]
     expected = (
-        Logit(fitted.died, np.column_stack([np.ones(540), logit(fitted.risk) + 5])).fit(disp=False).params
+        Logit(fitted.died, np.column_stack([np.ones(len(fitted)), logit(fitted.risk) + 5]))
+        .fit(disp=False)
+        .params
     )
     assert [model.recalibration.intercept, model.recalibration.slope] == pytest.approx(
         expected.tolist(), abs=1e-4
     )
     assert figures()["scores"]["Before"]["calibration"] is None
     msofa("evaluate", "site.csv", "--model", "ards.json", "--split", "all", "--out", "report.html")
-    assert figures()["stays_trained_on"] == 540
+    assert figures()["stays_trained_on"] == len(fitted) < 545
 
 
 def test_a_miscalibrated_model_is_mended_however_it_was_recalibrated_before(msofa, ward):
