@@ -130,7 +130,9 @@ def main() -> None:
     parser.add_argument(
         "--peers", type=Path, default=Path("benchmarks/.work/peers"), help="where to install the peers"
     )
-    parser.add_argument("--peer-seconds", type=float, default=10, help="for each peer; 0 leaves them out")
+    parser.add_argument(
+        "--peer-seconds", type=float, default=10, help="timed, after as long a warm-up; 0 leaves them out"
+    )
     parser.add_argument("--mimic", type=Path, help="the folder of the MIMIC-IV demo")
     parser.add_argument("--worker", type=str.split, default=[], help="more options for the worker")
     options = parser.parse_args()

@@ -21,9 +21,9 @@ def install(environment: Path) -> Path:
 
 
 def time_peers(python: Path, messages: Messages, seconds: float) -> dict[str, Throughput]:
-    """Each peer runs until it has read all the messages, or for `seconds`."""
     found = {}
     with EmbeddedBroker(PARTITIONS) as broker, tempfile.TemporaryDirectory() as scratch:
+        broker.create_topic("faust-sums-changelog", PARTITIONS)
         publish(new_producer(broker.kafka), broker.kafka, messages)
         for peer, name in PEERS.items():
             arguments = [
@@ -37,7 +37,7 @@ def time_peers(python: Path, messages: Messages, seconds: float) -> dict[str, Th
                 cwd=scratch,
                 capture_output=True,
                 text=True,
-                timeout=seconds + 60,
+                timeout=2 * seconds + 120,
             )
             if done.returncode:
                 raise RuntimeError(f"{name} failed: {done.stderr[-3000:]}")

@@ -2,8 +2,8 @@
 
 python sliding_sum.py PEER ADDRESS TOPIC PARTITIONS EVENTS SECONDS
 
-They validate nothing, publish nothing and start with no history, all of which favours them. The clock starts
-at the first event. Prints the events read, the seconds and the CPU seconds.
+They validate nothing and publish nothing. Each warms up for SECONDS, or half the events, and is then timed
+for as long again. Prints the events timed, the seconds and the CPU seconds.
 """
 
 import os
@@ -16,20 +16,21 @@ import orjson
 PEER, ADDRESS, TOPIC = sys.argv[1:4]
 PARTITIONS, EVENTS, SECONDS = int(sys.argv[4]), int(sys.argv[5]), float(sys.argv[6])
 DAY, HOUR, LATENESS = timedelta(hours=24), timedelta(hours=1), timedelta(hours=2)
+BYTEWAX_BATCH = 10_000  # faster than its default of 1,000
 
-seen, started, cpu_started = 0, 0.0, 0.0
+seen, marks = 0, []  # the count, the time and the CPU time, at the start and after each half
 
 
 def amount(event):
-    global seen, started, cpu_started
-    if not seen:
-        started, cpu_started = time.perf_counter(), time.process_time()
+    global seen
+    if seen % 64 == 0 and (
+        not marks or time.perf_counter() - marks[-1][1] > SECONDS or seen - marks[-1][0] > EVENTS // 2 - 128
+    ):
+        marks.append((seen, time.perf_counter(), time.process_time()))
+        if len(marks) == 3:
+            print("\n", *(end - start for start, end in zip(*marks[1:], strict=True)), flush=True)
+            os._exit(0)
     seen += 1
-    if seen == EVENTS or (seen % 64 == 0 and time.perf_counter() - started > SECONDS):
-        os.write(
-            1, f"\n{seen} {time.perf_counter() - started} {time.process_time() - cpu_started}\n".encode()
-        )
-        os._exit(0)
     value = event.get("value")
     return value if isinstance(value, int | float) else 0
 
@@ -46,7 +47,9 @@ def bytewax():
         return event["stay_id"], (datetime.fromisoformat(event["time"]), amount(event))
 
     flow = Dataflow("sliding_sum")
-    readings = op.map("parse", op.input("in", flow, KafkaSource([ADDRESS], [TOPIC])), parse)
+    readings = op.map(
+        "parse", op.input("in", flow, KafkaSource([ADDRESS], [TOPIC], batch_size=BYTEWAX_BATCH)), parse
+    )
     clock = windowing.EventClock(lambda reading: reading[0], LATENESS)
     windows = windowing.SlidingWindower(DAY, HOUR, datetime(2020, 1, 1, tzinfo=UTC))
     sums = windowing.fold_window(
@@ -60,7 +63,7 @@ def bytewax():
         False,
     )
     op.inspect("out", sums.down, lambda step, item: None)
-    run_main(flow)
+    run_main(flow, epoch_interval=HOUR)  # so that it takes no snapshots
 
 
 def quixstreams():
@@ -103,10 +106,7 @@ def faust():
         topic_disable_leader=True,
         topic_partitions=PARTITIONS,
     )
-    changelog = app.topic(TOPIC.replace("events", "changelog"))
-    sums = app.Table("sums", default=float, changelog_topic=changelog).hopping(
-        DAY, HOUR, expires=DAY + LATENESS
-    )
+    sums = app.Table("sums", default=float).hopping(DAY, HOUR, expires=DAY + LATENESS)
 
     @app.agent(app.topic(TOPIC))
     async def add(events):

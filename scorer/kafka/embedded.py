@@ -60,9 +60,12 @@ class EmbeddedBroker:
         self.address: str = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
         self.kafka = Kafka(self.address, prefix)
         for name in topic_configs(self.kafka):
-            count = 1 if name == self.kafka.coefficients else partitions
-            _let_it_idle()
-            library.rd_kafka_mock_topic_create(self._cluster, name.encode(), count, 1)
+            self.create_topic(name, 1 if name == self.kafka.coefficients else partitions)
+
+    def create_topic(self, name: str, partitions: int) -> None:
+        """Any other topic appears, with 4 partitions, when a producer first asks for it."""
+        _let_it_idle()
+        self._library.rd_kafka_mock_topic_create(self._cluster, name.encode(), partitions, 1)
 
     def set_reachable(self, reachable: bool) -> None:
         """Drop every connection and refuse new ones, or take them again. The records stay."""

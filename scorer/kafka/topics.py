@@ -120,5 +120,6 @@ def declare(
         except KafkaException as error:
             log.warning("cannot check the settings of topic %s: %s", topic.name, error.args[0].str())
             continue
-        if policy != (needed := configs[topic.name]["cleanup.policy"]):
+        needed = configs[topic.name]["cleanup.policy"]
+        if set(policy.replace(" ", "").split(",")) != set(needed.split(",")):
             raise BrokerError(f"topic {topic.name} has cleanup.policy={policy}, but needs {needed}")

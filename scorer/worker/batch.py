@@ -13,7 +13,8 @@ from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.control import Marks, Origin
 from scorer.worker.eras import Eras, MissingModel, era_of
-from scorer.worker.faust_driver import MAX_PRODUCE_BYTES, Fetched, Record
+from scorer.worker.faust_driver import MAX_PRODUCE_BYTES
+from scorer.worker.fetching import Fetched, Record
 from scorer.worker.metrics import Metrics
 from scorer.worker.outputs import Outputs
 from scorer.worker.publisher import Parcel
@@ -23,6 +24,16 @@ from scorer.worker.sorting import Run, runs
 from windows.arrays import MINUTE, Ints
 from windows.events import Events, Reject
 from windows.live.census import Census
+
+_DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
+
+
+def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints]]:
+    """The messages, each with its partition."""
+    records = list(chain.from_iterable(run.messages for run in present))
+    partition = np.repeat([run.shard.partition for run in present], [len(run.messages) for run in present])
+    for start in range(0, len(records), _DECODED_AT_ONCE):
+        yield records[start : start + _DECODED_AT_ONCE], partition[start : start + _DECODED_AT_ONCE]
 
 
 def _arrivals(timestamps: Ints) -> Ints:
@@ -53,10 +64,11 @@ class BatchScorer:
         # The partitions go side by side, so that the engine sees them all in one call.
         for turn in zip_longest(*(runs(shards[at], part, self.marks) for at, part in fetched.items())):
             present: list[Run] = [run for run in turn if run]
-            arrived, rerouted = self._accept(present)
-            arrivals.append(arrived)
-            if rerouted:
-                yield rerouted
+            for records, partition in _pieces(present):
+                arrived, rerouted = self._accept(records, partition)
+                arrivals.append(arrived)
+                if rerouted:
+                    yield rerouted
             for run in present:
                 run.shard.position = run.position
             if any(run.control for run in present):  # it must meet the same state, whatever the batching
@@ -95,15 +107,9 @@ class BatchScorer:
             self._reject(reject, shard.partition, None)
         shard.position += 1
 
-    def _accept(self, present: list[Run]) -> tuple[Ints, list[Parcel]]:
+    def _accept(self, records: list[Record], partition: Ints) -> tuple[Ints, list[Parcel]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
-        records = list(chain.from_iterable(run.messages for run in present))
         arrived = _arrivals(np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)))
-        if not records:
-            return arrived, []
-        partition = np.repeat(
-            [run.shard.partition for run in present], [len(run.messages) for run in present]
-        )
         events, rejects, positions = decode([record.value for record in records], self.timezone)
 
         home = homes(events.stay_ids, self._partitions)[events.stay]

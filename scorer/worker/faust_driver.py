@@ -7,12 +7,10 @@ fault tests guard what is assumed here.
 import asyncio
 import logging
 import ssl
-import tempfile
 import time
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import aiokafka
 import faust
@@ -23,10 +21,10 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 from scorer.kafka.settings import BrokerError, Kafka, Security
-from scorer.worker.control import Headers
+from scorer.worker.fetching import MAX_BATCH_RECORDS, Backlog, Fetched, Record
 
-MAX_BATCH_RECORDS = 250_000
 MAX_PRODUCE_BYTES = 900_000
+_FIRST_RECORDS = 5000  # taken from any partition, before the extent of a backlog is known
 _MAX_GATHERING_SECONDS = 0.5
 
 T = TypeVar("T")
@@ -34,26 +32,9 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Record(Protocol):
-    offset: int
-    timestamp: int
-    value: bytes | None
-    headers: Headers
-
-
 class Assignment(NamedTuple):
     generation: int
     partitions: frozenset[int]
-
-
-@dataclass
-class Fetched:
-    """A partition's records from the offset asked for up to `position`."""
-
-    position: int
-    end: int = 0
-    records: list[Record] = field(default_factory=list)
-    deleted: bool = False  # the broker no longer has the offset asked for
 
 
 class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
@@ -64,6 +45,11 @@ class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
 
     def _consumer_record(self, partition: TopicPartition, record: Record) -> Record:
         return record
+
+
+class _App(faust.App):
+    def _create_directories(self) -> None:
+        """Nothing is kept on disk."""
 
 
 class _NoTables(TableManager):
@@ -118,7 +104,7 @@ def sign_in_settings(security: Security) -> dict[str, Any]:
     return settings
 
 
-def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: str) -> faust.App:
+def _build_app(kafka: Kafka, embedded: bool, session_seconds: float) -> faust.App:
     sign_in = sign_in_settings(kafka.security)
 
     class Thread(driver.AIOKafkaConsumerThread):
@@ -138,7 +124,6 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
                 isolation_level="read_committed",
                 # A real broker answers as soon as a record arrives; the embedded one sits out the wait.
                 fetch_max_wait_ms=10 if embedded else 100,
-                max_partition_fetch_bytes=4 << 20,
                 session_timeout_ms=int(session_seconds * 1000),
                 heartbeat_interval_ms=int(session_seconds * 100),
                 rebalance_timeout_ms=60_000,
@@ -165,12 +150,11 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
         def _settings_auth(self) -> dict[str, Any]:
             return sign_in
 
-    app = faust.App(
+    app = _App(
         kafka.group,
         broker=[f"kafka://{server}" for server in kafka.address.split(",")],
         broker_client_id="msofa",
         loop=asyncio.get_running_loop(),
-        datadir=datadir,
         web_enabled=False,  # it would listen on every interface
         topic_allow_declare=False,
         topic_disable_leader=True,
@@ -195,14 +179,12 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float, datadir: st
 class FaustDriver:
     def __init__(self, kafka: Kafka, embedded: bool, session_seconds: float) -> None:
         fetcher.PartitionRecords = _BareRecords
-        self._topic = kafka.events
-        self._datadir = tempfile.TemporaryDirectory(prefix="msofa-")  # Faust makes folders that stay empty
-        self._app: Any = _build_app(kafka, embedded, session_seconds, self._datadir.name)
+        self._topic, self._backlog = kafka.events, Backlog()
+        self._app: Any = _build_app(kafka, embedded, session_seconds)
         self._running = asyncio.create_task(self._app.start())
 
     async def stop(self) -> None:
         """Leave the group, so that its other members take over at once."""
-        self._datadir.cleanup()
         if self._consumer is not None:
             await self._in_thread(self._consumer._coordinator.close)
 
@@ -287,33 +269,43 @@ class FaustDriver:
         for each in held.tps:
             self._aim(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
-        deadline, count = None, 0
-        ends: dict[int, int] = {}
-        while True:
-            found = {}
-            try:
-                with _allowing_a_refused_sync():
-                    async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
-                        found = await self._consumer.getmany(timeout_ms=wait * 1000)
-            except errors.OffsetOutOfRangeError as error:
-                for each, offset in error.args[0].items():
-                    if each.partition in fetched and fetched[each.partition].position == offset:
-                        fetched[each.partition].deleted = True
-            except (errors.NoOffsetForPartitionError, TimeoutError):
-                pass
+
+        async def take(partitions: Iterable[int], most: int) -> int:
+            found = await self._records(partitions, most, wait, fetched)
             if not held.active:
-                return {}
+                fetched.clear()
+                return 0
             for each, records in found.items():
                 fetched[each.partition].records += records
-                count += len(records)
             for partition, part in fetched.items():
                 part.position, part.end = states[partition].position, states[partition].lso or 0
-            # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
-            ends = ends or {partition: part.end for partition, part in fetched.items()}
-            deadline = deadline or time.monotonic() + _MAX_GATHERING_SECONDS
-            behind = any(part.position < ends[partition] for partition, part in fetched.items())
-            if not (found and behind and count < MAX_BATCH_RECORDS and time.monotonic() < deadline):
-                return fetched
+            return sum(map(len, found.values()))
+
+        # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
+        count = taken = await take((), _FIRST_RECORDS)
+        ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
+        while taken and count < MAX_BATCH_RECORDS and time.monotonic() < deadline:
+            behind = [partition for partition, end in ends.items() if fetched[partition].position < end]
+            taken = await take(behind, MAX_BATCH_RECORDS - count) if behind else 0
+            count += taken
+        return fetched
+
+    async def _records(
+        self, partitions: Iterable[int], most: int, wait: float, fetched: Mapping[int, Fetched]
+    ) -> dict[TopicPartition, list[Record]]:
+        """Of these partitions, or of any if none is named."""
+        named = [TopicPartition(self._topic, partition) for partition in partitions]
+        try:
+            with _allowing_a_refused_sync(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
+                async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
+                    return dict(
+                        await self._consumer.getmany(*named, timeout_ms=wait * 1000, max_records=most)
+                    )
+        except errors.OffsetOutOfRangeError as error:
+            for each, offset in error.args[0].items():
+                if each.partition in fetched and fetched[each.partition].position == offset:
+                    fetched[each.partition].deleted = True
+        return {}
 
     def _aim(self, partition: TopicPartition, state: Any, position: int | None) -> None:
         if not state.has_valid_position or position not in (None, state.position):

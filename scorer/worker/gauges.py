@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from coefficients.model import Model
+from scorer.scoring import risk_basis
 from scorer.worker.outputs import stay_ids_of
 from windows.arrays import Array, Floats
 from windows.catalogue import ORGANS
@@ -115,7 +116,7 @@ class StayGauges:
 def _risks(columns: dict[str, Array], models: Mapping[int, Model]) -> Floats:
     risks = np.full(len(columns["era"]), np.nan)
     for era, model in models.items():
-        if (which := (columns["era"] == era) & ~np.isnan(columns["sofa"])).any():
+        if (which := (columns["era"] == era) & ~np.isnan(columns[risk_basis(model)])).any():
             risks[which] = model.predict(
                 {name: columns[name][which] for name in ("hour", *model.inputs)}
             ).risk

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from scorer.worker.control import Control, Marks, UnreadableControl
-from scorer.worker.faust_driver import Fetched, Record
+from scorer.worker.fetching import Fetched, Record
 from scorer.worker.shard import Shard
 
 

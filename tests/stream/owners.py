@@ -13,7 +13,7 @@ from scorer.worker.batch import BatchScorer
 from scorer.worker.checkpoint import next_checkpoint
 from scorer.worker.control import Control, Marks
 from scorer.worker.eras import Eras
-from scorer.worker.faust_driver import Fetched
+from scorer.worker.fetching import Fetched
 from scorer.worker.metrics import Metrics
 from scorer.worker.recovery import recover
 from scorer.worker.shard import Shard

@@ -12,6 +12,7 @@ from scorer.errors import UnusableInput
 from scorer.worker import changelog
 from scorer.worker.changelog import NewerFormat, checkpoints, stretches, written_before
 from scorer.worker.control import Control, Marks, Origin, UnreadableControl
+from scorer.worker.fetching import Backlog, Fetched
 from scorer.worker.logs import JsonLines
 from scorer.worker.outputs import Outputs
 from tests.stream.owners import CLUSTER, KAFKA, Log, Owner
@@ -122,3 +123,9 @@ def test_a_failure_is_logged_by_its_place_and_not_its_text():
     assert json.loads(line)["error"] == "ValueError"
     assert "test_records.py" in line
     assert "creatinine" not in line
+
+
+def test_in_a_backlog_every_partition_gets_its_turn_and_a_quiet_one_never_waits():
+    lags, backlog = {0: 5_000_000, 1: 3, 2: 100_000, 3: 100_000, 4: 100_000}, Backlog()
+    turns = [sorted(backlog.next_turn({at: Fetched(0, lag) for at, lag in lags.items()})) for _ in range(4)]
+    assert turns == [[0, 1], [1, 2, 3], [1, 4], [0, 1]]

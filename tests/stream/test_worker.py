@@ -1,6 +1,7 @@
 """Real worker processes, over the Kafka protocol."""
 
 import json
+import os
 from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer
@@ -8,13 +9,13 @@ from confluent_kafka import Producer
 from benchmarks.faults import wait_for, wait_until_drained
 from benchmarks.last_word import scored_messages
 from benchmarks.messy_feed import Message
-from coefficients.model import Recalibration
-from coefficients.model_file import load_model, save_model
+from coefficients.model_file import load_model
 from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
+from scorer.replay.worker_process import WorkerProcess
 from scorer.worker.control import Marks
 from tests.kafka_fixtures import read_json
-from tests.stream.workers import deliver, event, last_word, ready_worker, samples
+from tests.stream.workers import deliver, event, last_word, ready_worker, samples, worker_options
 
 AWKWARD = 'a "b"\\\nü'
 
@@ -112,24 +113,42 @@ def test_a_three_day_backlog_is_scored_whole_and_silent_stays_reach_the_present(
     assert [each["reason"] for each in read_json(kafka, kafka.rejects)] == ["ahead_of_time"] * 2
 
 
-def test_closed_hours_keep_their_model_after_a_restart_with_another(kafka, tmp_path):
-    old = load_model()
-    new = old.changed(recalibration=Recalibration(intercept=1, slope=1))
-    save_model(new, tmp_path / "new.json")
+def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
+    kafka, ahead = embedded_broker.kafka, tmp_path / "seconds ahead"
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os, time\nreal = time.time\ntime.time = lambda: real() + os.stat({str(ahead)!r}).st_size\n"
+    )
+    ahead.touch()
+    start = datetime.now(UTC) - timedelta(minutes=1)
+    feed = [event("A", 0, *reading, start=start) for reading in [("admit",), ("gcs", 8), ("sbp", 80)]]
+    options = worker_options(kafka, "--scores", "qsofa")
+    with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": str(tmp_path)}) as worker:
+        worker.wait_until_ready()
+        deliver(kafka, feed, worker)
+        before, seen = last_word(kafka).rows, samples(worker)
+        os.truncate(ahead, 5 * 3600)
+        wait_for(lambda: len(last_word(kafka).rows) >= len(before) + 5, "five more hours")
+        wait_for(lambda: samples(worker)["msofa_stale_stays",] == 1, "the stay to be stale")
+    assert seen["msofa_qsofa", "A"] == before["A", 0]["qsofa"] == 2
+    assert seen["msofa_stale_stays",] == 0
+    *closed, newest = (row for _, row in sorted(last_word(kafka).rows.items()))
+    assert all(row["closed"] for row in closed)
+    assert (newest["closed"], newest["stale"], newest["sofa"]) == (False, True, 3)
+
+
+def test_closed_hours_keep_their_model_after_a_restart_with_one_of_other_inputs(kafka, tmp_path):
     feed = [event("A", 0, "admit"), event("A", 0.5, "map", 80), event("A", 3.5, "map", 75)]
     later = [event("A", 0.6, "platelets", 30), event("A", 5.5, "map", 75)]
-    with ready_worker(kafka, "--clock", "event") as worker:
+    with ready_worker(kafka, "--clock", "event", "--model", "plus") as worker:
         deliver(kafka, feed, worker)
-    with ready_worker(kafka, "--clock", "event", "--model", str(tmp_path / "new.json")) as worker:
-        wait_for(lambda: last_word(kafka).rows["A", 4]["model"] == new.version, "the open hour's new model")
+    with ready_worker(kafka, "--clock", "event") as worker:
+        wait_for(lambda: last_word(kafka).rows["A", 4]["model"] == load_model().version, "the new model")
         deliver(kafka, later, worker)
         risk = samples(worker)["msofa_risk", "A"]
     values = [each.value for each in feed + later]
-    before, after = (
-        scored_messages(values, tmp_path),
-        scored_messages(values, tmp_path, "--model", tmp_path / "new.json"),
-    )
-    assert last_word(kafka).differences({key: (before if key[1] < 4 else after)[key] for key in before}) == []
+    before, after = scored_messages(values, tmp_path, "--model", "plus"), scored_messages(values, tmp_path)
+    expected = {key: row if key[1] < 4 else row | after[key] for key, row in before.items()}
+    assert last_word(kafka).differences(expected) == []
     assert risk == after["A", 6]["risk"] != before["A", 6]["risk"]
 
 

@@ -1,6 +1,7 @@
 """What the tests of real workers share."""
 
 import json
+import os
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +19,7 @@ START = datetime(2024, 3, 1, tzinfo=UTC)
 
 
 def worker_options(kafka, *options):
-    session = "3" if kafka.address.startswith("127.0.0.1") else "6"  # real brokers allow no less than 6
+    session = "6" if os.environ.get("MSOFA_TEST_BROKER") else "3"  # real brokers allow no less than 6
     return ["--frozen", "--port", "0", "--session-seconds", session, "--checkpoint-seconds", "0.1", *options]
 
 
