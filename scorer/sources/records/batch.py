@@ -12,7 +12,7 @@ from windows.intake import Labels
 
 Kind = Literal["int", "number", "time", "label", "text"]
 _TYPES = {
-    "int": pa.int64(),
+    "int": pa.float64(),  # pandas saves a column of ids that has gaps as 279554.0
     "number": pa.float64(),
     "time": pa.timestamp("ms"),
     "label": pa.dictionary(pa.int32(), pa.binary()),
@@ -64,7 +64,11 @@ class Batch:
 
     def ints(self, name: str) -> Ints:
         """Whole numbers or times, with NEVER for an empty cell."""
-        return self._values(self._column(name), np.int64, NEVER)
+        column = self._column(name)
+        if column is None or column.type != _TYPES["int"]:
+            return self._values(column, np.int64, NEVER)
+        numbers = self.numbers(name)
+        return np.where(np.abs(numbers) < NEVER, numbers, NEVER).astype(np.int64)
 
     def numbers(self, name: str) -> Floats:
         return self._values(self._column(name), np.float64, np.nan)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from scorer.sources.records import infusions, ventilation
-from scorer.sources.records.raw import fingerprints, join, named, raw_events, take
+from scorer.sources.records.raw import fingerprints, join, labels_at, named, raw_events, take
 from scorer.sources.records.stays import Stays
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from windows.arrays import NEVER, Array
@@ -48,7 +48,7 @@ class Sink:
             inside |= (raw.time < first) & (raw.until > first) & (raw.until != NEVER)
         evidence = named(raw.code, "ventilation")
         if raw.text is not None and evidence.any():
-            evidence &= named(raw.text, *ventilation.EVIDENCE)
+            evidence[evidence] = named(labels_at(raw.text, evidence), *ventilation.EVIDENCE)
             self.ventilation.append(take(raw, inside & evidence))
             inside &= ~evidence
         if (runs := infusions.runs(raw.code)).any():
@@ -56,11 +56,15 @@ class Sink:
         self.add_as_is(take(raw, inside & ~runs))
 
     def add_as_is(self, raw: RawEvents) -> None:
-        stay = Labels(raw.stay.indices, self.stays.names)
-        events, rejects, _ = check(replace(raw, stay=stay))
-        for position, reason, detail, stay_id in rejects:
+        # The stays' ids are numbers, so checking them all again for every batch would only cost time.
+        events, rejects, positions = check(replace(raw, stay=Labels.same("any", len(raw.time))))
+        stay, names = raw.stay.indices, self.stays.names
+        events = replace(events, stay_ids=names, stay=stay[positions].astype(np.int32, copy=False))
+        for position, reason, detail, _ in rejects:
             time = np.datetime64(int(raw.time[position]) // 1000, "s")
-            self.rejects.append(SourceReject(f"{self.table} at {time}", reason, detail, stay_id))
+            self.rejects.append(
+                SourceReject(f"{self.table} at {time}", reason, detail, names[stay[position]])
+            )
         self.parts.append(self._thinned(events) if self._spare[events.code].any() else events)
 
     def _thinned(self, events: Events) -> Events:

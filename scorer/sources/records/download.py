@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from io import BufferedIOBase
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +28,7 @@ from windows.arrays import Array, Mask
 
 READ_BYTES = 1 << 21  # also the longest row
 BATCH_BYTES = 1 << 22
+_DAMAGE: tuple[Any, ...] = (*DAMAGE, isal_zlib.error)
 _TABLES_AT_ONCE = 2  # each with a second thread that inflates ahead
 
 
@@ -37,7 +39,7 @@ class Download:
         if missing := [table for table in required if table not in self]:
             raise UnusableInput(f"{folder} lacks {name}'s table {', '.join(missing)} (.csv or .csv.gz)")
 
-    def __contains__(self, table: str) -> bool:
+    def __contains__(self, table: object) -> bool:
         return table in self._files
 
     def scan(
@@ -77,7 +79,7 @@ class Download:
         size = file.stat().st_size
         try:
             with file.open("rb") as stored:
-                stream = igzip.IGzipFile(fileobj=stored) if compressed(file) else stored
+                stream = igzip.IGzipFile(fileobj=stored) if compressed(file) else stored  # type: ignore[no-untyped-call]
                 stream.readline(LONGEST_HEADER)
                 for block in _sifted(stream, key, fields, wanted):
                     if self._abandoned.is_set():
@@ -85,7 +87,7 @@ class Download:
                     self.options.progress(table, stored.tell(), size)
                     if len(block):
                         yield block
-        except (*DAMAGE, isal_zlib.error) as error:
+        except _DAMAGE as error:
             raise damaged(file, error) from None
 
     def run(self, jobs: Sequence[Callable[[], None]]) -> None:

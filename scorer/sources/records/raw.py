@@ -34,7 +34,12 @@ def raw_events(
 
 
 def labels_at(labels: Labels, which: Array) -> Labels:
-    return Labels(labels.indices[which], labels.names)
+    """Some of the rows. If they are few, unused names are dropped, which spares work on those."""
+    indices = labels.indices[which]
+    if not 0 < len(indices) < 8 * len(labels.names):
+        return Labels(indices, labels.names)
+    used, indices = np.unique(indices, return_inverse=True)
+    return Labels(indices, [labels.names[index] for index in used.tolist()])
 
 
 def named(labels: Labels, *names: str) -> Mask:
