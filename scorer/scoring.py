@@ -33,14 +33,19 @@ def parse_rules(rules: Rules | str) -> Rules:
         raise UnusableInput(f"--rules: {error}") from None
 
 
+def score_name(score: str) -> str:
+    """The name in an entry of `--scores`."""
+    return score.partition("=")[0].strip().lower()
+
+
 def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SiteTable, ...]]:
     """Their names, and the points table of each that is given as `name=FILE`."""
     names, tables = [], []
     for score in scores:
-        name, has_table, file = (part.strip() for part in score.partition("="))
-        names.append(name.lower())
+        _, has_table, file = (part.strip() for part in score.partition("="))
+        names.append(score_name(score))
         try:
-            tables += [SiteTable(name.lower(), Path(file).read_text("utf-8-sig"))] if has_table else []
+            tables += [SiteTable(names[-1], Path(file).read_text("utf-8-sig"))] if has_table else []
         except (OSError, ValueError) as error:
             raise UnusableInput(f"--scores: the points table {file!r} cannot be read: {error}") from None
     return names, tuple(tables)
@@ -77,10 +82,14 @@ def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored:
     return pa.ListArray.from_arrays(pa.array(offsets), entries, _DRIVERS, mask=pa.array(unscored))
 
 
+def risk_basis(model: Model) -> str:
+    """The column without which a row has no risk."""
+    return model.predictor.column if isinstance(model.predictor, Published) else "sofa"
+
+
 def with_risk(rows: Rows, model: Model) -> pa.Table:
     """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
-    basis = model.predictor.column if isinstance(model.predictor, Published) else "sofa"
-    prediction, unscored = model.predict(rows.columns), np.isnan(rows[basis])
+    prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
     table = rows.to_arrow()
     columns = zip(table.schema.names, table.columns, strict=True)
     return pa.table(

@@ -60,9 +60,10 @@ class Plan:
     def declared_scores(self) -> dict[str, Score]:
         scores = {name: declared(name) for name in self.scores}
         for table in self.site_tables:
-            if table.score not in scores or not (on_site_table := scores[table.score].on_site_table):
+            if not (on_site_table := declared(table.score).on_site_table):
                 raise ValueError(f"{table.score} takes no points table")
-            scores[table.score] = on_site_table(table)
+            if table.score in scores:
+                scores[table.score] = on_site_table(table)
         return scores
 
     @cached_property

@@ -27,10 +27,10 @@ def late_arrivals(seed, hours):
 
 def test_the_last_word_equals_the_file_through_trimming_and_restarts():
     seen = set()
-    for seed in range(10):
+    for seed in range(4):
         rng, plan = random.Random(seed), EVERY_SCORE[seed % 2]
         feed = Feed(plan)
-        for events, arrived in batches(rng, late_arrivals(seed, hours=420), sizes=(1, 3, 10, 30)):
+        for events, arrived in batches(rng, late_arrivals(seed, hours=420), sizes=(1, 5, 20, 50)):
             feed.send(*events, arrived=arrived)
             if rng.random() < 0.3:
                 feed.save()

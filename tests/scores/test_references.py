@@ -16,13 +16,12 @@ from windows.plan import Plan
 from windows.rules import Rules
 
 LATER_GASES = "mimic-code takes gases from the whole stay"
-VENTILATION = "mimic-code's ventilation table lacks the episode"
+VENTILATION = "mimic-code's ventilation table lacks the episode, or its start"
 VENTILATOR_RATE = "the ventilator's total rate counts here"
 # Every stay that is more than 3 points off, by cause.
 EXPLAINED = {
     "saps2": {
-        VENTILATION: [32604416, 34531557, 35679826, 36558922],
-        "a gas that mimic-code does not pair": [34617352],
+        VENTILATION: [32604416, 34531557, 34617352, 35679826, 36558922],
         "ICD-10 C7B is metastatic here": [31316840],
         "bladder irrigation": [38383343],
         "sodium from a blood gas counts here": [39544395],

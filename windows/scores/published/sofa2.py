@@ -19,7 +19,7 @@ from windows.scores.vasoactives import CODES as VASOACTIVE_CODES
 from windows.scores.vasoactives import Doses, worst_doses
 from windows.series import Moments, Series, Windows
 from windows.settings import in_force
-from windows.sofa import points_in_own_unit as in_own_unit
+from windows.sofa import points_in_own_unit
 from windows.urine import urine_output
 
 PF_RATIO = Bands("4 |>75| 3 |>150| 2 |>225| 1 |>300| 0")
@@ -61,7 +61,7 @@ def coagulation(hours: Hours) -> Floats:
 
 
 def liver(hours: Hours) -> Floats:
-    return in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
+    return points_in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
 
 
 def by_drugs(doses: Doses) -> Floats:
@@ -87,7 +87,7 @@ def renal(hours: Hours) -> Floats:
     def lab(code: str) -> Windows:
         return hours.series(code).over(hours.ends)
 
-    by_creatinine = in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
+    by_creatinine = points_in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
     rates = {length: _urine_rate(hours, length * HOUR) for length in URINE}
     by_urine = np.fmax.reduce([bands(rates[length]) for length, bands in URINE.items()])
     by_urine = _worst_of_the_day(hours, by_urine)
