@@ -36,10 +36,15 @@ def _json(content: object, status: int = 200, kind: str = _FHIR_JSON) -> web.Res
     return web.Response(body=orjson.dumps(content), status=status, content_type=kind)
 
 
+_ACCEPTED = _outcome(_issue("information", "informational", "accepted"))
+
+
 def _acceptance(findings: Findings) -> dict[str, Any]:
+    if not (findings.skipped or findings.unmapped):
+        return _ACCEPTED
     left_out = sorted({*findings.skipped, *(["unmapped"] if findings.unmapped else [])})
     warnings = [_issue("warning", "processing", f"left out: {reason}") for reason in left_out]
-    return _outcome(_issue("information", "informational", "accepted"), *warnings)
+    return _outcome(*_ACCEPTED["issue"], *warnings)
 
 
 def _bundle_response(kind: str, problems: Sequence[Unreadable | None]) -> dict[str, Any]:
