@@ -4,6 +4,7 @@ A model fitted in one unit and served in another is quietly wrong, so any doubt 
 """
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -74,9 +75,10 @@ class Mapped(NamedTuple):
 def parse_header(header: str) -> tuple[str, str]:
     """The catalogue's spelling of the name, and the unit if the header gives one.
 
-    >>> parse_header("Total bilirubin (µmol/L)")
-    ('bilirubin', 'µmol/L')
+    >>> parse_header("Total bilirubin (umol/L)")
+    ('bilirubin', 'umol/L')
     """
+    header = unicodedata.normalize("NFKC", header)
     name, unit = match.groups() if (match := _UNIT_IN_HEADER.fullmatch(header)) else (header, "")
     name = re.sub(r"[\s_-]+", "_", name.casefold()).strip("_").removeprefix("serum_")
     return _CODE_OF.get(name, name), unit

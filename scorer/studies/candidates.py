@@ -19,6 +19,9 @@ from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 
 _MOST_CATEGORIES = 12
+_FACTS = {
+    name for name, variable in CATALOGUE.items() if variable.kind == "fact"
+}  # one value, even in a series
 _NUMBERING = re.compile(r"\b(no|nr|num|number|code|key)\b")
 # Known only once the stay is over.
 _HINDSIGHT = re.compile(
@@ -96,10 +99,11 @@ def _add_numbers(
     offered: Offered, site: SiteTable, header: str, values: Floats, summaries: Sequence[str], told: str | None
 ) -> None:
     changes = site.layout.time is not None and site.varies(header)
-    for summary in summaries if changes else summaries[:1]:
+    is_fact = (told or parse_header(header)[0]).partition(":")[0] in _FACTS
+    for summary in summaries if changes and not is_fact else summaries[:1]:
         name = f"{header} ({summary})" if changes and len(summaries) > 1 else header
         try:
-            column, offset, factor = _mapping(site, header, values, summary, changes, told)
+            column, offset, factor = _mapping(site, header, values, summary, changes and not is_fact, told)
             if column in offered.columns or column == "hour":
                 raise Unmapped(f"another column already stands for {column}")
         except Unmapped as reason:

@@ -33,6 +33,7 @@ _FATES = {
     **dict.fromkeys(("alive", "survived", "survivor", "survival", "discharged"), 0.0),
 }
 _DATE = re.compile(r"\d{1,4}[-/. ]+\w{1,9}[-/. ]+\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
+_SERIAL_DAYS = (32_874, 73_051)  # 1990 to 2100, as a spreadsheet's dates look once they lose their format
 _LEAST_NUMERIC_SHARE = 0.8
 
 
@@ -64,10 +65,18 @@ def _by_word(table: Table, header: str, codes: Mapping[str, float]) -> Floats:
 
 def holds_dates(table: Table, header: str) -> bool:
     column = table.column(header)
-    if column.is_number or pa.types.is_temporal(column.distinct.type):
-        return not column.is_number
+    if pa.types.is_temporal(column.distinct.type):
+        return True
+    if table.is_numeric(header):
+        days = table.numbers(header)[table.filled(header)]
+        return bool(
+            len(days)
+            and days.min() > _SERIAL_DAYS[0]
+            and days.max() < _SERIAL_DAYS[1]
+            and np.ptp(days) < 10_000
+        )
     cells = list(filter(None, column.filled_texts[:50].to_pylist()))
-    return not table.is_numeric(header) and 2 * sum(bool(_DATE.match(cell)) for cell in cells) > len(cells)
+    return 2 * sum(bool(_DATE.match(cell)) for cell in cells) > len(cells)
 
 
 def values(table: Table, header: str) -> Floats | None:

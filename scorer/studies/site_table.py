@@ -16,15 +16,9 @@ from scorer.tables import Table
 from scorer.tables.header import name_key
 from windows.arrays import HOUR, NEVER, Array, Floats
 
-_ELAPSED = {
-    "hour": 1.0,
-    "hours": 1.0,
-    "time": 1.0,
-    "day": 24.0,
-    "days": 24.0,
-    "minute": 1 / 60,
-    "minutes": 1 / 60,
-}
+_HOURS_IN = {"hour": 1.0, "day": 24.0, "minute": 1 / 60, "second": 1 / 3600}
+_ELAPSED = re.compile(rf"time|({'|'.join(_HOURS_IN)})s?")
+_MOST_STAYS_A_PATIENT = 1.5  # on average; a table with more rows than that is a series
 
 
 def is_named_as_id(header: str) -> bool:
@@ -59,10 +53,8 @@ class SiteTable:
         repeats = self._stay.max() + 1 < len(table)
         time = (layout.time or self._time_header()) if repeats else None
         if repeats and time is None:
-            if (
-                id_header != cells.first_of(table, cells.PATIENT_IDS)
-                or not table.filled(str(id_header)).all()
-            ):
+            of_patients = id_header == cells.first_of(table, cells.PATIENT_IDS)
+            if not of_patients or len(table) > _MOST_STAYS_A_PATIENT * (self._stay.max() + 1):
                 raise UnusableInput(
                     f"{table.name} has several rows for one {id_header}: name their time with --time"
                 )
@@ -112,7 +104,9 @@ class SiteTable:
     def _time_header(self) -> str | None:
         table = self.table
         timing = [
-            name for name in table.names if name.casefold() in _ELAPSED or cells.holds_dates(table, name)
+            name
+            for name in table.names
+            if _ELAPSED.fullmatch(name.casefold()) or cells.holds_dates(table, name)
         ]
         varying = [name for name in timing if self.varies(name)]
         if len(varying) > 1:
@@ -124,11 +118,11 @@ class SiteTable:
     def _in_window(self, header: str, hour: int) -> Array:
         """The rows that count, in order of time."""
         table = self.table
-        if table.is_numeric(header) and not cells.holds_dates(table, header):
-            unit = next(
-                (hours for name, hours in _ELAPSED.items() if name != "time" and name in header.casefold()), 1
-            )
-            hours = table.numbers(header) * unit
+        if table.is_numeric(header):
+            unit = next((unit for unit in _HOURS_IN if unit in header.casefold()), "hour")
+            unit = "day" if cells.holds_dates(table, header) else unit
+            hours = table.numbers(header) * _HOURS_IN[unit]
+            self.notes.append(f"{header} is taken to count {unit}s.")
         else:
             times, problems = table.times(header)
             for row, cause in problems.items():
@@ -143,9 +137,10 @@ class SiteTable:
 
     def varies(self, header: str) -> bool:
         """Whether any stay has two values in this column."""
-        filled, cell = self.table.filled(header), self.table.column(header).indices
+        filled, column = self.table.filled(header), self.table.column(header)
+        cell = pd.Index(column.texts.to_pylist(), dtype=str).str.casefold().factorize()[0][column.indices]
         stay = self._stay[filled]
-        return len(np.unique(stay * len(cell) + cell[filled])) > len(np.unique(stay))
+        return len(np.unique(stay * len(column.distinct) + cell[filled])) > len(np.unique(stay))
 
     def per_stay(self, values: Array, summary: str | None = None) -> "pd.Series[float]":
         by_stay = pd.Series(values[self._rows]).groupby(self._stay[self._rows]).agg(summary or "first")

@@ -165,11 +165,21 @@ def test_a_run_repeats_exactly(msofa, tmp_path):
     assert runs[0] == runs[1]
 
 
-def test_a_series_is_summarised_in_order_of_time_within_the_first_day():
+@pytest.mark.parametrize(
+    "taken",
+    [
+        [f"2027-01-{day}:00" for day in ("13 20", "13 08", "14 07", "15 08", "20 10", "20 11")],
+        [46400.83, 46400.33, 46401.29, 46402.33, 46407.42, 46407.46],
+    ],
+    ids=["dates", "a spreadsheet's day numbers"],
+)
+def test_a_series_is_summarised_in_order_of_time_within_the_first_day(taken):
     series = pd.DataFrame(
         {
             "Patient": ["007", None, None, None, "8", None],
-            "taken": [f"2027-01-{day}:00" for day in ("13 20", "13 08", "14 07", "15 08", "20 10", "20 11")],
+            "taken": taken,
+            "age": [64, 64, 65, 65, 30, 30],
+            "sex": ["male", "MALE", "male", None, "f", "F"],
             "ldh": [18.0, 9.0, 27.0, 90.0, -1.0, 36.0],
             "ward": ["a", "a", "a", "a", "B", "b"],
             "died": [None, None, None, 1, 0, 0],
@@ -179,11 +189,15 @@ def test_a_series_is_summarised_in_order_of_time_within_the_first_day():
     offered = table_candidates(site, ("first", "last", "max"), (), {})
     assert (site.labels.stay_id.tolist(), site.labels.died.tolist()) == (["007", "8"], [True, False])
     assert {name: values.tolist() for name, values in offered.columns.items()} == {
+        "age": [64, 30],
+        "sex": [1, 0],
         "table:ldh (first)": [9, -1],
         "table:ldh (last)": [27, 36],
         "table:ldh (max)": [27, 36],
         "table:ward=b": [0, 1],
     }
+    with pytest.raises(UnusableInput, match="--time"):
+        SiteTable(read_table(series.drop(columns="taken")), TableLayout(outcome="died"), 24, "icu")
 
 
 @pytest.mark.parametrize(
