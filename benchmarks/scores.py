@@ -1,6 +1,6 @@
 """The live engine's speed with every published score on, as a share of its speed with none.
 
-Each batch is accepted, recomputed, given its risk and encoded as JSON, as in a worker; only Kafka is left out.
+Each batch is accepted, recomputed, given its risk and encoded as JSON, as in a worker, but without Kafka.
 The feed is synthetic: `loads.charting`, with the vital signs and labs that the scores read.
 """
 
@@ -82,9 +82,8 @@ def main(
         batches = list(feed(stays, hours, size))
         speeds = zip(events_a_second(batches, ()), events_a_second(batches, NAMES), strict=True)
         for period, (none, every) in zip(("first day", "later"), speeds, strict=True):
-            print(
-                f"batches of {size:>6,}, {period:<9}  none {none:>9,.0f}  all {every:>9,.0f}  {every / none:.0%}"
-            )
+            figures = f"none {none:>9,.0f}  all {every:>9,.0f}  {every / none:.0%}"
+            print(f"batches of {size:>6,}, {period:<9}  {figures}")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ def _any_value(rng, code):
 
 
 def score_events(seed, stays, hours):
-    """What the scores need besides `awkward_ward`: a child, an adult ventilated early, one ventilated late."""
+    """What scores need besides `awkward_ward`: a child, and adults ventilated early and late."""
     rng, events = random.Random(seed), []
     for number in range(stays):
         stay, tube = f"s{number}", rng.choice([-1, 0.5, 3]) if number % 3 < 2 else rng.uniform(20, hours / 2)

@@ -40,7 +40,7 @@ READINGS = {
 
 
 def simulated_picu(count=ADMISSIONS, seed=0):
-    """Its events. PIM2 is worked out here, apart from the engine, so that the study also checks the engine's."""
+    """Its events. PIM2 is worked out here, so that the study also checks the engine's."""
     rng = np.random.default_rng(seed)
     illness = rng.exponential(1, count)
     first = {}

@@ -8,8 +8,15 @@ from windows.plan import Plan
 from windows.scores.site_table import SiteTable
 
 PATIENT = {
-    **{"admission_diagnosis": "asthma", "infected_lung_area": 3, "albumin": 3, "weight": 90, "height": 170},
-    **{"income": "middle", "smoking": "former", "steroid_delay": 30, "regular_medication": "yes"},
+    "admission_diagnosis": "asthma",
+    "infected_lung_area": 3,
+    "albumin": 3,
+    "weight": 90,
+    "height": 170,
+    "income": "middle",
+    "smoking": "former",
+    "steroid_delay": 30,
+    "regular_medication": "yes",
 }
 
 

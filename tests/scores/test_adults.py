@@ -7,12 +7,31 @@ from tests.windows.building import event, file_rows
 from windows.plan import Plan
 from windows.scores.declaration import declared
 
-WELL = dict(  # noqa: C408
-    **{"age": 20, "heart_rate": 80, "sbp": 120, "map": 85, "temperature": 36.5, "respiratory_rate": 14},
-    **{"gcs": 15, "bun": 10, "wbc": 8, "potassium": 4, "sodium": 140, "bicarbonate": 24, "bilirubin": 0.5},
-    **{"creatinine": 1, "hematocrit": 45, "albumin": 4, "glucose": 100, "pao2": 95, "paco2": 40, "ph": 7.4},
-    **{"admission_type": "scheduled_surgery", "chronic_disease": "none", "pre_icu_stay": 10},
-)
+WELL = {
+    "age": 20,
+    "heart_rate": 80,
+    "sbp": 120,
+    "map": 85,
+    "temperature": 36.5,
+    "respiratory_rate": 14,
+    "gcs": 15,
+    "bun": 10,
+    "wbc": 8,
+    "potassium": 4,
+    "sodium": 140,
+    "bicarbonate": 24,
+    "bilirubin": 0.5,
+    "creatinine": 1,
+    "hematocrit": 45,
+    "albumin": 4,
+    "glucose": 100,
+    "pao2": 95,
+    "paco2": 40,
+    "ph": 7.4,
+    "admission_type": "scheduled_surgery",
+    "chronic_disease": "none",
+    "pre_icu_stay": 10,
+}
 ADULT_SCORES = ["saps2", "oasis", "aps3", "apache4", "mews", "qsofa", "sofa2"]
 
 
@@ -31,6 +50,11 @@ def test_every_column_is_null_for_a_child(name):
     changes = {"ventilation": "invasive", "fio2": 60, "a2best2_total": 5}
     assert patient(name, age=18, **changes)["value"] is not None
     assert set(patient(name, age=15.9, **changes).values()) == {None}
+
+
+def test_an_age_that_comes_late_withdraws_an_adults_score():
+    rows = stay_rows("saps2", *charted(heart_rate=150), reading(30, "age", 2), until=30)
+    assert (rows[29]["value"], rows[30]["value"]) == (4, None)
 
 
 @pytest.mark.parametrize("name", ADULT_SCORES)
@@ -58,24 +82,22 @@ def test_published_risks(name, points, risk):
 def test_saps2_runs_to_163():
     row = patient(
         "saps2",
-        **{
-            "age": 80,
-            "heart_rate": 39,
-            "sbp": 69,
-            "temperature": 39,
-            "ventilation": "noninvasive",
-            "fio2": 100,
-        },
-        **{
-            "urine": 499,
-            "bun": 84,
-            "wbc": 0.9,
-            "potassium": 5,
-            "sodium": 124,
-            "bicarbonate": 14,
-            "bilirubin": 6,
-        },
-        **{"gcs": 5, "chronic_disease": ["lymphoma", "aids"], "admission_type": "unscheduled_surgery"},
+        age=80,
+        heart_rate=39,
+        sbp=69,
+        temperature=39,
+        ventilation="noninvasive",
+        fio2=100,
+        urine=499,
+        bun=84,
+        wbc=0.9,
+        potassium=5,
+        sodium=124,
+        bicarbonate=14,
+        bilirubin=6,
+        gcs=5,
+        chronic_disease=["lymphoma", "aids"],
+        admission_type="unscheduled_surgery",
     )
     assert row["value"] == 163
     assert row["risk"] == pytest.approx(

@@ -4,7 +4,12 @@ from tests.scores.bedside import charted, scored, stay_rows
 from tests.scores.crowding import reading
 
 PIM3_EXAMPLE = {  # the worked example of the PIM3 paper
-    **{"age": 6, "ventilation": "invasive", "sbp": 70, "base_excess": -12, "fio2": 70, "pao2": 65},
+    "age": 6,
+    "ventilation": "invasive",
+    "sbp": 70,
+    "base_excess": -12,
+    "fio2": 70,
+    "pao2": 65,
     "admission_diagnosis": ["leukemia_or_lymphoma", "cardiomyopathy_or_myocarditis"],
 }
 PIM_EXAMPLE = PIM3_EXAMPLE | {"sbp": 40, "base_excess": -16, "fio2": 100, "pao2": 60}

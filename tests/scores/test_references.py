@@ -75,15 +75,20 @@ def test_mimic_iii_supplies_the_facts(data):
 
 
 APACHE_COLUMNS = {
-    **{"heartrate": "heart_rate", "meanbp": "map", "respiratoryrate": "respiratory_rate", "pco2": "paco2"},
-    **{"eyes": "gcs_eye", "verbal": "gcs_verbal", "motor": "gcs_motor"},
+    "heartrate": "heart_rate",
+    "meanbp": "map",
+    "respiratoryrate": "respiratory_rate",
+    "pco2": "paco2",
+    "eyes": "gcs_eye",
+    "verbal": "gcs_verbal",
+    "motor": "gcs_motor",
     **{name: name for name in ("temperature", "wbc", "sodium", "ph", "hematocrit", "creatinine", "albumin")},
     **{name: name for name in ("pao2", "bun", "glucose", "bilirubin", "fio2")},
 }
 
 
 def vendor_events(form):
-    """The day's worst values as events: the gas at hour 1 and the breathing at hour 3, each with its support."""
+    """The day's worst values: the gas at hour 1 and the breathing at hour 3, each with its support."""
     values = {code: form[column] for column, code in APACHE_COLUMNS.items() if form[column] != -1}
     breathing = values.pop("respiratory_rate", [])
     events = [

@@ -12,7 +12,7 @@ from windows.hours import Hours
 from windows.rows import FLAG, INTEGER, NUMBER, Kind, Rows
 from windows.scores.declaration import Detail, Score, Table, Term, probability
 from windows.scores.memos import Memo, table_memos, watching
-from windows.scores.spans import Span
+from windows.scores.spans import Span, adults
 
 
 class Tally(NamedTuple):
@@ -41,6 +41,8 @@ def _columns(hours: Hours, score: Score, watched: Mask, silent: Mask) -> Iterato
         missing, terms = missing + tally.missing * (1 << terms), terms + len(table.terms)
 
     applies = ~np.isnan(missing)
+    if score.tables[0].window.for_adults:  # also where the age came after the window had closed
+        applies &= adults(hours)
     if score.population:
         applies &= score.population(hours)
     if any(table.window.remembers for table in score.tables):
@@ -98,6 +100,6 @@ def _without_measurements(hours: Hours, score: Score, missing: Floats, silent: M
         for bit, name in enumerate(score.inputs)
         if name in CATALOGUE and CATALOGUE[name].kind == "measurement"
     )
-    none = (np.nan_to_num(missing).astype(np.int64) & measured == measured) & (measured > 0)
+    none: Mask = (np.nan_to_num(missing).astype(np.int64) & measured == measured) & (measured > 0)
     rolling = hours.shared(score.tables[0].window.span).closes is None
     return none | silent if rolling else none

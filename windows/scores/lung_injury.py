@@ -27,7 +27,7 @@ LEAST_PEEP = 5  # cmH2O; taken as met where none is charted
 
 
 def on_a_tube(hours: Hours, moments: Moments, length: int = 0) -> Mask:
-    return in_force(hours, "ventilation", moments, length).highest == INVASIVE
+    return in_force(hours, "ventilation", moments, length).highest >= INVASIVE
 
 
 def ventilation_began(hours: Hours) -> Floats:

@@ -83,6 +83,7 @@ class Window:
     reach: int  # how far before the end of a row it can start
     remembers: bool = True  # its terms depend on more than that reach
     codes: tuple[str, ...] = ()
+    for_adults: bool = True
 
 
 def children(hours: Hours) -> Mask:
@@ -133,8 +134,10 @@ def _lasted(length: int) -> Callable[[Hours], Mask]:
 ADULTS_FIRST_DAY = Window(_first_day(adults), _lasted(DAY), DAY + HOUR)
 # The same, unless the rule `first_day_from` moves its start.
 ADULTS_FIRST_DAY_BY_RULE = Window(_first_day_by_rule, _lasted(DAY), DAY + HOUR + BEFORE_ADMISSION)
-CHILDRENS_FIRST_DAY = Window(_first_day(children), _lasted(DAY), DAY + HOUR)
+CHILDRENS_FIRST_DAY = Window(_first_day(children), _lasted(DAY), DAY + HOUR, for_adults=False)
 # Its readings end after an hour, but an age or a diagnosis may be charted at any time of the first day.
-CHILDRENS_FIRST_HOUR = Window(_first_day(children), _lasted(HOUR), DAY + HOUR + BEFORE_ADMISSION)
+CHILDRENS_FIRST_HOUR = Window(
+    _first_day(children), _lasted(HOUR), DAY + HOUR + BEFORE_ADMISSION, for_adults=False
+)
 ADULTS_LAST_DAY = Window(_last_day, _lasted(DAY), WINDOW)
 ADULTS_NOW = Window(_last_day, _lasted(0), WINDOW, remembers=False)

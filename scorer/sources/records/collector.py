@@ -16,11 +16,18 @@ from windows.intake import Labels, RawEvents, check
 
 _GCS = {"gcs", "gcs_eye", "gcs_verbal", "gcs_motor"}
 _ALWAYS_RECORDED = {"admit", "transfer", "discharge", "tick", "screening_culture"}
+# No model takes these, and a score names its own missing inputs. Listing them would only lengthen every row.
+_FOR_SCORES_ONLY = {
+    *("hospital_admission_type", "pre_icu_stay", "chronic_disease", "coded_disease", "admission_diagnosis"),
+    *("procedure", "first_contact", "pupils", "avpu", "peep", "aa_gradient", "high_flow", "other_vasoactive"),
+    *("circulatory_support", "delirium_drug", "a2best2_total", "infected_lung_area", "income", "smoking"),
+    *("steroid_delay", "regular_medication"),
+}
 
 
 def unrecorded(supplied: Iterable[str]) -> tuple[str, ...]:
     """The catalogue's codes other than these. The GCS is recorded if its total or its parts are."""
-    recorded = {*supplied, *_ALWAYS_RECORDED}
+    recorded = {*supplied, *_ALWAYS_RECORDED, *_FOR_SCORES_ONLY}
     return tuple(sorted(CATALOGUE.keys() - recorded - (_GCS if recorded & _GCS else set())))
 
 
