@@ -128,7 +128,7 @@ def development_report(done: Development, provenance: Provenance, method: str, v
         f"A risk model for {provenance.source}: {method}",
         [
             *map(Alert, warnings_of(done, provenance)),
-            *sections.verdict(found),
+            sections.verdict(found),
             Table(["Data", provenance.source], facts),
             *provenance.notes,
         ],

@@ -167,6 +167,10 @@ def _optimism(found: Evaluation) -> list[Block]:
     ]
 
 
+def headline(found: Evaluation) -> str:
+    return sections.verdict(found.at_hour, found.hour if found.all_hours else None)
+
+
 def validation_report(about: About, found: Evaluation, model: Model | None) -> bytes:
     names = list(found.at_hour.scores)
     facts = [
@@ -185,7 +189,7 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
     }
     lead = [
         *map(Alert, about.warnings),
-        *sections.verdict(found.at_hour),
+        headline(found),
         Table(["Data", about.source], facts),
         *about.notes,
     ]

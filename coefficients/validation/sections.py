@@ -22,13 +22,14 @@ def _calibrations(assessment: Assessment) -> dict[str, Calibration]:
     return {name: score.calibration for name, score in _judged(assessment).items() if score.calibration}
 
 
-def verdict(assessment: Assessment) -> list[Block]:
+def verdict(assessment: Assessment, hour: int | None = None) -> str:
     """The first score's results in plain words."""
     name, score = next(iter(assessment.scores.items()))
     if isinstance(score, Withheld):
-        return [score.statement]
+        return score.statement
+    subject = label(name) + ("" if hour is None else f" at hour {hour}")
     sentences = [
-        f"{label(name)}: of one patient who died and one who survived, it ranks the first higher "
+        f"{subject}: of one patient who died and one who survived, it ranks the first higher "
         f"{score.auroc.value:.0%} of the time: AUROC {interval(score.auroc)}."
     ]
     findings: dict[str, list[str]] = {}
@@ -38,7 +39,7 @@ def verdict(assessment: Assessment) -> list[Block]:
             findings.setdefault(way if gain.p < 0.05 else "not clearly different from", []).append(
                 label(compared.against)
             )
-    sentences += [f"That is {way} {', '.join(others)}." for way, others in findings.items()]
+    sentences += [f"It is {way} {', '.join(others)}." for way, others in findings.items()]
     if found := score.calibration:
         finding = "The two agree within chance"
         if not found.smr.low <= 1 <= found.smr.high:
@@ -53,7 +54,7 @@ def verdict(assessment: Assessment) -> list[Block]:
             sentences.append(
                 f"Its high and low risks are {spread}: calibration slope {interval(line.slope, '.2f')}."
             )
-    return [" ".join(sentences)]
+    return " ".join(sentences)
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> Table:

@@ -9,8 +9,7 @@ import numpy as np
 from coefficients.split import TEST, UNSEEN
 from coefficients.validation.coefficient_table import coefficient_table
 from coefficients.validation.evaluation import evaluate, stay_list
-from coefficients.validation.report import About, validation_report
-from coefficients.validation.sections import verdict
+from coefficients.validation.report import About, headline, validation_report
 from coefficients.validation.study import Study
 from coefficients.validation.wording import OUTCOME_WORDS
 from scorer.commands.console import say
@@ -92,8 +91,10 @@ def run_evaluation(
         as_csv(stay_list(study, loaded.hour)),
     ]
     write_together(dict(zip(paths, contents, strict=True)))
-    for line in (*(f"warning: {text}" for text in about.warnings), *verdict(found.at_hour)):
-        say(str(line))
+    for kind, texts in (("note", about.notes[len(loaded.notes) :]), ("warning", about.warnings)):
+        for text in texts:
+            say(f"{kind}: {text}")
+    print(headline(found))
     say(
         f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, "
         "coefficients.csv and cohort.csv."

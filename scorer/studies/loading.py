@@ -7,7 +7,7 @@ import numpy as np
 from coefficients.model import Outcome
 from coefficients.model_file import load_model
 from coefficients.validation.study import risk_of
-from scorer.commands.console import read_aloud
+from scorer.commands.console import read_aloud, say
 from scorer.errors import UnusableInput
 from scorer.scoring import plan_for, score_name
 from scorer.studies.opening import open_table
@@ -66,4 +66,9 @@ def _from_source(request: Request) -> Loaded:
 
 def load_study(request: Request) -> Loaded:
     table = open_table(request.path, request.reading)
-    return _from_source(request) if table is None else from_table(table, request)
+    if table is None:
+        return _from_source(request)
+    loaded = from_table(table, request)
+    for note in loaded.notes:
+        say(f"note: {note}")
+    return loaded
