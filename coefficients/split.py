@@ -26,15 +26,18 @@ def _digest(text: str) -> bytes:
 
 
 def deal(table: "pd.DataFrame", hands: int) -> Array:
-    """Each row's hand, when patients are shuffled and dealt out, survivors and the others separately.
+    """Each row's hand, when patients are shuffled and cut into equal hands, survivors and others apart.
 
-    The shuffle follows from the identifiers alone, so the order of rows and sources changes nothing.
+    The shuffle follows from the identifiers alone, so the order of rows changes nothing, and a few
+    patients more or less move hardly anyone.
     """
     patient, patient_ids = table["patient_id"].factorize()
     died = np.bincount(patient, table["died"].to_numpy()) > 0
-    order = np.lexsort((np.array([_digest(str(name)) for name in patient_ids]), ~died))
-    hand: Array = np.argsort(order)[patient] % hands
-    return hand
+    order = np.argsort(np.array([_digest(str(name)) for name in patient_ids]))
+    hand = np.zeros(len(order), np.int64)
+    for group in (order[died[order]], order[~died[order]]):
+        hand[group] = np.arange(len(group)) * hands // max(len(group), 1)
+    return hand[patient]
 
 
 def assign_parts(table: "pd.DataFrame") -> Array:

@@ -11,7 +11,7 @@ from coefficients.fitting.windowed import WindowedFit, schedule_for
 from coefficients.predictors.blend import BASELINE, Blend, Member, variables_of
 from coefficients.predictors.curves import LATE_HOUR
 from coefficients.predictors.windowed import Term, Windowed
-from windows.arrays import Array
+from windows.arrays import Array, Mask
 from windows.catalogue import RAW_VARIABLES
 
 EVERY = 3  # the hours between the rows that these kinds need
@@ -43,23 +43,28 @@ def _fit(cases: Cases, fitters: Sequence[Callable[[Cases], Member]], stride: int
     cases = replace(cases, columns=seen)
     # Later rows are thinned further, or a few long stays would outweigh the rest.
     apart = _APART * np.maximum(cases.hour // LATE_HOUR, 1)
-    spaced = (cases.hour // EVERY + cases.stay) % apart == 0
-    fold = cases.folds(_FOLDS)
-    if any(len(np.unique(cases.died[spaced & (fold != one)])) < 2 for one in range(_FOLDS)):
-        spaced[:] = True  # a handful of short stays
+    phase = (cases.hour // EVERY + cases.stay) % apart
 
-    unseen = np.zeros(len(cases))
+    def fit_members(rows: Mask) -> list[Member]:
+        """Each member gets other hours of the stays, unless there is only a handful of short ones."""
+        shares = [cases.take(rows & (phase == turn)) for turn in range(len(fitters))]
+        return [
+            fit(share if len(np.unique(share.died)) == 2 else cases.take(rows))
+            for fit, share in zip(fitters, shares, strict=True)
+        ]
+
+    fold, unseen = cases.folds(_FOLDS), np.zeros(len(cases))
     for one in np.unique(fold):
-        learners, judges = cases.take(spaced & (fold != one)), cases.take(fold == one)
+        judges = cases.take(fold == one).columns
         unseen[fold == one] = np.mean(
-            [fit(learners).explain(judges.columns).log_odds for fit in fitters], axis=0
+            [member.explain(judges).log_odds for member in fit_members(fold != one)], axis=0
         )
     schedule = schedule_for(cases, stride)
     lines = WindowedFit(cases.with_columns([BASELINE], unseen[None]), [as_it_is(BASELINE)], schedule).solve(
         ridge=_RIDGE, smoothing=_SMOOTHING, centre=np.array([0, 1]), never_negative=[BASELINE]
     )
 
-    members = [fit(cases.take(spaced)) for fit in fitters]
+    members = fit_members(np.ones(len(cases), bool))
     terms = [as_it_is(name) for name in (*variables_of(members), BASELINE)]
     windows = [
         line.model_copy(update={"coefficients": line.coefficients * len(terms)}) for line in lines.windows

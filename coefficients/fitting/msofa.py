@@ -28,8 +28,8 @@ _TYPICAL_DOSE = {"norepinephrine": 0.1, "epinephrine": 0.1, "dopamine": 5.0, "do
 _GRAVE = {"platelets": 20.0, "bilirubin": 12.0, "creatinine": 5.0, "urine": 200.0, "gcs": 3.0, "fio2": 100.0}
 
 RIDGE = 1.0
-SMOOTHING = 1000.0
-SMOOTHINGS = (300.0, SMOOTHING, 3000.0)
+SMOOTHING = 300.0
+SMOOTHINGS = (100.0, SMOOTHING, 1000.0)
 TAIL = 0.02
 _ROWS_FOR_QUANTILES = 100_000
 

@@ -18,7 +18,8 @@ from windows.catalogue import CATALOGUE, DRUGS
 
 _NETWORKS = 3
 _UNITS = 64
-_STEPS = 1000  # of gradient descent, whatever the number of rows
+_STEPS = 1000  # of gradient descent, within 3 and `_MOST_EPOCHS` passes over the rows
+_MOST_EPOCHS = 40
 _BATCH = 256
 _DECAY = 3.0  # for `_TUNED_ROWS` rows: more need less
 _TUNED_ROWS = 16_000
@@ -47,7 +48,7 @@ def _inputs(columns: dict[str, Array]) -> list[Curve]:
     return curves
 
 
-def fit_networks(cases: Cases, networks: int = _NETWORKS) -> Rectifiers:
+def fit_networks(cases: Cases) -> Rectifiers:
     columns = cases.filled_in()
     curves = _inputs(columns)
     inputs = np.vstack(
@@ -61,15 +62,15 @@ def fit_networks(cases: Cases, networks: int = _NETWORKS) -> Rectifiers:
                 (_UNITS,),
                 alpha=_DECAY * _TUNED_ROWS / len(cases),
                 batch_size=batch,
-                max_iter=max(round(_STEPS * batch / len(cases)), 3),
+                max_iter=int(np.clip(round(_STEPS * batch / len(cases)), 3, _MOST_EPOCHS)),
                 random_state=seed,
             ).fit(inputs, cases.died)
-            for seed in range(networks)
+            for seed in range(_NETWORKS)
         ]
     weights = np.vstack([network.coefs_[0][: len(curves)].T for network in fitted])
     weights = np.rint(weights / WEIGHT_UNIT).astype(int)
     biases = np.concatenate([network.intercepts_[0] for network in fitted])
-    outputs = np.concatenate([network.coefs_[1][:, 0] for network in fitted]) / networks
+    outputs = np.concatenate([network.coefs_[1][:, 0] for network in fitted]) / _NETWORKS
     return Rectifiers(
         curves=curves,
         variable_of=variable_of(columns),

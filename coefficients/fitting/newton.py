@@ -32,8 +32,8 @@ class Prior:
     """With d = coefficients − centre, the penalty is ½ Σ dᵀ·precision·d + ½ Σ smoothing·(d − next d)²."""
 
     centre: Floats  # regressions × terms
-    precision: Floats  # terms × terms
-    smoothing: Floats  # for each term
+    precision: Floats  # terms × terms, or that for each regression
+    smoothing: Floats  # for each term, or for each pair of neighbours and term
     never_negative: Mask  # for each term
 
 
@@ -109,7 +109,7 @@ def log_evidence(sample: Sample, prior: Prior, coefficients: Floats) -> float:
 def _pull(prior: Prior, coefficients: Floats) -> Floats:
     """The penalty's gradient."""
     distance = coefficients - prior.centre
-    pull: Floats = distance @ prior.precision
+    pull: Floats = (distance[:, None] @ prior.precision)[:, 0]
     change = np.diff(distance, axis=0) * prior.smoothing
     pull[:-1] -= change
     pull[1:] += change

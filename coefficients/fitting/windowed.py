@@ -13,6 +13,7 @@ from windows.catalogue import DRUGS
 
 FEWEST_DEATHS = 30  # for an hour to get a regression of its own, and not to be called extrapolated
 _FULL_WINDOW = WINDOW // HOUR
+_AMPLE_DEATHS = 1000
 _FREE = 1e-8  # the precision of an intercept: only enough to keep a window without deaths solvable
 SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
 
@@ -55,13 +56,18 @@ class WindowedFit:
         rows = np.flatnonzero(fitted_on)
         rows = rows[np.argsort(window[rows], kind="stable")]
         sites = cases.site_indicators()
-        self.samples, self.counts = [], []
-        for part in np.split(rows, np.searchsorted(window[rows], np.arange(1, len(schedule.starts)))):
+        parts = np.split(rows, np.searchsorted(window[rows], np.arange(1, len(schedule.starts))))
+        self.counts = [cases.count(part) for part in parts]
+        # Late windows hold the same few long stays hour after hour, which is less than it seems. So they
+        # count for less, and lean on the last well-filled one. Without smoothing this changes nothing.
+        deaths_to_come = np.maximum.accumulate([max(deaths, 1) for _, deaths in self.counts[::-1]])[::-1]
+        self._worth = np.minimum(deaths_to_come / min(deaths_to_come[0], _AMPLE_DEATHS), 1) ** 2
+        self.samples = []
+        for part, (stays, _), worth in zip(parts, self.counts, self._worth, strict=True):
             values = from_normal(terms, {term.column: cases.columns[term.column][part] for term in terms})
             design = np.vstack([np.ones(len(part)), values / self.spreads[1:, None], sites[:, part]])
-            self.counts.append(cases.count(part))
             # A pooled window has many rows of each stay, and is worth no more than its stays.
-            weight = np.full(len(part), self.counts[-1][0] / max(len(part), 1))
+            weight = np.full(len(part), worth * stays / max(len(part), 1))
             self.samples.append(newton.Sample(design, cases.died[part], weight, cases.patient[part]))
         self._solution: Floats | None = None
 
@@ -81,11 +87,12 @@ class WindowedFit:
         middle = np.zeros((len(self.samples), own + sites))
         if centre is not None:
             middle[:, :own] = centre * self.spreads
-        step = np.median(np.diff(self.schedule.starts)) if len(self.samples) > 1 else 1
+        ties = smoothing / np.sqrt(self._worth[1:]) / np.diff(self.schedule.starts) ** 2
+        ridges = [_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * sites]
         prior = newton.Prior(
             centre=middle,
-            precision=np.diag([_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * sites]),
-            smoothing=np.full(own + sites, smoothing / step**2),
+            precision=self._worth[:, None, None] * np.diag(ridges),
+            smoothing=np.outer(ties, np.ones(own + sites)),
             never_negative=np.array(
                 [False, *(t.column in never_negative for t in self.terms), *[False] * sites]
             ),

@@ -14,6 +14,7 @@ from coefficients.live.stays import FIRST_DAY, FollowedStay, is_kept
 from coefficients.model import LABEL_COLUMNS
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
+from windows.stays import LONGEST_STAY
 
 MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # beyond it, new stays are passed over until some have settled
 
@@ -51,6 +52,8 @@ class Follower:
 
     def _take(self, row: dict[str, Any]) -> None:
         stay_id, hour, revision = str(row["stay_id"]), int(row["hour"]), int(row["revision"])
+        if not 0 <= hour <= LONGEST_STAY // HOUR + 1:
+            raise ValueError("no stay has this hour")
         stay = self.stays.get(stay_id)
         if stay is None:
             if hour or row.get("withdrawn") or (row["test"] and not self._learn_from_test):
