@@ -13,7 +13,7 @@ from scorer.errors import UnusableInput
 from scorer.sources.records.batch import Batch
 from scorer.sources.records.collector import Collector, keep_urine_apart, unrecorded
 from scorer.sources.records.item_map import Items, load_items
-from scorer.sources.records.raw import labels_at, raw_events, take
+from scorer.sources.records.raw import labels_at, named, raw_events, take
 from scorer.sources.records.stays import Stays, add_outcomes
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from windows.arrays import HOUR, MINUTE, NEVER
@@ -28,6 +28,7 @@ _RECORD = re.compile(r"(?:^|/)([0-9]{1,15})\.txt$")
 _HEADER = ("time", "parameter", "value")
 _CLOCK = re.compile(r"\s*([0-9]{1,4}):([0-5][0-9])(:00)?\s*")
 _RECORDS_AT_ONCE = 500
+_NOTES_AT_ONCE = 5
 
 
 def _holds_records(path: Path) -> bool:
@@ -112,9 +113,17 @@ def _time(clock: str) -> int:
     return ADMISSION + int(match[1]) * HOUR + int(match[2]) * MINUTE if match else NEVER
 
 
+def _note_unread(collector: Collector, parameters: Labels) -> None:
+    for index in np.unique(parameters.indices)[:_NOTES_AT_ONCE].tolist():
+        if (note := f"the parameter {parameters.names[index][:60]!r} is not read") not in collector.notes:
+            collector.notes.append(note)
+
+
 def _add_records(collector: Collector, items: Items, records: dict[int, bytes], first: int) -> None:
     batch, counts = _parse(records)
-    sink, entry = collector.sink("records"), items.find(batch.labels("parameter"))
+    parameter = batch.labels("parameter")
+    sink, entry = collector.sink("records"), items.find(parameter)
+    _note_unread(collector, labels_at(parameter, (entry == 0) & ~named(parameter, "recordid", "")))
     clock, value = batch.labels("time"), batch.labels("value")
     time = np.array([_time(name) for name in clock.names])[clock.indices]
     stay = np.repeat(np.arange(first, first + len(counts), dtype=np.int32), counts)

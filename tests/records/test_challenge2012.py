@@ -62,6 +62,12 @@ def test_the_folder_or_one_set_can_be_named(folder, name, stays):
     assert (events.code == NUMBER["pao2"]).sum() == len(stays)
 
 
+def test_an_unknown_parameter_is_named(folder):
+    assert read_source(folder / "set-a").notes[0].startswith("Challenge 2012 set a never yields")
+    (folder / "set-a" / "1.txt").write_text(RECORD + "48:00,Pulse,80\n")
+    assert read_source(folder / "set-a").notes[0] == "the parameter 'Pulse' is not read"
+
+
 def test_a_set_without_outcomes_says_so(folder):
     (folder / "Outcomes-b.txt").unlink()
     source = read_source(folder / "set-b.zip")

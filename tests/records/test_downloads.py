@@ -40,7 +40,7 @@ def test_the_full_databases_spelling_reads_like_the_demos(charted):
         lambda text: b"\xef\xbb\xbf" + text,
         lambda text: text.replace(b"\r\n", b"\n").rstrip(),
         lambda text: text.replace(b"\r\n", b"\r\n\r\n"),
-        lambda text: text.replace(b",100,", b",100.0,"),
+        lambda text: text.replace(b",100,", b",100.0,").replace(b",220052,", b",220052.0,"),
         lambda text: text.replace(b"turned", b"tourn\xe9"),
     ],
 )

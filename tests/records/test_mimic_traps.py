@@ -97,6 +97,13 @@ def test_what_is_charted_at_one_time_gives_one_support(mimic3, charted, support)
     assert mimic3.events("ventilation") == [(2, support)]
 
 
+@pytest.mark.parametrize("device", ["Tracheostomy tube", "Other", "A device of next year"])
+def test_a_device_that_says_nothing_does_not_end_ventilation(mimic4, device):
+    mimic4.chart(1, MODE, "CMV/ASSIST")
+    mimic4.chart(2, DEVICE, device)
+    assert mimic4.events("ventilation") == [(1, INVASIVE)]
+
+
 def test_charted_ventilation_lapses_after_14_hours(mimic):
     mimic.chart(2, DEVICE, "Endotracheal tube")
     ventilated = mimic.rows().ventilated

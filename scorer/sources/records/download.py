@@ -56,7 +56,8 @@ class Download:
         header = read_header(file)
         if missing := [name for name in columns if name not in header]:
             raise UnusableInput(f"{file} has no column {', '.join(missing)}")
-        blocks = self._blocks(table, header.index(key) if key else 0, len(header), sieve.buckets(items))
+        spellings = None if items is None else [name + end for name in items for end in ("", ".0")]
+        blocks = self._blocks(table, header.index(key) if key else 0, len(header), sieve.buckets(spellings))
         with ThreadPoolExecutor(1) as inflater:
             ahead = inflater.submit(next, blocks, None)
             while (block := ahead.result()) is not None:

@@ -70,7 +70,7 @@ class Items:
     def _find(self, name: str) -> int:
         if name not in self._found:
             matches = [at for at, pattern in self._patterns if pattern.search(name)]
-            at = max([self._named.get(name.strip().lower(), 0), *matches])
+            at = max([self._named.get(name.strip().lower().removesuffix(".0"), 0), *matches])
             self._found[name] = 0 if self.entries[at].code == IGNORE else at
         return self._found[name]
 
