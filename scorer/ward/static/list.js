@@ -17,6 +17,7 @@ const drawn = new WeakMap();
 let limit = PAGE;
 let shown = [];
 let wardNames;
+let pressedUntil = 0;
 
 // The API's order: a dead feed first, then by falling risk.
 const urgency = (stay) => stay.risk ?? (stay.stale ? 2 : -1);
@@ -41,6 +42,7 @@ function row(stay) {
 }
 
 function drawRows() {
+  if (performance.now() < pressedUntil) return; // a row must not change under a finger; the next update draws
   const list = byId("stays");
   const rows = shown.slice(0, limit).map((stay) => {
     if (!drawn.has(stay)) drawn.set(stay, row(stay));
@@ -103,7 +105,7 @@ export function drawList(stays, loaded) {
     .filter((stay) => !sought || `${stay.bed ?? ""} ${stay.stay_id}`.toLowerCase().includes(sought))
     .sort(byUrgency);
   const outcomes = [...new Set(here.map((stay) => stay.risk_of))];
-  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}, last 24 h`);
+  setText(byId("risk-heading"), `Risk of ${outcomeOf(outcomes.length === 1 ? outcomes[0] : null)}, and trend`);
   setText(byId("empty"), shown.length || !loaded ? "" : stays.length ? "No stay matches." : "No stay is being scored.");
   drawRows();
 }
@@ -113,6 +115,8 @@ export function setUpList(redraw) {
     ...Object.entries(FILTERS).map(([only, [label]]) => html("a", { class: "button", "data-only": only }, html("b", {}), ` ${label}`)),
   );
   byId("ward").onchange = (event) => (location.hash = linkTo({ ward: event.target.value }));
+  byId("stays").onpointerdown = () => (pressedUntil = performance.now() + 1000);
+  byId("stays").onclick = byId("stays").onpointercancel = () => (pressedUntil = 0);
   byId("find").oninput = redraw;
   byId("more").onclick = () => scrollBy({ top: innerHeight * 0.7 });
   addEventListener("resize", countBelow);
