@@ -185,8 +185,9 @@ class FaustDriver:
 
     async def stop(self) -> None:
         """Leave the group, so that its other members take over at once."""
-        if self._consumer is not None:
-            await self._in_thread(self._consumer._coordinator.close)
+        if self._joining:
+            with suppress(TimeoutError, errors.KafkaError):
+                await asyncio.wait_for(self._in_thread(self._consumer._coordinator.close), 3)
 
     @property
     def producer(self) -> aiokafka.AIOKafkaProducer:
@@ -195,6 +196,10 @@ class FaustDriver:
     @property
     def _consumer(self) -> Any:
         return self._app.consumer._thread._consumer
+
+    @property
+    def _joining(self) -> bool:
+        return self._consumer is not None and self._consumer._coordinator is not None
 
     def _in_thread(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> "asyncio.Future[T]":
         loop = self._app.consumer._thread.thread_loop
@@ -206,7 +211,7 @@ class FaustDriver:
             self._running.result()
         if self._app.crash_reason:
             raise self._app.crash_reason
-        if self._consumer is None or self._consumer._coordinator is None:
+        if not self._joining:
             return None
 
         async def checked() -> Assignment | None:

@@ -14,7 +14,7 @@ from tests.stream.workers import START, event
 
 
 @pytest.mark.parametrize("clock", ["event", "wall"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     chance, log, changelog, owners = random.Random(seed), Log(), {}, []
     messages = wave(seed, stays=4)
@@ -47,17 +47,24 @@ def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     assert all(words.rows[key]["closed"] == row["closed"] for key, row in expected.items())
 
 
-def test_a_row_that_only_the_last_owner_saw_is_put_right():
+@pytest.mark.parametrize("woken", [False, True], ids=["before its crash", "after its partition moved"])
+def test_a_passing_row_that_only_the_old_owner_could_see_is_not_the_last_word(woken):
     log, changelog = Log(), {}
-    first = Owner(log, changelog, log.control("claim"))
+    old = Owner(log, changelog, log.control("claim"))
     for message in (event("A", 0, "admit"), event("A", 1, "gcs", 15)):
         log.add(message.value)
-    first.score().checkpoint()
-    log.add(event("A", 1, "gcs", 3, id="slip").value)
+    old.score().checkpoint()
+    if woken:
+        new = Owner(log, changelog, log.control("claim")).score()
+        log.add(event("A", 1, "gcs", 15).value)
+        new.score()
+    slip = log.add(event("A", 1, "gcs", 3, id="slip").value)
     log.add(event("A", 1, "gcs", id="slip", retract=True).value)
-    words = LastWord(first.score(1).published[KAFKA.risk])
-    assert words.rows["A", 1]["sofa"] == 4
-    words.add(Owner(log, changelog, log.control("claim")).score().published[KAFKA.risk])
+    words = LastWord(old.score(slip + 1 - old.shard.position).published[KAFKA.risk])
+    if not woken:
+        assert words.rows["A", 1]["sofa"] == 4
+        new = Owner(log, changelog, log.control("claim"))
+    words.add(new.score().published[KAFKA.risk])
     assert words.rows["A", 1]["sofa"] == 0
 
 

@@ -9,7 +9,7 @@ from confluent_kafka import Producer
 from benchmarks.faults import wait_for, wait_until_drained
 from benchmarks.last_word import scored_messages
 from benchmarks.messy_feed import Message
-from coefficients.model_file import load_model
+from coefficients.model_file import load_model, to_json
 from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
@@ -137,16 +137,22 @@ def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
 
 
 def test_closed_hours_keep_their_model_after_a_restart_with_one_of_other_inputs(kafka, tmp_path):
+    other = tmp_path / "other.json"
+    other.write_bytes(to_json(load_model()).replace(b'"column":"map"', b'"column":"map_mean"'))
+    assert "map_mean" in load_model(other).inputs
     feed = [event("A", 0, "admit"), event("A", 0.5, "map", 80), event("A", 3.5, "map", 75)]
     later = [event("A", 0.6, "platelets", 30), event("A", 5.5, "map", 75)]
-    with ready_worker(kafka, "--clock", "event", "--model", "plus") as worker:
+    with ready_worker(kafka, "--clock", "event", "--model", str(other)) as worker:
         deliver(kafka, feed, worker)
     with ready_worker(kafka, "--clock", "event") as worker:
         wait_for(lambda: last_word(kafka).rows["A", 4]["model"] == load_model().version, "the new model")
         deliver(kafka, later, worker)
         risk = samples(worker)["msofa_risk", "A"]
     values = [each.value for each in feed + later]
-    before, after = scored_messages(values, tmp_path, "--model", "plus"), scored_messages(values, tmp_path)
+    before, after = (
+        scored_messages(values, tmp_path, "--model", str(other)),
+        scored_messages(values, tmp_path),
+    )
     expected = {key: row if key[1] < 4 else row | after[key] for key, row in before.items()}
     assert last_word(kafka).differences(expected) == []
     assert risk == after["A", 6]["risk"] != before["A", 6]["risk"]
