@@ -12,7 +12,8 @@ def follow(folder, text, **options):
 
 
 def test_the_blocks_share_a_shell(tmp_path):
-    page = "```sh\nbed=PORT\n```\n```sh not-run\nfalse\n```\n```sh\necho bed $bed A\n```\n\n```text\nbed … A\n```"
+    page = "```sh\nbed=PORT\n```\n```sh not-run\nfalse\n```\n"
+    page += "```sh\necho bed $bed A\n```\n\n```text\nbed … A\n```"
     assert follow(tmp_path, page, replacing={"PORT": 7}) == ["", "bed 7 A\n"]
 
 
