@@ -1,15 +1,13 @@
 """The times in one message, which may lack an offset."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from scorer.events.times import EARLIEST, LATEST, Written, read_iso
+from scorer.events.times import EARLIEST, LATEST, Written, _offsets, read_iso
 from scorer.gateway.notices import Unreadable
 from windows.arrays import MINUTE
 
-_MILLISECOND = timedelta(milliseconds=1)
 _CLOCK_SKEW = 5 * MINUTE
 
 
@@ -29,16 +27,16 @@ def written(text: str) -> Written | None:
     return _read(text) if 8 < len(text) < 50 else None
 
 
-def birth_time(text: str) -> int | None:
-    """A date of birth given only as a year or a month is taken at its middle."""
-    digits = text[:10].replace("-", "")[:8]
-    time = written(digits + {4: "0701", 6: "15"}.get(len(digits), "") + "00")
+def date_of(text: str) -> int | None:
+    """The start, in UTC, of the day that this names."""
+    time = written(text[:10].replace("-", "")[:8] + "00")
     return time.clock_ms if time else None
 
 
-def _offsets(zone: ZoneInfo, clock_ms: int) -> list[int]:
-    local = datetime(1970, 1, 1) + clock_ms * _MILLISECOND
-    return [(zone.utcoffset(local.replace(fold=fold)) or timedelta()) // _MILLISECOND for fold in (0, 1)]
+def birth_time(text: str) -> int | None:
+    """A date of birth given only as a year or a month is taken at its middle."""
+    digits = text[:10].replace("-", "")[:8]
+    return date_of(digits + {4: "0701", 6: "15"}.get(len(digits), ""))
 
 
 @dataclass(frozen=True)

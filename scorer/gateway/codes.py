@@ -176,7 +176,12 @@ class CodeMap:
         return self._authorities.get(name := name.casefold(), name)
 
     def is_death(self, *dispositions: str) -> bool:
-        return any(name.casefold() in self._deaths for name in dispositions)
+        """A code must be the whole of it, but a word may be part, as in "Patient expired"."""
+        return any(
+            death == name.casefold() or (len(death) > 3 and _words(death) in _words(name))
+            for name in dispositions
+            for death in self._deaths
+        )
 
     @property
     def names_icus(self) -> bool:

@@ -20,6 +20,7 @@ from scorer.kafka.settings import BrokerError
 from scorer.rows.json import dump_each
 
 BROKER_PATIENCE_SECONDS = 10
+FAULT = "the gateway failed on this message"
 _EXPIRY_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -107,20 +108,23 @@ class Dispatcher:
                     job.done.set_exception(Unavailable(f"{self.trouble}: send the message again"))
 
     async def _deliver(self, jobs: list[_Job]) -> None:
-        store = self._store
         # 1. What an earlier batch, or an earlier process, committed but did not get to the broker.
-        await self._publish()
+        if self._unsent or self._in_outbox:
+            await asyncio.to_thread(self._publish)
         if not (jobs or self.trouble) and time.monotonic() < self._next_expiry:
             return
-        # 2. The state and the events that follow from it, in one transaction.
         try:
-            self._unsent = self._commit(jobs)
+            # 2. The state and the events that follow from it, in one transaction.
+            outgoing = self._write(jobs)
+            # 3. The disk, and then the broker. Meanwhile the listeners read the next batch.
+            if jobs:
+                await asyncio.to_thread(self._commit, outgoing)
+            else:
+                self._commit(outgoing)
         except sqlite3.OperationalError:
-            store.roll_back()
+            self._store.roll_back()
             self.router.abandon()
             raise
-        # 3. The broker.
-        await self._publish()
         # 4. Only now the senders.
         for job in jobs:
             if not job.done.done():
@@ -129,7 +133,7 @@ class Dispatcher:
             log.info("messages are taken again")
         self.trouble = None
 
-    def _commit(self, jobs: list[_Job]) -> list[Outgoing]:
+    def _write(self, jobs: list[_Job]) -> list[Outgoing]:
         store, now = self._store, now_ms()
         store.execute("begin")
         if time.monotonic() >= self._next_expiry:
@@ -142,8 +146,12 @@ class Dispatcher:
             self.router.publication.save_version()
             store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in outgoing),))
             self._in_outbox = True
-        store.execute("commit")
         return outgoing
+
+    def _commit(self, outgoing: list[Outgoing]) -> None:
+        self._store.execute("commit")
+        self._unsent = outgoing
+        self._publish()
 
     def _route(self, job: _Job, now: int) -> list[Outgoing]:
         if not job.notices:
@@ -158,19 +166,18 @@ class Dispatcher:
         except sqlite3.OperationalError:
             raise
         except Exception as error:  # one message must not fail the others, nor leave half of itself
-            log_fault(error)
             self._store.execute("rollback to message")
             self.router.abandon()
             outgoing = []
             with suppress(asyncio.InvalidStateError):
-                job.done.set_exception(Unavailable("the gateway failed on this message"))
+                job.done.set_exception(error)  # and not `Unavailable`, or it would be sent for ever
         self._store.execute("release message")
         return outgoing
 
-    async def _publish(self) -> None:
+    def _publish(self) -> None:
         if self._unsent:
             stay_ids, messages, codes = zip(*self._unsent, strict=True)
-            await asyncio.to_thread(self._producer.publish, stay_ids, messages, BROKER_PATIENCE_SECONDS)
+            self._producer.publish(stay_ids, messages, BROKER_PATIENCE_SECONDS)
             self._metrics.count_events(codes)
             self._unsent = []
         if self._in_outbox:

@@ -6,11 +6,12 @@ from typing import Any
 
 from scorer.gateway.notices import Place, Reading, Status
 from scorer.gateway.store import Store
-from scorer.gateway.visits import LOOK_BACK
+from scorer.gateway.visits import LOOK_BACK, is_bedside
 from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
 
 KEPT_FOR = 10 * DAY  # the worker takes a culture 7 days late
+_SAMPLES_KEPT_FOR = LOOK_BACK + DAY
 _COLUMNS = (
     'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'
     " issued, visit, ward, bed, facility, bed_key, id, stays"
@@ -48,6 +49,8 @@ def _entry(row: Sequence[Any]) -> Entry:
 def supersedes(new: Reading, issued: int, old: Entry) -> bool:
     """Whether a second report of one result is news, or a repeat that was overtaken."""
     if old.reading.status == Status.WITHDRAWN != new.status:
+        if new.is_sampled:  # whose resend is not known for one, and may be dated anew
+            return old.reading.value not in (None, new.value)
         return issued > old.issued or (issued == old.issued and old.reading.value not in (None, new.value))
     return (new.status, issued) >= (old.reading.status, old.issued)
 
@@ -61,7 +64,8 @@ class Ledger:
             _entry(row) for row in self._execute(f"select {_COLUMNS} from readings where {condition}", values)
         ]
 
-    def put(self, entry: Entry, now: int, kept_for: int = KEPT_FOR) -> None:
+    def put(self, entry: Entry, now: int) -> None:
+        kept_for = _SAMPLES_KEPT_FOR if entry.reading.is_sampled else KEPT_FOR
         code, time, value, unit, status, order, item, device, line, until, lapses = entry.reading
         # Plain ints, since sqlite3 is slow to bind an enum or a bool.
         reading = code, time, value, unit, int(status), order, item, int(device), line, until, int(lapses)
@@ -70,17 +74,17 @@ class Ledger:
         entry.row = self._execute(_PUT, values).lastrowid
 
     def hold(self, entry: Entry, now: int) -> None:
-        """Of a monitor's readings, only the last of each minute is kept."""
+        """Of the rapid readings that no stay has yet, only the last of each minute is kept."""
         reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
-        condition = "patient = ? and code = ? and time > ? and time <= ? and item = ? and device"
+        condition = (
+            "patient = ? and code = ? and time > ? and time <= ? and item = ? order by time desc limit 1"
+        )
         for old in self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item):
             if old.time >= entry.time:
                 return
-            entry.row = old.row
-        self.put(entry, now, LOOK_BACK + DAY)
-
-    def remove(self, entry: Entry) -> None:
-        self._execute("delete from readings where rowid = ?", (entry.row,))
+            if old.reading.device and old.reading.status != Status.WITHDRAWN and not old.stays:
+                entry.row = old.row
+        self.put(entry, now)
 
     def of_order(self, order: str) -> list[Entry]:
         return self._where(_OF_ORDER, order)
@@ -112,15 +116,18 @@ class Ledger:
             if entry.reading.order == reading.order:
                 return entry
         amends = reading.status >= Status.CORRECTED
-        if amends and len(alike) == 1:  # a device gives each of its messages a new order number
+        # A device gives each message a new order number, and so does the chart that verifies its reading.
+        if len(alike) == 1 and (amends or alike[0].reading.device != reading.device):
             return alike[0]
-        variable = CATALOGUE[reading.code]
-        is_lab = variable.kind == "measurement" and not variable.monitor and reading.code != "urine"
+        if reading.device:
+            return None
+        is_lab = CATALOGUE[reading.code].kind == "measurement" and not is_bedside(reading.code)
         if not reading.order or not (amends or is_lab):
             return None
         # The time itself may have changed: in a correction, or between a preliminary and a final result.
         condition = f"{_OF_ORDER} and +patient = ? and item = ? limit 2"
         in_order = self._where(condition, reading.order, patient, reading.item)
-        if len(in_order) == 1 and (amends or in_order[0].reading.status != reading.status):
-            return in_order[0]
-        return None
+        if len(in_order) != 1:
+            return None
+        old = in_order[0].reading
+        return in_order[0] if amends or (old.status != reading.status and not old.device) else None

@@ -14,8 +14,8 @@ from pathlib import Path
 from scorer.errors import UnusableInput
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.desk import Desk
-from scorer.gateway.dispatch import Unavailable, log_fault, now_ms
-from scorer.gateway.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, NOT_STORED, acknowledgement
+from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
+from scorer.gateway.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
 from scorer.gateway.hl7.mapping import read_message
 from scorer.gateway.hl7.message import read_header, read_segments
 from scorer.gateway.notices import Unreadable
@@ -93,7 +93,7 @@ async def answer(desk: Desk, data: bytes) -> bytes | None:
         return acknowledgement(read_header(data), NOT_STORED, str(trouble))
     except Exception as error:
         log_fault(error)
-        return acknowledgement(read_header(data), NOT_STORED, "the gateway failed on this message")
+        return acknowledgement(read_header(data), FAILED, FAULT)
     left_out = ", ".join(sorted(set(findings.skipped)))
     return acknowledgement(header, text=left_out and f"left out: {left_out}")
 

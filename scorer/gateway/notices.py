@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from windows.catalogue import CATALOGUE
 from windows.intake import MAX_ID_LENGTH
@@ -29,6 +29,7 @@ def bounded(text: str) -> str:
 class Identifier(NamedTuple):
     value: str
     authority: str = ""  # who issued it; empty if the sender does not say
+    is_record_number: bool = False  # as against the issuer's other series, whose numbers may overlap
 
 
 class Place(NamedTuple):
@@ -70,10 +71,20 @@ class Reading(NamedTuple):
     status: Status = Status.FINAL
     order: str = ""  # the order or resource that it belongs to
     item: str = ""  # what it is within that order, in the sender's terms
-    device: bool = False  # unverified and frequent, so it gets no id
+    device: bool = False  # unverified, and perhaps sent every second
     line: str = ""  # of a setting: the pump or drug, since several may feed one code
     until: int | None = None
     lapses: bool = False  # `until` is only how long the report is believed
+
+    @property
+    def is_void(self) -> bool:
+        """A final report without a value, such as "haemolysed"."""
+        return self.status == Status.FINAL and self.value is None and CATALOGUE[self.code].kind != "marker"
+
+    @property
+    def is_sampled(self) -> bool:
+        """One of a device's series of measurements."""
+        return self.device and self.code not in SETTINGS
 
 
 class PumpReport(NamedTuple):
@@ -160,7 +171,7 @@ class Definition:
     """A FHIR Location or Medication, kept for the resources that will refer to it."""
 
     reference: str
-    resource: bytes
+    resource: dict[str, Any]
 
 
 Notice = Results | Movement | Cancellation | EncounterState | Demographics | Merge | Definition

@@ -4,6 +4,7 @@ from typing import Any
 
 import orjson
 
+from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.events.messages import decode
 from scorer.events.schema import Message, Placement
 from scorer.gateway.dispatch import Outgoing
@@ -12,7 +13,10 @@ from scorer.gateway.publication import iso
 from scorer.rows.json import dump_each
 from windows.arrays import NEVER
 from windows.catalogue import BY_NUMBER
+from windows.events import Reject
 
+# The broker's limit counts the key and the framing too, and a record that it refuses holds up all others.
+_LARGEST = MAX_MESSAGE_BYTES - 2000
 _FIELDS = frozenset(Message.__annotations__)
 _PLACING_FIELDS = _FIELDS | frozenset(Placement.__annotations__)
 
@@ -51,5 +55,8 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
         if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
             fields["value"] = fields["unit"] = None
         (message,) = dump_each([{name: value for name, value in fields.items() if value is not None}])
-        outgoing.append(Outgoing(stay_id, message, variable.name))
+        if len(message) > _LARGEST:
+            rejects.append(Reject(at, "too_large", "with its key, the event is over the limit of 1 MB"))
+        else:
+            outgoing.append(Outgoing(stay_id, message, variable.name))
     return outgoing, [{"index": one.position, "reason": one.reason, "detail": one.detail} for one in rejects]

@@ -12,6 +12,10 @@ from windows.arrays import DAY
 VISIT = "\nvisit"  # stands for the authority of a visit number
 KEPT_FOR = 190 * DAY  # a hospital outcome may follow the ICU stay by 180 days
 _MOST_CACHED = 50_000
+_NOTE_IDENTIFIER = (
+    "insert into identifiers values (?, ?, ?, ?) on conflict do"
+    " update set is_record_number = true where excluded.is_record_number > is_record_number"
+)
 
 
 class Ambiguous(Exception):
@@ -94,7 +98,7 @@ class Registry:
 
     def _digests(self, subject: Subject) -> tuple[list[Identifier], list[Identifier]]:
         digest = self._store.digest
-        named = [Identifier(digest(value), authority) for value, authority in subject.patient]
+        named = [one._replace(value=digest(one.value)) for one in subject.patient]
         return named, [Identifier(digest(number), VISIT) for number in subject.visit]
 
     def _holders(self, value: str) -> list[tuple[str, str]]:
@@ -103,14 +107,26 @@ class Registry:
         ).fetchall()
 
     def _own(self, patient_id: str) -> set[Identifier]:
-        query = "select value, authority from identifiers where patient = ? and authority != ?"
+        query = (
+            "select value, authority, is_record_number from identifiers where patient = ? and authority != ?"
+        )
         return set(map(Identifier._make, self._store.execute(query, (patient_id, VISIT))))
 
-    def _contradicts(self, patient_id: str, named: list[Identifier]) -> bool:
-        """Whether an authority knows this patient only by other numbers than the message's."""
+    def _contradicts(self, patient_id: str, named: list[Identifier], issuers: tuple[str, str]) -> bool:
+        """Whether an authority knows this patient only by other numbers than the message's.
+
+        `issuers` are those of the number that matched, as it is held and as the message has it.
+        """
         own = self._own(patient_id)
+        held, sent = (
+            {one.value for one in numbers if one.is_record_number and one.authority == issuer}
+            for numbers, issuer in zip((own, named), issuers, strict=True)
+        )
+        if held and sent and not held & sent:
+            return True
         shared = {one.authority for one in own} & {one.authority for one in named} - {""}
-        return bool(shared - {one.authority for one in own.intersection(named)})
+        agreed = {one[:2] for one in own} & {one[:2] for one in named}
+        return bool(shared - {authority for _, authority in agreed})
 
     def find(self, subject: Subject) -> list[str]:
         """The known patients that this subject is: several, if it shows that they are one."""
@@ -126,13 +142,13 @@ class Registry:
             return who in visiting or any(one.last and one.last.place.is_bed(subject.place) for one in visits)
 
         found, unclear = set[str](), False
-        for value, authority in named:
+        for value, authority, _ in named:
             holders = {
                 who
                 for issuer, who in self._holders(value)
                 if issuer != VISIT
                 and (issuer == authority or not issuer or not authority or vouched_for(who))
-                if not self._contradicts(who, named)
+                if not self._contradicts(who, named, (issuer, authority))
             }
             if len(holders) > 1:
                 holders = set(filter(vouched_for, holders)) or holders
@@ -168,7 +184,7 @@ class Registry:
             query = "update patients set expires = ? where id = ? and expires < ?"
             store.execute(query, (now + KEPT_FOR, patient_id, now + KEPT_FOR - DAY))
         before, own = store.changes, self._own(patient_id)
-        for value, authority in named + numbers:
+        for value, authority, is_record_number in named + numbers:
             # Once its issuer is known, a number no longer matches the same number of any other.
             if authority not in ("", VISIT):
                 store.execute(
@@ -176,9 +192,7 @@ class Registry:
                     (value, patient_id),
                 )
             if authority or all(one.value != value for one in own):
-                store.execute(
-                    "insert or ignore into identifiers values (?, ?, ?)", (value, authority, patient_id)
-                )
+                store.execute(_NOTE_IDENTIFIER, (value, authority, patient_id, is_record_number))
         if store.changes != before or len(self._identified) > _MOST_CACHED:
             self._identified.clear()
         self._identified[subject] = [patient_id]

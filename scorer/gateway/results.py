@@ -7,6 +7,7 @@ from functools import lru_cache
 from scorer.gateway.ledger import KEPT_FOR, Entry, Ledger, supersedes
 from scorer.gateway.lines import joined
 from scorer.gateway.notices import SETTINGS, Place, PumpReport, Reading, Results, Status
+from scorer.gateway.pace import Pace
 from scorer.gateway.publication import Publication, iso
 from scorer.gateway.registry import Ambiguous, Registry
 from scorer.gateway.store import Store
@@ -28,10 +29,6 @@ def _event(stay_id: str, reading: Reading, name: str) -> Event:
     return Event(stay_id, reading.time, reading.code, name, fields)
 
 
-def _is_fleeting(reading: Reading) -> bool:
-    return reading.device and reading.code not in SETTINGS
-
-
 class ResultFiling:
     def __init__(
         self, store: Store, registry: Registry, publication: Publication, tally: Counter[str]
@@ -39,7 +36,7 @@ class ResultFiling:
         self._digest, self._registry, self._publication = store.digest, registry, publication
         self._digest_of_number = lru_cache(4096)(lambda number: number and store.digest(number))
         self._tally = tally
-        self.ledger = Ledger(store)
+        self.ledger, self._pace = Ledger(store), Pace()
         self._unsettled: dict[tuple[str, str], int] = {}  # a patient's setting, and from when it changed
 
     def file(self, results: Results, patient: str | None, now: int) -> None:
@@ -58,13 +55,9 @@ class ResultFiling:
             if results.restates and reading.status is Status.WITHDRAWN and (replaced or reading.time is None):
                 continue
             owner = patient or self._owner(place, reading.time or results.issued or now)
-            entry = Entry(owner, reading, results.issued, visit, place, patient is None)
-            if not _is_fleeting(reading):
-                entry.reading = reading._replace(order=digest(reading.order))
-                kept.add(self._enter(entry, bool(results.restates and results.issued), now))
-            elif not self._pass_on(entry, count=True):
-                entry.reading = reading._replace(order="")
-                self.ledger.hold(entry, now)
+            filed = reading._replace(order=digest(reading.order))
+            entry = Entry(owner, filed, results.issued, visit, place, patient is None)
+            kept.add(self._enter(entry, bool(results.restates and results.issued), now))
         for old in replaced:
             if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
@@ -95,9 +88,17 @@ class ResultFiling:
     def _enter(self, entry: Entry, is_newest: bool, now: int) -> int | None:
         """Returns the row that stands for this result."""
         reading = entry.reading
-        if reading.device and self._is_unchanged(entry):
+        if reading.device and not reading.is_sampled and self._is_unchanged(entry):
             return None
         old = self.ledger.original(entry.patient, reading)
+        series = entry.patient, reading.code, reading.item
+        if reading.is_sampled and self._pace.is_rapid(series, entry.time) and not old:
+            self._pass_on(entry, now)
+            return None
+        if reading.is_void:
+            if not old or old.reading.status != Status.PRELIMINARY:
+                return None
+            reading = reading._replace(status=Status.WITHDRAWN)
         if old and not is_newest and not supersedes(reading, entry.issued, old):
             return old.row
         if old and reading.status is Status.WITHDRAWN:
@@ -107,13 +108,13 @@ class ResultFiling:
             self._tally["nothing_to_withdraw"] += 1
             if reading.time is None:
                 return None
-        if old:
-            entry.id, entry.row = old.id, old.row
-        else:
-            entry.id = self._digest(entry.patient, reading.order, reading.item, reading.time)
+        entry.id, entry.row = (old.id, old.row) if old else (self._new_id(entry), None)
         self._publish(entry, old, count=True)
         self.ledger.put(entry, now)
         return entry.row
+
+    def _new_id(self, entry: Entry) -> str:
+        return self._digest(entry.patient, entry.reading.order, entry.reading.item, entry.reading.time)
 
     def _is_unchanged(self, entry: Entry) -> bool:
         reading = entry.reading
@@ -135,11 +136,14 @@ class ResultFiling:
             self._tally["ambiguous" if stays is None else "held"] += 1
         return [stay.id for stay in stays or ()]
 
-    def _pass_on(self, entry: Entry, count: bool = False) -> bool:
-        stays = self._stays(entry, count)
+    def _pass_on(self, entry: Entry, now: int) -> None:
+        """A rapid reading leaves no trace here, and without an id the worker keeps one a minute."""
+        stays = self._stays(entry, count=True)
         for stay_id in stays:
             self._publication.send(_event(stay_id, entry.reading, ""))
-        return bool(stays)
+        if not stays:
+            entry.id = self._new_id(entry)
+            self.ledger.hold(entry, now)
 
     def _publish(self, entry: Entry, old: Entry | None, count: bool = False) -> None:
         """Tell the topic how an entry differs from what it was."""
@@ -172,20 +176,19 @@ class ResultFiling:
     def forget_unsettled(self) -> None:
         self._unsettled.clear()
 
-    def refile(self, patient: str, beds: set[str], since: int, now: int) -> None:
-        """After a change to a patient's stays, or to who lay in these beds."""
-        for entry in (entry for bed in beds for entry in self.ledger.of_bed(bed, since)):
+    def refile_bed(self, bed: str, since: int, now: int) -> None:
+        """After a change to who lay in it."""
+        for entry in self.ledger.of_bed(bed, since):
             if (owner := self._owner(entry.place, entry.time)) != entry.patient:
                 self._refile(entry, owner, now)
+
+    def refile_patient(self, patient: str, since: int, now: int) -> None:
+        """After a change to their stays."""
         for entry in self.ledger.of_patient(patient, since):
             self._refile(entry, patient, now)
 
     def _refile(self, old: Entry, patient: str, now: int) -> None:
         entry = replace(old, patient=patient)
-        if not _is_fleeting(entry.reading):
-            self._publish(entry, old)
-        elif self._pass_on(entry):
-            self.ledger.remove(entry)
-            return
+        self._publish(entry, old)
         if entry != old:
             self.ledger.put(entry, now)

@@ -96,8 +96,9 @@ class Router:
 
     def _apply(self, notice: Notice, now: int) -> None:
         if isinstance(notice, Definition):
-            self._store.execute("replace into definitions values (?, ?)", (notice.reference, notice.resource))
-            self.definitions[notice.reference] = orjson.loads(notice.resource)
+            row = notice.reference, orjson.dumps(notice.resource)
+            self._store.execute("replace into definitions values (?, ?)", row)
+            self.definitions[notice.reference] = notice.resource
             return
         subject = notice.subject
         named = bool(subject.patient or subject.visit)
@@ -122,9 +123,8 @@ class Router:
         if sum(bool(_stays(registry.get(name))) for name in found) > 1:
             raise Ambiguous  # only a merge message may join two patients who each have stays
         if not found and registry.has_namesake(subject):
-            self.tally["other_authority"] += (
-                1  # most likely two names for one issuer, which the site must say
-            )
+            # Most likely two names for one issuer, which the site must say.
+            self.tally["other_authority"] += 1
         return registry.get(registry.record(subject, self._unite(found, now), now))
 
     def _unite(self, names: list[str], now: int) -> str | None:
@@ -214,10 +214,11 @@ class Router:
         self._registry.save(patient, now)
         changed = _moves(patient) ^ moves
         starts ^= {(stay.id, stay.start) for stay in _stays(patient)}
-        times = [move.time for move in changed] + [start - LOOK_BACK for _, start in starts]
-        if times or wholly:
-            beds = {move.place.bed_key for move in moves | changed} - {""}
-            self._results.refile(patient.id, beds, -NEVER if wholly else min(times), now)
+        times = [move.time for move in changed] + [-NEVER] * wholly
+        for bed in {move.place.bed_key for move in moves | changed} - {""} if times else ():
+            self._results.refile_bed(bed, min(times), now)
+        if times := times + [start - LOOK_BACK for _, start in starts]:
+            self._results.refile_patient(patient.id, min(times), now)
 
     def _review(self, patient: Patient, visit: Visit) -> None:
         """A stay keeps its id for as long as the visit has a spell in the ICU that overlaps it."""

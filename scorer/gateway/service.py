@@ -9,6 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import uvloop
+
 from scorer import http
 from scorer.errors import UnusableInput
 from scorer.gateway import mllp, web
@@ -68,4 +70,4 @@ def serve(settings: GatewaySettings) -> None:
     with closing(Broker(settings.kafka)) as broker:
         state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
         with closing(Store(state)) as store:
-            asyncio.run(_serve(settings, broker, store, state))
+            uvloop.run(_serve(settings, broker, store, state))

@@ -19,8 +19,9 @@ _SCHEMA = """
 create table facts (name text primary key, value) without rowid;
 create table patients (id text primary key, record blob, open_stays integer, expires integer) without rowid;
 create index patients_by_expiry on patients (expires);
-create table identifiers (value text, authority text, patient text, primary key (value, authority, patient))
-    without rowid;
+create table identifiers (
+    value text, authority text, patient text, is_record_number integer,
+    primary key (value, authority, patient)) without rowid;
 create index identifiers_by_patient on identifiers (patient);
 create table beds (bed text, patient text, primary key (bed, patient)) without rowid;
 create index beds_by_patient on beds (patient);

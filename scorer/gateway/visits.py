@@ -1,6 +1,7 @@
 """A visit's ICU stays, worked out afresh from all its moves, whatever their order of arrival."""
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from scorer.gateway.notices import (
@@ -180,8 +181,11 @@ class Visit:
         cancelled = next(named, None) or self._latest(kind)
         if kind == "admit":  # and with it all that followed
             self.moves = [move for move in self.moves if cancelled and move.time < cancelled.time]
-        elif cancelled:
-            self.moves.remove(cancelled)
+        elif cancelled:  # an A08 and an A02 may each have reported the one transfer
+            runs = groupby(sorted(self.moves, key=_time), lambda move: (move.kind, move.place))
+            same = next(run for run in (list(run) for _, run in runs) if cancelled in run)
+            undone = same if kind == "transfer" else [cancelled]
+            self.moves = [move for move in self.moves if move not in undone]
 
     def restate(self, state: EncounterState, now: int) -> None:
         if 0 < state.issued < self.issued.get(state.source, 0):

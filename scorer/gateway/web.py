@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.clock import Clock
 from scorer.gateway.desk import Desk
-from scorer.gateway.dispatch import Unavailable, log_fault, now_ms
+from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.gateway.fhir import shapes
 from scorer.gateway.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
 from scorer.gateway.fhir.references import Context
@@ -101,7 +101,7 @@ class _Handlers:
             return response
         except Exception as error:
             log_fault(error)
-            return _json(_outcome(_issue("error", "exception", "the gateway failed on this message")), 500)
+            return _json(_outcome(_issue("error", "exception", FAULT)), 500)
         self._desk.refuse("events" if request.path == "/events" else "fhir", cause)
         return _json(_outcome(_issue("error", code, cause)), status)
 
@@ -188,6 +188,7 @@ def application(desk: Desk) -> web.Application:
                 for path in ("/fhir", "/fhir/", f"/fhir/{_TYPE}", "/", f"/{_TYPE}")
             ),
             *(web.put(f"{base}/{_TYPE}/{{id}}", handlers.fhir) for base in ("/fhir", "")),
+            *(web.put(f"{base}/{_TYPE}", handlers.fhir) for base in ("/fhir", "")),  # a conditional update
             *(web.delete(f"{base}/{_TYPE}/{{id}}", handlers.delete) for base in ("/fhir", "")),
             *(web.get(f"{base}/metadata", handlers.capabilities) for base in ("/fhir", "")),
             web.post("/events", handlers.events),

@@ -8,6 +8,7 @@ from datetime import datetime
 import aiohttp
 import hl7
 import pandas as pd
+import uvloop
 
 from scorer import http
 from scorer.events.messages import decode
@@ -39,7 +40,7 @@ class Gateway:
     def __init__(self, state, icu=(), timezone=None, codes=None):
         self.messages, self.broker_is_down = [], False
         self._state, self._options = state, (CodeMap(codes, icu), timezone)
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self.run = self._loop.run_until_complete
         self.run(self._start())
 

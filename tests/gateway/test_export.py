@@ -53,6 +53,8 @@ def test_a_file_gives_the_rows_that_the_gateway_gives(start, tmp_path):
         observation(4, 1, name="b", meta={"lastUpdated": iso(5)}),
         observation(5, 8, name="c"),
         observation(5, 8, name="c", status="entered-in-error"),
+        observation(6, 30, "8478-0", "mm[Hg]", "d", "preliminary", device={}),
+        observation(6, 75, "8478-0", "mm[Hg]", "d", "amended"),
         *(observation(2, 50, "9187-6", "mL", name) for name in "uuv"),
         *(infusion(1, 9, 0.05), infusion(2, 4, 0.5, "med-2")),
         encounter(-5, 40, ("ED", -5, 0), ("ICU", 0, 30)),

@@ -264,3 +264,11 @@ def test_the_products_own_events(start, spell):
     assert (status, reply["accepted"]) == (200, 2)
     assert [(one["index"], one["reason"]) for one in reply["rejected"]] == [(1, "implausible")]
     assert gateway.events() == [{"stay_id": "17", "time": iso(0), "code": "admit", "bed": "4"}, events[2]]
+
+
+def test_a_conditional_update_replaces_the_resource_of_that_identifier(gateway):
+    gateway.send(encounter(0, None, ("ICU",)))
+    for hour, value in ((1, 9), (2, 1)):
+        result = observation(hour, value, name="", identifier=[{"system": "lab", "value": "7"}])
+        assert gateway.request("PUT", "/fhir/Observation?identifier=lab|7", json=result)[0] == 200
+    assert gateway.values("creatinine") == [(2, 1)]

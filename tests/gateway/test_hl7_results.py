@@ -12,7 +12,6 @@ from tests.gateway.messages import (
     creatinine,
     iso,
     message,
-    monitor,
     obx,
     oru,
     pid,
@@ -36,6 +35,8 @@ def icu(gateway):
         (obx("K1^Krea^99X^2160-0^^LN", "1,4", "^mg/dL"), "creatinine", 1.4, "mg/dL"),
         (obx("1975-2", "<^0.2", "mg/dL", f2="SN"), "bilirubin", 0.2, "mg/dL"),
         (obx("777-3^^LN", " >999", "10\\S\\3/uL", f2="ST"), "platelets", 999, "10^3/uL"),
+        (obx("777-3^^LN", 45, "10^9/L"), "platelets", 45, "10^9/L"),
+        (obx("777-3^^LN", 45, "x10^3/uL"), "platelets", 45, "x10^3/uL"),
         (obx("777-3^^LN", 221, "giga.l-1"), "platelets", 221, "10^9/L"),
         (obx("159756^MDC_CONC_PO2_ART^MDC", 9.1, "265987^MDC_DIM_KILO_PASCAL^MDC"), "pao2", 9.1, "kPa"),
         (obx("150364^MDC_TEMP_BODY", 99.5, "266560^MDC_DIM_FAHR^MDC"), "temperature", 99.5, "degF"),
@@ -89,6 +90,9 @@ def test_the_time_is_that_of_the_observation_then_the_order_then_the_specimen(ic
         ([("R", 2), ("W", 2)], []),
         ([("P", 2), ("X", "")], []),
         ([("F", 2), ("C", "haemolysed")], []),
+        ([("P", 2), ("F", "haemolysed")], []),
+        ([("F", 2), ("F", "see comment")], [2]),
+        ([("P", 2), ("F", "")], [2]),
         ([("F", 2), ("U", "")], [2]),
         ([("F", 2), ("W", 2), ("F", 5)], [5]),
         ([("I", 2)], []),
@@ -127,9 +131,21 @@ def test_two_equal_urine_volumes_are_two_readings_and_a_resend_is_none(icu):
     assert icu.rows().urine[2] == 100 * 12
 
 
-def test_only_an_unverified_device_reading_has_no_id(icu):
-    icu.send(monitor(1, 70), oru(2, obx(MAP, 71)), creatinine(3, 1, "R"))
-    assert ["id" in one for one in icu.events("map", "creatinine")] == [False, True, True]
+def test_a_cancelled_test_leaves_the_others_of_its_accession(icu):
+    icu.send(creatinine(1, 4, order="ACC1", f4="BMP"), oru(1, obx("777-3", 40), order="ACC1", f4="CBC"))
+    icu.send(oru(1, order="ACC1", f4="CBC", f25="X", sent=2))
+    assert (icu.values("creatinine"), icu.values("platelets")) == ([(1, 4)], [])
+
+
+def test_a_culture_of_the_wrong_patient_is_withdrawn(icu):
+    for hour, letter in ((1, "W"), (2, "D")):
+        icu.send(*(oru(hour, obx("600-7^^LN", "Growth", "", one), order=f"M{hour}") for one in ("P", letter)))
+    assert icu.values("culture") == [(2, None)]
+
+
+def test_the_micro_sign_of_an_undeclared_character_set(icu):
+    icu.answer(oru(1, obx(CREATININE, 180, "µmol/L")).encode("latin-1"))
+    assert [one["unit"] for one in icu.events("creatinine")] == ["umol/L"]
 
 
 def test_alarms_limits_and_demo_data_are_not_readings(icu):
@@ -167,7 +183,7 @@ def test_a_ventilator_in_standby_gives_no_support_and_no_oxygen(icu):
 
 def test_a_culture_is_timed_at_collection_and_a_screen_is_none(icu):
     grown = obx("600-7^Bacteria identified^LN", "3092008^S. aureus^SCT", at=50)
-    icu.send(oru(1, order="M1", f4="BC^Blood culture^L"), oru(1, grown, order="M1", sent=50))
+    icu.send(oru(1, order="M1", f4="BC^Blood culture^L"), oru(1, grown, order="M1", f4="BC", sent=50))
     icu.send(
         oru(2, f4="X^MRSA culture^L"),
         oru(3, f4="Y^Drug screen^L"),

@@ -37,7 +37,7 @@ def test_frames_may_come_in_pieces_or_together_and_an_oversized_one_stops_nothin
             connection.sendall(huge + abandoned + frame(monitor(2, 70)) + frame(monitor(3, 80))[:-1])
             return replies(connection, 4)
 
-    assert talk(gateway, sender) == ["AA", "AR", "AA", "AA"]
+    assert talk(gateway, sender) == ["AA", "AE", "AA", "AA"]
     assert gateway.values("map") == [(2, 70), (3, 80)]
 
 

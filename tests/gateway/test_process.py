@@ -54,6 +54,14 @@ def test_from_both_protocols_to_the_risk_topic(tmp_path):
     assert (last[None]["renal"], last[None]["ward"]) == (3, "ICU")
 
 
+def test_an_event_too_large_for_the_broker_holds_nothing_up(kafka, tmp_path):  # noqa: F811
+    event = b'{"stay_id":"A","time":"2027-01-01T00:00:00Z","code":"map","value":70,"unit":"mmHg%s"}'
+    with running(kafka, tmp_path) as gateway:
+        with urlopen(gateway.url + "/events", event % (b" " * (1_000_002 - len(event)))) as response:
+            assert [one["reason"] for one in json.load(response)["rejected"]] == ["too_large"]
+        assert exchange(gateway.port, adt("A01", 0)) == ["AA"]
+
+
 def test_a_killed_gateway_knows_its_stays_and_no_identifier_has_passed(kafka, tmp_path):  # noqa: F811
     hour = (datetime.now(UTC) - START).total_seconds() // 3600
     census = tmp_path / "census.csv"
@@ -70,7 +78,7 @@ def test_a_killed_gateway_knows_its_stays_and_no_identifier_has_passed(kafka, tm
             misplaced,
         )
         assert (
-            exchange(gateway.port, *messages, "Quixote", adt("A01", 0) + "Quixote") == ["AA"] * 3 + ["AR"] * 2
+            exchange(gateway.port, *messages, "Quixote", adt("A01", 0) + "Quixote") == ["AA"] * 3 + ["AE"] * 2
         )
         post(gateway.url, encounter(hour))
         post(gateway.url, observation(hour, 1, unit="mg/dL{Quixote}", note=[{"text": "Quixote"}]))

@@ -72,7 +72,7 @@ def test_a_fault_on_one_message_leaves_nothing_of_it_and_spares_its_batch(gatewa
     with monkeypatch.context() as patch:
         patch.setattr(Router, "take", faulty)
         answers = gateway.run(together(adt("A01", 0), unlucky))
-    assert [b"MSA|AA" in answer for answer in answers] == [True, False]
+    assert b"MSA|AA" in answers[0] and b"MSA|AE" in answers[1]  # after an AR it would be sent for ever
     assert "KeyError" in caplog.text and "Quixote" not in caplog.text
     gateway.send(unlucky)
     assert gateway.stays() == [(0,), (1,)]
@@ -89,7 +89,7 @@ def test_all_but_open_stays_is_forgotten_in_time(gateway, monkeypatch):
         name: gateway.store.one(f"select count(*) from {name}")
         for name in ("patients", "readings", "messages")
     }
-    assert counts == {"patients": 1, "readings": 0, "messages": 0}
+    assert counts == {"patients": 1, "readings": 1, "messages": 0}  # only the new reading
     assert gateway.store.one("select count(distinct stay) from published") == 1
     assert gateway.stays("map") == [[70], []]
 

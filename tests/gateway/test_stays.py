@@ -45,12 +45,26 @@ def test_every_location_is_an_icu_unless_some_are_named(start):
         ({}, {"f30": "Y"}, (0, 9, "dead")),
         ({"f36": "20"}, {"f29": stamp(7), "f30": "Y"}, (0, 7, "dead")),
         ({"f36": "01"}, {"f29": stamp(900), "f30": "Y"}, (0, 9, "alive")),
+        ({"f36": "X^Patient expired in hospital"}, {}, (0, 9, "dead")),
+        ({"f36": "X^Moved to ward 20"}, {}, (0, 9, "alive")),
+        ({"f36": "E"}, {"f30": "Y"}, (0, 9, "dead")),
+        ({}, {"f29": "20270101"}, (0, 9, "dead")),
+        ({"f36": "H"}, {"f29": "20270301", "f30": "Y"}, (0, 9, "alive")),
+        ({"f36": "01"}, {"f30": "Y"}, (0, 9, "alive")),
         ({"f36": "01", "f45": stamp(8)}, {}, (0, 8, "alive")),
     ],
 )
 def test_a_discharge_takes_its_outcome_and_time(gateway, of_visit, of_patient, expected):
     gateway.send(adt("A01", 0), adt("A03", 9, of_patient=of_patient, **of_visit))
     assert gateway.stays() == [expected]
+
+
+@pytest.mark.parametrize(("flag", "outcome"), [("N", "alive"), ("Y", "dead")])
+@pytest.mark.parametrize("disposition", ["", "LOCAL"])
+def test_a_later_update_with_an_undated_death_changes_no_outcome(gateway, flag, outcome, disposition):
+    gateway.send(adt("A01", 0), adt("A03", 9, of_patient={"f30": flag}, f36=disposition))
+    gateway.send(adt("A08", 900, of_patient={"f30": "Y"}, f36=disposition, f45=stamp(9)))
+    assert gateway.stays() == [(0, 9, outcome)]
 
 
 def test_a_readmission_under_one_visit_number_is_a_new_stay(gateway):
@@ -84,6 +98,11 @@ def test_cancellations_undo_their_event(gateway):
     assert (gateway.stays(), gateway.stays("creatinine")) == ([(1,)], [[2.5]])
 
 
+def test_a_cancelled_transfer_is_undone_though_an_update_reported_it_too(gateway):
+    gateway.send(adt("A01", 0), adt("A08", 5.1, "WARD"), adt("A02", 5, "WARD"), adt("A12", 6))
+    assert gateway.stays() == [(0,)]
+
+
 def test_a_cancelled_transfer_into_the_icu_leaves_no_stay(gateway):
     gateway.send(adt("A01", 0, "WARD"), adt("A02", 5), adt("A12", 6, "WARD"))
     assert gateway.events() == []
@@ -113,7 +132,7 @@ def test_results_of_the_96_hours_before_admission_are_attached_across_a_restart(
     assert gateway.messages == []
     gateway.restart()
     gateway.send(adt("A01", 100))
-    assert (gateway.stays("creatinine"), gateway.stays("map")) == ([[2, 3]], [[80]])
+    assert (gateway.stays("creatinine"), gateway.stays("map")) == ([[2, 3]], [[51, 70, 80]])
 
 
 def test_a_readmission_takes_the_labs_but_not_the_charting_of_the_stay_before(gateway):
@@ -170,10 +189,20 @@ def test_an_unknown_patient_is_not_taken_for_the_one_in_the_bed(gateway):
     assert gateway.skipped("other_authority") == 1
 
 
-def test_one_number_from_two_hospitals_is_two_patients(gateway):
-    gateway.send(adt("A01", 0, patient="7^^^NORTH"), adt("A01", 1, "ICU^2", "7^^^SOUTH", "V2"))
-    gateway.send(creatinine(2, 1, patient="7^^^SOUTH"), creatinine(3, 2, patient="7^"))
+@pytest.mark.parametrize(("north", "south"), [("NORTH", "SOUTH"), ("&1.2.3&ISO", "&1.2.4&ISO")])
+def test_one_number_from_two_hospitals_is_two_patients(gateway, north, south):
+    gateway.send(adt("A01", 0, patient=f"7^^^{north}"), adt("A01", 1, "ICU^2", f"7^^^{south}", "V2"))
+    gateway.send(creatinine(2, 1, patient=f"7^^^{south}"), creatinine(3, 2, patient="7^"))
     assert (gateway.stays("creatinine"), gateway.skipped("ambiguous")) == ([[], [1]], 1)
+
+
+@pytest.mark.parametrize("issuer", ["", "HOSP"])
+@pytest.mark.parametrize(("record", "other"), [("456", "789"), ("789", "456"), ("789", "123")])
+def test_an_issuers_other_series_of_numbers_names_no_other_patient(gateway, issuer, record, other):
+    first, second = (f"{a}^^^{issuer}^MR~{b}^^^{issuer}^PI" for a, b in (("123", "456"), (record, other)))
+    gateway.send(adt("A01", 0, patient=first), creatinine(1, 9, patient=second))
+    gateway.send(creatinine(2, 1, patient=f"123^^^{issuer}^MR"), adt("A01", 3, "ICU^2", second, "V2"))
+    assert gateway.stays("creatinine") == [[1], [9]]
 
 
 def test_a_shared_placeholder_does_not_make_two_patients_one(gateway):

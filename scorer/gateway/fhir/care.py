@@ -91,6 +91,7 @@ def read_observation(context: Context, observation: shapes.Observation, findings
         elif value is None and CATALOGUE[code].kind != "marker":
             findings.skipped += ["bad_value"] * any(name.startswith("value") for name in part)
             findings.unmapped += [("answer of ventilation", _words(part)[-1][:60])] * (code == "ventilation")
+            readings += [reading] * reading.is_void
         else:
             unit = unit_of(context.codes, code, _units(part.get("valueQuantity", {})), findings)
             device = status is Status.PRELIMINARY and "device" in observation and CATALOGUE[code].monitor

@@ -53,9 +53,8 @@ class _Patient:
 
 def _texts(path: Path, options: ReadOptions) -> Iterator[tuple[str, bytes]]:
     with opened(path) as (content, _):
-        if (
-            content.readline(8).removeprefix(BOM_UTF8).strip() == b"{"
-        ):  # one resource, laid out over many lines
+        # One resource, laid out over many lines.
+        if content.readline(8).removeprefix(BOM_UTF8).strip() == b"{":
             yield path.name, b"{" + content.read()
             return
     for place, numbers, texts in json_records(path, options):
@@ -162,9 +161,8 @@ class _Export:
                 self.rows.append((source, name, Reading(code, time, said.get("value"))))
 
     def _stays(self, subject: Subject, reading: Reading) -> list[str]:
-        if (
-            not self._names
-        ):  # with no encounters, a stay is all that refers to the same one, or to one patient
+        # With no encounters, a stay is all that refers to the same one, or to one patient.
+        if not self._names:
             names = [
                 *(number.rpartition("/")[2] for number in subject.visit),
                 *(one.value for one in subject.patient),
@@ -187,12 +185,14 @@ class _Export:
         for where, resource in self._resources(of_care=True):
             for results in self._findings(where, resource).notices:
                 assert isinstance(results, Results)
-                key = results.restates or len(latest)
+                key = results.restates or results.readings[0].order or len(latest)
                 if key not in latest or results.issued >= latest[key][1].issued:
                     latest[key] = where, results
         settings: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
         for where, results in latest.values():
-            for reading in (one for one in results.readings if one.status is not Status.WITHDRAWN):
+            for reading in results.readings:
+                if reading.status is Status.WITHDRAWN or reading.is_void:
+                    continue
                 for stay in self._stays(results.subject, reading):
                     if reading.code in SETTINGS:
                         settings[stay, reading.code].append(reading)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import orjson
-
 from scorer.gateway.clock import birth_time
 from scorer.gateway.fhir import shapes
 from scorer.gateway.fhir.care import read_administration, read_observation, read_procedure, status_of
@@ -73,7 +71,7 @@ def read_resource(context: Context, resource: Any, update: bool = False) -> Find
     elif kind == "Patient":
         _read_patient(context, resource, findings)
     elif kind in DEFINITIONS and (name := name_of(resource)):
-        findings.notices.append(Definition(name, orjson.dumps(resource | {"contained": []})))
+        findings.notices.append(Definition(name, resource | {"contained": []}))
     elif kind != "Specimen":
         findings.skipped.append("message_type")
     return findings

@@ -8,13 +8,14 @@ from scorer.gateway.hl7.message import Segment
 
 
 class Refusal(NamedTuple):
-    letter: Literal["E", "R"]  # an error in the message, or a rejection that is no fault of its content
+    letter: Literal["E", "R"]  # senders set a message aside after an E, but repeat it until there is no R
     code: str  # of HL7 table 0357
     name: str
 
 
-BAD_STRUCTURE = Refusal("R", "100", "Segment sequence error")
+BAD_STRUCTURE = Refusal("E", "100", "Segment sequence error")
 BAD_CONTENT = Refusal("E", "102", "Data type error")
+FAILED = Refusal("E", "207", "Application internal error")
 NOT_STORED = Refusal("R", "207", "Application internal error")
 
 

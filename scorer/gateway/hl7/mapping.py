@@ -6,7 +6,8 @@ from scorer.gateway.clock import Clock, written
 from scorer.gateway.codes import CodeMap
 from scorer.gateway.hl7.medications import read_administrations
 from scorer.gateway.hl7.message import Segment
-from scorer.gateway.hl7.patients import PatientGroup, Reader, read_movement, subject_of
+from scorer.gateway.hl7.patients import read_movement, subject_of
+from scorer.gateway.hl7.reader import PatientGroup, Reader
 from scorer.gateway.hl7.results import read_facts, read_results
 from scorer.gateway.notices import Findings, Unreadable
 

@@ -2,9 +2,8 @@
 
 import re
 
-from scorer.gateway.codes import IGNORE
 from scorer.gateway.hl7.message import ABSENT, Segment
-from scorer.gateway.hl7.patients import PatientGroup, Reader
+from scorer.gateway.hl7.reader import PatientGroup, Reader
 from scorer.gateway.notices import SETTINGS, Reading, Results, Status, Subject
 from scorer.gateway.values import (
     SHORTEST_INFUSION,
@@ -24,8 +23,7 @@ _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
 
 
 def _infusion(reader: Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
-    amount, parts = number_in(given.get(6)), given.components(7)
-    units = spelt_unit(reader.codes, parts[:2] + parts[3:5])
+    amount, units = number_in(given.get(6)), spelt_unit(reader.codes, given.units(7))
     end = reader.clock.first(given.get(4))
     until = end if end is not None and end > time else None
     if amount == 0:
@@ -46,11 +44,8 @@ def _infusion(reader: Reader, given: Segment, reading: Reading, time: int) -> Re
 
 
 def _administration(reader: Reader, control: Segment, given: Segment, route: Segment) -> Reading | None:
-    codings = given.codings(5)
-    meaning = reader.codes.drug(codings)
-    if meaning is None and codings:
-        reader.findings.unmapped.append(("drug", (codings[0].text or codings[0].code)[:60]))
-    if meaning is None or meaning.code == IGNORE or route.get(1).upper() in _LOCAL_ROUTES:
+    meaning = reader.drug(given.codings(5))
+    if meaning is None or route.get(1).upper() in _LOCAL_ROUTES:
         return None
     time = reader.clock.first(given.get(3))
     reading = Reading(

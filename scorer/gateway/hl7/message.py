@@ -62,6 +62,25 @@ class Segment:
         raw = self.raw(field).partition(self.separators.repetition)[0]
         return [self._plain(part) for part in raw.split(self.separators.component, 12)] if raw else []
 
+    def words(self, field: int) -> list[str]:
+        """A coded field's codes and texts, without the names of their systems."""
+        parts = self.components(field)
+        return [part for part in parts[:2] + parts[3:5] if part]
+
+    def units(self, field: int) -> list[str]:
+        """The spellings of a unit. Many labs leave the caret of `10^9/L` unescaped."""
+        words = self.words(field)
+        return (
+            [f"{words[0]}^{words[1]}", *words[2:]]
+            if words[1:] and words[0].lstrip("xX×* ") == "10"
+            else words
+        )
+
+    def universal_id(self, field: int, component: int) -> str:
+        """Of an issuer that has no local name, such as `&1.2.3&ISO`."""
+        parts = self.raw(field).split(self.separators.component)[component - 1 : component]
+        return self._plain("".join(parts).partition(self.separators.subcomponent)[2])
+
     def repetitions(self, field: int) -> list["Segment"]:
         """Each as the only field of a segment."""
         repeated = self.raw(field).split(self.separators.repetition)

@@ -1,16 +1,16 @@
 """Whom a message is about (PID, PV1, MRG), and the ADT events that move them."""
 
-from dataclasses import dataclass, field
+import re
 from typing import Literal
 
-from scorer.gateway.clock import Clock, birth_time
+from scorer.gateway.clock import birth_time, date_of
 from scorer.gateway.codes import CodeMap
-from scorer.gateway.hl7.message import ABSENT, Segment
+from scorer.gateway.hl7.message import Segment
+from scorer.gateway.hl7.reader import PatientGroup, Reader
 from scorer.gateway.notices import (
     NOT_PERSONAL,
     Cancellation,
     Demographics,
-    Findings,
     Identifier,
     Merge,
     Move,
@@ -21,6 +21,7 @@ from scorer.gateway.notices import (
     Unreadable,
     bounded,
 )
+from windows.arrays import DAY
 
 TRANSFERS = ("A02", "A06", "A07", "A17")
 CANCELLATIONS: dict[str, Literal["admit", "transfer", "discharge"]] = {
@@ -34,31 +35,19 @@ _KNOWN = {"A01", *TRANSFERS, "A03", *CANCELLATIONS, *MERGES, *UPDATES}
 _MOST_IDENTIFIERS = 50
 
 
-@dataclass
-class Reader:
-    """What every part of one message is read with."""
-
-    codes: CodeMap
-    clock: Clock
-    header: Segment
-    findings: Findings = field(default_factory=Findings)
-
-
-@dataclass
-class PatientGroup:
-    """A PID and the segments up to the next."""
-
-    segments: list[Segment]
-
-    def first(self, name: str) -> Segment:
-        return next((segment for segment in self.segments if segment.name == name), ABSENT)
+def _issuer(number: Segment) -> str:
+    """By its local name, else as FHIR would write it."""
+    if name := number.get(1, 4):
+        return bounded(name)
+    universal = bounded(number.universal_id(1, 4))
+    return f"urn:oid:{universal}" if universal[:1].isdigit() else universal
 
 
 def _identifiers(codes: CodeMap, segment: Segment, *fields: int) -> tuple[Identifier, ...]:
     """Those of the first of these fields that has any."""
     for number in fields:
         found = [
-            Identifier(bounded(value), codes.authority(bounded(one.get(1, 4))))
+            Identifier(bounded(value), codes.authority(_issuer(one)), one.get(1, 5) in ("MR", "MRN"))
             for one in segment.repetitions(number)[:_MOST_IDENTIFIERS]
             if (value := one.get(1)) and not value.lower().startswith("unknown")
             if one.get(1, 5) not in NOT_PERSONAL
@@ -91,20 +80,23 @@ def subject_of(codes: CodeMap, group: PatientGroup) -> Subject:
     )
 
 
-def _discharge(reader: Reader, group: PatientGroup, time: int) -> Move:
+def _discharge(reader: Reader, group: PatientGroup, time: int, is_update: bool = False) -> Move:
     patient, visit = group.first("PID"), group.first("PV1")
     admitted, died = reader.clock.first(visit.get(44)), reader.clock.first(patient.get(29))
     # The patient's record also tells of a death after the visit, which is not its outcome.
-    died_here = died is not None and (admitted is None or admitted <= died) and died <= time
-    disposition = [part for part in visit.components(36)[:2] if part]
+    if died is not None and (admitted is None or admitted <= died) and died <= time:
+        return Move("discharge", died, outcome="dead")
+    disposition, day = visit.components(36)[:2], date_of(patient.get(29))
+    died_later = day is not None and day > time + DAY // 2  # a date has no zone
+    undated = died is None and not died_later and (day is not None or patient.get(30) == "Y")
+    if re.fullmatch(r"[0-9]{2}", visit.get(36)):  # a standard code, where a local one might mean death
+        undated = False
     outcome: Outcome = None
-    if reader.codes.is_death(*disposition) or died_here:
+    if reader.codes.is_death(*disposition) or (undated and not is_update):
         outcome = "dead"
-    elif disposition or patient.get(30) == "N":
+    elif not undated and (any(disposition) or patient.get(30) == "N"):
         outcome = "alive"
-    elif patient.get(30) == "Y" and died is None:
-        outcome = "dead"
-    return Move("discharge", died if died_here and died is not None else time, outcome=outcome)
+    return Move("discharge", time, outcome=outcome)
 
 
 def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGroup) -> None:
@@ -145,5 +137,5 @@ def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGr
         notices.append(Cancellation(subject, CANCELLATIONS[trigger], clock.first(event.get(6))))
     elif trigger == "A08" and visit.fields:
         left = clock.first(visit.get(45))
-        move = arrival("transfer") if left is None else _discharge(reader, group, left)
+        move = arrival("transfer") if left is None else _discharge(reader, group, left, is_update=True)
         notices.append(Movement(subject, "update", move, admitted=clock.first(visit.get(44))))

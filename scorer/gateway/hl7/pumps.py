@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from scorer.gateway.codes import IGNORE, Coding
+from scorer.gateway.codes import Coding
 from scorer.gateway.hl7.message import ABSENT, Segment
-from scorer.gateway.hl7.patients import Reader
+from scorer.gateway.hl7.reader import Reader
 from scorer.gateway.notices import SETTINGS, PumpReport, Reading, Status, Value
 from scorer.gateway.values import is_stop, number_in, running, spelt_unit, stopped, unit_of, usable
 from windows.arrays import DAY
@@ -49,8 +49,7 @@ class _Channel:
 
 
 def _units(reader: Reader, segment: Segment) -> list[str]:
-    parts = segment.components(6)
-    return spelt_unit(reader.codes, parts[:2] + parts[3:5])
+    return spelt_unit(reader.codes, segment.units(6))
 
 
 def _rate(reader: Reader, code: str, channel: _Channel) -> tuple[Value, str]:
@@ -86,10 +85,7 @@ def read_pumps(
     readings = []
     for name in names or [next((item for item in items if item.get(3) == DOSE_RATE), items[-1])]:
         codings = [Coding("", "", " ".join(name.components(5)[:2]))] if names else request.codings(4)
-        meaning = reader.codes.drug(codings)
-        if meaning is None and codings:
-            reader.findings.unmapped.append(("drug", (codings[0].text or codings[0].code)[:60]))
-        if meaning is None or meaning.code == IGNORE:
+        if (meaning := reader.drug(codings)) is None:
             continue
         code, module = meaning.code, f"{serial} {'.'.join(_path(name)[:2])}"
         loaded[module].append(code)

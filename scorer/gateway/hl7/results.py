@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from scorer.gateway.codes import IGNORE, Meaning
 from scorer.gateway.hl7.message import ABSENT, Segment
-from scorer.gateway.hl7.patients import PatientGroup, Reader
 from scorer.gateway.hl7.pumps import PUMP_ITEMS, read_pumps
+from scorer.gateway.hl7.reader import PatientGroup, Reader
 from scorer.gateway.notices import SETTINGS, Reading, Results, Status, Subject, Value
 from scorer.gateway.values import (
     charted_setting,
@@ -38,7 +38,9 @@ class Order:
 
     @property
     def number(self) -> str:
-        return self.request.get(3) or self.control.get(3) or self.request.get(2) or self.control.get(2)
+        """With the test's code, since a lab may give all tests of one specimen its accession number."""
+        number = self.request.get(3) or self.control.get(3) or self.request.get(2) or self.control.get(2)
+        return number and f"{number} {self.request.get(4)}"
 
 
 def _orders(group: PatientGroup, specimen_first: bool) -> list[Order]:
@@ -69,17 +71,15 @@ def _value(reader: Reader, code: str, observation: Segment) -> Value:
         return None
     if observation.get(2) == "SN":  # a comparator and a number; a range or a ratio has more
         return number_in("".join(parts[:2])) if not any(parts[2:]) else None
-    # Not the names of the coding systems, which stand third and sixth.
-    return value_in(reader.codes, code, [part for part in parts[:2] + parts[3:5] if part])
+    return value_in(reader.codes, code, observation.words(5))
 
 
 class _OrderReader:
     def __init__(self, reader: Reader, order: Order) -> None:
         self.reader, self.order, self.number = reader, order, order.number
         self.times = order.request.get(7), order.specimen.get(17)
-        self.specimen = " ".join([order.request.raw(15), order.specimen.raw(4), order.request.get(4, 2)])[
-            :500
-        ]
+        specimen = order.request.raw(15), order.specimen.raw(4), order.request.get(4, 2)
+        self.specimen = " ".join(specimen)[:500]
         self.culture = reader.codes.culture(order.request.codings(4))
         self.repeats: Counter[tuple[str, int | None]] = Counter()
 
@@ -131,18 +131,13 @@ class _OrderReader:
         if CATALOGUE[code].kind != "marker":
             value = meaning.value or _value(self.reader, code, segment)
             if value is None:
-                if segment.get(5) or segment.get(5, 2):
+                if said := segment.get(5, 2) or segment.get(5):
                     findings.skipped.append("bad_value")
-                    if code == "ventilation":
-                        findings.unmapped.append(
-                            ("answer of ventilation", (segment.get(5, 2) or segment.get(5))[:60])
-                        )
-                # A correction to "haemolysed" takes the number back.
-                return (
-                    reading._replace(status=Status.WITHDRAWN) if reading.status is Status.CORRECTED else None
-                )
-        units = segment.components(6)
-        unit = unit_of(self.reader.codes, code, units[:2] + units[3:5], findings)
+                    findings.unmapped += [("answer of ventilation", said[:60])] * (code == "ventilation")
+                if reading.status is Status.CORRECTED:  # to "haemolysed", which takes the number back
+                    return reading._replace(status=Status.WITHDRAWN)
+                return reading if said and reading.is_void else None
+        unit = unit_of(self.reader.codes, code, segment.units(6), findings)
         reading = reading._replace(value=value, unit=unit, device=device)
         return charted_setting(reading, meaning, None) if code in SETTINGS else reading
 
@@ -150,7 +145,10 @@ class _OrderReader:
         time = self.reader.clock.first(*self.times) if self.culture else None
         if self.culture is None or time is None:  # as in an order for a specimen that is yet to be taken
             return None
-        return Reading(self.culture.code, time, order=self.number, item="culture")
+        # A deleted organism leaves the specimen taken; results that were all another patient's do not.
+        wrong = {segment.get(11).upper() for segment in self.order.observations} == {"W"}
+        status = Status.WITHDRAWN if wrong else Status.FINAL
+        return Reading(self.culture.code, time, status=status, order=self.number, item="culture")
 
 
 def _in_standby(readings: list[Reading], order: Order) -> list[Reading]:
