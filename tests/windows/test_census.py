@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.windows.building import at, checked, event
+from tests.windows.building import at, checked, event, file_rows
 from tests.windows.feeding import Feed
 
 SECOND, DAY = 1 / 3600, 24
@@ -198,3 +198,78 @@ def test_a_monitor_leaves_one_reading_a_minute():
         )
     feed.save(whole=True)
     assert len(feed.segments[-1]) < 1000
+
+
+def every_six_hours(first, last):
+    return [event(hour, "platelets", 90) for hour in range(first, last + 1, 6)]
+
+
+def agrees_with_the_file(feed):
+    return feed.rows() == file_rows(feed.accepted)
+
+
+def test_a_culture_from_before_admission_can_be_retracted_for_7_days():
+    feed, culture = admitted(), event(-20, "culture", id="c")
+    feed.send(culture, event(1, "antibiotic"), *every_six_hours(6, 162))
+    assert feed.column("sepsis3")[-1] is True
+    assert feed.send({**culture, "retract": True, "version": 1}) == []
+    assert not any(feed.column("sepsis3"))
+
+
+def test_a_late_retry_does_not_bring_a_retracted_admit_back():
+    feed, wrong = admitted(), event(-3, "admit", id="wrong")
+    feed.send(wrong, {**wrong, "retract": True, "version": 1}, *every_six_hours(6, 72))
+    feed.send(wrong)
+    assert feed.column("window_end")[0] == at(0)
+
+
+def test_a_second_admit_does_not_make_forgotten_hours_revisable():
+    feed, spurious = admitted(), event(300, "admit", id="again")
+    feed.send(*every_six_hours(6, 300))
+    feed.send(spurious, {**spurious, "retract": True}, event(301, "admit"))
+    assert feed.send(event(20, "map", 60)) == ["too_late"]
+    assert agrees_with_the_file(feed)
+
+
+def test_a_stay_without_admit_keeps_its_start_when_it_shrinks():
+    feed = Feed(admit="first-event")
+    feed.send(*every_six_hours(0, 120))
+    feed.advance(80)
+    feed.advance(200)
+    feed.send(event(121, "map", 60), arrived=200)
+    assert feed.column("hour") == list(range(122)) and agrees_with_the_file(feed)
+
+
+def test_recomputing_from_hour_0_still_finds_the_last_testable_gcs():
+    feed = admitted()
+    intubated = [event(hour, "gcs_verbal", "intubated") for hour in (-50, -40, 1)]
+    feed.send(event(-60, "gcs_verbal", 2), event(1, "gcs_eye", 1), *intubated, *every_six_hours(6, 162))
+    feed.send(event(0, "antibiotic"))
+    assert feed.column("cns")[1] == 2 and agrees_with_the_file(feed)
+
+
+@pytest.mark.parametrize("early", [event(1.5, "map", 60), event(1.5, "tick")])
+def test_a_test_stay_leaves_the_wall_clock_though_events_came_before_its_admit(early):
+    feed = Feed(clock="wall")
+    feed.advance(500)
+    feed.send(early, arrived=500)
+    feed.send(event(0, "admit", test=True), arrived=500)
+    assert hours_sent(feed) == [(0, True), (1, True), (2, False)]
+
+
+def test_each_of_many_transfers_is_kept_once():
+    feed = admitted()
+    moves = [event(move / 1000, "transfer", bed=str(move)) for move in range(1, 5001)]
+    feed.send(*moves, *moves)
+    feed.save()
+    feed.restart()
+    feed.send(event(0, "map", 60))
+    assert [row["bed"] for row in feed.sent] == [None, "1000", "2000", "3000", "4000", "5000"]
+
+
+def test_a_flush_of_many_long_stays_comes_in_pieces():
+    feed, now = Feed(clock="wall"), 500 * DAY
+    feed.advance(now)
+    feed.accept([event(0, "admit", stay=str(stay)) for stay in range(20)], arrived=now)
+    sizes = [len(update.rows) for update in feed.census.flush()]
+    assert sum(sizes) == 20 * (now + 2) and max(sizes) < 100_000

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.windows.awkward import awkward_ward
+from tests.windows.awkward import awkward_stay, awkward_ward
 from tests.windows.building import START, event, file_rows
 from tests.windows.feeding import Feed
 from windows.arrays import HOUR
@@ -104,3 +104,44 @@ def test_batching_and_crashes_change_neither_verdicts_nor_rows(seed):
             crashing.republish, (position, crashing.reasons) = [0], (saved[0], list(saved[1]))
     assert crashing.reasons == steady.reasons
     assert crashing.published == steady.published
+
+
+def troubled_arrivals(rng, stay, admit):
+    """A stay with mistaken admits, discharges and infections, retries days late, and perhaps an outage."""
+    hours = rng.choice([1, 30, 60, 120, 175, 260])
+    events = awkward_stay(rng, stay, hours, rng.randint(10, 60), admit)
+    events = [each for each in events if each["code"] != "discharge"]
+    events += [
+        event(hour, "heart_rate", 80, stay=stay) for hour in range(0, hours + rng.choice([0, 100]), 12)
+    ]
+    for number in range(rng.randint(0, 3)):
+        code = rng.choice(["discharge", "culture", "antibiotic", *["admit"] * 2 * admit])
+        mistake = event(rng.choice([-30, -3, 2, 30, hours / 2, hours]), code, stay=stay, id=f"m{number}")
+        events += [mistake] * rng.randint(1, 3) + [{**mistake, "retract": True, "version": 1}] * rng.randint(
+            0, 2
+        )
+    outage_from, outage = rng.uniform(0, hours + 60), rng.choice([0, 0, 80, 200])
+    for each in events:
+        prompt = each.get("id") == "in" or each["code"] == "heart_rate"
+        due = max((each["time"] - START) / HOUR, 0) + (
+            0 if prompt else rng.choice([0, 0, 5, 47, 60, 120, 165])
+        )
+        yield due + outage * (due > outage_from), each
+
+
+@pytest.mark.parametrize(("clock", "admit"), [("wall", True), ("event", False)])
+def test_the_last_word_equals_the_file_through_mistakes_parking_and_shrinking(clock, admit):
+    rng, feed = random.Random(1), Feed(clock=clock, admit="event" if admit else "first-event")
+    timed = [pair for stay in range(20) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
+    timed.sort(key=lambda pair: pair[0])
+    for now in range(0, int(timed[-1][0]) + 30, 12):
+        if due := [pair for pair in timed if now - 12 < pair[0] <= now]:
+            feed.send(*(each for _, each in due), arrived=[arrived for arrived, _ in due])
+        assert feed.advance(now) == []
+        if rng.random() < 0.4:
+            feed.save()
+            if rng.random() < 0.3:
+                feed.restart()
+    ends = [(key[0], row["window_end"]) for key, row in feed.published.items() if clock == "wall"]
+    ticks = [event((end - START) / HOUR, "tick", stay=stay) for stay, end in ends]
+    assert feed.rows() == file_rows(feed.accepted + ticks)

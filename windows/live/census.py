@@ -1,14 +1,15 @@
 """The stays of a live feed. Its rows depend only on the calls made, in their order within each shard."""
 
-from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise, repeat
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import compress, pairwise, repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.catalogue import NUMBER
-from windows.events import RETRACTED, Events, Reject
+from windows.events import RETRACTED, Details, Events, Reject
 from windows.live import gate, housekeeping, saving
 from windows.live.recompute import Recomputer, Update, is_silent
 from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster
@@ -23,6 +24,7 @@ __all__ = ["Census", "Counts", "Saved", "SnapshotError", "Update"]
 
 CHUNK_BYTES = 8 << 20  # of logs recomputed at a time
 _BYTES_PER_STAY = 4096  # what a stay's rows weigh in a chunk, however short its log
+_BYTES_PER_HOUR = 128  # and each further row
 _PLACES = code_mask(["admit", "transfer"])
 _CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
 
@@ -74,12 +76,8 @@ class Census:
             *(self._recomputer.wall_clock, self._recomputer.first_event_admits),
         )
 
-        for slot, entry, verdict in zip(
-            slots[placed].tolist(), details, verdicts[placed].tolist(), strict=True
-        ):
-            if verdict == gate.ACCEPTED and entry not in roster.details[slot]:
-                roster.details[slot] += (entry,)
-                self._shard(int(roster.shard[slot])).placed.add(slot)
+        taken = verdicts[placed] == gate.ACCEPTED
+        self._keep_details(slots[placed[taken]], compress(details, taken))
         refused = np.flatnonzero(verdicts)
         self._add(records[verdicts == gate.ACCEPTED] if len(refused) else records)
         if len(opened):
@@ -197,6 +195,16 @@ class Census:
                 state["first_era"][own] = len(kept.eras) - 1
                 self._add(_era_records(own, np.full(len(own), ALWAYS + 1), kept.eras[-1]))
 
+    def _keep_details(self, slots: Ints, details: Iterable[Details]) -> None:
+        roster, by_slot = self._roster, defaultdict(list)
+        for slot, entry in zip(slots.tolist(), details, strict=True):
+            by_slot[slot].append(entry)
+        for slot, entries in by_slot.items():
+            distinct = {entry.key: entry for entry in (*roster.details[slot], *entries)}
+            if len(distinct) > len(roster.details[slot]):
+                roster.details[slot] = tuple(distinct.values())
+                self._shard(int(roster.shard[slot])).placed.add(slot)
+
     def _add(self, records: Array) -> None:
         roster, slots = self._roster, records["stay"].astype(np.int64)
         roster.touch(slots, np.where(_CHANGES_ONLY_THE_LAST_ROW[records["code"]], NEVER, records["time"]))
@@ -226,7 +234,8 @@ class Census:
         now = np.array([self._shard(number).now for number in range(shards.max() + 1)])[shards]
         again = np.isin(shards, list(republish)) if republish else np.zeros(len(slots), bool)
 
-        chunk_of = np.cumsum(roster.size[slots] + _BYTES_PER_STAY + 64 * np.diff(starts)) // CHUNK_BYTES
+        rows_weigh = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
+        chunk_of = np.cumsum(roster.size[slots] + 64 * np.diff(starts) + rows_weigh) // CHUNK_BYTES
         for first, stop in pairwise(
             sorted({0, full, len(slots), *(np.flatnonzero(np.diff(chunk_of)) + 1).tolist()})
         ):

@@ -76,9 +76,12 @@ def judge(
             verdicts[index] = _TOO_LONG
         else:
             stay.heard = max(stay.heard, arrival)
-            stay.test |= admits_a_test[index]
+            if admits_a_test[index] and not stay.test:
+                stay.test = True
+                if wall_clock:  # which it followed until now
+                    stay.clock = max(stay.newest, stay.held)
             if admits:
-                _admit(stay, time, started)
+                _admit(stay, time, started, started and stay.newest - start > LATENESS)
             elif code == _ADMIT:
                 stay.admit_wanted = True
             if not retracts:
@@ -91,8 +94,9 @@ def judge(
 
 
 @kernel
-def _admit(stay: Any, time: int, started: bool) -> None:
-    stay.admit = time if stay.admit_wanted else min(stay.admit, time)
+def _admit(stay: Any, time: int, started: bool, settled: bool) -> None:
+    # Once a stay's first hours are settled they are trimmed, so no later admission may reopen them.
+    stay.admit = time if stay.admit_wanted and not settled else min(stay.admit, time)
     stay.admit_wanted = False
     if not started:  # only now can the events that waited be told from a device's wrong clock
         if stay.clock - time > LONGEST_STAY:
@@ -111,6 +115,8 @@ def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, st
         stay.clock = max(stay.clock, min(time, arrival))
         if code != _TICK:
             stay.newest = max(stay.newest, time)
+        else:  # in case the stay turns out to be a test
+            stay.held, stay.held_code = max(stay.held, min(time, arrival)), code
     elif starts or time - stay.clock <= LONE_JUMP:
         _reach(stay, time, code)
     elif abs(time - stay.held) <= LONE_JUMP and (time != stay.held or code != stay.held_code):

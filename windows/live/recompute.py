@@ -74,6 +74,13 @@ class Recomputer:
         self.trim(slots[due], INFECTION_LATENESS)
         return Update(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
 
+    def hours_due(self, slots: Ints) -> Ints:
+        """About how many rows `update` will compute for each of these stays."""
+        state = self.roster.state
+        since = np.minimum(self.roster.touched_from[slots], state["last_end"][slots])
+        hours: Ints = (state["clock"][slots] - np.maximum(since, state["earliest"][slots])) // HOUR
+        return hours.clip(0, LONGEST_STAY // HOUR)
+
     def last_rows(self, slots: Ints) -> Rows:
         """The newest row of each of these stays, which are up to date."""
         log, state = self.roster.log(slots), self.roster.state[slots]
@@ -95,13 +102,14 @@ class Recomputer:
             return
         roster, state = self.roster, self.roster.state[slots]
         newest, last_end = state["newest"].copy(), state["last_end"].copy()
-        start = np.minimum(newest - revisable, last_end) - self.plan.longest_window
-        ended_for_good = (state["status"] == ENDED) & (last_end < newest - LATENESS)
-        # An event from before admission is as late as the admission, so none is final until that is.
-        newest[newest - state["admitted"] <= LATENESS] = ALWAYS
-        roster.store(
-            slots, trim_log(roster.log(slots), start, newest, np.where(ended_for_good, last_end, NEVER))
+        oldest_row, admitted = (
+            np.minimum(newest - revisable, last_end),
+            np.maximum(state["admit"], state["admitted"]),
         )
+        # Hour 0 is computed without memory, so it needs every event.
+        start = np.where(oldest_row > hour_ending(admitted), oldest_row - self.plan.longest_window, ALWAYS)
+        ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
+        roster.store(slots, trim_log(roster.log(slots), start, newest, admitted, ended))
         put(roster.memories, slots, trim_memory(Log.join(pick(roster.memories, slots)), start).split())
         roster.state["trimmed"][slots] = state["newest"]
 
@@ -109,7 +117,7 @@ class Recomputer:
         stays = Stays.of(log)
         if self.first_event_admits and (unadmitted := stays.admitted == NEVER).any():
             # Once it can no longer move, the first event may have been trimmed away.
-            final = state["admitted"] < state["trimmed"] - INFECTION_LATENESS
+            final = state["admitted"] < np.maximum(state["trimmed"] - INFECTION_LATENESS, state["floor"])
             start = state["admitted"]
             if (unadmitted & ~final).any():
                 start = np.where(final, start, first_event_time(log))

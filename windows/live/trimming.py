@@ -6,7 +6,7 @@ from windows.arrays import NEVER, Array, Ints
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED
-from windows.live.gate import ALLOWED_LATENESS
+from windows.live.gate import ALLOWED_LATENESS, INFECTION_LATENESS
 from windows.log import Log
 from windows.lookbacks import LOOKBACK
 from windows.sepsis import SOFA_NEEDED_FOR
@@ -15,23 +15,31 @@ ERA = 255  # a code of the log's own: the model that holds from that hour on
 
 _LOOKBACK = np.zeros(256, np.int64)
 _LOOKBACK[[NUMBER[code] for code in LOOKBACK]] = list(LOOKBACK.values())
+_FINAL_AFTER = ALLOWED_LATENESS.copy()
+_FINAL_AFTER[NUMBER["admit"]] = INFECTION_LATENESS  # as late as one may follow a retraction
 
 
-def trim_log(log: Log, window_start: Ints, newest: Ints, discharged: Ints) -> Log:
+def trim_log(log: Log, window_start: Ints, newest: Ints, admitted: Ints, discharged: Ints) -> Log:
     """What windows from `window_start` on need, up to `discharged`, while late events may yet arrive."""
-    kept = _trim(log.records(), window_start, _LOOKBACK, newest, ALLOWED_LATENESS, discharged)
+    kept = _trim(log.records(), window_start, _LOOKBACK, newest, _FINAL_AFTER, admitted, discharged)
     return Log.empty(log.stays).with_records(kept)
 
 
 def trim_memory(memory: Log, window_start: Ints) -> Log:
     never, lookback = np.full(memory.stays, NEVER), np.full(256, SOFA_NEEDED_FOR)
-    kept = _trim(memory.records(), window_start, lookback, never, ALLOWED_LATENESS, never)
+    kept = _trim(memory.records(), window_start, lookback, never, _FINAL_AFTER, window_start, never)
     return Log.empty(memory.stays).replaced_after(never, kept)
 
 
 @kernel
 def _trim(
-    records: Array, start: Ints, lookback: Ints, newest: Ints, lateness: Ints, discharged: Ints
+    records: Array,
+    start: Ints,
+    lookback: Ints,
+    newest: Ints,
+    lateness: Ints,
+    admitted: Ints,
+    discharged: Ints,
 ) -> Array:
     first = len(records)  # the records kept are moved to the end
     run, kept_time, kept_final, later_time = -1, NEVER, False, NEVER
@@ -45,7 +53,8 @@ def _trim(
             index and (before.stay, before.code, before.time) == (stay, code, time)
         )
         later_time = time
-        final = time < newest[stay] - lateness[code]  # nothing can replace or retract it any more
+        # Nothing can replace or retract it any more. One from before admission is as late as the admission.
+        final = max(time, admitted[stay]) < newest[stay] - lateness[code]
         if final and (record.flags & RETRACTED or (time > discharged[stay] and lookback[code] < NEVER)):
             continue
         if kept_final and kept_time < start[stay] - lookback[code] and time != kept_time:
