@@ -17,7 +17,7 @@ from windows.units import conversion
 MAX_ID_LENGTH = 256
 DECIMALS = 9  # conversions are rounded to this, so that 0.07 L and 70 mL are one value
 
-_NUMBER_OR_BOUND = re.compile(r"(?:[<>]=?|[≤≥])?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
+_NUMBER_OR_BOUND = re.compile(r"(?:[<>]=?|[≤≥])?\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
 
 
 class Labels(NamedTuple):
@@ -83,6 +83,11 @@ class _Reading(NamedTuple):
     drug: bool = False
     switch: bool = False  # any rate above 0 means "on"
     lapses: bool = False
+
+
+def _cut(name: str) -> str:
+    """A code or unit too long to be one stays unknown, but takes no time to read nor room in a cache."""
+    return name if len(name) <= MAX_ID_LENGTH else name[:MAX_ID_LENGTH] + "…"
 
 
 @lru_cache(maxsize=4096)
@@ -173,14 +178,14 @@ def check(raw: RawEvents) -> Checked:
         number = np.where(np.isnan(number), in_text[text.indices], number)
 
     pairs, pair = _pairs(raw.code.indices, unit.indices, len(unit.names))
-    readings = [_reading(raw.code.names[code], unit.names[name]) for code, name in pairs]
+    readings = [_reading(_cut(raw.code.names[code]), _cut(unit.names[name])) for code, name in pairs]
     tables = dict(zip(_Reading._fields, map(np.array, zip(*readings, strict=True)), strict=True))
     code = tables["code"].astype(np.uint8)[pair]
     value, usable = _convert(number, tables, pair)
     flags = (tables["own_unit"].astype(np.uint8) * OWN_UNIT)[pair] * (value > 0)
 
     rest = np.flatnonzero(~usable & (code > 0))
-    words, word = _pairs(text.indices[rest] * 2 + ~np.isnan(number[rest]), code[rest], 256)
+    words, word = _pairs(text.indices[rest].astype(np.int64) * 2 + ~np.isnan(number[rest]), code[rest], 256)
     meanings = [_word_value(BY_NUMBER[of], text.names[key // 2], bool(key % 2)) for key, of in words]
     value[rest] = np.array(meanings, float)[word]
     usable[rest] = np.array([meaning is not None for meaning in meanings], bool)[word]
@@ -214,7 +219,7 @@ def check(raw: RawEvents) -> Checked:
     rejects = [
         Reject(
             at,
-            *(problems.get(at) or _why_not(raw.code.at(at), number[at], text.at(at), unit.at(at))),
+            *(problems.get(at) or _why_not(raw.code.at(at), number[at], text.at(at), _cut(unit.at(at)))),
             raw.stay.at(at)[:MAX_ID_LENGTH],
         )
         for at in np.flatnonzero(~usable).tolist()

@@ -20,6 +20,18 @@ _SPELLINGS = [
     for pattern, standard in (
         (r"\{[^}]*\}|[\s\[\]]", ""),  # UCUM annotations and brackets
         (r"μ|micro|mc(?=[glm])", "u"),
+        (r"milli", "m"),
+        (r"kilo", "k"),
+        (r"nano", "n"),
+        (r"deci", "d"),
+        (r"gram(me)?s?|gms?\b", "g"),
+        (r"lit(er|re)s?", "l"),
+        (r"pounds?", "lb"),
+        (r"\b([umk]g|ml|min|minute|hr|hour|yr)s\b", r"\1"),
+        (r"per(?=kg|min|h)", "/"),
+        (r"·", "."),
+        (r"−", "-"),
+        (r"^mg(%|/100ml)$", "mg/dl"),
         (r"°|degrees?", "deg"),
         (r"percent", "%"),
         (r"^[x×*]", ""),

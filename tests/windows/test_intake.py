@@ -25,6 +25,21 @@ from windows.catalogue import CATALOGUE, UNKNOWN_DOSE
         ("temperature", 98.6, "[degF]", 37),
         ("gcs", 9, "{score}", 9),
         *(("dopamine", 5, unit, 5) for unit in ("mcg/kg/min", "µg/kg/min", "ug/(kg.min)", "ug.kg-1.min-1")),
+        *(
+            ("dopamine", 5, unit, 5)
+            for unit in (
+                "micrograms/kg/min",
+                "mcg/kg/mins",
+                "µg·kg⁻¹·min⁻¹",
+                "microgram per kilogram per minute",
+            )
+        ),
+        *(("weight", 80, unit, 80) for unit in ("kgs", "Kilograms")),
+        ("weight", 100, "pounds", 45.359237),
+        ("weight", 900, "gms", 0.9),
+        *(("urine", 70, unit, 70) for unit in ("mls", "millilitres")),
+        *(("creatinine", 2, unit, 2) for unit in ("mg%", "mg/100 mL", "milligrams/deciliter")),
+        ("age", 60, "yrs", 60),
         ("dopamine", 300, "ug/kg/h", 5),
         ("epinephrine", 50, "ng/kg/min", 0.05),
         ("norepinephrine", 0, "", 0),
@@ -55,6 +70,9 @@ def test_values_are_converted(code, value, unit, expected):
         (event(1, "gcs_verbal", 0), "implausible", "1 to 5"),
         (event(1, "map", math.inf), "implausible", "inf"),
         (event(1, "map", "high"), "bad_value", "'high'"),
+        # Each of these would take minutes or hours if reading it were quadratic.
+        (event(1, "map", "1" * 900_000 + "x"), "bad_value", "'111"),
+        (event(1, "map", 70, "{" * 900_000), "bad_unit", "'{{{"),
         (event(1, "map"), "bad_value", "no value"),
         (event(1, "dopamine"), "bad_value", "no value"),
         (event(1, "ventilation", 2), "bad_value", "invasive"),
