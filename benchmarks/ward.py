@@ -137,7 +137,8 @@ def to_the_screen(rows: list[Row], beds: int, rate: int, chromium: str) -> None:
                 print(f"opening the page: {time.monotonic() - began:.2f} s")
                 ours, bare = [], []
                 for turn in range(60):
-                    for _ in peer.catch_up():
+                    time.sleep(turn % 10 / 100)  # out of step with the server's pushes
+                    while peer.poll(0):
                         pass
                     began = time.monotonic()
                     send(record(rows, -1, 0, turn, risk=1, bed=f"<{turn}>"))

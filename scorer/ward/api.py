@@ -31,7 +31,14 @@ def application(feed: RiskFeed) -> web.Application:
     app[_FEED] = feed
     app.add_routes(routes)
     app.router.add_static("/static", STATIC)
+    app.on_shutdown.append(_end_updates)
     return app
+
+
+async def _end_updates(app: web.Application) -> None:
+    for watcher in app[_FEED].watchers:
+        watcher.dismissed = True
+        watcher.woken.set()
 
 
 def _json(body: object, status: int = 200, media: str = "application/json") -> web.Response:
@@ -106,11 +113,13 @@ async def _updates(request: web.Request) -> web.StreamResponse:
     feed.watchers.add(watcher)
     try:
         with suppress(ConnectionError, TimeoutError):
-            while True:
+            while not watcher.dismissed:
                 update = orjson.dumps(_next_update(feed, watcher), option=orjson.OPT_UTC_Z)
-                await asyncio.wait_for(response.write(b"data: " + update + b"\n\n"), _STALLED_SECONDS)
+                async with asyncio.timeout(_STALLED_SECONDS):
+                    await response.write(b"data: " + update + b"\n\n")
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(watcher.woken.wait(), _HEARTBEAT_SECONDS)
+                    async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                        await watcher.woken.wait()
     finally:
         feed.watchers.discard(watcher)
     return response

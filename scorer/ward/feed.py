@@ -30,6 +30,7 @@ class Watcher:
     def __init__(self) -> None:
         self.changed: set[str] = set()
         self.woken = asyncio.Event()
+        self.dismissed = False
 
 
 class RiskFeed:

@@ -161,6 +161,8 @@ def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka):
             until(lambda: get(f"{url}/api/stays")[0] == 200)
             answer = get(f"{url}/api/stays")
             assert [(stay["stay_id"], stay["high"]) for stay in answer[1]["stays"]] == [("A", True)]
+            updates = urlopen(f"{url}/api/updates")
         finally:
             process.terminate()
         assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
+        assert updates.read().endswith(b"\n\n"), "an open page's stream is ended, not cut off"
