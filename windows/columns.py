@@ -22,7 +22,7 @@ from windows.urine import urine_output
 
 STALE_AFTER = 4 * HOUR
 ORGAN_SET, OUTCOME = Kind("set", ORGANS), Kind("word", ("alive", "dead"))
-_MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
+MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
 
 
 def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
@@ -37,7 +37,7 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
 
     age = hours.fact("age")
     child = age < ADULT_AGE
-    silent_for = hours.end - hours.log.latest_time(_MEASUREMENTS, hours.ends)
+    silent_for = hours.end - hours.log.latest_time(MEASUREMENTS, hours.ends)
     evidence = np.array([SUBSCORES[organ](hours) for organ in ORGANS])
     subscores = np.where(child, np.nan, np.fmax(evidence, 0))
     rows.add("sofa", np.where(silent_for < WINDOW, subscores.sum(axis=0), np.nan), INTEGER)

@@ -43,6 +43,14 @@ def test_the_wall_clock_advances_a_silent_stay_then_parks_it_until_its_next_even
     assert (feed.column("hour"), feed.current["A"]["map"]) == (list(range(102)), 60)
 
 
+def test_a_stay_is_silent_from_its_newest_event_but_a_census_from_its_arrival():
+    feed = Feed(clock="wall")
+    feed.advance(200)
+    feed.send(event(0, "admit"), event(1, "map", 80), event(0, "admit", stay="census"), arrived=200.5)
+    assert (feed.column("hour")[-1], feed.column("hour", "census")[-1]) == (73, 201)
+    assert list(feed.current) == ["census"]
+
+
 def test_a_backlog_is_scored_whole():
     feed = admitted("wall")
     times = np.arange(1, 240)

@@ -100,9 +100,9 @@ class Census:
         forgotten = housekeeping.forgettable(roster, at_rest, now)
 
         state = roster.state[slots]
-        on_wall = ~state["test"] & self._recomputer.wall_clock
+        on_wall = self._recomputer.on_wall(state)
         roster.state["clock"][slots[on_wall]] = np.maximum(state["clock"][on_wall], now)
-        moves = np.where(on_wall, state["last_end"] < now, False) | is_silent(state, now)
+        moves = on_wall & (state["last_end"] < now) | is_silent(state["heard"], now)
         roster.touch(slots[moves & (state["status"] == ACTIVE)])
         kept.forgotten += roster.close(forgotten)
         return rejects
@@ -189,7 +189,7 @@ class Census:
         slots = slots[~refused]
         for number in np.unique(roster.shard[slots]).tolist():
             kept, own = self._shard(number), slots[roster.shard[slots] == number]
-            on_wall = own[~state["test"][own] & self._recomputer.wall_clock]
+            on_wall = own[self._recomputer.on_wall(state[own])]
             state["clock"][on_wall] = np.maximum(state["clock"][on_wall], kept.now)
             if kept.eras:
                 state["first_era"][own] = len(kept.eras) - 1

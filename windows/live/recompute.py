@@ -6,7 +6,7 @@ import numpy as np
 
 from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
 from windows.catalogue import NUMBER
-from windows.columns import compute_rows
+from windows.columns import MEASUREMENTS, compute_rows
 from windows.hours import Hours
 from windows.live import last_row
 from windows.live.changes import changed_rows
@@ -42,9 +42,9 @@ class Recomputer:
         roster, state = self.roster, self.roster.state[slots]
         stays = self._stays(log, state)
         admitted, ended = stays.admitted < NEVER, stays.discharged < NEVER
-        furthest = self._furthest(state)
+        stay_end, silent_since = self._reached(log, state)
         hour_zero = hour_ending(stays.admitted)
-        last_end = np.maximum(hour_ending(self._stay_end(log, stays, state, furthest)), hour_zero)
+        last_end = np.maximum(hour_ending(np.where(ended, stays.discharged, stay_end)), hour_zero)
         last_end = np.where(admitted, np.minimum(last_end, hour_zero + LONGEST_STAY), ALWAYS)
         changed_from = np.minimum(hour_ending(roster.touched_from[slots]), state["last_end"])
         changed_from[stays.admitted != state["admitted"]] = ALWAYS
@@ -53,10 +53,10 @@ class Recomputer:
         rows, hours = self._rows(slots, log, stays, first_end, last_end, state["clock"])
         put(roster.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
-        withdrawn = self._withdraw(slots, state, last_hour, furthest, republish)
+        withdrawn = self._withdraw(slots, state, last_hour, republish)
         changed = changed_rows(rows, slots[hours.stay], roster.published) | republish[hours.stay]
 
-        status = np.where(ended, ENDED, np.where(is_silent(state, now), PARKED, ACTIVE))
+        status = np.where(ended, ENDED, np.where(is_silent(silent_since, now), PARKED, ACTIVE))
         status[~admitted] = AWAITING
         newest_row = hours.offsets[1:][status == ACTIVE] - 1
         is_news = (
@@ -124,18 +124,19 @@ class Recomputer:
             stays.admitted[unadmitted] = start[unadmitted]
         return stays
 
-    def _furthest(self, state: Array) -> Ints:
-        """The latest time that each stay's rows can have reached."""
-        on_wall = self.wall_clock & ~state["test"]
-        return np.where(on_wall, np.minimum(state["clock"], state["heard"] + PARKED_AFTER), state["clock"])
+    def on_wall(self, state: Array) -> Mask:
+        on_wall: Mask = self.wall_clock & ~state["test"]
+        return on_wall
 
-    def _stay_end(self, log: Log, stays: Stays, state: Array, furthest: Ints) -> Ints:
-        on_events = state["test"] | (not self.wall_clock)
-        end = furthest
-        if on_events.any():  # as in a file, so retracting the last event takes its hours back
-            standing = np.maximum(last_event_time(log, furthest), state["newest"] - LATENESS)
-            end = np.where(on_events, standing, furthest)
-        return np.where(stays.discharged < NEVER, stays.discharged, end)
+    def _reached(self, log: Log, state: Array) -> tuple[Ints, Ints]:
+        """How far each stay has come, but for a discharge, and since when it has been silent."""
+        on_wall, clock, heard = self.on_wall(state), state["clock"].copy(), state["heard"]
+        # As in a file, retracting the last event takes its hours back.
+        last_event = np.maximum(last_event_time(log, clock), state["newest"] - LATENESS)
+        # A census admits patients as of long ago: with nothing measured yet, silence starts at its arrival.
+        measured = log.has(MEASUREMENTS)
+        silent_since = np.where(on_wall & measured, np.minimum(last_event, heard), heard)
+        return np.where(on_wall, np.minimum(clock, silent_since + PARKED_AFTER), last_event), silent_since
 
     def _rows(
         self, slots: Ints, log: Log, stays: Stays, first_end: Ints, last_end: Ints, clock: Ints
@@ -151,10 +152,13 @@ class Recomputer:
         return rows, hours
 
     def _withdraw(
-        self, slots: Ints, state: Array, last_hour: Ints, furthest: Ints, republish: Mask
+        self, slots: Ints, state: Array, last_hour: Ints, republish: Mask
     ) -> list[tuple[str, int, int]]:
         """The hours past `last_hour` that were published or, when republishing, that may have been."""
         published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, -1)
+        furthest = np.minimum(
+            state["clock"], np.where(self.on_wall(state), state["heard"] + PARKED_AFTER, NEVER)
+        )
         possible = (
             hour_ending(np.maximum(furthest, state["earliest"])) - hour_ending(state["earliest"])
         ) // HOUR
@@ -168,6 +172,6 @@ class Recomputer:
         return withdrawn
 
 
-def is_silent(state: Array, now: Ints | int) -> Mask:
+def is_silent(since: Ints, now: Ints | int) -> Mask:
     """Whether the last hour before parking has closed."""
-    return now > hour_ending(state["heard"] + PARKED_AFTER)
+    return now > hour_ending(since + PARKED_AFTER)
