@@ -5,7 +5,7 @@ import typer
 
 from scorer.commands.options import RulesOption, reads_sources
 from scorer.commands.study_options import DataArgument, IdOption, split_names
-from scorer.studies.extras import require_extra
+from scorer.studies.extras import require_report_extra
 
 if TYPE_CHECKING:
     from scorer.sources.source import ReadOptions
@@ -74,7 +74,7 @@ def develop(
     reading: "ReadOptions",
 ) -> None:
     """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
-    require_extra("develop", "develop")
+    require_report_extra("develop")
     from coefficients.develop.training import Settings
     from scorer.scoring import parse_rules
     from scorer.studies.developing import run_development

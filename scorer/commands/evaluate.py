@@ -5,7 +5,7 @@ import typer
 
 from scorer.commands.options import ModelOption, ScoresOption, reads_sources
 from scorer.commands.study_options import CohortOption, DataArgument, IdOption, OutcomeOption, split_names
-from scorer.studies.extras import require_extra
+from scorer.studies.extras import require_report_extra
 
 if TYPE_CHECKING:
     from scorer.sources.source import ReadOptions
@@ -37,7 +37,7 @@ def evaluate(
     reading: "ReadOptions",
 ) -> None:
     """Write a validation report, with report.json, coefficients.csv and cohort.csv beside it."""
-    require_extra("evaluate", "report")
+    require_report_extra("evaluate")
     from coefficients.model_file import load_model
     from scorer.studies.evaluating import run_evaluation
     from scorer.studies.request import Request

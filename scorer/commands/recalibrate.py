@@ -6,7 +6,7 @@ import typer
 from scorer.commands.options import ModelOption, reads_sources
 from scorer.commands.study_options import CohortOption, DataArgument, IdOption, OutcomeOption, split_names
 from scorer.errors import UnusableInput
-from scorer.studies.extras import require_extra
+from scorer.studies.extras import require_report_extra
 
 if TYPE_CHECKING:
     from scorer.sources.source import ReadOptions
@@ -37,7 +37,7 @@ def recalibrate(
     reading: "ReadOptions",
 ) -> None:
     """Fit a model's or a published score's level and slope to a site's own outcomes."""
-    require_extra("recalibrate", "report")
+    require_report_extra("recalibrate")
     from coefficients.model_file import load_model
     from scorer.studies.recalibrating import run_recalibration
     from scorer.studies.request import Request

@@ -7,8 +7,8 @@ from scorer.errors import UnusableInput
 _REPORT_LIBRARIES = ("jinja2", "matplotlib", "statsmodels")
 
 
-def require_extra(command: str, extra: str) -> None:
+def require_report_extra(command: str) -> None:
     if missing := [name for name in _REPORT_LIBRARIES if find_spec(name) is None]:
         raise UnusableInput(
-            f"{command} needs {', '.join(missing)}: install them with pip install 'msofa[{extra}]'"
+            f"{command} needs {', '.join(missing)}: in a clone of msofa, run pip install '.[report]'"
         )

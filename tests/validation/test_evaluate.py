@@ -152,13 +152,10 @@ def test_an_input_called_cohort_csv_is_not_overwritten(msofa):
     assert "also uses that file" in msofa("evaluate", "cohort.csv", *OUT, status=2).last
 
 
-@pytest.mark.parametrize(
-    ("command", "extra"),
-    [(("evaluate",), "report"), (("recalibrate",), "report"), (("develop", "--method", "tree"), "develop")],
-)
-def test_a_missing_extra_says_what_to_install(msofa, monkeypatch, command, extra):
+@pytest.mark.parametrize("command", [("evaluate",), ("recalibrate",), ("develop", "--method", "tree")])
+def test_a_missing_extra_says_what_to_install(msofa, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert msofa(*command, "any.csv", *OUT, status=2).err.endswith(f"pip install 'msofa[{extra}]'\n")
+    assert msofa(*command, "any.csv", *OUT, status=2).err.endswith("pip install '.[report]'\n")
 
 
 def test_the_report_renders_alone_and_keeps_users_text_as_text(msofa, browser, tmp_path):  # noqa: F811
