@@ -2,7 +2,7 @@
 
     python -m benchmarks.develop [--data DIR] [--only covid,challenge,ards] [--keep DIR]
 
-Each run is the whole command, from the raw files to the report. The default takes about five minutes.
+Each run is the whole command, from the raw files to the report. All of them take about three CPU minutes.
 """
 
 import argparse

@@ -131,7 +131,10 @@ class PointScore:
             "bands": bands,
             "optimism": self.optimism,
         }
-        origin = f"Developed on {len(self.training.died):,} stays of {self.training.table['source'].iloc[0]}."
+        origin = (
+            f"Developed on {len(self.training.died):,} stays of {self.training.table['source'].iloc[0]}, "
+            f"for use at hour {self.training.settings.hour} of a stay."
+        )
         files = {"card.html": render("Score card", [*card, origin])} if card else {}
         return Account(blocks, found, [SEPARATION] * self.card.restrained, files)
 

@@ -187,7 +187,7 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
     groups = {
         f"{label(name)}: {word}": r for name, words in found.subgroups.items() for word, r in words.items()
     }
-    lead = [
+    lead: list[Block] = [
         *map(Alert, about.warnings),
         headline(found),
         Table(["Data", about.source], facts),

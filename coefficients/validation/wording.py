@@ -41,6 +41,9 @@ def label(name: str, unit: bool = False) -> str:
     """
     if name in NAMES:
         return declared(name).title
+    fact, _, word = name.partition("=")
+    if fact in CATALOGUE and word in CATALOGUE[fact].words:
+        return f"{label(fact)}: {word.replace('_', ' ')}"
     code, statistic = name, ""
     if (match := _WITH_STATISTIC.fullmatch(name)) and (match[1] in CATALOGUE or match[1] in _NAMES):
         code, statistic = match[1], f", {_STATISTIC_WORDS.get(match[2], match[2])}"

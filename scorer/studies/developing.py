@@ -179,5 +179,8 @@ def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) 
     for name in contents:
         check_writable(out / name, recipe.path)
     write_together({out / name: content for name, content in contents.items()})
+    ours = (path for pattern in ("model-*.json", "card.html", "nomogram.svg") for path in out.glob(pattern))
+    if earlier := sorted(path.name for path in ours if path.name not in contents):
+        say(f"warning: left from an earlier run, and not of this model: {listed(earlier)}")
     _tell(done, provenance)
     say(f"Wrote {out / 'report.html'}, and {result.version} as model.json.")
