@@ -65,7 +65,9 @@ def learn(model: Model, stays: Sequence[FollowedStay], outcome: Outcome, at_once
     for settled in range(at_once, len(stays) + at_once, at_once):
         unfinished = True
         while unfinished:
-            contest, judged, _, winner, unfinished = play_round(served[-1], stays[:settled], outcome, contest)
+            contest, judged, _, winner, unfinished = play_round(
+                served[-1], model, stays[:settled], outcome, contest
+            )
             served += [winner] if winner else []
             for stay in judged:
                 stay.judged = True

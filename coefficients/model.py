@@ -84,6 +84,10 @@ class Model(Stored):
     def variables(self) -> tuple[str, ...]:
         return self.predictor.variables
 
+    @property
+    def refitted_live(self) -> bool:
+        return bool(self.split and self.split.live)
+
     def changed(self, **fields: Any) -> Self:
         """A copy with other fields, and so another version (`model_copy` would keep the cached one)."""
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | fields)

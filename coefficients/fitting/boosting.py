@@ -16,12 +16,13 @@ _BEYOND_ANY_VALUE = 1e30
 
 
 def fit_trees(cases: Cases) -> Trees:
+    """A label may be a share of a death: each row is given twice, as a death and as a survivor."""
     columns = cases.filled_in()
     booster = HistGradientBoostingClassifier(
         max_iter=300,
         learning_rate=0.05,
         max_depth=4,
-        min_samples_leaf=80,
+        min_samples_leaf=160,
         max_features=0.1,
         max_bins=32,
         l2_regularization=100,
@@ -31,7 +32,8 @@ def fit_trees(cases: Cases) -> Trees:
     )
     inputs = np.vstack([*columns.values(), cases.site_indicators()])
     inputs[np.isnan(inputs).all(axis=1)] = 0  # scikit-learn cannot bin a column without a value
-    return export_trees(booster.fit(inputs.T, cases.died), list(columns))
+    booster.fit(np.tile(inputs, 2).T, np.repeat([1, 0], len(cases)), np.append(cases.died, 1 - cases.died))
+    return export_trees(booster, list(columns))
 
 
 def export_trees(booster: HistGradientBoostingClassifier, columns: Sequence[str]) -> Trees:

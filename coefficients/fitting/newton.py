@@ -99,11 +99,11 @@ def standard_errors(samples: Sequence[Sample], prior: Prior, coefficients: Float
     return np.sqrt(variance).reshape(coefficients.shape)
 
 
-def log_evidence(sample: Sample, prior: Prior, coefficients: Floats) -> float:
-    """How likely one regression's rows are under a prior, by Laplace's approximation at its solution."""
-    loss, (log_odds,) = _loss([sample], prior, coefficients)
-    posterior = _curvatures([sample], [to_risk(log_odds)])[0] + prior.precision
-    return float(np.linalg.slogdet(prior.precision)[1] - np.linalg.slogdet(posterior)[1]) / 2 - loss
+def curvature(sample: Sample, coefficients: Floats) -> Floats:
+    """The Hessian of one regression's log loss, without its penalty."""
+    risk = to_risk(coefficients.astype(sample.design.dtype) @ sample.design)
+    hessian: Floats = _curvatures([sample], [risk])[0]
+    return hessian
 
 
 def _pull(prior: Prior, coefficients: Floats) -> Floats:

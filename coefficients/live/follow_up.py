@@ -11,7 +11,7 @@ import numpy as np
 from coefficients.live.stays import FollowedStay
 from coefficients.model import Outcome
 
-STILL_WAITING = 0.05  # the share of stays that may take longer than the follow-up
+STILL_WAITING = 0.02  # the share of stays that may take longer than the follow-up
 LONGEST_FOLLOW_UP = 180 * 24  # hours: no outcome is accepted later
 _RECORDED = 0.2
 

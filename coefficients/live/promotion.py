@@ -53,8 +53,14 @@ class Round(NamedTuple):
     unfinished: bool = False  # more stays wait for a round
 
 
-def play_round(model: Model, stays: Sequence[FollowedStay], outcome: Outcome, contest: Contest) -> Round:
-    """`stays` are settled, have the `outcome`, and stand in order of admission."""
+def play_round(
+    model: Model, origin: Model, stays: Sequence[FollowedStay], outcome: Outcome, contest: Contest
+) -> Round:
+    """`stays` are settled, have the `outcome`, and stand in order of admission.
+
+    The candidate shrinks toward `origin`: the `model` in service as it was before it met these stays.
+    Shrinking toward an earlier refit would count its stays twice, and so keep their noise for good.
+    """
     if (contest.incumbent, contest.outcome) != (model.version, outcome):
         contest = Contest(model.version, outcome)
     # A backlog is taken a few deaths at a time, as it would have come.
@@ -68,7 +74,7 @@ def play_round(model: Model, stays: Sequence[FollowedStay], outcome: Outcome, co
     seen = model.split.learned_live() if model.split else set()
     fresh = [stay for stay in new if stay.fingerprint not in seen]
     unseen = [stay for stay in reversed(earlier) if stay.fingerprint not in seen]
-    test = fresh + _up_to(DEATHS_TO_TEST - _deaths(fresh, outcome), unseen, outcome)
+    test = max(fresh, _up_to(DEATHS_TO_TEST, fresh + unseen, outcome), key=len)
     held_back = {stay.patient_id for stay in test}
     training = [stay for stay in earlier if stay.patient_id not in held_back]
     for part, needed, purpose in ((training, DEATHS_TO_FIT, "fit"), (test, DEATHS_TO_TEST, "test")):
@@ -79,7 +85,7 @@ def play_round(model: Model, stays: Sequence[FollowedStay], outcome: Outcome, co
             )
             return Round(contest, new, verdict, unfinished=unfinished)
 
-    candidate = _candidate(model, training, outcome)
+    candidate = _candidate(origin, training, outcome).changed(parent=model.version)
     cases = to_cases(test, model.inputs, outcome)
     old_log_odds, new_log_odds = model.log_odds(cases.columns), candidate.log_odds(cases.columns)
     saved = row_weights(cases.hour) * (
@@ -116,10 +122,10 @@ def _deaths(stays: Sequence[FollowedStay], outcome: Outcome) -> int:
     return sum(stay.died[outcome] for stay in stays)
 
 
-def _up_to(deaths: int, stays: Sequence[FollowedStay], outcome: Outcome) -> list[FollowedStay]:
-    """The first stays, as far as so many deaths."""
-    before = np.cumsum([0, *(stay.died[outcome] for stay in stays)])
-    return list(stays[: np.searchsorted(before, deaths)])
+def _up_to(count: int, stays: Sequence[FollowedStay], outcome: Outcome) -> list[FollowedStay]:
+    """The first stays, until there are so many deaths and so many survivors."""
+    deaths = np.cumsum([0, *(stay.died[outcome] for stay in stays)])
+    return list(stays[: np.searchsorted(np.minimum(deaths, np.arange(len(deaths)) - deaths), count)])
 
 
 def _candidate(model: Model, stays: Sequence[FollowedStay], outcome: Outcome) -> Model:
@@ -129,7 +135,6 @@ def _candidate(model: Model, stays: Sequence[FollowedStay], outcome: Outcome) ->
         predictor=refit(model, to_cases(stays, model.inputs, outcome)),
         recalibration=None,
         outcome=outcome,
-        parent=model.version,
         data=[*(data for data in model.data if data.name != LIVE_DATA), summary],
         supported_until=max(model.supported_until or 0, death_hours[-FEWEST_DEATHS]),
         split=(model.split or Split()).with_live(stay.fingerprint for stay in stays),

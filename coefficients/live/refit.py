@@ -18,10 +18,13 @@ from coefficients.predictors.windowed import Window, Windowed, from_normal, wind
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
 
-_ANCHORS = np.array([0, 24, 48, 168])  # hours; a change is straight between them
-_ALIKE = 0.85  # the prior correlation of a change at neighbouring anchors
-_LEVEL_SD, _SLOPE_SD = 2.0, 1.0
-_CHANGE_SDS = (0.01, 0.08, 0.3)  # in log-odds per `Term.spread`
+# A change is straight between these hours. Much happens as the window fills, and as admission leaves it.
+_ANCHORS = np.array([0, 6, 24, 30, 48, 168])
+_ALIKE = 0.9  # the prior correlation of a change at neighbouring anchors
+_LEVEL_SD, _COURSE_SD, _SLOPE_SD = 2.0, 1.0, 1.0
+_LEAST_SD, _LOOSE_SD = 0.01, 0.3  # of a change, in log-odds per `Term.spread`
+_POOLING = 0.1  # how far each term's spread leans on that of the others
+_SETTLING_STEPS = 15
 
 
 def can_refit(model: Model) -> bool:
@@ -92,18 +95,34 @@ def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], ca
 
 
 def _most_likely(sample: newton.Sample, sites: int, level: float) -> Floats:
-    size = len(sample.design)
+    """Gives each term the prior spread that its data call for, by MacKay's fixed point.
+
+    So one coefficient that is far out can move all the way, while those that are right stay put.
+    """
+    size, fixed = len(sample.design), 2 + sites
     centre = np.zeros((1, size))
     centre[0, :2] = level, 1
-    apart = np.abs(np.subtract.outer(*[np.arange(len(_ANCHORS))] * 2))
-    changes = np.kron(np.linalg.inv(_ALIKE**apart), np.eye((size - 2 - sites) // len(_ANCHORS)))
-    fixed = np.diag([_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites])
-    solution = np.zeros((1, size))  # from a flat start Newton's method is safe however wrong the model
-    fits = []
-    for change_sd in _CHANGE_SDS:
-        prior = newton.Prior(
-            centre, block_diag(fixed, changes / change_sd**2), np.zeros(size), np.zeros(size, bool)
-        )
-        solution = newton.solve([sample], prior, solution, tolerance=1e-4)
-        fits.append((newton.log_evidence(sample, prior, solution), solution[0]))
-    return max(fits, key=lambda fit: fit[0])[1]
+    ties = np.linalg.inv(_ALIKE ** np.abs(np.subtract.outer(*[np.arange(len(_ANCHORS))] * 2)))
+
+    def prior(variances: Floats) -> newton.Prior:
+        precisions = np.diag([_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites])
+        precision = block_diag(precisions, np.kron(ties, np.diag(1 / variances)))
+        return newton.Prior(centre, precision, np.zeros(size), np.zeros(size, bool))
+
+    variances = np.full((size - fixed) // len(_ANCHORS), _LOOSE_SD**2)
+    variances[0] = _COURSE_SD**2  # the same stays show the intercept's course hour after hour, so it is free
+    loose = prior(variances)
+    # From a flat start Newton's method is safe however wrong the model is.
+    solution = newton.solve([sample], loose, np.zeros((1, size)), tolerance=1e-4)
+    # Near that solution the data act as a Gaussian, so the spreads settle without another pass over them.
+    curvature = newton.curvature(sample, solution[0])
+    pull = (curvature + loose.precision) @ (solution - centre)[0]
+    for _ in range(_SETTLING_STEPS):
+        covariance = np.linalg.inv(curvature + prior(variances).precision)
+        change = (covariance @ pull)[fixed:].reshape(len(_ANCHORS), -1)
+        doubt = np.einsum("ab,atbt->t", ties, covariance[fixed:, fixed:].reshape(change.shape * 2))
+        moved, freedom = np.einsum("ab,at,bt->t", ties, change, change), len(_ANCHORS) - doubt / variances
+        usual = (moved[1:].sum() + _LEAST_SD**2) / (freedom[1:].sum() + 1)
+        variances[1:] = ((moved + _POOLING * usual) / (freedom + _POOLING))[1:]
+    coefficients: Floats = newton.solve([sample], prior(variances), solution, tolerance=1e-4)[0]
+    return coefficients

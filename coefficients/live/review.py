@@ -22,7 +22,12 @@ class Review(NamedTuple):
 
 
 def review(
-    model: Model, stays: Collection[FollowedStay], now: int, contest: Contest, may_replace: bool = True
+    model: Model,
+    origin: Model,
+    stays: Collection[FollowedStay],
+    now: int,
+    contest: Contest,
+    may_replace: bool = True,
 ) -> Review:
     """`now` is in hours since 1970."""
     outcome = recorded_outcome(stays, model.outcome)
@@ -42,7 +47,7 @@ def review(
     elif not can_refit(model):
         played = Round(contest, [], f"a model of kind {model.kind} has no windowed coefficients to refit")
     else:
-        played = play_round(model, known, outcome, contest)
+        played = play_round(model, origin, known, outcome, contest)
     figures = running_figures(known, outcome) | {
         "training_stays": len(known),
         "training_deaths": sum(stay.died[outcome] for stay in known),

@@ -67,7 +67,12 @@ class Learner:
         self._reviewed = (follower.now, follower.outcomes)
         lineage.archive.refresh()
         played, figures, outdated = review(
-            lineage.serving(), follower.stays.values(), follower.now, progress.contest, not lineage.pinned
+            lineage.serving(),
+            lineage.origin(),
+            follower.stays.values(),
+            follower.now,
+            progress.contest,
+            not lineage.pinned,
         )
         if played.winner:
             self._confirm()

@@ -55,6 +55,7 @@ class Lineage:
     def __init__(self, archive: ModelArchive, base: Model) -> None:
         self.archive, self.base = archive, base
         self._serving = base
+        self._origin = (base.version, base)
 
     @classmethod
     def of_workers(cls, archive: ModelArchive) -> "Lineage":
@@ -79,6 +80,19 @@ class Lineage:
         if version != self._serving.version:
             self._serving = self._interchangeable(find(self.archive, version))
         return self._serving
+
+    def origin(self) -> Model:
+        """The pinned model or `--model` that the one in service was refitted from, or else that itself."""
+        model = self.serving()
+        if self._origin[0] != model.version:
+            while (
+                model.version != self.base.version
+                and model.refitted_live
+                and model.parent in versions(self.archive)
+            ):
+                model = find(self.archive, model.parent)
+            self._origin = (self._serving.version, model)
+        return self._origin[1]
 
     def promote(self, model: Model) -> bool:
         """False if another model has taken its parent's place meanwhile."""

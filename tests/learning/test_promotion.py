@@ -56,7 +56,7 @@ def test_a_model_that_was_right_for_long_is_replaced_when_the_site_drifts():
 
 def test_outcomes_that_get_mixed_up_later_replace_nothing_once_they_are_all_that_is_recent():
     feed = [replace(stay, judged=True) for stay in stays()] + shuffled_outcomes(stays(2, 600), 0)
-    played = play_round(right_model(), feed[:-100], "icu", Contest())
+    played = play_round(right_model(), right_model(), feed[:-100], "icu", Contest())
     assert played.unfinished
     assert not played.winner
     assert len(learn(right_model(), feed, "icu", at_once=len(feed))) == 1
@@ -67,7 +67,7 @@ def test_the_winner_was_tested_on_patients_whom_it_never_saw_and_remembers_the_o
     table["patient_id"] = [f"patient-{row // 48 % 1000}" for row in range(len(table))]  # the last 200 return
     feed = [replace(stay, judged=at < 1150) for at, stay in enumerate(ended_stays(table, RAW_VARIABLES))]
     model = right_model().changed(recalibration=TOO_HIGH)
-    winner = play_round(model, feed, "icu", Contest(model.version, "icu", evidence=5)).winner
+    winner = play_round(model, model, feed, "icu", Contest(model.version, "icu", evidence=5)).winner
     fitted_on = winner.split.learned_live()
     held_back = [stay for stay in feed[1000:] if stay.fingerprint not in fitted_on]
     assert held_back == feed[-len(held_back) :]
@@ -76,11 +76,11 @@ def test_the_winner_was_tested_on_patients_whom_it_never_saw_and_remembers_the_o
     assert (winner.split.parts(table) == TRAIN).sum() == 48 * winner.data[-1].stays
     # Those whom the model in service was fitted on have no say.
     again = [replace(stay, judged=at >= 100) for at, stay in enumerate(feed)]
-    assert play_round(winner, again, "icu", Contest()).contest.evidence == 0
+    assert play_round(winner, model, again, "icu", Contest()).contest.evidence == 0
 
 
 def test_nothing_is_promoted_on_too_few_deaths():
-    feed = stays()[:600]
+    feed = stays()[:520]
     assert 100 < sum(stay.died["icu"] for stay in feed) < DEATHS_TO_FIT + DEATHS_TO_TEST
     assert len(learn(right_model().changed(recalibration=TOO_HIGH), feed, "icu")) == 1
 

@@ -13,7 +13,7 @@ from coefficients.live.stays import FollowedStay
 from coefficients.model_file import load_model
 
 
-def unit(now, outcome="icu", count=6000):
+def unit(now, outcome="icu", count=20_000):
     """Synthetic: a fifth die, after stays four times as long. Survivors leave hospital 10 days later."""
     random, stays = np.random.default_rng(0), []
     for number in range(count):
@@ -28,15 +28,15 @@ def unit(now, outcome="icu", count=6000):
     return stays
 
 
-@pytest.mark.parametrize(("outcome", "now"), [("icu", 400), ("hospital", 600)])
+@pytest.mark.parametrize(("outcome", "now"), [("icu", 600), ("hospital", 600)])
 def test_the_stays_that_end_first_do_not_set_the_death_rate(outcome, now):
     stays = unit(now, outcome)
     until = last_settled_admission(stays, outcome, now)
     ended = [stay for stay in stays if outcome in stay.died]
     naive = np.mean([stay.died[outcome] for stay in ended])
     settled = [stay.died[outcome] for stay in ended if stay.admitted <= until]
-    assert abs(naive - 0.2) > 0.04
-    assert np.mean(settled) == pytest.approx(0.2, abs=0.025)
+    assert abs(naive - 0.2) > 0.03
+    assert np.mean(settled) == pytest.approx(0.2, abs=0.02)
     assert len(settled) > 1500
 
 
@@ -56,7 +56,7 @@ def test_the_models_outcome_holds_unless_the_site_reports_only_the_other():
 
 def test_a_site_that_leaves_out_many_outcomes_teaches_nothing():
     stays = [stay if int(stay.stay_id) % 4 else replace(stay, died={}) for stay in unit(2000, count=400)]
-    played, figures, _ = review(load_model(), stays, 2000, Contest())
+    played, figures, _ = review(load_model(), load_model(), stays, 2000, Contest())
     assert "settled stays have their icu outcome" in played.verdict
     assert not played.judged
     assert not figures
@@ -70,7 +70,9 @@ def test_the_oldest_settled_stays_go_and_a_sepsis_model_learns_from_sepsis(monke
         )
         for at in range(14)
     ]
-    played, _, outdated = review(load_model().changed(cohort="sepsis3"), stays[::-1], 100, Contest())
+    played, _, outdated = review(
+        model := load_model().changed(cohort="sepsis3"), model, stays[::-1], 100, Contest()
+    )
     assert outdated == stays[:4]
     assert played.judged == stays[4::2]
 

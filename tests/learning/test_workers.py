@@ -10,6 +10,7 @@ import pytest
 
 from coefficients.model import Recalibration
 from coefficients.model_file import load_model, save_model
+from coefficients.split import Split, fingerprint
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.learning.lineage import Lineage
@@ -21,11 +22,13 @@ from tests.waiting import until
 
 
 def variant(intercept, parent=None):
-    return load_model().changed(recalibration=Recalibration(intercept=intercept, slope=1), parent=parent)
+    split = Split().with_live([fingerprint("P")]) if parent else None
+    line = Recalibration(intercept=intercept, slope=1)
+    return load_model().changed(recalibration=line, parent=parent, split=split)
 
 
 def ended_stays(first, count):
-    """Synthetic stays of 3 hours, in which a low GCS is deadlier than the starter thinks."""
+    """Synthetic stays of a day, in which a low GCS is deadlier than the starter thinks."""
     random = np.random.default_rng(first)
     for number in range(first, first + count):
         gcs = int(random.integers(3, 16))
@@ -33,7 +36,8 @@ def ended_stays(first, count):
         start = number // 50
         yield event(str(number), start, "admit", test=True)
         yield event(str(number), start, "gcs", gcs)
-        yield event(str(number), start + 3, "discharge", outcome)
+        yield event(str(number), start + 12, "gcs", gcs)
+        yield event(str(number), start + 24, "discharge", outcome)
 
 
 def models(kafka, *arguments):
@@ -66,14 +70,21 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         workers = [stack.enter_context(WorkerProcess(kafka, options)) for _ in range(2)]
         until(lambda: [samples(worker).get(("msofa_partitions",)) for worker in workers] == [2, 2])
         deliver(kafka, ended_stays(350, 350), workers[0])
-        promoted, _ = final_model(kafka, workers[0].check)
-        assert (promoted.parent, promoted.outcome) == (base.version, "icu")
+        promoted, verdict = final_model(kafka, workers[0].check)
+        assert (promoted.parent, promoted.outcome) == (base.version, "icu"), verdict
         until(lambda: all(serves(worker, promoted.version) for worker in workers))
         until(lambda: [samples(worker).get(("msofa_training_stays",)) for worker in workers].count(700) == 1)
         assert sum(samples(worker)["msofa_learner",] for worker in workers) == 1
         row = scored_by("after the promotion", workers[0])
         assert (row["model"], row["risk_of"]) == (promoted.version, "icu")
         assert row["risk"] == pytest.approx(0.5, abs=0.1)
+
+        # Running figures come with the first stays whose risk was of the site's outcome.
+        deliver(kafka, ended_stays(700, 100), workers[0])
+        learner = next(worker for worker in workers if samples(worker)["msofa_learner",])
+        until(lambda: samples(learner).get(("msofa_monitored_stays",)) == 100)
+        assert samples(learner)["msofa_auroc",] > 0.75
+        assert samples(learner)["msofa_observed_expected_ratio",] == pytest.approx(1, abs=0.2)
 
         models(kafka, "export", "--out", tmp_path / "m.json")
         assert load_model(tmp_path / "m.json").version == promoted.version
@@ -102,6 +113,8 @@ def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
         assert learner.serving().version == base.version
         assert learner.promote(second := variant(4, base.version))
         assert operator.serving().version == second.version
+        assert learner.promote(variant(6, second.version))
+        assert learner.origin().version == base.version
 
         with pytest.raises(UnusableInput, match="other inputs or rules"):
             operator.pin(load_model("plus"))

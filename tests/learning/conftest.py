@@ -1,0 +1,1 @@
+from tests.kafka_fixtures import kafka  # noqa: F401
