@@ -12,8 +12,9 @@ from scorer.errors import UnusableInput
 FORMAT = 1
 _APPLICATION_ID = 0x6D536F47
 _SETTINGS = (
+    "page_size = 1024",  # each result changes a page in several indexes, and whole pages are written
     *("journal_mode = wal", "synchronous = full"),
-    *("wal_autocheckpoint = 16384", "cache_size = -65536", "temp_store = memory"),
+    *("wal_autocheckpoint = 65536", "cache_size = -65536", "temp_store = memory"),
 )
 _SCHEMA = """
 create table facts (name text primary key, value) without rowid;

@@ -213,6 +213,12 @@ def test_charted_infusions(icu):
     assert math.isnan(icu.rows().dobutamine[2])  # a pump's rate is an unknown dose
 
 
+def test_a_rate_of_zero_stops_an_infusion_though_charted_as_not_given(icu):
+    steps = [(1, 0.2, "mcg/kg/min", "CP"), (2, 0, "mg", "NA"), (3, 0, "mcg/kg/min", "NA")]
+    icu.send(*(rxa(hour, "^Norepinephrine", rate, unit, f20=done) for hour, rate, unit, done in steps))
+    assert icu.values("norepinephrine") == [(1, 0.2), (3, 0)]
+
+
 def test_one_sedative_stops_while_another_runs(icu):
     steps = [(1, "Propofol", 20), (2, "Fentanyl", 50), (3, "Propofol", 0), (4, "Fentanyl", 0)]
     icu.send(*(rxa(hour, f"^{drug}", rate, "mg/h") for hour, drug, rate in steps))

@@ -3,7 +3,6 @@
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,7 @@ from scorer.gateway.notices import (
     Subject,
     Unreadable,
 )
+from scorer.gateway.registry import Patient
 from scorer.gateway.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from scorer.tables.opening import json_records, opened
@@ -41,14 +41,6 @@ _REJECTED = {
     "no_time": ("bad_time", "the resource has no time of day"),
     "bad_value": ("bad_value", "the value is neither a number nor a known answer"),
 }
-
-
-@dataclass
-class _Patient:
-    name: str
-    born: int | None = None
-    sex: str | None = None
-    visits: list[Visit] = field(default_factory=list)
 
 
 def _texts(path: Path, options: ReadOptions) -> Iterator[tuple[str, bytes]]:
@@ -67,7 +59,7 @@ class _Export:
         self._files, self._options = files, options
         self._known: dict[str, Any] = {}
         self._context = Context(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
-        self._patients: dict[Identifier | str, _Patient] = {}  # by identifier, and by visit number
+        self._patients: dict[Identifier | str, Patient] = {}  # by identifier, and by visit number
         self._names: set[str] = set()
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
@@ -115,7 +107,7 @@ class _Export:
         self.rejects += [SourceReject(where, *_REJECTED[why]) for why in findings.skipped if why in _REJECTED]
         return findings
 
-    def _patient(self, subject: Subject) -> _Patient | None:
+    def _patient(self, subject: Subject) -> Patient | None:
         keys = subject.patient or subject.visit
         return next((self._patients[key] for key in keys if key in self._patients), None)
 
@@ -126,7 +118,7 @@ class _Export:
             if not isinstance(notice, Demographics | EncounterState) or not any(notice.subject[:2]):
                 continue
             subject = notice.subject
-            patient = self._patient(subject) or _Patient(subject.patient[0].value if subject.patient else "")
+            patient = self._patient(subject) or Patient(subject.patient[0].value if subject.patient else "")
             self._patients.update(dict.fromkeys((*subject.patient, *subject.visit), patient))
             if isinstance(notice, Demographics):
                 patient.born, patient.sex = notice.born, notice.sex
@@ -140,7 +132,7 @@ class _Export:
             for visit in patient.visits:
                 self._open_stays(patient, visit)
 
-    def _open_stays(self, patient: _Patient, visit: Visit) -> None:
+    def _open_stays(self, patient: Patient, visit: Visit) -> None:
         for spell in spells(visit.moves):
             source = spell.moves[0].source
             numbers = (one.get("value") for one in self._known.get(source, {}).get("identifier", ()))
@@ -151,7 +143,7 @@ class _Export:
             self._names.add(name)
             self._names_by_encounter.setdefault(source, []).append(name)
             visit.stays.append(
-                stay := Stay(name, patient.name, spell.moves[0].time, spell.end and spell.end.time)
+                stay := Stay(name, patient.id, spell.moves[0].time, spell.end and spell.end.time)
             )
             for _, time, code, _, said in stay_events(stay, spell, patient.born, patient.sex):
                 if code in ("admit", "transfer"):

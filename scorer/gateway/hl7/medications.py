@@ -61,7 +61,9 @@ def _administration(reader: Reader, control: Segment, given: Segment, route: Seg
     if time is None:
         reader.findings.skipped.append("no_time")
         return None
-    if given.get(20) in ("RE", "NA"):  # refused or not administered, which says nothing of other doses
+    # A dose that is refused or not administered says nothing of the others, but a rate of 0 is a stop.
+    halted = number_in(given.get(6)) == 0 and is_rate(spelt_unit(reader.codes, given.units(7)))
+    if given.get(20) in ("RE", "NA") and not (halted and meaning.code in SETTINGS):
         return reading._replace(status=Status.WITHDRAWN) if reading.status is Status.CORRECTED else None
     if meaning.code in SETTINGS:
         return _infusion(reader, given, reading, time)
