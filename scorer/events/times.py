@@ -67,7 +67,7 @@ def read_iso(text: str) -> Written:
     return written(int(match["year"]), int(match["month"]), int(match["day"]), int(match["hour"]), match)
 
 
-def _offsets(zone: ZoneInfo, clock_ms: int) -> tuple[int, int]:
+def utc_offsets(zone: ZoneInfo, clock_ms: int) -> tuple[int, int]:
     """The zone's offset before and after any change of the clocks that this local time falls in."""
     local = _EPOCH + min(max(clock_ms, EARLIEST), LATEST) * _MILLISECOND
     before, after = zone.utcoffset(local), zone.utcoffset(local.replace(fold=1))
@@ -78,7 +78,7 @@ def _offsets(zone: ZoneInfo, clock_ms: int) -> tuple[int, int]:
 @lru_cache(maxsize=1 << 16)
 def _steady_offset(zone: ZoneInfo, day: int) -> int:
     """The offset that holds all this day, or NEVER if the clocks change."""
-    offsets = {*_offsets(zone, day * DAY), *_offsets(zone, (day + 1) * DAY)}
+    offsets = {*utc_offsets(zone, day * DAY), *utc_offsets(zone, (day + 1) * DAY)}
     return offsets.pop() if len(offsets) == 1 else NEVER
 
 
@@ -90,7 +90,7 @@ def from_local(clock_ms: Ints, zone: ZoneInfo, repeated: RepeatedHour = "reject"
     offset = np.array([_steady_offset(zone, number) for number in days.tolist()], np.int64)[day]
     problems = {}
     for at in np.flatnonzero(offset == NEVER).tolist():
-        before, after = _offsets(zone, int(clock_ms[at]))
+        before, after = utc_offsets(zone, int(clock_ms[at]))
         if before < after:
             problems[at] = f"does not exist in --timezone {zone.key}, as the clocks go forward"
         elif before > after and repeated == "reject":

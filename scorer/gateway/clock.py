@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from scorer.events.times import EARLIEST, LATEST, Written, _offsets, read_iso
+from scorer.events.times import EARLIEST, LATEST, Written, read_iso, utc_offsets
 from scorer.gateway.notices import Unreadable
 from windows.arrays import MINUTE
 
@@ -64,12 +64,12 @@ class Clock:
         sent = self.now
         if self.header and self.header.offset_ms is not None:
             # A zone that agrees with the header knows more: the offset of a draw before the clocks changed.
-            if self.zone is None or self.header.offset_ms not in _offsets(self.zone, self.header.clock_ms):
+            if self.zone is None or self.header.offset_ms not in utc_offsets(self.zone, self.header.clock_ms):
                 return self.header.offset_ms
             sent = self.header.clock_ms - self.header.offset_ms
         if self.zone is None:
             raise Unreadable("a time has no UTC offset: send one, or start the gateway with --timezone")
-        before, after = _offsets(self.zone, clock_ms)
+        before, after = utc_offsets(self.zone, clock_ms)
         if before <= after:
             return before
         if sent is None:
