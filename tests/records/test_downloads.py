@@ -3,6 +3,7 @@
 import csv
 import gzip
 import random
+import re
 import shutil
 
 import numpy as np
@@ -41,6 +42,9 @@ def test_the_full_databases_spelling_reads_like_the_demos(charted):
         lambda text: text.replace(b"\r\n", b"\n").rstrip(),
         lambda text: text.replace(b"\r\n", b"\r\n\r\n"),
         lambda text: text.replace(b",100,", b",100.0,").replace(b",220052,", b",220052.0,"),
+        lambda text: text.replace(b",220052,", b",220052.00,"),
+        lambda text: re.sub(rb",220052,(?!21,)", b',"220,052",', text),
+        lambda text: re.sub(rb",220052,(?!21,)", b',"220,052.00",', text, count=20),
         lambda text: text.replace(b"turned", b"tourn\xe9"),
     ],
 )
@@ -48,6 +52,13 @@ def test_harmless_changes_to_a_table(charted, saved):
     expected = charted.rows()
     charted.file("chartevents").write_bytes(saved(charted.file("chartevents").read_bytes()))
     pd.testing.assert_frame_equal(rows_of(read_source(charted.folder).events).set_index("hour"), expected)
+
+
+@pytest.mark.parametrize("item", ["220.052", "220 052", "220\u202f052", "220'052", "2.20E+05", "######"])
+def test_an_item_number_that_a_spreadsheet_has_spoilt_is_refused(charted, item):
+    charted.chart(41, item, 30)
+    with pytest.raises(UnusableInput, match=r"(?i)chartevents.*column itemid: .* is not a whole number"):
+        charted.read()
 
 
 @pytest.mark.parametrize("table", ["icustays", "chartevents", "labevents", "outputevents"])

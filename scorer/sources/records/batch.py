@@ -1,5 +1,6 @@
 """CSV text as typed columns."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -10,14 +11,27 @@ from pyarrow import csv
 from windows.arrays import NEVER, Array, Floats, Ints
 from windows.intake import Labels
 
-Kind = Literal["int", "number", "time", "label", "text"]
+Kind = Literal["int", "number", "time", "label", "item", "text"]
 _TYPES = {
     "int": pa.float64(),  # pandas saves a column of ids that has gaps as 279554.0
     "number": pa.float64(),
     "time": pa.timestamp("ms"),
     "label": pa.dictionary(pa.int32(), pa.binary()),
+    "item": pa.dictionary(pa.int32(), pa.binary()),  # a label that is a whole number
     "text": pa.binary(),  # for long texts of which few are looked at
 }
+_ITEM_NUMBER = re.compile(r"0*(\d*|\d{1,3}(?:,\d{3})+)(?:\.00?)?")
+
+
+def _plain_items(labels: Labels, column: str) -> Labels:
+    """Item numbers as the maps have them, since one in another spelling would match nothing, unseen."""
+    plain: dict[str, int] = {}
+    indices = []
+    for name in labels.names:
+        if not (number := len(name) < 32 and _ITEM_NUMBER.fullmatch(name.strip())):
+            raise pa.ArrowInvalid(f"column {column}: {name!r} is not a whole number")
+        indices.append(plain.setdefault(number[1].replace(",", ""), len(plain)))
+    return Labels(np.array(indices, np.int32)[labels.indices], list(plain))
 
 
 class Batch:
@@ -34,6 +48,9 @@ class Batch:
                 include_columns=[name for name in columns if name in header],
             ),
         )
+        self._items: dict[str, Labels] = {}
+        for name in (name for name, kind in columns.items() if kind == "item"):
+            self._items[name] = _plain_items(self.labels(name), name)
 
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -80,6 +97,8 @@ class Batch:
         return [column[row].as_py().decode(errors="replace") for row in rows.tolist()]
 
     def labels(self, name: str) -> Labels:
+        if name in self._items:
+            return self._items[name]
         column = self._column(name)
         if column is None:
             return Labels.same("", len(self))

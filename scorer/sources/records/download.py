@@ -56,8 +56,8 @@ class Download:
         header = read_header(file)
         if missing := [name for name in columns if name not in header]:
             raise UnusableInput(f"{file} has no column {', '.join(missing)}")
-        spellings = None if items is None else [name + end for name in items for end in ("", ".0")]
-        blocks = self._blocks(table, header.index(key) if key else 0, len(header), sieve.buckets(spellings))
+        wanted = sieve.buckets(items, numbered=columns.get(key or "") == "item")
+        blocks = self._blocks(table, header.index(key) if key else 0, len(header), wanted)
         with ThreadPoolExecutor(1) as inflater:
             ahead = inflater.submit(next, blocks, None)
             while (block := ahead.result()) is not None:

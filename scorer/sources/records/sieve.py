@@ -18,7 +18,7 @@ from windows.compiled import kernel
 
 STRIDE = 64  # buffers must be this much longer than their content
 _BUCKETS = 1 << 18
-_QUOTE, _COMMA, _LINE_FEED = b'",\n'
+_QUOTE, _COMMA, _LINE_FEED, _ZERO, _NINE = b'",\n09'
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -43,18 +43,26 @@ def _count(typing: Any, bits: Any) -> Any:
 
 @kernel
 def _bucket(text: Array, start: int, stop: int) -> int:
-    """A hash of a field that ignores quotes, blanks and letter case; equal names share a bucket."""
-    value = 0
+    """A hash of a field that ignores quotes, blanks and letter case; equal names share a bucket.
+
+    Plain numbers have the even buckets.
+    """
+    value = odd = 0
     for at in range(start, stop):
         byte = text[np.uint64(at)]
         if _QUOTE < byte < 128:
             value = value * 31 + (byte | 32)
-    return value & (_BUCKETS - 1)
+            odd |= (byte < _ZERO) | (byte > _NINE)
+    return (value << 1 | odd) & (_BUCKETS - 1)
 
 
-def buckets(names: Iterable[str] | None) -> Mask:
-    """What `sift` needs to keep the rows of these items, or of all. A few others may pass too."""
+def buckets(names: Iterable[str] | None, *, numbered: bool) -> Mask:
+    """What `sift` needs to keep the rows of these items, or of all. A few others may pass too.
+
+    Where items are `numbered`, any other spelling is kept, for the parser to read or refuse.
+    """
     wanted = np.full(_BUCKETS, names is None)
+    wanted[1::2] |= numbered
     for name in names or ():
         text = np.frombuffer(bytearray(name.encode()), np.uint8)
         wanted[_bucket(text, 0, len(text))] = True

@@ -6,7 +6,7 @@ from scorer.sources.records.item_map import Items
 from scorer.sources.records.mimic.release import Reading
 from scorer.sources.records.raw import fingerprints, labels_at, raw_events, take
 
-_COLUMNS: dict[str, Kind] = {"itemid": "label", "charttime": "time", "value": "label"}
+_COLUMNS: dict[str, Kind] = {"itemid": "item", "charttime": "time", "value": "label"}
 
 
 def read_chart(reading: Reading, table: str, items: Items) -> None:

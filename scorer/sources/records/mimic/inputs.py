@@ -31,7 +31,7 @@ def _intervals(
     reading: Reading, table: str, items: Items, more: dict[str, Kind]
 ) -> Iterator[tuple[Batch, Ints, RawEvents]]:
     """MetaVision's rows that still stand, from their start until their end."""
-    columns: dict[str, Kind] = {"itemid": "label", "starttime": "time", "endtime": "time", **more}
+    columns: dict[str, Kind] = {"itemid": "item", "starttime": "time", "endtime": "time", **more}
     columns |= {"statusdescription": "label", **reading.stay_columns}
     for batch in reading.download.scan(
         table, columns, {"patientweight": "number"}, key="itemid", items=items.names
@@ -71,7 +71,7 @@ def read_metavision(reading: Reading, table: str, items: Items) -> None:
 def read_carevue(reading: Reading, table: str, items: Items) -> None:
     """CareVue charts a rate about every hour, so a drug's rows are put in order after the table's end."""
     sink = reading.collector.sink(table)
-    columns: dict[str, Kind] = {"itemid": "label", "charttime": "time", "stopped": "label", **_RATE}
+    columns: dict[str, Kind] = {"itemid": "item", "charttime": "time", "stopped": "label", **_RATE}
     parts, lines, stops = [], [], []
     for batch in reading.download.scan(
         table, columns | reading.stay_columns, key="itemid", items=items.names

@@ -13,7 +13,7 @@ from windows.intake import Labels, RawEvents
 
 _COLUMNS: dict[str, Kind] = {
     "subject_id": "int",
-    "itemid": "label",
+    "itemid": "item",
     "charttime": "time",
     "value": "label",
     "valuenum": "number",
