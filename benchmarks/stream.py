@@ -90,7 +90,7 @@ def mimic(options: argparse.Namespace) -> None:
 
 
 def census(options: argparse.Namespace) -> None:
-    names, history = loads.stay_ids(100_000), options.hours or 2
+    names, history = loads.stay_ids(options.stays), options.hours or 2
     admits = loads.admissions(names)
 
     def ticks(hour: int) -> Events:
@@ -102,7 +102,10 @@ def census(options: argparse.Namespace) -> None:
     with Rig(options.worker) as rig:
         rig.feed(chain([admits], loads.charting(names, history)))
         closing = rig.time_backlog(messages_of([ticks(history)]))
-        print(f"100,000 stays, {history} h old, close in {closing.seconds:.1f} s, {closing.rows:,} rows")
+        print(
+            f"closing the hour of {len(names):,} stays, after {history} h: {closing.seconds:.1f} s "
+            f"({closing.cpu_seconds:.1f} s of CPU), {closing.rows:,} rows"
+        )
         rig.feed([ticks(history + 1)])
         for label in ("fresh", "cached"):
             started = time.perf_counter()
@@ -127,6 +130,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", default=["charting"])
     parser.add_argument("--hours", type=int, help="of history")
+    parser.add_argument("--stays", type=int, default=100_000, help="for census")
     parser.add_argument(
         "--peers", type=Path, default=Path("benchmarks/.work/peers"), help="where to install the peers"
     )

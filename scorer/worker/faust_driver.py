@@ -290,8 +290,10 @@ class FaustDriver:
         count = taken = await take((), _FIRST_RECORDS)
         ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
         while taken and count < MAX_BATCH_RECORDS and time.monotonic() < deadline:
-            behind = [partition for partition, end in ends.items() if fetched[partition].position < end]
-            taken = await take(behind, MAX_BATCH_RECORDS - count) if behind else 0
+            if all(fetched[partition].position >= end for partition, end in ends.items()):
+                break
+            # Also those that have caught up: aiokafka holds all fetches back while fresh records lie unread.
+            taken = await take(ends, MAX_BATCH_RECORDS - count)
             count += taken
         return fetched
 
