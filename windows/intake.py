@@ -104,8 +104,10 @@ def _reading(code: str, unit: str) -> _Reading:
     if how is None or not variable.range:
         return reading
     low, high = variable.range
-    if how.own_unit:  # a rate per patient is judged again once the weight is known
-        high = high * CATALOGUE["weight"].range[1] if reading.drug else high / variable.own_unit_factor
+    if how.own_unit and reading.drug:  # a rate per patient is judged again once the weight is known
+        high *= CATALOGUE["weight"].range[1]
+    elif how.own_unit:
+        low, high = low / variable.own_unit_factor, high / variable.own_unit_factor
     return reading._replace(
         **how._asdict(),
         low=10.0**-DECIMALS if variable.positive else low,
@@ -150,9 +152,9 @@ def _why_not(code: str, number: float, text: str, unit: str) -> tuple[str, str]:
             return "bad_unit", f"{name} is not measured in {unit[:60]!r}; its units are {units}"
         return "missing_unit", f"{name} needs a unit: {units}"
     low, high = variable.range
-    bounds = f"above 0, to {high:g}" if variable.positive else f"{low:g} to {high:g}"
+    bounds = f"must be above 0, up to {high:g}" if variable.positive else f"is outside {low:g} to {high:g}"
     bounds += " in whole" * variable.whole
-    return "implausible", f"{name} {number:g} {unit}".strip() + f" is outside {bounds} {variable.unit}"
+    return "implausible", f"{name} {number:g} {unit}".strip() + f" {bounds} {variable.unit}"
 
 
 def _pairs(first: Array, second: Array, second_count: int) -> tuple[list[tuple[int, int]], Ints]:
