@@ -25,7 +25,7 @@ def test_every_field_of_a_row_is_described():
     assert [name for name in scorer.score(CLEAN) if f"`{name}`" not in page] == []
 
 
-def test_every_command_and_option_of_score_is_described():
+def test_every_option_of_score_is_described():
     page, commands = PAGE.with_name("commands.md").read_text("utf-8"), typer.main.get_command(app).commands
     options = [option.opts[0] for option in commands["score"].params[1:]]
-    assert [name for name in [*commands, *options] if f"`{name}" not in page] == []
+    assert [name for name in options if f"`{name}" not in page] == []

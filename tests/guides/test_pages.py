@@ -1,0 +1,44 @@
+"""The README and the docs lead where they say."""
+
+import re
+
+import pytest
+import typer
+
+from scorer.cli import app
+from tests.guides.running import DOCS
+
+PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+
+
+def links(page):
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", prose(page)) if "://" not in link]
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)$", prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def resolves(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_and_anchor_resolves(page):
+    assert [link for link in links(page) if not resolves(page, link)] == []
+
+
+def test_the_readme_links_every_page():
+    assert {f"docs/{page.name}" for page in DOCS.glob("*.md")} - set(links(PAGES[0])) == set()
+
+
+def test_each_command_links_its_page():
+    linked = re.findall(r"(?m)^\| \[`(\w+)`\]\(", (DOCS / "commands.md").read_text())
+    assert set(linked) == set(typer.main.get_command(app).commands)
