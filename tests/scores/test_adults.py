@@ -198,3 +198,12 @@ def test_a_ward_score_takes_the_latest_reading_for_a_day():
 def test_an_unknown_score_is_refused_with_the_choice():
     with pytest.raises(ValueError, match=r"unknown score 'saps3': use .*saps2"):
         Plan(scores=("saps3",))
+
+
+@pytest.mark.parametrize(
+    ("avpu", "gcs_at", "points"), [("voice", None, 1), ("alert", None, 0), ("alert", 1, 0), ("alert", 3, 1)]
+)
+def test_qsofa_takes_avpu_unless_the_gcs_is_more_recent(avpu, gcs_at, points):
+    gcs = [reading(gcs_at, "gcs", 12)] if gcs_at else []
+    row = scored("qsofa", reading(2, "avpu", avpu), *gcs)
+    assert (row["value"], row["missing"]) == (points, ["respiratory_rate", "sbp"])

@@ -2,6 +2,7 @@ import pytest
 
 from tests.scores.bedside import charted, scored, stay_rows
 from tests.scores.crowding import reading
+from tests.windows.building import event
 
 PIM3_EXAMPLE = {  # the worked example of the PIM3 paper
     "age": 6,
@@ -123,3 +124,24 @@ def test_prism3_runs_to_74():
 )
 def test_bands_by_age_leave_no_gap(name, values, by_age):
     assert {age: scored(name, age=age, **values)["value"] for age in by_age} == by_age
+
+
+@pytest.mark.parametrize(
+    ("age", "code", "unit", "normal", "high", "points"),
+    [
+        (5, "glucose", "mg/dL", 200, 201, 2),
+        (5, "glucose", "mmol/L", 11.0, 11.1, 2),  # 11.1 is 199.98 mg/dL
+        (5, "bun", "mg/dL", 14.9, 15, 3),
+        (5, "bun", "mmol/L", 5.4, 5.5, 3),  # 5.4 is 15.1 mg/dL
+        (0.01, "bun", "mg/dL", 11.9, 12, 3),
+        (0.01, "bun", "mmol/L", 4.3, 4.4, 3),
+    ],
+)
+def test_prism3_bands_a_lab_in_its_own_unit(age, code, unit, normal, high, points):
+    found = [scored("prism3", event(1, code, value, unit), age=age)["value"] for value in (normal, high)]
+    assert found == [0, points]
+
+
+def test_other_tables_take_those_labs_converted():
+    assert scored("prism", event(1, "glucose", 2.2, "mmol/L"), age=5)["value"] == 8
+    assert scored("saps2", event(1, "bun", 10, "mmol/L"), age=30)["value"] == 6

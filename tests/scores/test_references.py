@@ -17,7 +17,7 @@ from windows.rules import Rules
 
 LATER_GASES = "mimic-code takes gases from the whole stay"
 VENTILATION = "mimic-code's ventilation table lacks the episode, or its start"
-VENTILATOR_RATE = "the ventilator's total rate counts here"
+VENTILATOR_RATE = "mimic-code averages the monitor's and the ventilator's rate"
 # Every stay that is more than 3 points off, by cause.
 EXPLAINED = {
     "saps2": {
@@ -36,7 +36,8 @@ EXPLAINED = {
             *(35026312, 35479615, 37093652, 38197705, 39880770),
         ],
         VENTILATION: [32604416, 35679826, 36558922],
-        VENTILATOR_RATE: [37293400, 38229329],
+        VENTILATOR_RATE: [37293400],
+        "a GCS that the table leaves out scores 0 in mimic-code": [38229329],
         "bladder irrigation": [38383343],
         "a MAP of 14 is rejected here": [35514836],
     },

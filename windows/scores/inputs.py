@@ -32,8 +32,11 @@ def _lowest_gcs(span: Span) -> Floats:
     return span.of(span.hours.shared(counted_gcs).gcs).lowest()
 
 
-def latest_gcs(span: Span) -> Floats:
-    return span.of(span.hours.shared(counted_gcs).gcs).last()
+def latest_consciousness(span: Span, by_avpu: Bands, by_gcs: Bands) -> Floats:
+    """The points of the last AVPU, unless the GCS is more recent."""
+    avpu, gcs = span.readings("avpu"), span.of(span.hours.shared(counted_gcs).gcs)
+    takes_gcs = np.isnan(avpu.last()) | (gcs.last_time() > avpu.last_time())
+    return np.where(takes_gcs, by_gcs(gcs.last()), by_avpu(avpu.last()))
 
 
 def urine(table: str) -> Term:

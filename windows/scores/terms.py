@@ -24,14 +24,30 @@ def worst(variable: str, table: str, decimals: int | None = None) -> Term:
     return Term(variable, points)
 
 
-def worst_by_age(variable: str, group: Bands, *tables: str) -> Term:
-    """The same, with one table for each age group. `group` gives the table's index from the age."""
-    terms = [worst(variable, table) for table in tables]
+def worst_as_charted(variable: str, table: str, table_in_own_unit: str) -> Term:
+    """For a lab with a table in each of two units, whose rounded cut points do not quite convert."""
+    bands, own = Bands(table), Bands(table_in_own_unit)
+
+    def points(span: Span) -> Floats:
+        labs = span.hours.charted(variable)
+        return span.of(
+            labs.with_values(np.where(labs.own_unit, own(labs.value), bands(labs.value)))
+        ).highest()
+
+    return Term(variable, points)
+
+
+def by_age(group: Bands, *terms: Term) -> Term:
+    """One term for each age group. `group` gives the term's index from the age."""
 
     def points(span: Span) -> Floats:
         return choose(group(span.fact("age")), [term.points(span) for term in terms])
 
-    return Term(variable, points)
+    return Term(terms[0].name, points)
+
+
+def worst_by_age(variable: str, group: Bands, *tables: str) -> Term:
+    return by_age(group, *(worst(variable, table) for table in tables))
 
 
 def latest(variable: str, table: str, unknown: float = 0) -> Term:

@@ -6,7 +6,7 @@ from windows.bands import Bands
 from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
-from windows.scores.terms import worst, worst_by_age, worst_in_words
+from windows.scores.terms import by_age, worst, worst_as_charted, worst_by_age, worst_in_words
 
 AGE_GROUP = Bands("0 |0.083333| 1 |1| 2 |12| 3")  # years: neonate, infant, child, adolescent
 NEONATE_OR_OLDER = Bands("0 |0.083333| 1")
@@ -38,10 +38,14 @@ TABLE = Table(
     worst("paco2", "0 |50| 1 |>75| 3"),
     worst("bicarbonate", "0 |>34| 4"),  # for total CO2
     worst("pao2", "6 |42| 3 |50| 0"),
-    worst("glucose", "0 |>200| 2"),
+    worst_as_charted("glucose", "0 |>200| 2", "0 |>11.0| 2"),  # mg/dL, then mmol/L
     worst("potassium", "0 |>6.9| 3"),
     worst_by_age("creatinine", AGE_GROUP, "0 |>0.85| 2", "0 |>0.9| 2", "0 |>0.9| 2", "0 |>1.3| 2"),
-    worst_by_age("bun", NEONATE_OR_OLDER, "0 |>11.9| 3", "0 |>14.9| 3"),
+    by_age(
+        NEONATE_OR_OLDER,
+        worst_as_charted("bun", "0 |>11.9| 3", "0 |>4.3| 3"),
+        worst_as_charted("bun", "0 |>14.9| 3", "0 |>5.4| 3"),
+    ),
     worst("wbc", "4 |3| 0"),
     worst("platelets", "5 |50| 4 |100| 2 |>200| 0"),
     either(

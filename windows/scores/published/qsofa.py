@@ -2,16 +2,21 @@
 
 from windows.bands import Bands
 from windows.scores.declaration import Score, Table, Term
-from windows.scores.inputs import GCS_CODES, latest_gcs
+from windows.scores.inputs import GCS_CODES, latest_consciousness
 from windows.scores.spans import ADULTS_NOW
 from windows.scores.terms import latest
 
-ALTERED_MENTATION = {"below-15": Bands("1 |15| 0"), "below-14": Bands("1 |14| 0")}  # by the rule `qsofa_gcs`
+NOT_ALERT = Bands("0 |1| 1")
+LOW_GCS = {"below-15": Bands("1 |15| 0"), "below-14": Bands("1 |14| 0")}  # by the rule `qsofa_gcs`
 
 TABLE = Table(
     ADULTS_NOW,
     latest("respiratory_rate", "0 |22| 1"),
     latest("sbp", "1 |>100| 0"),
-    Term("gcs", lambda now: ALTERED_MENTATION[now.hours.rules.qsofa_gcs](latest_gcs(now)), GCS_CODES),
+    Term(
+        "gcs",
+        lambda now: latest_consciousness(now, NOT_ALERT, LOW_GCS[now.hours.rules.qsofa_gcs]),
+        ("avpu", *GCS_CODES),
+    ),
 )
 SCORE = Score("qSOFA", number=6, tables=(TABLE,))
