@@ -43,6 +43,7 @@ def test_the_full_databases_spelling_reads_like_the_demos(charted):
         lambda text: text.replace(b"\r\n", b"\r\n\r\n"),
         lambda text: text.replace(b",100,", b",100.0,").replace(b",220052,", b",220052.0,"),
         lambda text: text.replace(b",220052,", b",220052.00,"),
+        lambda text: text.replace(b",220052,", b",00220052,"),
         lambda text: re.sub(rb",220052,(?!21,)", b',"220,052",', text),
         lambda text: re.sub(rb",220052,(?!21,)", b',"220,052.00",', text, count=20),
         lambda text: text.replace(b"turned", b"tourn\xe9"),

@@ -139,3 +139,21 @@ def test_missing_tables_are_named(eicu):
     del eicu.tables["patient"]
     with pytest.raises(UnusableInput, match="lacks eICU-CRD's table patient"):
         eicu.read()
+
+
+def test_a_sites_item_may_have_a_colon_in_its_name(eicu, tmp_path_factory):
+    items = tmp_path_factory.mktemp("site") / "items.toml"
+    items.write_text(
+        "[[eicu.respiratorycharting]]\ncode = 'fio2'\nitems = ['Vent: FiO2']\n"
+        "[[eicu.nursecharting]]\ncode = 'map'\nitems = ['BP: left arm: Mean']\n"
+    )
+    eicu.add("respiratoryCharting", respchartoffset=60, respchartvaluelabel="Vent: FiO2", respchartvalue=40)
+    nurse(eicu, 2, "BP: left arm", "Mean", "64")
+    assert (eicu.events("fio2", items=items), eicu.events("map", items=items)) == ([(1, 40)], [(2, 64)])
+
+
+def test_the_support_that_only_sofa2_scores(eicu):
+    nurse(eicu, 1, "O2 Admin Device", "O2 Admin Device", "HFNC")
+    infusion(eicu, 2, "Milrinone (mcg/kg/min)", "0.375")
+    assert (eicu.events("high_flow"), eicu.events("ventilation")) == ([(1, 1)], [(1, 0)])
+    assert eicu.events("other_vasoactive") == [(2, 1), (3, 0)]

@@ -352,3 +352,26 @@ def test_entry_times_are_read_when_asked(mimic4):
         None,
         None,
     ]
+
+
+def test_a_high_flow_cannula_is_no_ventilation_but_support_for_sofa2(mimic4):
+    devices = ["High flow neb", "High flow nasal cannula", "Nasal cannula", "None", "High flow nasal cannula"]
+    for hour, device in enumerate(devices):
+        mimic4.chart(hour, DEVICE, device)
+    mimic4.chart(4, DEVICE, "Bipap mask ")
+    assert mimic4.events("high_flow") == [(1, 1), (2, 0)]
+    assert [support for _, support in mimic4.events("ventilation")] == [NONE] * 4 + [NONINVASIVE]
+
+
+def test_the_specimen_id_of_release_1_is_told_from_the_later_haematocrit(mimic4):
+    for hour, items in enumerate([{52028: "ART."}, {52028: "VEN."}, {52028: 31, 52033: "ART."}]):
+        for item, value in (items | {50821: 90}).items():
+            mimic4.lab(hour, item, value, specimen_id=hour + 1)
+    assert mimic4.events("pao2") == [(0, 90), (2, 90)]
+
+
+def test_the_further_ids_of_sofas_labs_count(mimic4):
+    labs = [(52024, "creatinine"), (52546, "creatinine"), (53089, "bilirubin"), (51704, "platelets")]
+    for hour, (item, code) in enumerate(labs):
+        mimic4.lab(hour, item, 5)
+        assert (hour, 5) in mimic4.events(code)

@@ -45,14 +45,14 @@ def _count(typing: Any, bits: Any) -> Any:
 def _bucket(text: Array, start: int, stop: int) -> int:
     """A hash of a field that ignores quotes, blanks and letter case; equal names share a bucket.
 
-    Plain numbers have the even buckets.
+    Plain numbers, without a leading 0, have the even buckets.
     """
     value = odd = 0
     for at in range(start, stop):
         byte = text[np.uint64(at)]
         if _QUOTE < byte < 128:
+            odd |= (byte < _ZERO + (value == 0)) | (byte > _NINE)
             value = value * 31 + (byte | 32)
-            odd |= (byte < _ZERO) | (byte > _NINE)
     return (value << 1 | odd) & (_BUCKETS - 1)
 
 

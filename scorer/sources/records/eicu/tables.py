@@ -28,6 +28,11 @@ def _respelt(labels: Labels, spelling: Callable[[str], str]) -> Labels:
     return Labels(labels.indices, [spelling(name) for name in labels.names])
 
 
+def _with_beginnings(names: list[str]) -> list[str]:
+    """Any colon may be the one that joins an item's two columns, or none."""
+    return [name[: end.start()] for name in names for end in re.finditer(": |$", name)]
+
+
 class Table:
     def __init__(self, name: str, download: Download, items: Items, collector: Collector) -> None:
         self.name, self.items, self.sink = name, items, collector.sink(name)
@@ -45,12 +50,12 @@ class Table:
     ) -> Iterator[tuple[Batch, Ints, RawEvents]]:
         """Each batch, its rows of known stays, and their stays and times.
 
-        Rows may be left out whose column `key` holds no item's name, up to its first colon.
+        Rows may be left out whose column `key` holds neither an item's name nor its part before a colon.
         """
         columns = {"patientunitstayid": "int", offset: "int", **columns}
         entered = entered if self._download.options.entry_times else ""
         optional = {**(optional or {}), entered: "int"}
-        names = [name.partition(": ")[0] for name in self.items.names] if key and self.items.names else None
+        names = _with_beginnings(self.items.names) if key and self.items.names else None
         for batch in self._download.scan(self.name, columns, optional, key=key, items=names):
             rows, stay = self._stays.with_id(batch.ints("patientunitstayid"))
             self.has_rows[stay] = True

@@ -19,7 +19,7 @@ def read(release: Release, folder: Path, options: ReadOptions) -> Source:
     items = load_items("mimic", options.items)
     admissions = Admissions(download, release)
     collector = Collector(admissions.stays, options)
-    reading = Reading(release, download, items, collector, admissions.charted)
+    reading = Reading(release, download, collector, admissions.charted)
 
     # Each table with its section of the item map and its reader, the largest first.
     tables = [

@@ -8,7 +8,6 @@ import numpy as np
 from scorer.sources.records.batch import Batch, Kind
 from scorer.sources.records.collector import Collector
 from scorer.sources.records.download import Download
-from scorer.sources.records.item_map import Items
 from windows.arrays import NEVER, Ints, Mask
 
 
@@ -47,7 +46,6 @@ MIMIC_IV = Release(
 class Reading:
     release: Release
     download: Download
-    items: dict[str, Items]
     collector: Collector
     charted: Callable[[Ints, Ints], None]  # is told the stays and times of chartevents
 
