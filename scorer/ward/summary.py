@@ -9,6 +9,7 @@ from scorer.ward import trends
 from scorer.ward.history import KEPT_HOURS, Hour
 from scorer.ward.rows import EVIDENCE, ORGANS, Row
 from scorer.ward.views import Feed, LastMeasured, Marks, Organ, Score, Stay, Summary
+from windows.scores import NAMES
 
 SOFA_RISE = 2
 # A reading is in its last window for that window's first hour, 23 to 24 hours before its end.
@@ -24,6 +25,7 @@ def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks:
         expired = organ in (row.expired or ())
         last = _last_measured(hours, organ) if expired else None
         organs[organ] = Organ(score, _values(fields, organ), expired, last)
+    no_organ_measured = row.sofa is not None and all(score is None for score in hours[-1].subscores)
     return Summary(
         stay_id=row.stay_id,
         ward=row.ward,
@@ -41,9 +43,11 @@ def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks:
         organs=organs,
         sepsis3=row.sepsis3,
         stale=bool(row.stale),
+        no_organ_measured=no_organ_measured,
         overdue=False,
         cns_carried=bool(row.cns_carried),
         unscored_support=bool(row.unscored_support),
+        urgency=_urgency(row, no_organ_measured),
         high=row.risk is not None and row.risk >= marks.high_risk,
         rising=bool(
             (risk_change and risk_change.by >= marks.rise) or (sofa_change and sofa_change.by >= SOFA_RISE)
@@ -52,6 +56,13 @@ def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks:
         sofa_change=sofa_change,
         risk_by_hour=risks,
     )
+
+
+def _urgency(row: Row, no_organ_measured: bool) -> float:
+    """A dead feed may hide the sickest patient, so it comes first. Those without a risk go last, by SOFA."""
+    if no_organ_measured or (row.stale and row.risk is None):
+        return 2
+    return row.risk if row.risk is not None else (row.sofa or 0) / 100 - 1
 
 
 def _values(fields: Mapping[str, Any], organ: str) -> dict[str, Any]:
@@ -78,9 +89,16 @@ def in_detail(feed: Feed, summary: Summary, hours: Sequence[Hour]) -> Stay:
 def _score(name: str, row: Mapping[str, Any]) -> Score:
     parts = {key.removeprefix(f"{name}_"): value for key, value in row.items() if key.startswith(f"{name}_")}
     risk, missing, complete = (parts.pop(part, None) for part in ("risk", "missing", "complete"))
-    return Score(name, row[name], risk, missing, complete, parts)
+    return Score(name, _title(name), row[name], risk, missing, complete, parts)
+
+
+def _title(name: str) -> str:
+    if name not in NAMES:  # from a newer worker
+        return name.upper()
+    from windows.scores.declaration import declared  # loads the engine, which most wards never need
+
+    return declared(name).title
 
 
 def by_urgency(stay: Summary) -> tuple[float, str]:
-    """A dead feed may hide the sickest patient, so it comes first; a child, who has no score, last."""
-    return -(stay.risk if stay.risk is not None else 2 if stay.stale else -1), stay.stay_id
+    return -stay.urgency, stay.stay_id

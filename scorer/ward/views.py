@@ -79,10 +79,14 @@ class Summary(_Described):
     sepsis3: bool | None
     stale: bool
     """No measurement in the window's last 4 hours."""
+    no_organ_measured: bool
+    """The patient has a SOFA, but it rests on nothing: only other signs, such as the pulse, were measured."""
     overdue: bool
     """The next row should have come: no worker is scoring this stay, or it is behind."""
     cns_carried: bool
     unscored_support: bool
+    urgency: float
+    """The ward is listed in falling order of this, which is the risk where that can be relied on."""
     high: bool
     rising: bool
     """Risk is up by the `rise` mark, or SOFA by 2."""
@@ -99,6 +103,7 @@ class Score(_Described):
     """A further published score in the newest row."""
 
     name: str
+    title: str
     value: Any
     risk: Any
     missing: Any
@@ -134,7 +139,7 @@ class Stay(_Described):
 
 @dataclass
 class Ward(_Described):
-    """Every stay in the unit: first those with no measurement at all, then by falling risk."""
+    """Every stay in the unit: by falling `urgency`."""
 
     feed: Feed
     marks: Marks

@@ -192,3 +192,21 @@ def test_damaged_records_are_counted_and_break_nothing():
             assert orjson.dumps([stay, risk_assessment(stay)])
     assert 1000 < board.unreadable < 3000
     assert board.in_unit["sound"].risk == 0.05
+
+
+def test_what_rests_on_no_organ_comes_first_and_what_has_no_risk_goes_by_sofa():
+    board = read(
+        row("a well, no risk", risk=None),
+        row("b sick, no risk", risk=None, renal=4),
+        row("c sick", risk=0.9),
+        row("d well", risk=0),
+        row("e pulse only", unmeasured=list(ORGANS)),
+        silent("f silent"),
+    )
+    assert [stay.stay_id[0] for stay in board.stays()] == list("efcdba")
+    assert [stay.stay_id[0] for stay in board.stays() if stay.no_organ_measured] == ["e"]
+
+
+def test_a_published_score_has_its_title():
+    board = read(row(saps2=40, saps2_complete=True, future=1, future_complete=True))
+    assert [score.title for score in in_detail(None, *board.stay("A", NOW)).scores] == ["SAPS II", "FUTURE"]

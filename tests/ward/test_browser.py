@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from scorer.ward import api, feed
 from scorer.ward.page import WardPage
+from scorer.ward.rows import ORGANS
 from tests.ward.building import at, publisher, row, silent, withdrawal
 
 
@@ -46,6 +47,8 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
         silent("dead"),
         *(row("stale", hour, stale=True) for hour in range(2)),
         row("overdue", window_end=at(time.time() - 3600)),
+        *(row("pulse", hour, unmeasured=list(ORGANS)) for hour in range(2)),
+        row("uncovered", risk=None, renal=4),
         row("gaps", 0, liver=3, bilirubin=7.5),
         row("gaps", 2, **lapsed),
         row("supported", unscored_support=True, cns_carried=True, gcs=3, cardiovascular=3, epinephrine=None),
@@ -55,6 +58,9 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     expect(stay(tab, "dead").locator("b")).to_have_text(["dead-bed", *"????????"])
     expect(stay(tab, "stale")).to_contain_text("No data for 4 h+")
     expect(stay(tab, "stale")).not_to_contain_text("steady")
+    expect(stay(tab, "pulse")).to_contain_text("No organ measured")
+    expect(stay(tab, "pulse")).not_to_contain_text("steady")
+    expect(stay(tab, "uncovered")).to_contain_text("No risk")
     expect(stay(tab, "overdue")).to_contain_text("Not updated since")
     expect(stay(tab, "gaps").locator("[data-organ=liver]")).to_have_text("?was Bili 7.525 h ago")
     expect(stay(tab, "gaps").locator("[data-organ=renal]")).to_have_text("?not measured")
@@ -63,7 +69,7 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     )
     expect(stay(tab, "well").locator(".flag, .unknown")).to_have_count(0)
     tab.click("[data-only=doubt]")
-    expect(beds(tab)).to_have_text(["dead-bed", "overdue-bed", "stale-bed"])
+    expect(beds(tab)).to_have_text(["dead-bed", "pulse-bed", "overdue-bed", "stale-bed"])
 
 
 def test_a_stays_page_explains_its_risk_and_shows_any_published_score(tab, ward, publish):

@@ -19,9 +19,7 @@ let shown = [];
 let wardNames;
 let pressedUntil = 0;
 
-// The API's order: a dead feed first, then by falling risk.
-const urgency = (stay) => stay.risk ?? (stay.stale ? 2 : -1);
-const byUrgency = (a, b) => urgency(b) - urgency(a) || (a.stay_id < b.stay_id ? -1 : 1);
+const byUrgency = (a, b) => b.urgency - a.urgency || (a.stay_id < b.stay_id ? -1 : 1);
 
 function row(stay) {
   const scored = stay.sofa !== null;

@@ -58,8 +58,8 @@ function listed(details) {
 }
 
 function otherScores(scores) {
-  const rows = scores.map(({ name, value, risk, missing, complete, details }) => [
-    cell(name.toUpperCase()),
+  const rows = scores.map(({ name, title, value, risk, missing, complete, details }) => [
+    cell(title),
     cell(value == null ? "not scored" : amount(value), value != null && listed(details)),
     cell(percent(risk), risk != null && ` for ${SCORES_OUTCOME[name] ?? "death"}`),
     cell(value == null ? "–" : complete ? "complete" : "not complete yet"),
@@ -82,7 +82,7 @@ function hourly(stay, rows, scores) {
     }),
     scores.map(({ name }) => cell(amount(row[name]))),
   ]);
-  const headings = ["Hour", "Window ends", "Risk", "SOFA", ...Object.values(ORGANS), ...scores.map(({ name }) => name.toUpperCase())];
+  const headings = ["Hour", "Window ends", "Risk", "SOFA", ...Object.values(ORGANS), ...scores.map(({ title }) => title)];
   return section("hours", "Every hour", table(headings, lines));
 }
 

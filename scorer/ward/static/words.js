@@ -67,7 +67,7 @@ export const dayAndClock = (time) => `${DAY.format(new Date(time))} ${clock(time
 
 export const stayDay = (stay) => `day ${Math.floor(stay.hour / 24) + 1}`;
 
-export const inDoubt = (stay) => stay.stale || stay.overdue;
+export const inDoubt = (stay) => stay.stale || stay.overdue || stay.no_organ_measured;
 
 // Kind, label and explanation of each thing that someone at the bedside should know.
 export function flagsOf(stay) {
@@ -75,13 +75,15 @@ export function flagsOf(stay) {
   const unmeasured = Object.values(stay.organs).filter((organ) => organ.score === null).length;
   const flags = [
     stay.overdue && ["doubt", `Not updated since ${dayAndClock(stay.window_end)}`, "No newer score has arrived. The scoring service may be down, behind, or have set this silent stay aside."],
-    stay.stale && unscored && ["doubt", "No data", "Nothing was measured in the last 24 hours. Check the patient and the feed."],
+    stay.stale && unscored && ["doubt", "No data", "Nothing was measured lately, and there is no SOFA. Check the patient and the feed."],
     stay.stale && !unscored && ["doubt", "No data for 4 h+", "The scores rest on older readings. Check the patient and the feed."],
-    !stay.stale && unscored && ["note", "Not scored", "SOFA and this risk are for patients of 16 and over."],
+    stay.no_organ_measured && ["doubt", "No organ measured", "All six count as normal, so the scores say nothing of them. Check the patient and the feed."],
+    !stay.stale && unscored && ["note", stay.risk === null ? "Not scored" : "No SOFA", "SOFA is for patients of 16 and over."],
+    !unscored && stay.risk === null && ["note", "No risk", "The model does not cover this patient, or lacks an input. The stay is listed last, however sick."],
     stay.rising && ["rising", "▲ Rising", "Risk or SOFA has risen, counting only organs measured both then and now."],
     stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
     stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],
-    !unscored && unmeasured > 0 && ["note", `${unmeasured} unmeasured`, "An organ without a reading counts as normal, so the scores may understate."],
+    !unscored && unmeasured > 0 && !stay.no_organ_measured && ["note", `${unmeasured} unmeasured`, "An organ without a reading counts as normal, so the scores may understate."],
     !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths this far into a stay."],
   ];
   return flags.filter(Boolean);
