@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
@@ -130,27 +131,34 @@ def print_fitting_speed(data: Path) -> None:
     table = labelled_rows([read_source(data / "challenge-2012")], Plan())
     inputs, died = table[["hour", *RAW_VARIABLES]], table["died"].to_numpy()
 
-    def loop(**settings: object) -> np.ndarray:
-        values, found = inputs.fillna(NORMAL).to_numpy(), []
-        for hour in np.unique(values[:, 0]):
-            rows = values[:, 0] == hour
-            scaler = StandardScaler().fit(values[rows, 1:10])  # the source has no drugs
-            fit = LogisticRegression(C=np.inf, **settings).fit(
-                scaler.transform(values[rows, 1:10]), died[rows]
-            )
-            found.append(fit.coef_[0] / scaler.scale_)
-        return np.array(found)
+    unsmoothed = MSofa(smoothing=0, tail=0).fit(inputs, died)
+    spreads = np.array([term.spread for term in unsmoothed.predictor_.terms])[:9]  # the source has no drugs
 
-    unsmoothed = MSofa(smoothing=0, C=np.inf, tail=0)
+    def loop(**settings: object) -> np.ndarray:
+        """The same penalty on the same scale, which it is spared from working out."""
+        values = inputs.fillna(NORMAL).to_numpy()
+        scaled = (values[:, 1:10] - values[:, 1:10].mean(axis=0)) / spreads
+        fits = [
+            LogisticRegression(**settings).fit(scaled[rows], died[rows])
+            for rows in (np.flatnonzero(values[:, 0] == hour) for hour in unsmoothed.hours_)
+        ]
+        return np.array([fit.coef_[0] for fit in fits])
+
+    def pipelines() -> None:
+        for _, rows in table[["hour", "died", *RAW_VARIABLES]].groupby("hour"):
+            pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+            pipeline.fit(rows[list(RAW_VARIABLES)].fillna(NORMAL), rows["died"])
+
     smoothed = seconds(lambda: MSofa().fit(inputs, died))
     ours = seconds(lambda: unsmoothed.fit(inputs, died))
     print(f"49 regressions: MSofa {ours:.3f} CPU s unsmoothed, {smoothed:.3f} smoothed")
-    for solver in ("lbfgs", "newton-cholesky"):
-        theirs = seconds(lambda solver=solver: loop(solver=solver))
-        print(f"  a scikit-learn loop with {solver}: {theirs:.3f} CPU s, {theirs / ours:.1f} times as long")
-    apart = (loop(solver="newton-cholesky", tol=1e-10) - unsmoothed.coef_[:, :9]) * inputs.std().to_numpy()[
-        1:10
-    ]
+    for name, peer in (
+        ("a scikit-learn pipeline for each hour", pipelines),
+        ("a loop on ready arrays, with its quickest solver", lambda: loop(solver="newton-cholesky")),
+    ):
+        theirs = seconds(peer)
+        print(f"  {name}: {theirs:.3f} CPU s, {theirs / ours:.1f} times as long")
+    apart = loop(solver="newton-cholesky", tol=1e-10) - unsmoothed.coef_[:, :9] * spreads
     print(f"  the largest difference in a standardised coefficient: {np.abs(apart).max():.1e}")
 
 

@@ -14,8 +14,11 @@ from coefficients.fitting.cases import Cases
 from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, term_for
 from coefficients.fitting.windowed import WindowedFit, schedule_for
 from coefficients.predictors.predictor import to_risk
-from windows.arrays import Array, Floats
+from windows.arrays import HOUR, Array, Floats
 from windows.catalogue import DRUGS, RAW_VARIABLES
+from windows.stays import LONGEST_STAY
+
+_LAST_HOUR = LONGEST_STAY // HOUR + 1
 
 
 class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -100,8 +103,8 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         unnamed = RAW_VARIABLES if X.shape[1] == len(RAW_VARIABLES) else [f"x{i}" for i in range(X.shape[1])]
         columns = dict(zip(getattr(self, "feature_names_in_", unnamed), X.T, strict=True))
         hour = columns.setdefault("hour", np.zeros(len(X)))
-        if not np.all((hour >= 0) & (hour == np.floor(hour))):
-            raise ValueError("`hour` must hold whole numbers from 0 on")
+        if not np.all((hour >= 0) & (hour <= _LAST_HOUR) & (hour == np.floor(hour))):
+            raise ValueError(f"`hour` must hold whole numbers from 0 to {_LAST_HOUR}")
         return columns
 
     def __sklearn_tags__(self) -> Any:

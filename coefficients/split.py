@@ -37,7 +37,8 @@ def deal(table: "pd.DataFrame", hands: int) -> Array:
     hand = np.zeros(len(order), np.int64)
     for group in (order[died[order]], order[~died[order]]):
         hand[group] = np.arange(len(group)) * hands // max(len(group), 1)
-    return hand[patient]
+    by_row: Array = hand[patient]
+    return by_row
 
 
 def assign_parts(table: "pd.DataFrame") -> Array:
@@ -108,7 +109,8 @@ class Split(Stored):
         patient, patient_ids = table["patient_id"].factorize()
         by_patient = np.full(len(patient_ids), UNSEEN)
         np.minimum.at(by_patient, patient, np.array([known.get(d, UNSEEN) for d in digests], int)[which])
-        return by_patient[patient]
+        by_row: Array = by_patient[patient]
+        return by_row
 
 
 def _pack(digests: set[bytes]) -> str:

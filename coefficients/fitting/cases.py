@@ -47,8 +47,8 @@ class Cases:
 
     def count(self, rows: Array | slice = slice(None)) -> tuple[int, int]:
         """The stays among these rows, and how many of them died."""
-        stay = self.stay[rows]
-        return len(np.unique(stay)), len(np.unique(stay[self.died[rows] > 0]))
+        first = np.diff(self.stay[rows], prepend=-1) != 0  # a stay's rows stand together
+        return int(first.sum()), int(self.died[rows][first].sum())
 
     def folds(self, count: int) -> Array:
         """Each row's fold for cross-validation, by patient and with deaths spread evenly."""

@@ -46,7 +46,8 @@ def _basis(column: str, values: Array) -> _Basis:
         term = term_for(column, values)
         knots = [0, term.if_null, max(term.high, 2 * term.if_null)]
         ramps = [
-            Curve(column=column, knots=knots, values=ramp, if_null=ramp[1]) for ramp in ([0, 1, 1], [0, 0, 1])
+            Curve(column=column, knots=knots, values=ramp, if_null=ramp[1])
+            for ramp in ([0.0, 1, 1], [0.0, 0, 1])
         ]
         return _Basis(ramps, _DOSE_RIDGE * np.eye(2))
     knots = knots_for(values, _KNOTS)
@@ -98,7 +99,7 @@ def _combine(bases: dict[str, _Basis], weights: Floats, means: Array) -> list[Cu
         own = slice(start, start := start + len(basis.curves))
         average = 0 if column in (*DRUGS, "hour") else weights[own] @ means[own] / max(means[own].sum(), 1e-9)
         heights[column] = weights[own] @ [[*curve.values, curve.if_null] for curve in basis.curves] - average
-        moved += average
+        moved += float(average)
     heights["hour"] += moved
     return [
         Curve(

@@ -31,16 +31,15 @@ RIDGE = 1.0
 SMOOTHING = 300.0
 SMOOTHINGS = (100.0, SMOOTHING, 1000.0)
 TAIL = 0.02
-_ROWS_FOR_QUANTILES = 100_000
+_ROWS_FOR_QUANTILES = 20_000
 
 
 def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
     """Limits a variable to what the data hold, less a `tail` at each end, so one wild value cannot rule."""
-    values = values[~np.isnan(values)].astype(np.float64)
+    values = values[values > 0 if column in DRUGS else ~np.isnan(values)].astype(np.float64, copy=False)
     if column in DRUGS:
-        doses = values[values > 0]
-        typical = brief(np.median(doses)) if len(doses) else _TYPICAL_DOSE[column]
-        high = brief(np.quantile(doses, 1 - tail)) if len(doses) else 10 * typical
+        typical = brief(np.median(values)) if len(values) else _TYPICAL_DOSE[column]
+        high = brief(np.quantile(values, 1 - tail)) if len(values) else 10 * typical
         high = high if tail else CATALOGUE[column].range[1]
         return Term(column=column, normal=0, if_null=typical, low=0, high=high, spread=2 * typical)
     if len(values) > _ROWS_FOR_QUANTILES:

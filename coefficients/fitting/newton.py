@@ -67,14 +67,14 @@ def solve(
             if not pushed.any():
                 break
         promised = -float((gradient * step).sum()) / 2
+        if promised <= tolerance * loss:
+            return np.maximum(coefficients + step, floor)
         for halvings in range(30):
             trial = np.maximum(coefficients + step / 2**halvings, floor)
             trial_loss, log_odds = _loss(samples, prior, trial)
-            if trial_loss <= loss or promised <= tolerance * loss:
+            if trial_loss <= loss:
                 break
         coefficients, loss = trial, trial_loss
-        if promised <= tolerance * loss:
-            break
     return coefficients
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def supported_until(cases: Cases) -> int:
 def schedule_for(cases: Cases, stride: int) -> Schedule:
     """Windows end 24 h after admission and every `stride` hours before and after."""
     supported = supported_until(cases)
-    hours = np.unique(cases.hour).astype(np.int64)
+    hours = np.flatnonzero(np.bincount(cases.hour.astype(np.int64)))
     on_stride = (hours - _FULL_WINDOW) % stride == 0
     starts, late = hours[on_stride & (hours <= supported)], hours[hours > supported]
     if not len(starts):
@@ -54,22 +55,33 @@ class WindowedFit:
         if schedule.pooled:
             fitted_on |= cases.hour >= schedule.starts[-1]
         rows = np.flatnonzero(fitted_on)
-        rows = rows[np.argsort(window[rows], kind="stable")]
+        cases = cases.take(rows[np.argsort(window[rows].astype(np.int16), kind="stable")])
         sites = cases.site_indicators()
-        parts = np.split(rows, np.searchsorted(window[rows], np.arange(1, len(schedule.starts))))
+        ends = np.cumsum(np.bincount(window[rows], minlength=len(schedule.starts))).tolist()
+        parts = [slice(start, end) for start, end in pairwise([0, *ends])]
         self.counts = [cases.count(part) for part in parts]
         # Late windows hold the same few long stays hour after hour, which is less than it seems. So they
         # count for less, and lean on the last well-filled one. Without smoothing this changes nothing.
         deaths_to_come = np.maximum.accumulate([max(deaths, 1) for _, deaths in self.counts[::-1]])[::-1]
         self._worth = np.minimum(deaths_to_come / min(deaths_to_come[0], _AMPLE_DEATHS), 1) ** 2
+        # A term that never leaves normal, such as a drug that no source records, is left out of the sums.
+        self._varies = np.array(
+            [True, *((cases.columns[term.column] != term.normal).any() for term in terms)]
+        )
+        used = list(compress(terms, self._varies[1:]))
         self.samples = []
         for part, (stays, _), worth in zip(parts, self.counts, self._worth, strict=True):
-            values = from_normal(terms, {term.column: cases.columns[term.column][part] for term in terms})
-            design = np.vstack([np.ones(len(part)), values / self.spreads[1:, None], sites[:, part]])
+            died = cases.died[part]
+            design = np.ones((1 + len(used) + len(sites), len(died)))
+            if used:
+                values = from_normal(used, {term.column: cases.columns[term.column][part] for term in used})
+                np.divide(values, self.spreads[self._varies][1:, None], out=design[1 : 1 + len(used)])
+            design[1 + len(used) :] = sites[:, part]
             # A pooled window has many rows of each stay, and is worth no more than its stays.
-            weight = np.full(len(part), worth * stays / max(len(part), 1))
-            self.samples.append(newton.Sample(design, cases.died[part], weight, cases.patient[part]))
-        self._solution: Floats | None = None
+            weight = np.full(len(died), worth * stays / max(len(died), 1))
+            self.samples.append(newton.Sample(design, died, weight, cases.patient[part]))
+        self._solution = np.zeros((len(parts), 1 + len(used) + len(sites)))
+        self._solution[:, 0] = np.log((cases.died.sum() + 1) / (len(cases) - cases.died.sum() + 1))
 
     def solve(
         self,
@@ -82,26 +94,26 @@ class WindowedFit:
     ) -> Windowed:
         """`ridge` pulls each coefficient toward `centre` (windows × intercept and terms; else 0), and
         `smoothing` toward its neighbours in time. Both act on log-odds per `Term.spread`."""
-        own = len(self.spreads)
-        sites = len(self.samples[0].design) - own
-        middle = np.zeros((len(self.samples), own + sites))
-        if centre is not None:
-            middle[:, :own] = centre * self.spreads
+        own, count = int(self._varies.sum()), self._solution.shape[1]
+        table = np.zeros((len(self.samples), len(self.spreads))) + (0 if centre is None else centre)
+        middle = np.zeros(self._solution.shape)
+        middle[:, :own] = (table * self.spreads)[:, self._varies]
         ties = smoothing / np.sqrt(self._worth[1:]) / np.diff(self.schedule.starts) ** 2
-        ridges = [_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * sites]
+        ridges = [_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * (count - own)]
+        floored = [term.column in never_negative for term in compress(self.terms, self._varies[1:])]
         prior = newton.Prior(
             centre=middle,
             precision=self._worth[:, None, None] * np.diag(ridges),
-            smoothing=np.outer(ties, np.ones(own + sites)),
-            never_negative=np.array(
-                [False, *(t.column in never_negative for t in self.terms), *[False] * sites]
-            ),
+            smoothing=np.outer(ties, np.ones(count)),
+            never_negative=np.array([False, *floored, *[False] * (count - own)]),
         )
-        self._solution = newton.solve(self.samples, prior, self._solution)
-        table = self._solution[:, :own] / self.spreads
-        errors = np.zeros(table.shape)
+        self._solution = newton.solve(self.samples, prior, self._solution, tolerance=1e-6)
+        spreads, errors = self.spreads[self._varies], np.zeros(table.shape)
+        table[:, self._varies] = self._solution[:, :own] / spreads
         if with_errors:
-            errors = newton.standard_errors(self.samples, prior, self._solution)[:, :own] / self.spreads
+            errors[:, self._varies] = (
+                newton.standard_errors(self.samples, prior, self._solution)[:, :own] / spreads
+            )
         windows = [
             Window(
                 hour=int(hour),

@@ -125,7 +125,7 @@ def _deaths(stays: Sequence[FollowedStay], outcome: Outcome) -> int:
 def _up_to(count: int, stays: Sequence[FollowedStay], outcome: Outcome) -> list[FollowedStay]:
     """The first stays, until there are so many deaths and so many survivors."""
     deaths = np.cumsum([0, *(stay.died[outcome] for stay in stays)])
-    return list(stays[: np.searchsorted(np.minimum(deaths, np.arange(len(deaths)) - deaths), count)])
+    return list(stays[: int(np.searchsorted(np.minimum(deaths, np.arange(len(deaths)) - deaths), count))])
 
 
 def _candidate(model: Model, stays: Sequence[FollowedStay], outcome: Outcome) -> Model:

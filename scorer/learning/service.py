@@ -56,7 +56,7 @@ class Learning:
         self._figures: dict[str, float] = {}
         self._child: subprocess.Popen[bytes] | None = None
         self._stopping = threading.Event()
-        registry.register(self)  # type: ignore[arg-type]
+        registry.register(self)
 
     def wanted(self) -> Model:
         return self._wanted

@@ -63,14 +63,17 @@ class TrainingStore:
     def save(self, stays: Mapping[str, FollowedStay | None], progress: Progress) -> None:
         """None deletes a stay."""
         self._write(
-            {f"{self._prefix}/{name}": stay and StoredStay(stay=stay) for name, stay in stays.items()}
+            {
+                f"{self._prefix}/{name}": StoredStay(stay=stay) if stay else None
+                for name, stay in stays.items()
+            }
         )
         self._write({self._prefix: progress})
 
     def _write(self, records: Mapping[str, BaseModel | None]) -> None:
         errors: list[KafkaError | None] = []
         for key, record in records.items():
-            value = record and record.model_dump_json().encode()
+            value = record.model_dump_json().encode() if record else None
             self._producer.produce(
                 self._kafka.training, value, key.encode(), on_delivery=lambda error, _: errors.append(error)
             )
