@@ -68,7 +68,8 @@ def solve(
                 break
         promised = -float((gradient * step).sum()) / 2
         if promised <= tolerance * loss:
-            return np.maximum(coefficients + step, floor)
+            coefficients = np.maximum(coefficients + step, floor)
+            break
         for halvings in range(30):
             trial = np.maximum(coefficients + step / 2**halvings, floor)
             trial_loss, log_odds = _loss(samples, prior, trial)
