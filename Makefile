@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test lint install starters constraints
 
 demo: .venv/.base
 	$(BIN)/msofa demo
@@ -16,6 +16,14 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 install: .venv/.base
+
+# Fits the shipped models again. DATA is the folder that holds the four open downloads.
+DATA ?= ../shared/data
+starters: .venv/.base
+	for kind in msofa plus; do \
+		$(BIN)/msofa fit $(addprefix $(DATA)/,challenge-2012 mimic-iv-demo mimic-iii-demo eicu-demo) \
+			--kind $$kind --outcome hospital --out coefficients/starters/$$kind.json || exit; \
+	done
 
 # Pins every dependency anew, for all supported Pythons. Needs uv.
 constraints:

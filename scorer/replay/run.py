@@ -14,15 +14,19 @@ from scorer.commands.console import progress_bars, say
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
+from scorer.replay.clashes import refuse_clashes
 from scorer.replay.pipeline import Pipeline
-from scorer.replay.player import play
+from scorer.replay.player import play, publish_on_time
 from scorer.replay.recording import recording
+from scorer.replay.schedule import schedule
 from windows.events import Events
 
 _NOTICE_SECONDS = 10
 
 
 def replay_onto(kafka: Kafka, events: Events, speed: float | None, beds: int) -> None:
+    planned = schedule(events, int(time.time() * 1000), beds)
+    refuse_clashes(kafka, planned.events)
     notice_at = time.monotonic() + _NOTICE_SECONDS
 
     def waiting() -> None:
@@ -37,8 +41,8 @@ def replay_onto(kafka: Kafka, events: Events, speed: float | None, beds: int) ->
         show("replay", done, total)
 
     with EventProducer(kafka, waiting=waiting) as producer, progress_bars() as show:
-        count = play(events, producer, speed, progress, beds)
-    say(f"published {count:,} events to {kafka.events}")
+        publish_on_time(planned, producer, speed, progress)
+    say(f"published {len(planned.events):,} events to {kafka.events}")
 
 
 def replay_through(

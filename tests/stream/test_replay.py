@@ -2,24 +2,32 @@ import json
 import re
 import subprocess
 import sys
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from urllib.request import urlopen
 
 import numpy as np
+import orjson
 import pandas as pd
 import pytest
+from confluent_kafka import Producer
 
 from benchmarks.faults import wait_until_drained
 from benchmarks.last_word import LastWord, read_lines, scored, scored_messages
 from benchmarks.messy_feed import wave
+from scorer.errors import UnusableInput
 from scorer.events.messages import decode, encode
+from scorer.kafka.producer import producer_config
 from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import connect
+from scorer.replay.clashes import refuse_clashes
 from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
 from scorer.sources import read_source
 from scorer.sources.source import ReadOptions
 from tests.kafka_fixtures import read_json
 from tests.stream.workers import event, last_word
-from windows.arrays import HOUR, MINUTE
+from windows.arrays import HOUR, MINUTE, hour_ending
 from windows.engine import hourly_rows
 from windows.live.census import Census
 from windows.plan import Plan
@@ -78,6 +86,28 @@ def test_broker_serve_and_replay_work_together_as_they_come(tmp_path):
         finally:
             broker.terminate()
     assert broker.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("test", "shifted_by", "refused"), [(True, 0, False), (True, 1, True), (False, 0, True)]
+)
+def test_a_replay_never_adds_to_another_stay_of_its_id(kafka, test, shifted_by, refused):
+    events = decode([event("A17", 0, "admit").value, event("A17", 5, "gcs", 4).value], "UTC").events
+    planned = schedule(events, NOW, beds=1).events
+    hour_3 = int(hour_ending(planned.time[0])) + (3 + shifted_by) * HOUR
+    row = {
+        "stay_id": "A17",
+        "hour": 3,
+        "window_end": datetime.fromtimestamp(hour_3 / 1000, UTC),
+        "test": test,
+    }
+    connect(kafka)
+    producer = Producer(producer_config(kafka))
+    for key, value in (("B2", {"stay_id": "B2"}), ("A17", {"hour": 9, "withdrawn": True}), ("A17", row)):
+        producer.produce(kafka.risk, orjson.dumps(value), key)
+    assert producer.flush(10) == 0
+    with pytest.raises(UnusableInput, match=r"'A17'.*--stay-prefix") if refused else nullcontext():
+        refuse_clashes(kafka, planned)
 
 
 def test_a_paced_replay_writes_a_table(tmp_path):
