@@ -93,7 +93,7 @@ def busy_ward(kafka: Kafka, rows: list[Row], beds: int, rate: int) -> Iterator[C
     for hour in range(7):
         for bed in range(beds):
             producer.produce(kafka.risk, record(rows, bed, hour, 0), f"S{bed}")
-    producer.flush()
+        producer.flush()
 
     def revise() -> None:
         began, sent = time.monotonic(), 0

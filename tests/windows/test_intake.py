@@ -1,9 +1,10 @@
 import math
+import random
 
 import pytest
 
 from tests.windows.building import checked, event
-from windows.catalogue import CATALOGUE, UNKNOWN_DOSE
+from windows.catalogue import BY_NUMBER, CATALOGUE, UNKNOWN_DOSE
 
 
 @pytest.mark.parametrize(
@@ -105,3 +106,25 @@ def test_both_ends_of_every_range(variable):
 def test_code_numbers_are_distinct():
     numbers = [variable.number for variable in CATALOGUE.values()]
     assert len(set(numbers)) == len(numbers) and min(numbers) > 0 and max(numbers) < 200
+
+
+def test_any_value_in_any_unit_is_plausible_or_rejected():
+    rng = random.Random(0)
+    units = [unit for variable in CATALOGUE.values() for unit in (variable.unit, *variable.units)]
+    pieces = [*units, *"/.^*-1()[]{}% \0µ³°", "kg", "min", "h", "mcg", "10", "e", "\U0001f600"]
+    values = [None, 0, -0.0, 0.5, 1, 7, 80, -3, 1e-320, 1e308, math.inf, "on", "<2", "1e999", "٣", "unknown"]
+    sent = [
+        event(
+            1,
+            rng.choice(list(CATALOGUE)),
+            rng.choice(values),
+            "".join(rng.choices(pieces, k=rng.randrange(4))),
+        )
+        for _ in range(20_000)
+    ]
+    events, rejects, _ = checked(sent)
+    assert len(events) + len(rejects) == len(sent) and min(len(events), len(rejects)) > 2000
+    for code, value, flags in zip(events.code, events.value, events.flags, strict=True):
+        variable = BY_NUMBER[code]
+        if variable.range and not flags and value not in (*variable.words.values(), UNKNOWN_DOSE):
+            assert variable.range[0] <= value <= variable.range[1], variable.name
