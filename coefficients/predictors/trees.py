@@ -1,7 +1,7 @@
 """A sum of decision trees, such as gradient boosting gives."""
 
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,16 +10,17 @@ from coefficients.predictors.predictor import Columns, Explained, Grouped, Store
 from windows.arrays import Array, Floats
 
 _STEPS_AT_ONCE = 1 << 16  # rows × trees: small enough to stay in the processor's cache
+_Index = Annotated[int, Field(ge=-1, lt=2**31)]  # a larger one would not fit an array
 
 
 class Tree(Stored):
     """Nodes as parallel lists. The root is first, and children come after their parent."""
 
-    column: list[int] = Field(min_length=1)  # an index into `Trees.columns`, or -1 at a leaf
+    column: list[_Index] = Field(min_length=1)  # an index into `Trees.columns`, or -1 at a leaf
     threshold: list[float]  # values up to it go left
     null_left: list[bool]
-    left: list[int]
-    right: list[int]
+    left: list[_Index]
+    right: list[_Index]
     value: list[float]  # at a split, the mean of its leaves over the training rows
 
     @model_validator(mode="after")

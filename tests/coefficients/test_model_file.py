@@ -90,3 +90,13 @@ def test_a_damaged_file_is_refused_in_one_line_or_still_gives_risks(name):
             risk = model.predict(dict.fromkeys(model.inputs, ROWS["gcs"]) | ROWS).risk
             assert ((risk > 0) & (risk < 1)).all()
     assert 500 < refused < 1500
+
+
+@pytest.mark.parametrize("part", ["column", "left", "right"])
+@pytest.mark.parametrize("index", [10**30, -(10**30)])
+def test_a_leaf_with_a_huge_index_is_refused(part, index):
+    fields = json.loads((STORED / "blend-1.json").read_text())
+    tree = next(member for member in fields["predictor"]["members"] if member["type"] == "trees")["trees"][0]
+    tree[part][tree["column"].index(-1)] = index
+    with pytest.raises(ModelError, match=part):
+        from_json(json.dumps(fields).encode())
