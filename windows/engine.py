@@ -11,10 +11,10 @@ from windows.columns import compute_rows
 from windows.compiled import kernel
 from windows.events import Events, Reject
 from windows.hours import Hours
-from windows.log import Log, in_log_order, to_records
+from windows.log import Log
 from windows.plan import Plan
 from windows.rows import Rows
-from windows.stays import CLOCK_CODES, LONGEST_STAY, TOO_LONG, Stays, first_event_time, last_event_time
+from windows.stays import CLOCK_CODES, LONGEST_STAY, TOO_LONG, Stays, start_and_end
 
 # A chunk is about this many events, with a row counting as several: it bounds the memory in use.
 CHUNK_EVENTS = 400_000
@@ -38,12 +38,11 @@ def stay_chunks(events: Events) -> Iterator[Events]:
 
 
 def rows_of(events: Events, plan: Plan) -> Rows:
-    """Without `admit` a stay starts at its first event, and without `discharge` it ends with its last."""
-    log = _log_of(events)
-    stays = _with_start(Stays.of(log), log)
-    ended = np.where(stays.discharged < NEVER, stays.discharged, last_event_time(log))
-    first_end = hour_ending(stays.admitted)
-    last_end = np.where(stays.admitted < NEVER, np.maximum(hour_ending(ended), first_end), ALWAYS)
+    log = Log.of(events)
+    stays = Stays.of(log)
+    start, end = start_and_end(stays, log)
+    stays = replace(stays, admitted=start)
+    first_end, last_end = hour_ending(start), np.where(start < NEVER, hour_ending(end), ALWAYS)
     hours = Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window)
     return compute_rows(hours, events.stay_ids, plan)
 
@@ -54,30 +53,19 @@ def within_limits(events: Events) -> tuple[Events, list[Reject]]:
     if not len(suspect):
         return events, []
     chosen = events.take(suspect)
-    log = _log_of(chosen)
+    log = Log.of(chosen)
     stays = Stays.of(log)
-    start = _with_start(stays, log).admitted
+    start, end = start_and_end(stays, log)
     far = (np.abs(chosen.time - start[chosen.stay]) > LONGEST_STAY) & (start[chosen.stay] < NEVER)
     far_count, count = (np.bincount(stay, minlength=log.stays) for stay in (chosen.stay[far], chosen.stay))
-    ended = np.where(stays.discharged < NEVER, stays.discharged, last_event_time(log))
     # A stray date is refused alone where an admission, and most of the events, show it to be the stray.
     vouched = (stays.admitted < NEVER) & (stays.discharged == NEVER) & (2 * far_count <= count)
-    refused = suspect[far | ((ended - start > LONGEST_STAY) & ~vouched)[chosen.stay]]
+    refused = suspect[far | ((end - start > LONGEST_STAY) & ~vouched)[chosen.stay]]
     rejects = [
         Reject(position, "stay_too_long", TOO_LONG, events.stay_ids[stay])
         for position, stay in zip(refused.tolist(), events.stay[refused].tolist(), strict=True)
     ]
     return events.take(np.delete(np.arange(len(events)), refused)), rejects
-
-
-def _log_of(events: Events) -> Log:
-    return Log.empty(len(events.stay_ids)).with_records(in_log_order(to_records(events, events.stay)))
-
-
-def _with_start(stays: Stays, log: Log) -> Stays:
-    if (stays.admitted < NEVER).all():
-        return stays
-    return replace(stays, admitted=np.where(stays.admitted < NEVER, stays.admitted, first_event_time(log)))
 
 
 def _extent(events: Events) -> Ints:

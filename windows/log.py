@@ -66,6 +66,10 @@ class Log:
         return cls(np.empty(0, np.uint8), np.zeros(stays + 1, np.int64))
 
     @classmethod
+    def of(cls, events: Events) -> "Log":
+        return cls.empty(len(events.stay_ids)).with_records(in_log_order(to_records(events, events.stay)))
+
+    @classmethod
     def join(cls, logs: Sequence[bytes]) -> "Log":
         offsets = np.zeros(len(logs) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, logs), np.int64, len(logs)), out=offsets[1:])

@@ -34,6 +34,16 @@ def _earliest(log: Log, code: str) -> tuple[Ints, Floats]:
     return time, np.where(np.isfinite(value), value, np.nan)
 
 
+def start_and_end(stays: Stays, log: Log) -> tuple[Ints, Ints]:
+    """Of a finished log: without `admit` a stay starts at its first event, and without `discharge` it ends
+    with its last. Both are NEVER for a stay with no standing event."""
+    start = stays.admitted
+    if (start == NEVER).any():
+        start = np.where(start < NEVER, start, first_event_time(log))
+    end = np.where(stays.discharged < NEVER, stays.discharged, last_event_time(log))
+    return start, np.maximum(start, end)
+
+
 def first_event_time(log: Log) -> Ints:
     """NEVER for a stay with no standing event."""
     first = np.full(log.stays, float(NEVER))

@@ -9,8 +9,8 @@ import numpy as np
 from windows.arrays import DAY, HOUR, NEVER, SECOND, Array, Ints, hour_ending
 from windows.catalogue import CATALOGUE, NUMBER
 from windows.events import RETRACTED, Details, Events
-from windows.log import Log, code_mask, in_log_order, to_records
-from windows.stays import Stays, first_event_time, last_event_time
+from windows.log import Log, code_mask
+from windows.stays import Stays, start_and_end
 
 _LATEST_RESULT = DAY
 _RESULTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
@@ -23,10 +23,9 @@ class Schedule(NamedTuple):
 
 def schedule(events: Events, start: int, beds: int) -> Schedule:
     """The first stays begin in the hour before `start`, and each further one when a bed is free."""
-    log = Log.empty(len(events.stay_ids)).with_records(in_log_order(to_records(events, events.stay)))
+    log = Log.of(events)
     stays = Stays.of(log)
-    begin = np.where(stays.admitted == NEVER, first_event_time(log), stays.admitted)
-    end = np.maximum(begin, np.where(stays.discharged == NEVER, last_event_time(log), stays.discharged))
+    begin, end = start_and_end(stays, log)
     exists = begin != NEVER
 
     unadmitted = np.flatnonzero(exists & (stays.admitted == NEVER))
