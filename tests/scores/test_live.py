@@ -9,7 +9,7 @@ from tests.scores.crowding import EVERY_SCORE, reading, score_events
 from tests.windows.awkward import awkward_ward
 from tests.windows.building import START, at, event, file_rows
 from tests.windows.feeding import Feed
-from tests.windows.test_live_properties import arrivals, batches
+from tests.windows.test_live_properties import arrivals, batches, send_through_restarts
 from tests.windows.test_properties import LABELS
 from windows.arrays import HOUR
 from windows.catalogue import CATALOGUE
@@ -30,14 +30,7 @@ def test_the_last_word_equals_the_file_through_trimming_and_restarts():
     for seed in range(4):
         rng, plan = random.Random(seed), EVERY_SCORE[seed % 2]
         feed = Feed(plan)
-        for events, arrived in batches(rng, late_arrivals(seed, hours=420), sizes=(1, 5, 20, 50)):
-            feed.send(*events, arrived=arrived)
-            if rng.random() < 0.3:
-                feed.save()
-                if rng.random() < 0.3:
-                    current = feed.current
-                    feed.restart()
-                    assert feed.current == current
+        send_through_restarts(feed, rng, batches(rng, late_arrivals(seed, hours=420), sizes=(1, 5, 20, 50)))
         expected = file_rows(feed.accepted, plan)
         assert feed.rows() == expected, seed
         seen |= {

@@ -56,11 +56,8 @@ def batches(rng, timed, sizes=(1, 3, 10, 60)):
         timed = timed[size:]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
-    rng, admit = random.Random(seed), seed % 4 > 0
-    feed = Feed(PLANS[seed % 3], "event", "event" if admit else "first-event")
-    for events, arrived in batches(rng, arrivals(seed, hours=500, bursts=400, admit=admit)):
+def send_through_restarts(feed, rng, batched):
+    for events, arrived in batched:
         feed.send(*events, arrived=arrived)
         if rng.random() < 0.3:
             feed.save()
@@ -68,6 +65,13 @@ def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
                 current = feed.current
                 feed.restart()
                 assert feed.current == current
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
+    rng, admit = random.Random(seed), seed % 4 > 0
+    feed = Feed(PLANS[seed % 3], "event", "event" if admit else "first-event")
+    send_through_restarts(feed, rng, batches(rng, arrivals(seed, hours=500, bursts=400, admit=admit)))
     assert set(feed.reasons) == {"too_late"}
     assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
 
