@@ -16,7 +16,7 @@ from coefficients.fitting.windowed import WindowedFit, schedule_for
 from coefficients.predictors.predictor import to_risk
 from windows.arrays import HOUR, Array, Floats
 from windows.catalogue import DRUGS, RAW_VARIABLES
-from windows.stays import LONGEST_STAY
+from windows.limits import LONGEST_STAY
 
 _LAST_HOUR = LONGEST_STAY // HOUR + 1
 

@@ -11,10 +11,11 @@ from windows.columns import compute_rows
 from windows.compiled import kernel
 from windows.events import Events, Reject
 from windows.hours import Hours
+from windows.limits import LONGEST_STAY, TOO_LONG
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import Rows
-from windows.stays import CLOCK_CODES, LONGEST_STAY, TOO_LONG, Stays, start_and_end
+from windows.stays import CLOCK_CODES, Stays, start_and_end
 
 # A chunk is about this many events, with a row counting as several: it bounds the memory in use.
 CHUNK_EVENTS = 400_000

@@ -15,12 +15,13 @@ import numpy as np
 from windows.arrays import ALWAYS, HOUR, WINDOW, Array, Floats, Ints, Mask, hour_ending
 from windows.catalogue import CATALOGUE
 from windows.events import Details
+from windows.limits import LONGEST_STAY
 from windows.log import Log, new_records
 from windows.lookbacks import LOOKBACK
 from windows.packing import NO_VALUE, RECORD
 from windows.rules import Rules
 from windows.series import Charted, Moments, Series
-from windows.stays import LONGEST_STAY, Stays
+from windows.stays import Stays
 
 Result = TypeVar("Result")
 

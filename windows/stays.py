@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from windows.arrays import ALWAYS, DAY, NEVER, Floats, Ints
+from windows.arrays import ALWAYS, NEVER, Floats, Ints
 from windows.catalogue import CATALOGUE, NUMBER
 from windows.log import Log, code_mask
 from windows.series import Moments
 
-LONGEST_STAY = 1000 * DAY
-TOO_LONG = f"a stay may last at most {LONGEST_STAY // DAY:,} days"
 CLOCK_CODES = code_mask([name for name in CATALOGUE if name != "hospital_outcome"])
 
 

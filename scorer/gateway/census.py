@@ -24,11 +24,11 @@ from scorer.gateway.notices import (
 from scorer.gateway.visits import YEAR
 from scorer.sources.source import ReadOptions
 from scorer.tables import Table, read_table
-from windows.arrays import DAY, HOUR, NEVER
+from windows.arrays import NEVER
 from windows.catalogue import CATALOGUE
+from windows.limits import AHEAD_OF_ARRIVAL, LONGEST_STAY
 
 _TEXTS = ("patient_id", "authority", "visit", "ward", "room", "bed", "sex")
-_LONGEST_STAY = 1000 * DAY
 
 
 def _admission_times(path: Path, table: Table, options: ReadOptions, has_zone: bool) -> list[int]:
@@ -66,7 +66,7 @@ def _row(
     place = place_of(cells["ward"], cells["room"], cells["bed"])
     if not cells["patient_id"]:
         raise Unreadable("patient_id is empty")
-    if admitted == NEVER or not now - _LONGEST_STAY < admitted < now + HOUR:
+    if admitted == NEVER or not now - LONGEST_STAY < admitted < now + AHEAD_OF_ARRIVAL:
         raise Unreadable("admitted must be a time in the last 1,000 days")
     if place.ward and not is_icu(codes, place):
         raise Unreadable("its ward is not one of --icu-locations")

@@ -14,7 +14,7 @@ from coefficients.live.stays import FIRST_DAY, FollowedStay, is_kept
 from coefficients.model import LABEL_COLUMNS
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
-from windows.stays import LONGEST_STAY
+from windows.limits import LONGEST_STAY
 
 MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # beyond it, new stays are passed over until some have settled
 

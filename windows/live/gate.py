@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from windows.arrays import ALWAYS, DAY, HOUR, NEVER, Array, Ints, Mask
+from windows.arrays import ALWAYS, NEVER, Array, Ints, Mask
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED
-from windows.stays import LONGEST_STAY, TOO_LONG
-
-LATENESS = 48 * HOUR
-INFECTION_LATENESS = 7 * DAY  # rows further behind the newest event than this can no longer change
-OUTCOME_LATENESS = 180 * DAY
-AHEAD_OF_ARRIVAL = 1 * HOUR
-LONE_JUMP = 48 * HOUR
+from windows.limits import (
+    AHEAD_OF_ARRIVAL,
+    INFECTION_LATENESS,
+    LATENESS,
+    LONE_JUMP,
+    LONGEST_STAY,
+    OUTCOME_LATENESS,
+    TOO_LONG,
+)
 
 ALLOWED_LATENESS = np.full(256, LATENESS)
 ALLOWED_LATENESS[[NUMBER[code] for code in ("antibiotic", "culture", "screening_culture")]] = (

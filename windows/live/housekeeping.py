@@ -5,15 +5,12 @@ import numpy as np
 from windows.arrays import ALWAYS, HOUR, NEVER, Ints
 from windows.catalogue import NUMBER
 from windows.events import Reject
+from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STAY, OUTCOME_LATENESS
 from windows.live import last_row
-from windows.live.gate import INFECTION_LATENESS, LATENESS, OUTCOME_LATENESS
 from windows.live.recompute import Recomputer
 from windows.live.roster import AWAITING, ENDED, PARKED, Roster, put
 from windows.live.trimming import ERA
 from windows.log import Log
-from windows.stays import LONGEST_STAY
-
-ADMIT_WAIT = 96 * HOUR
 
 
 def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:

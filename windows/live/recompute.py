@@ -8,17 +8,16 @@ from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
 from windows.catalogue import NUMBER
 from windows.columns import MEASUREMENTS, compute_rows
 from windows.hours import Hours
+from windows.limits import INFECTION_LATENESS, LATENESS, LONGEST_STAY, PARKED_AFTER
 from windows.live import last_row
 from windows.live.changes import changed_rows
-from windows.live.gate import INFECTION_LATENESS, LATENESS
 from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster, pick, put
 from windows.live.trimming import ERA, trim_log, trim_memory
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, Rows
-from windows.stays import LONGEST_STAY, Stays, first_event_time, last_event_time
+from windows.stays import Stays, first_event_time, last_event_time
 
-PARKED_AFTER = 72 * HOUR
 TRIM_EVERY = 12 * HOUR
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
-from windows.live.gate import INFECTION_LATENESS
+from windows.limits import INFECTION_LATENESS
 from windows.live.roster import STATE, Roster, pick, put
 from windows.live.segment import Segment, SnapshotError
 from windows.log import Log, in_log_order

@@ -6,7 +6,8 @@ from windows.arrays import NEVER, Array, Ints
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED
-from windows.live.gate import ALLOWED_LATENESS, INFECTION_LATENESS
+from windows.limits import INFECTION_LATENESS
+from windows.live.gate import ALLOWED_LATENESS
 from windows.log import Log
 from windows.lookbacks import LOOKBACK
 from windows.sepsis import SOFA_NEEDED_FOR
