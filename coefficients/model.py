@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator
 
 from coefficients.predictors.kinds import AnyPredictor
 from coefficients.predictors.predictor import Columns, Stored, in_parts, to_risk
+from coefficients.predictors.windowed import window_at
 from coefficients.split import Split
 from windows.arrays import Array, Floats, Mask
 from windows.rules import Rules
@@ -39,14 +40,44 @@ class Recalibration(Stored):
 
     intercept: float
     slope: float
+    # Another intercept and slope from each of these hours on.
+    later: dict[Annotated[int, Field(gt=0, lt=2**31)], tuple[float, float]] = Field(default_factory=dict)
+
+    @classmethod
+    def by_hour(cls, starts: Array, intercepts: Floats, slopes: Floats) -> Self:
+        """The first line also serves the hours before its start."""
+        (_, (intercept, slope)), *later = zip(
+            starts.tolist(), np.c_[intercepts, slopes].tolist(), strict=True
+        )
+        return cls(intercept=intercept, slope=slope, later=dict(later))
+
+    @property
+    def starts(self) -> Array:
+        return np.array([0, *sorted(self.later)])
+
+    def at(self, hour: Array) -> tuple[Floats, Floats]:
+        """The intercept and the slope for each of these hours."""
+        lines = np.array([(self.intercept, self.slope), *(self.later[start] for start in sorted(self.later))])
+        intercept, slope = lines[window_at(self.starts, hour)].T
+        return intercept, slope
+
+    def apply(self, log_odds: Floats, hour: Array) -> Floats:
+        intercept, slope = self.at(hour)
+        return intercept + slope * log_odds
+
+    def fold_into(self, equations: Floats, hour: Array) -> Floats:
+        """Takes and gives an intercept and then each coefficient, for each of these hours."""
+        intercept, slope = self.at(hour)
+        folded = slope * equations
+        folded[0] += intercept
+        return folded
 
     def after(self, earlier: "Recalibration | None") -> "Recalibration":
         """One recalibration that does the work of `earlier` and then this one."""
         if earlier is None:
             return self
-        return Recalibration(
-            intercept=self.intercept + self.slope * earlier.intercept, slope=self.slope * earlier.slope
-        )
+        starts = np.union1d(self.starts, earlier.starts)
+        return Recalibration.by_hour(starts, *self.fold_into(np.array(earlier.at(starts)), starts))
 
 
 @dataclass(frozen=True)
@@ -95,18 +126,18 @@ class Model(Stored):
     def log_odds(self, columns: Columns) -> Floats:
         """Unrounded, for statistics."""
         parts = [
-            self._recalibrated(self.predictor.explain(part).log_odds)
+            self._recalibrated(self.predictor.explain(part).log_odds, part["hour"])
             for part in in_parts(columns, self.inputs)
         ]
         return np.concatenate(parts)
 
     def predict(self, columns: Columns) -> Prediction:
         """Takes `hour` and the `inputs`, with NaN for unmeasured."""
-        sign = -1 if self.recalibration and self.recalibration.slope < 0 else 1
         parts = []
         for part in in_parts(columns, self.inputs):
             log_odds, contributions = self.predictor.explain(part)
-            parts.append((self._recalibrated(log_odds), *_strongest(sign * contributions)))
+            sign = np.sign(self.recalibration.at(part["hour"])[1]) if self.recalibration else 1
+            parts.append((self._recalibrated(log_odds, part["hour"]), *_strongest(sign * contributions)))
         log_odds, drivers, shares = (np.concatenate(column) for column in zip(*parts, strict=True))
         least = 10.0**-_RISK_DECIMALS  # no patient's fate is certain
         return Prediction(
@@ -117,9 +148,8 @@ class Model(Stored):
             shares=shares,
         )
 
-    def _recalibrated(self, log_odds: Floats) -> Floats:
-        line = self.recalibration
-        return log_odds if line is None else line.intercept + line.slope * log_odds
+    def _recalibrated(self, log_odds: Floats, hour: Array) -> Floats:
+        return self.recalibration.apply(log_odds, hour) if self.recalibration else log_odds
 
 
 def _strongest(contributions: Floats) -> tuple[Array, Floats]:

@@ -49,8 +49,8 @@ def _nearness(hour: Array) -> Floats:
 
 def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], cases: Cases) -> Windowed:
     starts = np.union1d(current.starts, _ANCHORS[current.starts[-1] < _ANCHORS])
-    table = line.slope * current.table[:, window_at(current.starts, starts)]
-    table[0] += line.intercept
+    starts = np.union1d(starts, line.starts[1:])
+    table = line.fold_into(current.table[:, window_at(current.starts, starts)], starts)
     window, weight = window_at(starts, cases.hour), row_weights(cases.hour)
     values = np.vstack([np.ones(len(cases)), from_normal(current.terms, columns)])
     log_odds = (values * table[:, window]).sum(axis=0)
