@@ -42,8 +42,7 @@ def wave(seed: int, stays: int = 24, start: datetime = datetime(2024, 3, 1, tzin
 def _stay(stay_id: str, start: datetime, chance: random.Random) -> Iterator[tuple[float, Message]]:
     """Messages, each with the hour of its arrival."""
     keying = chance.choices(["right", "none", "wrong", "other partitioner"], [5, 1, 1, 1])[0]
-    # A rerouted event can wait for a dead worker, so those stays are too short for it to become too late.
-    hours = chance.uniform(3, 100 if keying == "right" else 36)
+    hours = chance.uniform(3, 100)
     elsewhere = chance.randrange(4)
 
     def event(hour: float, code: str, refused: bool = False, **fields: Any) -> Message:

@@ -73,6 +73,8 @@ def main() -> None:
         for shard in range(SHARDS):
             census.advance(shard, start + 24 * HOUR + 1)
         settle(census)
+        for shard in range(SHARDS):
+            census.confirm(shard)
         print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {census.counts()}", flush=True)
     print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 

@@ -28,12 +28,14 @@ from windows.live.census import Census
 _DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
 
 
-def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints]]:
-    """The messages, each with its partition."""
+def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints, Ints]]:
+    """The messages, each with its partition and the one that it first came to."""
     records = list(chain.from_iterable(run.messages for run in present))
     partition = np.repeat([run.shard.partition for run in present], [len(run.messages) for run in present])
+    route = np.concatenate([run.routes for run in present])
     for start in range(0, len(records), _DECODED_AT_ONCE):
-        yield records[start : start + _DECODED_AT_ONCE], partition[start : start + _DECODED_AT_ONCE]
+        piece = slice(start, start + _DECODED_AT_ONCE)
+        yield records[piece], partition[piece], route[piece]
 
 
 def _arrivals(timestamps: Ints) -> Ints:
@@ -64,8 +66,8 @@ class BatchScorer:
         # The partitions go side by side, so that the engine sees them all in one call.
         for turn in zip_longest(*(runs(shards[at], part, self.marks) for at, part in fetched.items())):
             present: list[Run] = [run for run in turn if run]
-            for records, partition in _pieces(present):
-                arrived, rerouted = self._accept(records, partition)
+            for records, partition, route in _pieces(present):
+                arrived, rerouted = self._accept(records, partition, route)
                 arrivals.append(arrived)
                 if rerouted:
                     yield rerouted
@@ -94,6 +96,13 @@ class BatchScorer:
         shard, control = run.shard, run.control
         if control is None:
             return
+        if control.control == "rerouted":
+            if control.through == shard.clock_offset:  # else a new owner's claim came between
+                shard.confirmed = True
+                for reject in self.census.confirm(shard.partition):
+                    self._reject(reject, shard.partition, None)
+            shard.position += 1
+            return
         if control.model:
             try:
                 self.eras.load(control.model)
@@ -102,12 +111,12 @@ class BatchScorer:
                 return
             self.census.switch_model(shard.partition, era_of(control.model))
             shard.model = control.model
-        shard.clock = int(_arrivals(np.array(run.time)))
-        for reject in self.census.advance(shard.partition, shard.clock):
-            self._reject(reject, shard.partition, None)
+        shard.clock, shard.clock_offset = int(_arrivals(np.array(run.time))), shard.position
+        shard.confirmed = False
+        self.census.advance(shard.partition, shard.clock)
         shard.position += 1
 
-    def _accept(self, records: list[Record], partition: Ints) -> tuple[Ints, list[Parcel]]:
+    def _accept(self, records: list[Record], partition: Ints, route: Ints) -> tuple[Ints, list[Parcel]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
         arrived = _arrivals(np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)))
         events, rejects, positions = decode([record.value for record in records], self.timezone)
@@ -119,7 +128,7 @@ class BatchScorer:
             rerouted = self._reroute(events.take(astray), positions[astray], home[astray], records, partition)
             events, positions = events.take(~astray), positions[~astray]
 
-        refused = self.census.accept(events, partition[positions], arrived[positions])
+        refused = self.census.accept(events, partition[positions], arrived[positions], route[positions])
         taken = np.ones(len(events), bool)
         taken[[reject.position for reject in refused if reject.position >= 0]] = False
         self.metrics.accepted(events.code[taken])

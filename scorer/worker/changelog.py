@@ -53,6 +53,7 @@ class Manifest(BaseModel, frozen=True):
     model: str  # the version in service at `position`
     older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised
     rerouted: dict[int, int] = Field(default_factory=dict)  # by origin: the last offset taken from there
+    clock_offset: int = -1  # of the last control record that told the time
     stretches: list[Stretch] = Field(default_factory=list)
 
     @property

@@ -55,6 +55,7 @@ def next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
         model=shard.model,
         older_models=sorted(scorer.eras.models[era].version for era in older),
         rerouted=shard.rerouted,
+        clock_offset=shard.clock_offset,
         stretches=stretches(shard.segments),
     )
     values = [*parts, manifest.model_dump_json().encode()]

@@ -13,14 +13,16 @@ Headers = list[tuple[str, bytes | None]]
 
 
 class Control(BaseModel, frozen=True):
-    """Each kind also tells the time, by its Kafka timestamp.
+    """A `claim` marks where a new owner took the partition over, and stops every earlier owner there.
 
-    A `claim` marks where a new owner took the partition over, and stops every earlier owner there.
+    Like `clock` and `model`, it also tells the time, by its Kafka timestamp. `rerouted` follows one of these,
+    once every message that reached the broker before that one is on its stay's partition.
     """
 
     format: Literal[1] = 1
-    control: Literal["claim", "clock", "model"]
+    control: Literal["claim", "clock", "model", "rerouted"]
     model: str | None = None  # the version that scores from here on
+    through: int | None = None  # the offset of the record that `rerouted` follows
 
 
 class UnreadableControl(Exception):
@@ -70,7 +72,7 @@ class Marks:
                 if (
                     scope == self.scope
                     and len(numbers) == 2
-                    and all(n.isdigit() and len(n) < 20 for n in numbers)
+                    and all(n.isdigit() and len(n) < 19 for n in numbers)
                 ):
                     return Origin(*map(int, numbers))
         return None

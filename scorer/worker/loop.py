@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from coefficients.model import Model
 from scorer.kafka.settings import BrokerError
 from scorer.worker.batch import BatchScorer
 from scorer.worker.checkpoint import checkpoint
 from scorer.worker.control import Control
+from scorer.worker.detours import Detours
 from scorer.worker.eras import era_of
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.health import Health
@@ -21,6 +22,7 @@ from windows.arrays import HOUR
 
 _FETCH_SECONDS = 0.2
 _CHORES_SECONDS = 1.0
+_RECORDS_PER_CLOCK = 500_000  # so that old events are trimmed in a fast replay too
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class Worker:
         self._partitions = scorer.cluster.partitions[scorer.kafka.events]
         self._assignment = Assignment(-1, frozenset())
         self._shards: dict[int, Shard] = {}
+        self._detours = Detours(scorer.kafka, scorer.cluster)
         self._model = ""
         self._claim_at = self._checkpoint_at = self._chores_at = 0.0
 
@@ -177,22 +180,24 @@ class Worker:
         if not await self._driver.is_member(self._assignment):
             return
         self._health.heard_from_broker()
-        hour = int(time.time() * 1000) // HOUR * HOUR
-        due = [
-            (
-                shard,
-                Control(control="clock")
-                if shard.model == self._model
-                else Control(control="model", model=self._model),
-            )
-            for shard in self._shards.values()
-            if shard.position > shard.awaited and (shard.model != self._model or shard.clock <= hour)
-        ]
+        caught_up = [shard for shard in self._shards.values() if shard.position > shard.awaited]
+        rerouted = self._detours.passed(caught_up)
+        due = [(shard, control) for shard in caught_up if (control := self._control_due(shard, rerouted))]
         offsets = await publish(
             self._driver.producer, [self._control(shard.partition, what) for shard, what in due]
         )
         for (shard, _), offset in zip(due, offsets, strict=True):
             shard.awaited = offset
+
+    def _control_due(self, shard: Shard, rerouted: Mapping[int, int]) -> Control | None:
+        if shard.model != self._model:
+            return Control(control="model", model=self._model)
+        if rerouted.get(shard.partition) == shard.clock_offset:
+            return Control(control="rerouted", through=shard.clock_offset)
+        hour_turned = shard.clock <= int(time.time() * 1000) // HOUR * HOUR
+        if hour_turned or (shard.confirmed and shard.position - shard.clock_offset > _RECORDS_PER_CLOCK):
+            return Control(control="clock")
+        return None
 
     async def _checkpoint(self) -> None:
         if shards := [shard for shard in self._shards.values() if shard.committed != shard.position]:

@@ -87,7 +87,7 @@ def _restore(
         facts = {"partition": shard.partition, "epoch": manifest.epoch, "cause": str(error)}
         log.error("a checkpoint is unusable, so recovery starts further back", extra=facts)
         return False
-    shard.position, shard.model = manifest.position, manifest.model
+    shard.position, shard.model, shard.clock_offset = manifest.position, manifest.model, manifest.clock_offset
     shard.rerouted, shard.segments = dict(manifest.rerouted), list(manifest.segments())
     shard.obsolete_keys.difference_update(key for segment in shard.segments for key in segment.part_keys())
     return True

@@ -17,7 +17,9 @@ class Shard:
     saved: int | None = None  # the position of this owner's last manifest
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
-    clock: int = 0  # the time of the last control record applied
+    clock: int = 0  # the last time that a control record told
+    clock_offset: int = -1  # where that record is
+    confirmed: bool = False  # its `rerouted` has been applied
     awaited: int = 0  # the offset of the last control record that this worker wrote
     ousted: bool = False  # a later claim was met
     trouble: str | None = None  # why it cannot go on

@@ -1,11 +1,17 @@
 """Telling a fetch's control records from its messages, and dropping messages that were rerouted twice."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from scorer.worker.control import Control, Marks, UnreadableControl
 from scorer.worker.fetching import Fetched, Record
 from scorer.worker.shard import Shard
+from windows.arrays import Ints
+
+_REPEAT = -1
 
 
 class Run(NamedTuple):
@@ -13,6 +19,7 @@ class Run(NamedTuple):
 
     shard: Shard
     messages: list[Record]
+    routes: Ints  # the partition that each message first came to
     position: int  # the offset after the messages, which is the control record's
     control: Control | None = None
     time: int = 0
@@ -20,18 +27,22 @@ class Run(NamedTuple):
 
 def runs(shard: Shard, fetched: Fetched, marks: Marks) -> Iterator[Run]:
     """Ends early, and says so in the shard, at a later owner's claim or at a record that it cannot read."""
-    records = fetched.records
-    messages: list[Record] = []
-    start = 0
+    records, start = fetched.records, 0
+    routes = np.full(len(records), shard.partition)
+
+    def messages_before(stop: int) -> tuple[list[Record], Ints]:
+        kept = routes[start:stop] != _REPEAT
+        messages = records[start:stop]
+        return messages if kept.all() else list(compress(messages, kept)), routes[start:stop][kept]
+
     for at in [at for at, record in enumerate(records) if record.headers]:
         record = records[at]
         if origin := marks.origin(record.headers):
             # Whoever reroutes does so in order, but starts again from its last checkpoint after a crash.
             if origin.offset > shard.rerouted.get(origin.partition, -1):
-                shard.rerouted[origin.partition] = origin.offset
+                shard.rerouted[origin.partition], routes[at] = origin.offset, origin.partition
             else:
-                messages += records[start:at]
-                start = at + 1
+                routes[at] = _REPEAT
             continue
         try:
             control = marks.control(record.headers, record.value, shard.partition)
@@ -40,11 +51,11 @@ def runs(shard: Shard, fetched: Fetched, marks: Marks) -> Iterator[Run]:
         if control and control.control == "claim" and record.offset > shard.epoch:
             shard.ousted = True
         if shard.ousted or shard.trouble:
-            yield Run(shard, messages + records[start:at], record.offset)
+            yield Run(shard, *messages_before(at), record.offset)
             return
         if control:
-            yield Run(shard, messages + records[start:at], record.offset, control, record.timestamp)
+            yield Run(shard, *messages_before(at), record.offset, control, record.timestamp)
             if shard.trouble:  # the control record could not be applied
                 return
-            messages, start = [], at + 1
-    yield Run(shard, messages + records[start:] if start else records, fetched.position)
+            start = at + 1
+    yield Run(shard, *messages_before(len(records)), fetched.position)

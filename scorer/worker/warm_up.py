@@ -33,4 +33,6 @@ def warm_up(plan: Plan, model: Model) -> None:
     census.accept(events, np.zeros(len(events), np.int64), events.time)
     for update in census.flush():
         json.encode(with_risk(update.rows, model))
+    census.advance(0, int(events.time.max()))
+    census.confirm(0)
     census.restore(0, [census.save(0).data or b""])

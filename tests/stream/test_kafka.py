@@ -143,6 +143,7 @@ def test_missing_topics_are_declared_to_match_the_events_topic():
         "msofa.risk": (7, "delete"),
         "msofa.rejects": (7, "delete"),
         "msofa.coefficients": (1, "compact"),
+        "msofa.patients": (1, "compact"),
         "msofa.changelog": (7, "compact"),
         "msofa.training": (7, "compact,delete"),
     }

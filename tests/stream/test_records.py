@@ -34,6 +34,8 @@ def test_records_of_format_1_are_read_and_written():
         control="model", model="msofa-0123456789"
     )
     assert MARKS.control(headers("control_header"), value, 1) is None
+    rerouted = MARKS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
+    assert rerouted == Control(control="rerouted", through=90)
     assert MARKS.origin(headers("origin_header")) == Origin(3, 1742)
     [(manifest, segments)] = checkpoints(CHANGELOG)
     assert segments == [b"an older owner's", b"first", b"second"]

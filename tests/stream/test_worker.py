@@ -113,6 +113,23 @@ def test_a_three_day_backlog_is_scored_whole_and_silent_stays_reach_the_present(
     assert [each["reason"] for each in read_json(kafka, kafka.rejects)] == ["ahead_of_time"] * 2
 
 
+def test_a_ten_day_backlog_loses_nothing_that_came_by_other_partitions(kafka, tmp_path):
+    feed = [event("A", 0, "admit")]
+    for hour in range(240):
+        feed += [event("A", hour + 0.5, "map", 60 + hour % 20)]
+        feed += [event("A", hour + 0.6, "urine", hour % 50)._replace(key=None, partition=hour % 4)]
+    deliver(kafka, feed)
+    with ready_worker(kafka, "--clock", "event") as worker:
+        wait_until_drained(kafka, worker.check)
+        assert read_json(kafka, kafka.rejects) == []
+        assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
+
+        def confirmed():
+            return [each for each in read_json(kafka, kafka.events) if each.get("control") == "rerouted"]
+
+        wait_for(lambda: len(confirmed()) >= 4, "each partition to hear that nothing is on its way")
+
+
 def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
     kafka, ahead = embedded_broker.kafka, tmp_path / "seconds ahead"
     (tmp_path / "sitecustomize.py").write_text(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.windows.building import as_dicts, at, checked
+from windows.arrays import ALWAYS
 from windows.live.census import Census
 from windows.plan import Plan
 
@@ -17,27 +18,31 @@ class Feed:
         self.accepted, self.reasons, self.sent = [], [], []
         self.republish = ()
 
-    def accept(self, events, arrived=0):
+    def accept(self, events, arrived=0, route=0):
         events_in, rejects, _ = checked(events)
         assert rejects == []
         arrival = np.broadcast_to(at(0) + np.round(np.multiply(arrived, 3_600_000)), len(events))
+        shard, route = np.zeros(len(events), int), np.broadcast_to(route, len(events))
         refused = {
-            reject.position: reject.reason
-            for reject in self.census.accept(events_in, np.zeros(len(events), int), arrival)
+            reject.position: reject.reason for reject in self.census.accept(events_in, shard, arrival, route)
         }
         self.accepted += [each for position, each in enumerate(events) if position not in refused]
         self.reasons += refused.values()
         return list(refused.values())
 
     def send(self, *events, arrived=0):
+        """By one route, so that old events can be trimmed at once."""
         reasons = self.accept(events, arrived)
         self.flush()
+        self.census.advance(0, ALWAYS)
+        assert [len(update.rows) for update in self.census.flush()] in ([], [0])
+        self.census.confirm(0)
         return reasons
 
-    def advance(self, hours):
-        rejects = self.census.advance(0, at(hours) + 1)
+    def advance(self, hours, confirmed=True):
+        self.census.advance(0, at(hours) + 1)
         self.flush()
-        return rejects
+        return self.census.confirm(0) if confirmed else []
 
     def flush(self):
         """`sent` becomes the rows that this flush published."""

@@ -82,6 +82,44 @@ def test_an_event_from_before_admission_is_as_late_as_the_admission():
     assert feed.send(event(49, "map", 80), event(-1, "bilirubin", 13)) == ["too_late"]
 
 
+def test_events_that_others_overtook_on_another_route_are_not_too_late():
+    feed, overtaken = admitted("wall"), event(5, "bilirubin", 7)
+    feed.accept(every_six_hours(6, 300), arrived=range(6, 301, 6))
+    feed.advance(300, confirmed=False)
+    assert feed.accept([overtaken], arrived=300, route=3) == []
+    feed.flush()
+    assert feed.column("liver")[4:6] == [0, 3]
+    feed.census.confirm(0)
+    for route in (0, 3):
+        late = [event(252, "map", 60), event(252 - SECOND, "map", 60)]
+        assert feed.accept(late, arrived=300, route=route) == ["too_late"]
+
+
+def test_on_one_route_lateness_is_exact_whichever_it_is():
+    feed = Feed()
+    feed.accept([event(0, "admit"), *every_six_hours(6, 60)], route=3)
+    assert feed.accept([event(12, "map", 60), event(12 - SECOND, "map", 60)], route=3) == ["too_late"]
+
+
+def test_nothing_is_given_up_on_while_events_may_be_on_their_way():
+    feed = admitted("wall")
+    feed.send(event(5, "discharge", "alive"), event(1, "map", 50, stay="B"), arrived=5)
+    feed.advance(10 * DAY, confirmed=False)
+    detoured = [event(2, "bilirubin", 7), event(0, "admit", stay="B")]
+    assert feed.accept(detoured, arrived=10 * DAY, route=3) == []
+    assert feed.advance(10 * DAY) == []
+    assert (feed.column("liver")[2], feed.column("map", "B")[1]) == (3, 50)
+
+
+@pytest.mark.parametrize("typo", [30 * DAY, YEAR_2099])
+def test_an_admission_mistyped_far_ahead_can_be_corrected(typo):
+    feed, mistyped = Feed(), event(typo, "admit", id="in")
+    feed.send(mistyped)
+    right = [event(0, "admit", id="in"), event(1.5, "map", 60)]
+    assert feed.send({**mistyped, "retract": True}, *right) == []
+    assert hours_sent(feed) == [(0, True), (1, True), (2, False)] and feed.rows() == file_rows(right)
+
+
 def test_wrong_device_clocks_change_nothing():
     for clock, ahead in (("wall", "ahead_of_time"), ("event", "stay_too_long")):
         feed = admitted(clock)

@@ -1,4 +1,5 @@
 import random
+from itertools import compress
 
 import pytest
 
@@ -108,6 +109,31 @@ def test_batching_and_crashes_change_neither_verdicts_nor_rows(seed):
             crashing.republish, (position, crashing.reasons) = [0], (saved[0], list(saved[1]))
     assert crashing.reasons == steady.reasons
     assert crashing.published == steady.published
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_event_is_lost_however_far_one_route_falls_behind(seed):
+    rng, feed, on_the_way = random.Random(seed), Feed(PLANS[seed % 3]), []
+    timed = [(hour, each) for hour, each in arrivals(seed, hours=500, bursts=400) if each["code"] != "admit"]
+    timed = [(0, event(0, "admit", stay=f"s{stay}")) for stay in range(3)] + timed
+    one_route = Feed()
+    one_route.accept([each for _, each in timed], [hour for hour, _ in timed])
+    for events, arrived in batches(rng, timed, sizes=(20, 60)):
+        detoured = [rng.random() < 0.4 and each["code"] != "tick" for each in events]
+        on_the_way += compress(events, detoured)
+        feed.accept([each for each, away in zip(events, detoured, strict=True) if not away], arrived[-1])
+        feed.advance(arrived[-1], confirmed=False)
+        if rng.random() < 0.3:
+            feed.save()
+            feed.restart()
+        if rng.random() < 0.15 or events[-1] is timed[-1][1]:
+            feed.accept(on_the_way, arrived[-1], route=1)
+            feed.flush()
+            on_the_way = []
+            assert feed.census.confirm(0) == []
+    assert "too_late" in feed.reasons
+    assert [each for each in one_route.accepted if each not in feed.accepted] == []
+    assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
 
 
 def troubled_arrivals(rng, stay, admit):

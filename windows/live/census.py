@@ -59,11 +59,17 @@ class Census:
     def plan(self, plan: Plan) -> None:
         self._recomputer.plan = plan
 
-    def accept(self, events: Events, shard: Array, arrived: Array) -> list[Reject]:
-        """Take in events, each with its shard and time of arrival, and say which were refused."""
+    def accept(
+        self, events: Events, shard: Array, arrived: Array, route: Array | None = None
+    ) -> list[Reject]:
+        """Take in events, each with its shard and time of arrival, and say which were refused.
+
+        An event's `route` is the shard that it first came to. Only those of one route keep their order.
+        """
         if not len(events):
             return []
         roster, shard, arrived = self._roster, shard.astype(np.int64), arrived.astype(np.int64)
+        route = shard if route is None else route.astype(np.int64)
         slots, opened = self._slots_for(events, shard, arrived)
         records = to_records(events, slots)
         placed = np.flatnonzero(_PLACES[events.code] & (events.flags & RETRACTED == 0))
@@ -72,8 +78,8 @@ class Census:
         admits_a_test[placed] = [entry.test for entry in details]
         admits_a_test &= events.code == NUMBER["admit"]
         verdicts = gate.judge(
-            *(records, shard, arrived, admits_a_test, roster.state, roster.shard, gate.ALLOWED_LATENESS),
-            *(self._recomputer.wall_clock, self._recomputer.first_event_admits),
+            *(records, shard, route, arrived, admits_a_test, roster.state, roster.shard),
+            *(gate.ALLOWED_LATENESS, self._recomputer.wall_clock, self._recomputer.first_event_admits),
         )
 
         taken = verdicts[placed] == gate.ACCEPTED
@@ -89,22 +95,33 @@ class Census:
             )
         ]
 
-    def advance(self, shard: int, now: int) -> list[Reject]:
-        """Tell a shard the wall clock: it closes hours, parks and shrinks stays, and ends long waits."""
+    def advance(self, shard: int, now: int) -> None:
+        """Tell a shard the wall clock, which closes hours and parks stays."""
         roster, kept = self._roster, self._shard(shard)
         kept.now, kept.changed = max(kept.now, now), True
         slots = roster.of_shard(shard)
-        at_rest = slots[~roster.touched[slots]]
-        rejects = housekeeping.expire_waiting(roster, at_rest, now)
-        housekeeping.shrink(self._recomputer, at_rest, now)
-        forgotten = housekeeping.forgettable(roster, at_rest, now)
-
+        roster.carry_over(slots, "newest", "noted")
         state = roster.state[slots]
         on_wall = self._recomputer.on_wall(state)
         roster.state["clock"][slots[on_wall]] = np.maximum(state["clock"][on_wall], now)
         moves = on_wall & (state["last_end"] < now) | is_silent(state["heard"], now)
         roster.touch(slots[moves & (state["status"] == ACTIVE)])
-        kept.forgotten += roster.close(forgotten)
+
+    def confirm(self, shard: int) -> list[Reject]:
+        """Tell a shard that it has every event from before its last `advance`, by whatever route.
+
+        Only then are old events trimmed, silent stays shrunk and long waits ended. Call it after a flush.
+        """
+        roster, kept = self._roster, self._shard(shard)
+        slots = roster.of_shard(shard)
+        if roster.touched[slots].any():
+            raise RuntimeError("flush before confirming")
+        roster.carry_over(slots, "noted", "confirmed")
+        rejects = housekeeping.expire_waiting(roster, slots, kept.now)
+        housekeeping.shrink(self._recomputer, slots, kept.now)
+        housekeeping.trim_old_events(self._recomputer, slots)
+        kept.forgotten += roster.close(housekeeping.forgettable(roster, slots, kept.now))
+        kept.changed = True
         return rejects
 
     def switch_model(self, shard: int, era: int) -> None:

@@ -17,6 +17,7 @@ from windows.limits import (
     OUTCOME_LATENESS,
     TOO_LONG,
 )
+from windows.live.roster import NO_ROUTE, SEVERAL_ROUTES
 
 ALLOWED_LATENESS = np.full(256, LATENESS)
 ALLOWED_LATENESS[[NUMBER[code] for code in ("antibiotic", "culture", "screening_culture")]] = (
@@ -41,6 +42,7 @@ _ADMIT, _DISCHARGE, _TICK, _OUTCOME = (
 def judge(
     records: Array,
     shard: Ints,
+    route: Ints,
     arrived: Ints,
     admits_a_test: Mask,
     states: Array,
@@ -59,7 +61,10 @@ def judge(
         start = stay.admit if stay.admit != ALWAYS else stay.earliest
         started = start != NEVER
         awaited = admits and stay.admit_wanted
-        lateness = stay.newest - (time if awaited else max(time, stay.admit))
+        # Between routes there is no order: a newer event may have overtaken this one on its way.
+        in_order = stay.route == NO_ROUTE or stay.route == route[index]
+        newest = stay.newest if in_order else stay.confirmed
+        lateness = newest - (time if awaited else max(time, stay.admit))
         allowed = INFECTION_LATENESS if awaited else allowed_lateness[code]
 
         if shards[event.stay] != shard[index]:
@@ -78,12 +83,13 @@ def judge(
             verdicts[index] = _TOO_LONG
         else:
             stay.heard = max(stay.heard, arrival)
+            stay.route = route[index] if in_order else SEVERAL_ROUTES
             if admits_a_test[index] and not stay.test:
                 stay.test = True
                 if wall_clock:  # which it followed until now
                     stay.clock = max(stay.newest, stay.held)
             if admits:
-                _admit(stay, time, started, started and stay.newest - start > LATENESS)
+                _admit(stay, time, started, started and newest - start > LATENESS)
             elif code == _ADMIT:
                 stay.admit_wanted = True
             if not retracts:
@@ -115,7 +121,7 @@ def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, st
             stay.newest = max(stay.newest, time)
     elif on_wall:
         stay.clock = max(stay.clock, min(time, arrival))
-        if code != _TICK:
+        if code != _TICK and code != _ADMIT:
             stay.newest = max(stay.newest, time)
         else:  # in case the stay turns out to be a test
             stay.held, stay.held_code = max(stay.held, min(time, arrival)), code
@@ -131,5 +137,5 @@ def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, st
 @kernel
 def _reach(stay: Any, time: int, code: int) -> None:
     stay.clock = max(stay.clock, time)
-    if code != _TICK:
+    if code != _TICK and code != _ADMIT:  # a mistyped admission must not make its correction too late
         stay.newest = max(stay.newest, time)

@@ -1,4 +1,4 @@
-"""What becomes of stays that nothing more is heard of."""
+"""What becomes of old events, and of stays that nothing more is heard of."""
 
 import numpy as np
 
@@ -9,8 +9,25 @@ from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STA
 from windows.live import last_row
 from windows.live.recompute import Recomputer
 from windows.live.roster import AWAITING, ENDED, PARKED, Roster, put
-from windows.live.trimming import ERA
+from windows.live.trimming import ERA, trim
 from windows.log import Log
+
+TRIM_EVERY = 12 * HOUR
+_CHUNK_BYTES = 2 << 20  # of logs at a time: unpacked, they are ten times as large
+
+
+def _chunks(roster: Roster, slots: Ints) -> list[Ints]:
+    chunk_of = np.cumsum(roster.size[slots] + 1024) // _CHUNK_BYTES
+    return np.split(slots, np.flatnonzero(np.diff(chunk_of)) + 1) if len(slots) else []
+
+
+def trim_old_events(recomputer: Recomputer, slots: Ints) -> None:
+    roster = recomputer.roster
+    state = roster.state[slots]
+    newest = state["confirmed"]
+    due = (newest - state["admitted"] > LATENESS) & (newest - state["trimmed"] >= TRIM_EVERY)
+    for chunk in _chunks(roster, slots[due & (state["floor"] < NEVER)]):
+        trim(roster, chunk, INFECTION_LATENESS, recomputer.plan.longest_window)
 
 
 def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:
@@ -20,9 +37,10 @@ def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:
     silent = now - state["heard"] > INFECTION_LATENESS
     ended = slots[silent & (state["status"] == ENDED) & (state["floor"] < NEVER)]
     parked = slots[silent & (state["status"] == PARKED) & (state["floor"] < state["newest"] - LATENESS)]
-    recomputer.trim(parked, LATENESS)
+    for chunk in _chunks(roster, parked):
+        trim(roster, chunk, LATENESS, recomputer.plan.longest_window)
     roster.state["floor"][parked] = roster.state["newest"][parked] - LATENESS
-    for chunk in np.split(ended, range(1000, len(ended), 1000)) if len(ended) else ():
+    for chunk in _chunks(roster, ended):
         put(roster.last_rows, chunk, last_row.freeze(recomputer.last_rows(chunk)))
         records = roster.log(chunk).records()
         roster.store(

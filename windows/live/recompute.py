@@ -12,13 +12,11 @@ from windows.limits import INFECTION_LATENESS, LATENESS, LONGEST_STAY, PARKED_AF
 from windows.live import last_row
 from windows.live.changes import changed_rows
 from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster, pick, put
-from windows.live.trimming import ERA, trim_log, trim_memory
+from windows.live.trimming import ERA
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, Rows
 from windows.stays import Stays, first_event_time, last_event_time
-
-TRIM_EVERY = 12 * HOUR
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,7 @@ class Recomputer:
         stays = self._stays(log, state)
         admitted, ended = stays.admitted < NEVER, stays.discharged < NEVER
         stay_end, silent_since = self._reached(log, state)
+        clock = np.where(self.on_wall(state), state["clock"], stay_end)
         hour_zero = hour_ending(stays.admitted)
         last_end = np.maximum(hour_ending(np.where(ended, stays.discharged, stay_end)), hour_zero)
         last_end = np.where(admitted, np.minimum(last_end, hour_zero + LONGEST_STAY), ALWAYS)
@@ -49,7 +48,7 @@ class Recomputer:
         changed_from[stays.admitted != state["admitted"]] = ALWAYS
         first_end = np.maximum(np.minimum(changed_from, last_end), hour_zero)
 
-        rows, hours = self._rows(slots, log, stays, first_end, last_end, state["clock"])
+        rows, hours = self._rows(slots, log, stays, first_end, last_end, clock)
         put(roster.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
         withdrawn = self._withdraw(slots, state, last_hour, republish)
@@ -68,9 +67,6 @@ class Recomputer:
             roster.state[name][slots] = values
         roster.unsaved_from[slots] = np.minimum(roster.unsaved_from[slots], hours.settled + 1)
         roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
-        newest = state["newest"]
-        due = admitted & (newest - stays.admitted > LATENESS) & (newest - state["trimmed"] >= TRIM_EVERY)
-        self.trim(slots[due], INFECTION_LATENESS)
         return Update(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
 
     def hours_due(self, slots: Ints) -> Ints:
@@ -94,23 +90,6 @@ class Recomputer:
         changed = changed_rows(rows, slots, roster.published) | republish
         roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
         return Update(rows.take(changed), rows.take(slice(0)))
-
-    def trim(self, slots: Ints, revisable: int) -> None:
-        """Keep only what is needed by rows at most `revisable` behind each stay's newest event."""
-        if not len(slots):
-            return
-        roster, state = self.roster, self.roster.state[slots]
-        newest, last_end = state["newest"].copy(), state["last_end"].copy()
-        oldest_row, admitted = (
-            np.minimum(newest - revisable, last_end),
-            np.maximum(state["admit"], state["admitted"]),
-        )
-        # Hour 0 is computed without memory, so it needs every event.
-        start = np.where(oldest_row > hour_ending(admitted), oldest_row - self.plan.longest_window, ALWAYS)
-        ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
-        roster.store(slots, trim_log(roster.log(slots), start, newest, admitted, ended))
-        put(roster.memories, slots, trim_memory(Log.join(pick(roster.memories, slots)), start).split())
-        roster.state["trimmed"][slots] = state["newest"]
 
     def _stays(self, log: Log, state: Array) -> Stays:
         stays = Stays.of(log)

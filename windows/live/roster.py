@@ -10,6 +10,7 @@ from windows.events import Details
 from windows.log import Log
 
 FREE, AWAITING, ACTIVE, PARKED, ENDED = range(5)
+NO_ROUTE, SEVERAL_ROUTES = -1, -2
 PUBLISHED_HOURS = 56  # rows remembered by digest: enough for any late result but an antibiotic or culture
 
 # Snapshots store these fields, so they are a format. Each has its type and a new stay's value.
@@ -17,21 +18,25 @@ _FIELDS = {
     # Kept by `gate`, one event at a time, so that they do not depend on batching.
     "admit": ("<i8", ALWAYS),  # the admission that lateness is judged by
     "earliest": ("<i8", NEVER),  # the earliest start that the stay has ever had
-    "newest": ("<i8", ALWAYS),  # the newest event
+    "newest": ("<i8", ALWAYS),  # the newest event, other than an admit or a tick
     "clock": ("<i8", ALWAYS),
     "held": ("<i8", ALWAYS),  # a lone event far ahead, which a second one would confirm
     "heard": ("<i8", ALWAYS),  # when the last event arrived
     "created": ("<i8", ALWAYS),  # when the first did
     "floor": ("<i8", ALWAYS),  # older events are refused, as the stay has shrunk; NEVER once to its last row
+    "route": ("<i4", NO_ROUTE),  # the one that all its events have come by
     "held_code": ("u1", 0),
     "admit_wanted": ("?", True),  # none has come, or one was retracted since
     "test": ("?", False),
+    # Kept by the clock records. Nothing is forgotten on the strength of a newer event than `confirmed`.
+    "noted": ("<i8", ALWAYS),  # `newest` at the last clock record
+    "confirmed": ("<i8", ALWAYS),  # and at the last one that no earlier event can still be behind
+    "trimmed": ("<i8", ALWAYS),  # `confirmed` when the log was last trimmed
     # As of the last recomputation.
     "status": ("u1", AWAITING),
     "first_era": ("<i4", 0),
     "admitted": ("<i8", NEVER),
     "last_end": ("<i8", ALWAYS),
-    "trimmed": ("<i8", ALWAYS),  # `newest` when the log was last trimmed
 }
 STATE = np.dtype([(name, kind) for name, (kind, _) in _FIELDS.items()])
 _NEW_STATE = np.array(tuple(value for _, value in _FIELDS.values()), STATE)
@@ -113,6 +118,11 @@ class Roster:
         """Have the next flush recompute these stays, from `since` if that is before their newest row."""
         self.touched[slots] = True
         np.minimum.at(self.touched_from, slots, since)
+
+    def carry_over(self, slots: Ints, source: str, target: str) -> None:
+        """Copy one field of the state to another, for the next segment to save."""
+        slots = slots[self.state[source][slots] != self.state[target][slots]]
+        self.state[target][slots], self.unsaved[slots] = self.state[source][slots], True
 
     def _grow(self, count: int) -> None:
         size = len(self.ids)

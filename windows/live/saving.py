@@ -121,7 +121,7 @@ def restore(roster: Roster, shard: Shard, plan: Plan, saved: Sequence[bytes]) ->
     if any(segment.header["scores"] != sorted(plan.scores) for segment in segments):
         # A score that was off has remembered nothing, so it goes over all that can still be computed.
         state = roster.state[slots]
-        roster.touch(slots, np.maximum(state["newest"] - INFECTION_LATENESS, state["floor"]))
+        roster.touch(slots, np.maximum(state["confirmed"] - INFECTION_LATENESS, state["floor"]))
     # Events from before a stay's last whole copy are in that copy.
     return [
         records[(roster.saved_in[records["stay"]] < number) & (roster.shard[records["stay"]] == shard.number)]

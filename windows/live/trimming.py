@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from windows.arrays import NEVER, Array, Ints
+from windows.arrays import ALWAYS, NEVER, Array, Ints, hour_ending
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED
-from windows.limits import INFECTION_LATENESS
+from windows.limits import INFECTION_LATENESS, LATENESS
 from windows.live.gate import ALLOWED_LATENESS
+from windows.live.roster import ENDED, Roster, pick, put
 from windows.log import Log
 from windows.lookbacks import LOOKBACK
 from windows.sepsis import SOFA_NEEDED_FOR
@@ -20,13 +21,27 @@ _FINAL_AFTER = ALLOWED_LATENESS.copy()
 _FINAL_AFTER[NUMBER["admit"]] = INFECTION_LATENESS  # as late as one may follow a retraction
 
 
-def trim_log(log: Log, window_start: Ints, newest: Ints, admitted: Ints, discharged: Ints) -> Log:
+def trim(roster: Roster, slots: Ints, revisable: int, longest_window: int) -> None:
+    """Keep only what is needed by rows at most `revisable` behind each stay's newest confirmed event."""
+    state = roster.state[slots]
+    newest, last_end = state["confirmed"].copy(), state["last_end"].copy()
+    oldest_row = np.minimum(newest - revisable, last_end)
+    admitted = np.maximum(state["admit"], state["admitted"])
+    # Hour 0 is computed without memory, so it needs every event.
+    start = np.where(oldest_row > hour_ending(admitted), oldest_row - longest_window, ALWAYS)
+    ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
+    roster.store(slots, _trim_log(roster.log(slots), start, newest, admitted, ended))
+    put(roster.memories, slots, _trim_memory(Log.join(pick(roster.memories, slots)), start).split())
+    roster.state["trimmed"][slots] = newest
+
+
+def _trim_log(log: Log, window_start: Ints, newest: Ints, admitted: Ints, discharged: Ints) -> Log:
     """What windows from `window_start` on need, up to `discharged`, while late events may yet arrive."""
     kept = _trim(log.records(), window_start, _LOOKBACK, newest, _FINAL_AFTER, admitted, discharged)
     return Log.empty(log.stays).with_records(kept)
 
 
-def trim_memory(memory: Log, window_start: Ints) -> Log:
+def _trim_memory(memory: Log, window_start: Ints) -> Log:
     never, lookback = np.full(memory.stays, NEVER), np.full(256, SOFA_NEEDED_FOR)
     kept = _trim(memory.records(), window_start, lookback, never, _FINAL_AFTER, window_start, never)
     return Log.empty(memory.stays).replaced_after(never, kept)

@@ -1,0 +1,40 @@
+"""Finding out when no earlier message can still be on its way from another partition."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import closing, suppress
+
+from scorer.kafka.producer import WorkerProgress
+from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import BrokerError, Kafka
+from scorer.kafka.topics import Cluster
+from scorer.worker.shard import Shard
+
+_POLL_SECONDS = 1
+
+
+class Detours:
+    def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
+        self._kafka, self._cluster = kafka, cluster
+        self._waiting: asyncio.Task[dict[int, int]] | None = None
+
+    def passed(self, shards: Iterable[Shard]) -> dict[int, int]:
+        """By partition, the offset of a clock record that no message is behind any more. It never waits."""
+        if self._waiting is None:
+            if clocks := {shard.partition: shard.clock_offset for shard in shards if not shard.confirmed}:
+                self._waiting = asyncio.create_task(asyncio.to_thread(self._once_rerouted, clocks))
+        elif self._waiting.done():
+            waited, self._waiting = self._waiting, None
+            with suppress(BrokerError):  # the next call tries again
+                return waited.result()
+        return {}
+
+    def _once_rerouted(self, clocks: dict[int, int]) -> dict[int, int]:
+        """A worker commits an offset only after it has passed on the messages before it."""
+        with TopicReader(self._kafka, self._kafka.events, cluster=self._cluster) as reader:
+            ends = [end for _, end in reader.offsets().values()]
+        with closing(WorkerProgress(self._kafka, len(ends))) as progress:
+            while any(done < end for done, end in zip(progress.committed(), ends, strict=True)):
+                time.sleep(_POLL_SECONDS)
+        return clocks
