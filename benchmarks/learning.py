@@ -23,9 +23,10 @@ from coefficients.fitting.fit import fit_model
 from coefficients.live.promotion import Contest, play_round
 from coefficients.live.stays import FollowedStay, is_kept
 from coefficients.model import Model, Outcome, Recalibration
-from coefficients.model_file import load_model, save_model
+from coefficients.model_file import load_model
 from coefficients.predictors.windowed import Windowed
 from coefficients.validation.discrimination import concordance
+from scorer.model_files import save_model
 from scorer.sources import read_source
 from scorer.training import labelled_rows
 from windows.plan import Plan

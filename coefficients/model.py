@@ -20,6 +20,7 @@ Cohort = Literal["all", "sepsis3"]
 
 LABEL_COLUMNS: dict[Outcome, str] = {"icu": "outcome", "hospital": "hospital_outcome"}
 SEPSIS_COHORT_AGE = 18  # as in the mSOFA study
+LIVE_DATA = "live stays"  # the name of what a live refit was fitted on
 DRIVERS = 3
 _SLIGHTEST_DRIVER = 0.01  # in log-odds
 _RISK_DECIMALS = 6
@@ -100,7 +101,8 @@ class Model(Stored):
     supported_until: int | None = None  # the last hour with enough deaths; None if hours do not matter
     recalibration: Recalibration | None = None
     predictor: AnyPredictor
-    split: Split | None = None
+    # Patient data, and so in no dump and no version. None if the list is not at hand.
+    split: Split | None = Field(default=None, exclude=True, repr=False)
 
     @cached_property
     def version(self) -> str:
@@ -117,7 +119,12 @@ class Model(Stored):
 
     @property
     def refitted_live(self) -> bool:
-        return bool(self.split and self.split.live)
+        return bool(self.data) and self.data[-1].name == LIVE_DATA
+
+    def split_with(self, later: Split) -> Split:
+        """The split of a model that is made from this one, on further stays."""
+        never_fitted = self.predictor.type == "published" and self.recalibration is None
+        return (self.split or Split(partial=not never_fitted)).joined(later)
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other fields, and so another version (`model_copy` would keep the cached one)."""

@@ -1,7 +1,8 @@
-"""Model files: versioned JSON that holds numbers and names, and never code."""
+"""Model files: versioned JSON that holds numbers and names, and never code or a patient's data."""
 
-import os
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from pydantic import ValidationError
 from pydantic_core import from_json as parse_json
@@ -9,11 +10,21 @@ from pydantic_core import to_json as dump_json
 
 from coefficients.errors import ModelError
 from coefficients.model import Model
+from coefficients.predictors.predictor import Stored
+from coefficients.split import Split
 
 FORMAT = 1
 STARTERS = ("msofa", "plus")
 STARTER_FOLDER = Path(__file__).parent / "starters"
 _LARGEST_FILE_BYTES = 256 << 20
+
+
+class _PatientList(Stored):
+    model_config = Split.model_config
+
+    format: Literal[1] = 1
+    model: str  # its version
+    split: Split
 
 
 def to_json(model: Model) -> bytes:
@@ -33,6 +44,7 @@ def from_json(content: bytes) -> Model:
     if (written := fields.pop("format")) != FORMAT:
         raise ModelError(f"the model file has format {written!r:.20}, and this msofa reads format {FORMAT}")
     fields.pop("version", None)
+    fields.pop("split", None)
     try:
         return Model.model_validate(fields)
     except ValidationError as error:
@@ -42,29 +54,40 @@ def from_json(content: bytes) -> Model:
 
 
 def load_model(name_or_path: str | Path | None = None) -> Model:
-    """A starter by its name (`msofa` unless told), or a model file."""
+    """A starter by its name (`msofa` unless told), or a model file, with its patient list if it has one."""
     name = str(name_or_path or STARTERS[0])
     path = STARTER_FOLDER / f"{name}.json" if name in STARTERS else Path(name)
     try:
         if path.stat().st_size > _LARGEST_FILE_BYTES:
             raise ModelError(f"not a model file: it is over {_LARGEST_FILE_BYTES >> 20} MB")
-        return from_json(path.read_bytes())
+        model = from_json(path.read_bytes())
     except OSError as error:
         starters = " or ".join(STARTERS)
         raise ModelError(f"{name}: {error.strerror}; a model is a file, or the starter {starters}") from None
     except ModelError as error:
         raise ModelError(f"{name}: {error}") from None
+    with suppress(OSError):  # a model that was handed on has no list, and scores all the same
+        model = with_patient_list(model, patient_list_path(path).read_bytes())
+    return model
 
 
-def save_model(model: Model, path: str | Path) -> None:
-    """Writes the whole file or nothing."""
-    path = Path(path)
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
-    try:
-        try:
-            partial.write_bytes(to_json(model))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise ModelError(f"cannot write {path}: {error.strerror}") from None
+def patient_list_path(model_path: Path) -> Path:
+    return Path(f"{model_path}.patients")
+
+
+def patient_list(model: Model) -> bytes | None:
+    return model.split and _PatientList(model=model.version, split=model.split).model_dump_json().encode()
+
+
+def with_patient_list(model: Model, content: bytes) -> Model:
+    """A list that is damaged or another model's counts as missing, which `evaluate` announces."""
+    with suppress(ValidationError):
+        if (listed := _PatientList.model_validate_json(content)).model == model.version:
+            return model.model_copy(update={"split": listed.split})
+    return model
+
+
+def model_files(model: Model, path: Path) -> dict[Path, bytes]:
+    """The model file, and beside it the list of its patients."""
+    listed = patient_list(model)
+    return {path: to_json(model)} | ({patient_list_path(path): listed} if listed else {})

@@ -1,15 +1,18 @@
-"""The 8:1:1 split by patient, and how a model remembers it without keeping identifiers."""
+"""The 8:1:1 split by patient, and the list of who was in which part.
 
-from base64 import b64decode, b64encode
+An id can be guessed and tested against its digest, so the list is patient data: it is never part of a
+model file.
+"""
+
 from collections.abc import Iterable
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import AfterValidator, ConfigDict
 
 from coefficients.predictors.predictor import Stored
-from windows.arrays import Array
+from windows.arrays import Array, Mask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,12 +20,12 @@ if TYPE_CHECKING:
 TRAIN, VALIDATION, TEST, UNSEEN = range(4)
 
 _NO_AGE = 255
-_DIGEST_BYTES = 6  # eight characters of base64, never padded
-Digests = Annotated[str, Field(pattern=r"^(?:[A-Za-z0-9+/]{8})*$")]
+_LISTED = np.dtype([("stay", ">u8"), ("patient", ">u8"), ("age", "u1"), ("part", "u1")])
 
 
-def _digest(text: str) -> bytes:
-    return blake2b(text.encode(), digest_size=_DIGEST_BYTES, person=b"msofa split").digest()
+def _digests(ids: Iterable[object]) -> Array:
+    digests = (blake2b(str(name).encode(), digest_size=6, person=b"msofa split").digest() for name in ids)
+    return np.array([int.from_bytes(digest) for digest in digests], np.uint64)
 
 
 def deal(table: "pd.DataFrame", hands: int) -> Array:
@@ -33,7 +36,7 @@ def deal(table: "pd.DataFrame", hands: int) -> Array:
     """
     patient, patient_ids = table["patient_id"].factorize()
     died = np.bincount(patient, table["died"].to_numpy()) > 0
-    order = np.argsort(np.array([_digest(str(name)) for name in patient_ids]))
+    order = np.argsort(_digests(patient_ids))
     hand = np.zeros(len(order), np.int64)
     for group in (order[died[order]], order[~died[order]]):
         hand[group] = np.arange(len(group)) * hands // max(len(group), 1)
@@ -47,76 +50,91 @@ def assign_parts(table: "pd.DataFrame") -> Array:
     return part
 
 
-def fingerprint(patient_id: str, years: int = _NO_AGE) -> bytes:
-    """The age tells apart two hospitals' patients of one number."""
-    return _digest(f"{patient_id}\0{years}")
+def _listed(stay_ids: Iterable[object], patient_ids: Iterable[object], ages: Array) -> Array:
+    listed = np.zeros(len(ages), _LISTED)
+    listed["stay"], listed["patient"] = _digests(stay_ids), _digests(patient_ids)
+    listed["age"] = np.nan_to_num(ages, nan=_NO_AGE).clip(0, _NO_AGE)
+    return listed
 
 
-def _fingerprints(table: "pd.DataFrame") -> tuple[Array, list[bytes]]:
-    """Each row's index into the digests."""
-    patient, patient_ids = table["patient_id"].factorize()
-    age = (
-        table["age"].to_numpy(np.float64, na_value=np.nan) if "age" in table else np.full(len(table), np.nan)
-    )
-    years = np.nan_to_num(age, nan=_NO_AGE).clip(0, _NO_AGE).astype(np.int64)
-    distinct, which = np.unique(patient * 256 + years, return_inverse=True)
-    names = list(patient_ids)
-    return which, [fingerprint(names[key // 256], key % 256) for key in distinct.tolist()]
+def _stays_of(table: "pd.DataFrame") -> tuple[Array, Array]:
+    """The table's stays, and each row's index into them."""
+    ids = [name for name in ("source", "stay_id", "patient_id") if name in table]
+    stays = table.reindex(columns=[*ids, "age"]).groupby(ids, observed=True)
+    each = stays["age"].max().reset_index()
+    ages = each["age"].to_numpy(np.float64, na_value=np.nan)
+    return _listed(each["stay_id"], each["patient_id"], ages), stays.ngroup().to_numpy()
+
+
+def _read(packed: bytes) -> Array:
+    return np.frombuffer(packed, _LISTED)
+
+
+def _holds_stays(packed: bytes) -> bytes:
+    if (_read(packed)["part"] >= UNSEEN).any():
+        raise ValueError("there is no such part")
+    return packed
+
+
+_Stays = Annotated[bytes, AfterValidator(_holds_stays)]
 
 
 class Split(Stored):
-    """Digests of the patients in each part. The final fit uses the first two."""
+    """Each stay's age and part, under digests of its ids. The final fit uses TRAIN and VALIDATION."""
 
-    train: Digests = ""
-    validation: Digests = ""
-    test: Digests = ""
-    live: Digests = ""  # those whom live refits were fitted on
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    stays: _Stays = b""
+    live: _Stays = b""  # those that live refits were fitted on
+    partial: bool = False  # it descends from a model whose own list was not at hand
 
     @classmethod
     def of(cls, table: "pd.DataFrame", parts: Array) -> Self:
-        which, digests = _fingerprints(table)
-        train, validation, test = (
-            _pack({digests[index] for index in np.unique(which[parts == part])})
-            for part in (TRAIN, VALIDATION, TEST)
-        )
-        return cls(train=train, validation=validation, test=test)
+        listed, stay = _stays_of(table)
+        listed["part"][stay] = parts
+        return cls(stays=np.unique(listed).tobytes())
+
+    @classmethod
+    def of_live(cls, stay_ids: Iterable[str], patient_ids: Iterable[str], ages: Array) -> Self:
+        return cls(live=_listed(stay_ids, patient_ids, ages).tobytes())
 
     def joined(self, other: "Split") -> "Split":
         """For a model fitted on both: a patient whom either was fitted on is held out no longer."""
-        train = set().union(*map(_unpack, (self.train, self.live, other.train, other.live)))
-        validation = (_unpack(self.validation) | _unpack(other.validation)) - train
-        test = (_unpack(self.test) | _unpack(other.test)) - train - validation
-        return Split(train=_pack(train), validation=_pack(validation), test=_pack(test))
+        return Split(
+            stays=self.stays + other.stays, live=self.live + other.live, partial=self.partial or other.partial
+        )
 
-    def with_live(self, fingerprints: Iterable[bytes]) -> Self:
-        return self.model_copy(update={"live": _pack(self.learned_live().union(fingerprints))})
-
-    def learned_live(self) -> set[bytes]:
-        return _unpack(self.live)
+    def learned_live(self, patient_ids: Iterable[str]) -> Mask:
+        return np.isin(_digests(patient_ids), _read(self.live)["patient"])
 
     def parts(self, table: "pd.DataFrame") -> Array:
         """TRAIN, VALIDATION, TEST or UNSEEN for each row, the same for all rows of a patient."""
-        known = {
-            digest: part
-            for part, packed in (
-                (TEST, self.test),
-                (VALIDATION, self.validation),
-                (TRAIN, self.train + self.live),
-            )
-            for digest in _unpack(packed)
-        }
-        which, digests = _fingerprints(table)
-        patient, patient_ids = table["patient_id"].factorize()
-        by_patient = np.full(len(patient_ids), UNSEEN)
-        np.minimum.at(by_patient, patient, np.array([known.get(d, UNSEEN) for d in digests], int)[which])
-        by_row: Array = by_patient[patient]
+        known, (asked, stay) = _read(self.stays + self.live), _stays_of(table)
+        patient = np.unique(asked["patient"], return_inverse=True)[1]
+        by_patient = np.full(len(asked), UNSEEN)
+        for key in ("patient", "stay"):  # a table may lack the patients' ids
+            found, part = _recognised(asked, known, key)
+            np.minimum.at(by_patient, patient[found], part)
+        by_row: Array = by_patient[patient[stay]]
         return by_row
 
 
-def _pack(digests: set[bytes]) -> str:
-    return b64encode(b"".join(sorted(digests))).decode()
+def _recognised(asked: Array, known: Array, key: str) -> tuple[Array, Array]:
+    """The indices of the asked stays whose id is known, and the parts that it is known in.
 
+    Two hospitals may use the same numbers, and the ages tell. Where most of them agree, or none can be
+    compared, these are the same patients, also those whose age is missing or has been corrected.
+    """
+    import pandas as pd
 
-def _unpack(packed: str) -> set[bytes]:
-    joined = b64decode(packed)
-    return {joined[start : start + _DIGEST_BYTES] for start in range(0, len(joined), _DIGEST_BYTES)}
+    here = pd.DataFrame({"id": asked[key], "age": asked["age"]}, dtype=np.int64).reset_index()
+    there = pd.DataFrame({"id": known[key], "then": known["age"], "part": known["part"]}, dtype=np.int64)
+    pairs = here.merge(there.drop_duplicates(), on="id")
+    apart = (pairs["age"] - pairs["then"]).abs()
+    dated = (pairs["age"] != _NO_AGE) & (pairs["then"] != _NO_AGE)
+    nearest = apart[dated].groupby(pairs["index"]).min()
+    if 2 * (nearest <= 1).sum() >= len(nearest):
+        pairs = pairs[~dated | (apart == pairs["index"].map(nearest))]
+    else:
+        pairs = pairs[(apart == 0) & (key == "patient")]
+    return pairs["index"].to_numpy(), pairs["part"].to_numpy()

@@ -8,6 +8,7 @@ supermartingale. By Ville's inequality it reaches 1/α with a chance of at most 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from coefficients.fitting.newton import log_losses
 from coefficients.fitting.windowed import FEWEST_DEATHS
 from coefficients.live.refit import refit
 from coefficients.live.stays import FollowedStay, row_weights, to_cases
-from coefficients.model import DataSummary, Model, Outcome
+from coefficients.model import LIVE_DATA, DataSummary, Model, Outcome
 from coefficients.split import Split
 from coefficients.validation.discrimination import auroc, compare_aurocs
 from coefficients.validation.sample import Outcomes
@@ -27,7 +28,6 @@ LUCK = 0.05  # the chance that a model which is right is ever replaced
 LEAST_AUROC = 0.55  # the lower end of its 95% interval
 _DEATHS_TO_RANK = 100
 _GIVE_UP = -3.0
-LIVE_DATA = "live stays"
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,7 @@ def play_round(
     unfinished = len(new) < len(waiting)
     earlier = [stay for stay in stays if stay.judged]
 
-    seen = model.split.learned_live() if model.split else set()
-    fresh = [stay for stay in new if stay.fingerprint not in seen]
-    unseen = [stay for stay in reversed(earlier) if stay.fingerprint not in seen]
+    fresh, unseen = _new_to(model, new), _new_to(model, earlier[::-1])
     test = max(fresh, _up_to(DEATHS_TO_TEST, fresh + unseen, outcome), key=len)
     held_back = {stay.patient_id for stay in test}
     training = [stay for stay in earlier if stay.patient_id not in held_back]
@@ -112,6 +110,12 @@ def play_round(
     return Round(contest, new, objection, unfinished=unfinished)
 
 
+def _new_to(model: Model, stays: Sequence[FollowedStay]) -> list[FollowedStay]:
+    """The stays of patients whom no live refit behind the model was fitted on."""
+    seen = (model.split or Split()).learned_live(stay.patient_id for stay in stays)
+    return list(compress(stays, ~seen))
+
+
 def _discriminates(model: Model, stays: Sequence[FollowedStay]) -> bool:
     """On outcomes that are mixed up, a model that says the same of everyone would win by log loss."""
     cases = to_cases(stays, model.inputs, model.outcome)
@@ -131,11 +135,16 @@ def _up_to(count: int, stays: Sequence[FollowedStay], outcome: Outcome) -> list[
 def _candidate(model: Model, stays: Sequence[FollowedStay], outcome: Outcome) -> Model:
     death_hours = sorted(max(stay.inputs) for stay in stays if stay.died[outcome])
     summary = DataSummary(name=LIVE_DATA, outcome=outcome, stays=len(stays), deaths=len(death_hours))
+    listed = Split.of_live(
+        (stay.stay_id for stay in stays),
+        (stay.patient_id for stay in stays),
+        np.array([stay.age for stay in stays], float),
+    )
     return model.changed(
         predictor=refit(model, to_cases(stays, model.inputs, outcome)),
         recalibration=None,
         outcome=outcome,
         data=[*(data for data in model.data if data.name != LIVE_DATA), summary],
         supported_until=max(model.supported_until or 0, death_hours[-FEWEST_DEATHS]),
-        split=(model.split or Split()).with_live(stay.fingerprint for stay in stays),
+        split=model.split_with(listed),
     )

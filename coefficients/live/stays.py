@@ -10,7 +10,6 @@ import numpy as np
 from coefficients.fitting.cases import Cases
 from coefficients.model import Outcome
 from coefficients.predictors.curves import LATE_HOUR
-from coefficients.split import fingerprint
 from windows.arrays import Array, Floats
 
 FIRST_DAY = 24
@@ -35,10 +34,6 @@ class FollowedStay:
     revision: int = 0  # of its latest row
     revisions: dict[int, int] = field(default_factory=dict)  # of the rows kept, by hour
     judged: bool = False  # whether it has had its say between a candidate and the model in service
-
-    @property
-    def fingerprint(self) -> bytes:
-        return fingerprint(self.patient_id) if self.age is None else fingerprint(self.patient_id, self.age)
 
 
 def is_kept(stay_id: str, hour: int) -> bool:

@@ -13,6 +13,7 @@ from coefficients.split import TEST, Split, assign_parts, deal
 from coefficients.validation import sections
 from coefficients.validation.assessment import Assessment, Performance, Score, assess
 from coefficients.validation.calibration import separates
+from coefficients.validation.glossary import GLOSSARY
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.page import Alert, Section, render
 from coefficients.validation.sample import Outcomes, Withheld
@@ -60,14 +61,13 @@ def recalibrate(model: Model, table: pd.DataFrame, log_odds: Floats, cohort: Coh
     has_risk = model.predictor.type != "published" or model.predictor.reads == "risk" or model.recalibration
     before = Score(to_risk(log_odds), True) if has_risk else Score(log_odds, False)
     has_parent = model.predictor.type != "published" or model.recalibration
-    split = Split.of(table, parts)
     customised = model.changed(
         recalibration=line.after(model.recalibration),
         parent=model.version if has_parent else None,
         cohort=cohort,
         outcome=table["died_in"].iloc[0],
         data=[*model.data, *summarise(table, fitted)],
-        split=model.split.joined(split) if model.split else split,
+        split=model.split_with(Split.of(table, parts)),
     )
     # The line keeps the order of the risks, so there is no change in AUROC to test.
     found = assess(
@@ -117,5 +117,5 @@ def recalibration_report(done: Customisation, warnings: list[str]) -> bytes:
     return render(
         f"Recalibration to {done.model.data[-1].name}: {done.model.version}",
         [*map(Alert, warnings), method(done)],
-        [Section("Before and after", blocks), Section("How to read this report", [sections.GLOSSARY])],
+        [Section("Before and after", blocks), GLOSSARY],
     )

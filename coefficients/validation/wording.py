@@ -7,11 +7,15 @@ import numpy as np
 
 from coefficients.validation.assessment import Tally
 from coefficients.validation.sample import Estimate, Withheld
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, Variable
 from windows.scores import NAMES
 from windows.scores.declaration import declared
 
 MODEL = "model"  # the key of the evaluated model among the scores
+UNKNOWN_TRAINING = (
+    "It is not known whether the model was trained on these stays. If it was, the figures flatter it. "
+    "Only the .patients file that was written beside the model file when it was first fitted can tell."
+)
 OUTCOME_WORDS = {"icu": "death in the ICU", "hospital": "death in hospital"}
 
 _NAMES = {
@@ -29,7 +33,7 @@ _NAMES = {
     "sofa": "SOFA",
     "ventilated": "Ventilated",
 }
-_WITH_STATISTIC = re.compile(r"(.+)_(first|last|min|max|mean)(_\d+h)?")
+_WITH_STATISTIC = re.compile(r"(.+)_(first|last|min|max|mean)(?:_(\d+)h)?")
 _STATISTIC_WORDS = {"min": "lowest", "max": "highest"}
 
 
@@ -38,6 +42,8 @@ def label(name: str, unit: bool = False) -> str:
 
     >>> label("lactate_max", unit=True)
     'Lactate, highest (mmol/L)'
+    >>> label("map_min_6h")
+    'MAP, lowest in 6 h'
     """
     if name in NAMES:
         return declared(name).title
@@ -47,6 +53,7 @@ def label(name: str, unit: bool = False) -> str:
     code, statistic = name, ""
     if (match := _WITH_STATISTIC.fullmatch(name)) and (match[1] in CATALOGUE or match[1] in _NAMES):
         code, statistic = match[1], f", {_STATISTIC_WORDS.get(match[2], match[2])}"
+        statistic += f" in {match[3]} h" if match[3] else ""
     if code not in CATALOGUE:
         return _NAMES.get(code, code) + statistic
     spelt = (
@@ -56,10 +63,13 @@ def label(name: str, unit: bool = False) -> str:
     return _NAMES.get(code, spelt) + statistic + (f" ({measure})" if unit and measure else "")
 
 
+def words_by_code(variable: Variable) -> dict[float, str]:
+    """Of several spellings, the first."""
+    return {code: word for word, code in reversed(variable.words.items())}
+
+
 def number(value: float) -> str:
     """Three significant digits, never in powers of ten."""
-    if np.isnan(value):
-        return "not measured"
     return (
         f"{value:,.0f}"
         if abs(value) >= 100
@@ -70,6 +80,10 @@ def number(value: float) -> str:
 def percent(share: float) -> str:
     """Only none and all round to 0% and 100%."""
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def from_to(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -37,8 +37,9 @@ def fit(
 ) -> None:
     """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
     from coefficients.fitting.fit import KINDS, fit_model
-    from coefficients.model_file import save_model
+    from coefficients.model_file import patient_list_path
     from scorer.commands.console import read_aloud, say
+    from scorer.model_files import save_model
     from scorer.rows.files import check_writable
     from scorer.scoring import parse_rules
     from scorer.training import labelled_rows
@@ -59,6 +60,7 @@ def fit(
     save_model(model, out)
     for line in _describe(model):
         say(line)
+    say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
 
 
 def _describe(model: "Model") -> list[str]:

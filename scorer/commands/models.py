@@ -88,9 +88,12 @@ def export(
     prefix: PrefixOption = DEFAULT_PREFIX,
 ) -> None:
     """Save a model as a file, for `evaluate` or `--model`."""
-    from coefficients.model_file import save_model
     from scorer.learning.lineage import find
+    from scorer.model_files import save_model
+    from scorer.rows.files import check_writable
 
+    check_writable(out)
     with _lineage(broker, prefix) as lineage:
-        save_model(model := find(lineage.archive, version) if version else lineage.serving(), out)
+        model = find(lineage.archive, version) if version else lineage.serving()
+        save_model(lineage.archive.with_patients(model), out)
     print(f"wrote {model.version} to {out}")

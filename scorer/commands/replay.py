@@ -91,7 +91,8 @@ def replay(
         replay_onto(kafka, read(None), pace, beds)
         return
 
-    from coefficients.model_file import load_model, save_model
+    from coefficients.model_file import load_model
+    from scorer.model_files import save_model
     from scorer.replay.pipeline import Pipeline
     from scorer.rows.files import check_output, check_writable
     from scorer.scoring import plan_for, scored_rows

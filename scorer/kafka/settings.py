@@ -115,6 +115,11 @@ class Kafka:
         return f"{self.prefix}.training"
 
     @property
+    def patients(self) -> str:
+        """Who each model was fitted on, which the coefficients topic must not tell."""
+        return f"{self.prefix}.patients"
+
+    @property
     def group(self) -> str:
         """The workers' consumer group."""
         return f"{self.prefix}.workers"

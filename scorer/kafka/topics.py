@@ -32,12 +32,14 @@ class Cluster:
 
 def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
     kept = {"cleanup.policy": "delete", "retention.ms": str(14 * _DAY_MS), "retention.bytes": "-1"}
+    by_model = {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)}
     return {
         # The broker's clock stamps each arrival, so a sender with a wrong clock cannot vouch for itself.
         kafka.events: kept | {"message.timestamp.type": "LogAppendTime"},
         kafka.risk: kept,
         kafka.rejects: kept,
-        kafka.coefficients: {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)},
+        kafka.coefficients: by_model,
+        kafka.patients: by_model,
         # Only closed segments are compacted, so they are kept short: recovery reads all that is left.
         kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)},
         kafka.training: {"cleanup.policy": "compact,delete", "retention.ms": str(5 * 365 * _DAY_MS)},
@@ -97,7 +99,7 @@ def declare(
     missing = [
         NewTopic(
             name,
-            num_partitions=1 if name == kafka.coefficients else partitions,
+            num_partitions=1 if name in (kafka.coefficients, kafka.patients) else partitions,
             replication_factor=replication,
             config=config | {"min.insync.replicas": str(max(1, replication - 1))},
         )

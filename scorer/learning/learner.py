@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from coefficients.live.review import review
+from coefficients.model import Model
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.learning.follower import Follower
@@ -37,6 +38,7 @@ class Learner:
         self._reader = TopicReader(kafka, kafka.risk, self.progress.offsets)
         self._reviewed = (0, self.follower.outcomes)
         self._review_at = self._save_at = 0.0
+        self._listed: dict[str, Model] = {}
 
     def step(self) -> None:
         self._read()
@@ -67,8 +69,8 @@ class Learner:
         self._reviewed = (follower.now, follower.outcomes)
         lineage.archive.refresh()
         played, figures, outdated = review(
-            lineage.serving(),
-            lineage.origin(),
+            self._with_patients(lineage.serving()),
+            self._with_patients(lineage.origin()),
             follower.stays.values(),
             follower.now,
             progress.contest,
@@ -95,6 +97,11 @@ class Learner:
                 "unreadable_rows": follower.unreadable,
             }
         )
+
+    def _with_patients(self, model: Model) -> Model:
+        if model.version not in self._listed:
+            self._listed[model.version] = self._lineage.archive.with_patients(model)
+        return self._listed[model.version]
 
     def save(self) -> None:
         follower = self.follower

@@ -65,7 +65,7 @@ class Lineage:
         return cls(archive, find(archive, started.version))
 
     def announce(self) -> None:
-        self.archive.put(self.base)
+        self._publish(self.base)
         self._write(_STARTED, Started(version=self.base.version))
 
     @property
@@ -100,7 +100,7 @@ class Lineage:
         if self.pinned or self.serving().version != model.parent:
             return False
         pin = self._pin()
-        self.archive.put(model)
+        self._publish(model)
         self._write(
             f"promoted/{self.base.version}",
             Promotion(version=model.version, after_pin=pin.id if pin else None),
@@ -108,13 +108,17 @@ class Lineage:
         return True
 
     def pin(self, model: Model) -> None:
-        self.archive.put(self._interchangeable(model))
+        self._publish(self._interchangeable(model))
         self._write(f"pinned/{self.base.version}", Pin(id=uuid.uuid4().hex, version=model.version))
 
     def unpin(self) -> None:
         if not (pin := self._pin()) or not pin.held:
             raise UnusableInput("no model is pinned")
         self._write(f"pinned/{self.base.version}", pin.model_copy(update={"held": False}))
+
+    def _publish(self, model: Model) -> None:
+        self.archive.put_patients(model)
+        self.archive.put(model)
 
     def _pin(self) -> Pin | None:
         return _read(self.archive, f"pinned/{self.base.version}", Pin)

@@ -28,4 +28,4 @@ def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple
             if time.monotonic() - heard > _PATIENCE_SECONDS:
                 raise BrokerError("the live refit has stopped: see the worker's log")
     with closing(ModelArchive(kafka)) as archive:
-        return Lineage.of_workers(archive).serving(), progress.verdict
+        return archive.with_patients(Lineage.of_workers(archive).serving()), progress.verdict

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
@@ -64,6 +64,16 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         raise UnusableInput(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Either all of the files appear, or none."""
+    with ExitStack() as files:
+        for path, content in contents.items():
+            check_writable(path)
+            file = files.enter_context(atomic(path))
+            file.write(content)
+            file.flush()
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from coefficients.develop.screening import GIVES_AWAY
 from coefficients.develop.training import Settings
 from coefficients.labelled import summarise
 from coefficients.model import Model
-from coefficients.model_file import to_json
+from coefficients.model_file import model_files
 from coefficients.predictors.candidates import Candidate
 from coefficients.split import TEST, TRAIN, Split
 from coefficients.validation.assessment import Performance
@@ -25,11 +25,11 @@ from coefficients.validation.study import published_scores
 from coefficients.validation.wording import OUTCOME_WORDS, interval, label, listed, patients
 from scorer.commands.console import progress_bars, say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable
+from scorer.rows.files import check_writable, write_together
 from scorer.studies.candidates import Offered
 from scorer.studies.recipe import Recipe
 from scorer.studies.summarising import Summarised, summarise_stays
-from scorer.studies.writing import CURVE_AXES, as_csv, as_json, write_together
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json
 from scorer.tables.header import name_key
 
 _SECONDS_BETWEEN_LINES = 10
@@ -168,13 +168,14 @@ def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) 
     models = _models(done, stays, recipe)
     result = next(iter(models.values()))
     contents = {
-        "model.json": to_json(result),
         "report.html": development_report(done, provenance, method, result.version),
         "report.json": as_json({"method": method} | _figures(done, provenance, models)),
         "predictions.csv": as_csv(_predictions(done, table)),
         **{name: content for account in done.accounts.values() for name, content in account.files.items()},
-        **{f"model-{name}.json": to_json(model) for name, model in models.items() if len(models) > 1},
     }
+    rivals = {f"model-{name}.json": model for name, model in models.items() if len(models) > 1}
+    for name, model in ({"model.json": result} | rivals).items():
+        contents |= {path.name: content for path, content in model_files(model, Path(name)).items()}
     out.mkdir(exist_ok=True)
     for name in contents:
         check_writable(out / name, recipe.path)

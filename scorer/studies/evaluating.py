@@ -11,13 +11,13 @@ from coefficients.validation.coefficient_table import coefficient_table
 from coefficients.validation.evaluation import evaluate, stay_list
 from coefficients.validation.report import About, headline, validation_report
 from coefficients.validation.study import Study
-from coefficients.validation.wording import OUTCOME_WORDS
+from coefficients.validation.wording import OUTCOME_WORDS, UNKNOWN_TRAINING
 from scorer.commands.console import say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable
+from scorer.rows.files import check_writable, write_together
 from scorer.studies.loading import load_study
 from scorer.studies.request import Loaded, Request
-from scorer.studies.writing import CURVE_AXES, as_csv, as_json, write_together
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json
 
 _PARTS = np.array(["train", "validation", "test", "unseen"], object)
 
@@ -31,15 +31,15 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
     trained: int | None = study.table["stay_id"][fitted_on].nunique()
     if model and model.split:
         study = replace(study, table=study.table.assign(part=_PARTS[parts]))
+        if model.split.partial:
+            warnings.append(UNKNOWN_TRAINING)
     elif loaded.version:
         trained = None
         if split == "test":
             raise UnusableInput(
-                "--split test needs the model that gave these risks, with its record of training stays"
+                "--split test needs the model that gave these risks, with its .patients file beside it"
             )
-        warnings.append(
-            "It is not known whether the model was trained on these stays. If it was, the figures flatter it."
-        )
+        warnings.append(UNKNOWN_TRAINING)
     if split == "test" and fitted_on.all():
         raise UnusableInput("the model was trained on every one of these stays, so --split test leaves none")
     if split is None:
@@ -67,6 +67,8 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
             f"{OUTCOME_WORDS[place]}, "
             "so its calibration will be off."
         )
+    if model and model.split and model.split.partial:
+        trained = trained or None
     source = str(study.table["source"].iloc[0])
     return study, About(
         source, loaded.version, loaded.outcome, loaded.cohort, split, trained, warnings, notes

@@ -6,19 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from coefficients.model import Model
-from coefficients.model_file import to_json
+from coefficients.model_file import model_files
 from coefficients.predictors.published import Published, log_odds
 from coefficients.split import TEST
 from coefficients.validation.recalibration import method, recalibrate, recalibration_report, summary
 from coefficients.validation.study import Study, rows_at
-from coefficients.validation.wording import MODEL
+from coefficients.validation.wording import MODEL, UNKNOWN_TRAINING
 from scorer.commands.console import say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable
+from scorer.rows.files import check_writable, write_together
 from scorer.scoring import score_name
 from scorer.studies.loading import load_study
 from scorer.studies.request import Request
-from scorer.studies.writing import CURVE_AXES, as_json, write_together
+from scorer.studies.writing import CURVE_AXES, as_json
 from windows.scores import NAMES
 
 
@@ -58,11 +58,13 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
             f"The original model was trained on {trained:,} of these stays, "
             "so both sets of figures flatter it."
         )
+    if done.model.split and done.model.split.partial:
+        warnings.append(UNKNOWN_TRAINING)
     if isinstance(model.predictor, Published) and model.predictor.score not in NAMES:
         warnings.append(
             f"Events cannot supply {model.predictor.score}, so the new model works only on tables."
         )
-    contents = {out: to_json(done.model)}
+    contents = model_files(done.model, out)
     if report:
         figures = {
             "model": done.model.version,

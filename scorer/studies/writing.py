@@ -1,9 +1,7 @@
-"""A report's files, of which either all appear or none."""
+"""A report's figures and tables, as the contents of files."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -14,7 +12,6 @@ from pyarrow.csv import write_csv
 from coefficients.validation.decision import THRESHOLDS
 from coefficients.validation.discrimination import FALSE_ALARM_RATES
 from scorer.rows.csv import as_cells
-from scorer.rows.files import atomic
 
 CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
 
@@ -32,11 +29,3 @@ def as_csv(frame: pd.DataFrame) -> bytes:
     file = BytesIO()
     write_csv(as_cells(pa.Table.from_pandas(text, preserve_index=False)), file)
     return file.getvalue()
-
-
-def write_together(contents: Mapping[Path, bytes]) -> None:
-    with ExitStack() as files:
-        for path, content in contents.items():
-            file = files.enter_context(atomic(path))
-            file.write(content)
-            file.flush()

@@ -7,7 +7,9 @@ import pytest
 
 from coefficients.errors import ModelError
 from coefficients.model import Recalibration
-from coefficients.model_file import from_json, load_model, save_model, to_json
+from coefficients.model_file import from_json, load_model, to_json
+from scorer.errors import UnusableInput
+from scorer.model_files import save_model
 
 # Synthetic: small enough to work out by hand.
 STORED = Path(__file__).parent / "stored"
@@ -63,7 +65,7 @@ def test_what_is_no_model_is_named(content, cause, tmp_path):
 
 def test_a_failed_save_leaves_nothing(tmp_path):
     (tmp_path / "taken").mkdir()
-    with pytest.raises(ModelError, match="cannot write"):
+    with pytest.raises(UnusableInput, match="cannot write"):
         save_model(load_model(), tmp_path / "taken")
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
     with pytest.raises(ModelError, match="the starter msofa or plus"):

@@ -68,8 +68,7 @@ def test_the_winner_was_tested_on_patients_whom_it_never_saw_and_remembers_the_o
     feed = [replace(stay, judged=at < 1150) for at, stay in enumerate(ended_stays(table, RAW_VARIABLES))]
     model = right_model().changed(recalibration=TOO_HIGH)
     winner = play_round(model, model, feed, "icu", Contest(model.version, "icu", evidence=5)).winner
-    fitted_on = winner.split.learned_live()
-    held_back = [stay for stay in feed[1000:] if stay.fingerprint not in fitted_on]
+    held_back = [stay for stay in feed[1000:] if not winner.split.learned_live([stay.patient_id])[0]]
     assert held_back == feed[-len(held_back) :]
     assert sum(stay.died["icu"] for stay in held_back) == DEATHS_TO_TEST
     assert winner.data[-1].stays == 1200 - 2 * len(held_back)

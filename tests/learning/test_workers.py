@@ -6,15 +6,17 @@ import sys
 from contextlib import ExitStack, closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from coefficients.model import Recalibration
-from coefficients.model_file import load_model, save_model
-from coefficients.split import Split, fingerprint
+from coefficients.model import LIVE_DATA, DataSummary, Recalibration
+from coefficients.model_file import load_model
+from coefficients.split import TRAIN, UNSEEN
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.learning.lineage import Lineage
 from scorer.learning.result import final_model
+from scorer.model_files import save_model
 from scorer.replay.worker_process import WorkerProcess
 from tests.kafka_fixtures import broker_options, read_json
 from tests.stream.workers import deliver, event, samples, worker_options
@@ -22,9 +24,9 @@ from tests.waiting import until
 
 
 def variant(intercept, parent=None):
-    split = Split().with_live([fingerprint("P")]) if parent else None
+    data = [DataSummary(name=LIVE_DATA if parent else "synthetic", outcome="icu", stays=1, deaths=1)]
     line = Recalibration(intercept=intercept, slope=1)
-    return load_model().changed(recalibration=line, parent=parent, split=split)
+    return load_model().changed(recalibration=line, parent=parent, data=data)
 
 
 def ended_stays(first, count):
@@ -87,7 +89,14 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert samples(learner)["msofa_observed_expected_ratio",] == pytest.approx(1, abs=0.2)
 
         models(kafka, "export", "--out", tmp_path / "m.json")
-        assert load_model(tmp_path / "m.json").version == promoted.version
+        exported = load_model(tmp_path / "m.json")
+        ids = [*map(str, range(800)), "132539", "132540"]  # the last are of the starter's data
+        parts = exported.split.parts(pd.DataFrame({"stay_id": ids, "patient_id": ids}))
+        assert (parts[:800] == TRAIN).sum() == promoted.data[-1].stays
+        assert UNSEEN not in parts[800:]
+        assert (exported.version, exported.split) == (promoted.version, promoted.split)
+        assert not exported.split.partial
+        assert not any("split" in record for record in read_json(kafka, kafka.coefficients))
         models(kafka, "rollback")
         until(lambda: all(serves(worker, base.version) for worker in workers))
         assert scored_by("after the rollback", workers[0])["model"] == base.version

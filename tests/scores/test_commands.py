@@ -10,9 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from scipy.special import expit
 
 from coefficients.model import Model
-from coefficients.model_file import load_model, save_model
+from coefficients.model_file import load_model
 from coefficients.predictors.published import Published
 from scorer.events.messages import encode
+from scorer.model_files import save_model
 from scorer.replay.pipeline import Pipeline
 from scorer.replay.player import play
 from scorer.ward.page import WardPage

@@ -4,8 +4,9 @@ import pytest
 from scipy.special import expit, logit
 from statsmodels.discrete.discrete_model import Logit
 
-from coefficients.model_file import load_model, save_model
+from coefficients.model_file import load_model
 from coefficients.split import TEST
+from scorer.model_files import save_model
 from tests.validation import synthetic
 
 pytestmark = pytest.mark.usefixtures("undrawn")
