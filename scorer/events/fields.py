@@ -1,18 +1,15 @@
-"""The fields of an event, and the checks that messages and tables share."""
+"""The checks that messages and tables share."""
 
-from collections.abc import Iterable
 from dataclasses import fields, replace
 
 import numpy as np
 
 from scorer.events.times import EARLIEST, LATEST, Times
 from windows.arrays import NEVER, Ints
-from windows.catalogue import CATALOGUE
 from windows.events import Reject
 from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, check
 
 MAX_MESSAGE_BYTES = 1_000_000
-MAX_VERSION = 2**63 - 1
 
 Problems = dict[int, tuple[str, str]]  # the reason and detail of each event that cannot be read
 
@@ -21,15 +18,6 @@ def placing(code: Labels) -> list[int]:
     """The positions of the events that carry a ward, a bed and the like."""
     places = np.array([name.strip().lower() in ("admit", "transfer") for name in code.names], bool)
     return np.flatnonzero(places[code.indices]).tolist()
-
-
-def known_codes(names: Iterable[str]) -> tuple[str, ...]:
-    """An `unrecorded` list. A misspelt code would let fitting learn from that code's absence."""
-    codes = sorted({name.strip().lower() for name in names})
-    for code in codes:
-        if code not in CATALOGUE:
-            raise ValueError(f"unknown code {code[:60]!r}")
-    return tuple(codes)
 
 
 def time_problems(time: Times, until: Times | None) -> Problems:

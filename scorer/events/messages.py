@@ -1,89 +1,45 @@
 """Events as JSON objects: a Kafka message or a line of a file each."""
 
 from collections.abc import Sequence
-from itertools import repeat
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
-import orjson
 import pyarrow as pa
-from pydantic import ValidationError
 
 from scorer.events.charted import as_charted
-from scorer.events.fields import (
-    MAX_MESSAGE_BYTES,
-    Problems,
-    check_readable,
-    lapse_times,
-    placing,
-    time_problems,
-)
-from scorer.events.schema import MESSAGE, PLACEMENT, cause_of, details_of, id_text
-from scorer.events.times import RepeatedHour, read_times
+from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
+from scorer.events.objects import Cells, Objects
+from scorer.events.schema import PLACEMENT, details_of
+from scorer.events.times import RepeatedHour, Times, read_times
 from scorer.rows.json import dump_each
 from scorer.zones import time_zone
-from windows.arrays import Floats
+from windows.arrays import Array, Floats
 from windows.events import Details, Events
-from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, hash_ids
-
-_Message = dict[str, Any]
+from windows.intake import Checked, Labels, RawEvents, hash_ids
 
 
-def _stand_in(value: bytes) -> _Message:
-    """Keeps a refused message's place, and names its stay if that much can be read."""
-    try:
-        stay_id = orjson.loads(value)["stay_id"]
-    except (ValueError, TypeError, KeyError):
-        stay_id = ""
-    stay_id = str(stay_id)[:MAX_ID_LENGTH] if type(stay_id) in (str, int) else ""
-    return {"stay_id": stay_id, "time": None, "code": ""}
+def _labels(cells: Cells) -> Labels:
+    """Spellings of one text, such as 17 and "17", are joined."""
+    joined = Labels.of([text or "" for text in cells.distinct])
+    return Labels(joined.indices[cells.indices], joined.names)
 
 
-def _validate(values: Sequence[bytes | None], problems: Problems) -> list[_Message]:
-    """One by one: joined, a message could pose as two."""
-    messages: list[_Message] = []
-    validate, keep = MESSAGE.validate_json, messages.append
-    for value in values:
-        if value and len(value) <= MAX_MESSAGE_BYTES:
-            try:
-                keep(validate(value))
-            except ValidationError as error:
-                problems[len(messages)] = cause_of(error)
-                keep(_stand_in(value))
-        else:
-            too_large = "too_large", f"{len(value or b''):,} bytes is over the limit of 1 MB"
-            problems[len(messages)] = too_large if value else ("malformed", "the message is empty")
-            keep(_stand_in(b""))
-    return messages
+def _whole_numbers(cells: Cells, kind: type) -> Array:
+    return np.array([number or 0 for number in cells.distinct], kind)[cells.indices]
 
 
-def _labels(given: list[Any]) -> Labels:
-    """Each distinct value is turned into text once, so 17 and "17" are joined afterwards."""
-    spelt = Labels.of(given)
-    joined = Labels.of([id_text(name) for name in spelt.names])
-    return joined._replace(indices=joined.indices[spelt.indices])
+def _values(cells: Cells) -> tuple[Floats, Labels | None]:
+    numbers = np.array([None if type(value) is str else value for value in cells.distinct], float)
+    words = [value if type(value) is str else "" for value in cells.distinct]
+    return numbers[cells.indices], _labels(cells._replace(distinct=words)) if any(words) else None
 
 
-def _values(given: list[Any]) -> tuple[Floats, Labels | None]:
-    worded = [at for at, value in enumerate(given) if type(value) is str]
-    if not worded:
-        return np.array(given, float), None
-    words = Labels.of(["", *(given[at] for at in worded)])
-    indices = np.zeros(len(given), np.int32)
-    indices[worded] = words.indices[1:]
-    for at in worded:
-        given[at] = None
-    return np.array(given, float), words._replace(indices=indices)
-
-
-def _details(values: Sequence[bytes | None], code: Labels, problems: Problems) -> dict[int, Details]:
-    details = {}
+def _details(columns: dict[str, Cells], code: Labels, problems: Problems) -> dict[int, Details]:
+    given, details = {name: columns[name] for name in PLACEMENT if name in columns}, {}
     for at in placing(code):
-        try:
-            details[at] = details_of(PLACEMENT.validate_json(values[at] or b""))
-        except ValidationError as error:
-            problems[at] = cause_of(error)
+        details[at] = details_of({name: cells.at(at) for name, cells in given.items()})
+        for cells in given.values():
+            if at in cells.problems:
+                problems.setdefault(at, cells.problems[at])
     return details
 
 
@@ -91,38 +47,34 @@ def decode(
     values: Sequence[bytes | None], timezone: str | None, repeated: RepeatedHour = "reject"
 ) -> Checked:
     """Check each message alone. Times without an offset are in `timezone`, or rejected if that is None."""
+    objects, zone = Objects(values), None if timezone is None else time_zone(timezone)
+    columns = objects.columns
     problems: Problems = {}
-    messages = _validate(values, problems)
-    used = set().union(*messages)
+    for name in reversed(columns):  # the first field's problem holds
+        if name not in PLACEMENT:
+            problems |= columns[name].problems
 
-    def column(name: str) -> list[Any]:
-        return list(map(dict.get, messages, repeat(name)))
+    def times(cells: Cells) -> Times:
+        texts = pa.array([text or None for text in cells.distinct], pa.string())
+        return read_times(texts, zone, repeated).take(cells.indices)
 
-    zone = None if timezone is None else time_zone(timezone)
-    time = read_times(
-        pa.array(map(itemgetter("time"), messages), pa.string(), size=len(messages)), zone, repeated
-    )
-    until = None
-    if "until" in used:
-        until = read_times(pa.array([text or None for text in column("until")], pa.string()), zone, repeated)
-    code = Labels.of(column("code"))
-    number, text = _values(column("value"))
+    time, until = times(columns["time"]), times(columns["until"]) if "until" in columns else None
+    code = _labels(columns["code"])
+    number, text = _values(columns["value"]) if "value" in columns else (np.full(len(values), np.nan), None)
     raw = RawEvents(
-        stay=_labels(column("stay_id")),
+        stay=_labels(columns["stay_id"]),
         time=time.ms,
         code=code,
         number=number,
         text=text,
-        unit=_labels(column("unit")) if "unit" in used else None,
+        unit=_labels(columns["unit"]) if "unit" in columns else None,
         until=lapse_times(until),
-        id=hash_ids(map(id_text, column("id"))) if "id" in used else None,
-        version=np.array([given or 0 for given in column("version")], np.int64)
-        if "version" in used
-        else None,
-        retract=np.array(column("retract"), bool) if "retract" in used else None,
-        details=_details(values, code, problems),
+        id=hash_ids(columns["id"].distinct)[columns["id"].indices] if "id" in columns else None,
+        version=_whole_numbers(columns["version"], np.int64) if "version" in columns else None,
+        retract=_whole_numbers(columns["retract"], bool) if "retract" in columns else None,
+        details=_details(columns, code, problems),
     )
-    return check_readable(raw, time_problems(time, until) | problems)
+    return check_readable(raw, time_problems(time, until) | problems | objects.problems)
 
 
 def encode(events: Events) -> list[bytes]:

@@ -1,92 +1,101 @@
-"""What one event's JSON may hold. Meanings and ranges are for `windows.intake` to judge."""
+"""The fields of an event and their types. Meanings and ranges are for `windows.intake` to judge."""
 
 import re
-from typing import Annotated, Any, NotRequired
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter, ValidationError
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+from pydantic import AfterValidator, BeforeValidator, Field, Strict, StringConstraints, TypeAdapter
 
-from scorer.events.fields import MAX_VERSION, known_codes
+from scorer.tables.header import name_key
+from windows.catalogue import CATALOGUE
 from windows.events import Details
 from windows.intake import MAX_ID_LENGTH
 
+MAX_VERSION = 2**63 - 1
 
-def _whole(number: float) -> int:
+
+def _whole(number: float) -> str:
     if not number.is_integer():
         raise ValueError("not whole")
-    return int(number)
-
-
-_FirstThatFits = Field(union_mode="left_to_right")
-_Integer = Annotated[int, Strict(), Field(gt=-(10 ** (MAX_ID_LENGTH - 1)), lt=10**MAX_ID_LENGTH)]
-# Data frames write 17 as 17.0 in a column with gaps. Past 2**53 a float has lost digits.
-_WholeFloat = Annotated[float, Strict(), Field(gt=-(2**53), lt=2**53), AfterValidator(_whole)]
-_Id = Annotated[Annotated[str, Field(max_length=MAX_ID_LENGTH)] | _Integer | _WholeFloat, _FirstThatFits]
-_Value = Annotated[Annotated[float, Strict(), Field(allow_inf_nan=False)] | str, _FirstThatFits]
-_Version = Annotated[int, Field(ge=0, le=MAX_VERSION)]
-
-
-class Message(TypedDict):
-    stay_id: _Id
-    time: str
-    code: str
-    value: NotRequired[_Value | None]
-    unit: NotRequired[str | None]
-    until: NotRequired[str | None]
-    id: NotRequired[_Id | None]
-    version: NotRequired[_Version | None]
-    retract: NotRequired[bool | None]
+    return str(int(number))
 
 
 def _listed(codes: Any) -> Any:
     return re.findall(r"""[^\s,;|()\[\]'"]+""", codes) if isinstance(codes, str) else codes
 
 
-class Placement(TypedDict, total=False):
-    """The further fields of an `admit` or a `transfer`."""
-
-    ward: _Id | None
-    bed: _Id | None
-    patient_id: _Id | None
-    test: bool | None
-    unrecorded: Annotated[list[str], BeforeValidator(_listed), AfterValidator(known_codes)] | None
+def _known_codes(names: list[str]) -> tuple[str, ...]:
+    """A misspelt code would let fitting learn from that code's absence."""
+    codes = {name.strip().lower() for name in names}
+    if not codes <= CATALOGUE.keys():
+        raise ValueError("unknown code")
+    return tuple(sorted(codes))
 
 
-MESSAGE = TypeAdapter(Message).validator
-PLACEMENT = TypeAdapter(Placement).validator
+_FirstThatFits = Field(union_mode="left_to_right")
+_IdText = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_ID_LENGTH)]
+_IdInteger = Annotated[
+    int, Strict(), Field(gt=-(10 ** (MAX_ID_LENGTH - 1)), lt=10**MAX_ID_LENGTH), AfterValidator(str)
+]
+# Data frames write 17 as 17.0 in a column with gaps. Past 2**53 a float has lost digits.
+_IdFloat = Annotated[float, Strict(), Field(gt=-(2**53), lt=2**53), AfterValidator(_whole)]
+_Id = Annotated[_IdText | _IdInteger | _IdFloat, _FirstThatFits]
+_Value = Annotated[Annotated[float, Strict(), Field(allow_inf_nan=False)] | str, _FirstThatFits]
+_Codes = Annotated[list[str], BeforeValidator(_listed), AfterValidator(_known_codes)]
 
-_AN_ID = f"text of at most {MAX_ID_LENGTH} characters, or a whole number"
-EXPECTED = {
-    **dict.fromkeys(("stay_id", "id", "ward", "bed", "patient_id"), _AN_ID),
-    **dict.fromkeys(("time", "until"), "ISO 8601 text"),
-    **dict.fromkeys(("code", "unit"), "text"),
-    **dict.fromkeys(("retract", "test"), "true or false"),
-    "value": "a finite number or text",
-    "version": "a whole number from 0 to 2^63 - 1",
-    "unrecorded": "a list of known codes",
+
+class Kind(NamedTuple):
+    type: Any
+    in_words: str
+    reason: str = "malformed"  # of the reject, if a value is not of this kind
+
+
+_ID = Kind(_Id, f"text of at most {MAX_ID_LENGTH} characters, or a whole number")
+_TIME = Kind(str, "ISO 8601 text", "bad_time")
+_TEXT = Kind(str, "text")
+_FLAG = Kind(bool, "true or false")
+
+REQUIRED = {"stay_id": _ID, "time": _TIME, "code": _TEXT}
+OPTIONAL = {
+    "value": Kind(_Value, "a finite number or text", "bad_value"),
+    "unit": _TEXT,
+    "until": _TIME,
+    "id": _ID,
+    "version": Kind(Annotated[int, Field(ge=0, le=MAX_VERSION)], "a whole number from 0 to 2^63 - 1"),
+    "retract": _FLAG,
 }
+# Only an `admit` and a `transfer` have these.
+PLACEMENT = {
+    "ward": _ID,
+    "bed": _ID,
+    "patient_id": _ID,
+    "test": _FLAG,
+    "unrecorded": Kind(_Codes, "a list of known codes"),
+}
+FIELDS = REQUIRED | OPTIONAL | PLACEMENT
+
+_BY_KEY = {name_key(name): name for name in FIELDS} | {"units": "unit", "retracted": "retract"}
 
 
-def id_text(given: str | int | None) -> str:
-    return "" if given is None else str(given).strip()
+def field_named(key: str) -> str | None:
+    """The field that a JSON key or a column's name stands for, as `Stay ID` does for `stay_id`."""
+    return key if key in FIELDS else _BY_KEY.get(name_key(key))
 
 
-def details_of(placement: Placement) -> Details:
-    ward, bed, patient_id = (id_text(placement.get(name)) or None for name in ("ward", "bed", "patient_id"))  # type: ignore[arg-type]
-    return Details(
-        ward, bed, patient_id, bool(placement.get("test")), tuple(placement.get("unrecorded") or ())
-    )
+@cache
+def list_validator(name: str) -> TypeAdapter[list[Any]]:
+    """Validates many values of one field."""
+    one = FIELDS[name].type if name in REQUIRED else FIELDS[name].type | None
+    many: Any = Annotated[list[one], Field(fail_fast=True)]  # type: ignore[valid-type]
+    return TypeAdapter(many)
 
 
-def cause_of(error: ValidationError) -> tuple[str, str]:
-    """The reason and detail of a reject."""
-    first = error.errors(include_url=False)[0]
-    if first["type"] in ("json_invalid", "json_type"):
-        return "malformed", "not JSON: " + first["msg"].removeprefix("Invalid JSON: ")
-    if not first["loc"]:
-        return "malformed", "not a JSON object"
-    name = str(first["loc"][0])
-    if first["type"] == "missing":
-        return "malformed", f"{name} is missing"
-    reason = {"value": "bad_value", "time": "bad_time", "until": "bad_time"}.get(name, "malformed")
-    return reason, f"{name} must be {EXPECTED[name]}, not {first['input']!r:.60}"
+def unfit(name: str, given: Any) -> tuple[str, str]:
+    """The reason and detail of the reject for a value that is not of its field's kind."""
+    return FIELDS[name].reason, f"{name} must be {FIELDS[name].in_words}, not {given!r:.60}"
+
+
+def details_of(said: Mapping[str, Any]) -> Details:
+    """From validated values of the `PLACEMENT` fields. An empty one is absent."""
+    return Details(**{name: value for name, value in said.items() if value})

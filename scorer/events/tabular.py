@@ -9,8 +9,8 @@ from pydantic import ValidationError
 
 from scorer.errors import UnusableInput
 from scorer.events.charted import as_charted
-from scorer.events.fields import MAX_VERSION, Problems, check_readable, lapse_times, placing, time_problems
-from scorer.events.schema import EXPECTED, PLACEMENT, cause_of, details_of
+from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
+from scorer.events.schema import MAX_VERSION, details_of, field_named, list_validator, unfit
 from scorer.tables.table import FLAGS, Table
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
@@ -57,7 +57,7 @@ def _stays(table: Table) -> Labels:
 def _refuse(problems: Problems, name: str, cells: Labels, wrong: list[bool]) -> None:
     if any(wrong):
         for row in np.flatnonzero(np.array(wrong)[cells.indices]).tolist():
-            problems[row] = "malformed", f"{name} must be {EXPECTED[name]}, not {cells.at(row)[:60]!r}"
+            problems[row] = unfit(name, cells.at(row))
 
 
 def _values(table: Table) -> tuple[Floats, Labels | None]:
@@ -101,28 +101,30 @@ def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Detail
         said: dict[str, Any] = {name: text for name, cells in columns.items() if (text := cells.at(row))}
         if "test" in said:
             said["test"] = FLAGS.get(said["test"].lower(), said["test"])
-        try:
-            details[row] = details_of(PLACEMENT.validate_python(said))
-        except ValidationError as error:
-            problems[row] = cause_of(error)
+        for name, given in said.items():
+            try:
+                (said[name],) = list_validator(name).validate_python([given])
+            except ValidationError:
+                problems.setdefault(row, unfit(name, given))
+        details[row] = details_of(said)
     return details
 
 
 def from_table(table: Table) -> Checked:
     """Check each row alone. Positions index the table's rows."""
     problems: Problems = {}
+    table.rename(field_named)
     time = table.times("time")
     until = table.times("until") if "until" in table and table.filled("until").any() else None
     code = _labels(table, "code")
     number, text = _values(table)
-    unit = next((name for name in ("unit", "units") if name in table), None)
     raw = RawEvents(
         stay=_stays(table),
         time=time.ms,
         code=code,
         number=number,
         text=text,
-        unit=_labels(table, unit) if unit else None,
+        unit=_labels(table, "unit") if "unit" in table else None,
         until=lapse_times(until),
         id=_event_ids(table, problems) if "id" in table else None,
         version=_versions(table, problems) if "version" in table else None,

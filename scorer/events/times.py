@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorer.errors import UnusableInput
-from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Ints
+from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Array, Ints
 
 _EPOCH = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -32,6 +32,11 @@ REPEATED = "that hour is repeated when the clocks go back"
 class Times(NamedTuple):
     ms: Ints  # NEVER where there is none, or a problem
     problems: dict[int, str]  # by position
+
+    def take(self, indices: Array) -> "Times":
+        """From the times of a column's distinct cells, those of its rows."""
+        failed = np.flatnonzero(np.isin(indices, list(self.problems))).tolist() if self.problems else []
+        return Times(self.ms[indices], {at: self.problems[indices[at]] for at in failed})
 
 
 class Written(NamedTuple):
@@ -130,9 +135,8 @@ def _read_uniform(texts: pa.Array, zone: ZoneInfo | None, repeated: RepeatedHour
 def _read_each(
     texts: pa.Array, zone: ZoneInfo | None, repeated: RepeatedHour, read: Callable[[str], Written]
 ) -> Times:
-    encoded = texts.dictionary_encode("encode")
     ms, local, problems = [], [], {}
-    for at, text in enumerate(encoded.dictionary.to_pylist()):
+    for at, text in enumerate(texts.to_pylist()):
         try:
             clock, offset = Written(NEVER, 0) if text is None else read(text)
             if offset is None and zone is None:
@@ -142,12 +146,11 @@ def _read_each(
         if offset is None:
             local.append(at)
         ms.append(clock - (offset or 0))
-    distinct, which = np.array(ms, np.int64), encoded.indices.to_numpy()
+    utc = np.array(ms, np.int64)
     if zone is not None and local:
-        distinct[local], unclear = from_local(distinct[local], zone, repeated)
+        utc[local], unclear = from_local(utc[local], zone, repeated)
         problems.update({local[at]: cause for at, cause in unclear.items()})
-    failed = np.flatnonzero(np.isin(which, list(problems))).tolist() if problems else []
-    return Times(distinct[which], {at: problems[which[at]] for at in failed})
+    return Times(utc, problems)
 
 
 def read_times(
@@ -156,7 +159,7 @@ def read_times(
     repeated: RepeatedHour = "reject",
     spelling: Callable[[], Callable[[str], Written]] = lambda: read_iso,
 ) -> Times:
-    """Times without an offset are in `zone`, or problems if there is none. A cause quotes its text.
+    """A column's distinct texts. Without an offset they are in `zone`, or problems if there is none.
 
     `spelling` gives the reader of one text. It is only asked if not all are plain ISO 8601.
     """

@@ -6,7 +6,7 @@ import orjson
 
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.events.messages import decode
-from scorer.events.schema import Message, Placement
+from scorer.events.schema import PLACEMENT, field_named
 from scorer.gateway.dispatch import Outgoing
 from scorer.gateway.notices import Unreadable
 from scorer.gateway.publication import iso
@@ -17,8 +17,6 @@ from windows.events import Reject
 
 # The broker's limit counts the key and the framing too, and a record that it refuses holds up all others.
 _LARGEST = MAX_MESSAGE_BYTES - 2000
-_FIELDS = frozenset(Message.__annotations__)
-_PLACING_FIELDS = _FIELDS | frozenset(Placement.__annotations__)
 
 
 def _split(body: bytes) -> list[bytes]:
@@ -49,8 +47,12 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
     )
     for at, stay, number, time, until in zip(*columns, strict=True):
         variable, stay_id = BY_NUMBER[number], events.stay_ids[stay]
-        known = _PLACING_FIELDS if variable.name in ("admit", "transfer") else _FIELDS
-        fields = {name: value for name, value in orjson.loads(texts[at]).items() if name in known}
+        unused = () if variable.name in ("admit", "transfer") else PLACEMENT
+        fields = {
+            name: value
+            for key, value in orjson.loads(texts[at]).items()
+            if value is not None and (name := field_named(key)) and name not in unused
+        }
         fields |= {"stay_id": stay_id, "time": iso(time), "until": None if until == NEVER else iso(until)}
         if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
             fields["value"] = fields["unit"] = None

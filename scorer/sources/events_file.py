@@ -1,25 +1,18 @@
 """A file or data frame of events as a source."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import orjson
-
 from scorer.events.messages import decode
-from scorer.events.schema import EXPECTED
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.events.times import refuse_repeated_hours
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from scorer.tables import read_table
-from scorer.tables.header import name_key
 from scorer.tables.opening import form_of, json_records
 from windows.events import Events
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_RECORDS_SAMPLED = 2000
 
 
 def recognises(path: Path) -> bool:
@@ -27,19 +20,9 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, options: ReadOptions) -> Source:
-    if form_of(path, options) == "json" and not _has_other_spellings(path, options):
+    if form_of(path, options) == "json":
         return _read_messages(path, options)
     return read_rows(path, options)
-
-
-def _has_other_spellings(path: Path, options: ReadOptions) -> bool:
-    """JSON with keys such as `Stay ID` is an exported table, and is read as tolerantly as one."""
-    keys: set[str] = set()
-    for text in next(json_records(path, options))[2][:_RECORDS_SAMPLED]:
-        with suppress(orjson.JSONDecodeError, TypeError):
-            keys.update({**orjson.loads(text)})
-    spelt = set(map(name_key, keys))
-    return any(name not in keys and name_key(name) in spelt for name in EXPECTED)
 
 
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:

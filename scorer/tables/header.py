@@ -8,8 +8,8 @@ ROWS_SEARCHED = 100
 
 
 def name_key(name: str) -> str:
-    """`Stay ID`, `stayId` and `stay_id` are one name."""
-    return re.sub(r"[\s_\-]", "", name).casefold()
+    """`Stay ID`, `stayId` and `stay_id` are one name. `_id`, as databases call their own, is not `id`."""
+    return re.sub(r"[\s\-]|(?<=.)_", "", name.strip()).casefold()
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:

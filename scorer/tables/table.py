@@ -49,11 +49,7 @@ class Table:
 
     def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
         self.name, self._sheet, self._options = name, sheet, options
-        self._names = [name.strip() for name in sheet.names]
-        self.names = list(filter(None, self._names))
-        self._by_key: dict[str, list[int]] = {}
-        for at, written in enumerate(self._names):
-            self._by_key.setdefault(name_key(written), []).append(at)
+        self._name([name.strip() for name in sheet.names])
         self._date_order: Order | None = options.date_order
         whole = cache(sheet.column)
         kept = self._rows_with_content(whole)
@@ -64,6 +60,12 @@ class Table:
             np.flatnonzero(np.isin(self._numbers, list(sheet.damaged))).tolist() if sheet.damaged else []
         )
         self.damaged = {row: sheet.damaged[int(self._numbers[row])] for row in damaged}
+
+    def _name(self, names: list[str]) -> None:
+        self._names, self.names = names, list(filter(None, names))
+        self._by_key: dict[str, list[int]] = {}
+        for at, name in enumerate(names):
+            self._by_key.setdefault(name_key(name), []).append(at)
 
     def _rows_with_content(self, column: Callable[[int], Column]) -> Ints | None:
         """All but blank rows and repeats of the header, or None if there are none of those."""
@@ -90,6 +92,10 @@ class Table:
                 f"{self.name} has no column {', '.join(missing)}; "
                 f"its columns are {repr(self.names)[1:-1]:.200}"
             )
+
+    def rename(self, name_for: Callable[[str], str | None]) -> None:
+        """Columns that get one name become equals, so asking for it is refused instead of one being lost."""
+        self._name([name_for(name) or name for name in self._names])
 
     def where(self, row: int) -> str:
         return f"{self._sheet.place} {self._numbers[row]}"
@@ -177,13 +183,13 @@ class Table:
             if self._options.midnight:
                 texts = pa.array(list(map(with_midnight, texts.to_pylist())), pa.string())
             ms, causes = read_times(texts, zone, repeated, partial(self._spelling, name, texts))
-        rows = np.flatnonzero(np.isin(column.indices, list(causes))).tolist() if causes else []
-        problems = {row: causes[column.indices[row]] for row in rows}
+        times = Times(ms, causes).take(column.indices)
         if self._options.repeated_hour is None:
             refuse_repeated_hours(
-                (f"{self.name}, {self.where(row)}", f"{name} {cause}") for row, cause in problems.items()
+                (f"{self.name}, {self.where(row)}", f"{name} {cause}")
+                for row, cause in times.problems.items()
             )
-        return Times(ms[column.indices], problems)
+        return times
 
     def _spelling(self, name: str, texts: pa.Array) -> Callable[[str], Written]:
         """The order of day and month is settled once for the table, by the dates that only one order fits."""

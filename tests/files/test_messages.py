@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from scorer.events.messages import decode, encode
+from scorer.gateway.own_events import read_events
 from tests.files.sample import as_dicts
 from windows.catalogue import CATALOGUE
 
@@ -33,6 +34,13 @@ def read_one(timezone=None, **fields):
         (b'{"x":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "malformed", "recursion"),
         (message(note="x" * 1_000_000), "too_large", "1 MB"),
         (b'{"stay_id": "A17", "code": "map"}', "malformed", "time is missing"),
+        (b" { } ", "malformed", "empty"),
+        (message()[:-1] + b', "unit": }', "malformed", "not JSON"),
+        (message()[:-1] + b', "note": [1}, "b": {"c": 2]}', "malformed", "not JSON"),
+        (message()[:-1] + b', "note": 1], [2}', "malformed", "not JSON"),
+        (message()[:-1] + b', "value": 71}', "malformed", "value is given twice"),
+        (message(unit="mmHg", Units="kPa"), "malformed", "unit is given twice"),
+        (message(Version=-1), "malformed", "version"),
         (message(value=float("nan")), "bad_value", "finite"),
         (message(value=float("inf")), "bad_value", "finite"),
         (message(value=10**400), "bad_value", "finite"),
@@ -90,6 +98,34 @@ def test_case_nulls_and_unknown_fields_do_not_matter():
     nulls = dict.fromkeys(("until", "id", "version", "retract"))
     event = read_one(code="Creatinine", value="<20", unit="UMOL/l", ward={"a": 1}, source="lab", **nulls)
     assert event == GOOD | {"code": "creatinine", "value": 20, "unit": "umol/L"}
+
+
+@pytest.mark.parametrize("spelt", [str.upper, str.title, lambda key: key.title().replace("_", " ")])
+def test_keys_match_in_any_spelling(spelt):
+    sent = [
+        GOOD | {"code": "weight", "value": 154, "unit": "lb"},
+        GOOD | {"id": "a", "version": 2, "retract": True},
+        GOOD | {"code": "rrt", "value": "on", "until": "2027-01-02T06:00:00Z"},
+        GOOD | {"code": "admit", "ward": "N", "bed": 4, "patient_id": "p", "test": True, "unrecorded": "rrt"},
+    ]
+    respelt = [{spelt(key): value for key, value in fields.items()} for fields in sent]
+    events = as_dicts(decode([json.dumps(fields).encode() for fields in sent + respelt], None).events)
+    assert events[4:] == events[:4]
+    passed_on, _ = read_events(json.dumps(respelt).encode(), None)
+    assert as_dicts(decode([one.message for one in passed_on], None).events) == events[:4]
+    assert (events[4]["value"], events[5]["retract"]) == (pytest.approx(69.853, abs=1e-3), True)
+
+
+@pytest.mark.parametrize(
+    "units", [{"unit": None, "Unit": "g"}, {"Unit": "g", "unit": None}, {"unit": "g", "units": "g"}]
+)
+def test_a_field_may_be_given_twice_if_that_leaves_no_doubt(units):
+    assert read_one(code="weight", value=400, **units)["value"] == 0.4
+
+
+def test_what_another_field_holds_and_a_databases_own_keys_are_no_fields():
+    others = {"note": '", "value": 99, "x": "\\', "more": {"value": 98, "list": ["}", {"unit": "kPa"}]}}
+    assert read_one(**others, _id={"$oid": "5f"}, _version=3) == GOOD | {"unit": "mmHg"}
 
 
 @pytest.mark.parametrize(

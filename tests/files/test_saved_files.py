@@ -132,6 +132,7 @@ def test_other_encodings_must_be_named(tmp_path, encoding):
         lambda lines: json.dumps(list(map(json.loads, lines.splitlines())), indent=2),
         lambda lines: lines.replace(b'"stay_id"', b'"Stay ID"'),
         lambda lines: lines.replace(b'"until"', b'"Until"'),
+        lambda lines: lines.replace(b'"unit"', b'"Unit"', 3),
     ],
 )
 def test_json_gives_the_clean_events(tmp_path, save):
@@ -283,6 +284,7 @@ def test_bad_rows_are_rejected_alone_by_their_line(tmp_path):
         ("e.csv", "\n\n", "no header"),
         ("e.csv", TEXT.replace("code", "item"), "no column code; its columns are 'stay_id', 'time', 'item'"),
         ("e.csv", TEXT.replace("ward", "value"), "2 columns named value"),
+        ("e.csv", TEXT.replace("ward", "Units"), "2 columns named unit"),
         ("e.csv", TEXT.replace("\n7,", "\n1.23457E+11,"), "line 16: stay_id 1.23457E.11 was rounded"),
         ("e.csv", TEXT.replace("dopamine;", '"dopamine;'), "line 2: a quote is not closed"),
         ("e.csv", TEXT[: TEXT.rindex("1,mmHg")], "truncated: it ends in the middle of line 21"),
