@@ -7,8 +7,10 @@ from math import inf
 
 from scorer.ward.history import History, Hour
 from scorer.ward.rows import Row, read_row
-from scorer.ward.summary import by_urgency, summarise
+from scorer.ward.summary import LEAST_URGENT, by_urgency, summarise
 from scorer.ward.views import Marks, Summary
+from windows.arrays import SECOND
+from windows.limits import LONGEST_STAY
 
 HOUR, DAY = 3600, 86400
 GRACE = 300  # for a worker to close an hour
@@ -21,6 +23,7 @@ class _Entry:
     history: History = field(default_factory=History)
     summary: Summary | None = None
     due: float = inf  # when the next row should have come
+    set_aside: float = inf  # when a stay without data goes to the end of the list
     forgotten: float = inf
 
 
@@ -63,11 +66,16 @@ class Board:
         return touched
 
     def sweep(self, now: float) -> set[str]:
-        """Mark the stays whose next row is overdue and forget the long silent. Returns the ids of both."""
+        """Let time pass for the stays that get no rows. Returns the ids of all that changed."""
         changed = self.refresh(now)
         for stay_id, entry in list(self._stays.items()):
             if now > entry.forgotten:
                 self._forget(stay_id)
+                changed.add(stay_id)
+            elif now > entry.set_aside and entry.summary:
+                # Most have left without a discharge, and in time they would bury those who are there.
+                entry.summary.overdue, entry.summary.urgency, entry.set_aside = True, LEAST_URGENT, inf
+                entry.history.keep_last(1)
                 changed.add(stay_id)
             elif now > entry.due and entry.summary and not entry.summary.overdue:
                 entry.summary.overdue = True
@@ -87,7 +95,7 @@ class Board:
         self._unlist(stay_id)
         entry = self._stays[stay_id]
         hours, published = entry.history.hours(), entry.history.published
-        entry.summary, entry.due, entry.forgotten = None, inf, published + 8 * DAY
+        entry.summary, entry.due, entry.set_aside, entry.forgotten = None, inf, inf, published + 8 * DAY
         if hours:
             row, fields = read_row(hours[-1].record)
             entry.summary = summary = summarise(hours, row, fields, self.marks)
@@ -96,6 +104,7 @@ class Board:
                 # A test stay has a clock of its own, which still closes an hour at least every real hour.
                 closes = row.window_end.timestamp() if row.window_end and not row.test else published + HOUR
                 entry.due = closes + GRACE
+                entry.set_aside = published + DAY if _has_no_data(row) else inf
                 summary.overdue = now > entry.due
                 self.in_unit[stay_id] = summary
                 return
@@ -111,11 +120,17 @@ class Board:
         del self._stays[stay_id]
 
 
+def _has_no_data(row: Row) -> bool:
+    """True of the last row of a stay that a worker has parked."""
+    return bool(row.stale) and row.sofa is None
+
+
 def _remembered_for(newest: Row) -> float:
     """How long a stay is kept after its last record."""
     if newest.test:  # a replay that was stopped discharges nobody
         return 3 * HOUR
     if newest.discharged:  # results may revise it for a week
         return 8 * DAY
-    parked = newest.closed or (newest.stale and newest.sofa is None)
-    return DAY if parked else 7 * DAY
+    if newest.closed and not _has_no_data(newest):  # a revised hour, whose stay's end has left the topic
+        return DAY
+    return LONGEST_STAY / SECOND

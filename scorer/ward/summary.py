@@ -12,6 +12,7 @@ from scorer.ward.views import Feed, LastMeasured, Marks, Organ, Score, Stay, Sum
 from windows.scores import NAMES
 
 SOFA_RISE = 2
+MOST_URGENT, LEAST_URGENT = 2, -2
 # A reading is in its last window for that window's first hour, 23 to 24 hours before its end.
 _AGE_IN_LAST_WINDOW = 23
 
@@ -19,7 +20,7 @@ _AGE_IN_LAST_WINDOW = 23
 def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks: Marks) -> Summary:
     """`row` and `fields` are the newest hour's."""
     risks = trends.comparable_risks(hours)
-    risk_change, sofa_change = trends.risk_change(risks), trends.sofa_change(hours)
+    risk_change, sofa_change = trends.risk_change(risks, marks.rise), trends.sofa_change(hours, SOFA_RISE)
     organs = {}
     for organ, score in zip(ORGANS, hours[-1].subscores, strict=True):
         expired = organ in (row.expired or ())
@@ -61,7 +62,7 @@ def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks:
 def _urgency(row: Row, no_organ_measured: bool) -> float:
     """A dead feed may hide the sickest patient, so it comes first. Those without a risk go last, by SOFA."""
     if no_organ_measured or (row.stale and row.risk is None):
-        return 2
+        return MOST_URGENT
     return row.risk if row.risk is not None else (row.sofa or 0) / 100 - 1
 
 

@@ -27,24 +27,28 @@ def comparable_risks(hours: Sequence[Hour]) -> list[float | None]:
     return risks
 
 
-def risk_change(risks: Sequence[float | None]) -> Change | None:
+def _telling(changes: Sequence[Change], rise: float) -> Change | None:
+    """The first, unless one reaches `rise`: a recovery must not hide the relapse that followed it."""
+    if not changes:
+        return None
+    largest = max(changes, key=lambda change: change.by)
+    return largest if largest.by >= rise else changes[0]
+
+
+def risk_change(risks: Sequence[float | None], rise: float) -> Change | None:
     """Against the earliest of `comparable_risks` within CHANGE_HOURS."""
-    now = risks[-1]
-    for ago in range(CHANGE_HOURS, 0, -1):
-        then = risks[-ago - 1]
-        if now is not None and then is not None:
-            return Change(round(now - then, 6), ago)
-    return None
+    if (now := risks[-1]) is None:
+        return None
+    earlier = ((ago, risks[-ago - 1]) for ago in range(CHANGE_HOURS, 0, -1))
+    return _telling([Change(round(now - then, 6), ago) for ago, then in earlier if then is not None], rise)
 
 
-def sofa_change(hours: Sequence[Hour]) -> Change | None:
+def sofa_change(hours: Sequence[Hour], rise: int) -> Change | None:
     """Against the earliest row within CHANGE_HOURS of those that share the most organs with the newest."""
-    now, most, change = hours[-1], 0, None
+    now, changes = hours[-1], []
     measured = [(organ, score) for organ, score in enumerate(now.subscores) if score is not None]
     for hour in _earlier(hours, CHANGE_HOURS):
         steps = [score - then for organ, score in measured if (then := hour.subscores[organ]) is not None]
-        if len(steps) > most:
-            most, change = len(steps), Change(sum(steps), now.hour - hour.hour)
-        if most == len(measured):
-            break
-    return change
+        if steps:
+            changes.append((len(steps), Change(sum(steps), now.hour - hour.hour)))
+    return _telling([change for _, change in sorted(changes, key=lambda pair: -pair[0])], rise)

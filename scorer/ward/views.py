@@ -91,7 +91,7 @@ class Summary(_Described):
     rising: bool
     """Risk is up by the `rise` mark, or SOFA by 2."""
     risk_change: Change | None
-    """Within 6 hours; null if no row of that time measured the same organs."""
+    """Within 6 hours, and from the lowest if that is a rise; null if no row measured the same organs."""
     sofa_change: Change | None
     """Within 6 hours."""
     risk_by_hour: list[float | None]

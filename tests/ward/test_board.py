@@ -123,12 +123,43 @@ def test_a_stay_is_overdue_when_its_hour_is_not_closed():
     assert not board.in_unit["A"].overdue
 
 
-def test_silent_stays_are_forgotten_but_not_while_a_worker_may_be_down():
-    board = read(row("open"), silent("parked"), row("replayed", test=True), row("ended", discharged=True))
-    for later, left in [(2 * HOUR, 3), (4 * HOUR, 2), (2 * DAY, 1), (6 * DAY, 1), (9 * DAY, 0)]:
+def test_a_patient_is_listed_until_discharged_however_long_the_silence():
+    others = row("replayed", test=True), row("ended", discharged=True), row("a late result", closed=True)
+    board = read(row("open"), silent("parked", closed=True), *others)
+    for later, left in [(2 * HOUR, 4), (4 * HOUR, 3), (2 * DAY, 2), (999 * DAY, 2)]:
         board.sweep(NOW + later)
         assert len(board.in_unit) == left
+    assert {stay.stay_id: stay.overdue for stay in board.stays()} == {"open": True, "parked": True}
     assert board.stay("ended", NOW) is None
+    board.sweep(NOW + 1001 * DAY)
+    assert not board.in_unit
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_after_a_day_a_parked_stay_goes_last_and_takes_little_room_until_it_returns(restarted):
+    rows = [row("parked", 0, liver=2), *(silent("parked", hour, closed=True) for hour in range(1, 99))]
+    rows.append(row("child", sofa=None, risk=None))
+    board = read(*rows)
+    assert [stay.stay_id for stay in board.stays()] == ["parked", "child"]
+    if restarted:
+        board = Board(Marks())
+        board.read((json.dumps(one).encode(), NOW) for one in rows)
+    assert "parked" in board.sweep(NOW + 2 * DAY)
+    assert [stay.stay_id for stay in board.stays()] == ["child", "parked"]
+    assert [hour.hour for hour in board.stay("parked", NOW + 2 * DAY)[1]] == [0, 98]
+    assert board.sweep(NOW + 3 * DAY) == set()
+    read(row("parked", 170, 2), board=board, now=NOW + 3 * DAY)
+    assert [stay.stay_id for stay in board.stays()] == ["parked", "child"]
+
+
+@pytest.mark.parametrize(
+    ("field", "course", "change"),
+    [("risk", (0.4, 0.2, 0.35), Change(0.15, 3)), ("renal", (4, 1, 3), Change(2, 3))],
+)
+def test_a_relapse_is_a_rise_as_it_is_for_the_alerts(field, course, change):
+    stay = summary(*(row(hour=3 * at, **{field: value}) for at, value in enumerate(course)))
+    assert stay.rising
+    assert change == (stay.risk_change if field == "risk" else stay.sofa_change)
 
 
 def test_a_late_result_does_not_revive_a_stay_that_has_shrunk(monkeypatch):
