@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import logit
 
 from coefficients.live.stays import FollowedStay
 from coefficients.model import Outcome
 from coefficients.validation.discrimination import concordance
 from coefficients.validation.logistic import fit_logistic
+from coefficients.validation.sample import FEWEST_DEATHS
+from windows.logistic import to_risk
 
 RECENT_STAYS = 1000
-_FEWEST_OF_EACH = 10
 
 
 def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str, float]:
@@ -30,11 +32,11 @@ def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str
         "expected_deaths": float(risk.sum()),
         "observed_expected_ratio": float(died.sum() / risk.sum()),
     }
-    if min(died.sum(), (~died).sum()) >= _FEWEST_OF_EACH:
-        line = fit_logistic(logit(risk)[None], died)
+    if min(died.sum(), (~died).sum()) >= FEWEST_DEATHS:
+        log_odds = logit(risk)
         figures |= {
             "auroc": concordance(died, risk),
-            "calibration_slope": float(line.coefficients[0]),
-            "calibration_intercept": line.intercept,
+            "calibration_slope": float(fit_logistic(log_odds[None], died).coefficients[0]),
+            "calibration_intercept": brentq(lambda shift: (to_risk(log_odds + shift) - died).sum(), -50, 50),
         }
     return figures

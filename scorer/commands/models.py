@@ -33,11 +33,12 @@ def list_versions(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -
 
     with _lineage(broker, prefix) as lineage:
         serving = lineage.serving().version
-        lines = [("version", "state", "outcome", "parent", "stays", "deaths")]
+        held = "frozen" if lineage.frozen else "pinned" if lineage.pinned else "serving"
+        lines = [["version", "state", "outcome", "parent", "stays", "deaths"]]
         for model in (find(lineage.archive, version) for version in versions(lineage.archive)):
-            state = "-" if model.version != serving else "pinned" if lineage.pinned else "serving"
+            state = held if model.version == serving else "-"
             counts = (sum(data.stays for data in model.data), sum(data.deaths for data in model.data))
-            lines.append((model.version, state, model.outcome, model.parent or "-", *map(str, counts)))  # type: ignore[arg-type]
+            lines.append([model.version, state, model.outcome, model.parent or "-", *map(str, counts)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

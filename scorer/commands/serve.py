@@ -11,7 +11,9 @@ from scorer.kafka.options import BrokerOption, HostOption, PartitionsOption, Por
 from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, Kafka
 from scorer.startup import lean_start
 
-FrozenOption = Annotated[bool, typer.Option("--frozen", help="Keep the model fixed: no live refit.")]
+FrozenOption = Annotated[
+    bool, typer.Option("--frozen", help="Keep the model fixed: monitor it, but never refit.")
+]
 
 
 @lean_start()

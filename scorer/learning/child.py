@@ -11,7 +11,6 @@ from coefficients.errors import ModelError
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
-from scorer.kafka.topics import connect
 from scorer.learning.learner import Learner
 from scorer.learning.lineage import Lineage, find
 from scorer.worker.logs import log_as_json
@@ -22,7 +21,7 @@ log = logging.getLogger("scorer.learning")
 
 
 class Lease:
-    """Keeps the learner of a frozen worker from writing, and ends that of a dead one."""
+    """Keeps the learner of a stalled worker from writing, and ends that of a dead one."""
 
     def __init__(self) -> None:
         self._renewed = time.monotonic()
@@ -38,19 +37,21 @@ class Lease:
             time.sleep(0.1)
 
 
-def main(address: str, prefix: str, version: str, learn_from_test: str, log_level: str) -> None:
+def main(
+    address: str, prefix: str, version: str, frozen: bool, learn_from_test: bool, log_level: str
+) -> None:
     lease = Lease()
     log_as_json(log_level)
     try:
         kafka = Kafka.from_options(address, prefix)
-        # Scoring comes first, but the embedded broker soon drops what a slow reader has not read.
-        if not connect(kafka).embedded and hasattr(os, "nice"):
-            os.nice(10)
         archive = ModelArchive(kafka)
+        lineage = Lineage(archive, find(archive, version), frozen)
+        if frozen:  # other workers do this as they start
+            lineage.announce()
         learner = Learner(
             kafka,
-            Lineage(archive, find(archive, version)),
-            learn_from_test == "True",
+            lineage,
+            learn_from_test,
             report=lambda figures: print(json.dumps(figures), flush=True),
             confirm=lease.wait,
         )
@@ -64,4 +65,4 @@ def main(address: str, prefix: str, version: str, learn_from_test: str, log_leve
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(**json.loads(sys.argv[1]))

@@ -88,14 +88,10 @@ class Learner:
         follower.forget(outdated)
         progress.contest, progress.review_due = played.contest, played.unfinished
         progress.verdict = played.verdict or progress.verdict
+        if not lineage.frozen:
+            figures |= {"refit_evidence": played.contest.evidence, "refit_margin": played.contest.margin}
         self._report(
-            figures
-            | {
-                "refit_evidence": played.contest.evidence,
-                "refit_margin": played.contest.margin,
-                "followed_stays": len(follower.stays),
-                "unreadable_rows": follower.unreadable,
-            }
+            figures | {"followed_stays": len(follower.stays), "unreadable_rows": follower.unreadable}
         )
 
     def _with_patients(self, model: Model) -> Model:

@@ -22,6 +22,7 @@ class Started(BaseModel, frozen=True):
 
     format: Literal[1] = 1
     version: str
+    frozen: bool = False
 
 
 class Pin(BaseModel, frozen=True):
@@ -50,10 +51,10 @@ def _read(archive: ModelArchive, key: str, kind: type[Note]) -> Note | None:
 
 
 class Lineage:
-    """It answers as of the archive's last `refresh`."""
+    """It answers as of the archive's last `refresh`. Frozen workers serve `base`, whatever the notes say."""
 
-    def __init__(self, archive: ModelArchive, base: Model) -> None:
-        self.archive, self.base = archive, base
+    def __init__(self, archive: ModelArchive, base: Model, frozen: bool = False) -> None:
+        self.archive, self.base, self.frozen = archive, base, frozen
         self._serving = base
         self._origin = (base.version, base)
 
@@ -61,18 +62,20 @@ class Lineage:
     def of_workers(cls, archive: ModelArchive) -> "Lineage":
         archive.refresh()
         if not (started := _read(archive, _STARTED, Started)):
-            raise UnusableInput("no worker has run on these topics, or only with --frozen")
-        return cls(archive, find(archive, started.version))
+            raise UnusableInput("no worker has run on these topics yet")
+        return cls(archive, find(archive, started.version), started.frozen)
 
     def announce(self) -> None:
         self._publish(self.base)
-        self._write(_STARTED, Started(version=self.base.version))
+        self._write(_STARTED, Started(version=self.base.version, frozen=self.frozen))
 
     @property
     def pinned(self) -> bool:
-        return bool((pin := self._pin()) and pin.held)
+        return self.frozen or bool((pin := self._pin()) and pin.held)
 
     def serving(self) -> Model:
+        if self.frozen:
+            return self.base
         pin, promotion = self._pin(), _read(self.archive, f"promoted/{self.base.version}", Promotion)
         version = pin.version if pin else self.base.version
         if promotion and not self.pinned and promotion.after_pin == (pin and pin.id):
@@ -108,13 +111,19 @@ class Lineage:
         return True
 
     def pin(self, model: Model) -> None:
+        self._refuse_if_frozen()
         self._publish(self._interchangeable(model))
         self._write(f"pinned/{self.base.version}", Pin(id=uuid.uuid4().hex, version=model.version))
 
     def unpin(self) -> None:
+        self._refuse_if_frozen()
         if not (pin := self._pin()) or not pin.held:
             raise UnusableInput("no model is pinned")
         self._write(f"pinned/{self.base.version}", pin.model_copy(update={"held": False}))
+
+    def _refuse_if_frozen(self) -> None:
+        if self.frozen:
+            raise UnusableInput("the workers run with --frozen, so only a restart changes their model")
 
     def _publish(self, model: Model) -> None:
         self.archive.put_patients(model)

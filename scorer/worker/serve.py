@@ -58,15 +58,14 @@ def serve(
         log.info("listening", extra={"url": url})
         archive = ModelArchive(kafka)
         archive.put(model)
-        learning = (
-            None if frozen else Learning(kafka, model, learn_from_test or cluster.embedded, metrics.registry)
+        learning = Learning(
+            kafka, cluster, model, metrics.registry, frozen=frozen, learn_from_test=learn_from_test
         )
         census = Census(plan, clock=settings.clock, admit=settings.admit)
         scorer = BatchScorer(kafka, cluster, census, Eras(census, archive), metrics, settings.timezone)
-        worker = Worker(scorer, settings, learning.wanted if learning else lambda: model, health)
-        if learning:
-            learning.start(elected=lambda: worker.holds(0))
-            stack.callback(learning.stop)
+        worker = Worker(scorer, settings, learning.wanted, health)
+        learning.start(elected=lambda: worker.holds(0))
+        stack.callback(learning.stop)
         warm_up(plan, model)
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()

@@ -11,6 +11,8 @@ from coefficients.live.promotion import Contest
 from coefficients.live.review import review
 from coefficients.live.stays import FollowedStay
 from coefficients.model_file import load_model
+from coefficients.validation.calibration import calibration_line
+from coefficients.validation.sample import Outcomes
 
 
 def unit(now, outcome="icu", count=20_000):
@@ -91,4 +93,6 @@ def test_running_figures_are_of_recent_risks_of_the_sites_outcome():
     assert figures["auroc"] == pytest.approx(roc_auc_score(died[recent], risk[recent]))
     assert figures["observed_expected_ratio"] == pytest.approx(died[recent].sum() / risk[recent].sum())
     assert figures["calibration_slope"] == pytest.approx(0.5, abs=0.1)
+    reported = calibration_line(Outcomes.of(died[recent], np.arange(1000)), risk[recent])
+    assert figures["calibration_intercept"] == pytest.approx(reported.intercept.value)
     assert "auroc" not in running_figures(stays[:15], "icu")

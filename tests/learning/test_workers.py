@@ -19,7 +19,7 @@ from scorer.learning.result import final_model
 from scorer.model_files import save_model
 from scorer.replay.worker_process import WorkerProcess
 from tests.kafka_fixtures import broker_options, read_json
-from tests.stream.workers import deliver, event, samples, worker_options
+from tests.stream.workers import deliver, event, ready_worker, samples, worker_options
 from tests.waiting import until
 
 
@@ -105,6 +105,21 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert not [entry for worker in workers for entry in worker.log if entry.get("level") == "error"]
 
 
+def test_a_frozen_worker_is_monitored_and_keeps_its_model(kafka, tmp_path):
+    save_model(base := variant(-1).changed(outcome="icu"), tmp_path / "m.json")
+    with closing(ModelArchive(kafka)) as archive:
+        Lineage(archive, base).pin(variant(1))
+        with ready_worker(kafka, "--model", str(tmp_path / "m.json"), "--learn-from-test") as worker:
+            deliver(kafka, ended_stays(0, 700), worker)  # enough for a promotion
+            until(lambda: samples(worker).get(("msofa_monitored_stays",)) == 700)
+            assert samples(worker)["msofa_observed_expected_ratio",] > 2
+            assert final_model(kafka, worker.check)[0].version == base.version
+        assert {row["model"] for row in read_json(kafka, kafka.risk)} == {base.version}
+        with pytest.raises(UnusableInput, match="--frozen"):
+            Lineage.of_workers(archive).pin(variant(1))
+    assert len(models(kafka, "list").splitlines()) == 3
+
+
 def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
     with closing(ModelArchive(kafka)) as archive:
         with pytest.raises(UnusableInput, match="no worker has run"):
@@ -113,7 +128,7 @@ def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
         learner.announce()
         operator = Lineage.of_workers(archive)
         assert learner.promote(first := variant(1, base.version))
-        assert not learner.promote(variant(2, base.version))  # as a learner that had been frozen would try
+        assert not learner.promote(variant(2, base.version))  # as a learner that had stalled would try
         assert operator.serving().version == first.version
 
         operator.pin(base)
