@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, term_for
 from coefficients.fitting.windowed import WindowedFit, schedule_for
-from coefficients.predictors.predictor import to_risk
 from windows.arrays import HOUR, Array, Floats
 from windows.catalogue import DRUGS, RAW_VARIABLES
 from windows.limits import LONGEST_STAY
+from windows.logistic import to_risk
 
 _LAST_HOUR = LONGEST_STAY // HOUR + 1
 

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
 from coefficients.predictors.kinds import AnyPredictor
-from coefficients.predictors.predictor import Columns, Stored, in_parts, to_risk
+from coefficients.predictors.predictor import Columns, Stored, in_parts
 from coefficients.predictors.windowed import window_at
 from coefficients.split import Split
 from windows.arrays import Array, Floats, Mask
+from windows.logistic import to_risk
 from windows.rules import Rules
 
 Outcome = Literal["icu", "hospital"]

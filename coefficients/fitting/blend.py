@@ -10,10 +10,10 @@ from coefficients.fitting.curves import fit_curves
 from coefficients.fitting.windowed import WindowedFit, schedule_for
 from coefficients.predictors.blend import BASELINE, Blend, Member, variables_of
 from coefficients.predictors.curves import LATE_HOUR
-from coefficients.predictors.predictor import to_risk
 from coefficients.predictors.windowed import Term, Windowed
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
+from windows.logistic import to_risk
 
 EVERY = 3  # the hours between the rows that these kinds need
 _APART = 3  # of those, the members learn from every third: neighbouring rows say much the same

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
 
-from coefficients.predictors.predictor import to_risk
 from windows.arrays import Array, Floats, Mask
+from windows.logistic import to_risk
 
 _MOST_STEPS = 100
 _PATIENTS_AT_ONCE = 2000

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from windows.arrays import Array, Floats
+from windows.logistic import to_risk as to_risk
 
 Columns = Mapping[str, Array]
 _ROWS_AT_ONCE = 4096
@@ -85,8 +86,3 @@ def add_in_order(start: Floats, terms: Iterable[Floats]) -> Floats:
     for term in terms:
         total += term
     return total
-
-
-def to_risk(log_odds: Floats) -> Floats:
-    risk: Floats = 1 / (1 + np.exp(-np.clip(log_odds, -40, 40)))
-    return risk

@@ -9,8 +9,9 @@ from windows.arrays import Floats, Mask
 from windows.bands import NOISE_DECIMALS
 from windows.catalogue import CATALOGUE
 from windows.hours import Hours
+from windows.logistic import to_risk
 from windows.rows import FLAG, INTEGER, NUMBER, Kind, Rows
-from windows.scores.declaration import Detail, Score, Table, Term, probability
+from windows.scores.declaration import Detail, Score, Table, Term
 from windows.scores.memos import Memo, table_memos, watching
 from windows.scores.spans import Span, adults
 
@@ -61,7 +62,7 @@ def _columns(hours: Hours, score: Score, watched: Mask, silent: Mask) -> Iterato
     if score.risk:
         risk = score.risk(total)
         if score.log_odds_terms:
-            risk = probability(np.log(risk / (1 - risk)) + tallies[-1].total)
+            risk = to_risk(np.log(risk / (1 - risk)) + tallies[-1].total)
         yield "risk", shown(risk, known), NUMBER
     yield "missing", np.where(applies, missing, np.nan), Kind("set", score.inputs)
     complete = np.all([table.window.complete(hours) for table in score.tables], axis=0)

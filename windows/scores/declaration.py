@@ -6,8 +6,6 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from windows.arrays import Array, Floats, Mask
 from windows.hours import Hours
 from windows.rows import INTEGER, Kind
@@ -68,10 +66,6 @@ class Score:
     def reach(self) -> int:
         """How far before a row's end its windows can start."""
         return max(table.window.reach for table in self.all_tables)
-
-
-def probability(log_odds: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 @cache

@@ -10,7 +10,8 @@ from windows.bands import NOISE_DECIMALS, Bands
 from windows.catalogue import INVASIVE
 from windows.coma import assessments, counted_gcs
 from windows.gases import gases
-from windows.scores.declaration import Score, Table, Term, probability
+from windows.logistic import to_risk
+from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import (
     GAS_CODES,
     GCS_CODES,
@@ -188,6 +189,4 @@ TABLE = Table(
     Term("gcs_parts", coma_parts, GCS_CODES),
 )
 # The equation is no part of APACHE: it is Johnson's refit of the score (thesis, Oxford).
-SCORE = Score(
-    "APS III", number=2, tables=(TABLE,), risk=lambda points: probability(-4.4360 + 0.04726 * points)
-)
+SCORE = Score("APS III", number=2, tables=(TABLE,), risk=lambda points: to_risk(-4.4360 + 0.04726 * points))

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from windows.scores.declaration import Score, Table, Term, probability
+from windows.logistic import to_risk
+from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import admission_type, lowest_gcs, urine, ventilated
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING
 from windows.scores.terms import fact, worst
@@ -21,4 +22,4 @@ TABLE = Table(
     Term("ventilation", lambda day: 9 * ventilated(day)),
     admission_type(scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=6),
 )
-SCORE = Score("OASIS", number=1, tables=(TABLE,), risk=lambda points: probability(-6.1746 + 0.1275 * points))
+SCORE = Score("OASIS", number=1, tables=(TABLE,), risk=lambda points: to_risk(-6.1746 + 0.1275 * points))

@@ -1,8 +1,9 @@
 """The Paediatric Index of Mortality (Shann et al., Intensive Care Med 1997), as log-odds of death."""
 
+from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table, probability
+from windows.scores.declaration import Score, Table
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 
@@ -21,4 +22,4 @@ TABLE = Table(
     first.systolic(lambda sbp: 0.021 * abs(sbp - 120)),
     first.diagnosis(lambda day: 1.826 * SPECIFIED(day)),
 )
-SCORE = Score("PIM", 8, (TABLE,), constant=-4.873, kind=NUMBER, needs_a_measurement=False, risk=probability)
+SCORE = Score("PIM", 8, (TABLE,), constant=-4.873, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

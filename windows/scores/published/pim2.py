@@ -1,8 +1,9 @@
 """PIM2 (Slater et al., Intensive Care Med 2003), as log-odds of death."""
 
+from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table, probability
+from windows.scores.declaration import Score, Table
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 
@@ -25,4 +26,4 @@ TABLE = Table(
     first.recovery(noncardiac=RECOVERY, cardiac=RECOVERY, bypass=RECOVERY + BYPASS),
     first.diagnosis(lambda day: 1.6829 * HIGH_RISK(day) - 1.577 * LOW_RISK(day)),
 )
-SCORE = Score("PIM2", 9, (TABLE,), constant=-4.8841, kind=NUMBER, needs_a_measurement=False, risk=probability)
+SCORE = Score("PIM2", 9, (TABLE,), constant=-4.8841, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

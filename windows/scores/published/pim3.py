@@ -3,9 +3,10 @@
 import numpy as np
 
 from windows.arrays import Floats
+from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table, probability
+from windows.scores.declaration import Score, Table
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR, Span
 
@@ -39,6 +40,4 @@ TABLE = Table(
     first.recovery(bypass=-1.2246, cardiac=-0.8762, noncardiac=-1.5164),
     first.diagnosis(highest_tier),
 )
-SCORE = Score(
-    "PIM3", 10, (TABLE,), constant=-1.7928, kind=NUMBER, needs_a_measurement=False, risk=probability
-)
+SCORE = Score("PIM3", 10, (TABLE,), constant=-1.7928, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, Table, Term, probability
+from windows.logistic import to_risk
+from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import GAS_CODES, admission_type, lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
 from windows.scores.terms import worst, worst_by_age, worst_in_words
@@ -38,7 +39,7 @@ SCORE = Score(
     "PRISM",
     number=11,
     tables=(TABLE,),
-    risk=lambda points: probability(0.207 * points - 4.782),
+    risk=lambda points: to_risk(0.207 * points - 4.782),
     log_odds_terms=Table(
         CHILDRENS_FIRST_DAY,
         Term("age", lambda day: -0.005 * 12 * day.fact("age")),  # for each month

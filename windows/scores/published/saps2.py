@@ -5,7 +5,8 @@ import numpy as np
 from windows.arrays import Floats
 from windows.bands import Bands
 from windows.gases import gases
-from windows.scores.declaration import Score, Table, Term, probability
+from windows.logistic import to_risk
+from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import GAS_CODES, admission_type, chronic_disease, lowest_gcs, urine, ventilation
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
 from windows.scores.terms import fact, worst
@@ -41,5 +42,5 @@ SCORE = Score(
     "SAPS II",
     number=0,
     tables=(TABLE,),
-    risk=lambda points: probability(-7.7631 + 0.0737 * points + 0.9971 * np.log(points + 1)),
+    risk=lambda points: to_risk(-7.7631 + 0.0737 * points + 0.9971 * np.log(points + 1)),
 )
