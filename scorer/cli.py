@@ -1,6 +1,8 @@
 """The `msofa` command. Each command imports its heavy libraries when it runs, so help is quick."""
 
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -24,6 +26,18 @@ from scorer.commands import (
 )
 from scorer.errors import UnusableInput
 
+# The options whose value is a list with commas.
+_LISTS = {
+    "--scores",
+    "--rules",
+    "--by",
+    "--predictors",
+    "--exclude",
+    "--summary",
+    "--icu-locations",
+    "--mllp-allow",
+}
+
 
 class _Commands(TyperGroup):
     """Gives every option of every command its variable: `--date-order` is `MSOFA_DATE_ORDER`."""
@@ -35,6 +49,24 @@ class _Commands(TyperGroup):
                 if isinstance(option, TyperOption) and not option.envvar:
                     name = max(option.opts, key=len).lstrip("-")
                     option.envvar = "MSOFA_" + name.upper().replace("-", "_")
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not isinstance(command, TyperGroup):
+            _mind_repeats(command.params, rest)
+        return name, command, rest
+
+
+def _mind_repeats(options: Sequence[Any], arguments: list[str]) -> None:
+    """Of an option that is given twice, the parser keeps the last value without a word."""
+    given = Counter(argument.partition("=")[0] for argument in arguments)
+    for name in (
+        option.opts[0] for option in options if not getattr(option, "is_flag", True) and not option.multiple
+    ):
+        if given[name] > 1 and name in _LISTS:
+            raise UnusableInput(f"{name} is given twice: give it once, with commas between its entries")
+        if given[name] > 1:
+            print(f"note: {name} is given twice, and the last holds", file=sys.stderr)
 
 
 app = typer.Typer(

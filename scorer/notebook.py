@@ -72,7 +72,7 @@ def score(
         items=None if items is None else Path(items),
     )
     if isinstance(source, pd.DataFrame):
-        read = vetted(read_rows(source, options), options)
+        read = vetted(read_rows(source, options), options, "frame")
     else:
         read = read_source(Path(source), options)
     for message in filter(None, [*read.notes, "\n".join(reject_summary(read))]):

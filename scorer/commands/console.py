@@ -8,6 +8,7 @@ from pathlib import Path
 
 from scorer.rows.files import check_output, write_tables
 from scorer.sources import read_source
+from scorer.sources.idle import idle_notes
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from scorer.sources.vetting import MostlyRejected, reject_summary
 
@@ -15,6 +16,12 @@ from scorer.sources.vetting import MostlyRejected, reject_summary
 def say(line: str) -> None:
     """Lines quote what is in users' files, which must not steer the terminal."""
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+
+
+def say_idle(when: str, **options: object) -> None:
+    """Names the options, among those with a true value, that can have no effect `when`."""
+    for note in idle_notes(when, **options):
+        say(f"note: {note}")
 
 
 @contextmanager

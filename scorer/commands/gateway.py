@@ -40,6 +40,7 @@ def gateway(
     """Take HL7 v2 over MLLP, and FHIR R4 and events over HTTP, and publish them as events."""
     kafka = Kafka.from_options(broker, prefix)
 
+    from scorer.commands.console import say_idle
     from scorer.gateway.census import read_census
     from scorer.gateway.codes import CodeMap
     from scorer.gateway.dispatch import now_ms
@@ -56,5 +57,6 @@ def gateway(
     code_map = CodeMap(codes, icu_locations.split(","))
     reading = ReadOptions(timezone=timezone or "UTC", date_order=date_order)
     patients = read_census(census, code_map, reading, timezone is not None, now_ms()) if census else []
+    say_idle("without --census", date_order=date_order and not census)
     log_as_json("info")
     serve(GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients))

@@ -76,7 +76,7 @@ def replay(
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from scorer.commands.console import read_aloud, say
+    from scorer.commands.console import read_aloud, say, say_idle
     from scorer.replay.run import replay_onto, replay_through
     from windows.events import Events
 
@@ -88,6 +88,9 @@ def replay(
         from scorer.kafka.topics import connect
 
         connect(kafka := Kafka.from_options(broker, prefix))
+        scoring = {"frozen": frozen, "model": model, "rules": rules != "standard", "scores": scores}
+        ports = {"port": port is not None, "ward_port": ward_port is not None}
+        say_idle("with --broker, where replay only publishes events", **scoring, **ports)
         replay_onto(kafka, read(None), pace, beds)
         return
 
@@ -98,6 +101,7 @@ def replay(
     from scorer.scoring import plan_for, scored_rows
     from scorer.ward.page import WardPage
 
+    say_idle("without --broker", prefix=prefix != DEFAULT_PREFIX)
     if out:
         check_output(out, source)
     if model_out:

@@ -18,7 +18,8 @@ def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
     for name in READERS:
         reader = import_module(f"{__name__}.{name}")
         if reader.recognises(path):
-            return vetted(reader.read(path, options), options)
+            form = reader.form(path, options) if hasattr(reader, "form") else name
+            return vetted(reader.read(path, options), options, form)
     if not path.exists():  # asked last, as a reader may take `set-a` for `set-a.zip`
         raise UnusableInput(f"{path} does not exist")
     raise UnusableInput(

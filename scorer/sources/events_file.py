@@ -19,10 +19,13 @@ def recognises(path: Path) -> bool:
     return path.is_file()
 
 
+def form(path: Path, options: ReadOptions) -> str:
+    found = form_of(path, options)
+    return "messages" if found == "json" else found
+
+
 def read(path: Path, options: ReadOptions) -> Source:
-    if form_of(path, options) == "json":
-        return _read_messages(path, options)
-    return read_rows(path, options)
+    return (_read_messages if form(path, options) == "messages" else read_rows)(path, options)
 
 
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:

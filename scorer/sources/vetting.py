@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from scorer.errors import UnusableInput
+from scorer.sources.idle import idle_reading_notes
 from scorer.sources.source import ReadOptions, Source, SourceReject
 from windows.catalogue import NUMBER, RAW_VARIABLES
 from windows.engine import within_limits
@@ -54,7 +55,7 @@ class MostlyRejected(UnusableInput):
         self.rejects = rejects
 
 
-def vetted(source: Source, options: ReadOptions) -> Source:
+def vetted(source: Source, options: ReadOptions, form: str) -> Source:
     events, refused = within_limits(source.events)
     rejects = source.rejects + [
         SourceReject(f"stay {reject.stay_id}", reject.reason, reject.detail, reject.stay_id)
@@ -64,7 +65,7 @@ def vetted(source: Source, options: ReadOptions) -> Source:
         raise MostlyRejected(source.name, len(events), rejects)
     if not len(events):
         raise UnusableInput(f"{source.name} holds no events")
-    notes = list(source.notes)
+    notes = idle_reading_notes(form, options) + source.notes
     if absent := _absent_variables(events, options.codes):
         notes.append(f"{source.name} never yields {', '.join(absent)}: scored as normal, or as not given")
     return replace(source, events=events, rejects=rejects, notes=notes)

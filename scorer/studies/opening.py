@@ -3,9 +3,11 @@
 from importlib import import_module
 from pathlib import Path
 
+from scorer.commands.console import say
 from scorer.errors import UnusableInput
 from scorer.events.tabular import REQUIRED
 from scorer.sources import READERS
+from scorer.sources.idle import idle_reading_notes
 from scorer.sources.source import ReadOptions
 from scorer.tables import Table, read_table
 from scorer.tables.opening import form_of, json_records
@@ -34,4 +36,6 @@ def open_table(path: Path, reading: ReadOptions) -> Table | None:
         raise UnusableInput(f"{table.name}, {table.where(row)}: {cause}")
     if not len(table):
         raise UnusableInput(f"{table.name} has no rows")
+    for note in idle_reading_notes(form_of(path, reading), reading):
+        say(f"note: {note}")
     return table

@@ -9,8 +9,12 @@ import pytest
 import scorer
 from coefficients.model_file import load_model
 from coefficients.predictors.published import Published
+from scorer.kafka.embedded import EmbeddedBroker
 from scorer.scoring import plan_for
+from scorer.sources import read_source
+from scorer.sources.source import ReadOptions
 from tests.files.sample import CLEAN, HEADER
+from tests.files.test_saved_files import json_lines
 from windows import engine
 from windows.rules import Rules
 
@@ -78,6 +82,7 @@ def test_a_database_as_events_gives_the_same_rows(msofa, tmp_path, data, folder,
         (("score", CLEAN, "--out", "r.csv", "--model", "none.json"), "none.json"),
         (("score", CLEAN, "--out", "r.csv", "--rules", "mine"), "unknown rule"),
         (("score", CLEAN, "--out", "r.csv", "--scores", "mine"), "mine"),
+        (("score", CLEAN, "--out", "r.csv", "--scores", "mews", "--scores=qsofa"), "--scores is given twice"),
         (("score", "none.csv", "--out", "r.csv"), "does not exist"),
         (("events", ".", "--out", "r.csv"), "not an events file"),
     ],
@@ -87,6 +92,52 @@ def test_unusable_options_get_one_line_and_no_output(msofa, tmp_path, arguments,
     (line,) = result.stderr.splitlines()
     assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
     assert cause in line
+
+
+def test_options_without_effect_are_named(msofa):
+    options = ("--items", "site.toml", "--timezone", "UTC", "--timezone", "Asia/Tokyo", "--midnight")
+    result = msofa("score", CLEAN, "--out", "r.csv", *options, MSOFA_SHEET="events")
+    assert result.returncode == 0
+    assert result.stderr.splitlines()[:2] == [
+        "note: --timezone is given twice, and the last holds",
+        "note: --sheet, --items have no effect on a CSV file",
+    ]
+    with EmbeddedBroker() as broker:
+        options = (
+            "--broker",
+            broker.address,
+            "--speed",
+            "max",
+            "--frozen",
+            "--scores",
+            "mews",
+            "--port",
+            "0",
+        )
+        played = msofa("replay", CLEAN, *options)
+    assert played.returncode == 0
+    assert "note: --frozen, --scores, --port have no effect with --broker" in played.stderr
+
+
+def test_each_kind_of_source_names_the_options_that_it_does_not_heed(tmp_path):
+    def notes(path, **options):
+        return [note for note in read_source(path, ReadOptions(**options)).notes if "no effect" in note]
+
+    (events := tmp_path / "e.jsonl").write_bytes(json_lines())
+    assert notes(events, timezone="Asia/Tokyo", repeated_hour="first", encoding="utf-8-sig") == []
+    assert notes(events, decimal="comma", repeated_hour="first") == [
+        "--decimal has no effect on events in JSON",
+        "--repeated-hour has no effect without --timezone",
+    ]
+    (records := tmp_path / "set-a").mkdir()
+    (records / "1.txt").write_text("Time,Parameter,Value\n00:00,Age,54\n")
+    (items := tmp_path / "site.toml").write_text('[[eicu.lab]]\ncode = "ph"\nitems = ["acidity"]')
+    assert notes(records, timezone="Asia/Tokyo", items=items) == [
+        "--timezone has no effect on Challenge 2012",
+        "--items has no effect on Challenge 2012, as it has no entry under [[challenge2012.TABLE]]",
+    ]
+    items.write_text('[[challenge2012.records]]\ncode = "ph"\nitems = ["acidity"]')
+    assert notes(records, items=items) == []
 
 
 def test_a_run_with_most_events_rejected_fails_but_lists_them(msofa, tmp_path):

@@ -118,7 +118,7 @@ class Items:
 def load_items(source: str, additions: Path | None = None) -> dict[str, Items]:
     """A source's items by table, a site's `additions` last."""
     tables = _built_in(source)
-    for table, entries in _read_additions(additions).get(source, {}).items():
+    for table, entries in read_additions(additions).get(source, {}).items():
         tables[table] += entries
     return {table: Items(entries) for table, entries in tables.items()}
 
@@ -141,7 +141,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.IGNORECASE)
 
 
-def _read_additions(path: Path | None) -> dict[str, dict[str, list[Item]]]:
+def read_additions(path: Path | None) -> dict[str, dict[str, list[Item]]]:
     if path is None:
         return {}
     from pydantic import TypeAdapter, ValidationError
