@@ -10,12 +10,12 @@ from coefficients.predictors.predictor import to_risk
 from coefficients.validation.calibration import mortality
 from coefficients.validation.page import Block, Table
 from coefficients.validation.sample import Estimate, Outcomes
-from coefficients.validation.wording import label, percent
+from coefficients.validation.wording import from_to, label, percent
 from windows.arrays import Floats, Ints
 
 _BANDS = ("low", "moderate", "high", "very high")
 _BAND_RISKS = (0.05, 0.30, 0.70)
-_TOTALS_IN_A_ROW = 14
+_TOTALS_IN_A_ROW = 16
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class Band:
 
 
 def _totals(equation: Points) -> Floats:
-    return np.arange(2 * sum(max(each.points) for each in equation.categories) + 1) / 2
+    """Those that a patient can have, in order."""
+    totals = np.zeros(1)
+    for each in equation.categories:
+        totals = np.unique(np.add.outer(totals, each.points))
+    return totals
 
 
 def _risk(equation: Points, totals: Floats) -> Floats:
@@ -74,6 +78,10 @@ def span_text(variable: Variable, above: float | None, up_to: float | None) -> s
     return f"> {above:g}" if up_to is None else f"> {above:g} to {up_to:g}"
 
 
+def _rounded(risk: float) -> str:
+    return "<1%" if risk < 0.01 else ">99%" if risk > 0.99 else f"{risk:.0%}"
+
+
 def score_card(inputs: Inputs, equation: Points) -> list[Block]:
     rows = []
     for variable, each in zip(inputs.variables, equation.categories, strict=True):
@@ -89,24 +97,20 @@ def score_card(inputs: Inputs, equation: Points) -> list[Block]:
             )
     totals = _totals(equation)
     risks = [
-        [name, f"{span[0]:g} to {span[-1]:g}", " to ".join(map(percent, _risk(equation, span[[0, -1]])))]
+        [
+            name,
+            from_to(f"{span[0]:g}", f"{span[-1]:g}"),
+            from_to(*map(percent, _risk(equation, span[[0, -1]]))),
+        ]
         for at, name in enumerate(_BANDS)
         if len(span := totals[_band(equation, totals) == at])
     ]
-    shown = np.arange(0, totals[-1] + 0.5, max(np.ceil(totals[-1] / _TOTALS_IN_A_ROW), 0.5))
+    lookup = [
+        Table(["Total", *(f"{total:g}" for total in row)], [["Risk", *map(_rounded, _risk(equation, row))]])
+        for row in np.array_split(totals, -(-len(totals) // _TOTALS_IN_A_ROW))
+    ]
     return [
         Table(["Variable", "Value", "Points"], rows, "Add the points of each variable"),
         Table(["Band", "Total", "Risk of death"], risks),
-        Table(
-            ["Total", *(f"{total:g}" for total in shown)],
-            [
-                [
-                    "Risk",
-                    *(
-                        f"{risk:.0%}" if 0.01 <= risk <= 0.99 else "<1%" if risk < 0.5 else ">99%"
-                        for risk in _risk(equation, shown)
-                    ),
-                ]
-            ],
-        ),
+        *lookup,
     ]

@@ -17,6 +17,7 @@ from coefficients.develop.training import Account, Fitted, Patients, Settings, T
 from coefficients.develop.tree import fit_tree
 from coefficients.errors import ModelError
 from coefficients.fitting.msofa import term_for
+from coefficients.fitting.newton import log_losses
 from coefficients.predictors.candidates import Candidate
 from coefficients.predictors.developed import Developed
 from coefficients.predictors.predictor import to_risk
@@ -34,13 +35,14 @@ METHODS: dict[str, Callable[[Training], Fitted]] = {
     "tree": fit_tree,
     "ga-net": fit_ga_net,
 }
+_COMPARED = METHODS | {"rivals": fit_rivals}
 MOST_CANDIDATES = 1000
 _MOST_ON_A_CARD = 30
-_HELD_OUT_HANDS = (1, 4, 7)  # of ten: 30%, as in the ARDS and COVID studies
 
 
 @dataclass(frozen=True)
 class Development:
+    everyone: Patients
     training: Training
     is_held_out: Mask
     left_out: dict[str, str]
@@ -50,6 +52,7 @@ class Development:
     held_out: Assessment
     all_pairs: list[Comparison]
     training_aurocs: dict[str, float]
+    trial_log_losses: dict[str, float]  # by which `compare` ordered its models; empty if it could not
 
 
 def _training(
@@ -59,8 +62,8 @@ def _training(
         died, survived = patients.outcomes.counts
         raise ModelError(
             f"too few {'deaths' if died <= survived else 'survivors'} to develop a model: "
-            "the 70% to train on "
-            f"hold {died} deaths and {survived} survivors, and {FEWEST_DEATHS} of each are needed"
+            f"the 70% to train on hold {died} deaths and {survived} survivors, "
+            f"and {FEWEST_DEATHS} of each are needed"
         )
     inputs, left_out = screen(candidates, patients)
     reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
@@ -71,6 +74,28 @@ def _training(
     for name in settings.cuts.keys() & left_out.keys():
         raise ModelError(f"--cuts names what cannot be used. {name}: {left_out[name]}")
     return Training(patients.table, inputs, settings), left_out
+
+
+def _trial(training: Training, candidates: Sequence[Candidate]) -> dict[str, float]:
+    """Each model's log loss in a rehearsal among the training patients, or nothing if they are too few.
+
+    Picking the best on the held-out patients instead would flatter it.
+    """
+    settings = training.settings
+    is_judged = training.held_out(f"trial {settings.seed}")
+    fitted_on, judged = Patients(training.table[~is_judged]), Patients(training.table[is_judged])
+    if fitted_on.outcomes.too_few() or not (inputs := screen(candidates, fitted_on)[0]).variables:
+        return {}
+
+    def progress(step: str, done: int, total: int) -> None:
+        settings.progress(f"Trial: {step}", done, total)
+
+    rehearsal = Training(fitted_on.table, inputs, replace(settings, progress=progress))
+    return {
+        name: float(log_losses(model.explain(judged.columns).log_odds, judged.died).mean())
+        for fit in _COMPARED.values()
+        for name, model in fit(rehearsal).predictors.items()
+    }
 
 
 def _yardsticks(everyone: Patients, training: Training, comparators: dict[str, Score]) -> dict[str, Score]:
@@ -99,25 +124,24 @@ def develop(
             f"a score card takes at most {_MOST_ON_A_CARD} named predictors, not {len(candidates)}"
         )
     everyone = Patients(table)
-    is_held_out = np.isin(everyone.hands(10, f"split {settings.seed}"), _HELD_OUT_HANDS)
+    is_held_out = everyone.held_out(f"split {settings.seed}")
     held_out = Patients(table[is_held_out])
-    methods = METHODS | {"rivals": fit_rivals} if method == "compare" else {method: METHODS[method]}
+    methods = _COMPARED if method == "compare" else {method: METHODS[method]}
     settings = replace(settings, bootstrap=0) if method == "compare" else settings
     training, left_out = _training(Patients(table[~is_held_out]), candidates, settings)
     # The matrices are small, so threads only slow them down; and one thread gives one result on any machine.
     with threadpool_limits(1):
+        losses = _trial(training, candidates) if method == "compare" else {}
         fitted = {name: fit(training) for name, fit in methods.items()}
         accounts = {name: result.account(held_out) for name, result in fitted.items()}
     predictors = {name: model for result in fitted.values() for name, model in result.predictors.items()}
+    predictors = dict(sorted(predictors.items(), key=lambda named: losses.get(named[0], np.inf)))
     risks = {name: to_risk(model.explain(everyone.columns).log_odds) for name, model in predictors.items()}
-    if method == "compare" and not held_out.outcomes.too_few():
-        order = sorted(risks, key=lambda name: -concordance(held_out.died, risks[name][is_held_out]))
-        predictors = {name: predictors[name] for name in order}
-    scores = {name: Score(risks[name], True) for name in predictors} | _yardsticks(
-        everyone, training, comparators
-    )
+    scores = {name: Score(risk, True) for name, risk in risks.items()}
+    scores |= _yardsticks(everyone, training, comparators)
     judged = {name: score.take(is_held_out) for name, score in scores.items()}
     return Development(
+        everyone=everyone,
         training=training,
         is_held_out=is_held_out,
         left_out=left_out,
@@ -127,4 +151,5 @@ def develop(
         held_out=assess(held_out.outcomes, judged),
         all_pairs=[comparison(held_out.outcomes, judged, *pair) for pair in combinations(judged, 2)],
         training_aurocs={name: concordance(training.died, risks[name][~is_held_out]) for name in predictors},
+        trial_log_losses=losses,
     )

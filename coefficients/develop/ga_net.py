@@ -17,6 +17,7 @@ from windows.arrays import Ints
 
 _SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40)
 _NEARLY_BEST = 0.99
+_UNTUNED = 4, 3.0  # hidden units and weight decay, while variables are added
 
 
 def _explanations(model: Developed, training: Training, held_out: Patients) -> dict[str, Explanation]:
@@ -58,9 +59,8 @@ class GeneticNetworks:
                 figures.volcano(differences), "Volcano plot of the training patients. The line is p = 0.001."
             ),
             Heading("Genetic selection"),
-            f"{len(frequencies)} evolutions each bred chromosomes of "
-            f"{self.evolutions.chromosomes.shape[1]} variables "
-            f"until {PATIENCE} generations brought no fitter one.",
+            f"{len(frequencies)} evolutions each bred chromosomes of {self.evolutions.chromosomes.shape[1]} "
+            f"variables until {PATIENCE} generations brought no fitter one.",
             Picture(
                 figures.evolution(names, self.ranked, frequencies, self.evolutions.generations),
                 "How often each variable was in an evolution's fittest chromosome, "
@@ -69,10 +69,8 @@ class GeneticNetworks:
             Heading("Forward selection and tuning"),
             Picture(
                 figures.forward_selection(self.forward, self.tuned),
-                "Variables were added by their frequency. "
-                "The small network is the first within 1% of the best. "
-                "These patients also chose the variables, so the curve is too high: "
-                "trust the held-out figures.",
+                "Variables were added by their frequency. The small network is the first within 1% of the "
+                "best. These patients also chose the variables, so the curve lies above the held-out AUROC.",
             ),
             Table(
                 ["Network", "Variables", "Hidden units", "Weight decay"],
@@ -106,7 +104,7 @@ def fit_ga_net(training: Training) -> GeneticNetworks:
     ranked = np.argsort(-frequency, kind="stable")[: np.count_nonzero(frequency)]
     sizes = sorted({min(size, len(ranked)) for size in _SIZES})
     forward = [
-        try_network(training, ranked[:size], 4, 3.0) for size in training.steps("Forward selection", sizes)
+        try_network(training, ranked[:size], *_UNTUNED) for size in training.steps("Forward selection", sizes)
     ]
     best = max(forward, key=lambda trial: trial.auroc)
     small = next(trial for trial in forward if trial.auroc >= _NEARLY_BEST * best.auroc)

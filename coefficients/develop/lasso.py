@@ -87,9 +87,9 @@ class Lasso:
 
 def fit_lasso(training: Training) -> Lasso:
     columns, died, seed = training.columns, training.died, training.settings.seed
-    (values,) = (
-        with_chain(training.inputs, columns, seed).filled(columns) for _ in training.steps("Imputation", [0])
-    )
+    training.settings.progress("Imputation", 0, 1)
+    values = with_chain(training.inputs, columns, seed).filled(columns)
+    training.settings.progress("Imputation", 1, 1)
     design = z_scores(values)
     path = tune_lasso(training, design)
     kept = chosen = lasso_choice(design, died, path.penalty)

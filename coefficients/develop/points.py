@@ -13,7 +13,7 @@ from coefficients.predictors.predictor import to_risk
 from coefficients.validation.optimism import Optimism, bootstrap_optimism
 from coefficients.validation.page import Block, Heading, Table, render
 from coefficients.validation.sections import optimism_table
-from coefficients.validation.wording import interval, percent
+from coefficients.validation.wording import from_to, interval, percent
 from windows.arrays import Floats, Ints
 
 MOST_FROM_LASSO = 12  # as in the study; a longer card is no bedside tool
@@ -84,6 +84,15 @@ def _build(training: Training, rows: Ints, design: Floats, penalty: float | None
     return _Card(used, card.model_copy(update={"intercept": intercept}), shrinkage, fit.restrained)
 
 
+def _unused_cuts(training: Training) -> list[str]:
+    return [
+        f"The cut of {v.name} at {cut:g} is not used: the training values run from {v.low:g} to {v.high:g}."
+        for v in training.inputs.variables
+        for cut in training.settings.cuts.get(v.name, ())
+        if not v.low <= cut < v.high
+    ]
+
+
 @dataclass(frozen=True)
 class PointScore:
     predictors: dict[str, Developed]
@@ -102,7 +111,7 @@ class PointScore:
         rows = [
             [
                 b.name,
-                f"{b.lowest:g} to {b.highest:g}",
+                from_to(f"{b.lowest:g}", f"{b.highest:g}"),
                 group,
                 f"{b.stays:,}",
                 percent(b.predicted),
@@ -112,10 +121,10 @@ class PointScore:
             for b in found
         ]
         card = score_card(inputs, equation) if inputs.variables else []
+        odds_ratio = np.exp(equation.per_point)
         blocks: list[Block] = [
             f"Coefficients were shrunk by a factor of {self.card.shrinkage:.3f}. "
-            "The smallest is worth one point, "
-            f"which multiplies the odds of death by {np.exp(equation.per_point):.2f}.",
+            f"The smallest is worth one point, which multiplies the odds of death by {odds_ratio:.2f}.",
             *card,
             Heading("Risk bands"),
             Table(["Band", "Points", "Patients of", "Stays", "Predicted", "Observed mortality"], rows),
@@ -136,7 +145,8 @@ class PointScore:
             f"for use at hour {self.training.settings.hour} of a stay."
         )
         files = {"card.html": render("Score card", [*card, origin])} if card else {}
-        return Account(blocks, found, [SEPARATION] * self.card.restrained, files)
+        warnings = [SEPARATION] * self.card.restrained + _unused_cuts(self.training)
+        return Account(blocks, found, warnings, files)
 
 
 def optimism_of(training: Training, design: Floats, penalty: float | None) -> Optimism:

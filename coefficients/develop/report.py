@@ -8,6 +8,7 @@ from coefficients.develop.screening import GIVES_AWAY
 from coefficients.predictors.candidates import TABLE_ONLY
 from coefficients.validation import sections
 from coefficients.validation.baseline import characteristics
+from coefficients.validation.glossary import GLOSSARY
 from coefficients.validation.page import Alert, Block, Section, Table, render
 from coefficients.validation.wording import label, listed, patients
 
@@ -112,8 +113,11 @@ def development_report(done: Development, provenance: Provenance, method: str, v
         for name, m in done.predictors.items()
     ]
     judged: list[Block] = ["No step of imputation, selection or tuning saw these patients."]
-    if method == "compare":
-        judged.append("The first model is the best of several on these patients, so its lead is partly luck.")
+    if done.trial_log_losses:
+        judged.append(
+            "The models stand in the order of their log loss in a trial among the training patients, "
+            "and the first is saved as model.json."
+        )
     if "msofa" in done.scores:
         judged.append(
             "mSOFA is its regression on the 13 raw variables, fitted on the same training patients."
@@ -136,6 +140,6 @@ def development_report(done: Development, provenance: Provenance, method: str, v
             Section("On the held-out patients", judged),
             *(Section(_TITLES[name], account.blocks) for name, account in done.accounts.items()),
             Section("The variables", _variables(done, provenance)),
-            Section("How to read this report", [sections.GLOSSARY]),
+            GLOSSARY,
         ],
     )

@@ -1,5 +1,6 @@
 """Which candidates are fit to be modelled, judged on the training patients alone."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from windows.arrays import Floats, Mask
 from windows.catalogue import DRUGS
 
 MOST_MISSING = 0.3
+MOST_CATEGORIES = 12
 GIVES_AWAY = "gives the outcome away"
 _TOO_GOOD = 0.99  # an AUROC that no single measurement taken beforehand reaches
 _TAIL = 0.005
@@ -19,11 +21,15 @@ _TAIL = 0.005
 
 def _gives_away(values: Floats, died: Mask) -> str | None:
     known = ~np.isnan(values)
-    if abs(concordance(died, known.astype(np.float64)) - 0.5) >= _TOO_GOOD - 0.5:
+    only_one_outcome = known.mean() >= 1 - MOST_MISSING and np.ptp(died[known].astype(np.int8)) == 0
+    if only_one_outcome or abs(concordance(died, known.astype(np.float64)) - 0.5) >= _TOO_GOOD - 0.5:
         return f"{GIVES_AWAY}: it is filled for only the deaths or only the survivors"
     values, died = values[known], died[known]
     if min(died.sum(), (~died).sum()) < 5:
         return None
+    levels, level = np.unique(values, return_inverse=True)
+    if len(levels) <= MOST_CATEGORIES:  # the code for death may lie between the others
+        values = (np.bincount(level, died) / np.bincount(level))[level]
     area = 0.5 + abs(concordance(died, values) - 0.5)
     if area >= _TOO_GOOD:
         how = "complete separation" if separates(died, values) else "near separation"
@@ -31,11 +37,22 @@ def _gives_away(values: Floats, died: Mask) -> str | None:
     return None
 
 
-def _unfit(values: Floats, died: Mask) -> str | None:
-    missing = float(np.isnan(values).mean())
-    if leak := _gives_away(values, died):
-        return leak
-    if missing > MOST_MISSING:
+def _leaks(candidates: Sequence[Candidate], patients: Patients) -> dict[str, str]:
+    """A column of categories is judged whole: if one of them is death, each of the others is survival."""
+    by_column = defaultdict(list)
+    for candidate in candidates:
+        origin = candidate.origin
+        by_column[origin.header if origin and origin.word else candidate.column].append(candidate)
+    leaks: dict[str, str] = {}
+    for parts in by_column.values():
+        codes = np.arange(1, len(parts) + 1) @ np.array([part.read(patients.columns) for part in parts])
+        if reason := _gives_away(codes, patients.died):
+            leaks |= {part.name: reason for part in parts}
+    return leaks
+
+
+def _unfit(values: Floats) -> str | None:
+    if np.isnan(values).mean() > MOST_MISSING:
         return f"over {MOST_MISSING:.0%} missing"
     return "constant" if np.nanmin(values) == np.nanmax(values) else None
 
@@ -60,9 +77,10 @@ def _variable(candidate: Candidate, values: Floats) -> Variable:
 def screen(candidates: Sequence[Candidate], patients: Patients) -> tuple[Inputs, dict[str, str]]:
     """Those that remain, and why each other was left out."""
     variables, left_out, seen = [], {}, dict[bytes, str]()
+    leaks = _leaks(candidates, patients)
     for candidate in candidates:
         values = candidate.read(patients.columns)
-        if reason := _unfit(values, patients.died):
+        if reason := leaks.get(candidate.name) or _unfit(values):
             left_out[candidate.name] = reason
         elif seen.setdefault(np.nan_to_num(values, nan=np.inf).tobytes(), candidate.name) != candidate.name:
             left_out[candidate.name] = "the same as another column"

@@ -60,6 +60,10 @@ class Patients:
         )
         return deal(labels, count)
 
+    def held_out(self, shuffle: str) -> Mask:
+        """30% of the patients, as in the ARDS and COVID studies."""
+        return np.isin(self.hands(10, shuffle), (1, 4, 7))
+
 
 @dataclass(frozen=True)
 class Training(Patients):
@@ -121,8 +125,7 @@ class Fitted(Protocol):
 
 
 SEPARATION = (
-    "Separation: some variables or categories split deaths from survivors completely, "
-    "or duplicate one another, so "
-    "no finite estimate exists. The coefficients were held back by a ridge penalty, "
-    "and their intervals are rough."
+    "Separation: some variables or categories split deaths from survivors completely, or duplicate one "
+    "another, so no finite estimate exists. The coefficients were held back by a ridge penalty, and their "
+    "intervals are rough."
 )

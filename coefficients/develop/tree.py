@@ -12,6 +12,7 @@ from coefficients.develop.training import Account, Patients, Training
 from coefficients.fitting.newton import log_losses
 from coefficients.predictors.candidates import Inputs
 from coefficients.predictors.developed import Branches, Developed
+from coefficients.predictors.predictor import to_risk
 from coefficients.predictors.trees import Tree, Trees
 from coefficients.validation.page import Table
 from coefficients.validation.wording import label, percent
@@ -20,12 +21,10 @@ from windows.arrays import Floats, Ints, Mask
 _DEPTH = 5  # the longest rule
 _STRENGTHS = 15
 _DIFFERENCES = (
-    "This is a CART tree, not the C5.0 tree of the asthma study. Both split by information, "
-    "but C5.0 uses the gain "
-    "ratio, can split a category many ways, "
-    "sends an unknown value down every branch and prunes by estimated errors. "
-    "Here every split has two branches, an unknown value counts as the typical one, and the pruning "
-    "(cost-complexity) is chosen by cross-validated log loss."
+    "This is a CART tree, not the C5.0 tree of the asthma study. Both split by information, but C5.0 uses "
+    "the gain ratio, can split a category many ways, sends an unknown value down every branch and prunes by "
+    "estimated errors. Here every split has two branches, an unknown value counts as the typical one, and "
+    "the pruning (cost-complexity) is chosen by cross-validated log loss."
 )
 Limits = dict[int, tuple[float | None, float | None]]  # by variable: above, and up to
 
@@ -109,13 +108,14 @@ class PrunedTree:
         if not isinstance(equation, Branches):
             return Account(["Pruning left no split.", _DIFFERENCES], {"rules": []})
         (tree,) = equation.trees.trees
+        risks = to_risk(np.array(tree.value))
         rules: list[dict[str, Any]] = [
             {
                 "rule": " and ".join(
                     f"{label(inputs.names[at], unit=True)} {span_text(inputs.variables[at], *span)}"
                     for at, span in limits.items()
                 ),
-                "risk": float(1 / (1 + np.exp(-tree.value[node]))),
+                "risk": float(risks[node]),
                 "training": _count(inputs, limits, self.training),
                 "held_out": _count(inputs, limits, held_out),
             }

@@ -1,15 +1,27 @@
 """The variables of a developed model: where each comes from, its limits, and what stands in for a null."""
 
-from typing import Self
+import operator
+from collections.abc import Callable
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from coefficients.predictors.predictor import Columns, Stored, add_in_order
-from windows.arrays import Floats
+from windows.arrays import Floats, Mask
 
 # Starts the name of a table's column that events cannot supply, so that it never passes for one of the rows'.
 TABLE_ONLY = "table:"
+AS_WRITTEN = "where:"  # the same for a header in a condition, whose values are not converted
+Sign = Literal["<=", ">=", "!=", "<", ">", "="]
+SIGNS: dict[Sign, Callable[[Floats, float], Mask]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
 
 
 class Origin(Stored):
@@ -20,6 +32,21 @@ class Origin(Stored):
     word: str | None = None  # the column is 1 for this word and 0 for any other
     offset: float = 0
     factor: float = 1
+
+
+class Condition(Stored):
+    """One test of the stays that a model is for."""
+
+    column: str  # a site table's header comes after AS_WRITTEN
+    sign: Sign
+    value: float
+
+    def holds(self, values: Floats) -> Mask:
+        """Never for a null."""
+        return SIGNS[self.sign](values, self.value) & ~np.isnan(values)
+
+    def __str__(self) -> str:
+        return f"{self.column.removeprefix(AS_WRITTEN)} {self.sign} {self.value:g}"
 
 
 class Candidate(Stored):

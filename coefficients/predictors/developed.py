@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from coefficients.predictors.candidates import TABLE_ONLY, Inputs, Origin
+from coefficients.predictors.candidates import TABLE_ONLY, Condition, Inputs, Origin
 from coefficients.predictors.predictor import Columns, Explained, Predictor, Stored, add_in_order
 from coefficients.predictors.trees import Trees
 from windows.arrays import Floats
@@ -119,7 +119,7 @@ class TableLayout(Stored):
 class Developed(Predictor):
     type: Literal["developed"] = "developed"
     hour: int = Field(ge=0)  # at which the training stays were summarised
-    population: str = ""  # the conditions that they were chosen by
+    population: list[Condition] = Field(default_factory=list)  # what they were chosen by
     layout: TableLayout | None = None
     given: Inputs
     equation: Equation

@@ -50,6 +50,12 @@ def separates(died: Mask, score: Floats) -> bool:
     return bool(score[died].min() >= score[~died].max() or score[died].max() <= score[~died].min())
 
 
+def uncertain(risk: Floats) -> Floats:
+    """A risk of 0 or 1 was rounded. It is put halfway to the nearest other, or it alone would set a slope."""
+    low, high = risk[risk > 0].min(initial=0.01) / 2, (1 + risk[risk < 1].max(initial=0.99)) / 2
+    return np.clip(risk, max(low, SUREST), min(high, 1 - SUREST))
+
+
 def _regress(outcomes: Outcomes, design: Floats, offset: Floats | None = None) -> list[Estimate]:
     clustered = {"cov_type": "cluster", "cov_kwds": {"groups": outcomes.patient}}
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
@@ -60,7 +66,7 @@ def _regress(outcomes: Outcomes, design: Floats, offset: Floats | None = None) -
 
 
 def calibration_line(outcomes: Outcomes, risk: Floats) -> CalibrationLine | Withheld:
-    predicted = log_odds(risk)
+    predicted = log_odds(uncertain(risk))
     if np.ptp(predicted) == 0:
         return Withheld("Every risk is the same, so there is no slope.")
     if separates(outcomes.died, predicted):
@@ -120,7 +126,7 @@ def risk_groups(outcomes: Outcomes, risk: Floats, group: Ints) -> list[RiskGroup
 
 def hosmer_lemeshow(outcomes: Outcomes, risk: Floats, group: Ints) -> HosmerLemeshow:
     """Valid only for one row a patient."""
-    groups = risk_groups(outcomes, np.clip(risk, SUREST, 1 - SUREST), group)
+    groups = risk_groups(outcomes, uncertain(risk), group)
     statistic = sum((g.observed - g.expected) ** 2 / (g.expected * (1 - g.expected / g.rows)) for g in groups)
     df = len(groups)
     if_fitted = float(chdtrc(df - 2, statistic)) if df > 2 else None

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from coefficients.validation.calibration import mortality
+from coefficients.validation.discrimination import concordance
 from coefficients.validation.sample import Estimate, Outcomes
-from windows.arrays import Floats
+from windows.arrays import Floats, Ints
 from windows.catalogue import ORGANS, RAW_VARIABLES
 
 _FEWEST_IN_A_LEVEL = 20
@@ -26,7 +27,8 @@ class SofaLevel:
 
 @dataclass(frozen=True)
 class Case:
-    stay_id: str
+    """Without an id, since reports get passed around."""
+
     risk: float
     values: dict[str, float]
 
@@ -67,22 +69,36 @@ def sofa_levels(outcomes: Outcomes, sofa: Floats, risk: Floats) -> list[SofaLeve
     ]
 
 
+def _alike(stays: pd.DataFrame) -> list[tuple[Ints, Ints]]:
+    """The rows of the deaths and of the survivors, for each SOFA that has both."""
+    sofa, died = stays["sofa"].to_numpy(), stays["died"].to_numpy()
+    return [
+        (np.flatnonzero((sofa == total) & died), np.flatnonzero((sofa == total) & ~died))
+        for total in np.intersect1d(sofa[died], sofa[~died])
+    ]
+
+
+def example_pairs(stays: pd.DataFrame, risk: Floats) -> list[tuple[int, int]]:
+    """The rows of a death and of a survivor with one SOFA, for the widest gaps in risk."""
+    widest = [(dead[risk[dead].argmax()], alive[risk[alive].argmin()]) for dead, alive in _alike(stays)]
+    widest.sort(key=lambda pair: risk[pair[1]] - risk[pair[0]])
+    return [(int(dead), int(alive)) for dead, alive in widest[:_PAIRS] if risk[dead] > risk[alive]]
+
+
 def same_sofa(stays: pd.DataFrame, risk: Floats) -> SameSofa | None:
     """The examples are the widest gaps in risk, so `ranked_rightly` says how typical they are."""
     shown = [name for name in (*ORGANS, *RAW_VARIABLES) if name in stays]
-    sofa, died = stays["sofa"].to_numpy(), stays["died"].to_numpy()
+    alike, died = _alike(stays), stays["died"].to_numpy()
+    if not alike:
+        return None
 
-    def case(at: int) -> Case:
-        row = stays.iloc[at]
-        return Case(str(row["stay_id"]), float(risk[at]), {name: float(row[name]) for name in shown})
+    def case(row: int) -> Case:
+        return Case(float(risk[row]), {name: float(stays[name].iloc[row]) for name in shown})
 
-    pairs, right, widest = 0, 0.0, []
-    for total in np.intersect1d(sofa[died], sofa[~died]):
-        dead, alive = (np.flatnonzero((sofa == total) & rows) for rows in (died, ~died))
-        alive = alive[np.argsort(risk[alive], kind="stable")]
-        pairs += len(dead) * len(alive)
-        right += sum(np.searchsorted(risk[alive], risk[dead], side).sum() for side in ("left", "right")) / 2
-        widest.append(Pair(int(total), case(dead[np.argmax(risk[dead])]), case(alive[0])))
-    widest.sort(key=lambda pair: pair.survived.risk - pair.died.risk)
-    examples = [pair for pair in widest[:_PAIRS] if pair.died.risk > pair.survived.risk]
-    return SameSofa(pairs, float(right / pairs), examples) if pairs else None
+    pairs = [len(dead) * len(alive) for dead, alive in alike]
+    rightly = [concordance(died[rows], risk[rows]) for rows in map(np.concatenate, alike)]
+    examples = [
+        Pair(int(stays["sofa"].iloc[dead]), case(dead), case(alive))
+        for dead, alive in example_pairs(stays, risk)
+    ]
+    return SameSofa(sum(pairs), float(np.average(rightly, weights=pairs)), examples)

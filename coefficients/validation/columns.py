@@ -50,6 +50,8 @@ _MEDIANS = {
     "cholesterol": (50, 400),
     "hemoglobin": (9.5, 18),
     "urine": (20, 6000),
+    "weight": (0.3, 120),
+    "height": (90, 200),
 }
 _OTHER_RANGES = {
     "ventilated": (0, 1),

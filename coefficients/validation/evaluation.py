@@ -7,21 +7,20 @@ import pandas as pd
 
 from coefficients.fitting.msofa import term_for
 from coefficients.predictors.windowed import from_normal
-from coefficients.validation.assessment import Assessment, Ranking, assess, rank
+from coefficients.validation.assessment import Assessment, Ranking, assess
 from coefficients.validation.baseline import Characteristic, characteristics
-from coefficients.validation.cases import SameSofa, SofaLevel, same_sofa, sofa_levels
-from coefficients.validation.coefficient_table import courses
+from coefficients.validation.cases import SameSofa, SofaLevel, example_pairs, same_sofa, sofa_levels
+from coefficients.validation.coefficient_table import fitted_courses
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.optimism import Optimism, bootstrap_optimism
 from coefficients.validation.sample import Withheld
-from coefficients.validation.study import Study, rows_at, rows_by
+from coefficients.validation.study import Study
 from coefficients.validation.subgroups import subgroups
 from coefficients.validation.transitions import Transition, critical_transitions
-from coefficients.validation.wording import MODEL
+from coefficients.validation.wording import MODEL, label
 from windows.arrays import Floats, Ints
-from windows.catalogue import RAW_VARIABLES
+from windows.catalogue import DRUGS, RAW_VARIABLES
 
-_EVERY_HOUR_UNTIL = 168  # then once a day
 _BOOTSTRAP_SAMPLES = 200
 _MOST_INPUTS_TO_REFIT = 40
 
@@ -50,7 +49,7 @@ class Evaluation:
     same_sofa: SameSofa | None
     subgroups: dict[str, dict[str, Ranking]]
     refitted: Refitted | Withheld
-    transitions: list[Transition]
+    transitions: list[Transition] | Withheld
 
 
 def stay_list(study: Study, hour: int) -> pd.DataFrame:
@@ -61,12 +60,17 @@ def stay_list(study: Study, hour: int) -> pd.DataFrame:
     listed = stays[first].first()
     if "sofa" in table:
         listed["highest_sofa"] = stays["sofa"].max()
-    at = study.take(rows_at(table, hour, not study.is_hourly_model))
+    at = study.at(hour, not study.is_hourly_model)
     values = {
         "risk" if name == MODEL else f"{name}_risk" if score.is_risk else name: score.values
         for name, score in at.scores.items()
     }
     scored = pd.DataFrame({"hour": at.table["hour"].to_numpy(), **values}, at.table["stay_id"])
+    if both := _with_risk_and_sofa(at):
+        pairs = example_pairs(both.table, both.scores[MODEL].values)
+        stay_ids = both.table["stay_id"].to_numpy()
+        numbers = {stay_ids[row]: number for number, pair in enumerate(pairs, 1) for row in pair}
+        scored["pair"] = pd.array([numbers.get(stay) for stay in scored.index], "Int64")
     return listed.join(scored[scored.columns.difference(listed.columns, sort=False)]).reset_index()
 
 
@@ -77,22 +81,15 @@ def _characteristics(stays: pd.DataFrame, at: Study) -> list[Characteristic]:
         for name, column in described.items()
         if column in stays
     }
-    at_hour = {name: at.table[name].to_numpy(np.float64) for name in RAW_VARIABLES if name in at.table}
-    at_hour = {name: values for name, values in at_hour.items() if (values > 0).any()}  # a drug never seen
+    at_hour = {}
+    for name in filter(at.table.__contains__, RAW_VARIABLES):
+        values = at.table[name].to_numpy(np.float64)
+        if name not in DRUGS:
+            at_hour[name] = values
+        elif (values > 0).any():  # the quartiles of a dose that few get are all 0; a null is an unknown dose
+            at_hour[f"{label(name)} given"] = (values != 0).astype(np.float64)
     at_hour |= {name: score.values for name, score in at.scores.items() if not score.is_risk}
     return characteristics(of_stays, stays["died"].to_numpy()) + characteristics(at_hour, at.outcomes.died)
-
-
-def _by_hour(study: Study) -> dict[int, Ranking]:
-    """The hours that have enough deaths."""
-    outcomes, rankings = study.outcomes, {}
-    for hour, rows in rows_by(study.table["hour"]).items():
-        if (
-            hour % (1 if hour <= _EVERY_HOUR_UNTIL else 24) == 0
-            and not (present := outcomes.take(rows)).too_few()
-        ):
-            rankings[int(hour)] = rank(present, {name: s.take(rows) for name, s in study.scores.items()})
-    return rankings
 
 
 def _refitted(at: Study) -> Refitted | Withheld:
@@ -114,11 +111,16 @@ def _refitted(at: Study) -> Refitted | Withheld:
     return Refitted(list(columns), bootstrap_optimism(outcomes, refit, range(_BOOTSTRAP_SAMPLES)))
 
 
-def _beside_sofa(at: Study) -> tuple[list[SofaLevel], SameSofa | None]:
+def _with_risk_and_sofa(at: Study) -> Study | None:
+    """None if they are too few."""
     if not {MODEL, "sofa"} <= at.scores.keys():
-        return [], None
+        return None
     both = at.take(np.flatnonzero(~np.isnan(at.scores[MODEL].values + at.scores["sofa"].values)))
-    if both.outcomes.too_few():
+    return None if both.outcomes.too_few() else both
+
+
+def _beside_sofa(at: Study) -> tuple[list[SofaLevel], SameSofa | None]:
+    if not (both := _with_risk_and_sofa(at)):
         return [], None
     risk = both.scores[MODEL].values
     return sofa_levels(both.outcomes, both.scores["sofa"].values, risk), same_sofa(both.table, risk)
@@ -126,11 +128,11 @@ def _beside_sofa(at: Study) -> tuple[list[SofaLevel], SameSofa | None]:
 
 def evaluate(study: Study, hour: int) -> Evaluation:
     stays, short_stays = stay_list(study, hour), not study.is_hourly_model
-    at = study.take(rows_at(study.table, hour, short_stays))
+    at = study.at(hour, short_stays)
     hourly = len(study.table) > len(stays)
     first_day = None
     if len(at.table) < len(stays) and not short_stays and study.scores.keys() - {MODEL, "sofa"}:
-        everyone = study.take(rows_at(study.table, hour, short_stays=True))
+        everyone = study.at(hour, short_stays=True)
         first_day = assess(everyone.outcomes, {n: s for n, s in everyone.scores.items() if n != MODEL})
     by_sofa, pairs = _beside_sofa(at)
     return Evaluation(
@@ -142,11 +144,11 @@ def evaluate(study: Study, hour: int) -> Evaluation:
         at_hour=assess(at.outcomes, at.scores),
         first_day=first_day,
         all_hours=assess(study.outcomes, study.scores, hourly=True) if hourly and not short_stays else None,
-        by_hour=_by_hour(study) if hourly else {},
+        by_hour=study.by_hour() if hourly else {},
         characteristics=_characteristics(stays, at),
         by_sofa=by_sofa,
         same_sofa=pairs,
         subgroups=subgroups(at),
         refitted=_refitted(at),
-        transitions=critical_transitions(courses(study.model)),
+        transitions=critical_transitions(fitted_courses(study.model)),
     )

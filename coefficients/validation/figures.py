@@ -12,7 +12,7 @@ from coefficients.validation.cases import SofaLevel
 from coefficients.validation.decision import THRESHOLDS
 from coefficients.validation.discrimination import FALSE_ALARM_RATES
 from coefficients.validation.drawing import COLOURS, GREY, drawn, panels, short
-from coefficients.validation.sample import Z95, Estimate
+from coefficients.validation.sample import Z95, Estimate, Withheld
 from coefficients.validation.transitions import Course, Transition
 from coefficients.validation.wording import label
 
@@ -76,18 +76,30 @@ def decision_curves(scores: Mapping[str, Performance], mortality: float) -> Figu
     return figure
 
 
-@drawn
-def auroc_by_hour(by_hour: Mapping[int, Ranking], names: Sequence[str]) -> Figure:
-    figure, (axes,) = panels()
-    for position, name in enumerate(names):
-        known = {h: e for h, ranking in by_hour.items() if isinstance(e := ranking.auroc[name], Estimate)}
-        value, low, high = np.array([[e.value, e.low, e.high] for e in known.values()]).reshape(-1, 3).T
-        axes.plot(list(known), value, label=short(label(name)), marker="." if len(known) < 5 else "")
-        if position < 2:
-            axes.fill_between(list(known), low, high, color=_colour(position), alpha=0.15, linewidth=0)
-    axes.set(xlabel="Hours since admission", ylabel="AUROC")
+def _over_hours(axes: Axes, scores: Mapping[str, Mapping[int, Estimate | Withheld | None]]) -> None:
+    """The first two with their intervals."""
+    for position, (name, estimates) in enumerate(scores.items()):
+        if known := {hour: e for hour, e in estimates.items() if isinstance(e, Estimate)}:
+            value, low, high = np.array([[e.value, e.low, e.high] for e in known.values()]).T
+            colour, marker = _colour(position), "." if len(known) < 5 else ""
+            axes.plot(list(known), value, color=colour, marker=marker, label=short(label(name)))
+            if position < 2:
+                axes.fill_between(list(known), low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.set_xlabel("Hours since admission")
     axes.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 2.4, 6, 10], integer=True))
+
+
+@drawn
+def hour_by_hour(by_hour: Mapping[int, Ranking]) -> Figure:
+    first = next(iter(by_hour.values()))
+    figure, (areas, *ratios) = panels(1, 2, height=6) if first.smr else panels()
+    _over_hours(areas, {name: {h: r.auroc[name] for h, r in by_hour.items()} for name in first.auroc})
+    areas.set_ylabel("AUROC")
     figure.legend(loc="outside right upper")
+    for axes in ratios:
+        _over_hours(axes, {name: {h: r.smr.get(name) for h, r in by_hour.items()} for name in first.auroc})
+        axes.axhline(1, color=GREY, linestyle=":")
+        axes.set_ylabel("Observed / expected deaths")
     return figure
 
 

@@ -1,121 +1,122 @@
-"""First-level customisation: a logistic regression of a site's outcomes on a model's own log-odds."""
+"""First-level customisation: a logistic regression of a site's outcomes on a model's own log-odds.
 
-from dataclasses import dataclass
+An hourly model gets one for each hour. Those who are still in the unit change as the days pass, and not
+alike at every site, so one line for all hours can be further off at most of them than no line at all.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from coefficients.errors import ModelError
+from coefficients.fitting import newton
 from coefficients.labelled import summarise
 from coefficients.model import Cohort, Model, Recalibration
 from coefficients.predictors.predictor import to_risk
+from coefficients.predictors.published import log_odds
+from coefficients.predictors.windowed import window_at
 from coefficients.split import TEST, Split, assign_parts, deal
-from coefficients.validation import sections
-from coefficients.validation.assessment import Assessment, Performance, Score, assess
-from coefficients.validation.calibration import separates
-from coefficients.validation.glossary import GLOSSARY
+from coefficients.validation.assessment import Assessment, Ranking, Score, assess
+from coefficients.validation.calibration import separates, uncertain
 from coefficients.validation.logistic import fit_logistic
-from coefficients.validation.page import Alert, Section, render
-from coefficients.validation.sample import Outcomes, Withheld
-from coefficients.validation.wording import interval, p_value, patients
-from windows.arrays import Floats, Mask
+from coefficients.validation.study import FIRST_DAY, Study, rows_by, telling_hours
+from coefficients.validation.wording import MODEL
+from windows.arrays import Floats
 
-_FOLDS = 5
+FOLDS = 5
+# How firmly a line's level and slope are tied to the next hour's in the first day. They loosen with the
+# gap between the hours, and tighten later on, when the same few patients fill hour after hour.
+_TIES = (10.0, 1000.0)
+_LEAST_SLOPE = 0.1  # as a share of all hours' slope: a line must keep the order of the risks
 
 
 @dataclass(frozen=True)
 class Customisation:
+    """The figures are of "After" and "Before", each patient judged by lines fitted on others."""
+
     model: Model
-    line: Recalibration
-    held_out: Assessment  # of "After" and "Before"
+    lines: Recalibration
+    hour: int | None  # of `held_out`; None if there is one row a stay
+    held_out: Assessment
+    by_hour: dict[int, Ranking]
 
 
-def _line(log_odds: Floats, died: Mask) -> Recalibration:
-    fit = fit_logistic(log_odds[None], died)
+def _line(old: Floats, study: Study) -> Recalibration:
+    fit = fit_logistic(old[None], study.outcomes.died)
     return Recalibration(intercept=fit.intercept, slope=float(fit.coefficients[0]))
 
 
-def recalibrate(model: Model, table: pd.DataFrame, log_odds: Floats, cohort: Cohort) -> Customisation:
-    """`log_odds` are the model's for the labelled rows. Each patient is judged by a line fitted on others."""
-    outcomes = Outcomes.of(table["died"].to_numpy(), table["patient_id"].factorize()[0])
-    died = outcomes.died
-    if few := outcomes.too_few():
+def _lines(old: Floats, study: Study) -> Recalibration:
+    """An hour with too few deaths shares the line of the one before."""
+    overall, outcomes = _line(old, study), study.outcomes
+    if len(study.table) == study.stays:
+        return overall
+    hour, stay = study.table["hour"].to_numpy(), study.table["stay_id"].cat.codes.to_numpy()
+    starts = np.array(list(telling_hours(hour, outcomes)) or [0])
+    centre, spread = old.mean(), old.std() or 1
+    samples = [
+        newton.Sample(
+            np.array([np.ones(len(rows)), (old[rows] - centre) / spread]),
+            outcomes.died[rows].astype(np.float64),
+            1 / np.bincount(stay[rows])[stay[rows]],  # a stay counts once in a line, however long it is
+            outcomes.patient[rows],
+        )
+        for rows in rows_by(pd.Series(window_at(starts, hour))).values()
+    ]
+    ties = np.outer(np.maximum(starts[1:] / FIRST_DAY, 1) ** 2 / np.diff(starts), _TIES)
+    prior = newton.Prior(np.zeros((len(starts), 2)), 1e-6 * np.eye(2), ties, np.zeros(2, bool))
+    levels, slopes = newton.solve(samples, prior).T
+    slopes = np.maximum(slopes / spread, _LEAST_SLOPE * abs(overall.slope))
+    return Recalibration.by_hour(starts, levels - slopes * centre, slopes)
+
+
+def _refuse_unsound(old: Floats, study: Study) -> None:
+    if np.ptp(old) == 0:
+        cause = "every stay has the same risk"
+    elif separates(study.outcomes.died, old):
+        cause = "the risks separate deaths from survivors completely, so no finite slope fits"
+    elif (slope := _line(old, study).slope) <= 0:
+        cause = f"higher risks do not go with more deaths here (slope {slope:.2f})"
+    else:
+        return
+    raise ModelError(f"cannot recalibrate: {cause}")
+
+
+def _cross_validated(old: Floats, study: Study) -> Floats:
+    fold, hour, risk = deal(study.table, FOLDS), study.table["hour"].to_numpy(), np.empty(len(old))
+    for judged in (fold == number for number in range(FOLDS)):
+        lines = _lines(old[~judged], study.take(np.flatnonzero(~judged)))
+        risk[judged] = to_risk(lines.apply(old[judged], hour[judged]))
+    return risk
+
+
+def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Customisation:
+    """Every row of the study has a score from the model."""
+    if few := study.outcomes.too_few():
         raise ModelError(f"cannot recalibrate. {few.statement}")
+    table, before = study.table, study.scores[MODEL]
+    old = log_odds(uncertain(before.values)) if before.is_risk else before.values
     parts = assign_parts(table)
     fitted = parts != TEST
-    if np.ptp(log_odds) == 0:
-        raise ModelError("cannot recalibrate: every stay has the same risk")
-    if separates(died[fitted], log_odds[fitted]):
-        raise ModelError(
-            "cannot recalibrate: the risks separate deaths from survivors completely, so no finite slope fits"
-        )
-    line = _line(log_odds[fitted], died[fitted])
-    if line.slope <= 0:
-        raise ModelError(
-            f"cannot recalibrate: higher risks do not go with more deaths here (slope {line.slope:.2f})"
-        )
-    fold, after = deal(table, _FOLDS), np.empty(len(table))
-    for judged in (fold == number for number in range(_FOLDS)):
-        others = _line(log_odds[~judged], died[~judged])
-        after[judged] = to_risk(others.intercept + others.slope * log_odds[judged])
-    has_risk = model.predictor.type != "published" or model.predictor.reads == "risk" or model.recalibration
-    before = Score(to_risk(log_odds), True) if has_risk else Score(log_odds, False)
+    fitted_on = study.take(np.flatnonzero(fitted))
+    _refuse_unsound(old[fitted], fitted_on)
+    lines = _lines(old[fitted], fitted_on)
     has_parent = model.predictor.type != "published" or model.recalibration
     customised = model.changed(
-        recalibration=line.after(model.recalibration),
+        recalibration=lines.after(model.recalibration),
         parent=model.version if has_parent else None,
         cohort=cohort,
         outcome=table["died_in"].iloc[0],
         data=[*model.data, *summarise(table, fitted)],
         split=model.split_with(Split.of(table, parts)),
     )
-    # The line keeps the order of the risks, so there is no change in AUROC to test.
-    found = assess(
-        outcomes, {"After": Score(after, True), "Before": before}, table["stay_id"].nunique() < len(table)
+    both = replace(study, scores={"After": Score(_cross_validated(old, study), True), "Before": before})
+    hourly = len(table) > study.stays
+    at = both.at(hour, short_stays=False) if hourly else both
+    # A line keeps the order of the risks, so there is no change in AUROC to test.
+    held_out = replace(assess(at.outcomes, at.scores), comparisons=[])
+    by_hour = (
+        {hour: replace(ranking, comparisons=[]) for hour, ranking in both.by_hour().items()} if hourly else {}
     )
-    return Customisation(customised, line, Assessment(found.tally, found.scores, []))
-
-
-def method(done: Customisation) -> str:
-    return (
-        f"New log-odds = {done.line.intercept:.4f} + {done.line.slope:.4f} × the old. The figures are for "
-        f"{patients(done.held_out.tally)}, "
-        f"each judged by a line fitted without them ({_FOLDS}-fold cross-validation)."
-    )
-
-
-def _figures(score: Performance | Withheld) -> dict[str, str]:
-    if isinstance(score, Withheld):
-        return {"AUROC": score.statement}
-    figures = {"AUROC": interval(score.auroc)}
-    if found := score.calibration:
-        figures |= {
-            "SMR (observed/expected)": interval(found.smr, ".2f"),
-            "Brier score": interval(found.brier),
-        }
-        if not isinstance(found.line, Withheld):
-            figures["Calibration slope"] = interval(found.line.slope, ".2f")
-            figures["Calibration intercept"] = interval(found.line.intercept, "+.2f")
-        for name, test in (
-            ("deciles", found.hosmer_lemeshow_deciles),
-            ("bands", found.hosmer_lemeshow_bands),
-        ):
-            if not isinstance(test, Withheld):
-                figures[f"Hosmer-Lemeshow p, {name}"] = p_value(test.p)
-    return figures
-
-
-def summary(done: Customisation) -> str:
-    """For a terminal."""
-    columns = {name: _figures(done.held_out.scores[name]) for name in ("Before", "After")}
-    return pd.DataFrame(columns).fillna("-").to_string(col_space=24)
-
-
-def recalibration_report(done: Customisation, warnings: list[str]) -> bytes:
-    found = done.held_out
-    blocks = [*sections.performance(found), *sections.goodness_of_fit(found), *sections.decisions(found)]
-    return render(
-        f"Recalibration to {done.model.data[-1].name}: {done.model.version}",
-        [*map(Alert, warnings), method(done)],
-        [Section("Before and after", blocks), GLOSSARY],
-    )
+    return Customisation(customised, lines, hour if hourly else None, held_out, by_hour)

@@ -1,22 +1,27 @@
 """The validation report of `msofa evaluate`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from coefficients.model import Model
 from coefficients.validation import figures, sections
-from coefficients.validation.assessment import Ranking
 from coefficients.validation.cases import SameSofa
-from coefficients.validation.coefficient_table import courses
+from coefficients.validation.coefficient_table import fitted_courses
 from coefficients.validation.evaluation import Evaluation
+from coefficients.validation.glossary import GLOSSARY
 from coefficients.validation.page import Alert, Block, Heading, Picture, Section, Table, render
-from coefficients.validation.sample import Withheld
-from coefficients.validation.wording import OUTCOME_WORDS, interval, label, number, p_value, patients, percent
-from windows.catalogue import ORGANS
+from coefficients.validation.sample import Estimate, Withheld
+from coefficients.validation.wording import (
+    MODEL,
+    OUTCOME_WORDS,
+    label,
+    number,
+    patients,
+    percent,
+)
+from windows.catalogue import DRUGS, ORGANS
 
-_TABULATED_HOURS = (0, 6, 12, 24, 48, 72, 120, 168)
 _SPLIT_WORDS = {"all": "all stays", "test": "the stays held out from fitting"}
 
 
@@ -32,29 +37,6 @@ class About:
     stays_trained_on: int | None  # None where the model's training patients are not known
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def _ranking_table(first: str, rankings: dict[str, Ranking], names: Sequence[str]) -> Table:
-    """The first score in full, beside the others' AUROCs."""
-    main, *others = names
-    with_smr = any(main in ranking.smr for ranking in rankings.values())
-    rows = []
-    for name, ranking in rankings.items():
-        row = [
-            name,
-            f"{ranking.tally.patients:,}",
-            f"{ranking.tally.deaths:,}",
-            interval(ranking.auroc[main]),
-        ]
-        if not isinstance(ranking.auroc[main], Withheld):
-            row += [interval(ranking.smr[main], ".2f")] if with_smr else []
-            for other, compared in zip(others, ranking.comparisons, strict=True):
-                area, test = ranking.auroc[other], compared.auroc
-                p = None if isinstance(test, Withheld) else test.p
-                row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p {p_value(p)})")
-        rows.append(row)
-    header = [first, "Patients", "Deaths", f"{label(main)} AUROC", *["Observed / expected"] * with_smr]
-    return Table([*header, *(f"{label(other)} AUROC" for other in others)], rows)
 
 
 def _at_hour(found: Evaluation) -> list[Block]:
@@ -83,13 +65,11 @@ def _first_day(found: Evaluation) -> list[Block]:
 
 
 def _over_time(found: Evaluation) -> list[Block]:
-    blocks: list[Block] = []
-    if found.by_hour:
-        names = list(found.at_hour.scores)
-        caption = "AUROC among the patients still in the ICU at each hour, for as long as enough of them die."
-        tabulated = {str(hour): found.by_hour[hour] for hour in _TABULATED_HOURS if hour in found.by_hour}
-        blocks += [Picture(figures.auroc_by_hour(found.by_hour, names), caption)]
-        blocks += [_ranking_table("Hour", tabulated, names)] if tabulated else []
+    blocks = sections.over_time(found.by_hour)
+    if tabulated := sections.tabulated(found.by_hour):
+        blocks.append(
+            sections.ranking_table("Hour", {str(hour): ranking for hour, ranking in tabulated.items()})
+        )
     if pooled := found.all_hours:
         blocks += [
             Heading("All hours together"),
@@ -99,20 +79,23 @@ def _over_time(found: Evaluation) -> list[Block]:
     return blocks
 
 
+def _charted(name: str, value: float) -> str:
+    if np.isnan(value):
+        return "unknown" if name in DRUGS else "–"
+    return ("yes" if value else "no") if name == "ventilated" else number(value)
+
+
 def _pair_table(same: SameSofa) -> Table:
     cases = [case for pair in same.examples for case in (pair.died, pair.survived)]
     header = [f"SOFA {pair.sofa}, {fate}" for pair in same.examples for fate in ("died", "survived")]
-    rows = [["Stay", *(case.stay_id for case in cases)], ["Risk", *(percent(case.risk) for case in cases)]]
+    rows = [["Risk", *(percent(case.risk) for case in cases)]]
     for name in cases[0].values:
         title = f"SOFA {name.replace('cns', 'CNS')}" if name in ORGANS else label(name, unit=True)
         values = [case.values[name] for case in cases]
         if any(value > 0 for value in values):
-            rows.append(
-                [title, *(("yes" if v else "no") if name == "ventilated" else number(v) for v in values)]
-            )
-    return Table(
-        ["", *header], rows, "The pairs with the widest gaps in risk: illustrations, not typical cases"
-    )
+            rows.append([title, *(_charted(name, value) for value in values)])
+    caption = "The pairs with the widest gaps in risk, not typical ones. Their stays are marked in cohort.csv"
+    return Table(["", *header], rows, caption)
 
 
 def _beside_sofa(found: Evaluation) -> list[Block]:
@@ -123,24 +106,26 @@ def _beside_sofa(found: Evaluation) -> list[Block]:
     if same := found.same_sofa:
         blocks.append(
             f"There are {same.pairs:,} pairs of a death and a survivor with the same SOFA. "
-            "The model gave the "
-            f"death the higher risk in {same.ranked_rightly:.0%} of them, where chance would give 50%."
+            f"The model gave the death the higher risk in {same.ranked_rightly:.0%} of them, "
+            "where chance would give 50%."
         )
         blocks += [_pair_table(same)] if same.examples else []
     return blocks
 
 
 def _coefficients(found: Evaluation, model: Model | None) -> list[Block]:
-    paths = [course for course in courses(model) if np.abs(course.values).max() > 1e-12]
+    paths = [course for course in fitted_courses(model) if np.abs(course.values).max() > 1e-12]
     if model is None or not paths or len(paths[0].hours) == 1:
         return ["This model has no coefficients that change from hour to hour."] if model else []
     meaning = "The constant is the log-odds of a patient with all values normal."
     if model.predictor.type == "blend":
         meaning = "Each weight multiplies what the model's curves give for that variable."
     caption = (
-        f"From the model's training data, not from these stays. {meaning} A dashed line is a critical "
-        "transition. A variable that is not shown has a coefficient of 0."
+        f"From the model's training data{', before its recalibration' * bool(model.recalibration)}. "
+        f"{meaning} A variable that is not shown has a coefficient of 0."
     )
+    if isinstance(found.transitions, Withheld):
+        return [Picture(figures.coefficient_courses(paths, []), caption), found.transitions.statement]
     shifts = [
         [label(t.variable, unit=True), str(t.hour), number(t.before), number(t.after), f"{t.z:+.1f}"]
         for t in found.transitions
@@ -148,8 +133,8 @@ def _coefficients(found: Evaluation, model: Model | None) -> list[Block]:
     return [
         Picture(figures.coefficient_courses(paths, found.transitions), caption),
         Heading("Critical transitions"),
-        "A transition is the hour that best divides a coefficient into two levels which differ by more than "
-        "chance. The change around it may be gradual.",
+        "A transition, dashed above, is the hour that best divides a coefficient into two levels which "
+        "differ by more than chance. The change around it may be gradual.",
         Table(["Variable", "From hour", "Level before", "Level after", "z"], shifts)
         if shifts
         else "There is none.",
@@ -168,7 +153,18 @@ def _optimism(found: Evaluation) -> list[Block]:
 
 
 def headline(found: Evaluation) -> str:
-    return sections.verdict(found.at_hour, found.hour if found.all_hours else None)
+    """An hourly model serves at every hour, so agreement at the main one is not enough."""
+    verdict = sections.verdict(found.at_hour, found.hour if found.all_hours else None)
+    astray = [
+        f"{ratio.value:.2f} at hour {hour}"
+        for hour, ranking in sections.tabulated(found.by_hour).items()
+        if hour != found.hour
+        and isinstance(ratio := ranking.smr.get(MODEL), Estimate)
+        and not ratio.low <= 1 <= ratio.high
+    ]
+    if not (astray and found.all_hours):
+        return verdict
+    return f"{verdict} At other hours, observed over expected deaths are clearly off: {', '.join(astray)}."
 
 
 def validation_report(about: About, found: Evaluation, model: Model | None) -> bytes:
@@ -191,7 +187,7 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
         *map(Alert, about.warnings),
         headline(found),
         Table(["Data", about.source], facts),
-        *about.notes,
+        *(f"Note: {note}" for note in about.notes),
     ]
     return render(
         f"Validation of {about.model or ', '.join(map(label, names))}",
@@ -207,9 +203,9 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
             Section("Published scores on every stay", _first_day(found)),
             Section("Hour by hour", _over_time(found)),
             Section("Same SOFA, different risk", _beside_sofa(found)),
-            Section("Subgroups", [_ranking_table("Subgroup", groups, names)] if groups else []),
+            Section("Subgroups", [sections.ranking_table("Subgroup", groups)] if groups else []),
             Section("Coefficients over time", _coefficients(found, model)),
             Section("Bootstrap optimism", _optimism(found)),
-            Section("How to read this report", [sections.GLOSSARY]),
+            GLOSSARY,
         ],
     )

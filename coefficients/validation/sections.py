@@ -1,9 +1,9 @@
 """The parts that every report is made of, whatever it judges."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from coefficients.validation import figures
-from coefficients.validation.assessment import Assessment, Calibration, Comparison, Performance
+from coefficients.validation.assessment import Assessment, Calibration, Comparison, Performance, Ranking
 from coefficients.validation.baseline import Characteristic, Spread
 from coefficients.validation.calibration import HosmerLemeshow, fixed_bands
 from coefficients.validation.optimism import Optimism
@@ -11,6 +11,7 @@ from coefficients.validation.page import Block, Heading, Picture, Table
 from coefficients.validation.sample import Withheld
 from coefficients.validation.wording import interval, label, number, p_value, percent
 
+_TABULATED_HOURS = (0, 6, 12, 24, 48, 72, 120, 168)
 _BAND_NAMES = ("under 1%", "1% to under 5%", "5% to under 15%", "15% to under 30%", "30% and over")
 
 
@@ -175,6 +176,35 @@ def decisions(assessment: Assessment) -> list[Block]:
     return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
 
 
+def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> Table:
+    """The first score in full, beside the others' AUROCs."""
+    first = next(iter(rankings.values()))
+    main, *others = first.auroc
+    with_smr, rows = main in first.smr, []
+    for name, ranking in rankings.items():
+        tally = ranking.tally
+        row = [name, f"{tally.patients:,}", f"{tally.deaths:,}", interval(ranking.auroc[main])]
+        if not isinstance(ranking.auroc[main], Withheld):
+            row += [interval(ranking.smr[main], ".2f")] if with_smr else []
+            for other, compared in zip(others, ranking.comparisons, strict=True):
+                area, test = ranking.auroc[other], compared.auroc
+                p = p_value(None if isinstance(test, Withheld) else test.p)
+                row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p\u00a0{p})")
+        rows.append(row)
+    header = [title, "Patients", "Deaths", f"{label(main)} AUROC", *["Observed / expected"] * with_smr]
+    return Table([*header, *(f"{label(other)} AUROC" for other in others)], rows)
+
+
+def tabulated(by_hour: Mapping[int, Ranking]) -> dict[int, Ranking]:
+    """The few hours that get a line of their own."""
+    return {hour: by_hour[hour] for hour in _TABULATED_HOURS if hour in by_hour}
+
+
+def over_time(by_hour: Mapping[int, Ranking]) -> list[Block]:
+    caption = "Among the patients still in the ICU at each hour, for as long as enough of them die."
+    return [Picture(figures.hour_by_hour(by_hour), caption)] if by_hour else []
+
+
 def _spread(spread: Spread | None, yes_or_no: bool) -> str:
     if spread is None:
         return "–"
@@ -218,35 +248,3 @@ def optimism_table(found: Optimism) -> Table:
         "The correction is too small where variables were picked from many; "
         "the last column errs the other way",
     )
-
-
-GLOSSARY = Table(
-    ["Term", "Meaning"],
-    [
-        [
-            "(… to …)",
-            "A 95% interval. Patients are the units, so the many hours of one patient do not narrow it.",
-        ],
-        [
-            "AUROC",
-            "The chance that a patient who died ranks above one who survived: 0.5 is a coin toss, "
-            "0.7 acceptable, 0.8 good, 0.9 excellent.",
-        ],
-        [
-            "AUPRC",
-            "The share of deaths among those flagged, averaged over thresholds. "
-            "A coin toss scores the mortality itself.",
-        ],
-        ["Standardised mortality ratio", "Observed over expected deaths. Above 1, more died than predicted."],
-        [
-            "Brier score",
-            "The mean squared gap between risk and outcome. Lower is better; "
-            "it also falls with the mortality.",
-        ],
-        ["Calibration slope", "1 is ideal. Below 1 the risks are too extreme, and above 1 too timid."],
-        [
-            "Calibration intercept",
-            "0 is ideal. Above 0 the risks are too low on the whole, and below 0 too high.",
-        ],
-    ],
-)

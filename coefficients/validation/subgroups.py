@@ -5,13 +5,14 @@ import pandas as pd
 
 from coefficients.validation.assessment import Ranking, rank
 from coefficients.validation.study import Study, rows_by
+from coefficients.validation.wording import words_by_code
 from windows.catalogue import CATALOGUE
 
 _AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–15", 16: "16–49", 50: "50–64", 65: "65–79", 80: "80 and over"}
 _YES_OR_NO = {0.0: "no", 1.0: "yes"}
 _WORDS = {
     **{
-        fact: {code: word.replace("_", " ") for word, code in reversed(CATALOGUE[fact].words.items())}
+        fact: {code: word.replace("_", " ") for code, word in words_by_code(CATALOGUE[fact]).items()}
         for fact in ("sex", "icu_type", "admission_type")
     },
     "ventilated": _YES_OR_NO,

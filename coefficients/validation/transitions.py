@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from coefficients.validation.sample import Withheld
 from windows.arrays import Floats, Ints
 
 
@@ -17,6 +18,7 @@ class Course:
     hours: Ints
     values: Floats
     errors: Floats
+    reference: float = 0.0  # the coefficient multiplies the variable's distance from this
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,10 @@ def _split(variable: str, hours: Ints, values: Floats, weights: Floats, bar: flo
         yield from _split(variable, hours[later], values[later], weights[later], bar)
 
 
-def critical_transitions(courses: Sequence[Course]) -> list[Transition]:
+def critical_transitions(courses: Sequence[Course]) -> list[Transition] | Withheld:
     """Shifts too large for chance at the 5% level, allowing for the number of variables."""
+    if not any((course.errors > 0).any() for course in courses):
+        return Withheld("This model's coefficients have no standard errors, so shifts cannot be tested.")
     bar = ndtri(1 - 0.025 / max(len(courses), 1))
     found: list[Transition] = []
     for course in courses:

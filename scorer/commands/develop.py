@@ -78,7 +78,7 @@ def develop(
     from coefficients.develop.training import Settings
     from scorer.scoring import parse_rules
     from scorer.studies.developing import run_development
-    from scorer.studies.recipe import Condition, Recipe, parse_cuts, parse_pairs
+    from scorer.studies.recipe import Recipe, parse_condition, parse_cuts, parse_pairs
 
     recipe = Recipe(
         path=data,
@@ -87,7 +87,7 @@ def develop(
         hour=hour,
         cohort=cohort,
         rules=parse_rules(rules),
-        where=tuple(map(Condition.parse, where or ())),
+        where=tuple(map(parse_condition, where or ())),
         summaries=split_names(summary.lower()),
         predictors=split_names(predictors),
         exclude=split_names(exclude),

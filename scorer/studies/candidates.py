@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from coefficients.develop.screening import GIVES_AWAY
+from coefficients.develop.screening import GIVES_AWAY, MOST_CATEGORIES
 from coefficients.predictors.candidates import TABLE_ONLY, Candidate, Origin
 from coefficients.validation.columns import Mapped, Unmapped, map_column, parse_header
-from coefficients.validation.wording import label
+from coefficients.validation.wording import label, words_by_code
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.rows import check_words
@@ -18,10 +18,9 @@ from scorer.studies.site_table import SiteTable, is_named_as_id
 from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 
-_MOST_CATEGORIES = 12
-_FACTS = {
-    name for name, variable in CATALOGUE.items() if variable.kind == "fact"
-}  # one value, even in a series
+FEWEST_STAYS_WITH_A_WORD = 10
+# These have one value, even in a series.
+_FACTS = {name for name, variable in CATALOGUE.items() if variable.kind == "fact"}
 _NUMBERING = re.compile(r"\b(no|nr|num|number|code|key)\b")
 # Known only once the stay is over.
 _HINDSIGHT = re.compile(
@@ -45,11 +44,7 @@ class Offered:
 def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[Candidate]:
     """A column of codes, such as the type of ICU, gives one candidate for each."""
     variable = CATALOGUE.get(column)
-    words = (
-        {code: word for word, code in reversed(variable.words.items())}
-        if variable and not variable.range
-        else {}
-    )
+    words = words_by_code(variable) if variable and not variable.range else {}
     if len(words) <= 2:
         return [Candidate(name=name, column=column, origin=origin)]
     return [
@@ -79,8 +74,8 @@ def _refusal(site: SiteTable, header: str, values: Floats | None, was_named: boo
         return f"by its name {GIVES_AWAY}"
     if cells.holds_dates(table, header):
         return "a date or time"
-    if values is None and len(set(cells.texts(table, header))) > _MOST_CATEGORIES:
-        return f"text with over {_MOST_CATEGORIES} different values"
+    if values is None and len(set(cells.texts(table, header))) > MOST_CATEGORIES:
+        return f"text with over {MOST_CATEGORIES} different values"
     return None
 
 
@@ -120,20 +115,19 @@ def _add_numbers(
 
 
 def _add_words(offered: Offered, site: SiteTable, header: str) -> None:
-    """One candidate for each word but the commonest."""
+    """One candidate for each word but the commonest. A rare one could give a patient away."""
     words = pd.Series(cells.texts(site.table, header), dtype=str).str.casefold()
-    for word in (
-        words[words != ""].value_counts().sort_index().sort_values(ascending=False, kind="stable").index[1:]
-    ):
-        name, origin = (
-            f"{header}={word}",
-            Origin(header=header, word=word, summary="first" if site.layout.time else None),
-        )
+    stays = site.per_stay(words.mask(words == "").to_numpy()).value_counts().sort_index()
+    common = stays[stays >= FEWEST_STAYS_WITH_A_WORD].sort_values(ascending=False, kind="stable").index[1:]
+    for word in common:
+        name = f"{header}={word}"
+        origin = Origin(header=header, word=word, summary="first" if site.layout.time else None)
         offered.columns[TABLE_ONLY + name] = site.column(TABLE_ONLY + name, origin)
         offered.candidates.append(Candidate(name=name, column=TABLE_ONLY + name, origin=origin))
         offered.unmapped[name] = "events have no such variable"
-    if words[words != ""].nunique() < 2:
-        offered.left_out[header] = "constant"
+    if common.empty:
+        rare = f"text without two values that {FEWEST_STAYS_WITH_A_WORD} stays each have"
+        offered.left_out[header] = rare if len(stays) > 1 else "constant"
 
 
 def table_candidates(
@@ -157,6 +151,4 @@ def table_candidates(
             _add_words(offered, site, header)
         else:
             _add_numbers(offered, site, header, values, summaries, told.get(header))
-            if unread := int((table.filled(header) & np.isnan(values)).sum()):
-                offered.notes.append(f"{header}: {unread:,} cells are not numbers, and count as missing.")
     return offered

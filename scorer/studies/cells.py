@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from coefficients.model import LABEL_COLUMNS, Outcome
-from coefficients.validation.columns import parse_header
+from coefficients.predictors.candidates import Origin
+from coefficients.validation.columns import parse_header, plausible
 from scorer.errors import UnusableInput
 from scorer.tables import Table
 from scorer.tables.header import name_key
@@ -32,6 +33,9 @@ _FATES = {
     **dict.fromkeys(("dead", "died", "death", "deceased", "expired", "nonsurvivor"), 1.0),
     **dict.fromkeys(("alive", "survived", "survivor", "survival", "discharged"), 0.0),
 }
+_SURVIVAL = re.compile(r"surv(?!e)|alive|living")
+_NOT_SURVIVAL = re.compile(r"(non|not)\W?(surv|alive|living)")
+_EITHER_WAY = re.compile(r"dead|death|died|mortal|status|event|outcome")
 _DATE = re.compile(r"\d{1,4}[-/. ]+\w{1,9}[-/. ]+\d{2,4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
 _SERIAL_DAYS = (32_874, 73_051)  # 1990 to 2100, as a spreadsheet's dates look once they lose their format
 _LEAST_NUMERIC_SHARE = 0.8
@@ -104,16 +108,30 @@ def outcome_header(table: Table, asked: str | None) -> str:
     raise UnusableInput(f"{table.name} has no column for the outcome: name it with --outcome")
 
 
-def place_of_death(header: str, asked: str | None, otherwise: Outcome) -> Outcome:
+def place_of_death(header: str, asked: str | None) -> Outcome | None:
+    """None if the names do not say."""
     name = name_key(asked if asked in LABEL_COLUMNS else header)
-    return "icu" if "icu" in name else "hospital" if "hosp" in name else otherwise
+    return "icu" if "icu" in name else "hospital" if "hosp" in name else None
+
+
+def _means_survival(table: Table, header: str) -> bool:
+    """Whether 1 and yes stand for survival under this header."""
+    key = name_key(header)
+    if not _SURVIVAL.search(key):
+        return False
+    if _EITHER_WAY.search(key):
+        raise UnusableInput(
+            f"{table.name}: 1 or yes in {header} could mean death or survival: "
+            "name the column died or survived, or write dead and alive in it"
+        )
+    return not _NOT_SURVIVAL.search(key)
 
 
 def deaths(table: Table, header: str) -> Floats:
     """1 for a death, 0 for survival and NaN for unknown."""
     flags, numbers = table.flags(header), table.numbers(header)
     flags = np.where(np.isin(numbers, (0, 1)), numbers, flags)
-    if re.match(r"(is)?(surviv|alive)", name_key(header)):
+    if np.isfinite(flags).any() and _means_survival(table, header):
         flags = 1 - flags
     died = np.where(np.isnan(flags), _by_word(table, header, _FATES), flags)
     for row in np.flatnonzero(np.isnan(died) & table.filled(header))[:1].tolist():
@@ -143,3 +161,18 @@ def numbers(table: Table, header: str) -> Floats:
             f"{table.name}, {table.where(row)}: {header} {texts(table, header)[row]!r:.40} is no number"
         )
     return read
+
+
+def of_origin(table: Table, name: str, origin: Origin, notes: list[str]) -> Floats:
+    """The column `name` of the rows. A cell that is no plausible number counts as missing, under a note."""
+    read = values(table, origin.header)
+    read = numbers(table, origin.header) if read is None else read
+    converted = plausible(name, (read + origin.offset) * origin.factor)
+    lost = np.flatnonzero(table.filled(origin.header) & np.isnan(converted))
+    if len(lost):
+        note = (
+            f"{origin.header}: {len(lost):,} cells hold no plausible number, and count as missing "
+            f"(the first in {table.where(int(lost[0]))})."
+        )
+        notes += [note] * (note not in notes)
+    return converted

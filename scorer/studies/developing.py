@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from coefficients.develop.development import Development, develop
@@ -29,7 +30,7 @@ from scorer.rows.files import check_writable, write_together
 from scorer.studies.candidates import Offered
 from scorer.studies.recipe import Recipe
 from scorer.studies.summarising import Summarised, summarise_stays
-from scorer.studies.writing import CURVE_AXES, as_csv, as_json
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json, tell
 from scorer.tables.header import name_key
 
 _SECONDS_BETWEEN_LINES = 10
@@ -73,7 +74,7 @@ def _chosen(offered: Offered, recipe: Recipe) -> Sequence[Candidate]:
 
 def _models(done: Development, stays: Summarised, recipe: Recipe) -> dict[str, Model]:
     table = stays.table
-    about = {"layout": stays.layout, "population": " and ".join(map(str, recipe.where))}
+    about = {"layout": stays.layout, "population": list(stays.population)}
     data, split = (
         summarise(table, ~done.is_held_out),
         Split.of(table, np.where(done.is_held_out, TEST, TRAIN)),
@@ -101,6 +102,7 @@ def _figures(done: Development, provenance: Provenance, models: dict[str, Model]
             "headers": {v.name: v.origin.header for v in predictor.given.variables if v.origin},
             "unservable": predictor.unservable,
             "training_auroc": done.training_aurocs[name],
+            "trial_log_loss": done.trial_log_losses.get(name),
         }
         for name, predictor in done.predictors.items()
     }
@@ -108,9 +110,8 @@ def _figures(done: Development, provenance: Provenance, models: dict[str, Model]
         "left_out": provenance.left_out | done.left_out,
         "warnings": warnings_of(done, provenance),
         "seed": done.training.settings.seed,
-        "stays": len(done.is_held_out),
-        "deaths": int(done.training.died.sum())
-        + round(done.held_out.tally.mortality * done.held_out.tally.rows),
+        "stays": len(done.everyone.died),
+        "deaths": int(done.everyone.died.sum()),
         "candidates": done.training.inputs.names,
         "model": next(iter(models.values())).version,
         "models": described,
@@ -128,15 +129,28 @@ def _predictions(done: Development, table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _tell(done: Development, provenance: Provenance) -> None:
-    for why, names in by_reason(provenance.left_out | done.left_out).items():
-        if GIVES_AWAY not in why:
-            say(f"note: left out ({why}): {listed(names)}")
-    for text in warnings_of(done, provenance):
-        say(f"warning: {text}")
+def _sum_up(done: Development, provenance: Provenance) -> None:
+    left_out = by_reason(provenance.left_out | done.left_out).items()
+    tell("note", (f"left out ({why}): {listed(names)}" for why, names in left_out if GIVES_AWAY not in why))
+    tell("warning", warnings_of(done, provenance))
     print(f"Held-out AUROC, on {patients(done.held_out.tally)}:")
     for name, score in done.held_out.scores.items():
         print(f"  {label(name):20}{interval(score.auroc if isinstance(score, Performance) else score)}")
+
+
+def _replace_run(out: Path, contents: dict[str, bytes], source: Path) -> None:
+    """The files of an earlier run go, or its score card would lie beside another model."""
+    try:
+        earlier = set(orjson.loads((out / "report.json").read_bytes())["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        earlier = set()
+    out.mkdir(exist_ok=True)
+    outdated = [path for path in out.iterdir() if path.name in earlier - contents.keys()]
+    for path in (*(out / name for name in contents), *outdated):
+        check_writable(path, source)
+    write_together({out / name: content for name, content in contents.items()})
+    for path in outdated:
+        path.unlink()
 
 
 def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) -> None:
@@ -153,8 +167,7 @@ def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) 
         raise UnusableInput(f"--cuts: {name} is not among the predictors")
     if recipe.where:
         offered.notes.append(f"The model is only for stays with {' and '.join(map(str, recipe.where))}.")
-    for note in offered.notes:
-        say(f"note: {note}")
+    tell("note", offered.notes)
     comparators = published_scores(table, [*["sofa"] * ("sofa" in table), *stays.scores])
     with _progress() as progress:
         done = develop(
@@ -169,19 +182,15 @@ def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) 
     result = next(iter(models.values()))
     contents = {
         "report.html": development_report(done, provenance, method, result.version),
-        "report.json": as_json({"method": method} | _figures(done, provenance, models)),
         "predictions.csv": as_csv(_predictions(done, table)),
         **{name: content for account in done.accounts.values() for name, content in account.files.items()},
     }
     rivals = {f"model-{name}.json": model for name, model in models.items() if len(models) > 1}
     for name, model in ({"model.json": result} | rivals).items():
         contents |= {path.name: content for path, content in model_files(model, Path(name)).items()}
-    out.mkdir(exist_ok=True)
-    for name in contents:
-        check_writable(out / name, recipe.path)
-    write_together({out / name: content for name, content in contents.items()})
-    ours = (path for pattern in ("model-*.json", "card.html", "nomogram.svg") for path in out.glob(pattern))
-    if earlier := sorted(path.name for path in ours if path.name not in contents):
-        say(f"warning: left from an earlier run, and not of this model: {listed(earlier)}")
-    _tell(done, provenance)
+    contents["report.json"] = as_json(
+        {"method": method, "files": sorted(contents)} | _figures(done, provenance, models)
+    )
+    _replace_run(out, contents, recipe.path)
+    _sum_up(done, provenance)
     say(f"Wrote {out / 'report.html'}, and {result.version} as model.json.")

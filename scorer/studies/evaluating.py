@@ -17,7 +17,7 @@ from scorer.errors import UnusableInput
 from scorer.rows.files import check_writable, write_together
 from scorer.studies.loading import load_study
 from scorer.studies.request import Loaded, Request
-from scorer.studies.writing import CURVE_AXES, as_csv, as_json
+from scorer.studies.writing import CURVE_AXES, as_csv, as_json, check_report_name, tell
 
 _PARTS = np.array(["train", "validation", "test", "unseen"], object)
 
@@ -25,7 +25,7 @@ _PARTS = np.array(["train", "validation", "test", "unseen"], object)
 def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple[Study, About]:
     """`test` is every stay that the model was not fitted on."""
     study, model = loaded.study, loaded.study.model
-    warnings, notes = [], list(loaded.notes)
+    warnings, notes = list(loaded.warnings), list(loaded.notes)
     parts = model.split.parts(study.table) if model and model.split else np.full(len(study.table), UNSEEN)
     fitted_on = parts < TEST
     trained: int | None = study.table["stay_id"][fitted_on].nunique()
@@ -51,21 +51,13 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
         study, trained = study.take(np.flatnonzero(~fitted_on)), 0
     elif trained:
         warnings.append(
-            f"The model was trained on {trained:,} of these {study.table['stay_id'].nunique():,} stays, "
+            f"The model was trained on {trained:,} of these {study.stays:,} stays, "
             "so the figures below flatter it."
         )
-    if model and model.predictor.type == "developed" and model.predictor.population:
-        if split == "test" and (study.table["part"] == "test").any():
-            study = study.take(np.flatnonzero(study.table["part"] == "test"))
-        else:
-            warnings.append(
-                f"The model is for stays with {model.predictor.population}, and others may be among these."
-            )
     if model and (place := study.table["died_in"].iloc[0]) != model.outcome:
         warnings.append(
             f"The model predicts {OUTCOME_WORDS[model.outcome]} but is judged here on "
-            f"{OUTCOME_WORDS[place]}, "
-            "so its calibration will be off."
+            f"{OUTCOME_WORDS[place]}, so its calibration will be off."
         )
     if model and model.split and model.split.partial:
         trained = trained or None
@@ -78,8 +70,7 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
 def run_evaluation(
     request: Request, split: Literal["test", "all"] | None, out: Path, model_file: Path | None
 ) -> None:
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UnusableInput(f"cannot write {out}: the report's name must end in .html")
+    check_report_name(out)
     paths = [out, *(out.with_name(name) for name in ("report.json", "coefficients.csv", "cohort.csv"))]
     for path in paths:
         check_writable(path, request.path, model_file)
@@ -93,9 +84,8 @@ def run_evaluation(
         as_csv(stay_list(study, loaded.hour)),
     ]
     write_together(dict(zip(paths, contents, strict=True)))
-    for kind, texts in (("note", about.notes[len(loaded.notes) :]), ("warning", about.warnings)):
-        for text in texts:
-            say(f"{kind}: {text}")
+    tell("note", about.notes[len(loaded.notes) :])
+    tell("warning", about.warnings)
     print(headline(found))
     say(
         f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, "

@@ -7,7 +7,7 @@ import numpy as np
 from coefficients.model import Outcome
 from coefficients.model_file import load_model
 from coefficients.validation.study import risk_of
-from scorer.commands.console import read_aloud, say
+from scorer.commands.console import read_aloud
 from scorer.errors import UnusableInput
 from scorer.scoring import plan_for, score_name
 from scorer.studies.opening import open_table
@@ -17,13 +17,17 @@ from scorer.studies.request import (
     Request,
     adults_only,
     hour_and_cohort,
+    population_of,
+    simulated_in,
     source_outcome,
     study_of,
 )
 from scorer.studies.table_study import from_table
+from scorer.studies.writing import tell
 from scorer.training import labelled_rows
 from windows.catalogue import NUMBER
 from windows.events import Events
+from windows.features import is_feature
 from windows.sofa import ADULT_AGE
 
 
@@ -34,41 +38,53 @@ def _if_suited(events: Events, outcome: Outcome) -> Outcome | None:
     return outcome if np.isfinite(labels).any() and not (len(ages) and (ages < ADULT_AGE).all()) else None
 
 
-def _simulated(events: Events) -> list[str]:
-    """A note, if stays are marked `test`, so that the report cannot pass for one on patients."""
-    keys = [key for key, details in events.details.items() if details.test]
-    count = len(np.unique(events.stay[(events.code == NUMBER["admit"]) & np.isin(events.value, keys)]))
-    return [f"{count:,} stays of this source are marked as tests: simulated or replayed."] if count else []
-
-
 def _from_source(request: Request) -> Loaded:
     if request.by or request.id:
         raise UnusableInput(f"--by and --id name a table's columns, and {request.path.name} is a source")
     model, names = request.model or load_model(), [score_name(score) for score in request.scores]
     hour, cohort = hour_and_cohort(request, model)
     outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, request.scores)
-    plan = replace(plan, features=(*plan.features, *GROUPING))
+    tested = filter(is_feature, (condition.column for condition in population_of(model)))
+    plan = replace(plan, features=(*plan.features, *GROUPING, *tested))
     source = read_aloud(request.path, replace(request.reading, codes=plan.codes))
     outcome = outcome or _if_suited(source.events, model.outcome)
     table = labelled_rows(
         [source], plan, outcome=outcome, cohort=cohort, adults_only=adults_only(model, names)
     )
     study = study_of(table, model, risk_of(model, table), names, request)
-    return Loaded(
-        study,
-        hour,
-        cohort,
-        table["died_in"].iloc[0],
-        model.version if study.model else None,
-        [*_simulated(source.events), *source.notes],
-    )
+    version, stays = model.version if study.model else None, np.count_nonzero(np.bincount(source.events.stay))
+    tell("note", notes := simulated_in(source.events))
+    return Loaded(study, hour, cohort, table["died_in"].iloc[0], version, int(stays), [*notes, *source.notes])
+
+
+def _of_population(loaded: Loaded) -> Loaded:
+    """A model that was developed with --where is judged on the stays that meet the same conditions."""
+    study, notes, warnings = loaded.study, [], []
+    for condition in population_of(study.model):
+        if condition.column not in study.table:
+            warnings.append(
+                f"The model is for stays with {condition}, and the data do not say which those are."
+            )
+            continue
+        at = study.at(loaded.hour, short_stays=False).table
+        meets = study.table["stay_id"].isin(at["stay_id"][condition.holds(at[condition.column].to_numpy())])
+        if not meets.any():
+            raise UnusableInput(f"the model is for stays with {condition}, and none of these is")
+        study = study.take(np.flatnonzero(meets))
+        notes.append(f"The model is for stays with {condition}, which leaves {study.stays:,}.")
+    tell("note", notes)
+    return replace(loaded, study=study, notes=[*loaded.notes, *notes], warnings=warnings)
 
 
 def load_study(request: Request) -> Loaded:
-    table = open_table(request.path, request.reading)
-    if table is None:
-        return _from_source(request)
-    loaded = from_table(table, request)
-    for note in loaded.notes:
-        say(f"note: {note}")
-    return loaded
+    """It says its notes, and leaves its warnings to the caller, who has more."""
+    if (table := open_table(request.path, request.reading)) is None:
+        loaded = _from_source(request)
+    else:
+        loaded = from_table(table, request)
+        tell("note", loaded.notes)
+    if left_out := loaded.stays - loaded.study.stays:
+        wanted = "Sepsis-3, " * (loaded.cohort == "sepsis3") + "an outcome or a score"
+        loaded.notes.append(f"{left_out:,} of {loaded.stays:,} stays are left out, for want of {wanted}.")
+        tell("note", loaded.notes[-1:])
+    return _of_population(loaded)

@@ -7,10 +7,11 @@ import numpy as np
 
 from coefficients.model import Model
 from coefficients.model_file import model_files
-from coefficients.predictors.published import Published, log_odds
+from coefficients.predictors.published import Published
 from coefficients.split import TEST
-from coefficients.validation.recalibration import method, recalibrate, recalibration_report, summary
-from coefficients.validation.study import Study, rows_at
+from coefficients.validation.recalibration import recalibrate
+from coefficients.validation.recalibration_report import recalibration_report, summary
+from coefficients.validation.study import Study
 from coefficients.validation.wording import MODEL, UNKNOWN_TRAINING
 from scorer.commands.console import say
 from scorer.errors import UnusableInput
@@ -18,8 +19,10 @@ from scorer.rows.files import check_writable, write_together
 from scorer.scoring import score_name
 from scorer.studies.loading import load_study
 from scorer.studies.request import Request
-from scorer.studies.writing import CURVE_AXES, as_json
+from scorer.studies.writing import CURVE_AXES, as_json, check_report_name, tell
 from windows.scores import NAMES
+
+_TOO_PLAIN_TO_MEMORISE = ("msofa", "plus")
 
 
 def _of_score(study: Study, name: str) -> tuple[Model, Study]:
@@ -32,9 +35,25 @@ def _of_score(study: Study, name: str) -> tuple[Model, Study]:
     return model, replace(study, scores={MODEL: score}, model=model)
 
 
+def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str]]:
+    """With warnings. A flexible model looks timid on its own patients, so a line would make it rash."""
+    if model.split is None:
+        return study, []
+    fitted_on = model.split.parts(study.table) < TEST
+    if not (trained := study.table["stay_id"][fitted_on].nunique()):
+        return study, []
+    fact = f"The original model was trained on {trained:,} of these stays"
+    if model.kind in _TOO_PLAIN_TO_MEMORISE or isinstance(model.predictor, Published):
+        return study, [f"{fact}, so both sets of figures flatter it."]
+    others = study.take(np.flatnonzero(~fitted_on))
+    if few := others.outcomes.too_few():
+        raise UnusableInput(f"cannot recalibrate. {fact}, which cannot be used. {few.statement}")
+    return others, [f"{fact}, which are left out."]
+
+
 def run_recalibration(request: Request, out: Path, report: Path | None, model_file: Path | None) -> None:
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise UnusableInput(f"cannot write {report}: the report's name must end in .html")
+    if report:
+        check_report_name(report)
     reports = [report, report.with_suffix(".json")] if report else []
     check_writable(out, request.path, model_file, *reports)
     for path in reports:
@@ -48,16 +67,11 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
     study = study.take(np.flatnonzero(np.isfinite(study.scores[MODEL].values)))
     # A model that is refitted for each hour serves them all; the others were made for one.
     if request.hour is not None or model.predictor.type in ("published", "developed"):
-        study = study.take(rows_at(study.table, loaded.hour, not study.is_hourly_model))
-    table, score = study.table, study.scores[MODEL]
-    done = recalibrate(model, table, log_odds(score.values) if score.is_risk else score.values, loaded.cohort)
+        study = study.at(loaded.hour, not study.is_hourly_model)
+    study, warnings = _without_training_stays(model, study)
+    done = recalibrate(model, study, loaded.hour, loaded.cohort)
 
-    warnings = []
-    if model.split and (trained := table["stay_id"][model.split.parts(table) < TEST].nunique()):
-        warnings.append(
-            f"The original model was trained on {trained:,} of these stays, "
-            "so both sets of figures flatter it."
-        )
+    warnings += loaded.warnings
     if done.model.split and done.model.split.partial:
         warnings.append(UNKNOWN_TRAINING)
     if isinstance(model.predictor, Published) and model.predictor.score not in NAMES:
@@ -66,17 +80,11 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
         )
     contents = model_files(done.model, out)
     if report:
-        figures = {
-            "model": done.model.version,
-            "warnings": warnings,
-            **done.line.model_dump(),
-            **vars(done.held_out),
-        }
-        contents |= zip(
-            reports, (recalibration_report(done, warnings), as_json(figures | CURVE_AXES)), strict=True
-        )
+        about = {"model": done.model.version, "warnings": warnings, "notes": loaded.notes, "hour": done.hour}
+        figures = about | done.lines.model_dump() | vars(done.held_out) | {"by_hour": done.by_hour}
+        page = recalibration_report(done, warnings, loaded.notes)
+        contents |= zip(reports, (page, as_json(figures | CURVE_AXES)), strict=True)
     write_together(contents)
-    print(method(done), summary(done), sep="\n")
-    for text in warnings:
-        say(f"warning: {text}")
+    print(summary(done))
+    tell("warning", warnings)
     say(f"Wrote {done.model.version} to {out}.")

@@ -1,27 +1,18 @@
 """What `msofa develop` was asked to do, with its options parsed."""
 
 import math
-import operator
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from coefficients.model import Cohort
+from coefficients.predictors.candidates import SIGNS, Condition, Sign
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions
 from windows.rules import Rules
 
 SUMMARIES = ("first", "last", "min", "max", "mean")
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "=": operator.eq,
-}
 
 
 def _number(text: str, option: str) -> float:
@@ -33,24 +24,10 @@ def _number(text: str, option: str) -> float:
     raise UnusableInput(f"{option}: {text.strip()!r} is not a number")
 
 
-@dataclass(frozen=True)
-class Condition:
-    column: str
-    sign: str
-    value: float
-
-    @classmethod
-    def parse(cls, text: str) -> "Condition":
-        if not (match := re.fullmatch(rf"(.+?)({'|'.join(_OPERATORS)})=?([^<>=]+)", text)):
-            raise UnusableInput(f"--where takes a condition such as pf_ratio<=300, not {text!r}")
-        return cls(match[1].strip(), match[2], _number(match[3], "--where"))
-
-    def holds(self, values: Any) -> Any:
-        """Never for a null."""
-        return _OPERATORS[self.sign](values, self.value) & (values == values)
-
-    def __str__(self) -> str:
-        return f"{self.column} {self.sign} {self.value:g}"
+def parse_condition(text: str) -> Condition:
+    if not (match := re.fullmatch(rf"(.+?)({'|'.join(SIGNS)})=?([^<>=]+)", text)):
+        raise UnusableInput(f"--where takes a condition such as pf_ratio<=300, not {text!r}")
+    return Condition(column=match[1].strip(), sign=cast(Sign, match[2]), value=_number(match[3], "--where"))
 
 
 def parse_pairs(texts: list[str], option: str, example: str) -> dict[str, str]:

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
+from coefficients.predictors.candidates import Condition
 from coefficients.validation.assessment import Score
 from coefficients.validation.study import FIRST_DAY, Study, published_scores
 from coefficients.validation.wording import MODEL
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions
 from windows.arrays import Floats
+from windows.catalogue import NUMBER
+from windows.events import Events
 
 GROUPING = ("sex", "icu_type", "admission_type")
 _MOST_SUBGROUPS = 50
@@ -41,7 +44,9 @@ class Loaded:
     cohort: Cohort
     outcome: str  # icu, hospital, or the header in a site's table
     version: str | None
-    notes: list[str] = field(default_factory=list)
+    stays: int  # in the input, judged or not
+    notes: list[str]
+    warnings: list[str] = field(default_factory=list)
 
 
 def source_outcome(asked: str | None) -> Outcome | None:
@@ -52,6 +57,22 @@ def source_outcome(asked: str | None) -> Outcome | None:
     if asked is not None:
         raise UnusableInput(f"--outcome is icu or hospital for a source, not {asked!r}")
     return None
+
+
+def simulated(stays: int) -> list[str]:
+    """A note, so that a report on stays marked `test` cannot pass for one on patients."""
+    return [f"{stays:,} stays of this source are marked as tests: simulated or replayed."] if stays else []
+
+
+def simulated_in(events: Events) -> list[str]:
+    keys = [key for key, details in events.details.items() if details.test]
+    return simulated(
+        len(np.unique(events.stay[(events.code == NUMBER["admit"]) & np.isin(events.value, keys)]))
+    )
+
+
+def population_of(model: Model | None) -> list[Condition]:
+    return model.predictor.population if model and model.predictor.type == "developed" else []
 
 
 def hour_and_cohort(request: Request, model: Model | None) -> tuple[int, Cohort]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,9 +10,10 @@ import pandas as pd
 from coefficients.model import LABEL_COLUMNS, Cohort, Outcome
 from coefficients.predictors.candidates import Origin
 from coefficients.predictors.developed import TableLayout
-from coefficients.validation.columns import Unmapped, map_column, parse_header, plausible
+from coefficients.validation.columns import Unmapped, map_column, parse_header
 from scorer.errors import UnusableInput
 from scorer.studies import cells
+from scorer.studies.request import simulated
 from scorer.studies.site_table import SiteTable, identifiers
 from scorer.tables import Table
 from scorer.training import label_table
@@ -23,6 +25,12 @@ from windows.catalogue import CATALOGUE
 class Wanted:
     numbers: Mapping[str, Origin]  # by the name that each is to have
     words: tuple[str, ...] = ()
+
+
+class Hourly(NamedTuple):
+    rows: pd.DataFrame
+    stays: int  # in the table, labelled or not
+    notes: list[str]
 
 
 def is_scored_rows(table: Table) -> bool:
@@ -76,26 +84,31 @@ def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
 
 def hourly_table(
     table: Table, wanted: Wanted, layout: TableLayout, died_in: Outcome, cohort: Cohort, adults_only: bool
-) -> pd.DataFrame:
+) -> Hourly:
+    notes: list[str] = []
     columns: dict[str, Array] = {
         "stay_id": identifiers(table, layout.id or "stay_id"),
         "hour": cells.numbers(table, "hour"),
         LABEL_COLUMNS[died_in]: cells.deaths(table, layout.outcome),
     }
     for name, origin in wanted.numbers.items():
-        values = (cells.numbers(table, origin.header) + origin.offset) * origin.factor
-        columns[name] = values if is_scored_rows(table) else plausible(name, values)
+        values = cells.numbers(table, origin.header)  # which refuses a cell that is no number
+        columns[name] = values if is_scored_rows(table) else cells.of_origin(table, name, origin, notes)
     columns |= {f"by:{header}": cells.words(table, header) for header in wanted.words}
     if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
-        columns["patient_id"] = cells.words(table, patient)
+        by_stay = pd.Series(cells.words(table, patient), dtype=object).groupby(columns["stay_id"])
+        columns["patient_id"] = by_stay.transform("first").to_numpy()  # it may stand on one row only
     if is_scored_rows(table):
         for name in filter(table.__contains__, ("window_end", "discharge_time")):
             times = table.times(name)[0]
             columns[name] = np.where(times == NEVER, np.nan, times)
         if "unrecorded" in table:
             columns["unrecorded"] = cells.texts(table, "unrecorded")
+        if "test" in table:
+            notes += simulated(len(set(columns["stay_id"][table.flags("test") == 1])))
     frame = _standing(table, pd.DataFrame(columns))
-    return label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only)
+    rows = label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only)
+    return Hourly(rows, frame["stay_id"].nunique(), notes)
 
 
 def stay_table(site: SiteTable, wanted: Wanted, cohort: Cohort) -> pd.DataFrame:

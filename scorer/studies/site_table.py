@@ -9,7 +9,7 @@ import pandas as pd
 from coefficients.model import Outcome
 from coefficients.predictors.candidates import Origin
 from coefficients.predictors.developed import TableLayout
-from coefficients.validation.columns import plausible
+from coefficients.validation.study import FIRST_DAY
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.tables import Table
@@ -115,24 +115,30 @@ class SiteTable:
             )
         return varying[0] if varying else None
 
-    def _in_window(self, header: str, hour: int) -> Array:
-        """The rows that count, in order of time."""
+    def _hours(self, header: str) -> Floats:
         table = self.table
         if table.is_numeric(header):
             unit = next((unit for unit in _HOURS_IN if unit in header.casefold()), "hour")
             unit = "day" if cells.holds_dates(table, header) else unit
-            hours = table.numbers(header) * _HOURS_IN[unit]
             self.notes.append(f"{header} is taken to count {unit}s.")
-        else:
-            times, problems = table.times(header)
-            for row, cause in problems.items():
-                raise UnusableInput(f"{table.name}, {table.where(row)}: {header} {cause}")
-            hours = np.where(times == NEVER, np.nan, times / HOUR)
-        start = pd.Series(hours).groupby(self._stay).transform("min").to_numpy()
+            return table.numbers(header) * _HOURS_IN[unit]
+        times, problems = table.times(header)
+        for row, cause in problems.items():
+            raise UnusableInput(f"{table.name}, {table.where(row)}: {header} {cause}")
+        return np.where(times == NEVER, np.nan, times / HOUR)
+
+    def _in_window(self, header: str, hour: int) -> Array:
+        """The rows that count, in order of time."""
+        hours = self._hours(header)
+        first = pd.Series(hours).groupby(self._stay).min()
+        start = first.to_numpy()[self._stay]
         if untimed := int((np.isnan(hours) & ~np.isnan(start)).sum()):
             self.notes.append(f"{untimed:,} rows without a {header} are left out.")
-        self.notes.append(f"Each stay's rows are used up to {hour} h after its first, by {header}.")
-        rows = np.flatnonzero((hours - start <= hour + 1e-6) | np.isnan(start))
+        # Where time counts from admission, a stay whose first row is late must not bring in later ones still.
+        since_admission = self.table.is_numeric(header) and first.median() <= max(hour, FIRST_DAY)
+        origin = "admission" if since_admission else "its first"
+        self.notes.append(f"Each stay's rows are used up to {hour} h after {origin}, by {header}.")
+        rows = np.flatnonzero((hours - (0 if since_admission else start) <= hour + 1e-6) | np.isnan(start))
         return rows[np.argsort(hours[rows], kind="stable")]
 
     def varies(self, header: str) -> bool:
@@ -144,16 +150,12 @@ class SiteTable:
 
     def per_stay(self, values: Array, summary: str | None = None) -> "pd.Series[float]":
         by_stay = pd.Series(values[self._rows]).groupby(self._stay[self._rows]).agg(summary or "first")
-        return by_stay[self._known].reset_index(drop=True)
-
-    def _converted(self, origin: Origin) -> Floats:
-        """For each of the table's rows."""
-        if origin.word is not None:
-            words = pd.Series(cells.texts(self.table, origin.header), dtype=str).str.casefold().to_numpy()
-            return np.where(words == "", np.nan, words == origin.word)
-        values = cells.values(self.table, origin.header)
-        values = cells.numbers(self.table, origin.header) if values is None else values
-        return (values + origin.offset) * origin.factor
+        return by_stay.reindex(np.flatnonzero(self._known)).reset_index(drop=True)
 
     def column(self, name: str, origin: Origin) -> Floats:
-        return np.asarray(self.per_stay(plausible(name, self._converted(origin)), origin.summary), np.float64)
+        if origin.word is None:
+            values = cells.of_origin(self.table, name, origin, self.notes)
+        else:
+            words = pd.Series(cells.texts(self.table, origin.header), dtype=str).str.casefold().to_numpy()
+            values = np.where(words == "", np.nan, words == origin.word)
+        return np.asarray(self.per_stay(values, origin.summary), np.float64)

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from coefficients.predictors.candidates import TABLE_ONLY, Origin
+from coefficients.predictors.candidates import AS_WRITTEN, TABLE_ONLY, Condition, Origin
 from coefficients.predictors.developed import TableLayout
-from coefficients.validation.study import FIRST_DAY
+from coefficients.validation.study import FIRST_DAY, rows_at
 from scorer.commands.console import read_aloud
 from scorer.errors import UnusableInput
+from scorer.studies import cells
 from scorer.studies.candidates import Offered, candidates_of, table_candidates
 from scorer.studies.opening import open_table
 from scorer.studies.recipe import SUMMARIES, Recipe
-from scorer.studies.request import GROUPING, source_outcome
+from scorer.studies.request import GROUPING, simulated_in, source_outcome
 from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
 from scorer.studies.site_table import SiteTable
 from scorer.studies.table_study import outcome_of_table, score_columns
 from scorer.tables import Table
-from scorer.tables.header import name_key
 from scorer.training import labelled_rows
 from windows.arrays import HOUR
 from windows.catalogue import BY_NUMBER, DRUGS, RAW_VARIABLES
@@ -35,18 +35,19 @@ class Summarised:
     table: pd.DataFrame  # labelled
     offered: Offered
     scores: tuple[str, ...]
+    population: tuple[Condition, ...]  # with the names that the table has for their columns
     layout: TableLayout | None = None
 
 
 def _at_hour(rows: pd.DataFrame, names: list[str], recipe: Recipe, scores: tuple[str, ...]) -> Summarised:
-    table = rows[rows["hour"] == recipe.hour].reset_index(drop=True)
+    table = rows.iloc[rows_at(rows, recipe.hour, short_stays=False)].reset_index(drop=True)
     if table.empty:
         raise UnusableInput(
             f"{recipe.path.name}: no stay lasts until hour {recipe.hour}; choose another --hour"
         )
     offered = Offered([candidate for name in dict.fromkeys(names) for candidate in candidates_of(name, name)])
     offered.notes.append(f"Each adult stay that lasted until hour {recipe.hour} is summarised at that hour.")
-    return Summarised(table, offered, scores)
+    return Summarised(table, offered, scores, recipe.where)
 
 
 def _summaries(codes: list[str], recipe: Recipe) -> list[str]:
@@ -77,10 +78,11 @@ def _from_source(recipe: Recipe) -> Summarised:
     codes = [BY_NUMBER[number].name for number in np.flatnonzero(np.bincount(source.events.code)).tolist()]
     names = list(recipe.predictors) or [*filter(is_feature, codes), *_OF_THE_DAY, *_summaries(codes, recipe)]
     plan = replace(plan, features=(*plan.features, *names))
+    # Rows are kept at steps from hour 24, and this step keeps the fewest that include the hour.
     only_that_hour = abs(recipe.hour - FIRST_DAY) or np.iinfo(np.int32).max
     rows = labelled_rows([source], plan, outcome=outcome, cohort=recipe.cohort, every=only_that_hour)
     summarised = _at_hour(rows, names, recipe, scores)
-    summarised.offered.notes.extend(source.notes)
+    summarised.offered.notes.extend([*simulated_in(source.events), *source.notes])
     return summarised
 
 
@@ -95,10 +97,12 @@ def _from_scored_rows(table: Table, recipe: Recipe) -> Summarised:
     wanted = (*names, *RAW_VARIABLES, "age", *GROUPING, "sofa", "sepsis3", *(c.column for c in recipe.where))
     outcome, died_in = outcome_of_table(table, recipe.outcome, None)
     numbers = Wanted(find_columns(table, wanted)[0] | columns)
-    rows = hourly_table(
+    hourly = hourly_table(
         table, numbers, TableLayout(outcome=outcome), died_in, recipe.cohort, adults_only=True
     )
-    return _at_hour(rows, names, recipe, scores)
+    summarised = _at_hour(hourly.rows, names, recipe, scores)
+    summarised.offered.notes.extend(hourly.notes)
+    return summarised
 
 
 def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
@@ -109,16 +113,14 @@ def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
     )
     offered = table_candidates(site, recipe.summaries or SUMMARIES[:1], recipe.predictors, recipe.maps)
     scores, columns = score_columns(table, recipe.scores) if recipe.scores else ((), {})
-    columns |= {f"where:{c.column}": Origin(header=c.column) for c in recipe.where}
+    columns |= {AS_WRITTEN + c.column: Origin(header=c.column) for c in recipe.where}
+    population = tuple(c.model_copy(update={"column": AS_WRITTEN + c.column}) for c in recipe.where)
     site.labels = pd.concat([site.labels, pd.DataFrame(offered.columns)], axis=1)
     rows = stay_table(
         site, Wanted({name: at for name, at in columns.items() if name not in offered.columns}), recipe.cohort
     )
     offered.notes[:0] = site.notes
-    if not any(place in name_key(outcome) for place in ("icu", "hosp")) and recipe.outcome not in (
-        "icu",
-        "hospital",
-    ):
+    if cells.place_of_death(outcome, recipe.outcome) is None:
         offered.notes.append(
             f"The column {outcome} is taken as death in hospital. For the ICU, put icu in its name."
         )
@@ -126,7 +128,7 @@ def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
     if recipe.servable:
         offered.left_out |= dict.fromkeys(offered.unmapped, "events cannot supply it (--servable)")
         offered.candidates = [c for c in offered.candidates if not c.column.startswith(TABLE_ONLY)]
-    return Summarised(rows, offered, scores, site.layout.model_copy(update={"age": age}))
+    return Summarised(rows, offered, scores, population, site.layout.model_copy(update={"age": age}))
 
 
 def summarise_stays(recipe: Recipe) -> Summarised:
@@ -136,8 +138,8 @@ def summarise_stays(recipe: Recipe) -> Summarised:
     else:
         found = (_from_scored_rows if is_scored_rows(table) else _from_site_table)(table, recipe)
     rows = found.table
-    for condition in recipe.where:
-        rows = rows[condition.holds(rows[f"where:{condition.column}" if found.layout else condition.column])]
+    for condition in found.population:
+        rows = rows[condition.holds(rows[condition.column].to_numpy())]
         if rows.empty:
             raise UnusableInput(f"{recipe.path.name}: no stay is left by --where {condition}")
     return replace(found, table=rows.reset_index(drop=True))

@@ -5,7 +5,7 @@ import pandas as pd
 
 from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.model_file import STARTERS, load_model
-from coefficients.predictors.candidates import Origin, Variable
+from coefficients.predictors.candidates import AS_WRITTEN, Origin, Variable
 from coefficients.predictors.developed import TableLayout
 from coefficients.validation.study import risk_of
 from coefficients.validation.wording import MODEL
@@ -17,6 +17,7 @@ from scorer.studies.request import (
     Request,
     adults_only,
     hour_and_cohort,
+    population_of,
     source_outcome,
     study_of,
 )
@@ -38,9 +39,8 @@ def _model_of_rows(table: Table) -> tuple[Model | None, str | None]:
     starters = (
         load_model(name) for name in STARTERS if len(versions) == 1 and versions[0].startswith(f"{name}-")
     )
-    return next((model for model in starters if [model.version] == versions), None), ", ".join(
-        versions[:5]
-    ) or None
+    shipped = next((model for model in starters if [model.version] == versions), None)
+    return shipped, ", ".join(versions[:5]) or None
 
 
 def _is_on_scale(table: Table, variable: Variable, origin: Origin) -> bool:
@@ -127,7 +127,7 @@ def outcome_of_table(table: Table, asked: str | None, model: Model | None) -> tu
     header = cells.outcome_header(
         table, asked or (layout.outcome if layout and layout.outcome in table else None)
     )
-    return header, cells.place_of_death(header, asked, model.outcome if model else "hospital")
+    return header, cells.place_of_death(header, asked) or (model.outcome if model else "hospital")
 
 
 def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], was_named: bool) -> None:
@@ -141,7 +141,11 @@ def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], w
 
 def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohort: Cohort) -> pd.DataFrame:
     """Of a series, a column that changes can be used only if the model says how to summarise it."""
-    changing = {name for name, at in wanted.numbers.items() if not at.summary and site.varies(at.header)}
+    changing = {
+        name
+        for name, origin in wanted.numbers.items()
+        if not (origin.summary or name.startswith(AS_WRITTEN)) and site.varies(origin.header)
+    }
     if needed := sorted(changing & judged.keys()):
         raise UnusableInput(
             f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, "
@@ -149,6 +153,22 @@ def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohor
         )
     steady = {name: origin for name, origin in wanted.numbers.items() if name not in changing}
     return stay_table(site, Wanted(steady, wanted.words), cohort)
+
+
+def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
+    """What describes the stays, and what tells whether they are the model's kind."""
+    own, tested = _own_layout(model), [condition.column for condition in population_of(model)]
+    columns = find_columns(table, (*_DESCRIPTIVE, *(c for c in tested if not c.startswith(AS_WRITTEN))))[0]
+    written = {column: column.removeprefix(AS_WRITTEN) for column in tested if column.startswith(AS_WRITTEN)}
+    headers = {"sepsis3": "sepsis3"} | ({} if is_scored_rows(table) else written)
+    columns |= {column: Origin(header=header) for column, header in headers.items() if header in table}
+    return columns | ({"age": own.age} if own and own.age and own.age.header in table else {})
+
+
+def _layout(table: Table, request: Request, own: TableLayout | None, outcome: str) -> TableLayout:
+    ids = (*([own.id] if own and own.id else []), *cells.STAY_IDS, *cells.PATIENT_IDS)
+    time = own.time if own and own.time and own.time in table else None
+    return TableLayout(outcome=outcome, id=request.id or cells.first_of(table, ids), time=time)
 
 
 def from_table(table: Table, request: Request) -> Loaded:
@@ -166,42 +186,25 @@ def from_table(table: Table, request: Request) -> Loaded:
     if has_risk:
         cells.risks(table, "risk")
         judged["risk"] = Origin(header="risk")
-    sepsis = {"sepsis3": Origin(header="sepsis3")} if "sepsis3" in table else {}
-    own = _own_layout(model)
-    age = {"age": own.age} if own and own.age and own.age.header in table else {}
-    wanted = Wanted(find_columns(table, _DESCRIPTIVE)[0] | sepsis | age | judged, request.by)
+    wanted = Wanted(_context_columns(table, model) | judged, request.by)
 
     hour, cohort = hour_and_cohort(request, model)
     outcome, died_in = outcome_of_table(table, request.outcome, model)
-    scored, notes = is_scored_rows(table), []
-    usual_id = cells.first_of(
-        table, (*([own.id] if own and own.id else []), *cells.STAY_IDS, *cells.PATIENT_IDS)
-    )
-    time = own.time if own and own.time and own.time in table else None
-    layout = TableLayout(outcome=outcome, id=request.id or usual_id, time=time)
-    if scored or ("hour" in table and layout.id and not time):
-        rows = hourly_table(table, wanted, layout, died_in, cohort, scored and adults_only(model, names))
+    scored, layout = is_scored_rows(table), _layout(table, request, _own_layout(model), outcome)
+    if scored or ("hour" in table and layout.id and not layout.time):
+        only_adults = scored and adults_only(model, names)
+        rows, stays, notes = hourly_table(table, wanted, layout, died_in, cohort, only_adults)
         if request.hour is None and rows["hour"].nunique() == 1:
             hour = int(rows["hour"].iloc[0])
     else:
         site = SiteTable(table, layout, hour, died_in)
-        rows, notes = _site_rows(site, wanted, judged, cohort), site.notes
+        rows, stays, notes = _site_rows(site, wanted, judged, cohort), len(site.labels), site.notes
 
     risk = rows["risk"].to_numpy(np.float64) if has_risk else risk_of(model, rows, scored) if model else None
-    if (
-        risk is not None
-        and model
-        and "age" in rows
-        and model.predictor.type not in ("published", "developed")
-    ):
+    for_adults = model and model.predictor.type not in ("published", "developed")
+    if risk is not None and for_adults and "age" in rows:
         risk = np.where(rows["age"] < ADULT_AGE, np.nan, risk)
     study = study_of(rows, model, risk, names, request)
     version = (model.version if model else version or "the column risk") if MODEL in study.scores else None
-    return Loaded(
-        study,
-        hour,
-        cohort,
-        died_in if scored and outcome in LABEL_COLUMNS.values() else outcome,
-        version,
-        notes,
-    )
+    outcome = died_in if scored and outcome in LABEL_COLUMNS.values() else outcome
+    return Loaded(study, hour, cohort, outcome, version, stays, notes)

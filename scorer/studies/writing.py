@@ -1,8 +1,9 @@
-"""A report's figures and tables, as the contents of files."""
+"""What the commands put out: a report's figures and tables as the contents of files, and notes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from io import BytesIO
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import orjson
 import pandas as pd
@@ -11,9 +12,21 @@ from pyarrow.csv import write_csv
 
 from coefficients.validation.decision import THRESHOLDS
 from coefficients.validation.discrimination import FALSE_ALARM_RATES
+from scorer.commands.console import say
+from scorer.errors import UnusableInput
 from scorer.rows.csv import as_cells
 
 CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
+
+
+def tell(kind: Literal["note", "warning"], texts: Iterable[str]) -> None:
+    for text in texts:
+        say(f"{kind}: {text}")
+
+
+def check_report_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise UnusableInput(f"cannot write {path}: the report's name must end in .html")
 
 
 def as_json(figures: Mapping[str, Any]) -> bytes:

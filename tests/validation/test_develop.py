@@ -14,7 +14,7 @@ from coefficients.validation.columns import Unmapped, map_column, parse_header
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions
 from scorer.studies.candidates import table_candidates
-from scorer.studies.recipe import Condition, parse_cuts
+from scorer.studies.recipe import parse_condition, parse_cuts
 from scorer.studies.site_table import SiteTable
 from scorer.tables import read_table
 from tests.validation import synthetic
@@ -38,7 +38,10 @@ def test_a_model_from_a_source_is_scored_evaluated_and_recalibrated(msofa, figur
     assert rows.risk.to_numpy() == pytest.approx(predictions()[method][rows.index].to_numpy(), abs=1e-6)
     msofa("evaluate", ward, "--model", "out/model.json", "--out", "report.html")
     assert figures()["at_hour"]["scores"]["model"]["auroc"] == pytest.approx(reported[method]["auroc"])
-    assert "was trained on" in msofa("recalibrate", ward, "--model", "out/model.json", "--out", "m.json").err
+    run = msofa("recalibrate", ward, "--model", "out/model.json", "--out", "m.json", "--report", "after.html")
+    trained = (predictions().part == "train").sum()
+    assert f"trained on {trained} of these stays, which are left out" in run.err
+    assert figures("after.json")["tally"]["rows"] == 500 - trained
 
 
 def test_scored_rows_are_summarised_at_the_hour_and_filtered(msofa, figures, ward):
@@ -48,6 +51,23 @@ def test_scored_rows_are_summarised_at_the_hour_and_filtered(msofa, figures, war
     assert (found["stays"], set(found["candidates"])) == (len(rows), {"age", "creatinine", "gcs", "map"})
     msofa("evaluate", ward, "--model", "out/model.json", "--out", "report.html")
     assert (figures()["hour"], figures()["stays"]) == (6, found["held_out"]["tally"]["rows"])
+
+
+@pytest.mark.parametrize("kind", ["events", "table"])
+def test_a_model_for_some_stays_is_judged_and_recalibrated_on_such_stays(msofa, figures, kind):
+    for name, seed in (("ours.csv", 0), ("theirs.csv", 1)):
+        events = synthetic.adult_events(400, seed)
+        stays = events.drop_duplicates(["stay_id", "code"]).pivot(index="stay_id", columns="code")["value"]
+        (events if kind == "events" else stays[["age", "gcs", "hospital_outcome"]]).to_csv(name)
+    msofa("develop", "ours.csv", "--method", "lasso", "--predictors", "gcs", "--where", "age>=60", *QUICK)
+    msofa("evaluate", "theirs.csv", "--model", "out/model.json", "--out", "report.html")
+    msofa(
+        "recalibrate", "theirs.csv", "--model", "out/model.json", "--out", "m.json", "--report", "after.html"
+    )
+    assert figures()["stays"] == figures("after.json")["tally"]["rows"] == (stays.age >= 60).sum()
+    stays[["gcs", "hospital_outcome"]].to_csv("ageless.csv")
+    run = msofa("recalibrate", "ageless.csv", "--model", "out/model.json", "--out", "m.json")
+    assert "warning: The model is for stays with age >= 60" in run.err
 
 
 def test_a_table_in_other_units_is_served_in_the_catalogues(msofa, ward):
@@ -122,6 +142,46 @@ def test_ids_and_columns_that_give_the_outcome_away_are_named(msofa, figures):
     assert all("gives the outcome away" in found["left_out"][name] for name in ("ICULos", "bill", "cause"))
 
 
+def test_a_column_that_gives_the_outcome_away_piecemeal_goes_whole(msofa, figures):
+    table, generator = synthetic.planted_table(600, 2), np.random.default_rng(0)
+    went_to = np.where(table.died, 1, generator.choice([0, 2, 3], 600))
+    table.assign(
+        went_to=np.array(["home", "morgue", "rehab", "ward"])[went_to],
+        destination=went_to,
+        walk_test=np.where(table.died == 0, generator.random(600), np.nan),
+    ).to_csv("site.csv", index=False)
+    msofa("develop", "site.csv", "--method", "tree", *QUICK)
+    assert figures("out/report.json")["candidates"] == ["x0", "x1"]
+
+
+def test_a_column_that_most_survivors_have_and_no_death_goes(msofa, figures):
+    table = synthetic.planted_table(900, 2)
+    table = table[(table.died == 0) | (table.index % 5 == 0)]
+    walked = np.where((table.died == 0) & (table.index % 10 > 0), table.index % 47, np.nan)
+    table.assign(walk_test=walked).to_csv("site.csv", index=False)
+    msofa("develop", "site.csv", "--method", "tree", *QUICK)
+    assert "only the survivors" in figures("out/report.json")["left_out"]["walk_test"]
+
+
+def test_a_word_that_few_patients_have_is_written_nowhere(msofa, figures, tmp_path):
+    diagnosis = np.resize(["sepsis", "sepsis", "trauma"], 300).astype(object)
+    diagnosis[:4] = "kuru"
+    synthetic.planted_table(300, 2).assign(diagnosis=diagnosis).to_csv("site.csv", index=False)
+    msofa("develop", "site.csv", "--method", "lasso", *QUICK)
+    assert figures("out/report.json")["candidates"] == ["x0", "x1", "diagnosis=trauma"]
+    assert not any(b"kuru" in path.read_bytes() for path in (tmp_path / "out").iterdir())
+
+
+def test_a_run_replaces_the_files_of_the_last_and_no_others(msofa, tmp_path):
+    synthetic.planted_table(300, 2).to_csv("site.csv", index=False)
+    run = msofa("develop", "site.csv", "--method", "points", "--cuts", "x0=0,88", *QUICK)
+    assert "The cut of x0 at 88 is not used" in run.err
+    (tmp_path / "out/model-kept.json").write_bytes((tmp_path / "out/model.json").read_bytes())
+    msofa("develop", "site.csv", "--method", "tree", *QUICK)
+    assert not (tmp_path / "out/card.html").exists()
+    assert load_model("out/model-kept.json").kind == "points"
+
+
 def test_separation_in_a_category_is_announced(msofa):
     table = synthetic.planted_table(300, 2)
     table.assign(arrest=(table.died == 1) & (table.index % 3 == 0)).to_csv("site.csv", index=False)
@@ -173,7 +233,8 @@ def test_a_run_repeats_exactly(msofa, tmp_path):
     ],
     ids=["dates", "a spreadsheet's day numbers"],
 )
-def test_a_series_is_summarised_in_order_of_time_within_the_first_day(taken):
+def test_a_series_is_summarised_in_order_of_time_within_the_first_day(taken, monkeypatch):
+    monkeypatch.setattr("scorer.studies.candidates.FEWEST_STAYS_WITH_A_WORD", 1)
     series = pd.DataFrame(
         {
             "Patient": ["007", None, None, None, "8", None],
@@ -200,6 +261,15 @@ def test_a_series_is_summarised_in_order_of_time_within_the_first_day(taken):
         SiteTable(read_table(series.drop(columns="taken")), TableLayout(outcome="died"), 24, "icu")
 
 
+def test_hours_since_admission_end_at_the_hour_however_late_the_first_row():
+    series = pd.DataFrame(
+        {"id": [1, 1, 2, 2, 3, 4], "hour": [-30, 20, 10, 30, 40, 2], "ldh": [1, 2, 3, 4, 5, 6], "died": 0}
+    )
+    site = SiteTable(read_table(series), TableLayout(outcome="died"), 24, "icu")
+    (last,) = table_candidates(site, ("last",), (), {}).columns.values()
+    assert last == pytest.approx([2, 3, np.nan, 6], nan_ok=True)
+
+
 @pytest.mark.parametrize(
     ("header", "values", "expected"),
     [
@@ -209,6 +279,8 @@ def test_a_series_is_summarised_in_order_of_time_within_the_first_day(taken):
         ("bilirubin", [9.0, 14.0], "may not be in mg/dL"),
         ("pao2", [11.0, 13.0], "may not be in mmHg"),
         ("pf_ratio", [30.0, 45.0], "may not be in"),
+        ("weight", [150.0, 190.0], "may not be in kg"),
+        ("height", [64.0, 70.0], "may not be in cm"),
         ("troponin_i", [0.1], "names no unit"),
         ("norepinephrine", [0.0, 1.0], "not a dose"),
         ("norepinephrine (ug/min)", [0.0, 5.0], "cannot be converted"),
@@ -282,7 +354,7 @@ def test_fuzzed_tables_and_options_are_read_or_refused(tmp_path):
     assert read > 60
     for text in ("".join(generator.choices("a<>=!,.1e- ", k=generator.randint(0, 6))) for _ in range(3000)):
         try:
-            assert np.isfinite([Condition.parse(text).value, *parse_cuts([text]).popitem()[1]]).all()
+            assert np.isfinite([parse_condition(text).value, *parse_cuts([text]).popitem()[1]]).all()
         except UnusableInput:
             continue
 

@@ -38,8 +38,14 @@ class TestFigures:
         )
         assert (from_source["stays"], from_source["deaths"], from_source["warnings"]) == (500, died.sum(), [])
         assert pd.read_csv("cohort.csv").set_index("stay_id").risk[day.stay_id].tolist() == day.risk.tolist()
-        for pair in from_source["same_sofa"]["examples"]:
-            ids = [pair[fate]["stay_id"] for fate in ("died", "survived")]
+        cohort = pd.read_csv("cohort.csv").sort_values("died", ascending=False)
+        assert len(figures()["same_sofa"]["examples"]) == 3
+        for number, pair in enumerate(figures()["same_sofa"]["examples"], 1):
+            ids = cohort.stay_id[cohort.pair == number].tolist()
+            assert cohort.risk[cohort.pair == number].tolist() == [
+                pair["died"]["risk"],
+                pair["survived"]["risk"],
+            ]
             assert died[ids].tolist() == [True, False]
             assert day.set_index("stay_id").sofa[ids].tolist() == [pair["sofa"]] * 2
 
@@ -73,10 +79,14 @@ class TestFigures:
         east = figures()["subgroups"]["unit"]["east"]["auroc"]["model"]["value"]
         assert east == pytest.approx(roc_auc_score(table.died[::2], table.risk[::2]))
 
-    def test_a_column_of_survival_is_not_read_as_death(self, msofa, figures):
+    @pytest.mark.parametrize(
+        ("header", "for_death"),
+        [("survived", 0), ("hospital_survival", 0), ("Discharged alive", 0), ("Non-survivor", 1)],
+    )
+    def test_a_column_of_survival_is_not_read_as_death(self, msofa, figures, header, for_death):
         table = synthetic.risk_table()
-        table.assign(survived=1 - table.died).drop(columns="died").to_csv("site.csv", index=False)
-        msofa("evaluate", "site.csv", "--outcome", "survived", *OUT)
+        table.assign(**{header: table.died == for_death}).drop(columns="died").to_csv("site.csv", index=False)
+        msofa("evaluate", "site.csv", "--outcome", header, *OUT)
         assert figures()["deaths"] == table.died.sum()
 
     def test_only_the_highest_revision_of_a_row_counts(self, msofa, figures):
@@ -107,6 +117,58 @@ class TestFigures:
         msofa("evaluate", "site.csv", *OUT)
         assert pd.read_csv("cohort.csv").risk.to_numpy() == pytest.approx(day.risk.to_numpy(), abs=1e-6)
 
+    def test_only_the_cohort_file_names_a_stay(self, msofa, ward, tmp_path):
+        msofa("evaluate", ward, *OUT)
+        assert [path.name for path in tmp_path.iterdir() if "S0-" in path.read_text()] == ["cohort.csv"]
+
+    def test_the_verdict_names_other_hours_at_which_the_risks_are_off(self, msofa):
+        table = synthetic.risk_table()
+        pd.concat([table.assign(hour=24), table.assign(hour=48, risk=table.risk / 2)]).to_csv("site.csv")
+        verdict = msofa("evaluate", "site.csv", *OUT).out
+        assert "agree within chance" in verdict
+        assert f"clearly off: {2 * table.died.sum() / table.risk.sum():.2f} at hour 48." in verdict
+
+    def test_shifts_are_not_denied_where_they_cannot_be_tested(self, msofa, figures, ward):
+        msofa("evaluate", ward, "--model", "plus", *OUT)
+        assert "no standard errors" in figures()["transitions"]["statement"]
+
+    def test_the_coefficients_file_alone_gives_the_served_risks(self, msofa, ward):
+        msofa("recalibrate", ward, "--out", "ours.json")
+        msofa("evaluate", ward, "--model", "ours.json", *OUT)
+        model, listed = load_model("ours.json"), pd.read_csv("coefficients.csv", index_col="variable")
+        for hour in (3, 24):
+            terms = listed[listed.hour == hour]
+            values = terms.reference.to_dict() | {"hour": hour, "gcs": 9, "creatinine": 2}
+            added = (terms.coefficient * (pd.Series(values) - terms.reference)).sum()
+            served = model.log_odds({name: np.array([value]) for name, value in values.items()})
+            assert served == pytest.approx(terms.coefficient["constant"] + added)
+
+    def test_hosmer_lemeshow_takes_each_patients_first_stay(self, msofa, figures):
+        first = synthetic.risk_table().assign(patient_id=range(600), window_end="2027-01-02T00:00:00Z")
+        again = first[first.died == 0].assign(stay_id=lambda t: -1 - t.stay_id, died=1)
+        rows = pd.concat([again.assign(window_end="2027-03-02T00:00:00Z"), first])
+        rows.rename(columns={"died": "outcome"}).assign(hour=24).to_csv("rows.csv", index=False)
+        msofa("evaluate", "rows.csv", *OUT)
+        groups = headline(figures())["calibration"]["hosmer_lemeshow_deciles"]["groups"]
+        assert sum(group["observed"] for group in groups) == first.died.sum()
+
+    def test_stays_that_are_not_judged_are_counted(self, msofa, figures):
+        events = synthetic.adult_events(100)
+        unknown = (events.code == "hospital_outcome") & (events.stay_id.str.len() == 4)
+        events[~unknown].assign(test=True).to_csv("ward.csv", index=False)
+        msofa("score", "ward.csv", "--out", "rows.csv")
+        for name in ("ward.csv", "rows.csv"):
+            run = msofa("evaluate", name, *OUT)
+            for note in ("10 of 100 stays are left out", "100 stays of this source are marked as tests"):
+                assert run.err.count(note) == " ".join(figures()["notes"]).count(note) == 1
+
+    @pytest.mark.parametrize("hourly", [{}, {"hour": 24}])
+    def test_inputs_that_count_as_missing_are_announced(self, msofa, hourly):
+        site = synthetic.risk_table().drop(columns="risk")
+        site = site.assign(**dict.fromkeys(load_model().inputs, np.nan) | hourly)
+        site.assign(gcs=np.resize([-1, *range(3, 16), *[15] * 16], 600)).to_csv("site.csv", index=False)
+        assert "gcs: 20 cells hold no plausible number" in msofa("evaluate", "site.csv", *OUT).err
+
     def test_the_mimic_demo_with_published_scores(self, msofa, figures, data):
         msofa(
             "evaluate",
@@ -132,6 +194,7 @@ class TestFigures:
         (lambda t: t.drop(columns="died"), (), "name it with --outcome"),
         (lambda t: t[["stay_id", "died"]], (), "cannot supply these inputs"),
         (lambda t: t.assign(stay_id=t.stay_id // 2), (), "several rows for one stay_id"),
+        (lambda t: t.assign(survival_status=t.died), ("--outcome", "survival_status"), "could mean death or"),
         (lambda t: t[:0], (), "no rows"),
         (lambda t: t, ("--scores", "pim2"), "no column pim2"),
         (lambda t: t, ("--split", "test"), "--split test needs"),
@@ -160,8 +223,8 @@ def test_a_missing_extra_says_what_to_install(msofa, monkeypatch, command):
 
 def test_the_report_renders_alone_and_keeps_users_text_as_text(msofa, browser, tmp_path):  # noqa: F811
     events = synthetic.adult_events(150)
-    events.assign(stay_id="=1+<img src=x>" + events.stay_id).to_csv("<i>ward.csv", index=False)
-    msofa("evaluate", "<i>ward.csv", *OUT)
+    events.assign(stay_id="=1+" + events.stay_id).to_csv("<img src=x>ward.csv", index=False)
+    msofa("evaluate", "<img src=x>ward.csv", *OUT)
     with browser.new_page(viewport={"width": 1000, "height": 800}) as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))
@@ -169,5 +232,5 @@ def test_the_report_renders_alone_and_keeps_users_text_as_text(msofa, browser, t
         assert len([url for url in requests if not url.startswith("data:")]) == 1
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 6
         assert page.evaluate("document.documentElement.scrollWidth") <= 1000
-        assert all(text in page.inner_text("main") for text in ("<i>ward.csv", "=1+<img src=x>S0-"))
+        assert "<img src=x>ward.csv" in page.inner_text("main")
     assert pd.read_csv("cohort.csv").stay_id.str.startswith("'=").all()

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from coefficients.develop import lime, network, nomogram, points, rivals
-from coefficients.develop.development import develop
+from coefficients.develop import card, development, lime, network, nomogram, points, rivals
+from coefficients.develop.development import METHODS, develop
 from coefficients.develop.genetic import evolve
 from coefficients.develop.imputation import chained_imputer, with_chain
 from coefficients.develop.screening import screen
@@ -18,7 +18,7 @@ from coefficients.develop.training import Patients, Settings, Training
 from coefficients.model import Model
 from coefficients.model_file import from_json, load_model, to_json
 from coefficients.predictors.candidates import Candidate
-from coefficients.predictors.developed import HiddenUnit, Network
+from coefficients.predictors.developed import Categories, HiddenUnit, Network, Points
 from coefficients.validation.logistic import fit_logistic
 from tests.validation import synthetic
 
@@ -91,6 +91,16 @@ def test_the_held_out_patients_values_change_no_model():
     ).any()
 
 
+def test_compare_picks_its_model_without_the_held_out_patients(monkeypatch):
+    monkeypatch.setattr(development, "_COMPARED", {name: METHODS[name] for name in ("tree", "lasso")})
+    table, candidates = labelled(synthetic.planted_table(400, 3))
+    first = develop(table, candidates, "compare", QUICK, {})
+    upside_down = table.assign(**{x: table[x].mask(first.is_held_out, -table[x]) for x in ("x0", "x1")})
+    second = develop(upside_down, candidates, "compare", QUICK, {})
+    assert second.held_out.scores["tree"].auroc.value > second.held_out.scores["lasso"].auroc.value
+    assert list(first.predictors) == list(second.predictors) == ["lasso", "tree"]
+
+
 def test_a_patients_stays_are_on_one_side_of_the_split():
     table, candidates = labelled(synthetic.planted_table(300, 3))
     done = develop(table.assign(patient_id=table.index // 3), candidates, "tree", QUICK, {})
@@ -161,6 +171,14 @@ def test_points_are_halves_of_the_smallest_coefficient():
     each, unit = points.half_points([np.array([0, 0.4, 1.05]), np.array([0, -0.9]), np.array([0, 0.02])])
     assert ([levels.tolist() for levels in each], unit) == ([[0, 1, 2.5], [2, 0], [0, 0]], 0.4)
     assert (points.shrinkage_factor(100, 11), points.shrinkage_factor(3, 11)) == (0.9, 0)
+
+
+def test_a_card_gives_the_risk_of_each_total_that_a_patient_can_have(planted):
+    categories = [Categories(cuts=[0], points=[0, 2]), Categories(cuts=[0], points=[0, 8.5])]
+    equation = Points(intercept=-4, per_point=0.5, categories=categories)
+    _, bands, risks = card.score_card(planted.only([0, 1]), equation)
+    assert [row[:2] for row in bands.rows] == [["low", "0 to 2"], ["high", "8.5"], ["very high", "10.5"]]
+    assert (risks.header[1:], risks.rows[0][1:]) == (["0", "2", "8.5", "10.5"], ["2%", "5%", "56%", "78%"])
 
 
 def test_a_point_scores_mean_risk_is_its_mortality_and_given_cuts_stand(planted):

@@ -4,6 +4,7 @@ import pytest
 from scipy.special import expit, logit
 from statsmodels.discrete.discrete_model import Logit
 
+import scorer
 from coefficients.model_file import load_model
 from coefficients.split import TEST
 from scorer.model_files import save_model
@@ -64,7 +65,8 @@ def test_a_miscalibrated_model_is_mended_however_it_was_recalibrated_before(msof
     msofa("recalibrate", ward, "--model", "skewed.json", "--out", "mended.json")
     msofa("recalibrate", ward, "--out", "direct.json")
     mended, direct = load_model("mended.json"), load_model("direct.json")
-    assert dict(mended.recalibration) == pytest.approx(dict(direct.recalibration), abs=1e-2)
+    lines = [np.array(model.recalibration.at(np.arange(30))) for model in (mended, direct)]
+    assert lines[0] == pytest.approx(lines[1], abs=1e-2)
     assert (mended.parent, mended.predictor) == (skewed.version, starter.predictor)
     msofa("score", ward, "--model", "mended.json", "--out", "rows.csv")
     rows = pd.read_csv("rows.csv")
@@ -96,3 +98,42 @@ def test_a_sites_column_of_probabilities_is_not_taken_for_the_scores_log_odds(ms
         "not percentages"
         in msofa("recalibrate", "site.csv", "--scores", "pim2", "--out", "m.json", status=2).last
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*never yields")
+def test_the_served_risks_are_right_at_every_hour_on_other_patients(msofa, ward):
+    msofa("recalibrate", ward, "--out", "ours.json")
+    synthetic.adult_events(1500, seed=1).to_csv("later.csv", index=False)
+    before, after = (scorer.score("later.csv", model=model) for model in ("msofa", "ours.json"))
+    after = after.assign(old=before.risk, died=after.groupby("stay_id").outcome.transform("last") == "dead")
+    for hour, rows in after.dropna(subset="risk").groupby("hour"):
+        assert rows.died.sum() / rows.risk.sum() == pytest.approx(1, abs=0.15), hour
+        assert rows.sort_values(["old", "risk"]).risk.is_monotonic_increasing, hour
+
+
+def test_eicu_is_mended_at_every_hour(msofa, figures, data):
+    run = msofa("recalibrate", data("eicu-demo"), "--out", "ours.json", "--report", "report.html")
+    by_hour = [at["smr"] for at in figures()["by_hour"].values() if at["tally"]["deaths"] >= 30]
+    before, after = (np.array([smr[side]["value"] for smr in by_hour]) for side in ("Before", "After"))
+    assert (len(by_hour) > 120, before.min() < 0.7, before.max() > 1.5) == (True, True, True)
+    assert after == pytest.approx(1, abs=0.1)
+    assert "SMR at hour 72" in run.out
+
+
+def test_an_hour_at_which_the_model_knows_nothing_is_not_turned_upside_down(msofa):
+    table, version = synthetic.risk_table(6000), load_model().version
+    hours = [table.assign(hour=0, risk=1 - table.risk), *(table.assign(hour=hour) for hour in (24, 48, 72))]
+    pd.concat(hours).assign(model=version).to_csv("site.csv", index=False)
+    msofa("recalibrate", "site.csv", "--out", "ours.json")
+    slopes = load_model("ours.json").recalibration.at(np.array([0, 72]))[1]
+    assert 0 < slopes[0] < 0.1 < 0.9 < slopes[1] < 1.1
+
+
+def test_risks_that_were_rounded_to_nothing_do_not_set_the_slope(msofa, figures):
+    log_odds = np.random.default_rng(0).normal(-4, 1.5, 20_000)
+    died = np.random.default_rng(1).random(20_000) < expit(log_odds)
+    pd.DataFrame({"pim2_risk": expit(log_odds).round(2), "died": died}).to_csv("site.csv", index=False)
+    msofa("recalibrate", "site.csv", "--scores", "pim2", "--out", "m.json", "--report", "report.html")
+    assert load_model("m.json").recalibration.slope == pytest.approx(1, abs=0.07)
+    line = figures()["scores"]["Before"]["calibration"]["line"]
+    assert line["slope"]["value"] == pytest.approx(1, abs=0.07)
