@@ -14,6 +14,7 @@ from windows.arrays import NEVER, Array, Floats, Ints
 # Bits of `Events.flags`.
 OWN_UNIT = 1  # a lab in its `own_unit`, or a drug rate per patient (ug/min)
 RETRACTED = 2
+NO_ID = "*"  # in a retraction, the id of a monitor's readings that were sent without one
 
 # The columns that are None while no event uses them: the value that means "absent", and the type.
 OPTIONAL_COLUMNS = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from windows.arrays import NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import BY_NUMBER, CATALOGUE, NUMBER, UNKNOWN_DOSE, Variable
-from windows.events import OWN_UNIT, RETRACTED, Details, Events, Reject
+from windows.events import NO_ID, OWN_UNIT, RETRACTED, Details, Events, Reject
 from windows.units import conversion
 
 MAX_ID_LENGTH = 256
@@ -83,6 +83,7 @@ class _Reading(NamedTuple):
     drug: bool = False
     switch: bool = False  # any rate above 0 means "on"
     lapses: bool = False
+    monitor: bool = False
 
 
 def _cut(name: str) -> str:
@@ -96,7 +97,10 @@ def _reading(code: str, unit: str) -> _Reading:
     if variable is None:
         return _Reading()
     reading = _Reading(
-        variable.number, drug=variable.kind == "drug", lapses=variable.kind in ("drug", "setting")
+        variable.number,
+        drug=variable.kind == "drug",
+        lapses=variable.kind in ("drug", "setting"),
+        monitor=variable.monitor,
     )
     if "on" in variable.words:
         return reading._replace(low=0, high=np.finfo(float).max, switch=True)
@@ -208,12 +212,13 @@ def check(raw: RawEvents) -> Checked:
     until = None if raw.until is None else np.where(tables["lapses"][pair], raw.until, NEVER)
     if until is not None:
         refuse(until < raw.time, "malformed", "until is before time")
+    ids = raw.id
     if raw.retract is not None:
         retract = raw.retract & (code > 0)
         usable[retract], value[retract], flags[retract] = True, np.nan, RETRACTED
-        refuse(
-            retract if raw.id is None else retract & (raw.id == 0), "malformed", "a retraction needs an id"
-        )
+        refuse(retract if ids is None else retract & (ids == 0), "malformed", "a retraction needs an id")
+        if ids is not None:
+            ids = np.where(retract & tables["monitor"][pair] & (ids == hash_ids([NO_ID])), 0, ids)
     bad_stay = np.array([not 0 < len(name) <= MAX_ID_LENGTH for name in raw.stay.names])
     if bad_stay.any():
         refuse(bad_stay[raw.stay.indices], "malformed", f"stay_id must have 1 to {MAX_ID_LENGTH} characters")
@@ -228,7 +233,7 @@ def check(raw: RawEvents) -> Checked:
     ]
     events = Events(
         *(raw.stay.names, raw.stay.indices.astype(np.int32, copy=False), raw.time, code, value, flags),
-        *(until, raw.id, raw.version, raw.entered, details),
+        *(until, ids, raw.version, raw.entered, details),
     )
     positions = np.flatnonzero(usable)
     return Checked(events.take(positions) if rejects else events, rejects, positions)

@@ -203,10 +203,27 @@ def _settle_ties(records: Array, order: Ints, start: int, stop: int) -> int:
 
 
 @inlined
+def _clears(record: Any) -> bool:
+    """Whether it retracts a monitor's readings without id at its time, and all before them in that minute."""
+    return bool(record.id == 0 and record.flags & RETRACTED)
+
+
+@inlined
+def _without_cleared(records: Array, order: Ints, start: int, stop: int) -> int:
+    kept = start
+    for index in range(start, stop):
+        if records[order[index]].id != 0 or _clears(records[order[index]]):
+            order[kept] = order[index]
+            kept += 1
+    return kept
+
+
+@inlined
 def _merge(records: Array, stored: int, count: int, monitor: bool, whole_run: bool, order: Ints) -> int:
     """Order `records[:stored]` (newest first) and the new ones after them (oldest first) for packing."""
     old, new, kept = 0, count - 1, 0
     superseded_after = NEVER  # a reading without id stands for good, so its minute's earlier ones can go
+    cleared_after = NEVER
     while old < stored or new >= stored:
         time = max(
             records[old].time if old < stored else ALWAYS, records[new].time if new >= stored else ALWAYS
@@ -217,8 +234,13 @@ def _merge(records: Array, stored: int, count: int, monitor: bool, whole_run: bo
         while new >= stored and records[new].time == time:
             order[stop], stop, new = new, stop + 1, new - 1
         oldest = whole_run and old == stored and new < stored  # it may mark the stay's start
-        if time > superseded_after and not oldest:
+        clears = False
+        for index in range(kept, stop):
+            clears |= _clears(records[order[index]])
+        if time > cleared_after or (time > superseded_after and not oldest and not clears):
             continue
+        if clears:
+            stop, cleared_after = _without_cleared(records, order, kept, stop), (time - 1) // MINUTE * MINUTE
         if stop - kept > 1:
             stop = _settle_ties(records, order, kept, stop)
         for index in range(kept, stop):

@@ -6,7 +6,7 @@ import numpy as np
 
 from windows.arrays import NEVER, Array, Ints, Mask
 from windows.catalogue import CATALOGUE, NUMBER, UNKNOWN_DOSE
-from windows.events import OWN_UNIT, RETRACTED, Events
+from windows.events import NO_ID, OWN_UNIT, RETRACTED, Events
 
 _CODES = np.full(256, "", object)
 _UNITS = np.full((256, 2), "", object)  # by code, and by whether the value is in its own unit
@@ -42,6 +42,7 @@ def as_charted(events: Events) -> dict[str, Field]:
             worded = (events.code == code) & (events.value == number)
             value[worded], numeric[worded] = word, False
     until, ids, version = (events.column(name) for name in ("until", "id", "version"))
+    named = np.flatnonzero((ids != 0) | retracted)
     fields = {
         "stay_id": Field(everywhere, list(map(events.stay_ids.__getitem__, events.stay.tolist()))),
         "time": Field(everywhere, events.time.astype("M8[ms]").tolist()),
@@ -50,7 +51,7 @@ def as_charted(events: Events) -> dict[str, Field]:
         "unit": _where(numeric, unit),
         "until": _where(until != NEVER, until.astype("M8[ms]")),
         # The letter keeps spreadsheets and data frames from taking it for a number.
-        "id": Field(np.flatnonzero(ids), [f"h{digest:016x}" for digest in ids[ids != 0].tolist()]),
+        "id": Field(named, [f"h{digest:016x}" if digest else NO_ID for digest in ids[named].tolist()]),
         "version": _where(version != 0, version),
         "retract": _where(retracted, retracted),
     }

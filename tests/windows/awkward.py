@@ -65,6 +65,8 @@ def awkward_stay(rng, stay, hours, bursts, admit=True):
                         "version": 2 * len(events) + 1,
                     }
                     events.append({**again, "retract": rng.random() < 0.5})
+            if code == "map" and rng.random() < 0.2:
+                events.append(event(time, code, stay=stay, id="*", retract=True))
             time += rng.choice(MINUTES) / 60
             code = (
                 rng.choice(["gcs_eye", "gcs_verbal", "gcs_motor", "gcs"]) if code.startswith("gcs") else code

@@ -18,6 +18,14 @@ def ceil_to(time, step):
 
 
 def standing(events):
+    for clear in [event for event in events if event.get("id") == "*"]:
+        minute = ceil_to(clear["time"], MINUTE) - MINUTE
+        events = [
+            event
+            for event in events
+            if event["code"] != clear["code"]
+            or not minute < event["time"] <= clear["time"] - bool(event.get("id"))
+        ]
     winners = {}
     for event in events:
         if event.get("id"):
