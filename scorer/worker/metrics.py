@@ -51,7 +51,7 @@ class Metrics:
 
         self.active = gauge("active_stays", "Stays that are admitted, and neither ended nor parked.")
         self.awaiting = gauge("stays_awaiting_admission", "Stays that have events but no admit.")
-        self.parked = gauge("parked_stays", "Stays that have been silent for 72 hours.")
+        self.parked = gauge("parked_stays", "Stays, other than tests, that have been silent for 72 hours.")
         self.lag = gauge("consumer_lag", "Records of this worker's partitions that it has yet to score.")
         self.partitions = gauge("partitions", "Input partitions that this worker scores.")
         self.halted = gauge(

@@ -43,6 +43,12 @@ def test_the_wall_clock_advances_a_silent_stay_then_parks_it_until_its_next_even
     assert (feed.column("hour"), feed.current["A"]["map"]) == (list(range(102)), 60)
 
 
+def test_a_test_stay_that_was_left_behind_is_not_counted_as_parked():
+    feed = admitted("wall", test=True)
+    feed.advance(100)
+    assert (feed.current, sum(feed.census.counts())) == ({}, 0)
+
+
 def test_a_stay_is_silent_from_its_newest_event_but_a_census_from_its_arrival():
     feed = Feed(clock="wall")
     feed.advance(200)

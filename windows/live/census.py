@@ -32,7 +32,7 @@ _CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
 class Counts(NamedTuple):
     active: int
     awaiting: int
-    parked: int
+    parked: int  # without test stays, which a stopped replay leaves behind
     ended: int
 
 
@@ -145,8 +145,10 @@ class Census:
         yield from self._recompute(np.flatnonzero(self._roster.touched), pending, republish)
 
     def counts(self) -> Counts:
-        count = np.bincount(self._roster.state["status"], minlength=ENDED + 1).tolist()
-        return Counts(count[ACTIVE], count[AWAITING], count[PARKED], count[ENDED])
+        status, test = self._roster.state["status"], self._roster.state["test"]
+        count = np.bincount(status, minlength=ENDED + 1).tolist()
+        parked = count[PARKED] and np.count_nonzero((status == PARKED) & ~test)
+        return Counts(count[ACTIVE], count[AWAITING], int(parked), count[ENDED])
 
     def eras(self, shard: int) -> list[int]:
         """The eras that the shard's rows may still be in; the last is the current one."""
