@@ -96,12 +96,15 @@ services:
       MSOFA_PORT: 8081
       MSOFA_TOKEN_FILE: /run/secrets/gateway_token
       MSOFA_MLLP_PORT: 2575
-      MSOFA_MLLP_ALLOW: ${MSOFA_MLLP_ALLOW:-127.0.0.1} # nobody outside the container, until senders are named
+      # An address that nobody has. Not loopback: behind a rootless engine, every sender may seem to be that.
+      MSOFA_MLLP_ALLOW: ${MSOFA_MLLP_ALLOW:-192.0.2.1}
       MSOFA_TIMEZONE:
       MSOFA_ICU_LOCATIONS:
+      MSOFA_CODES:
+      MSOFA_CENSUS:
     ports:
-      - ${BIND_ADDRESS:-127.0.0.1}:8081:8081
-      - ${BIND_ADDRESS:-127.0.0.1}:2575:2575
+      - ${HTTP_ADDRESS:-127.0.0.1}:8081:8081
+      - ${MLLP_ADDRESS:-127.0.0.1}:2575:2575
     secrets: [kafka_password, gateway_token]
     volumes: ["gateway:/var/lib/msofa"]
     networks: [inside, outside]
@@ -116,7 +119,7 @@ services:
       MSOFA_TOKEN_FILE: /run/secrets/ward_token
       MSOFA_HIGH_RISK:
       MSOFA_RISE:
-    ports: ["${BIND_ADDRESS:-127.0.0.1}:8080:8080"]
+    ports: ["${HTTP_ADDRESS:-127.0.0.1}:8080:8080"]
     secrets: [kafka_password, ward_token]
     networks: [inside, outside]
     mem_limit: 1g
@@ -124,12 +127,7 @@ services:
   prometheus:
     <<: *locked-down
     image: prom/prometheus:v3.5.0
-    # It holds patients' scores and asks for no password, so it listens only on Grafana's loopback.
-    network_mode: service:grafana
-    depends_on:
-      grafana:
-        condition: service_started
-        restart: true
+    # It holds patients' scores and asks for no password, so it listens only on a loopback that Grafana shares.
     command:
       - --config.file=/etc/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -137,11 +135,19 @@ services:
       - --web.listen-address=127.0.0.1:9090
     secrets: [metrics_token, gateway_token]
     volumes: ["./prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+    ports: ["${HTTP_ADDRESS:-127.0.0.1}:3000:3000"] # Grafana's
+    networks: [inside, outside]
     mem_limit: 2g
 
   grafana:
     <<: *locked-down
     image: grafana/grafana:12.1.0
+    # This way round, since a guest loses the network if its host crashes, and the alerts must go on.
+    network_mode: service:prometheus
+    depends_on:
+      prometheus:
+        condition: service_started
+        restart: true
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/secrets/grafana_password
       GF_SECURITY_COOKIE_SAMESITE: strict
@@ -152,13 +158,14 @@ services:
       GF_PUBLIC_DASHBOARDS_ENABLED: "false"
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
-    ports: ["${BIND_ADDRESS:-127.0.0.1}:3000:3000"]
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true" # or it downloads plugins at each start
     secrets: [grafana_password]
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
-    networks: [inside, outside]
     mem_limit: 512m
 
 networks:

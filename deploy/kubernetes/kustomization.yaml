@@ -21,5 +21,5 @@ configMapGenerator:
       - MSOFA_KAFKA_USERNAME=msofa
       - MSOFA_KAFKA_PASSWORD_FILE=/run/secrets/kafka/password
       - MSOFA_TOKEN_FILE=/run/secrets/http/token
-      # The HL7 senders' addresses or networks. As it stands, nobody outside the pod.
-      - MSOFA_MLLP_ALLOW=127.0.0.1
+      # The HL7 senders' addresses or networks. As it stands, one that nobody has.
+      - MSOFA_MLLP_ALLOW=192.0.2.1

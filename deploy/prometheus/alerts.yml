@@ -110,11 +110,14 @@ groups:
         annotations:
           summary: "No {{ $labels.input }} are arriving for any patient, so scores will drift toward normal"
 
-      - alert: MsofaRejectsHigh
+      # A reason has no series until its first reject, and `increase` would miss all of that first burst.
+      - record: msofa:rejected:increase30m
         expr: |
-          sum by (reason) (increase(msofa_rejected_total[30m])) > 10
-          and sum by (reason) (increase(msofa_rejected_total[30m]))
-            > 0.01 * scalar(sum(increase(msofa_events_total[30m])))
+          sum by (reason) (
+            (msofa_rejected_total unless msofa_rejected_total offset 30m) or increase(msofa_rejected_total[30m])
+          )
+      - alert: MsofaRejectsHigh
+        expr: msofa:rejected:increase30m > 10 > 0.01 * scalar(sum(increase(msofa_events_total[30m])))
         for: 5m
         labels: { severity: warning, team: operations }
         annotations:
@@ -126,6 +129,14 @@ groups:
         labels: { severity: warning, team: operations }
         annotations:
           summary: "{{ $value }} stays have events but no admission, more than are being scored"
+
+      # A parked stay has no series of its own, so its MsofaStayStale ends as though all were well.
+      - alert: MsofaStaysParked
+        expr: sum(msofa_parked_stays) > 0
+        for: 5m
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: "{{ $value }} stays have had no event for 3 days and no discharge, and are not being scored"
 
   - name: msofa-pipeline
     rules:

@@ -140,6 +140,23 @@ tests:
         eval_time: 140m
         exp_samples: []
 
+  - name: one burst of a new reason for rejects, and a stay that is parked and then discharged
+    interval: 1m
+    input_series:
+      - { series: 'msofa_events_total{code="map"}', values: 0+100x130 }
+      - { series: 'msofa_rejected_total{reason="too_late"}', values: _x50 500x80 }
+      - { series: 'msofa_parked_stays', values: 0x50 1x30 0x50 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertname="MsofaRejectsHigh"} or ALERTS{alertname="MsofaStaysParked"})
+        eval_time: 45m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertname=~"MsofaRejectsHigh|MsofaStaysParked", alertstate="firing"})
+        eval_time: 70m
+        exp_samples: [{ labels: '{alertname="MsofaRejectsHigh"}', value: 1 }, { labels: '{alertname="MsofaStaysParked"}', value: 1 }]
+      - expr: count by (alertname) (ALERTS{alertname=~"MsofaRejectsHigh|MsofaStaysParked"})
+        eval_time: 100m
+        exp_samples: []
+
   - name: the pipeline fails after an hour
     interval: 1m
     input_series:

@@ -24,7 +24,8 @@ def output_of(*command, **options):
 
 
 def clean_environment():
-    return {name: value for name, value in os.environ.items() if not name.startswith(("MSOFA_", "BIND_"))}
+    ours = ("MSOFA_", "HTTP_ADDRESS", "MLLP_ADDRESS")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
 def free_port():
@@ -79,6 +80,7 @@ def running(compose, kafka, folder, tokens):
                 "MSOFA_HOST": "127.0.0.1",
                 "MSOFA_PORT": str(port),
                 "MSOFA_MLLP_PORT": str(mllp_port),
+                "MSOFA_MLLP_ALLOW": "127.0.0.1",
                 "MSOFA_STATE": str(folder / "gateway.sqlite"),
             }
             command = [sys.executable, "-m", "scorer", *compose["services"][name]["command"]]

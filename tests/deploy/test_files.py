@@ -43,8 +43,10 @@ def test_compose_sets_only_what_the_commands_read(compose, monkeypatch):
 def test_whatever_compose_opens_beyond_loopback_asks_for_a_password(compose):
     services = compose["services"]
     published = {name: service["ports"] for name, service in services.items() if "ports" in service}
-    assert published.keys() == {"ward", "gateway", "grafana"}
+    assert published.keys() == {"ward", "gateway", "prometheus"}
     assert {port["host_ip"] for ports in published.values() for port in ports} == {"127.0.0.1"}
+    assert [port["target"] for port in published["prometheus"]] == [3000]
+    assert services["grafana"]["network_mode"] == "service:prometheus"
     assert "--web.listen-address=127.0.0.1:9090" in services["prometheus"]["command"]
     assert Path(settings_of(compose, "grafana")["GF_SECURITY_ADMIN_PASSWORD__FILE"]).is_file()
     kafka = services["kafka"]["environment"]
