@@ -176,6 +176,12 @@ def test_the_preset_starts_oasis_and_aps3_six_hours_early(name, standard, preset
     assert patient(name, *early, rules="mimic-code")["value"] == preset
 
 
+@pytest.mark.parametrize("rules", ["standard", "first_day_urine=sum"])
+def test_urine_beside_bladder_irrigation_is_no_renal_failure(rules):
+    day = scored("aps3", event(4, "irrigation"), reading(23, "urine", 130), creatinine=1.6, rules=rules)
+    assert (day["value"], "urine" in day["missing"]) == (4, True)
+
+
 def test_urine_is_scaled_to_a_day_unless_the_rule_says_sum():
     half_a_day = reading(12, "urine", 600)
     assert scored("saps2", half_a_day)["value"] == 0

@@ -29,6 +29,7 @@ EXPLAINED = {
     "oasis": {
         VENTILATION: [32604416, 34531557, 34807493, 35679826, 36558922, 38229329],
         VENTILATOR_RATE: [35026312, 35214014, 37507305, 38554095],
+        "bladder irrigation": [38383343],
     },
     "aps3": {
         LATER_GASES: [
@@ -56,7 +57,7 @@ def mimic(data):
     return at_hour_24(read_source(data("mimic-iv-demo"), ReadOptions(codes=plan.codes)).events, plan)
 
 
-@pytest.mark.parametrize(("name", "within_3"), [("saps2", 109), ("oasis", 107), ("aps3", 100)])
+@pytest.mark.parametrize(("name", "within_3"), [("saps2", 109), ("oasis", 106), ("aps3", 100)])
 def test_mimic_code_agrees_but_for_the_explained_stays(data, mimic, name, within_3):
     table = TABLES[name]
     theirs = pd.read_csv(data("mimic-code-output") / f"{table}.csv.gz", index_col="stay_id").loc[mimic.index]

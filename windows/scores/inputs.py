@@ -45,9 +45,13 @@ def urine(table: str) -> Term:
 
 
 def daily_urine(span: Span) -> Floats:
-    """mL since admission: scaled to 24 h like the raw variable, or their plain sum."""
+    """mL since admission: scaled to 24 h like the raw variable, or their plain sum. Irrigation voids both."""
     if span.hours.rules.first_day_urine == "sum":
-        return span.hours.series("urine").over(span.stop, span.stop.time - span.admitted).sum()
+        urine, irrigation = (
+            span.hours.series(code).over(span.stop, span.stop.time - span.admitted)
+            for code in ("urine", "irrigation")
+        )
+        return np.where(irrigation.count() > 0, np.nan, urine.sum())
     return urine_output(span.hours.asked_at(span.stop)).per_day
 
 
