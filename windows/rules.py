@@ -34,7 +34,10 @@ class Rules:
         """
         rules = cls()
         choices = {setting.name: get_args(setting.type) for setting in fields(cls)}
-        for part in text.lower().split(","):
+        parts = [part.strip() for part in text.lower().split(",")]
+        if len(PRESETS.keys() & parts) > 1:
+            raise ValueError(f"{' and '.join(PRESETS)} are both presets: name one")
+        for part in sorted(parts, key=lambda part: part not in PRESETS):  # or a preset would undo settings
             name, _, choice = (word.strip() for word in part.partition("="))
             setting = name.replace("-", "_")
             if name in PRESETS and not choice:

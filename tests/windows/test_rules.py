@@ -244,6 +244,9 @@ def test_a_column_that_cannot_be_computed_is_named(name):
 
 def test_rules_read_back_and_say_which_inputs_they_change():
     rules = Rules.parse("Mimic-Code, doses=rounded")
+    assert Rules.parse("doses=rounded,mimic-code") == rules
+    with pytest.raises(ValueError, match="name one"):
+        Rules.parse("mimic-code,standard")
     assert (str(rules), Rules.parse(str(rules))) == ("mimic-code,doses=rounded", rules)
     assert inputs_changed(Rules(), rules, ["gcs", "ventilated", "pf_ratio_last", "cns"]) == [
         "pf_ratio_last",
