@@ -12,7 +12,7 @@ from coefficients.predictors.kinds import AnyPredictor
 from coefficients.predictors.predictor import Columns, Stored, in_parts
 from coefficients.predictors.windowed import window_at
 from coefficients.split import Split
-from windows.arrays import Array, Floats, Mask
+from windows.arrays import HOUR, WINDOW, Array, Floats, Mask
 from windows.logistic import to_risk
 from windows.rules import Rules
 
@@ -20,6 +20,7 @@ Outcome = Literal["icu", "hospital"]
 Cohort = Literal["all", "sepsis3"]
 
 LABEL_COLUMNS: dict[Outcome, str] = {"icu": "outcome", "hospital": "hospital_outcome"}
+FIRST_DAY = WINDOW // HOUR  # the first hour with a full window, at which models are judged
 SEPSIS_COHORT_AGE = 18  # as in the mSOFA study
 LIVE_DATA = "live stays"  # the name of what a live refit was fitted on
 DRIVERS = 3

@@ -6,12 +6,12 @@ import numpy as np
 
 from coefficients.predictors.candidates import Inputs, Variable
 from coefficients.predictors.developed import Points
-from coefficients.predictors.predictor import to_risk
 from coefficients.validation.calibration import mortality
 from coefficients.validation.page import Block, Table
 from coefficients.validation.sample import Estimate, Outcomes
 from coefficients.validation.wording import from_to, label, percent
 from windows.arrays import Floats, Ints
+from windows.logistic import to_risk
 
 _BANDS = ("low", "moderate", "high", "very high")
 _BAND_RISKS = (0.05, 0.30, 0.70)

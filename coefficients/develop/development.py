@@ -20,7 +20,6 @@ from coefficients.fitting.msofa import term_for
 from coefficients.fitting.newton import log_losses
 from coefficients.predictors.candidates import Candidate
 from coefficients.predictors.developed import Developed
-from coefficients.predictors.predictor import to_risk
 from coefficients.predictors.windowed import from_normal
 from coefficients.validation.assessment import Assessment, Comparison, Score, assess, comparison
 from coefficients.validation.discrimination import concordance
@@ -28,6 +27,7 @@ from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.sample import FEWEST_DEATHS
 from windows.arrays import Mask
 from windows.catalogue import RAW_VARIABLES
+from windows.logistic import to_risk
 
 METHODS: dict[str, Callable[[Training], Fitted]] = {
     "lasso": fit_lasso,

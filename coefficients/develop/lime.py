@@ -7,9 +7,9 @@ from sklearn.linear_model import Ridge
 
 from coefficients.develop.card import span_text
 from coefficients.predictors.developed import Developed
-from coefficients.predictors.predictor import to_risk
 from coefficients.validation.wording import label
 from windows.arrays import Floats
+from windows.logistic import to_risk
 
 _NEIGHBOURS = 20_000
 

@@ -9,12 +9,12 @@ from coefficients.develop.card import risk_bands, score_card
 from coefficients.develop.selection import keep_significant, lasso_choice, tune_lasso, z_scores
 from coefficients.develop.training import SEPARATION, Account, Patients, Training
 from coefficients.predictors.developed import Categories, Developed, Points
-from coefficients.predictors.predictor import to_risk
 from coefficients.validation.optimism import Optimism, bootstrap_optimism
 from coefficients.validation.page import Block, Heading, Table, render
 from coefficients.validation.sections import optimism_table
 from coefficients.validation.wording import from_to, interval, percent
 from windows.arrays import Floats, Ints
+from windows.logistic import to_risk
 
 MOST_FROM_LASSO = 12  # as in the study; a longer card is no bedside tool
 # A coefficient below this (an odds ratio of 1.1) is not taken as the unit, or totals would run into hundreds.

@@ -12,11 +12,11 @@ from coefficients.develop.training import Account, Patients, Training
 from coefficients.fitting.newton import log_losses
 from coefficients.predictors.candidates import Inputs
 from coefficients.predictors.developed import Branches, Developed
-from coefficients.predictors.predictor import to_risk
 from coefficients.predictors.trees import Tree, Trees
 from coefficients.validation.page import Table
 from coefficients.validation.wording import label, percent
 from windows.arrays import Floats, Ints, Mask
+from windows.logistic import to_risk
 
 _DEPTH = 5  # the longest rule
 _STRENGTHS = 15

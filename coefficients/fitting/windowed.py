@@ -8,12 +8,12 @@ import numpy as np
 
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
+from coefficients.model import FIRST_DAY
 from coefficients.predictors.windowed import Term, Window, Windowed, from_normal, window_at
-from windows.arrays import HOUR, WINDOW, Array, Floats
+from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
 
 FEWEST_DEATHS = 30  # for an hour to get a regression of its own, and not to be called extrapolated
-_FULL_WINDOW = WINDOW // HOUR
 _AMPLE_DEATHS = 1000
 _FREE = 1e-8  # the precision of an intercept: only enough to keep a window without deaths solvable
 SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
@@ -37,7 +37,7 @@ def schedule_for(cases: Cases, stride: int) -> Schedule:
     """Windows end 24 h after admission and every `stride` hours before and after."""
     supported = supported_until(cases)
     hours = np.flatnonzero(np.bincount(cases.hour.astype(np.int64)))
-    on_stride = (hours - _FULL_WINDOW) % stride == 0
+    on_stride = (hours - FIRST_DAY) % stride == 0
     starts, late = hours[on_stride & (hours <= supported)], hours[hours > supported]
     if not len(starts):
         return Schedule(np.zeros(1, np.int64), pooled=True)

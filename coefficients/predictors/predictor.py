@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from windows.arrays import Array, Floats
-from windows.logistic import to_risk as to_risk
 
 Columns = Mapping[str, Array]
 _ROWS_AT_ONCE = 4096

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coefficients.predictors.predictor import to_risk
 from coefficients.validation import calibration
 from coefficients.validation.calibration import CalibrationLine, HosmerLemeshow, RiskGroup
 from coefficients.validation.decision import net_benefit
@@ -13,6 +12,7 @@ from coefficients.validation.discrimination import Difference, auprc, auroc, com
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.sample import Estimate, Outcomes, Withheld
 from windows.arrays import Array, Floats
+from windows.logistic import to_risk
 
 
 @dataclass(frozen=True)

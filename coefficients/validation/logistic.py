@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from coefficients.fitting.newton import Prior, Sample, log_losses, solve
-from coefficients.predictors.predictor import to_risk
 from windows.arrays import Floats, Mask
+from windows.logistic import to_risk
 
 # Ridge penalties on standardised inputs: one that changes nothing, and one for when no finite fit exists.
 _FAINT, _RESTRAINING = 1e-6, 1.0

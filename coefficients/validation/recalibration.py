@@ -12,17 +12,17 @@ import pandas as pd
 from coefficients.errors import ModelError
 from coefficients.fitting import newton
 from coefficients.labelled import summarise
-from coefficients.model import Cohort, Model, Recalibration
-from coefficients.predictors.predictor import to_risk
+from coefficients.model import FIRST_DAY, Cohort, Model, Recalibration
 from coefficients.predictors.published import log_odds
 from coefficients.predictors.windowed import window_at
 from coefficients.split import TEST, Split, assign_parts, deal
 from coefficients.validation.assessment import Assessment, Ranking, Score, assess
 from coefficients.validation.calibration import separates, uncertain
 from coefficients.validation.logistic import fit_logistic
-from coefficients.validation.study import FIRST_DAY, Study, rows_by, telling_hours
+from coefficients.validation.study import Study, rows_by, telling_hours
 from coefficients.validation.wording import MODEL
 from windows.arrays import Floats
+from windows.logistic import to_risk
 
 FOLDS = 5
 # How firmly a line's level and slope are tied to the next hour's in the first day. They loosen with the

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model import Model
-from coefficients.predictors.predictor import to_risk
 from coefficients.validation.assessment import Ranking, Score, rank
 from coefficients.validation.sample import Outcomes
 from coefficients.validation.wording import MODEL
 from windows.arrays import Array, Floats, Ints
+from windows.logistic import to_risk
 
-FIRST_DAY = 24
 _EVERY_HOUR_UNTIL = 168  # then once a day
 RISK_OF_OTHER_EVENTS = ("a2best2",)  # its probability is of respiratory failure, not of death
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
+from coefficients.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.predictors.candidates import Condition
 from coefficients.validation.assessment import Score
-from coefficients.validation.study import FIRST_DAY, Study, published_scores
+from coefficients.validation.study import Study, published_scores
 from coefficients.validation.wording import MODEL
 from scorer.errors import UnusableInput
 from scorer.sources.source import ReadOptions

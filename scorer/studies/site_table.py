@@ -6,10 +6,9 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
-from coefficients.model import Outcome
+from coefficients.model import FIRST_DAY, Outcome
 from coefficients.predictors.candidates import Origin
 from coefficients.predictors.developed import TableLayout
-from coefficients.validation.study import FIRST_DAY
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.tables import Table
@@ -153,9 +152,5 @@ class SiteTable:
         return by_stay.reindex(np.flatnonzero(self._known)).reset_index(drop=True)
 
     def column(self, name: str, origin: Origin) -> Floats:
-        if origin.word is None:
-            values = cells.of_origin(self.table, name, origin, self.notes)
-        else:
-            words = pd.Series(cells.texts(self.table, origin.header), dtype=str).str.casefold().to_numpy()
-            values = np.where(words == "", np.nan, words == origin.word)
+        values = cells.of_origin(self.table, name, origin, self.notes)
         return np.asarray(self.per_stay(values, origin.summary), np.float64)

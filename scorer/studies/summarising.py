@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from coefficients.model import FIRST_DAY
 from coefficients.predictors.candidates import AS_WRITTEN, TABLE_ONLY, Condition, Origin
 from coefficients.predictors.developed import TableLayout
-from coefficients.validation.study import FIRST_DAY, rows_at
+from coefficients.validation.study import rows_at
 from scorer.commands.console import read_aloud
 from scorer.errors import UnusableInput
 from scorer.studies import cells
