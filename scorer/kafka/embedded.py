@@ -10,7 +10,7 @@ from typing import Any, Self
 import confluent_kafka
 
 from scorer.kafka.settings import DEFAULT_PREFIX, BrokerError, Kafka
-from scorer.kafka.topics import topic_configs
+from scorer.kafka.topics import partitions_of, topic_configs
 
 # confluent-kafka can start the cluster, but not shape its topics or shorten its 3 s wait for a group.
 _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
@@ -60,7 +60,7 @@ class EmbeddedBroker:
         self.address: str = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
         self.kafka = Kafka(self.address, prefix)
         for name in topic_configs(self.kafka):
-            self.create_topic(name, 1 if name == self.kafka.coefficients else partitions)
+            self.create_topic(name, partitions_of(name, self.kafka, partitions))
 
     def create_topic(self, name: str, partitions: int) -> None:
         """Any other topic appears, with 4 partitions, when a producer first asks for it."""

@@ -46,6 +46,10 @@ def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
     }
 
 
+def partitions_of(topic: str, kafka: Kafka, usual: int) -> int:
+    return 1 if topic in (kafka.coefficients, kafka.patients) else usual
+
+
 def connect(kafka: Kafka, partitions: int = DEFAULT_PARTITIONS, replication: int | None = None) -> Cluster:
     """Make sure that the topics exist. Raises `BrokerError` with the cause if the broker is of no use."""
     errors: list[KafkaError] = []
@@ -99,7 +103,7 @@ def declare(
     missing = [
         NewTopic(
             name,
-            num_partitions=1 if name in (kafka.coefficients, kafka.patients) else partitions,
+            num_partitions=partitions_of(name, kafka, partitions),
             replication_factor=replication,
             config=config | {"min.insync.replicas": str(max(1, replication - 1))},
         )

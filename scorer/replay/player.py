@@ -7,33 +7,19 @@ import numpy as np
 
 from scorer.events.messages import encode
 from scorer.kafka.producer import EventProducer
-from scorer.replay.schedule import Schedule, schedule
-from windows.events import Events
+from scorer.replay.schedule import Schedule
 
-DEFAULT_BEDS = 200
 _EVENTS_AT_ONCE = 8192
 _STEP_SECONDS = 0.02
 
 
 def play(
-    events: Events,
-    producer: EventProducer,
-    speed: float | None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-    beds: int = DEFAULT_BEDS,
-) -> int:
-    """Play the stays as test stays, `speed` times faster than life or at once if None. Gives the count sent.
+    planned: Schedule, producer: EventProducer, speed: float | None, progress: Callable[[int, int], None]
+) -> None:
+    """`speed` times faster than life, or at once if None.
 
     `progress` is called many times a second, and may raise in order to stop the play.
     """
-    planned = schedule(events, int(time.time() * 1000), beds)
-    publish_on_time(planned, producer, speed, progress)
-    return len(planned.events)
-
-
-def publish_on_time(
-    planned: Schedule, producer: EventProducer, speed: float | None, progress: Callable[[int, int], None]
-) -> None:
     events, arrival = planned
     started, sent = time.monotonic(), 0
     while sent < len(events):

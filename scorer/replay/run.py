@@ -16,7 +16,7 @@ from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.clashes import refuse_clashes
 from scorer.replay.pipeline import Pipeline
-from scorer.replay.player import play, publish_on_time
+from scorer.replay.player import play
 from scorer.replay.recording import recording
 from scorer.replay.schedule import schedule
 from windows.events import Events
@@ -41,7 +41,7 @@ def replay_onto(kafka: Kafka, events: Events, speed: float | None, beds: int) ->
         show("replay", done, total)
 
     with EventProducer(kafka, waiting=waiting) as producer, progress_bars() as show:
-        publish_on_time(planned, producer, speed, progress)
+        play(planned, producer, speed, progress)
     say(f"published {len(planned.events):,} events to {kafka.events}")
 
 
@@ -70,10 +70,14 @@ def replay_through(
             count_rejects(rejects.poll(0))
             show("replay", done, total)
 
-        count = play(events, pipeline.producer, speed, progress, beds)
+        planned = schedule(events, int(time.time() * 1000), beds)
+        play(planned, pipeline.producer, speed, progress)
         pipeline.producer.wait_until_scored()
         for messages in rejects.catch_up():
             count_rejects(messages)
-    say(f"replayed {count:,} events of {len(events.stay_ids):,} stays" + f"; wrote {out}" * bool(out))
+    say(
+        f"replayed {len(planned.events):,} events of {len(events.stay_ids):,} stays"
+        + f"; wrote {out}" * bool(out)
+    )
     for reason, times in rejected.most_common():
         say(f"  the worker rejected {times:,} as {reason}")

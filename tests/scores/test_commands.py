@@ -1,6 +1,7 @@
 """The scores as users meet them: in commands, on the topic, as gauges and on the stay's page."""
 
 import json
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +17,7 @@ from scorer.events.messages import encode
 from scorer.model_files import save_model
 from scorer.replay.pipeline import Pipeline
 from scorer.replay.player import play
+from scorer.replay.schedule import schedule
 from scorer.ward.page import WardPage
 from tests.browser_fixtures import browser, tab  # noqa: F401
 from tests.scores.bedside import charted
@@ -91,7 +93,8 @@ def test_a_worker_shows_every_score_as_the_file_has_it(msofa, tab):
     assert expected["msofa_risk", "child"] == pytest.approx(expit(1 + 2 * 0.39052), abs=1e-4)
 
     with Pipeline(["--frozen", *options], port=0) as pipeline, WardPage(pipeline.kafka, 0) as page:
-        play(events, pipeline.producer, speed=None, progress=lambda done, total: pipeline.check())
+        planned = schedule(events, int(time.time() * 1000), beds=200)
+        play(planned, pipeline.producer, speed=None, progress=lambda done, total: pipeline.check())
 
         def gauges():
             families = text_string_to_metric_families(pipeline.worker.get("/metrics")[1])
