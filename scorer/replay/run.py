@@ -75,9 +75,7 @@ def replay_through(
         pipeline.producer.wait_until_scored()
         for messages in rejects.catch_up():
             count_rejects(messages)
-    say(
-        f"replayed {len(planned.events):,} events of {len(events.stay_ids):,} stays"
-        + f"; wrote {out}" * bool(out)
-    )
+    wrote = f"; wrote {out}" if out else ""
+    say(f"replayed {len(planned.events):,} events of {len(events.stay_ids):,} stays{wrote}")
     for reason, times in rejected.most_common():
         say(f"  the worker rejected {times:,} as {reason}")

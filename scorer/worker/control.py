@@ -1,6 +1,8 @@
 """What workers write into their own input, so that rows depend on the log and on nothing else."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
@@ -67,12 +69,10 @@ class Marks:
 
     def origin(self, headers: Headers) -> Origin | None:
         for name, value in headers:
-            if name == ORIGIN_HEADER and value:
-                scope, *numbers = value.rsplit(b" ", 2)
-                if (
-                    scope == self.scope
-                    and len(numbers) == 2
-                    and all(n.isdigit() and len(n) < 19 for n in numbers)
-                ):
-                    return Origin(*map(int, numbers))
+            if name == ORIGIN_HEADER and (match := self._origin.fullmatch(value or b"")):
+                return Origin(int(match[1]), int(match[2]))
         return None
+
+    @cached_property
+    def _origin(self) -> re.Pattern[bytes]:
+        return re.compile(re.escape(self.scope) + rb" ([0-9]{1,18}) ([0-9]{1,18})")
