@@ -32,20 +32,23 @@ class Desk:
         self,
         protocol: str,
         arrived: float,
-        content: bytes,
+        content: bytes | None,
         findings: Findings,
         ready: Sequence[Outgoing] = (),
-    ) -> None:
-        # What could not be mapped the first time is not a resend once it can.
-        name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
+    ) -> list[str]:
+        """Returns the reasons for which anything was left out. Without `content`, nothing is a resend."""
+        name = ""
+        if content is not None:  # what could not be mapped the first time is not a resend once it can
+            name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
         try:
-            await self.dispatcher.submit(name, findings.notices, ready)
+            left_out = await self.dispatcher.submit(name, findings.notices, ready)
         except Unavailable:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise
         self.metrics.count_findings(findings)
         self.metrics.messages[protocol, "accepted"].inc()
         self.metrics.ack_seconds.observe(time.monotonic() - arrived)
+        return sorted(left_out.union(findings.skipped))
 
     def refuse(self, protocol: str, cause: str) -> None:
         self.metrics.messages[protocol, "unreadable"].inc()

@@ -45,6 +45,7 @@ class _Job(NamedTuple):
     notices: Sequence[Notice]
     ready: Sequence[Outgoing]
     done: "asyncio.Future[None]"
+    left_out: set[str]
 
 
 def now_ms() -> int:
@@ -76,13 +77,18 @@ class Dispatcher:
         metrics.open_stays.set_function(self.router.open_stays)
         metrics.broker_up.set_function(lambda: self.trouble is None)
 
-    async def submit(self, name: str, notices: Sequence[Notice], ready: Sequence[Outgoing] = ()) -> None:
-        """Returns once the state is on disk and the broker has the events. Raises `Unavailable` otherwise."""
-        if notices or ready:
-            job = _Job(name, notices, ready, asyncio.get_running_loop().create_future())
-            self._jobs.append(job)
-            self._woken.set()
-            await job.done
+    async def submit(self, name: str, notices: Sequence[Notice], ready: Sequence[Outgoing] = ()) -> set[str]:
+        """Waits until the state is on disk and the broker has the events, or raises `Unavailable`.
+
+        Returns the reasons for which the router left anything out.
+        """
+        if not (notices or ready):
+            return set()
+        job = _Job(name, notices, ready, asyncio.get_running_loop().create_future(), set())
+        self._jobs.append(job)
+        self._woken.set()
+        await job.done
+        return job.left_out
 
     async def run(self) -> None:
         while True:
@@ -141,7 +147,6 @@ class Dispatcher:
             self.router.expire(now)
         before = store.changes
         outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
-        self._metrics.count_routed(self.router.tally)
         if outgoing and store.changes != before:  # else a resend gives the same events again
             self.router.publication.save_version()
             store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in outgoing),))
@@ -172,6 +177,10 @@ class Dispatcher:
             with suppress(asyncio.InvalidStateError):
                 job.done.set_exception(error)  # and not `Unavailable`, or it would be sent for ever
         self._store.execute("release message")
+        if tally := self.router.tally:
+            self._metrics.count_routed(tally)
+            job.left_out.update(tally.keys() - {"held"})
+            tally.clear()
         return outgoing
 
     def _publish(self) -> None:

@@ -26,7 +26,8 @@ class Metrics:
         }
         self._events = counter("events", "Events that the broker has taken.", "code")
         self._skipped = counter("skipped", "Parts of acknowledged messages that gave no event.", "reason")
-        self._skipped.labels("ambiguous")
+        for reason in ("ambiguous", "other_authority"):  # an alert sees no rise in a series' first value
+            self._skipped.labels(reason)
         self._unmapped = counter("unmapped", "Codes, drugs and units that the code map lacks.")
         self._held = counter("held", "Readings kept for a later admission.")
         self.refused_connections = counter("refused_connections", "MLLP connections that were not served.")
@@ -54,7 +55,6 @@ class Metrics:
     def count_routed(self, tally: Tally[str]) -> None:
         for reason, count in tally.items():
             (self._held if reason == "held" else self._skipped.labels(reason)).inc(count)
-        tally.clear()
 
     def count_events(self, codes: Iterable[str]) -> None:
         for code, count in Tally(codes).items():

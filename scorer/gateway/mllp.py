@@ -85,7 +85,7 @@ async def answer(desk: Desk, data: bytes) -> bytes | None:
         findings = read_message(segments, desk.codes, desk.zone, now_ms())
         # A resend may have a new time in its header.
         content = data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
-        await desk.accept("hl7", arrived, content, findings)
+        left_out = ", ".join(await desk.accept("hl7", arrived, content, findings))
     except Unreadable as problem:
         desk.refuse("hl7", str(problem))
         return acknowledgement(read_header(data), refusal, str(problem))
@@ -94,7 +94,6 @@ async def answer(desk: Desk, data: bytes) -> bytes | None:
     except Exception as error:
         log_fault(error)
         return acknowledgement(read_header(data), FAILED, FAULT)
-    left_out = ", ".join(sorted(set(findings.skipped)))
     return acknowledgement(header, text=left_out and f"left out: {left_out}")
 
 

@@ -102,6 +102,7 @@ class Results:
     issued: int = 0  # if unknown
     restates: str = ""  # an order that now holds these readings and no others
     anywhere: bool = False  # and that order may have been filed under another patient
+    is_newest: bool = False  # unless `issued` says otherwise, whatever the status of what it replaces
     pumps: tuple[PumpReport, ...] = ()
 
     @property

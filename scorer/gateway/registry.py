@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from scorer.gateway.notices import Identifier, Place, Subject
+from scorer.gateway.notices import Demographics, Identifier, Place, Subject
 from scorer.gateway.store import Store
 from scorer.gateway.visits import Visit
 from windows.arrays import DAY
@@ -28,6 +28,16 @@ class Patient:
     born: int | None = None
     sex: str | None = None
     visits: list[Visit] = field(default_factory=list)
+
+    def note(self, said: Demographics) -> None:
+        if said.born is not None and (self.born is None or not said.estimated):
+            self.born = said.born
+        self.sex = said.sex or self.sex
+
+    def inherit(self, other: "Patient") -> None:
+        """From another record of the same person."""
+        self.born = self.born if self.born is not None else other.born
+        self.sex, self.visits = self.sex or other.sex, self.visits + other.visits
 
 
 _RECORD = TypeAdapter(Patient)

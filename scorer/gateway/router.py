@@ -66,12 +66,13 @@ class Router:
         self.definitions: dict[str, Any] = {name: orjson.loads(resource) for name, resource in definitions}
 
     def take(self, name: str, notices: Sequence[Notice], now: int) -> list[Event]:
-        """The events of one message, or none for a resend. `name` is the same only for a resend."""
+        """The events of one message, or none for a resend. `name`, if any, is the same only for a resend."""
         store = self._store
         # What a device says counts once by itself, and is too frequent to be remembered.
         of_device = all(isinstance(one, Results) and one.is_of_device for one in notices)
-        digest = "" if of_device else store.digest(name)
+        digest = "" if of_device or not name else store.digest(name)
         if digest and store.one("select 1 from messages where digest = ?", digest):
+            self.tally["resent"] += 1
             return []
         understood = True
         for notice in notices:
@@ -92,6 +93,7 @@ class Router:
         """Forget what was worked out in a transaction that is rolled back."""
         self._registry.forget_cached()
         self._results.forget_unsettled()
+        self.tally.clear()
         self.publication.take()
 
     def _apply(self, notice: Notice, now: int) -> None:
@@ -135,8 +137,7 @@ class Router:
         heir, *others = sorted(patients, key=lambda one: min((s.start for s in _stays(one)), default=2**63))
         with self._changing(heir, now, wholly=True):
             for other in others:
-                heir.born = heir.born if heir.born is not None else other.born
-                heir.sex, heir.visits = heir.sex or other.sex, heir.visits + other.visits
+                heir.inherit(other)
                 self._results.settle(now)
                 self._results.ledger.hand_over(other.id, heir.id)
                 self._registry.remove(other.id, heir.id)
@@ -189,9 +190,7 @@ class Router:
         self, patient: Patient, notice: Demographics | Movement | Cancellation | EncounterState, now: int
     ) -> None:
         if isinstance(notice, Demographics):
-            if notice.born is not None and (patient.born is None or not notice.estimated):
-                patient.born = notice.born
-            patient.sex = notice.sex or patient.sex
+            patient.note(notice)
         elif isinstance(notice, Cancellation):
             self._visit(patient, notice).cancel(notice)
         elif isinstance(notice, EncounterState):

@@ -51,14 +51,20 @@ def default_path(cluster: str, prefix: str) -> Path:
     return home / "msofa" / f"gateway-{prefix}-{blake2b(cluster.encode(), digest_size=6).hexdigest()}.sqlite"
 
 
+def _private_file(path: Path) -> Path:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    except OSError as error:
+        raise UnusableInput(f"cannot keep the state in {path} (see --state): {error.strerror}") from None
+    return path
+
+
 class Store:
-    def __init__(self, path: Path) -> None:
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-        except OSError as error:
-            raise UnusableInput(f"cannot keep the state in {path} (see --state): {error.strerror}") from None
-        self._connection = sqlite3.connect(path, timeout=0, isolation_level=None, check_same_thread=False)
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, it is kept in memory."""
+        where = _private_file(path) if path else ":memory:"
+        self._connection = sqlite3.connect(where, timeout=0, isolation_level=None, check_same_thread=False)
         self.execute, self.execute_many = self._connection.execute, self._connection.executemany
         try:
             self._open(path)
@@ -68,7 +74,7 @@ class Store:
             raise UnusableInput(f"{path}: {'another gateway is using it' if busy else error}") from None
         self._keyed = blake2b(key=self.fact("key"), digest_size=10)
 
-    def _open(self, path: Path) -> None:
+    def _open(self, path: Path | None) -> None:
         self.execute("pragma locking_mode = exclusive")
         marks = self.one("pragma application_id"), self.one("pragma user_version")
         empty = not self.one("select count(*) from sqlite_master")

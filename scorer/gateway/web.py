@@ -36,25 +36,22 @@ def _json(content: object, status: int = 200, kind: str = _FHIR_JSON) -> web.Res
     return web.Response(body=orjson.dumps(content), status=status, content_type=kind)
 
 
-_ACCEPTED = _outcome(_issue("information", "informational", "accepted"))
-
-
-def _acceptance(findings: Findings) -> dict[str, Any]:
-    if not (findings.skipped or findings.unmapped):
-        return _ACCEPTED
-    left_out = sorted({*findings.skipped, *(["unmapped"] if findings.unmapped else [])})
+def _acceptance(findings: Findings, reasons: Sequence[str] = ()) -> dict[str, Any]:
+    left_out = sorted({*findings.skipped, *reasons, *(["unmapped"] if findings.unmapped else [])})
     warnings = [_issue("warning", "processing", f"left out: {reason}") for reason in left_out]
-    return _outcome(*_ACCEPTED["issue"], *warnings)
+    return _outcome(_issue("information", "informational", "accepted"), *warnings)
 
 
-def _bundle_response(kind: str, problems: Sequence[Unreadable | None]) -> dict[str, Any]:
-    responses = [
-        {"status": "400 Bad Request", "outcome": _outcome(_issue("error", "invalid", str(problem)))}
-        if problem
-        else {"status": "200 OK"}
-        for problem in problems
-    ]
-    entries = {"entry": [{"response": response} for response in responses]} if responses else {}
+def _entry_response(read: Findings | Unreadable) -> dict[str, Any]:
+    if isinstance(read, Unreadable):
+        return {"status": "400 Bad Request", "outcome": _outcome(_issue("error", "invalid", str(read)))}
+    if read.skipped or read.unmapped:
+        return {"status": "200 OK", "outcome": _acceptance(read)}
+    return {"status": "200 OK"}
+
+
+def _bundle_response(kind: str, each: Sequence[Findings | Unreadable]) -> dict[str, Any]:
+    entries = {"entry": [{"response": _entry_response(read)} for read in each]} if each else {}
     return {"resourceType": "Bundle", "type": f"{kind}-response", **entries}
 
 
@@ -111,24 +108,24 @@ class _Handlers:
         resource = _resource(request, body)
         context = Context(desk.codes, Clock(desk.zone, now_ms()), desk.dispatcher.router.definitions)
         checked = shapes.checked(resource)
+        content = request.path.encode() + body
         if resource["resourceType"] == "Bundle":
-            findings, problems = read_bundle(context, checked)
+            findings, each = read_bundle(context, checked)
             kind = "transaction" if checked.get("type") == "transaction" else "batch"
-            for at, problem in enumerate(problems):
-                if problem and kind == "transaction":
-                    raise Unreadable(f"Bundle.entry.{at}: {problem}")
-                findings.skipped += ["unreadable_entry"] * bool(problem)
-            reply = _bundle_response(kind, problems)
-        else:
-            findings = read_resource(context, checked, update=request.method == "PUT")
-            reply = _acceptance(findings)
-        await desk.accept("fhir", arrived, request.path.encode() + body, findings)
-        return _json(reply)
+            for at, read in enumerate(each):
+                if isinstance(read, Unreadable) and kind == "transaction":
+                    raise Unreadable(f"Bundle.entry.{at}: {read}")
+            await desk.accept("fhir", arrived, content, findings)
+            return _json(_bundle_response(kind, each))
+        put = request.method == "PUT"  # which holds even if the resource has been just so before
+        findings = read_resource(context, checked, put)
+        return _json(
+            _acceptance(findings, await desk.accept("fhir", arrived, None if put else content, findings))
+        )
 
     async def delete(self, request: web.Request) -> web.Response:
         findings = read_deletion("{type}/{id}".format(**request.match_info))
-        await self._desk.accept("fhir", time.monotonic(), b"%d" % time.time_ns(), findings)
-        return _json(_acceptance(findings))
+        return _json(_acceptance(findings, await self._desk.accept("fhir", time.monotonic(), None, findings)))
 
     async def capabilities(self, request: web.Request) -> web.Response:
         """FHIR clients ask for this before they send anything."""
@@ -157,7 +154,7 @@ class _Handlers:
         arrived = time.monotonic()
         outgoing, rejected = read_events((await request.read()).removeprefix(BOM_UTF8), self._desk.timezone)
         await self._desk.accept(
-            "events", arrived, b"", Findings(skipped=[one["reason"] for one in rejected]), outgoing
+            "events", arrived, None, Findings(skipped=[one["reason"] for one in rejected]), outgoing
         )
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
 

@@ -127,3 +127,83 @@ def test_the_mimic_demo_posted_out_of_order_gives_its_files_rows(start, data):
         for rows in (gateway.rows(), rows_of(read_source(folder).events))
     )
     pd.testing.assert_frame_equal(live, files)
+
+
+PATIENT = {"resourceType": "Patient", "id": "pat-606", "gender": "female", "birthDate": "1950"}
+OLD = {"subject": {"reference": "Patient/old"}}
+
+
+def entry(name, one):
+    return {"fullUrl": f"urn:uuid:{name}", "resource": {key: one[key] for key in one.keys() - {"id"}}}
+
+
+@pytest.mark.parametrize(
+    "resources",
+    [
+        [
+            PATIENT | {"link": [{"type": "replaces", "other": OLD["subject"]}]},
+            encounter(0, 3),
+            observation(1, 2.5, **OLD),
+        ],
+        [
+            encounter(0, 3, **OLD),
+            PATIENT,
+            {
+                "resourceType": "Patient",
+                "id": "old",
+                "link": [{"type": "replaced-by", "other": {"reference": "Patient/pat-606"}}],
+            },
+            observation(1, 2.5),
+        ],
+        [
+            encounter(0, 3, subject={"identifier": {"system": "mrn", "value": "7"}}),
+            encounter(-900, -890, name="earlier", **{"class": {"code": "AMB"}}),
+            PATIENT | {"identifier": [{"system": "mrn", "value": "7"}]},
+            observation(1, 2.5, subject={"identifier": {"system": "mrn", "value": "7"}}),
+        ],
+        [PATIENT, bundle() | {"entry": [entry("1", encounter(0, 3)), entry("2", observation(1, 2.5))]}],
+        [
+            *(PATIENT, encounter(0, 3), observation(1, 2.5), observation(1, 9, name="b")),
+            bundle() | {"entry": [{"request": {"method": "DELETE", "url": "Observation/b"}}]},
+        ],
+        [PATIENT, encounter(0, 3), observation(0.5, 2.5), observation(1, 1)],
+    ],
+    ids=["replaces", "replaced-by", "two names", "no ids", "deleted", "one id twice"],
+)
+def test_a_file_finds_the_patient_and_the_result_that_the_gateway_finds(start, tmp_path, resources):
+    gateway = start()
+    gateway.send(*resources)
+    source = read_source(write(tmp_path / "a.ndjson", *resources))
+    assert source.rejects == []
+    for rows in (gateway.rows(), rows_of(source.events).droplevel("stay_id")):
+        assert rows.loc[1, ["creatinine", "age"]].tolist() == [2.5, 76]
+
+
+@pytest.mark.parametrize("opening", ["\n{\n", "{ ", "{          \r\n"])
+def test_a_bundle_over_lines_may_begin_in_any_way(tmp_path, opening):
+    text = json.dumps(bundle(encounter(0, 3), observation(1, 2.5)), indent=2)
+    (tmp_path / "a.json").write_text(opening + text[2:])
+    assert rows_of(read_source(tmp_path).events).renal["enc-505", 1] == 2
+
+
+def test_two_patients_who_share_a_number_stay_two(tmp_path):
+    shared = {"identifier": [{"system": "insurer", "value": "family-1"}]}
+    source = read_source(
+        write(
+            tmp_path / "a.ndjson",
+            *(PATIENT | shared, PATIENT | shared | {"id": "old", "birthDate": "1940"}),
+            *(encounter(0, 3), encounter(5, 9, name="e2", **OLD), observation(1, 2.5)),
+            observation(2, 9, name="b", subject={"identifier": shared["identifier"][0]}),
+        )
+    )
+    last = rows_of(source.events).groupby("stay_id")[["age", "creatinine"]].last().fillna(0)
+    assert last.T.to_dict("list") == {"enc-505": [76, 2.5], "e2": [86, 0]}
+    assert "left out 1 readings that two stays could claim" in source.notes
+
+
+def test_a_cut_bundle_among_others_is_refused(tmp_path):
+    text = json.dumps(bundle(encounter(0, 3), *(observation(hour, 1) for hour in range(3))), indent=2)
+    (tmp_path / "a.json").write_text(text)
+    (tmp_path / "b.json").write_text(text[:-99])
+    with pytest.raises(UnusableInput, match=r"b\.json is not JSON"):
+        read_source(tmp_path)

@@ -252,3 +252,18 @@ def test_each_patient_of_a_message_gets_their_own(icu):
     order = segment("OBR", f7=stamp(1))
     icu.send(message("ORU^R01", 1, pid("B"), order, obx(MAP, 50), pid(), order, obx(MAP, 90)))
     assert icu.stays("map") == [[90], [50]]
+
+
+def test_a_result_that_is_not_taken_is_named_in_the_answer(gateway):
+    gateway.send(adt("A01", 0, patient="7^^^NORTH"), adt("A01", 1, "ICU^2", "7^^^SOUTH", "V2"))
+    unclear, unknown = creatinine(3, 2, patient="7^"), creatinine(3, 2, "Final", patient="7^^^NORTH")
+    answers = [gateway.answer(one) for one in (unclear, unknown)]
+    assert [(one["MSA.F1"], one["MSA.F3"]) for one in answers] == [
+        ("AA", "left out: ambiguous"),
+        ("AA", "left out: bad_status"),
+    ]
+
+
+def test_the_reasons_that_an_alert_watches_start_at_zero(gateway):
+    metrics = gateway.request("GET", "/metrics")[1]
+    assert all(f'{{reason="{reason}"}} 0.0' in metrics for reason in ("ambiguous", "other_authority"))

@@ -1,26 +1,28 @@
 """A whole export as events. With all of it at hand, stays are worked out once, and never retracted."""
 
-from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 
 from scorer.gateway.clock import Clock
 from scorer.gateway.codes import CodeMap
 from scorer.gateway.fhir import shapes
-from scorer.gateway.fhir.mapping import CARE, read_resource
-from scorer.gateway.fhir.references import Context, name_of
+from scorer.gateway.fhir.files import entries_in, texts_in
+from scorer.gateway.fhir.mapping import CARE, read_entry, referable, resource_of
+from scorer.gateway.fhir.patients import Patients
+from scorer.gateway.fhir.references import Context
 from scorer.gateway.lines import joined
 from scorer.gateway.notices import (
     SETTINGS,
     Demographics,
     EncounterState,
-    Findings,
-    Identifier,
+    Merge,
+    Notice,
     Place,
     Reading,
     Results,
@@ -28,10 +30,10 @@ from scorer.gateway.notices import (
     Subject,
     Unreadable,
 )
-from scorer.gateway.registry import Patient
+from scorer.gateway.registry import Ambiguous, Patient
+from scorer.gateway.store import Store
 from scorer.gateway.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
 from scorer.sources.source import ReadOptions, Source, SourceReject
-from scorer.tables.opening import json_records, opened
 from scorer.zones import time_zone
 from windows.arrays import NEVER
 from windows.events import Details
@@ -43,23 +45,31 @@ _REJECTED = {
 }
 
 
-def _texts(path: Path, options: ReadOptions) -> Iterator[tuple[str, bytes]]:
-    with opened(path) as (content, _):
-        # One resource, laid out over many lines.
-        if content.readline(8).removeprefix(BOM_UTF8).strip() == b"{":
-            yield path.name, b"{" + content.read()
-            return
-    for place, numbers, texts in json_records(path, options):
-        for number, text in zip(numbers, texts, strict=True):
-            yield f"{path.name} {place} {number}", text
+_REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
+
+_Version = tuple[str, Results]  # where it stands, and what it says
+
+
+def _is_result(entry: shapes.Entry) -> bool:
+    deleted = entry.get("request", {}).get("url", "").partition("?")[0].partition("/")[0]
+    return str(entry.get("resource", {}).get("resourceType", deleted)) in CARE
+
+
+def _standing(versions: list[_Version]) -> list[_Version]:
+    """Of the resources with one name: the newest that replaces the rest, else the last word on each time."""
+    if restating := [one for one in versions if one[1].restates]:
+        return [max(reversed(restating), key=lambda one: one[1].issued)]
+    status = max(results.readings[0].status for _, results in versions)
+    return list(
+        {one[1].readings[0].time: one for one in versions if one[1].readings[0].status == status}.values()
+    )
 
 
 class _Export:
-    def __init__(self, files: Sequence[Path], options: ReadOptions) -> None:
-        self._files, self._options = files, options
+    def __init__(self, files: Sequence[Path], options: ReadOptions, patients: Patients) -> None:
+        self._files, self._options, self._patients = files, options, patients
         self._known: dict[str, Any] = {}
         self._context = Context(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
-        self._patients: dict[Identifier | str, Patient] = {}  # by identifier, and by visit number
         self._names: set[str] = set()
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
@@ -68,69 +78,60 @@ class _Export:
         self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
         self.details: dict[int, Details] = {}
 
-    def _resources(self, of_care: bool) -> Iterator[tuple[str, Any]]:
+    def _entries(self, of_results: bool) -> Iterator[tuple[str, shapes.Entry, Any]]:
         """Results refer to the rest, so the files are read twice. The first time, results are not parsed."""
-        marks = [
-            f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")
-        ]
-        for path in self._files:
-            for where, text in _texts(path, self._options):
-                if of_care or any(mark in text for mark in marks):
-                    yield from self._parsed(where, text, of_care)
-
-    def _parsed(self, where: str, text: bytes, of_care: bool) -> Iterator[tuple[str, Any]]:
-        try:
-            resource = orjson.loads(text)
-            inside = (
-                shapes.checked(resource).get("entry", ()) if shapes.type_of(resource) == "Bundle" else None
-            )
-        except (Unreadable, orjson.JSONDecodeError) as problem:
-            self.rejects += [SourceReject(where, "malformed", str(problem))] * of_care
-            return
-        for entry in [{"resource": resource}] if inside is None else inside:
-            one = entry.get("resource", {"resourceType": ""})
+        for where, text in (one for path in self._files for one in texts_in(path, self._options)):
+            if not (of_results or b'"DELETE"' in text or any(mark in text for mark in _REFERABLE)):
+                continue
             try:
-                if (str(one.get("resourceType")) in CARE) == of_care and (checked := shapes.checked(one)):
-                    if not of_care and "fullUrl" in entry:
-                        self._known[entry["fullUrl"]] = checked
-                    yield where, checked
+                entries = [one for one in entries_in(text) if _is_result(one) == of_results]
             except Unreadable as problem:
-                self.rejects.append(SourceReject(where, "malformed", str(problem)))
+                self.rejects += [SourceReject(where, "malformed", str(problem))] * of_results
+                continue
+            for entry in entries:
+                try:
+                    resource = resource_of(entry)
+                except Unreadable as problem:
+                    self.rejects.append(SourceReject(where, "malformed", str(problem)))
+                else:
+                    yield where, entry, resource
 
-    def _findings(self, where: str, resource: Any) -> Findings:
+    def _notices(self, where: str, entry: shapes.Entry, resource: Any) -> list[Notice]:
         try:
-            findings = read_resource(self._context, resource, update=True)
+            findings = read_entry(self._context, entry, resource)
         except Unreadable as problem:
             self.rejects.append(SourceReject(where, "malformed", str(problem)))
-            return Findings()
+            return []
         self.unmapped.update(findings.unmapped)
         self.rejects += [SourceReject(where, *_REJECTED[why]) for why in findings.skipped if why in _REJECTED]
-        return findings
-
-    def _patient(self, subject: Subject) -> Patient | None:
-        keys = subject.patient or subject.visit
-        return next((self._patients[key] for key in keys if key in self._patients), None)
+        return findings.notices
 
     def read_stays(self) -> None:
-        resources = list(self._resources(of_care=False))
-        self._known.update((name_of(resource), resource) for _, resource in resources)
-        for notice in (notice for one in resources for notice in self._findings(*one).notices):
-            if not isinstance(notice, Demographics | EncounterState) or not any(notice.subject[:2]):
-                continue
-            subject = notice.subject
-            patient = self._patient(subject) or Patient(subject.patient[0].value if subject.patient else "")
-            self._patients.update(dict.fromkeys((*subject.patient, *subject.visit), patient))
-            if isinstance(notice, Demographics):
-                patient.born, patient.sex = notice.born, notice.sex
-                continue
-            visit = next((one for one in patient.visits if set(one.numbers) & set(subject.visit)), None)
-            if visit is None:
-                patient.visits.append(visit := Visit())
-            visit.numbers += subject.visit
-            visit.restate(notice, 0)
-        for patient in {id(one): one for one in self._patients.values()}.values():
+        entries = list(self._entries(of_results=False))
+        for _, entry, resource in entries:
+            self._known |= referable(entry, resource)
+        notices = [(one[0], notice) for one in entries for notice in self._notices(*one)]
+        for where, notice in sorted(notices, key=lambda one: isinstance(one[1], EncounterState)):
+            try:
+                self._note(notice)
+            except Ambiguous:
+                self.rejects.append(SourceReject(where, "malformed", "two patients have its identifier"))
+        for patient in self._patients.by_pseudonym.values():
             for visit in patient.visits:
                 self._open_stays(patient, visit)
+
+    def _note(self, notice: Notice) -> None:
+        if isinstance(notice, Merge):
+            self._patients.enter(notice.subject, notice.prior)
+        elif isinstance(notice, Demographics) and notice.subject.patient:
+            self._patients.enter(notice.subject).note(notice)
+        elif isinstance(notice, EncounterState):
+            visits, numbers = self._patients.enter(notice.subject).visits, notice.subject.visit
+            visit = next((one for one in visits if set(one.numbers) & set(numbers)), None)
+            if visit is None:
+                visits.append(visit := Visit())
+            visit.numbers += numbers
+            visit.restate(notice, 0)
 
     def _open_stays(self, patient: Patient, visit: Visit) -> None:
         for spell in spells(visit.moves):
@@ -161,11 +162,14 @@ class _Export:
             ]
             self.left_out["that name no patient"] += not names
             return names[:1]
-        patient = self._patient(subject)
         number = subject.visit[0] if subject.visit else ""
         if is_bedside(reading.code) and len(own := self._names_by_encounter.get(number, [])) == 1:
             return own  # charting often begins before the admission is entered, or ends after the discharge
-        stays = stays_for(patient.visits, reading, number, Place()) if patient else []
+        try:
+            patient = self._patients.find(subject)
+            stays = stays_for(patient.visits, reading, number, Place()) if patient else []
+        except Ambiguous:
+            stays = None
         if not stays:
             self.left_out[
                 "that two stays could claim" if stays is None else "that lie outside every ICU stay"
@@ -173,15 +177,15 @@ class _Export:
         return [stay.id for stay in stays or ()]
 
     def read_results(self) -> None:
-        latest: dict[object, tuple[str, Results]] = {}
-        for where, resource in self._resources(of_care=True):
-            for results in self._findings(where, resource).notices:
+        by_name: defaultdict[str | int, list[_Version]] = defaultdict(list)
+        for where, entry, resource in self._entries(of_results=True):
+            for results in self._notices(where, entry, resource):
                 assert isinstance(results, Results)
-                key = results.restates or results.readings[0].order or len(latest)
-                if key not in latest or results.issued >= latest[key][1].issued:
-                    latest[key] = where, results
+                by_name[results.restates or results.readings[0].order or len(by_name)].append(
+                    (where, results)
+                )
         settings: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
-        for where, results in latest.values():
+        for where, results in chain.from_iterable(map(_standing, by_name.values())):
             for reading in results.readings:
                 if reading.status is Status.WITHDRAWN or reading.is_void:
                     continue
@@ -211,9 +215,10 @@ class _Export:
 
 
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
-    export = _Export(files, options)
-    export.read_stays()
-    export.read_results()
+    with closing(Store(None)) as store:
+        export = _Export(files, options, Patients(store))
+        export.read_stays()
+        export.read_results()
     events, refused, _ = check(export.raw_events())
     rejects = [SourceReject(export.rows[one.position][0], *one[1:]) for one in refused]
     notes = [f"left out {count:,} readings {why}" for why, count in export.left_out.items() if count]

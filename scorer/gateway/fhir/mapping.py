@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from urllib.parse import unquote
 
 from scorer.gateway.clock import birth_time
 from scorer.gateway.fhir import shapes
@@ -43,7 +44,7 @@ def _read_patient(context: Context, patient: shapes.Patient, findings: Findings)
     findings.notices.append(Demographics(subject, birth_time(patient.get("birthDate", "")), sex))
 
 
-def _read_care(context: Context, resource: shapes.Care, update: bool, findings: Findings) -> None:
+def _read_care(context: Context, resource: shapes.Care, put: bool, findings: Findings) -> None:
     order, subject = name_of(resource), context.subject(resource)
     readings = [
         # With no name to tell two urine readings apart, their volumes must.
@@ -54,18 +55,22 @@ def _read_care(context: Context, resource: shapes.Care, update: bool, findings: 
     ]
     # A sender that creates resources may put any id in them, so an id alone does not replace the last one.
     meta = resource.get("meta", {})
-    update = update or status_of(resource) >= Status.CORRECTED or "versionId" in meta or "lastUpdated" in meta
+    update = put or status_of(resource) >= Status.CORRECTED or "versionId" in meta or "lastUpdated" in meta
     restates = order if update and not any(reading.device for reading in readings) else ""
     if readings or restates:
-        findings.notices.append(Results(subject, readings, context.issued(resource), restates, anywhere=True))
+        issued = context.issued(resource)
+        is_newest = bool(restates and (put or issued))
+        findings.notices.append(
+            Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
+        )
 
 
-def read_resource(context: Context, resource: Any, update: bool = False) -> Findings:
-    """`resource` comes from `shapes.checked`. An update replaces all that the same resource said before."""
+def read_resource(context: Context, resource: Any, put: bool = False) -> Findings:
+    """`resource` comes from `shapes.checked`. A PUT replaces all that the same resource said before."""
     findings = Findings()
     kind = resource["resourceType"] if resource else ""
     if kind in CARE:
-        _read_care(context, resource, update, findings)
+        _read_care(context, resource, put, findings)
     elif kind == "Encounter":
         findings.notices.append(read_encounter(context, resource))
     elif kind == "Patient":
@@ -78,41 +83,58 @@ def read_resource(context: Context, resource: Any, update: bool = False) -> Find
 
 
 def read_deletion(url: str) -> Findings:
-    name = relative(url)
+    name = unquote(relative(url))
     kind = name.partition("/")[0].partition("?")[0]
     if kind == "Encounter":
         return Findings([EncounterState(Subject(visit=(name,)), name, [])])
     return Findings([Results(Subject(), [], restates=name, anywhere=True)] * (kind in CARE))
 
 
-def read_bundle(context: Context, bundle: shapes.Bundle) -> tuple[Findings, list[Unreadable | None]]:
-    """Also says of each entry why it could not be read."""
+def resource_of(entry: shapes.Entry) -> Any:
+    """A Bundle entry's checked resource, if any. One that others refer to is named by its URL if need be."""
+    if "resource" not in entry:
+        return None
+    if entry["resource"].get("resourceType") == "Bundle":
+        raise Unreadable("a Bundle within a Bundle is not read: send it by itself")
+    resource = shapes.checked(entry["resource"])
+    if resource and resource["resourceType"] not in CARE and entry.get("fullUrl") and not name_of(resource):
+        resource["id"] = relative(entry["fullUrl"]).rpartition("/")[2]
+    return resource
+
+
+def referable(entry: shapes.Entry, resource: Any) -> dict[str, Any]:
+    """The entry's resource by each reference to it, unless it is a result."""
+    if not resource or resource["resourceType"] in CARE:
+        return {}
+    return dict.fromkeys(filter(None, (entry.get("fullUrl"), name_of(resource))), resource)
+
+
+def read_entry(context: Context, entry: shapes.Entry, resource: Any) -> Findings:
+    request = entry.get("request", {})
+    if request.get("method") == "DELETE":
+        return read_deletion(request.get("url", ""))
+    return read_resource(context, resource, request.get("method") == "PUT")
+
+
+def read_bundle(context: Context, bundle: shapes.Bundle) -> tuple[Findings, list[Findings | Unreadable]]:
+    """What came of the whole, and of each entry."""
     entries = bundle.get("entry", [])
-    problems: list[Unreadable | None] = [None] * len(entries)
+    each: dict[int, Findings | Unreadable] = {}
     resources: dict[int, Any] = {}
-    known = {}
+    known: dict[str, Any] = {}
     for at, entry in enumerate(entries):
         try:
-            if entry.get("resource", {}).get("resourceType") == "Bundle":
-                raise Unreadable("a Bundle within a Bundle is not read: post it by itself")
-            resources[at] = resource = shapes.checked(entry["resource"]) if "resource" in entry else None
+            resources[at] = resource_of(entry)
+            known |= referable(entry, resources[at])
         except Unreadable as problem:
-            problems[at] = problem
-            continue
-        if resource and resource["resourceType"] not in CARE:
-            if url := entry.get("fullUrl"):
-                resource.update({} if name_of(resource) else {"id": relative(url).rpartition("/")[2]})
-                known[url] = resource
-            known[name_of(resource)] = resource
+            each[at] = problem
     context, findings = replace(context, known=ChainMap(known, context.known)), Findings()  # type: ignore[arg-type]
     first = {"Patient": 0, "Encounter": 1}  # so that what follows finds its stay
     for at in sorted(resources, key=lambda at: first.get((resources[at] or {}).get("resourceType", ""), 2)):
-        request = entries[at].get("request", {})
         try:
-            if request.get("method") == "DELETE":
-                findings.extend(read_deletion(request.get("url", "")))
-            else:
-                findings.extend(read_resource(context, resources[at], request.get("method") == "PUT"))
+            each[at] = read = read_entry(context, entries[at], resources[at])
+            findings.extend(read)
         except Unreadable as problem:
-            problems[at] = problem
-    return findings, problems
+            each[at] = problem
+    findings.skipped += ["unreadable_entry" for read in each.values() if isinstance(read, Unreadable)]
+    return findings, [each[at] for at in range(len(entries))]

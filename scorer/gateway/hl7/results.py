@@ -18,13 +18,14 @@ from scorer.gateway.values import (
 )
 from windows.catalogue import CATALOGUE
 
-# HL7 table 0085. The others (I, N, O) carry no result.
+# HL7 table 0085.
 _STATUSES = {
     **dict.fromkeys(("P", "R", "S", ""), Status.PRELIMINARY),
     **dict.fromkeys("FUV", Status.FINAL),
     **dict.fromkeys("CAB", Status.CORRECTED),
     **dict.fromkeys("DWX", Status.WITHDRAWN),
 }
+_NO_RESULT = ("I", "N", "O")
 _NOT_OF_THE_PATIENT = {"INV", "NAV", "TEST", "DEMO", "CAL"}  # a device's flags in OBX-8
 _ALARM, _STANDBY = "196616", "202836"  # MDC_EVT_ALARM, MDC_EVT_STAT_STANDBY
 
@@ -97,7 +98,10 @@ class _OrderReader:
             self.culture = self.culture or meaning
             self.times = self.times[0] or self.times[1] or segment.get(14), self.times[1]
             return None
-        if meaning.code == IGNORE or status is None:
+        if meaning.code == IGNORE or letter in _NO_RESULT:
+            return None
+        if status is None:
+            findings.skipped.append("bad_status")
             return None
         mdc, sub_id = codes.system(codings[0]) == "mdc", segment.get(4)
         if mdc and (letter == "X" or sub_id.count(".") > 3):  # a lead is off, or this is a limit or a facet
