@@ -28,7 +28,7 @@ class Entry:
     visit: str
     place: Place
     by_bed: bool
-    id: str = ""  # of its events
+    id: str = ""  # of its events; a monitor's rapid reading has none until it is changed
     stays: Sequence[str] = ()  # to which it has been published
     row: int | None = None
 
@@ -73,18 +73,14 @@ class Ledger:
         values = entry.row, entry.patient, *reading, *origin, entry.id, " ".join(entry.stays), now + kept_for
         entry.row = self._execute(_PUT, values).lastrowid
 
-    def hold(self, entry: Entry, now: int) -> None:
-        """Of the rapid readings that no stay has yet, only the last of each minute is kept."""
+    def last_in_minute(self, entry: Entry) -> Entry | None:
+        """Of the entry's series, in its clock minute."""
         reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
         condition = (
             "patient = ? and code = ? and time > ? and time <= ? and item = ? order by time desc limit 1"
         )
-        for old in self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item):
-            if old.time >= entry.time:
-                return
-            if old.reading.device and old.reading.status != Status.WITHDRAWN and not old.stays:
-                entry.row = old.row
-        self.put(entry, now)
+        found = self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item)
+        return found[0] if found else None
 
     def of_order(self, order: str) -> list[Entry]:
         return self._where(_OF_ORDER, order)
@@ -113,7 +109,8 @@ class Ledger:
         condition = "patient = ? and code = ? and time = ? and item = ?"
         alike = self._where(condition, patient, reading.code, reading.time, reading.item)
         for entry in alike:
-            if entry.reading.order == reading.order:
+            resent = reading.device and entry.reading.device and entry.reading.value == reading.value
+            if resent or entry.reading.order == reading.order:
                 return entry
         amends = reading.status >= Status.CORRECTED
         # A device gives each message a new order number, and so does the chart that verifies its reading.

@@ -1,4 +1,4 @@
-"""Which of a device's readings come too fast to be kept one by one."""
+"""Which of a device's readings come too fast to be given ids one by one."""
 
 from collections import deque
 from collections.abc import Hashable

@@ -9,6 +9,7 @@ import orjson
 from scorer.gateway.store import Store
 from scorer.gateway.visits import Event
 from windows.arrays import NEVER
+from windows.events import NO_ID
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -38,7 +39,7 @@ class Publication:
         self._events.append(event)
 
     def retract(self, event: Event) -> None:
-        self.send(event._replace(fields={"retract": True}))
+        self.send(event._replace(id=event.id or NO_ID, fields={"retract": True}))
 
     def restate(self, scope: str, wanted: Iterable[Event], expires: int | None, since: int = -NEVER) -> None:
         """From `since` on, this scope holds these events and no others."""

@@ -14,6 +14,7 @@ from scorer.gateway.store import Store
 from scorer.gateway.values import is_stop, stopped
 from scorer.gateway.visits import Event, stays_for
 from windows.arrays import DAY, HOUR
+from windows.catalogue import CATALOGUE
 
 _REFRESH = HOUR  # how often a device's unchanged setting is passed on
 _PUMPED = sorted(SETTINGS - {"ventilation", "rrt", "ecmo"})
@@ -27,6 +28,10 @@ def _event(stay_id: str, reading: Reading, name: str) -> Event:
     if reading.until is not None:
         fields["until"] = iso(reading.until)
     return Event(stay_id, reading.time, reading.code, name, fields)
+
+
+def _repeats(reading: Reading, last: Reading) -> bool:
+    return (reading.value, reading.unit) == (last.value, last.unit) and last.status != Status.WITHDRAWN
 
 
 class ResultFiling:
@@ -57,7 +62,7 @@ class ResultFiling:
             owner = patient or self._owner(place, reading.time or results.issued or now)
             filed = reading._replace(order=digest(reading.order))
             entry = Entry(owner, filed, results.issued, visit, place, patient is None)
-            kept.add(self._enter(entry, bool(results.restates and results.issued), now))
+            kept.add(self._enter(entry, results.is_newest, now))
         for old in replaced:
             if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
@@ -90,10 +95,15 @@ class ResultFiling:
         reading = entry.reading
         if reading.device and not reading.is_sampled and self._is_unchanged(entry):
             return None
-        old = self.ledger.original(entry.patient, reading)
         series = entry.patient, reading.code, reading.item
-        if reading.is_sampled and self._pace.is_rapid(series, entry.time) and not old:
-            self._pass_on(entry, now)
+        rapid = reading.is_sampled and self._pace.is_rapid(series, entry.time)
+        last = self.ledger.last_in_minute(entry) if rapid else None
+        is_latest = last is not None and last.time < entry.time
+        old = None if is_latest else self.ledger.original(entry.patient, reading)
+        if rapid and not old and CATALOGUE[reading.code].monitor:
+            self._pass_on(entry, last, now)
+            return None
+        if last and is_latest and _repeats(reading, last.reading):  # of other codes, every change counts
             return None
         if reading.is_void:
             if not old or old.reading.status != Status.PRELIMINARY:
@@ -119,9 +129,7 @@ class ResultFiling:
     def _is_unchanged(self, entry: Entry) -> bool:
         reading = entry.reading
         last = self.ledger.last_on_line(entry.patient, reading.code, reading.line, entry.time)
-        if last is None or (last.reading.value, last.reading.unit) != (reading.value, reading.unit):
-            return False
-        return entry.time - last.time < _REFRESH
+        return last is not None and _repeats(reading, last.reading) and entry.time - last.time < _REFRESH
 
     def _withdraw(self, old: Entry, issued: int, now: int) -> None:
         entry = replace(
@@ -136,14 +144,19 @@ class ResultFiling:
             self._tally["ambiguous" if stays is None else "held"] += 1
         return [stay.id for stay in stays or ()]
 
-    def _pass_on(self, entry: Entry, now: int) -> None:
-        """A rapid reading leaves no trace here, and without an id the worker keeps one a minute."""
-        stays = self._stays(entry, count=True)
-        for stay_id in stays:
+    def _pass_on(self, entry: Entry, last: Entry | None, now: int) -> None:
+        """Of a monitor's minute only the last reading counts, so the ledger keeps no other.
+
+        Nor does a worker, as long as they have no ids. To retract the last is to retract them all.
+        """
+        entry.stays = self._stays(entry, count=True)
+        for stay_id in entry.stays:
             self._publication.send(_event(stay_id, entry.reading, ""))
-        if not stays:
-            entry.id = self._new_id(entry)
-            self.ledger.hold(entry, now)
+        if last and not last.id and last.stays == entry.stays:
+            if last.time > entry.time:
+                return
+            entry.row = last.row
+        self.ledger.put(entry, now)
 
     def _publish(self, entry: Entry, old: Entry | None, count: bool = False) -> None:
         """Tell the topic how an entry differs from what it was."""
@@ -154,12 +167,14 @@ class ResultFiling:
                 self._unsettled[key] = min(one.time, self._unsettled.get(key, one.time))
             return
         told = [_event(stay_id, old.reading, old.id) for stay_id in old.stays] if old else []
+        if old and not old.id and not (entry.stays == old.stays and _repeats(entry.reading, old.reading)):
+            entry.id = self._new_id(entry)
         wanted = [_event(stay_id, entry.reading, entry.id) for stay_id in entry.stays]
         for event in wanted:
             if event not in told:
                 self._publication.send(event)
         for event in told:
-            if all(event[:3] != other[:3] for other in wanted):
+            if all(event[:4] != other[:4] for other in wanted):
                 self._publication.retract(event)
 
     def settle(self, now: int) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from contextlib import AsyncExitStack
 from datetime import datetime
 
@@ -33,6 +34,17 @@ def standing(events):
     latest = {}
     for event in sorted(events, key=lambda event: event.get("version", 0)):
         latest[event["stay_id"], event["code"], event["time"], event.get("id") or event.get("value")] = event
+    for stay_id, code, time, name in list(latest):
+        if name == "*":  # those without id, and what they hid
+            minute = math.ceil(datetime.fromisoformat(time).timestamp() / 60)
+            latest = {
+                key: one
+                for key, one in latest.items()
+                if key[:2] != (stay_id, code)
+                or math.ceil(datetime.fromisoformat(key[2]).timestamp() / 60) != minute
+                or key[2] > time
+                or (key[2] == time and "id" in one)
+            }
     return sorted((one for one in latest.values() if not one.get("retract")), key=lambda one: one["time"])
 
 

@@ -272,3 +272,40 @@ def test_a_conditional_update_replaces_the_resource_of_that_identifier(gateway):
         result = observation(hour, value, name="", identifier=[{"system": "lab", "value": "7"}])
         assert gateway.request("PUT", "/fhir/Observation?identifier=lab|7", json=result)[0] == 200
     assert gateway.values("creatinine") == [(2, 1)]
+
+
+def test_a_put_that_returns_to_an_earlier_state_is_no_resend(icu):
+    def put(one):
+        assert icu.request("PUT", f"/fhir/{one['resourceType']}/{one['id']}", json=one)[0] == 200
+
+    for value, status in ((1, "final"), (9, "amended"), (1, "final")):
+        put(observation(1, value, status=status))
+    assert icu.values("creatinine") == [(1, 1)]
+    icu.request("DELETE", "/fhir/Observation/obs-1")
+    put(observation(1, 1))
+    assert icu.values("creatinine") == [(1, 1)]
+    for end in (None, 5, None):
+        put(encounter(0, end, ("ICU", 0)))
+    assert icu.stays() == [(0,)]
+
+
+def test_the_answer_says_what_was_left_out_also_of_an_entry_or_as_a_resend(icu):
+    def warnings(outcome):
+        return [issue["diagnostics"] for issue in outcome["issue"] if issue["severity"] == "warning"]
+
+    entries = observation(1, 1), observation(2, 1, name="b", effectiveDateTime="2027-01-01")
+    first, second = valid(icu.request("POST", "/fhir", json=bundle(*entries))[1])["entry"]
+    assert (first["response"], warnings(second["response"]["outcome"])) == (
+        {"status": "200 OK"},
+        ["left out: no_time"],
+    )
+    assert warnings(icu.request("POST", "/fhir", json=encounter(0, None, ("ICU", 0)))[1]) == [
+        "left out: resent"
+    ]
+
+
+def test_a_conditional_delete_may_be_percent_encoded(icu):
+    icu.send(observation(1, 9, name="", identifier=[{"system": "urn:lab", "value": "7"}]))
+    request = {"method": "DELETE", "url": "Observation?identifier=urn%3Alab%7C7"}
+    icu.send({"resourceType": "Bundle", "type": "batch", "entry": [{"request": request}]})
+    assert icu.values("creatinine") == []
