@@ -1,80 +1,82 @@
 """Events as JSON objects: a Kafka message or a line of a file each."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
-from scorer.events.objects import Cells, Objects
-from scorer.events.schema import PLACEMENT, details_of
+from scorer.events.objects import as_columns
+from scorer.events.schema import OPTIONAL, PLACEMENT, REQUIRED, placements, validated
 from scorer.events.times import RepeatedHour, Times, read_times
 from scorer.rows.json import dump_each
 from scorer.zones import time_zone
 from windows.arrays import Array, Floats
-from windows.events import Details, Events
+from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids
 
 
-def _labels(cells: Cells) -> Labels:
-    """Spellings of one text, such as 17 and "17", are joined."""
-    joined = Labels.of([text or "" for text in cells.distinct])
-    return Labels(joined.indices[cells.indices], joined.names)
+def _distinct(texts: list[str | None]) -> tuple[Array, pa.Array]:
+    encoded = pa.array(texts, pa.string()).dictionary_encode("encode")
+    return encoded.indices.to_numpy(), encoded.dictionary
 
 
-def _whole_numbers(cells: Cells, kind: type) -> Array:
-    return np.array([number or 0 for number in cells.distinct], kind)[cells.indices]
+def _labels(texts: list[str | None]) -> Labels:
+    """Texts that differ only in outer spaces are one."""
+    indices, distinct = _distinct(texts)
+    spelt = distinct.fill_null("").to_pylist()
+    if (names := list(map(str.strip, spelt))) == spelt and not distinct.null_count:
+        return Labels(indices, names)
+    joined = Labels.of(names)
+    return Labels(joined.indices[indices], joined.names)
 
 
-def _values(cells: Cells) -> tuple[Floats, Labels | None]:
-    numbers = np.array([None if type(value) is str else value for value in cells.distinct], float)
-    words = [value if type(value) is str else "" for value in cells.distinct]
-    return numbers[cells.indices], _labels(cells._replace(distinct=words)) if any(words) else None
-
-
-def _details(columns: dict[str, Cells], code: Labels, problems: Problems) -> dict[int, Details]:
-    given, details = {name: columns[name] for name in PLACEMENT if name in columns}, {}
-    for at in placing(code):
-        details[at] = details_of({name: cells.at(at) for name, cells in given.items()})
-        for cells in given.values():
-            if at in cells.problems:
-                problems.setdefault(at, cells.problems[at])
-    return details
+def _values(given: list[Any]) -> tuple[Floats, Labels | None]:
+    worded = [at for at, value in enumerate(given) if type(value) is str]
+    if not worded:
+        return np.array(given, float), None
+    words = Labels.of(["", *(given[at] for at in worded)])
+    indices = np.zeros(len(given), np.int32)
+    indices[worded] = words.indices[1:]
+    for at in worded:
+        given[at] = None
+    return np.array(given, float), words._replace(indices=indices)
 
 
 def decode(
     values: Sequence[bytes | None], timezone: str | None, repeated: RepeatedHour = "reject"
 ) -> Checked:
     """Check each message alone. Times without an offset are in `timezone`, or rejected if that is None."""
-    objects, zone = Objects(values), None if timezone is None else time_zone(timezone)
-    columns = objects.columns
     problems: Problems = {}
-    for name in reversed(columns):  # the first field's problem holds
-        if name not in PLACEMENT:
-            problems |= columns[name].problems
+    given, zone = as_columns(values, problems), None if timezone is None else time_zone(timezone)
+    fields = {name: validated(name, given[name], problems) for name in REQUIRED | OPTIONAL if name in given}
 
-    def times(cells: Cells) -> Times:
-        texts = pa.array([text or None for text in cells.distinct], pa.string())
-        return read_times(texts, zone, repeated).take(cells.indices)
+    def times(name: str) -> Times:
+        indices, distinct = _distinct(fields[name])
+        return read_times(pc.if_else(pc.equal(distinct, ""), None, distinct), zone, repeated).take(indices)
 
-    time, until = times(columns["time"]), times(columns["until"]) if "until" in columns else None
-    code = _labels(columns["code"])
-    number, text = _values(columns["value"]) if "value" in columns else (np.full(len(values), np.nan), None)
+    time, until = times("time"), times("until") if "until" in fields else None
+    code = _labels(fields["code"])
+    number, text = _values(fields.get("value") or [None] * len(values))
+    placed = placing(code)
+    said = {name: [given[name][at] for at in placed] for name in PLACEMENT if name in given}
     raw = RawEvents(
-        stay=_labels(columns["stay_id"]),
+        stay=_labels(fields["stay_id"]),
         time=time.ms,
         code=code,
         number=number,
         text=text,
-        unit=_labels(columns["unit"]) if "unit" in columns else None,
+        unit=_labels(fields["unit"]) if "unit" in fields else None,
         until=lapse_times(until),
-        id=hash_ids(columns["id"].distinct)[columns["id"].indices] if "id" in columns else None,
-        version=_whole_numbers(columns["version"], np.int64) if "version" in columns else None,
-        retract=_whole_numbers(columns["retract"], bool) if "retract" in columns else None,
-        details=_details(columns, code, problems),
+        id=hash_ids(name.strip() if name else "" for name in fields["id"]) if "id" in fields else None,
+        version=np.array([one or 0 for one in fields["version"]], np.int64) if "version" in fields else None,
+        retract=np.array(fields["retract"], bool) if "retract" in fields else None,
+        details=placements(placed, said, problems),
     )
-    return check_readable(raw, time_problems(time, until) | problems | objects.problems)
+    return check_readable(raw, time_problems(time, until) | problems)
 
 
 def encode(events: Events) -> list[bytes]:

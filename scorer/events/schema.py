@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, Strict, StringConstraints, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter, ValidationError
 
+from scorer.events.fields import Problems
 from scorer.tables.header import name_key
 from windows.catalogue import CATALOGUE
 from windows.events import Details
@@ -34,7 +35,7 @@ def _known_codes(names: list[str]) -> tuple[str, ...]:
 
 
 _FirstThatFits = Field(union_mode="left_to_right")
-_IdText = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_ID_LENGTH)]
+_IdText = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
 _IdInteger = Annotated[
     int, Strict(), Field(gt=-(10 ** (MAX_ID_LENGTH - 1)), lt=10**MAX_ID_LENGTH), AfterValidator(str)
 ]
@@ -84,11 +85,9 @@ def field_named(key: str) -> str | None:
 
 
 @cache
-def list_validator(name: str) -> TypeAdapter[list[Any]]:
-    """Validates many values of one field."""
-    one = FIELDS[name].type if name in REQUIRED else FIELDS[name].type | None
-    many: Any = Annotated[list[one], Field(fail_fast=True)]  # type: ignore[valid-type]
-    return TypeAdapter(many)
+def _validator(name: str) -> TypeAdapter[list[Any]]:
+    one = FIELDS[name].type | None
+    return TypeAdapter(list[one])  # type: ignore[valid-type]
 
 
 def unfit(name: str, given: Any) -> tuple[str, str]:
@@ -96,6 +95,29 @@ def unfit(name: str, given: Any) -> tuple[str, str]:
     return FIELDS[name].reason, f"{name} must be {FIELDS[name].in_words}, not {given!r:.60}"
 
 
-def details_of(said: Mapping[str, Any]) -> Details:
-    """From validated values of the `PLACEMENT` fields. An empty one is absent."""
-    return Details(**{name: value for name, value in said.items() if value})
+def validated(name: str, column: list[Any], problems: Problems) -> list[Any]:
+    """A field of many events. A value that does not fit becomes None, and its event's problem."""
+    if name in REQUIRED and not all(column):
+        for at in [at for at, value in enumerate(column) if value is None]:
+            problems.setdefault(at, ("malformed", f"{name} is missing"))
+    try:
+        return _validator(name).validate_python(column)
+    except ValidationError as error:
+        fitting = list(column)
+        for at in {int(each["loc"][0]) for each in error.errors(include_url=False, include_context=False)}:
+            problems.setdefault(at, unfit(name, column[at]))
+            fitting[at] = None
+        return _validator(name).validate_python(fitting)
+
+
+def placements(positions: list[int], said: Mapping[str, list[Any]], problems: Problems) -> dict[int, Details]:
+    """From the `PLACEMENT` fields of the events at these positions. An empty text is absent."""
+    own: Problems = {}
+    fields: list[dict[str, Any]] = [{} for _ in positions]
+    for name, column in said.items():
+        for given, value in zip(fields, validated(name, column, own), strict=True):
+            if value := value.strip() if isinstance(value, str) else value:
+                given[name] = value
+    for at, problem in own.items():
+        problems.setdefault(positions[at], problem)
+    return {at: Details(**given) for at, given in zip(positions, fields, strict=True)}

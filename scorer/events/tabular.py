@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import ValidationError
 
 from scorer.errors import UnusableInput
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
-from scorer.events.schema import MAX_VERSION, details_of, field_named, list_validator, unfit
+from scorer.events.schema import MAX_VERSION, field_named, placements, unfit
 from scorer.tables.table import FLAGS, Table
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
@@ -96,18 +95,13 @@ def _retractions(table: Table, problems: Problems) -> Mask | None:
 def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Details]:
     columns = {name: _ids(table, name) for name in ("ward", "bed", "patient_id") if name in table}
     columns |= {name: _labels(table, name) for name in ("test", "unrecorded") if name in table}
-    details = {}
-    for row in placing(code):
-        said: dict[str, Any] = {name: text for name, cells in columns.items() if (text := cells.at(row))}
-        if "test" in said:
-            said["test"] = FLAGS.get(said["test"].lower(), said["test"])
-        for name, given in said.items():
-            try:
-                (said[name],) = list_validator(name).validate_python([given])
-            except ValidationError:
-                problems.setdefault(row, unfit(name, given))
-        details[row] = details_of(said)
-    return details
+    rows = placing(code)
+    said: dict[str, list[Any]] = {
+        name: [cells.at(row) or None for row in rows] for name, cells in columns.items()
+    }
+    if "test" in said:
+        said["test"] = [text and FLAGS.get(text.lower(), text) for text in said["test"]]
+    return placements(rows, said, problems)
 
 
 def from_table(table: Table) -> Checked:

@@ -13,7 +13,6 @@ import uvloop
 
 from scorer import http
 from scorer.errors import UnusableInput
-from scorer.events.messages import decode
 from scorer.gateway import mllp, web
 from scorer.gateway.broker import Broker
 from scorer.gateway.codes import CodeMap
@@ -66,7 +65,6 @@ async def _serve(settings: GatewaySettings, broker: Broker, store: Store, state:
 def serve(settings: GatewaySettings) -> None:
     # aiohttp logs the requests that it cannot parse, and they may hold anything.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
-    decode([b"{}"], None)  # loads compiled code, which would hold up every sender later
     gc.freeze()
     gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly any cycles
     with closing(Broker(settings.kafka)) as broker:

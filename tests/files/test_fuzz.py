@@ -14,12 +14,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 import pytest
-from pydantic_core import from_json
 
 from scorer.errors import UnusableInput
+from scorer.events import objects
 from scorer.events.messages import decode, encode
-from scorer.events.objects import Objects
-from scorer.events.schema import field_named
 from scorer.events.tabular import to_table
 from scorer.events.times import from_local
 from scorer.rows.files import write_tables
@@ -52,10 +50,11 @@ def damaged(rng, content):
 
 
 @pytest.mark.parametrize("timezone", [None, "Europe/Berlin"])
-def test_a_message_means_the_same_alone_as_in_any_batch(timezone):
+def test_a_message_means_the_same_alone_as_in_any_batch(monkeypatch, timezone):
+    monkeypatch.setattr(objects, "_AT_ONCE", 3)
     rng, lines = random.Random(1), json_lines().splitlines()
     lines += [line.replace(b"Z", b"") for line in lines[:7]]
-    fields = clean_rows()[0]
+    fields = [*clean_rows()[0], "Unit", "VALUE"]
     taken = 0
     for _ in range(30 * SCALE):
         batch = [
@@ -74,26 +73,6 @@ def test_a_message_means_the_same_alone_as_in_any_batch(timezone):
         assert json.dumps(rejects, ensure_ascii=False).encode()
         taken += len(events)
     assert taken > 100
-
-
-def test_objects_are_cut_as_a_json_parser_reads_them():
-    rng, taken = random.Random(4), 0
-    whole = rb' {"stay_id":"a\\\"}", "time" : "\\","x":[{"y":1},"]",[]],"\u0063ode":"m,:" ,"":{}} '
-    for _ in range(20 * SCALE):
-        batch = [damaged(rng, whole) for _ in range(rng.choice([1, 400]))]
-        objects = Objects(batch)
-        for at, text in enumerate(batch):
-            try:
-                parsed = {**from_json(text)}
-            except (ValueError, TypeError):
-                assert at in objects.problems
-                continue
-            assert at not in objects.problems
-            texts = {field_named(key): value for key, value in parsed.items() if isinstance(value, str)}
-            for name in ("time", "code"):
-                assert objects.columns[name].at(at) == texts.get(name)
-            taken += 1
-    assert taken > 300
 
 
 @pytest.mark.parametrize(
