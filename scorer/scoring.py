@@ -1,8 +1,6 @@
 """Where a model meets the engine: what to compute for it, and its columns among the rows."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +8,7 @@ import pyarrow as pa
 
 from coefficients.model import Model
 from coefficients.predictors.published import Published
+from scorer.ahead import ahead
 from scorer.errors import UnusableInput
 from windows.arrays import Array, Floats, Mask
 from windows.engine import rows_of, stay_chunks
@@ -20,7 +19,6 @@ from windows.rows import Rows
 from windows.rules import Rules
 from windows.scores.site_table import SiteTable
 
-_THREADS = 2  # the engine's kernels run without the interpreter's lock, but the steps between them do not
 _WORKERS_OWN = ("shard", "era")
 _DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
 _DRIVERS = pa.list_(_DRIVER)
@@ -87,10 +85,10 @@ def risk_basis(model: Model) -> str:
     return model.predictor.column if isinstance(model.predictor, Published) else "sofa"
 
 
-def with_risk(rows: Rows, model: Model) -> pa.Table:
+def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:
     """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
     prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
-    table = rows.to_arrow()
+    table = rows.to_arrow(numbered_lists)
     columns = zip(table.schema.names, table.columns, strict=True)
     return pa.table(
         {
@@ -104,17 +102,10 @@ def with_risk(rows: Rows, model: Model) -> pa.Table:
     )
 
 
-def scored_rows(events: Events, plan: Plan, model: Model) -> Iterator[pa.Table]:
+def scored_rows(events: Events, plan: Plan, model: Model, numbered_lists: bool = False) -> Iterator[pa.Table]:
     """Every hourly row, some whole stays at a time."""
 
     def scored(chunk: Events) -> pa.Table:
-        return with_risk(rows_of(chunk, plan), model)
+        return with_risk(rows_of(chunk, plan), model, numbered_lists)
 
-    with ThreadPoolExecutor(_THREADS) as threads:
-        ahead: deque[Future[pa.Table]] = deque()
-        for chunk in stay_chunks(events):
-            ahead.append(threads.submit(scored, chunk))
-            if len(ahead) > _THREADS:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+    return ahead(scored, stay_chunks(events))

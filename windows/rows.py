@@ -48,15 +48,31 @@ class Rows:
         columns = {name: values[which] for name, values in self.columns.items()}
         return replace(self, columns=columns, kinds=dict(self.kinds))
 
-    def to_arrow(self) -> "pa.Table":
-        """The rows with their real types: text, lists of names, UTC times, integers and booleans."""
+    def to_arrow(self, numbered_lists: bool = False) -> "pa.Table":
+        """The rows with their real types: text, lists of names, UTC times, integers and booleans.
+
+        With `numbered_lists`, the names in lists are dictionary-encoded, as Parquet stores them.
+        """
         import pyarrow as pa
 
-        return pa.table({name: _to_arrow(values, self.kinds[name]) for name, values in self.columns.items()})
+        return pa.table(
+            {
+                name: _to_arrow(values, self.kinds[name], numbered_lists)
+                for name, values in self.columns.items()
+            }
+        )
 
 
-def _to_arrow(values: Array, kind: Kind) -> "pa.Array":
+def _to_arrow(values: Array, kind: Kind, numbered_lists: bool) -> "pa.Array":
     import pyarrow as pa
+
+    def lists(distinct: Sequence[Sequence[str | None]]) -> "pa.Array":
+        plain = pa.array(distinct, pa.list_(pa.string()))
+        return (
+            pa.ListArray.from_arrays(plain.offsets, plain.values.dictionary_encode())
+            if numbered_lists
+            else plain
+        )
 
     null = np.isnan(values)
     if kind.form == "number":
@@ -65,13 +81,13 @@ def _to_arrow(values: Array, kind: Kind) -> "pa.Array":
     if kind.form == "word":
         return pa.array(kind.names, pa.string()).take(pa.array(whole, mask=null))
     if kind.form == "list":
-        return pa.array(kind.lists, pa.list_(pa.string())).take(pa.array(whole, mask=null))
+        return lists(kind.lists).take(pa.array(whole, mask=null))
     if kind.form == "set":
         distinct, which = np.unique(whole, return_inverse=True)
         sets = [
             [name for bit, name in enumerate(kind.names) if bits >> bit & 1] for bits in distinct.tolist()
         ]
-        return pa.array(sets, pa.list_(pa.string())).take(pa.array(which, mask=null))
+        return lists(sets).take(pa.array(which, mask=null))
     if kind.form == "flag":
         return pa.array(whole > 0, mask=null)
     return pa.array(whole, pa.timestamp("ms", "UTC") if kind.form == "time" else pa.int64(), mask=null)

@@ -38,7 +38,7 @@ def score(
 
     from coefficients.model_file import load_model
     from scorer.commands.console import progress_bars, read_aloud, say
-    from scorer.rows.files import check_output, write_tables
+    from scorer.rows.files import check_output, format_of, write_tables
     from scorer.scoring import plan_for, scored_rows
 
     check_output(out, source, rejects)
@@ -49,7 +49,7 @@ def score(
 
     def counted() -> "Iterator[pa.Table]":
         nonlocal rows, stays
-        for table in scored_rows(events, plan, fitted):
+        for table in scored_rows(events, plan, fitted, numbered_lists=format_of(out) == "parquet"):
             rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
             show("scoring", stays, len(events.stay_ids))
             yield table

@@ -106,6 +106,15 @@ def _write_behind(tables: Iterable["pa.Table"], writer: Any) -> None:
             writing.result()
 
 
+def _parquet_writer(file: BinaryIO, schema: "pa.Schema") -> Any:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    # No reader skips rows by the range of a list. Without Arrow's schema, dictionaries read back as text.
+    flat = [column.name for column in schema if not pa.types.is_list(column.type)]
+    return ParquetWriter(file, schema, write_statistics=flat, store_schema=False)
+
+
 def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:
     """Write one or more tables of one schema as the format that the file's name gives."""
     form = format_of(path)
@@ -121,7 +130,7 @@ def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:
 
         tables = map(as_cells, tables)
     else:
-        from pyarrow.parquet import ParquetWriter as Writer
+        Writer = _parquet_writer
     rest = iter(tables)
     first = next(rest)
     with _output(path) as file:

@@ -3,12 +3,15 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from scorer.ahead import ahead
 from scorer.errors import UnusableInput
 from scorer.sources.records.batch import Batch
 from scorer.sources.records.collector import Collector, keep_urine_apart, unrecorded
@@ -62,19 +65,26 @@ def recognises(path: Path) -> bool:
     return bool(_sets(path))
 
 
-def _records(path: Path) -> Iterator[tuple[int, bytes]]:
-    if path.is_dir():
-        for entry in path.iterdir():
-            if match := _RECORD.search(entry.name):
-                yield int(match[1]), entry.read_bytes()
-        return
+@contextmanager
+def _unzipping(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                if match := _RECORD.search(name):
-                    yield int(match[1]), archive.read(name)
+        yield
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise UnusableInput(f"{path} is truncated or damaged ({error}): download it again") from None
+
+
+def _records(path: Path, archives: ExitStack) -> dict[int, Callable[[], bytes]]:
+    """A set's records by number, each as a function that reads it."""
+    if path.is_dir():
+        return {
+            int(match[1]): one.read_bytes for one in path.iterdir() if (match := _RECORD.search(one.name))
+        }
+    with _unzipping(path):
+        archive = archives.enter_context(zipfile.ZipFile(path))
+    read = _unzipping(path)(archive.read)
+    return {
+        int(match[1]): partial(read, name) for name in archive.namelist() if (match := _RECORD.search(name))
+    }
 
 
 def _lines(record: bytes) -> tuple[tuple[str, ...], bytes]:
@@ -119,8 +129,7 @@ def _note_unread(collector: Collector, parameters: Labels) -> None:
             collector.notes.append(note)
 
 
-def _add_records(collector: Collector, items: Items, records: dict[int, bytes], first: int) -> None:
-    batch, counts = _parse(records)
+def _add_records(collector: Collector, items: Items, batch: Batch, counts: list[int], first: int) -> None:
     parameter = batch.labels("parameter")
     sink, entry = collector.sink("records"), items.find(parameter)
     _note_unread(collector, labels_at(parameter, (entry == 0) & ~named(parameter, "recordid", "")))
@@ -160,12 +169,8 @@ def _deaths(sets: list[Path]) -> dict[int, float]:
     return died
 
 
-def read(path: Path, options: ReadOptions) -> Source:
-    items, sets = load_items("challenge2012", options.items)["records"], _sets(path)
-    records = dict(sorted(record for one in sets for record in _records(one)))
-    if not records:
-        raise UnusableInput(f"{path} holds no records")
-    ids, count = list(records), len(records)
+def _admitted(ids: list[int], sets: list[Path], items: Items, options: ReadOptions) -> Collector:
+    count = len(ids)
     admit = np.full(count, ADMISSION)
     patients = Labels(np.arange(count), [str(number) for number in ids])
     collector = Collector(
@@ -181,10 +186,22 @@ def read(path: Path, options: ReadOptions) -> Source:
         collector.notes.append(f"{count - labelled.sum()} records have no outcome in an Outcomes-X.txt")
     end, unknown = collector.stays.end, np.full(count, np.nan)
     add_outcomes(collector.sink("stay outcomes").add, end, unknown, end, np.where(labelled, died, unknown))
+    return collector
 
-    for first in range(0, count, _RECORDS_AT_ONCE):
-        chunk = {number: records.pop(number) for number in ids[first : first + _RECORDS_AT_ONCE]}
-        _add_records(collector, items, chunk, first)
-        options.progress("records", count - len(records), count)
+
+def read(path: Path, options: ReadOptions) -> Source:
+    items, sets = load_items("challenge2012", options.items)["records"], _sets(path)
+    with ExitStack() as archives:
+        records = {number: read for one in sets for number, read in _records(one, archives).items()}
+        if not (ids := sorted(records)):
+            raise UnusableInput(f"{path} holds no records")
+        collector, firsts = _admitted(ids, sets, items, options), range(0, len(ids), _RECORDS_AT_ONCE)
+
+        def parsed(first: int) -> tuple[Batch, list[int]]:
+            return _parse({number: records[number]() for number in ids[first : first + _RECORDS_AT_ONCE]})
+
+        for first, (batch, counts) in zip(firsts, ahead(parsed, firsts), strict=True):
+            _add_records(collector, items, batch, counts, first)
+            options.progress("records", first + len(counts), len(ids))
     letters = [one.stem[-1].lower() for one in sets if _SET.fullmatch(one.name)]
     return collector.source("Challenge 2012" + (f" set {'+'.join(letters)}" if letters else ""))

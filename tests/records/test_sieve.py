@@ -8,7 +8,9 @@ import pytest
 
 from scorer.errors import UnusableInput
 from scorer.sources.records import download
+from scorer.sources.records.batch import Batch
 from scorer.sources.source import ReadOptions
+from windows.arrays import NEVER
 
 PIECES = ["7", "220052", ",", '"', '""', "\n", "\r\n", "x" * 61, "µg", " ", ",220052,", "\n1,220052,2\n"]
 KEYS = ["220052", "220053", "Heart Rate", "heart rate", "", "22005"]
@@ -55,3 +57,8 @@ def test_a_broken_row_is_refused_even_if_its_item_is_not_needed(row, tmp_path, m
     monkeypatch.setattr(download, "READ_BYTES", 2000)
     with pytest.raises(UnusableInput, match=r"table\.csv is truncated or damaged"):
         scanned(tmp_path, ["a", "b", "c"], "b")
+
+
+def test_ids_are_whole_numbers_though_only_some_batches_write_them_as_decimals():
+    batches = [Batch(text, ["id", "x"], {"id": "int"}) for text in (b"17,a\n,b\n", b"18.0,c\n")]
+    assert Batch.join(batches).ints("id").tolist() == [17, NEVER, 18]

@@ -13,7 +13,7 @@ from windows.intake import Labels
 
 Kind = Literal["int", "number", "time", "label", "item", "text"]
 _TYPES = {
-    "int": pa.float64(),  # pandas saves a column of ids that has gaps as 279554.0
+    "int": pa.int64(),
     "number": pa.float64(),
     "time": pa.timestamp("ms"),
     "label": pa.dictionary(pa.int32(), pa.binary()),
@@ -34,20 +34,29 @@ def _plain_items(labels: Labels, column: str) -> Labels:
     return Labels(np.array(indices, np.int32)[labels.indices], list(plain))
 
 
+def _parse(
+    text: Any, header: Sequence[str], columns: Mapping[str, Kind], types: Mapping[str, Any]
+) -> pa.Table:
+    return csv.read_csv(
+        pa.BufferReader(pa.py_buffer(text)),
+        csv.ReadOptions(column_names=header, use_threads=False, block_size=len(text) + 1),
+        csv.ParseOptions(newlines_in_values=True),
+        csv.ConvertOptions(
+            column_types={name: types[kind] for name, kind in columns.items()},
+            include_columns=[name for name in columns if name in header],
+        ),
+    )
+
+
 class Batch:
     """Some rows of a table. A column that the table lacks reads as empty cells."""
 
     def __init__(self, text: Any, header: Sequence[str], columns: Mapping[str, Kind]) -> None:
         """Parses `text`, any buffer of whole rows. Raises `pyarrow.ArrowInvalid` if one does not fit."""
-        self._table = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)),
-            csv.ReadOptions(column_names=header, use_threads=False, block_size=len(text) + 1),
-            csv.ParseOptions(newlines_in_values=True),
-            csv.ConvertOptions(
-                column_types={name: _TYPES[kind] for name, kind in columns.items()},
-                include_columns=[name for name in columns if name in header],
-            ),
-        )
+        try:
+            self._table = _parse(text, header, columns, _TYPES)
+        except pa.ArrowInvalid:  # pandas saves a column of ids that has gaps as 279554.0
+            self._table = _parse(text, header, columns, _TYPES | {"int": pa.float64()})
         self._items: dict[str, Labels] = {}
         for name in (name for name, kind in columns.items() if kind == "item"):
             self._items[name] = _plain_items(self.labels(name), name)
@@ -56,7 +65,9 @@ class Batch:
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
         joined = cls(b"\n", ["none"], {})
         if batches:
-            joined._table = pa.concat_tables([batch._table for batch in batches])
+            joined._table = pa.concat_tables(
+                [batch._table for batch in batches], promote_options="permissive"
+            )
         return joined
 
     def __len__(self) -> int:
@@ -82,7 +93,7 @@ class Batch:
     def ints(self, name: str) -> Ints:
         """Whole numbers or times, with NEVER for an empty cell."""
         column = self._column(name)
-        if column is None or column.type != _TYPES["int"]:
+        if column is None or column.type != pa.float64():
             return self._values(column, np.int64, NEVER)
         numbers = self.numbers(name)
         return np.where(np.abs(numbers) < NEVER, numbers, NEVER).astype(np.int64)

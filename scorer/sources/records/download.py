@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from io import BufferedIOBase
+from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 
 from scorer.errors import UnusableInput
 from scorer.sources.records import sieve
@@ -80,7 +80,7 @@ class Download:
         size = file.stat().st_size
         try:
             with file.open("rb") as stored:
-                stream = igzip.IGzipFile(fileobj=stored) if compressed(file) else stored  # type: ignore[no-untyped-call]
+                stream = _inflated(stored) if compressed(file) else stored
                 stream.readline(LONGEST_HEADER)
                 for block in _sifted(stream, key, fields, wanted):
                     if self._abandoned.is_set():
@@ -100,6 +100,12 @@ class Download:
             except BaseException:
                 self._abandoned.set()
                 raise
+
+
+def _inflated(stored: Any) -> BufferedIOBase:
+    """The reader inside isal's file class, which would copy every inflated byte once more."""
+    reader: Any = isal_zlib._GzipReader(stored, 1 << 19)
+    return BufferedReader(reader)
 
 
 def _sifted(stream: BufferedIOBase, key: int, fields: int, wanted: Mask) -> Iterator[Array]:

@@ -69,8 +69,10 @@ class Items:
 
     def _find(self, name: str) -> int:
         if name not in self._found:
-            matches = [at for at, pattern in self._patterns if pattern.search(name)]
-            at = max([self._named.get(name.strip().lower().removesuffix(".0"), 0), *matches])
+            at = self._named.get(name.strip().lower().removesuffix(".0"), 0)
+            for later, pattern in self._patterns:
+                if later > at and (at or self.entries[later].code != IGNORE) and pattern.search(name):
+                    at = later
             self._found[name] = 0 if self.entries[at].code == IGNORE else at
         return self._found[name]
 

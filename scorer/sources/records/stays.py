@@ -27,6 +27,12 @@ def spread(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
     return which, np.arange(len(which)) + (start - np.cumsum(count) + count)[which]
 
 
+def _search(ordered: Ints, ids: Ints) -> Ints:
+    """`np.searchsorted`, once for each run of equal ids: a patient's rows mostly stand together."""
+    starts = np.flatnonzero(np.append(len(ids) > 0, ids[1:] != ids[:-1]))
+    return np.repeat(np.searchsorted(ordered, ids[starts]), np.diff(starts, append=len(ids)))
+
+
 @dataclass(frozen=True)
 class Stays:
     """Stays in the order of their ids."""
@@ -59,7 +65,7 @@ class Stays:
 
     def with_id(self, ids: Ints) -> tuple[Ints, Ints]:
         """The rows that name one of the stays, and those stays."""
-        at = np.minimum(np.searchsorted(self.id, ids), len(self) - 1)
+        at = np.minimum(_search(self.id, ids), len(self) - 1)
         rows = np.flatnonzero(self.id[at] == ids)
         return rows, at[rows]
 
@@ -72,7 +78,7 @@ class Stays:
     def of_patient(self, patient: Ints, time: Ints) -> tuple[Ints, Ints]:
         """Pairs of a row and a stay of its patient that covers its time. A row can serve two stays."""
         order, patients = self._by_patient
-        rows, at = spread(np.searchsorted(patients, patient), np.searchsorted(patients, patient, "right"))
+        rows, at = spread(_search(patients, patient), _search(patients, patient + 1))
         covered = self.covers(order[at], time[rows])
         return rows[covered], order[at[covered]]
 

@@ -13,11 +13,12 @@ def _add(
     reading: Reading, table: str, items: Items, batch: Batch, rows: Ints, entry: Array, time: Ints
 ) -> None:
     """Orders and specimens count for every stay of the patient that they are near, also from before it."""
-    rows, entry = rows[entry > 0], entry[entry > 0]
-    found, stay = reading.collector.stays.of_patient(batch.ints("subject_id")[rows], time[rows])
+    rows, entry, stays = rows[entry > 0], entry[entry > 0], reading.collector.stays
+    found, stay = stays.of_patient(batch.ints("subject_id")[rows], time[rows])
     # A specimen has a row for each test, organism and drug tried on it.
-    once = np.unique(np.stack([stay, time[rows[found]], entry[found]]), axis=1)
-    raw, _ = items.translate(once[2], raw_events(once[0], once[1]))
+    once = np.unique(stays.moment(stay, time[rows[found]]) * len(items.entries) + entry[found])
+    moment, entry = np.divmod(once, len(items.entries))
+    raw, _ = items.translate(entry, raw_events(*stays.stay_and_time(moment)))
     reading.collector.sink(table).add(raw)
 
 
