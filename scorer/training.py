@@ -1,24 +1,25 @@
 """Turns sources into the labelled rows that `coefficients.labelled` describes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from coefficients.model import LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
+from coefficients.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
 from scorer.errors import UnusableInput
 from scorer.sources.source import Source
+from windows.arrays import Array
 from windows.engine import hourly_rows
 from windows.plan import Plan
 from windows.rows import Rows
 from windows.sofa import ADULT_AGE
 
-if TYPE_CHECKING:
-    from windows.arrays import Array
-
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
+
+
+def _unheard(note: str) -> None:
+    pass
 
 
 def labelled_rows(
@@ -29,10 +30,11 @@ def labelled_rows(
     cohort: Cohort = "all",
     adults_only: bool = True,
     every: int = 1,
+    note: Callable[[str], None] = _unheard,
 ) -> pd.DataFrame:
     """Without an `outcome`, death in the ICU if all sources record it, else in hospital.
 
-    `every` keeps only the rows of every so many hours, counted from hour 24.
+    `every` keeps only the rows of every so many hours, counted from hour 24. `note` hears of stays left out.
     """
     plan = replace(plan, features=(*plan.features, "sex"))
     tables: dict[str, pd.DataFrame] = {}
@@ -42,7 +44,7 @@ def labelled_rows(
         ]
         name = source.name if source.name not in tables else f"{source.name} ({len(tables) + 1})"
         tables[name] = pd.concat(chunks, ignore_index=True)
-    return _label(tables, outcome, cohort)
+    return _label(tables, outcome, cohort, note)
 
 
 def label_table(
@@ -62,7 +64,7 @@ def label_table(
         frame["unrecorded"] = frame["unrecorded"].map(
             lambda codes: " ".join(codes.split(";") if isinstance(codes, str) else codes), na_action="ignore"
         )
-    return _label({name: _usable(frame, cohort, adults_only, every=1)}, outcome, cohort)
+    return _label({name: _usable(frame, cohort, adults_only, every=1)}, outcome, cohort, _unheard)
 
 
 def _to_frame(rows: Rows) -> pd.DataFrame:
@@ -82,7 +84,7 @@ def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) 
     ]
     frame = frame.assign(**dict.fromkeys(absent, np.nan))
     stays = frame.groupby(frame["stay_id"].factorize()[0])
-    keep = (frame["hour"] - 24) % every == 0
+    keep = (frame["hour"] - FIRST_DAY) % every == 0
     if "discharge_time" in frame and "window_end" in frame:
         keep &= ~(frame["discharge_time"] < frame["window_end"])
     if adults_only:
@@ -104,7 +106,9 @@ def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) 
     )[keep]
 
 
-def _label(tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Cohort) -> pd.DataFrame:
+def _label(
+    tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Cohort, note: Callable[[str], None]
+) -> pd.DataFrame:
     recorded = {
         name: [kind for kind, column in LABEL_COLUMNS.items() if table[column].notna().any()]
         for name, table in tables.items()
@@ -127,6 +131,11 @@ def _label(tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Coh
             raise UnusableInput(f"{name} records no {outcome} outcome: use --outcome {recorded[name][0]}")
         died_in = outcome or (shared or recorded[name])[0]
         label = table[LABEL_COLUMNS[died_in]]
+        # A death in the ICU is one in hospital, though a site may report the latter only of its wards.
+        label = label.mask(label.isna() & (table[LABEL_COLUMNS["icu"]] == 1), 1)
+        if unknown := table["stay_id"][label.isna()].nunique():
+            stays = table["stay_id"].nunique()
+            note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")
         table = table.drop(columns=list(LABEL_COLUMNS.values())).assign(
             died=label == 1, died_in=died_in, source=name
         )

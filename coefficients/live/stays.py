@@ -12,7 +12,6 @@ from coefficients.model import Outcome
 from coefficients.predictors.curves import LATE_HOUR
 from windows.arrays import Array, Floats
 
-FIRST_DAY = 24
 _EARLY_GAP, _LATE_GAP, _LAST_HOUR = 3, 12, 28 * 24
 _EARLY_SHARE = 0.8
 

@@ -55,6 +55,7 @@ def fit(
         outcome=outcome,
         cohort=cohort,
         every=KINDS[kind].every,
+        note=lambda text: say(f"note: {text}"),
     )
     model = fit_model(table, kind, rules=plan.rules, cohort=cohort, stride=stride)
     save_model(model, out)

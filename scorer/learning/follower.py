@@ -10,8 +10,8 @@ import orjson
 
 from coefficients.fitting.cases import codes_behind
 from coefficients.live.review import SETTLED_STAYS_KEPT
-from coefficients.live.stays import FIRST_DAY, FollowedStay, is_kept
-from coefficients.model import LABEL_COLUMNS
+from coefficients.live.stays import FollowedStay, is_kept
+from coefficients.model import FIRST_DAY, LABEL_COLUMNS
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
 from windows.limits import LONGEST_STAY
@@ -88,10 +88,14 @@ class Follower:
         stay.septic = bool(row["sepsis3"])
         stay.unrecorded = tuple(sorted(self._codes.intersection(row["unrecorded"] or ())))
         died = {outcome: row[name] == "dead" for outcome, name in LABEL_COLUMNS.items() if row[name]}
+        if died.get("icu"):  # a site may report hospital outcomes only of its wards
+            died.setdefault("hospital", True)
         if row["discharged"] and (died != stay.died or not stay.discharged):
             self.outcomes += 1
             if "hospital" in died and not (stay.discharged and "hospital" in stay.died):
                 stay.hospital_outcome_after = (self.now if stay.discharged else end) - stay.admitted
+        if "hospital" not in died:
+            stay.hospital_outcome_after = 0
         stay.discharged, stay.died = bool(row["discharged"]), died
 
     def _keep(self, stay: FollowedStay, hour: int, row: dict[str, Any]) -> None:

@@ -92,8 +92,10 @@ def hourly_table(
         LABEL_COLUMNS[died_in]: cells.deaths(table, layout.outcome),
     }
     for name, origin in wanted.numbers.items():
-        values = cells.numbers(table, origin.header)  # which refuses a cell that is no number
-        columns[name] = values if is_scored_rows(table) else cells.of_origin(table, name, origin, notes)
+        if is_scored_rows(table):
+            columns[name] = cells.numbers(table, origin.header)
+        else:
+            columns[name] = cells.of_origin(table, name, origin, notes)
     columns |= {f"by:{header}": cells.words(table, header) for header in wanted.words}
     if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
         by_stay = pd.Series(cells.words(table, patient), dtype=object).groupby(columns["stay_id"])
@@ -102,6 +104,10 @@ def hourly_table(
         for name in filter(table.__contains__, ("window_end", "discharge_time")):
             times = table.times(name)[0]
             columns[name] = np.where(times == NEVER, np.nan, times)
+        if layout.outcome == LABEL_COLUMNS["hospital"] and (icu := LABEL_COLUMNS["icu"]) in table:
+            columns[icu] = cells.deaths(table, icu)  # a death there is one in hospital too
+        if (in_icu := LABEL_COLUMNS["icu"]) in table and layout.outcome == LABEL_COLUMNS["hospital"]:
+            columns[in_icu] = cells.deaths(table, in_icu)  # which may stand in for a missing one
         if "unrecorded" in table:
             columns["unrecorded"] = cells.texts(table, "unrecorded")
         if "test" in table:

@@ -75,6 +75,14 @@ def test_the_outcome_is_the_first_that_all_sources_record(tmp_path):
         labels(both, cohort="sepsis3")
 
 
+def test_a_death_in_the_icu_is_a_death_in_hospital_and_unknown_outcomes_are_counted(tmp_path):
+    events = source(tmp_path / "e.jsonl", stay("1", "dead"), stay("2", hospital="alive"), stay("3"))
+    notes = []
+    table = labelled_rows([events], Plan(), outcome="hospital", note=notes.append)
+    assert dict(zip(table["stay_id"], table["died"], strict=True)) == {"1": True, "2": False}
+    assert notes == ["e.jsonl: 1 of 3 stays have no hospital outcome, and are left out"]
+
+
 def test_fit_names_its_cohort_rules_and_data_and_its_model_scores(data, tmp_path):
     mimic, out = data("mimic-iv-demo"), tmp_path / "m.json"
     done = msofa(

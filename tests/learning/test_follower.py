@@ -19,6 +19,7 @@ from tests.stream.workers import event
 from windows.plan import Plan
 
 INPUTS = ["icu_type", "map", "sex", "ventilated"]
+DIED = {"icu": True, "hospital": True}  # though no hospital_outcome was sent
 
 
 def rows(revision, leaves=30.5, outcome="dead", pressure=60, hospital=None, test=False):
@@ -50,7 +51,7 @@ def test_a_stay_keeps_some_hours_that_end_by_its_discharge():
     for leaves in (28.5, 29.5, 30.5):
         stay = follow(first := rows(1, leaves))
         assert list(stay.inputs) == [hour for hour in range(int(leaves) + 1) if is_kept("A", hour)]
-    assert (stay.patient_id, stay.died, stay.unrecorded) == ("P", {"icu": True}, ("ventilation",))
+    assert (stay.patient_id, stay.died, stay.unrecorded) == ("P", DIED, ("ventilation",))
     assert stay.first_day_risk == (first[24]["risk"], "hospital")
     assert set(stay.inputs.values()) == {struct.pack("<4f", 3, 60, 1, 0)}
 
@@ -64,7 +65,7 @@ def test_a_late_discharge_and_a_cancelled_one():
     running, ended = rows(1, 40, outcome=None), rows(2, 30)
     gone = withdrawn(2, *range(31, 41))
     for stay in (follow(running, gone, ended[30:]), follow(running, ended[30:], gone)):
-        assert (stay.hours, stay.died, stay.inputs) == (30, {"icu": True}, follow(ended).inputs)
+        assert (stay.hours, stay.died, stay.inputs) == (30, DIED, follow(ended).inputs)
     reopened = follow(ended, rows(3, 30, outcome=None)[30:])
     assert (reopened.discharged, reopened.died) == (False, {})
     assert follow(running, withdrawn(2, *range(41))) is None
