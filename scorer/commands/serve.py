@@ -60,12 +60,14 @@ def serve(
     kafka = Kafka.from_options(broker, prefix)
 
     from coefficients.model_file import load_model
+    from scorer.commands.console import say_idle
     from scorer.http import Listener
     from scorer.kafka.topics import connect
     from scorer.scoring import plan_for
     from scorer.worker.logs import log_as_json
     from scorer.worker.settings import WorkerSettings
 
+    say_idle("with --frozen", learn_from_test=learn_from_test and frozen)
     listener = Listener.from_options(host, port)
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)
