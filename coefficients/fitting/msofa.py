@@ -26,6 +26,8 @@ NORMAL = {
 _TYPICAL_DOSE = {"norepinephrine": 0.1, "epinephrine": 0.1, "dopamine": 5.0, "dobutamine": 5.0}
 # SOFA's gravest cut points, which are never clipped away.
 _GRAVE = {"platelets": 20.0, "bilirubin": 12.0, "creatinine": 5.0, "urine": 200.0, "gcs": 3.0, "fio2": 100.0}
+# Polyuria starts here. It may be diabetes insipidus, so the line must not go on lowering the risk.
+_AMPLE = {"urine": 3000.0}
 
 RIDGE = 1.0
 SMOOTHING = 300.0
@@ -48,8 +50,10 @@ def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
     if column == "ventilated":
         return Term(column=column, normal=0, if_null=0, low=0, high=1, spread=0.5)
     low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (normal, normal)
+    if tail:
+        low, high = np.minimum([low, high], _AMPLE.get(column, np.inf))
     spread = brief(np.clip(values, low, high).std()) if len(values) else 0
-    if not tail or low == high:
+    if not tail or (low == high and column not in _AMPLE):
         low, high = -1e30, 1e30
     return Term(
         column=column,

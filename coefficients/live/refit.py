@@ -1,7 +1,7 @@
 """Refits a model's windowed coefficients to a site's stays, moving them only as far as the stays warrant.
 
-The refit is the current model with a new intercept and slope, plus a change in each coefficient that
-runs smoothly over the stay. How large a change to allow is itself chosen from the data.
+The refit is the current model with a new intercept and slope, a gain for each variable, and a change in
+each coefficient that runs smoothly over the stay. How large a change to allow is itself chosen from the data.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ from windows.catalogue import DRUGS
 # A change is straight between these hours. Much happens as the window fills, and as admission leaves it.
 _ANCHORS = np.array([0, 6, 24, 30, 48, 168])
 _ALIKE = 0.9  # the prior correlation of a change at neighbouring anchors
-_LEVEL_SD, _COURSE_SD, _SLOPE_SD = 2.0, 1.0, 1.0
+_LEVEL_SD, _COURSE_SD, _SLOPE_SD, _GAIN_SD = 2.0, 1.0, 1.0, 0.6
 _LEAST_SD, _LOOSE_SD = 0.01, 0.3  # of a change, in log-odds per `Term.spread`
 _POOLING = 0.1  # how far each term's spread leans on that of the others
 _SETTLING_STEPS = 15
@@ -59,22 +59,25 @@ def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], ca
     mean_log_odds, means = np.average(log_odds, weights=weight), np.average(values, axis=1, weights=weight)
     means[0] = 0
     spreads = np.array([1, *(term.spread for term in current.terms)])
-    scaled = ((values - means[:, None]) / spreads[:, None]).astype(np.float32)
+    values -= means[:, None]
+    scaled = (values / spreads[:, None]).astype(np.float32)
     sites = cases.site_indicators()
     design = np.vstack(
         [
             values[0],
             log_odds - mean_log_odds,
             sites,
+            (values * table[:, window])[1:],
             *(scaled * near for near in _nearness(starts[window]).astype(np.float32)),
         ],
         dtype=np.float32,
     )
-    level, slope, *others = _most_likely(
-        newton.Sample(design, cases.died, weight, cases.patient), len(sites), mean_log_odds
-    )
+    sample = newton.Sample(design, cases.died, weight, cases.patient)
+    fitted = _most_likely(sample, len(sites), len(current.terms), mean_log_odds)
+    (level, slope), _, gains, anchored = np.split(fitted, np.cumsum([2, len(sites), len(current.terms)]))
 
-    changes = (np.reshape(others[len(sites) :], (len(_ANCHORS), -1)) / spreads).T @ _nearness(starts)
+    changes = (anchored.reshape(len(_ANCHORS), -1) / spreads).T @ _nearness(starts)
+    changes[1:] += gains[:, None] * table[1:]
     table = slope * table + changes
     table[0] += level - slope * mean_log_odds - means @ changes
     doses = [place for place, term in enumerate(current.terms, 1) if term.column in DRUGS]
@@ -94,22 +97,24 @@ def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], ca
     return Windowed(terms=current.terms, windows=windows)
 
 
-def _most_likely(sample: newton.Sample, sites: int, level: float) -> Floats:
+def _most_likely(sample: newton.Sample, sites: int, terms: int, level: float) -> Floats:
     """Gives each term the prior spread that its data call for, by MacKay's fixed point.
 
     So one coefficient that is far out can move all the way, while those that are right stay put.
     """
-    size, fixed = len(sample.design), 2 + sites
+    size, fixed = len(sample.design), 2 + sites + terms
     centre = np.zeros((1, size))
     centre[0, :2] = level, 1
     ties = np.linalg.inv(_ALIKE ** np.abs(np.subtract.outer(*[np.arange(len(_ANCHORS))] * 2)))
 
     def prior(variances: Floats) -> newton.Prior:
-        precisions = np.diag([_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites])
+        precisions = np.diag(
+            [_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites, *[_GAIN_SD**-2] * terms]
+        )
         precision = block_diag(precisions, np.kron(ties, np.diag(1 / variances)))
         return newton.Prior(centre, precision, np.zeros(size), np.zeros(size, bool))
 
-    variances = np.full((size - fixed) // len(_ANCHORS), _LOOSE_SD**2)
+    variances = np.full(1 + terms, _LOOSE_SD**2)
     variances[0] = _COURSE_SD**2  # the same stays show the intercept's course hour after hour, so it is free
     loose = prior(variances)
     # From a flat start Newton's method is safe however wrong the model is.

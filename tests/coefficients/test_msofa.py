@@ -112,6 +112,14 @@ def test_unmeasured_is_normal_and_an_unknown_dose_is_typical():
     assert typical > 1.5 * model.predict(normal).risk
 
 
+def test_polyuria_is_no_better_than_an_ample_output():
+    table = cohort(truth=TRUTH | {"urine": -0.0005})
+    rows = pd.DataFrame([NORMAL | {"hour": 24, "urine": urine} for urine in (500, 3000, 4000, 12_000)])
+    oliguria, ample, *polyuria = fit_model(table).predict(rows).risk
+    assert oliguria > ample
+    assert polyuria == [ample, ample]
+
+
 def test_drivers_are_the_largest_parts_of_the_rise_above_normal():
     model = fit_model(cohort())
     prediction = model.predict(pd.DataFrame([NORMAL | {"hour": 24, "gcs": 5, "creatinine": 2.9, "map": 90}]))
