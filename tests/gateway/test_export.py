@@ -163,8 +163,10 @@ def entry(name, one):
         ],
         [PATIENT, bundle() | {"entry": [entry("1", encounter(0, 3)), entry("2", observation(1, 2.5))]}],
         [
-            *(PATIENT, encounter(0, 3), observation(1, 2.5), observation(1, 9, name="b")),
-            bundle() | {"entry": [{"request": {"method": "DELETE", "url": "Observation/b"}}]},
+            *(PATIENT, encounter(0, 3), observation(1, 2.5)),
+            observation(1, 9, name="b", meta={"lastUpdated": iso(1)}),
+            bundle()
+            | {"entry": [{"request": {"method": "DELETE", "url": "https://x.example/Observation/b"}}]},
         ],
         [PATIENT, encounter(0, 3), observation(0.5, 2.5), observation(1, 1)],
     ],
@@ -207,3 +209,10 @@ def test_a_cut_bundle_among_others_is_refused(tmp_path):
     (tmp_path / "b.json").write_text(text[:-99])
     with pytest.raises(UnusableInput, match=r"b\.json is not JSON"):
         read_source(tmp_path)
+
+
+def test_an_export_whose_encounters_are_all_elsewhere_has_no_stays(tmp_path):
+    (tmp_path / "site.toml").write_text("icu_locations = ['ICU']")
+    path = write(tmp_path / "a.ndjson", encounter(0, 3, ("Maternity", 0)), observation(1, 2.5))
+    with pytest.raises(UnusableInput, match="no events"):
+        read_source(path, ReadOptions(items=tmp_path / "site.toml"))

@@ -173,7 +173,11 @@ def fhir_resources(chance):
         ),
         location,
     ]
-    return [*resources, m.bundle(*chance.sample(resources, 3))]
+    whole = m.bundle(*chance.sample(resources, 3))
+    urls = "Observation/obs-1", "Encounter/unit", "Procedure?identifier=%7C"
+    whole["entry"][0]["request"] = {"method": chance.choice(["PUT", "DELETE"]), "url": chance.choice(urls)}
+    whole["entry"][1]["fullUrl"] = "urn:uuid:1"
+    return [*resources, whole]
 
 
 def damaged_text(chance, text):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from functools import reduce
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from scorer.gateway.clock import Clock
 from scorer.gateway.codes import CodeMap
 from scorer.gateway.fhir import shapes
 from scorer.gateway.fhir.files import entries_in, texts_in
-from scorer.gateway.fhir.mapping import CARE, read_entry, referable, resource_of
+from scorer.gateway.fhir.mapping import CARE, read_entry, referable, resource_of, type_in
 from scorer.gateway.fhir.patients import Patients
 from scorer.gateway.fhir.references import Context
 from scorer.gateway.lines import joined
@@ -43,22 +44,15 @@ _REJECTED = {
     "no_time": ("bad_time", "the resource has no time of day"),
     "bad_value": ("bad_value", "the value is neither a number nor a known answer"),
 }
-
-
 _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
 
 _Version = tuple[str, Results]  # where it stands, and what it says
 
 
-def _is_result(entry: shapes.Entry) -> bool:
-    deleted = entry.get("request", {}).get("url", "").partition("?")[0].partition("/")[0]
-    return str(entry.get("resource", {}).get("resourceType", deleted)) in CARE
-
-
 def _standing(versions: list[_Version]) -> list[_Version]:
     """Of the resources with one name: the newest that replaces the rest, else the last word on each time."""
     if restating := [one for one in versions if one[1].restates]:
-        return [max(reversed(restating), key=lambda one: one[1].issued)]
+        return [reduce(lambda old, new: old if 0 < new[1].issued < old[1].issued else new, restating)]
     status = max(results.readings[0].status for _, results in versions)
     return list(
         {one[1].readings[0].time: one for one in versions if one[1].readings[0].status == status}.values()
@@ -70,6 +64,7 @@ class _Export:
         self._files, self._options, self._patients = files, options, patients
         self._known: dict[str, Any] = {}
         self._context = Context(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
+        self._has_encounters = False
         self._names: set[str] = set()
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
@@ -84,7 +79,7 @@ class _Export:
             if not (of_results or b'"DELETE"' in text or any(mark in text for mark in _REFERABLE)):
                 continue
             try:
-                entries = [one for one in entries_in(text) if _is_result(one) == of_results]
+                entries = [one for one in entries_in(text) if (type_in(one) in CARE) == of_results]
             except Unreadable as problem:
                 self.rejects += [SourceReject(where, "malformed", str(problem))] * of_results
                 continue
@@ -126,6 +121,7 @@ class _Export:
         elif isinstance(notice, Demographics) and notice.subject.patient:
             self._patients.enter(notice.subject).note(notice)
         elif isinstance(notice, EncounterState):
+            self._has_encounters = True
             visits, numbers = self._patients.enter(notice.subject).visits, notice.subject.visit
             visit = next((one for one in visits if set(one.numbers) & set(numbers)), None)
             if visit is None:
@@ -155,7 +151,7 @@ class _Export:
 
     def _stays(self, subject: Subject, reading: Reading) -> list[str]:
         # With no encounters, a stay is all that refers to the same one, or to one patient.
-        if not self._names:
+        if not self._has_encounters:
             names = [
                 *(number.rpartition("/")[2] for number in subject.visit),
                 *(one.value for one in subject.patient),

@@ -82,9 +82,23 @@ def read_resource(context: Context, resource: Any, put: bool = False) -> Finding
     return findings
 
 
+def _type_at(url: str) -> str:
+    return relative(url).partition("?")[0].partition("/")[0]
+
+
+def _deleted(entry: shapes.Entry) -> str | None:
+    request = entry.get("request", {})
+    return request.get("url", "") if request.get("method") == "DELETE" else None
+
+
+def type_in(entry: shapes.Entry) -> str:
+    """That of the resource which a Bundle entry holds or deletes."""
+    url = _deleted(entry)
+    return str(entry.get("resource", {}).get("resourceType")) if url is None else _type_at(url)
+
+
 def read_deletion(url: str) -> Findings:
-    name = unquote(relative(url))
-    kind = name.partition("/")[0].partition("?")[0]
+    name, kind = unquote(relative(url)), _type_at(url)
     if kind == "Encounter":
         return Findings([EncounterState(Subject(visit=(name,)), name, [])])
     return Findings([Results(Subject(), [], restates=name, anywhere=True)] * (kind in CARE))
@@ -110,10 +124,9 @@ def referable(entry: shapes.Entry, resource: Any) -> dict[str, Any]:
 
 
 def read_entry(context: Context, entry: shapes.Entry, resource: Any) -> Findings:
-    request = entry.get("request", {})
-    if request.get("method") == "DELETE":
-        return read_deletion(request.get("url", ""))
-    return read_resource(context, resource, request.get("method") == "PUT")
+    if (url := _deleted(entry)) is not None:
+        return read_deletion(url)
+    return read_resource(context, resource, entry.get("request", {}).get("method") == "PUT")
 
 
 def read_bundle(context: Context, bundle: shapes.Bundle) -> tuple[Findings, list[Findings | Unreadable]]:
