@@ -1,7 +1,8 @@
 """Observations a second through `msofa gateway`, each stored by the embedded broker. The feed is synthetic.
 
 The peers do far less: python-hl7's MLLP server only parses and acknowledges, and fhir.resources only
-validates, in this process. Run as `python -m benchmarks.gateway [--seconds N] [--beds N] [--only TEXT]`.
+validates, in this process or, for one row, behind the gateway's HTTP library.
+Run as `python -m benchmarks.gateway [--seconds N] [--beds N] [--only TEXT]`.
 """
 
 import argparse
@@ -30,7 +31,7 @@ LABS = {
     "2951-2": (140, "mmol/L"),
 }
 LABS |= {"2823-3": (4.1, "mmol/L"), "2345-7": (110, "mg/dL"), "2524-7": (1.4, "mmol/L")}
-PEER_SERVER = """
+MLLP_PEER = """
 import asyncio, hl7.mllp
 async def serve(reader, writer):
     try:
@@ -43,6 +44,21 @@ async def main():
     print(server.sockets[0].getsockname()[1], flush=True)
     await server.serve_forever()
 asyncio.run(main())
+"""
+HTTP_PEER = """
+import asyncio, uvloop
+from aiohttp import web
+from fhir.resources.R4B.observation import Observation
+async def validate(request):
+    Observation.model_validate_json(await request.read())
+    return web.Response(body=b"{}")
+async def main():
+    runner = web.ServerRunner(web.Server(validate, access_log=None))
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    print(runner.addresses[0][1], flush=True)
+    await asyncio.Event().wait()
+uvloop.run(main())
 """
 
 
@@ -114,6 +130,7 @@ class Load(NamedTuple):
     build: Callable[[int, int], bytes]
     observations: int  # in each message
     senders: int  # each waits for its acknowledgement
+    peer_server: str = ""
 
     @property
     def is_mllp(self) -> bool:
@@ -121,13 +138,14 @@ class Load(NamedTuple):
 
 
 LOADS = (
-    Load("MLLP, monitors", monitor, len(VITALS), 16),
-    Load("MLLP, monitors", monitor, len(VITALS), 1),
-    Load("MLLP, final labs", lab, len(LABS), 16),
-    Load("MLLP, final labs", lab, len(LABS), 1),
+    Load("MLLP, monitors", monitor, len(VITALS), 16, MLLP_PEER),
+    Load("MLLP, monitors", monitor, len(VITALS), 1, MLLP_PEER),
+    Load("MLLP, final labs", lab, len(LABS), 16, MLLP_PEER),
+    Load("MLLP, final labs", lab, len(LABS), 1, MLLP_PEER),
     Load("FHIR, Bundles", bundle, 100, 4),
     Load("FHIR, Bundles", bundle, 100, 1),
     Load("FHIR, singly", single, 1, 64),
+    Load("FHIR, singly, the peer over HTTP too", single, 1, 64, HTTP_PEER),
     Load("events", events, 100, 4),
 )
 
@@ -197,7 +215,6 @@ def main() -> None:
     seconds_used = itertools.count(1)
     with (
         tempfile.TemporaryDirectory() as folder,
-        _process("-c", PEER_SERVER) as peer_port,
         _process("-m", "scorer", "broker") as broker,
         _process(
             *("-m", "scorer", "gateway", "--broker", broker, "--port", "0", "--mllp-port", "0"),
@@ -218,10 +235,12 @@ def main() -> None:
             count, took = asyncio.run(_drive(port, messages, load.senders, options.seconds))
             taken, cpu = (after - first for first, after in zip(before, _counters(http_port), strict=True))
             assert taken == count * load.observations, "not every observation became an event"
-            if load.is_mllp:
-                answered, peer_took = asyncio.run(
-                    _drive(int(peer_port), messages, load.senders, options.seconds / 3)
-                )
+            if load.peer_server:
+                with _process("-c", load.peer_server) as peer_port:
+                    asyncio.run(_drive(int(peer_port), messages[:50], 1, options.seconds))  # to warm it up
+                    answered, peer_took = asyncio.run(
+                        _drive(int(peer_port), messages, load.senders, options.seconds / 3)
+                    )
                 peer = answered * load.observations / peer_took
             else:
                 peer = _validation_rate(options.seconds / 3) if load.build is not events else 0

@@ -9,6 +9,7 @@ from base64 import b64decode
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -21,6 +22,7 @@ MIN_TOKEN_LENGTH = 16
 PROBES = ("/healthz", "/readyz")  # they say nothing of patients, and orchestrators send no token
 
 
+@lru_cache(64)  # every request asks
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
