@@ -142,7 +142,7 @@ class PointScore:
         }
         origin = (
             f"Developed on {len(self.training.died):,} stays of {self.training.table['source'].iloc[0]}, "
-            f"for use at hour {self.training.settings.hour} of a stay."
+            f"for use at hour {self.training.settings.hour} of a stay. {self.training.settings.scope}"
         )
         files = {"card.html": render("Score card", [*card, origin])} if card else {}
         warnings = [SEPARATION] * self.card.restrained + _unused_cuts(self.training)

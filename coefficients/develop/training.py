@@ -32,6 +32,7 @@ class Settings:
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
     bootstrap: int = 1000
     evolutions: int = 300
+    scope: str = ""  # in words, for a card that is read apart from its report: what it predicts, and for whom
     progress: Callable[[str, int, int], None] = _silent
 
 

@@ -91,15 +91,18 @@ def _over_hours(axes: Axes, scores: Mapping[str, Mapping[int, Estimate | Withhel
 
 @drawn
 def hour_by_hour(by_hour: Mapping[int, Ranking]) -> Figure:
+    """A panel for the AUROCs and one for the mortality ratios, if there are any."""
     first = next(iter(by_hour.values()))
-    figure, (areas, *ratios) = panels(1, 2, height=6) if first.smr else panels()
-    _over_hours(areas, {name: {h: r.auroc[name] for h, r in by_hour.items()} for name in first.auroc})
-    areas.set_ylabel("AUROC")
-    figure.legend(loc="outside right upper")
-    for axes in ratios:
-        _over_hours(axes, {name: {h: r.smr.get(name) for h, r in by_hour.items()} for name in first.auroc})
-        axes.axhline(1, color=GREY, linestyle=":")
-        axes.set_ylabel("Observed / expected deaths")
+    names, count = first.auroc | first.smr, bool(first.auroc) + bool(first.smr)
+    figure, grid = panels(1, count, height=3 * count)
+    if first.auroc:
+        _over_hours(grid[0], {name: {h: r.auroc[name] for h, r in by_hour.items()} for name in names})
+        grid[0].set_ylabel("AUROC")
+    if first.smr:
+        _over_hours(grid[-1], {name: {h: r.smr.get(name) for h, r in by_hour.items()} for name in names})
+        grid[-1].axhline(1, color=GREY, linestyle=":")
+        grid[-1].set_ylabel("Observed / expected deaths")
+    figure.legend(*grid[0].get_legend_handles_labels(), loc="outside right upper")
     return figure
 
 

@@ -16,7 +16,7 @@ from coefficients.model import FIRST_DAY, Cohort, Model, Recalibration
 from coefficients.predictors.published import log_odds
 from coefficients.predictors.windowed import window_at
 from coefficients.split import TEST, Split, assign_parts, deal
-from coefficients.validation.assessment import Assessment, Ranking, Score, assess
+from coefficients.validation.assessment import Assessment, Performance, Ranking, Score, assess
 from coefficients.validation.calibration import separates, uncertain
 from coefficients.validation.logistic import fit_logistic
 from coefficients.validation.study import Study, rows_by, telling_hours
@@ -91,6 +91,14 @@ def _cross_validated(old: Floats, study: Study) -> Floats:
     return risk
 
 
+def _same_order(found: Assessment) -> Assessment:
+    """A line keeps the order of the risks. The mix of the folds' lines does not, but is never served."""
+    after, before = found.scores["After"], found.scores["Before"]
+    if isinstance(after, Performance) and isinstance(before, Performance):
+        after = replace(before, calibration=after.calibration, net_benefit=after.net_benefit)
+    return Assessment(found.tally, {"After": after, "Before": before}, [])
+
+
 def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Customisation:
     """Every row of the study has a score from the model."""
     if few := study.outcomes.too_few():
@@ -114,9 +122,7 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
     both = replace(study, scores={"After": Score(_cross_validated(old, study), True), "Before": before})
     hourly = len(table) > study.stays
     at = both.at(hour, short_stays=False) if hourly else both
-    # A line keeps the order of the risks, so there is no change in AUROC to test.
-    held_out = replace(assess(at.outcomes, at.scores), comparisons=[])
-    by_hour = (
-        {hour: replace(ranking, comparisons=[]) for hour, ranking in both.by_hour().items()} if hourly else {}
-    )
-    return Customisation(customised, lines, hour if hourly else None, held_out, by_hour)
+    held_out = _same_order(assess(at.outcomes, at.scores))
+    by_hour = both.by_hour() if hourly else {}
+    ratios = {when: replace(ranking, auroc={}, comparisons=[]) for when, ranking in by_hour.items()}
+    return Customisation(customised, lines, hour if hourly else None, held_out, ratios)

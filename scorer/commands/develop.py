@@ -76,6 +76,7 @@ def develop(
     """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
     require_report_extra("develop")
     from coefficients.develop.training import Settings
+    from scorer.commands.console import say_idle
     from scorer.scoring import parse_rules
     from scorer.studies.developing import run_development
     from scorer.studies.recipe import Recipe, parse_condition, parse_cuts, parse_pairs
@@ -96,6 +97,12 @@ def develop(
         servable=servable,
         id=id,
         time=time,
+    )
+    say_idle(
+        f"with --method {method}",
+        cuts=cuts and method not in ("points", "compare"),
+        bootstrap=bootstrap != Settings.bootstrap and method != "points",
+        evolutions=evolutions != Settings.evolutions and method not in ("ga-net", "compare"),
     )
     settings = Settings(hour, seed, bool(recipe.predictors), parse_cuts(cuts or []), bootstrap, evolutions)
     run_development(recipe, method, settings, out)

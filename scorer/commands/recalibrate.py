@@ -25,7 +25,9 @@ def recalibrate(
     hour: Annotated[
         int | None,
         typer.Option(
-            min=0, help="Fit at this hour. Default: all hours; 24 for a score; a developed model's own."
+            min=0,
+            help="Fit one line, at this hour. Default: one for each hour; 24 for a score; "
+            "a developed model's own.",
         ),
     ] = None,
     report: Annotated[

@@ -163,16 +163,27 @@ def numbers(table: Table, header: str) -> Floats:
     return read
 
 
-def of_origin(table: Table, name: str, origin: Origin, notes: list[str]) -> Floats:
-    """The column `name` of the rows. A cell that is no plausible number counts as missing, under a note."""
+def _has_word(table: Table, origin: Origin) -> tuple[Floats, str | None]:
+    written = np.array([text.casefold() for text in texts(table, origin.header)], object)
+    absent = f"{origin.header} is never {origin.word!r} here, which the model looks for: check the spelling."
+    return np.where(written == "", np.nan, written == origin.word), None if origin.word in written else absent
+
+
+def _converted(table: Table, name: str, origin: Origin) -> tuple[Floats, str | None]:
     read = values(table, origin.header)
     read = numbers(table, origin.header) if read is None else read
     converted = plausible(name, (read + origin.offset) * origin.factor)
-    lost = np.flatnonzero(table.filled(origin.header) & np.isnan(converted))
-    if len(lost):
-        note = (
-            f"{origin.header}: {len(lost):,} cells hold no plausible number, and count as missing "
-            f"(the first in {table.where(int(lost[0]))})."
-        )
-        notes += [note] * (note not in notes)
-    return converted
+    if not len(lost := np.flatnonzero(table.filled(origin.header) & np.isnan(converted))):
+        return converted, None
+    return converted, (
+        f"{origin.header}: {len(lost):,} cells hold no plausible number, and count as missing "
+        f"(the first in {table.where(int(lost[0]))})."
+    )
+
+
+def of_origin(table: Table, name: str, origin: Origin, notes: list[str]) -> Floats:
+    """The column `name` of the rows. What could not be read as it was meant is added to `notes`."""
+    column, note = _has_word(table, origin) if origin.word else _converted(table, name, origin)
+    if note and note not in notes:
+        notes.append(note)
+    return column

@@ -72,6 +72,12 @@ def _chosen(offered: Offered, recipe: Recipe) -> Sequence[Candidate]:
     return [c for c in named.values() or offered.candidates if c.name not in excluded]
 
 
+def _scope(table: pd.DataFrame, recipe: Recipe) -> str:
+    conditions = ["Sepsis-3"] * (recipe.cohort == "sepsis3") + [*map(str, recipe.where)]
+    only = f", and is only for stays with {' and '.join(conditions)}" if conditions else ""
+    return f"The model predicts {OUTCOME_WORDS[table['died_in'].iloc[0]]}{only}."
+
+
 def _models(done: Development, stays: Summarised, recipe: Recipe) -> dict[str, Model]:
     table = stays.table
     about = {"layout": stays.layout, "population": list(stays.population)}
@@ -165,18 +171,25 @@ def run_development(recipe: Recipe, method: str, settings: Settings, out: Path) 
     }
     for name in cuts.keys() - {candidate.name for candidate in candidates}:
         raise UnusableInput(f"--cuts: {name} is not among the predictors")
-    if recipe.where:
-        offered.notes.append(f"The model is only for stays with {' and '.join(map(str, recipe.where))}.")
+    offered.notes.append(scope := _scope(table, recipe))
     tell("note", offered.notes)
     comparators = published_scores(table, [*["sofa"] * ("sofa" in table), *stays.scores])
     with _progress() as progress:
         done = develop(
-            table, candidates, method, replace(settings, cuts=cuts, progress=progress), comparators
+            table,
+            candidates,
+            method,
+            replace(settings, cuts=cuts, scope=scope, progress=progress),
+            comparators,
         )
 
     outcome = stays.layout.outcome if stays.layout else OUTCOME_WORDS[table["died_in"].iloc[0]]
     provenance = Provenance(
-        table["source"].iloc[0], outcome, offered.left_out, offered.unmapped, offered.notes
+        table["source"].iloc[0],
+        outcome,
+        offered.left_out,
+        offered.unmapped,
+        [*offered.notes, *stays.source_notes],
     )
     models = _models(done, stays, recipe)
     result = next(iter(models.values()))

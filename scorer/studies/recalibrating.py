@@ -12,7 +12,7 @@ from coefficients.split import TEST
 from coefficients.validation.recalibration import recalibrate
 from coefficients.validation.recalibration_report import recalibration_report, summary
 from coefficients.validation.study import Study
-from coefficients.validation.wording import MODEL, UNKNOWN_TRAINING
+from coefficients.validation.wording import MODEL, OUTCOME_WORDS, UNKNOWN_TRAINING
 from scorer.commands.console import say
 from scorer.errors import UnusableInput
 from scorer.rows.files import check_writable, write_together
@@ -87,4 +87,4 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
     write_together(contents)
     print(summary(done))
     tell("warning", warnings)
-    say(f"Wrote {done.model.version} to {out}.")
+    say(f"Wrote {done.model.version} to {out}. It predicts {OUTCOME_WORDS[done.model.outcome]}.")

@@ -1,5 +1,6 @@
 """A source or a table as one row of candidate variables for each stay."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,6 +39,7 @@ class Summarised:
     scores: tuple[str, ...]
     population: tuple[Condition, ...]  # with the names that the table has for their columns
     layout: TableLayout | None = None
+    source_notes: Sequence[str] = ()  # said already, as it was read
 
 
 def _at_hour(rows: pd.DataFrame, names: list[str], recipe: Recipe, scores: tuple[str, ...]) -> Summarised:
@@ -81,10 +83,13 @@ def _from_source(recipe: Recipe) -> Summarised:
     plan = replace(plan, features=(*plan.features, *names))
     # Rows are kept at steps from hour 24, and this step keeps the fewest that include the hour.
     only_that_hour = abs(recipe.hour - FIRST_DAY) or np.iinfo(np.int32).max
-    rows = labelled_rows([source], plan, outcome=outcome, cohort=recipe.cohort, every=only_that_hour)
+    notes = simulated_in(source.events)
+    rows = labelled_rows(
+        [source], plan, outcome=outcome, cohort=recipe.cohort, every=only_that_hour, note=notes.append
+    )
     summarised = _at_hour(rows, names, recipe, scores)
-    summarised.offered.notes.extend([*simulated_in(source.events), *source.notes])
-    return summarised
+    summarised.offered.notes.extend(notes)
+    return replace(summarised, source_notes=source.notes)
 
 
 def _from_scored_rows(table: Table, recipe: Recipe) -> Summarised:

@@ -172,12 +172,30 @@ def test_a_word_that_few_patients_have_is_written_nowhere(msofa, figures, tmp_pa
     assert not any(b"kuru" in path.read_bytes() for path in (tmp_path / "out").iterdir())
 
 
+@pytest.mark.parametrize("hourly", [{}, {"hour": 24}])
+def test_a_models_word_is_read_in_another_table_or_missed_aloud(msofa, figures, hourly):
+    table = synthetic.planted_table(300, 2).assign(id=range(300), **hourly)
+    table = table.assign(cause=np.where(table.x0 > 0.3, "Trauma", "sepsis")).drop(columns="x0")
+    table.to_csv("site.csv", index=False)
+    msofa("develop", "site.csv", "--method", "lasso", *QUICK)
+    reported = figures("out/report.json")["held_out"]["scores"]["lasso"]["auroc"]["value"]
+    arguments = ("evaluate", "site.csv", "--model", "out/model.json", "--out", "report.html")
+    assert "spelling" not in msofa(*arguments).err
+    assert figures()["at_hour"]["scores"]["model"]["auroc"]["value"] == pytest.approx(reported)
+    table.replace("Trauma", "injury").to_csv("site.csv", index=False)
+    assert "cause is never 'trauma' here" in msofa(*arguments).err
+
+
 def test_a_run_replaces_the_files_of_the_last_and_no_others(msofa, tmp_path):
     synthetic.planted_table(300, 2).to_csv("site.csv", index=False)
-    run = msofa("develop", "site.csv", "--method", "points", "--cuts", "x0=0,88", *QUICK)
+    run = msofa("develop", "site.csv", "--method", "points", "--cuts", "x0=0,88", "--where", "x1<2", *QUICK)
+    assert (
+        "death in hospital, and is only for stays with x1 &lt; 2." in (tmp_path / "out/card.html").read_text()
+    )
     assert "The cut of x0 at 88 is not used" in run.err
     (tmp_path / "out/model-kept.json").write_bytes((tmp_path / "out/model.json").read_bytes())
-    msofa("develop", "site.csv", "--method", "tree", *QUICK)
+    run = msofa("develop", "site.csv", "--method", "tree", *QUICK)
+    assert "--bootstrap, --evolutions have no effect with --method tree" in run.err
     assert not (tmp_path / "out/card.html").exists()
     assert load_model("out/model-kept.json").kind == "points"
 

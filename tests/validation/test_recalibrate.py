@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ from scipy.special import expit, logit
 from statsmodels.discrete.discrete_model import Logit
 
 import scorer
+from coefficients.fitting.cases import Cases
+from coefficients.live.refit import refit
 from coefficients.model_file import load_model
 from coefficients.split import TEST
 from scorer.model_files import save_model
@@ -118,6 +122,7 @@ def test_eicu_is_mended_at_every_hour(msofa, figures, data):
     assert (len(by_hour) > 120, before.min() < 0.7, before.max() > 1.5) == (True, True, True)
     assert after == pytest.approx(1, abs=0.1)
     assert "SMR at hour 72" in run.out
+    assert figures()["scores"]["After"]["auroc"] == figures()["scores"]["Before"]["auroc"]
 
 
 def test_an_hour_at_which_the_model_knows_nothing_is_not_turned_upside_down(msofa):
@@ -137,3 +142,22 @@ def test_risks_that_were_rounded_to_nothing_do_not_set_the_slope(msofa, figures)
     assert load_model("m.json").recalibration.slope == pytest.approx(1, abs=0.07)
     line = figures()["scores"]["Before"]["calibration"]["line"]
     assert line["slope"]["value"] == pytest.approx(1, abs=0.07)
+
+
+def test_a_stored_models_lines_each_serve_from_their_hour():
+    model = load_model(Path(__file__).with_name("stored") / "hourly-lines.json")
+    rows = {"hour": np.array([0, 5, 6, 23, 24, 900]), "pim2_risk": np.full(6, expit(-2))}
+    assert model.log_odds(rows) == pytest.approx([-3, -3, -2, -2, -2, -2])
+    assert model.log_odds(rows | {"pim2_risk": np.full(6, 0.5)}) == pytest.approx([1, 1, 0, 0, -1, -1])
+
+
+def test_a_live_refit_starts_from_each_hours_line():
+    model = load_model().changed(
+        recalibration={"intercept": 0, "slope": 1, "later": {13: (2, 1), 14: (0, 1)}}
+    )
+    random, hour = np.random.default_rng(0), np.resize([12.0, 13, 14], 9000)
+    columns = {term.column: np.full(9000, term.normal) for term in model.predictor.terms}
+    columns |= {"hour": hour, "creatinine": random.uniform(1, 5, 9000)}
+    died, stay = (random.random(9000) < expit(model.log_odds(columns))) * 1.0, np.arange(9000)
+    refitted = refit(model, Cases(columns, died, stay, stay, np.zeros(9000, int)))
+    assert refitted.explain(columns).log_odds == pytest.approx(model.log_odds(columns), abs=0.3)
