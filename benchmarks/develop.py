@@ -2,12 +2,11 @@
 
     python -m benchmarks.develop [--data DIR] [--only covid,challenge,ards] [--keep DIR]
 
-Each run is the whole command, from the raw files to the report. All of them take about three CPU minutes.
+Each run is the whole command, from the raw files to the report. All of them take about four CPU minutes.
 """
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -16,8 +15,9 @@ import time
 from pathlib import Path
 from typing import Any
 
+from benchmarks.models import DATA
+
 METHODS = ("lasso", "points", "tree", "ga-net", "compare")
-DATA = Path(os.environ.get("MSOFA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 STUDIES = {
     "covid": (METHODS, "covid-tongji/time_series_375_prerpocess_en.xlsx", "--outcome outcome"),
     "challenge": (METHODS, "challenge-2012", "--outcome hospital"),

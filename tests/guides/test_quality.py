@@ -29,7 +29,7 @@ def test_from_an_export_to_a_recalibrated_model_in_service(require, tmp_path):
     require(shutil.which("curl"), "curl")
     write_export(tmp_path / "export.csv")
     with following("guide-quality.md", tmp_path, replacing={"8000": free_port()}) as steps:
-        *_, recalibrating, _, serving = steps
+        *_, recalibrating, serving = steps
     ours = load_model(tmp_path / "ours.json")
     assert ours.parent == load_model().version
     assert ours.version in recalibrating.output
