@@ -106,8 +106,6 @@ def hourly_table(
             columns[name] = np.where(times == NEVER, np.nan, times)
         if layout.outcome == LABEL_COLUMNS["hospital"] and (icu := LABEL_COLUMNS["icu"]) in table:
             columns[icu] = cells.deaths(table, icu)  # a death there is one in hospital too
-        if (in_icu := LABEL_COLUMNS["icu"]) in table and layout.outcome == LABEL_COLUMNS["hospital"]:
-            columns[in_icu] = cells.deaths(table, in_icu)  # which may stand in for a missing one
         if "unrecorded" in table:
             columns["unrecorded"] = cells.texts(table, "unrecorded")
         if "test" in table:
