@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import get_args
 
 import pandas as pd
 import pyarrow as pa
@@ -12,24 +11,17 @@ import pyarrow as pa
 from coefficients.errors import ModelError
 from coefficients.model import Model
 from coefficients.model_file import load_model
+from scorer.choices import Mark, Order, RepeatedHour
 from scorer.errors import UnusableInput
-from scorer.events.times import RepeatedHour
 from scorer.scoring import plan_for, scored_rows
 from scorer.sources import read_source
 from scorer.sources.events_file import read_rows
 from scorer.sources.source import ReadOptions
 from scorer.sources.vetting import reject_summary, vetted
-from scorer.tables.dates import Order
-from scorer.tables.numbers import Mark
 from windows.rules import Rules
 
 # One type for each column whether or not it holds a null, so that code which works today works tomorrow.
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-
-
-def _check_choice(name: str, given: str | None, choices: object) -> None:
-    if given is not None and given not in get_args(choices):
-        raise UnusableInput(f"{name} is {' or '.join(get_args(choices))}, not {given!r}")
 
 
 def score(
@@ -52,9 +44,6 @@ def score(
     The arguments are that command's options. Notes on the source and a summary of its rejects are given as
     warnings. Unusable input raises `UnusableInput`, a ValueError.
     """
-    _check_choice("date_order", date_order, Order)
-    _check_choice("repeated_hour", repeated_hour, RepeatedHour)
-    _check_choice("decimal", decimal, Mark)
     try:
         fitted = model if isinstance(model, Model) else load_model(model)
     except ModelError as error:

@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
-from scorer.errors import UnusableInput
+from scorer.choices import Mark, Order, RepeatedHour
 
 
 def _known_timezone(name: str | None) -> str | None:
@@ -16,14 +16,6 @@ def _known_timezone(name: str | None) -> str | None:
         from scorer.zones import time_zone
 
         time_zone(name)
-    return name
-
-
-def _known_encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except (LookupError, ValueError):
-        raise UnusableInput(f"unknown encoding {name!r}: use a name such as cp1252 or utf-16") from None
     return name
 
 
@@ -59,28 +51,23 @@ LiveTimezoneOption = Annotated[
 
 def _reading(
     timezone: Annotated[
-        str,
-        typer.Option(
-            help="The zone of times without an offset, such as Europe/Berlin.", callback=_known_timezone
-        ),
+        str, typer.Option(help="The zone of times without an offset, such as Europe/Berlin.")
     ] = "UTC",
     date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None,
+        Order | None,
         typer.Option(help="Whether 03/04/2027 is in April (dmy) or March (mdy)."),
     ] = None,
     repeated_hour: Annotated[
-        Literal["first", "second", "reject"] | None,
+        RepeatedHour | None,
         typer.Option(help="How to read a local time in the hour that is repeated when the clocks go back."),
     ] = None,
     midnight: Annotated[
         bool, typer.Option("--midnight", help="In a table, read a date without a time of day as midnight.")
     ] = False,
     decimal: Annotated[
-        Literal["point", "comma"] | None, typer.Option(help="The decimal mark, where 1,200 could be either.")
+        Mark | None, typer.Option(help="The decimal mark, where 1,200 could be either.")
     ] = None,
-    encoding: Annotated[
-        str, typer.Option(help="A text file's encoding.", callback=_known_encoding)
-    ] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
     sheet: Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")] = None,
     items: Annotated[Path | None, typer.Option(help="A site's additions to a database's item map.")] = None,
 ) -> None:

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorer.choices import RepeatedHour
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
 from scorer.events.objects import as_columns
 from scorer.events.schema import OPTIONAL, PLACEMENT, REQUIRED, placements, validated
-from scorer.events.times import RepeatedHour, Times, read_times
+from scorer.events.times import Times, read_times
 from scorer.rows.json import dump_each
 from scorer.zones import time_zone
 from windows.arrays import Array, Floats

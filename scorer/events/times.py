@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorer.choices import RepeatedHour
 from scorer.errors import UnusableInput
 from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Array, Ints
 
@@ -25,7 +26,6 @@ _ISO = re.compile(
     rf"(?P<year>\d{{4}})-?(?P<month>\d\d)-?(?P<day>\d\d)(?:[t ]{_CLOCK}{OFFSET}?)?", re.ASCII | re.IGNORECASE
 )
 
-RepeatedHour = Literal["first", "second", "reject"]
 REPEATED = "that hour is repeated when the clocks go back"
 
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from datetime import date
 from functools import lru_cache
-from typing import Literal, get_args
+from typing import get_args
 
+from scorer.choices import Order
 from scorer.events.times import OFFSET, Written, read_iso, written
 
-Order = Literal["dmy", "mdy", "ymd"]
 ORDERS: tuple[Order, ...] = get_args(Order)
 
 _MONTHS = "january february march april may june july august september october november december"

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorer.choices import Mark
 from scorer.tables.column import Column, as_mask
 from windows.arrays import Floats
-
-Mark = Literal["point", "comma"]
 
 _PLAIN = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
 _MAYBE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"

@@ -5,7 +5,7 @@ import gzip
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import BinaryIO, Literal, cast
 
@@ -102,6 +102,6 @@ def json_records(path: Path, options: ReadOptions) -> Iterator[tuple[str, list[i
             raise UnusableInput(
                 f"{path.name} is truncated: it ends in the middle of line {done + len(lines)}"
             )
-        numbers = [number for number, line in enumerate(lines, done + 1) if line and not line.isspace()]
-        yield "line", numbers, [lines[number - done - 1] for number in numbers]
+        numbers = compress(count(done + 1), map(bytes.strip, lines))
+        yield "line", list(numbers), list(filter(bytes.strip, lines))
         done += len(lines) - 1

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from scorer.choices import Mark, Order
 from scorer.errors import UnusableInput
 from scorer.events.times import (
     Times,
@@ -19,9 +20,9 @@ from scorer.events.times import (
 )
 from scorer.sources.source import ReadOptions
 from scorer.tables.column import Column, as_mask
-from scorer.tables.dates import Order, possible_orders, read_spelled, split_dates, with_midnight
+from scorer.tables.dates import possible_orders, read_spelled, split_dates, with_midnight
 from scorer.tables.header import name_key
-from scorer.tables.numbers import Mark, Readings
+from scorer.tables.numbers import Readings
 from scorer.zones import time_zone
 from windows.arrays import Floats, Ints, Mask
 

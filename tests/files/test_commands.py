@@ -179,6 +179,7 @@ def test_python_callers_are_warned_of_rejects_and_told_of_bad_input():
         (frame[:0], {}, "no events"),
         (frame.drop(columns="code"), {}, "no column code"),
         (frame, {"decimal": ","}, "point or comma"),
+        (CLEAN, {"encoding": "zip"}, "unknown encoding"),
     ):
         with pytest.raises(scorer.UnusableInput, match=cause):
             scorer.score(given, **options)

@@ -74,8 +74,8 @@ def _changes(intervals: RawEvents, stays: Stays, also: Ints) -> tuple[Ints, Ints
     assert intervals.until is not None
     starts = stays.moment(intervals.stay.indices, intervals.time)
     ends = stays.moment(intervals.stay.indices, intervals.until)
-    moments = np.unique(np.concatenate([starts, ends, also]))
-    first, last = np.searchsorted(moments, starts), np.searchsorted(moments, ends)
+    moments, which = np.unique(np.concatenate([starts, ends, also]), return_inverse=True)
+    first, last, _ = np.split(which, [len(starts), 2 * len(starts)])
     depth = np.cumsum(np.bincount(first, minlength=len(moments)) - np.bincount(last, minlength=len(moments)))
     return moments, first, last, depth > 0
 
