@@ -10,6 +10,7 @@ import pytest
 from scorer.replay.pipeline import Pipeline
 from tests.gateway.harness import standing
 from tests.gateway.messages import (
+    MAP,
     MRN,
     START,
     VISIT,
@@ -34,12 +35,15 @@ def post(url, resource):
 def test_from_both_protocols_to_the_risk_topic(tmp_path):
     with Pipeline(worker_options=["--clock", "event", "--frozen"], port=0) as pipeline:
         with running(pipeline.kafka, tmp_path, "--icu-locations", "ICU") as gateway:
+            seconds = [1 + second / 3600 for second in range(1, 91)]
             messages = [
                 *(creatinine(-3, 5.5, order="L"), adt("A01", 0), creatinine(-3, 2.2, "C", order="L")),
                 *(pump(0.5, "Norepinephrine", 0.2), monitor(2, 80, patient="", bed="ICU^1^A")),
+                *(monitor(at, 30) for at in seconds),
+                *(oru(at, obx(MAP, "", status="W")) for at in seconds),
                 adt("A03", 3, f36="20"),
             ]
-            assert exchange(gateway.port, *messages) == ["AA"] * 6
+            assert exchange(gateway.port, *messages) == ["AA"] * len(messages)
             assert (
                 post(gateway.url, observation(1, 3.6)) == post(gateway.url, encounter(0, 3, ("ICU",))) == 200
             )
@@ -51,6 +55,7 @@ def test_from_both_protocols_to_the_risk_topic(tmp_path):
         assert read_json(pipeline.kafka, pipeline.kafka.rejects) == []
     last = {row["bed"]: row for row in rows if row["hour"] == 3}
     assert (last["1-A"]["renal"], last["1-A"]["cardiovascular"], last["1-A"]["outcome"]) == (2, 4, "dead")
+    assert last["1-A"]["map"] == 80
     assert (last[None]["renal"], last[None]["ward"]) == (3, "ICU")
 
 
