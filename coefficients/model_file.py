@@ -76,7 +76,9 @@ def patient_list_path(model_path: Path) -> Path:
 
 
 def patient_list(model: Model) -> bytes | None:
-    return model.split and _PatientList(model=model.version, split=model.split).model_dump_json().encode()
+    if model.split is None:
+        return None
+    return _PatientList(model=model.version, split=model.split).model_dump_json().encode()
 
 
 def with_patient_list(model: Model, content: bytes) -> Model:
