@@ -50,8 +50,16 @@ def _entry_response(read: Findings | Unreadable) -> dict[str, Any]:
     return {"status": "200 OK"}
 
 
-def _bundle_response(kind: str, each: Sequence[Findings | Unreadable]) -> dict[str, Any]:
-    entries = {"entry": [{"response": _entry_response(read)} for read in each]} if each else {}
+def _bundle_response(
+    kind: str, each: Sequence[Findings | Unreadable], of_the_whole: set[str]
+) -> dict[str, Any]:
+    responses = [_entry_response(read) for read in each]
+    if responses and of_the_whole:  # an R4 Bundle has no outcome of its own
+        warnings = [
+            _issue("warning", "processing", f"left out of this Bundle: {why}") for why in sorted(of_the_whole)
+        ]
+        responses[0]["outcome"] = _outcome(*responses[0].get("outcome", {}).get("issue", ()), *warnings)
+    entries = {"entry": [{"response": response} for response in responses]} if each else {}
     return {"resourceType": "Bundle", "type": f"{kind}-response", **entries}
 
 
@@ -115,8 +123,8 @@ class _Handlers:
             for at, read in enumerate(each):
                 if isinstance(read, Unreadable) and kind == "transaction":
                     raise Unreadable(f"Bundle.entry.{at}: {read}")
-            await desk.accept("fhir", arrived, content, findings)
-            return _json(_bundle_response(kind, each))
+            left_out = await desk.accept("fhir", arrived, content, findings)
+            return _json(_bundle_response(kind, each, set(left_out) - set(findings.skipped)))
         put = request.method == "PUT"  # which holds even if the resource has been just so before
         findings = read_resource(context, checked, put)
         return _json(

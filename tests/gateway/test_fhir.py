@@ -309,3 +309,11 @@ def test_a_conditional_delete_may_be_percent_encoded(icu):
     request = {"method": "DELETE", "url": "Observation?identifier=urn%3Alab%7C7"}
     icu.send({"resourceType": "Bundle", "type": "batch", "entry": [{"request": request}]})
     assert icu.values("creatinine") == []
+
+
+def test_a_bundle_says_when_a_patient_could_not_be_told(gateway):
+    gateway.send(adt("A01", 0, patient="7^^^NORTH"), adt("A01", 1, "ICU^2", "7^^^SOUTH", "V2"))
+    unclear = observation(3, 2, name="unclear", subject={"identifier": {"value": "7"}})
+    status, reply = gateway.request("POST", "/fhir", json=bundle(observation(3, 1), unclear))
+    [issue] = valid(reply)["entry"][0]["response"]["outcome"]["issue"]
+    assert (status, issue["diagnostics"]) == (200, "left out of this Bundle: ambiguous")
