@@ -171,7 +171,7 @@ groups:
 
       - alert: MsofaGatewayDropping
         expr: |
-          sum(increase(msofa_gateway_skipped_total{reason=~"ambiguous|other_authority"}[1h])) > 0
+          sum(increase(msofa_gateway_skipped_total{reason=~"ambiguous|other_authority|test_message"}[1h])) > 0
           or sum(increase(msofa_gateway_messages_total{result="unreadable"}[1h])) > 10
         labels: { severity: warning, team: operations }
         annotations:

@@ -26,7 +26,8 @@ class Metrics:
         }
         self._events = counter("events", "Events that the broker has taken.", "code")
         self._skipped = counter("skipped", "Parts of acknowledged messages that gave no event.", "reason")
-        for reason in ("ambiguous", "other_authority"):  # an alert sees no rise in a series' first value
+        # An alert sees no rise in a series' first value.
+        for reason in ("ambiguous", "other_authority", "test_message"):
             self._skipped.labels(reason)
         self._unmapped = counter("unmapped", "Codes, drugs and units that the code map lacks.")
         self._held = counter("held", "Readings kept for a later admission.")

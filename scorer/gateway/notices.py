@@ -52,6 +52,7 @@ class Subject(NamedTuple):
     patient: tuple[Identifier, ...] = ()
     visit: tuple[str, ...] = ()
     place: Place = Place()
+    test: bool = False  # the message is for training or debugging
 
 
 class Status(IntEnum):

@@ -9,6 +9,7 @@ import orjson
 
 from scorer.gateway import ledger
 from scorer.gateway.notices import (
+    CENSUS,
     Cancellation,
     Definition,
     Demographics,
@@ -111,11 +112,22 @@ class Router:
                 self.tally["no_patient"] += 1
         elif not named:
             self.tally["no_patient"] += 1
+        elif subject.test and self._concerns_a_real_visit(notice):
+            self.tally["test_message"] += 1
         elif isinstance(notice, Merge):
             self._merge(notice, now)
         else:
             with self._changing(self._identify(subject, now), now) as patient:
                 self._change(patient, notice, now)
+
+    def _concerns_a_real_visit(
+        self, notice: Demographics | Movement | Cancellation | EncounterState | Merge
+    ) -> bool:
+        """One that production messages opened. A census does not say which kind its patients are."""
+        subjects = [notice.subject, notice.prior] if isinstance(notice, Merge) else [notice.subject]
+        patients = [self._registry.get(name) for subject in subjects for name in self._registry.find(subject)]
+        arrivals = [move for patient in patients for move in _moves(patient) if move.kind == "admit"]
+        return any(not move.test and move.source != CENSUS for move in arrivals)
 
     def _identify(self, subject: Subject, now: int) -> Patient:
         registry = self._registry

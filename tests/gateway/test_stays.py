@@ -236,6 +236,16 @@ def test_a_training_message_gives_a_test_stay(gateway):
     assert gateway.events("admit")[0]["test"] is True
 
 
+@pytest.mark.parametrize("processing", ["T", "D"])
+def test_a_training_message_cannot_move_end_or_merge_a_real_stay(gateway, processing):
+    gateway.send(adt("A01", 1))
+    before, merge = gateway.events(), adt("A40", 4, patient="NEW", visit="", more=[f"MRG|{MRN}^^^HOSP"])
+    for one in (adt("A01", 0), adt("A02", 2, "ICU^9"), adt("A03", 3), adt("A11", 3), merge):
+        answer = gateway.answer(one.replace("|P|2.5.1", f"|{processing}|2.5.1"))
+        assert (answer["MSA.F1"], answer["MSA.F3"]) == ("AA", "left out: test_message")
+    assert gateway.events() == before
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_order_of_arrival_does_not_matter(start, seed):
     chance = random.Random(seed)

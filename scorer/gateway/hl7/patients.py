@@ -107,6 +107,7 @@ def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGr
     subject, patient, visit = subject_of(codes, group), group.first("PID"), group.first("PV1")
     if not subject.patient and not subject.visit:
         raise Unreadable("the message names neither a patient (PID-3) nor a visit (PV1-19)")
+    subject = subject._replace(test=reader.header.get(11).upper() in ("T", "D"))
     if trigger in MERGES and (merge := group.first("MRG")).fields:
         prior = Subject(_identifiers(codes, merge, 1, 4), _visit(merge.get(5), merge.get(3)))
         notices.append(Merge(subject, prior))
@@ -120,8 +121,7 @@ def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGr
         return found
 
     def arrival(kind: Literal["admit", "transfer"], *preferred: str) -> Move:
-        test = reader.header.get(11) in ("T", "D")
-        return Move(kind, time(*preferred), subject.place, is_icu(codes, subject.place), test=test)
+        return Move(kind, time(*preferred), subject.place, is_icu(codes, subject.place), test=subject.test)
 
     placed = bool(subject.place.ward or subject.place.bed)
     if trigger == "A01":
