@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scorer.events.messages import decode
+from scorer.events.schema import field_named
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.events.times import refuse_repeated_hours
 from scorer.sources.source import ReadOptions, Source, SourceReject
@@ -31,7 +32,14 @@ def read(path: Path, options: ReadOptions) -> Source:
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
     table = read_table(source, options, REQUIRED, keep_damaged=True)
     events, rejects, _ = from_table(table)
-    return Source(table.name, events, [SourceReject(table.where(row), *why) for row, *why in rejects])  # type: ignore[arg-type]
+    refused = [SourceReject(table.where(row), *why) for row, *why in rejects]  # type: ignore[arg-type]
+    notes = []
+    if "unit" not in table and (others := [name for name in table.names if not field_named(name)]):
+        notes.append(
+            f"{table.name} has no column unit, so each code's own unit is assumed; "
+            f"the columns {repr(others)[1:-1]:.200} are ignored"
+        )
+    return Source(table.name, events, refused, notes)
 
 
 def _read_messages(path: Path, options: ReadOptions) -> Source:

@@ -242,6 +242,14 @@ def test_other_numbers_settle_the_decimal_mark(tmp_path, delimiter, values, expe
         assert read(tmp_path / "events.csv", content).events.value.tolist() == expected
 
 
+def test_units_under_an_unknown_name_are_not_dropped_unsaid(tmp_path):
+    (note,) = read(
+        tmp_path / "e.csv", "stay_id,time,code,value,uom\nA,2027-01-02 05:30,weight,180,lb\n"
+    ).notes
+    assert "no column unit" in note and "'uom'" in note
+    assert read(tmp_path / "e.csv", TEXT.replace("ward", "uom")).notes == []
+
+
 def test_dates_of_both_orders_are_refused(tmp_path):
     with pytest.raises(UnusableInput, match="no one order"):
         read(tmp_path / "e.csv", HEADER + "A,13/01/2027 05:30,tick,,\nA,01/14/2027 05:30,tick,,\n")

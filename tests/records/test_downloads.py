@@ -92,6 +92,13 @@ def test_an_unreadable_cell_is_named(charted):
         charted.read()
 
 
+def test_an_unpacked_table_that_is_passed_over_is_named(charted):
+    file = next(charted.write(packed=True).rglob("icustays.csv.gz"))
+    assert not any("not read" in note for note in read_source(charted.folder).notes)
+    file.with_suffix("").write_text("a cohort of the user's own")
+    assert "not read, as the .csv.gz beside each holds: icustays.csv" in read_source(charted.folder).notes
+
+
 def test_a_download_cut_anywhere_is_named(charted):
     file = next(charted.write(packed=True).rglob("chartevents.csv.gz"))
     whole = file.read_bytes()

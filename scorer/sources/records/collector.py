@@ -1,6 +1,6 @@
 """Gathers the events of a database's tables: checked, within their stays, and no more than are needed."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -98,10 +98,6 @@ class Collector:
         if table not in self._sinks:
             self._sinks[table] = Sink(table, self.stays, self.options)
         return self._sinks[table]
-
-    def note_absent(self, download: Container[str], tables: Iterable[str]) -> None:
-        if absent := [table for table in tables if table not in download]:
-            self.notes.append(f"missing tables, whose contents count as unrecorded: {', '.join(absent)}")
 
     def admit(self, table: str, missing: Sequence[tuple[str, ...]]) -> None:
         """Admits every stay; `missing` has each one's unrecorded codes."""

@@ -42,6 +42,17 @@ class Download:
     def __contains__(self, table: object) -> bool:
         return table in self._files
 
+    def notes(self, tables: Iterable[str]) -> list[str]:
+        """What the user should know about which of these tables are read."""
+        absent = [table for table in tables if table not in self]
+        packed = filter(compressed, self._files.values())
+        passed_over = [file.stem for file in packed if file.with_suffix("").exists()]
+        said = {
+            "missing tables, whose contents count as unrecorded": absent,
+            "not read, as the .csv.gz beside each holds": passed_over,
+        }
+        return [f"{what}: {', '.join(names)}" for what, names in said.items() if names]
+
     def scan(
         self,
         table: str,

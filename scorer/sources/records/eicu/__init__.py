@@ -20,7 +20,7 @@ def read(folder: Path, options: ReadOptions) -> Source:
     collector = Collector(patients.stays, options)
     tables = [Table(name, download, items[name], collector) for name in READERS if name in download]
     download.run([partial(READERS[table.name], table) for table in tables])
-    collector.note_absent(download, READERS)
+    collector.notes += download.notes(READERS)
 
     everywhere = patients.add_facts(collector, items["wards"]) | add_background(download, collector)
     hospitals, hospital = np.unique(patients.hospital, return_inverse=True)

@@ -35,7 +35,7 @@ def read(release: Release, folder: Path, options: ReadOptions) -> Source:
     present = [(table, items[section], reader) for table, section, reader in tables if table in download]
     download.run([partial(reader, reading, table, section) for table, section, reader in present])
 
-    collector.note_absent(download, ["patients", "admissions", *(table for table, _, _ in tables)])
+    collector.notes += download.notes(["patients", "admissions", *(table for table, _, _ in tables)])
     supplied = admissions.add_facts(collector, items).union(*(section.codes for _, section, _ in present))
     supplied |= add_background(reading, admissions, items["diagnoses_icd"])
     collector.admit("icustays", [unrecorded(supplied)] * len(admissions.stays))
