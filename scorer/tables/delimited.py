@@ -33,6 +33,12 @@ def _first_rows(block: str, delimiter: str) -> list[list[str]]:
     ]
 
 
+def _fit(rows: list[list[str]], required: Sequence[str]) -> tuple[int, bool, int]:
+    """A list in a cell, as `a;b;c`, may have more parts than the table has columns, but not in every line."""
+    (found, columns), _ = find_header(rows, required)
+    return found, columns > 1 and len({len(row) for row in rows if any(row)}) == 1, columns
+
+
 def _compact(chunk: pa.Array) -> pa.Array:
     """Most columns have few distinct cells, so a byte a row will do."""
     return chunk.cast(pa.dictionary(pa.int8(), pa.string())) if len(chunk.dictionary) < 128 else chunk
@@ -127,7 +133,7 @@ def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) ->
     if "\0" in first[:4]:
         raise not_text(path, options)
     tries = {delimiter: _first_rows(first, delimiter) for delimiter in ",;\t|"}
-    delimiter = max(tries, key=lambda delimiter: find_header(tries[delimiter], required)[0])
+    delimiter = max(tries, key=lambda delimiter: _fit(tries[delimiter], required))
     rows = tries[delimiter]
     _, header = find_header(rows, required)
     names = rows[header]

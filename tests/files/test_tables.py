@@ -25,6 +25,12 @@ def test_a_table_of_patients_without_known_columns(tmp_path):
     assert table.where(1) == "line 5"
 
 
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_long_list_in_a_cell_does_not_choose_the_delimiter(tmp_path, quote):
+    (tmp_path / "t.csv").write_text("id,diagnoses\n" + f"1,{quote}a;b;c;d{quote}\n" * 3)
+    assert list(read_table(tmp_path / "t.csv").names) == ["id", "diagnoses"]
+
+
 def test_a_misaligned_row_is_refused(tmp_path):
     path = tmp_path / "patients.csv"
     path.write_text("patient,lactate\n1,2\n2,1,5\n3,2\n")

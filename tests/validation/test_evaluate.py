@@ -49,6 +49,11 @@ class TestFigures:
             assert died[ids].tolist() == [True, False]
             assert day.set_index("stay_id").sofa[ids].tolist() == [pair["sofa"]] * 2
 
+    def test_the_rows_of_eicu_are_read_despite_their_long_lists(self, msofa, figures, data):
+        msofa("score", data("eicu-demo"), "--out", "rows.csv")
+        msofa("evaluate", "rows.csv", *OUT)
+        assert (figures()["model"], figures()["split"]) == (load_model().version, "test")
+
     def test_training_stays_are_left_out_or_announced(self, msofa, figures, ward, tmp_path):
         msofa("fit", ward, "--out", "model.json")
         msofa("evaluate", ward, "--model", "model.json", *OUT)
