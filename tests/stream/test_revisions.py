@@ -18,16 +18,16 @@ from tests.stream.workers import START, event
 def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     chance, log, changelog, owners = random.Random(seed), Log(), {}, []
     messages = wave(seed, stays=4)
-    hour = clock = 0
+    hour = told = 0
     for number, message in enumerate(messages):
         if not message.refused:
             sent = json.loads(message.value)["time"]
             hour = max(hour, (START.fromisoformat(sent) - START) / timedelta(hours=1))
         log.add(message.value, hour=hour)
         if chance.random() < 0.02:
-            clock = log.control("clock", hour)
+            told = log.control("clock", hour)
         if chance.random() < 0.02:
-            log.control("rerouted", hour, through=clock)
+            log.control("rerouted", hour, through=told)
         if chance.random() < 0.005:
             log.control("model", hour, model=chance.choice(list(ARCHIVE)))
         if not number or chance.random() < 0.01:

@@ -126,6 +126,63 @@ def test_an_admission_mistyped_far_ahead_can_be_corrected(typo):
     assert hours_sent(feed) == [(0, True), (1, True), (2, False)] and feed.rows() == file_rows(right)
 
 
+@pytest.mark.parametrize("times_sent", [1, 2])
+def test_a_discharge_mistyped_far_ahead_can_be_corrected(times_sent):
+    feed, mistyped = admitted(), event(30 * DAY, "discharge", "alive", id="out")
+    feed.send(*[mistyped] * times_sent)
+    assert feed.column("hour")[-1] == 30 * DAY
+    assert feed.send({**mistyped, "retract": True}, event(20 * DAY, "map", 50), event(2, "map", 60)) == []
+    assert feed.column("hour") == [0, 1, 2]
+    assert feed.send(event(3, "discharge", "alive", id="out")) == []
+    assert agrees_with_the_file(feed)
+
+
+@pytest.mark.parametrize("overtaking", [[130], [130, 65], [130, 65, 170], [200, 300, 201, 301]])
+def test_an_event_that_overtook_the_others_is_not_taken_for_a_lone_one(overtaking):
+    feed, lone = admitted(), event(500, "map", 50)
+    feed.accept([event(hour, "map", 60) for hour in overtaking] + [lone])
+    feed.accept(every_six_hours(6, 120), route=3)
+    feed.flush()
+    assert feed.rows() == file_rows([each for each in feed.accepted if each is not lone])
+
+
+def test_a_new_owner_withdraws_the_hours_that_only_the_old_one_could_see():
+    feed = admitted()
+    feed.save()
+    slips = [event(100, "map", 60, id="m"), event(300, "discharge", "dead", id="out")]
+    feed.accept(slips)
+    feed.accept(every_six_hours(6, 60), route=3)
+    feed.flush()
+    feed.restart()
+    feed.republish = [0]
+    feed.accept(slips)
+    feed.accept(every_six_hours(6, 60), route=3)
+    feed.send(*({**slip, "retract": True} for slip in slips))
+    assert feed.column("hour") == list(range(61))
+
+
+@pytest.mark.parametrize("confirmed_before_admit", [True, False])
+def test_a_wrong_device_clock_before_the_admit_leaves_no_mark(confirmed_before_admit):
+    feed = Feed()
+    feed.accept([event(YEAR_2099, "map", 50), event(YEAR_2099 + 1, "map", 50)])
+    feed.advance(1, confirmed=confirmed_before_admit)
+    mistake = event(2, "bilirubin", 7, id="b")
+    feed.accept([event(0, "admit"), mistake, *every_six_hours(6, 12)])
+    feed.flush()
+    if not confirmed_before_admit:
+        feed.census.confirm(0)
+    assert feed.accept([{**mistake, "retract": True}], route=3) == []
+    feed.flush()
+    assert feed.rows() == file_rows(feed.accepted[2:])
+
+
+def test_the_wait_for_an_admit_starts_with_the_first_event_taken_whatever_the_batch():
+    feed = Feed(clock="wall")
+    events = [event(9, "map", 50), event(-100, "weight", 80), event(10, "map", 60)]
+    assert feed.send(*events, arrived=[0, 10, 10]) == ["ahead_of_time"]
+    assert feed.advance(100) == []
+
+
 def test_wrong_device_clocks_change_nothing():
     for clock, ahead in (("wall", "ahead_of_time"), ("event", "stay_too_long")):
         feed = admitted(clock)

@@ -70,7 +70,7 @@ class Census:
             return []
         roster, shard, arrived = self._roster, shard.astype(np.int64), arrived.astype(np.int64)
         route = shard if route is None else route.astype(np.int64)
-        slots, opened = self._slots_for(events, shard, arrived)
+        slots, opened = self._slots_for(events, shard)
         records = to_records(events, slots)
         placed = np.flatnonzero(_PLACES[events.code] & (events.flags & RETRACTED == 0))
         details = [events.details[key] for key in events.value[placed].tolist()]
@@ -188,7 +188,7 @@ class Census:
             self._shards[number] = Shard(number)
         return self._shards[number]
 
-    def _slots_for(self, events: Events, shard: Ints, arrived: Ints) -> tuple[Ints, Ints]:
+    def _slots_for(self, events: Events, shard: Ints) -> tuple[Ints, Ints]:
         """Each event's slot, and the slots that were opened for new stays."""
         roster, stay_ids = self._roster, events.stay_ids
         known = np.fromiter(map(roster.slots.get, stay_ids, repeat(-1)), np.int64, len(stay_ids))
@@ -197,7 +197,6 @@ class Census:
             return known[events.stay], unknown
         new, first = np.unique(events.stay[unknown], return_index=True)
         known[new] = opened = roster.open([stay_ids[stay] for stay in new.tolist()], shard[unknown[first]])
-        roster.state["created"][opened] = arrived[unknown[first]]
         return known[events.stay], opened
 
     def _begin(self, slots: Ints) -> None:

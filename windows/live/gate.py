@@ -74,7 +74,8 @@ def judge(
         elif started and lateness > allowed:
             verdicts[index] = _TOO_LATE
         elif code == _OUTCOME:
-            stay.heard = arrival if stay.heard == ALWAYS else stay.heard
+            if stay.heard == ALWAYS:
+                stay.created = stay.heard = arrival
         elif max(time, stay.admit) < stay.floor:
             verdicts[index] = _CLOSED
         elif (started and not awaited and abs(time - start) > LONGEST_STAY) or (
@@ -82,6 +83,8 @@ def judge(
         ):
             verdicts[index] = _TOO_LONG
         else:
+            if stay.heard == ALWAYS:
+                stay.created = arrival
             stay.heard = max(stay.heard, arrival)
             stay.route = route[index] if in_order else SEVERAL_ROUTES
             if admits_a_test[index] and not stay.test:
@@ -93,6 +96,7 @@ def judge(
             elif code == _ADMIT:
                 stay.admit_wanted = True
             if not retracts:
+                stay.furthest = max(stay.furthest, time)
                 if admits or first_event_admits:
                     stay.earliest = min(stay.earliest, time)
                 _move_clock(
@@ -108,17 +112,17 @@ def _admit(stay: Any, time: int, started: bool, settled: bool) -> None:
     stay.admit_wanted = False
     if not started:  # only now can the events that waited be told from a device's wrong clock
         if stay.clock - time > LONGEST_STAY:
-            stay.clock = stay.newest = ALWAYS
+            stay.clock = stay.newest = stay.noted = stay.confirmed = ALWAYS
+        if stay.furthest - time > LONGEST_STAY:
+            stay.furthest = ALWAYS
         if stay.held - max(stay.clock, time) <= LONE_JUMP:
             _reach(stay, stay.held, stay.held_code)
 
 
 @kernel
 def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, starts: bool) -> None:
-    if code == _DISCHARGE:  # however far ahead, or the stay would never end
-        stay.clock, near = max(stay.clock, time), time - stay.clock <= LONE_JUMP
-        if near or on_wall:
-            stay.newest = max(stay.newest, time)
+    if on_wall and code == _DISCHARGE:
+        _reach(stay, time, code)
     elif on_wall:
         stay.clock = max(stay.clock, min(time, arrival))
         if code != _TICK and code != _ADMIT:

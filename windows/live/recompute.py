@@ -8,10 +8,10 @@ from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
 from windows.catalogue import NUMBER
 from windows.columns import MEASUREMENTS, compute_rows
 from windows.hours import Hours
-from windows.limits import INFECTION_LATENESS, LATENESS, LONGEST_STAY, PARKED_AFTER
+from windows.limits import INFECTION_LATENESS, LATENESS, LONE_JUMP, LONGEST_STAY, PARKED_AFTER
 from windows.live import last_row
 from windows.live.changes import changed_rows
-from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, Roster, pick, put
+from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, SEVERAL_ROUTES, Roster, pick, put
 from windows.live.trimming import ERA
 from windows.log import Log
 from windows.plan import Plan
@@ -73,7 +73,8 @@ class Recomputer:
         """About how many rows `update` will compute for each of these stays."""
         state = self.roster.state
         since = np.minimum(self.roster.touched_from[slots], state["last_end"][slots])
-        hours: Ints = (state["clock"][slots] - np.maximum(since, state["earliest"][slots])) // HOUR
+        until = np.maximum(state["clock"][slots], state["furthest"][slots])
+        hours: Ints = (until - np.maximum(since, state["earliest"][slots])) // HOUR
         return hours.clip(0, LONGEST_STAY // HOUR)
 
     def last_rows(self, slots: Ints) -> Rows:
@@ -109,6 +110,9 @@ class Recomputer:
     def _reached(self, log: Log, state: Array) -> tuple[Ints, Ints]:
         """How far each stay has come, but for a discharge, and since when it has been silent."""
         on_wall, clock, heard = self.on_wall(state), state["clock"].copy(), state["heard"]
+        unordered = ~on_wall & (state["route"] == SEVERAL_ROUTES) & (state["furthest"] > clock)
+        if unordered.any():
+            clock = _past_overtakers(log, clock, np.where(unordered, state["furthest"], clock))
         # As in a file, retracting the last event takes its hours back.
         last_event = np.maximum(last_event_time(log, clock), state["newest"] - LATENESS)
         # A census admits patients as of long ago: with nothing measured yet, silence starts at its arrival.
@@ -135,7 +139,8 @@ class Recomputer:
         """The hours past `last_hour` that were published or, when republishing, that may have been."""
         published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, -1)
         furthest = np.minimum(
-            state["clock"], np.where(self.on_wall(state), state["heard"] + PARKED_AFTER, NEVER)
+            np.maximum(state["clock"], state["furthest"]),
+            np.where(self.on_wall(state), state["heard"] + PARKED_AFTER, NEVER),
         )
         possible = (
             hour_ending(np.maximum(furthest, state["earliest"])) - hour_ending(state["earliest"])
@@ -148,6 +153,20 @@ class Recomputer:
             withdrawn += [(self.roster.ids[slot], hour, int(self.roster.shard[slot])) for hour in hours]
             self.roster.published[slot].put(hours, 0, mode="wrap")
         return withdrawn
+
+
+def _past_overtakers(log: Log, clock: Ints, furthest: Ints) -> Ints:
+    """The event clock, moved on to the latest event that is not lone.
+
+    One that overtook the events before it looked lone to the gate, so only the log can tell.
+    """
+    latest = last_event_time(log, furthest)
+    while True:
+        before = np.maximum(last_event_time(log, latest - 1), clock)
+        lone = latest - before > LONE_JUMP
+        if not lone.any():
+            return np.maximum(clock, latest)
+        latest = np.where(lone, before, latest)
 
 
 def is_silent(since: Ints, now: Ints | int) -> Mask:

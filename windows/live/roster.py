@@ -21,6 +21,7 @@ _FIELDS = {
     "newest": ("<i8", ALWAYS),  # the newest event, other than an admit or a tick
     "clock": ("<i8", ALWAYS),
     "held": ("<i8", ALWAYS),  # a lone event far ahead, which a second one would confirm
+    "furthest": ("<i8", ALWAYS),  # the latest event, lone or not
     "heard": ("<i8", ALWAYS),  # when the last event arrived
     "created": ("<i8", ALWAYS),  # when the first did
     "floor": ("<i8", ALWAYS),  # older events are refused, as the stay has shrunk; NEVER once to its last row
