@@ -1,5 +1,6 @@
 """Turns sources into the labelled rows that `coefficients.labelled` describes."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -106,6 +107,18 @@ def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) 
     )[keep]
 
 
+def _implied_deaths(table: pd.DataFrame, label: "pd.Series[float]") -> list[str]:
+    """Stays that ended in death in the ICU and lack the label, as where only wards report the hospital's.
+
+    They count until they are as completely labelled as the other stays. Any more would raise the mortality.
+    """
+    stays = table[["stay_id"]].assign(known=label.notna(), died=table[LABEL_COLUMNS["icu"]] == 1)
+    stays = stays.drop_duplicates("stay_id")
+    deaths, others = stays[stays["died"]], stays[~stays["died"]]
+    wanted = math.ceil(len(deaths) * others["known"].sum() / max(len(others), 1)) - deaths["known"].sum()
+    return sorted(deaths["stay_id"][~deaths["known"]])[: max(wanted, 0)]
+
+
 def _label(
     tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Cohort, note: Callable[[str], None]
 ) -> pd.DataFrame:
@@ -131,8 +144,7 @@ def _label(
             raise UnusableInput(f"{name} records no {outcome} outcome: use --outcome {recorded[name][0]}")
         died_in = outcome or (shared or recorded[name])[0]
         label = table[LABEL_COLUMNS[died_in]]
-        # A death in the ICU is one in hospital, though a site may report the latter only of its wards.
-        label = label.mask(label.isna() & (table[LABEL_COLUMNS["icu"]] == 1), 1)
+        label = label.mask(table["stay_id"].isin(_implied_deaths(table, label)), 1)
         if unknown := table["stay_id"][label.isna()].nunique():
             stays = table["stay_id"].nunique()
             note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")

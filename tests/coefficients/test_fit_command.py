@@ -83,6 +83,20 @@ def test_a_death_in_the_icu_is_a_death_in_hospital_and_unknown_outcomes_are_coun
     assert notes == ["e.jsonl: 1 of 3 stays have no hospital outcome, and are left out"]
 
 
+@pytest.mark.parametrize("icu_deaths_reported", [True, False])
+def test_missing_hospital_outcomes_do_not_raise_the_mortality(tmp_path, icu_deaths_reported):
+    """A fifth die, all in the ICU, and half of the stays have no hospital outcome."""
+    stays = [
+        *(
+            stay(f"d{n}", "dead", hospital="dead" if n % 2 and icu_deaths_reported else None)
+            for n in range(8)
+        ),
+        *(stay(f"s{n}", "alive", hospital="alive" if n % 2 else None) for n in range(32)),
+    ]
+    table = labelled_rows([source(tmp_path / "e.jsonl", *stays)], Plan(), outcome="hospital")
+    assert table.drop_duplicates("stay_id")["died"].mean() == 0.2
+
+
 def test_fit_names_its_cohort_rules_and_data_and_its_model_scores(data, tmp_path):
     mimic, out = data("mimic-iv-demo"), tmp_path / "m.json"
     done = msofa(

@@ -160,12 +160,11 @@ class TestFigures:
     def test_stays_that_are_not_judged_are_counted(self, msofa, figures):
         events = synthetic.adult_events(100)
         unknown = (events.code == "hospital_outcome") & (events.stay_id.str.len() == 4)
-        unknown_fates = events.value[unknown].tolist()  # the ICU's outcome tells of the deaths
         events[~unknown].assign(test=True).to_csv("ward.csv", index=False)
         msofa("score", "ward.csv", "--out", "rows.csv")
         for name in ("ward.csv", "rows.csv"):
             run = msofa("evaluate", name, *OUT)
-            left_out = f"{unknown_fates.count('alive')} of 100 stays are left out"
+            left_out = "10 of 100 stays are left out"  # with their 3 deaths, or the mortality would rise
             for note in (left_out, "100 stays of this source are marked as tests"):
                 assert run.err.count(note) == " ".join(figures()["notes"]).count(note) == 1
 
