@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
+from coefficients.predictors.candidates import Condition
 from coefficients.predictors.kinds import AnyPredictor
 from coefficients.predictors.predictor import Columns, Stored, in_parts
 from coefficients.predictors.windowed import window_at
@@ -45,6 +46,9 @@ class Recalibration(Stored):
     slope: float
     # Another intercept and slope from each of these hours on.
     later: dict[Annotated[int, Field(gt=0, lt=2**31)], tuple[float, float]] = Field(default_factory=dict)
+    hours: tuple[int, int] | None = (
+        None  # the first and last that it was fitted on; None if they do not matter
+    )
 
     @classmethod
     def by_hour(cls, starts: Array, intercepts: Floats, slopes: Floats) -> Self:
@@ -80,7 +84,8 @@ class Recalibration(Stored):
         if earlier is None:
             return self
         starts = np.union1d(self.starts, earlier.starts)
-        return Recalibration.by_hour(starts, *self.fold_into(np.array(earlier.at(starts)), starts))
+        both = Recalibration.by_hour(starts, *self.fold_into(np.array(earlier.at(starts)), starts))
+        return both.model_copy(update={"hours": self.hours})
 
 
 @dataclass(frozen=True)
@@ -120,6 +125,19 @@ class Model(Stored):
         return self.predictor.variables
 
     @property
+    def population(self) -> list[Condition]:
+        """What the stays that it is for have in common."""
+        return self.predictor.population if self.predictor.type == "developed" else []
+
+    @property
+    def supported_hours(self) -> tuple[float, float]:
+        """The first and last at which both the equation and its recalibration saw enough deaths."""
+        first = self.predictor.hour if self.predictor.type == "developed" else 0
+        last = np.inf if self.supported_until is None else self.supported_until
+        since, until = (self.recalibration and self.recalibration.hours) or (first, last)
+        return max(first, since), min(last, until)
+
+    @property
     def refitted_live(self) -> bool:
         return bool(self.data) and self.data[-1].name == LIVE_DATA
 
@@ -151,11 +169,18 @@ class Model(Stored):
         least = 10.0**-_RISK_DECIMALS  # no patient's fate is certain
         return Prediction(
             risk=np.clip(to_risk(log_odds), least, 1 - least).round(_RISK_DECIMALS),
-            extrapolated=np.asarray(columns["hour"])
-            > (np.inf if self.supported_until is None else self.supported_until),
+            extrapolated=self._extrapolated(columns),
             drivers=drivers,
             shares=shares,
         )
+
+    def _extrapolated(self, columns: Columns) -> Mask:
+        """A row that cannot show that it meets a condition does not meet it."""
+        hour, (first, last) = np.asarray(columns["hour"]), self.supported_hours
+        supported = (hour >= first) & (hour <= last)
+        for test in self.population:
+            supported &= test.column in columns and test.holds(np.asarray(columns[test.column], np.float64))
+        return ~supported
 
     def _recalibrated(self, log_odds: Floats, hour: Array) -> Floats:
         return self.recalibration.apply(log_odds, hour) if self.recalibration else log_odds

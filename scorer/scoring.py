@@ -65,6 +65,7 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
         raise UnusableInput(
             f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
         )
+    features += filter(is_feature, (condition.column for condition in model.population))
     try:
         return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))), site_tables)
     except ValueError as error:

@@ -12,7 +12,6 @@ from windows.arrays import Floats, Mask
 
 # Starts the name of a table's column that events cannot supply, so that it never passes for one of the rows'.
 TABLE_ONLY = "table:"
-AS_WRITTEN = "where:"  # the same for a header in a condition, whose values are not converted
 Sign = Literal["<=", ">=", "!=", "<", ">", "="]
 SIGNS: dict[Sign, Callable[[Floats, float], Mask]] = {
     "<=": operator.le,
@@ -37,16 +36,17 @@ class Origin(Stored):
 class Condition(Stored):
     """One test of the stays that a model is for."""
 
-    column: str  # a site table's header comes after AS_WRITTEN
+    column: str
     sign: Sign
-    value: float
+    value: float  # in the column's unit
+    origin: Origin | None = None
 
     def holds(self, values: Floats) -> Mask:
         """Never for a null."""
         return SIGNS[self.sign](values, self.value) & ~np.isnan(values)
 
     def __str__(self) -> str:
-        return f"{self.column.removeprefix(AS_WRITTEN)} {self.sign} {self.value:g}"
+        return f"{self.column.removeprefix(TABLE_ONLY)} {self.sign} {self.value:g}"
 
 
 class Candidate(Stored):

@@ -71,6 +71,12 @@ def _lines(old: Floats, study: Study) -> Recalibration:
     return Recalibration.by_hour(starts, levels - slopes * centre, slopes)
 
 
+def _hours_seen(study: Study) -> tuple[int, int]:
+    hour = study.table["hour"].to_numpy()
+    telling = list(telling_hours(hour, study.outcomes)) or [int(np.median(hour))]
+    return telling[0], telling[-1]
+
+
 def _refuse_unsound(old: Floats, study: Study) -> None:
     if np.ptp(old) == 0:
         cause = "every stay has the same risk"
@@ -110,6 +116,8 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
     fitted_on = study.take(np.flatnonzero(fitted))
     _refuse_unsound(old[fitted], fitted_on)
     lines = _lines(old[fitted], fitted_on)
+    if model.predictor.type != "published":  # a score was not made for any one hour
+        lines = lines.model_copy(update={"hours": _hours_seen(fitted_on)})
     has_parent = model.predictor.type != "published" or model.recalibration
     customised = model.changed(
         recalibration=lines.after(model.recalibration),

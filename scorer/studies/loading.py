@@ -17,7 +17,6 @@ from scorer.studies.request import (
     Request,
     adults_only,
     hour_and_cohort,
-    population_of,
     simulated_in,
     source_outcome,
     study_of,
@@ -27,7 +26,6 @@ from scorer.studies.writing import tell
 from scorer.training import labelled_rows
 from windows.catalogue import NUMBER
 from windows.events import Events
-from windows.features import is_feature
 from windows.sofa import ADULT_AGE
 
 
@@ -44,8 +42,7 @@ def _from_source(request: Request) -> Loaded:
     model, names = request.model or load_model(), [score_name(score) for score in request.scores]
     hour, cohort = hour_and_cohort(request, model)
     outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, request.scores)
-    tested = filter(is_feature, (condition.column for condition in population_of(model)))
-    plan = replace(plan, features=(*plan.features, *GROUPING, *tested))
+    plan = replace(plan, features=(*plan.features, *GROUPING))
     source = read_aloud(request.path, replace(request.reading, codes=plan.codes))
     outcome = outcome or _if_suited(source.events, model.outcome)
     table = labelled_rows(
@@ -60,7 +57,7 @@ def _from_source(request: Request) -> Loaded:
 def _of_population(loaded: Loaded) -> Loaded:
     """A model that was developed with --where is judged on the stays that meet the same conditions."""
     study, notes, warnings = loaded.study, [], []
-    for condition in population_of(study.model):
+    for condition in study.model.population if study.model else ():
         if condition.column not in study.table:
             warnings.append(
                 f"The model is for stays with {condition}, and the data do not say which those are."

@@ -22,7 +22,7 @@ from scorer.studies.request import Request
 from scorer.studies.writing import CURVE_AXES, as_json, check_report_name, tell
 from windows.scores import NAMES
 
-_TOO_PLAIN_TO_MEMORISE = ("msofa", "plus")
+_DEATHS_TO_STEADY_PLUS = 1000  # its slope on its own patients is 1.5 with 80 deaths, and 1.02 with 1,250
 
 
 def _of_score(study: Study, name: str) -> tuple[Model, Study]:
@@ -35,6 +35,12 @@ def _of_score(study: Study, name: str) -> tuple[Model, Study]:
     return model, replace(study, scores={MODEL: score}, model=model)
 
 
+def _memorises(model: Model) -> bool:
+    if model.kind == "plus":
+        return sum(data.deaths for data in model.data) < _DEATHS_TO_STEADY_PLUS
+    return model.predictor.type not in ("windowed", "published")
+
+
 def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str]]:
     """With warnings. A flexible model looks timid on its own patients, so a line would make it rash."""
     if model.split is None:
@@ -43,7 +49,7 @@ def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str
     if not (trained := study.table["stay_id"][fitted_on].nunique()):
         return study, []
     fact = f"The original model was trained on {trained:,} of these stays"
-    if model.kind in _TOO_PLAIN_TO_MEMORISE or isinstance(model.predictor, Published):
+    if not _memorises(model):
         return study, [f"{fact}, so both sets of figures flatter it."]
     others = study.take(np.flatnonzero(~fitted_on))
     if few := others.outcomes.too_few():
@@ -55,6 +61,8 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
     if report:
         check_report_name(report)
     reports = [report, report.with_suffix(".json")] if report else []
+    if out in reports[1:]:
+        raise UnusableInput(f"--report {report} writes its figures to {out}: give it another name than --out")
     check_writable(out, request.path, model_file, *reports)
     for path in reports:
         check_writable(path, request.path, model_file)
@@ -88,3 +96,7 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
     print(summary(done))
     tell("warning", warnings)
     say(f"Wrote {done.model.version} to {out}. It predicts {OUTCOME_WORDS[done.model.outcome]}.")
+    if done.lines.hours:
+        first, last = done.model.supported_hours
+        hours = f"hour {first:g}" if first == last else f"hours {first:g} to {last:g}"
+        say(f"Rows will be marked `extrapolated`{f', except at {hours}' * (first <= last)}.")

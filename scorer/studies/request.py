@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
-from coefficients.predictors.candidates import Condition
 from coefficients.validation.assessment import Score
 from coefficients.validation.study import Study, published_scores
 from coefficients.validation.wording import MODEL
@@ -69,10 +68,6 @@ def simulated_in(events: Events) -> list[str]:
     return simulated(
         len(np.unique(events.stay[(events.code == NUMBER["admit"]) & np.isin(events.value, keys)]))
     )
-
-
-def population_of(model: Model | None) -> list[Condition]:
-    return model.predictor.population if model and model.predictor.type == "developed" else []
 
 
 def hour_and_cohort(request: Request, model: Model | None) -> tuple[int, Cohort]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model import FIRST_DAY
-from coefficients.predictors.candidates import AS_WRITTEN, TABLE_ONLY, Condition, Origin
+from coefficients.predictors.candidates import TABLE_ONLY, Condition, Origin
 from coefficients.predictors.developed import TableLayout
 from coefficients.validation.study import rows_at
 from scorer.commands.console import read_aloud
@@ -111,6 +111,19 @@ def _from_scored_rows(table: Table, recipe: Recipe) -> Summarised:
     return summarised
 
 
+def _of_table(condition: Condition, site: SiteTable, offered: Offered) -> Condition:
+    """On a column of the rows where the header stands for one, so that it can be tested when served."""
+    header = cells.first_of(site.table, [condition.column]) or condition.column
+    origin = Origin(header=header, summary="first" if site.layout.time else None)
+    column = f"{TABLE_ONLY}{header}"
+    for candidate in offered.candidates:
+        its = candidate.origin
+        if its and its.header == header and not its.word and its.summary in (None, "first"):
+            column, origin = candidate.column, its
+    value = (condition.value + origin.offset) * origin.factor
+    return Condition(column=column, sign=condition.sign, value=value, origin=origin)
+
+
 def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
     outcome, died_in = outcome_of_table(table, recipe.outcome, None)
     table.require(*filter(None, (recipe.id, recipe.time)), *(condition.column for condition in recipe.where))
@@ -119,8 +132,8 @@ def _from_site_table(table: Table, recipe: Recipe) -> Summarised:
     )
     offered = table_candidates(site, recipe.summaries or SUMMARIES[:1], recipe.predictors, recipe.maps)
     scores, columns = score_columns(table, recipe.scores) if recipe.scores else ((), {})
-    columns |= {AS_WRITTEN + c.column: Origin(header=c.column) for c in recipe.where}
-    population = tuple(c.model_copy(update={"column": AS_WRITTEN + c.column}) for c in recipe.where)
+    population = tuple(_of_table(condition, site, offered) for condition in recipe.where)
+    columns |= {condition.column: condition.origin for condition in population if condition.origin}
     site.labels = pd.concat([site.labels, pd.DataFrame(offered.columns)], axis=1)
     rows = stay_table(
         site, Wanted({name: at for name, at in columns.items() if name not in offered.columns}), recipe.cohort

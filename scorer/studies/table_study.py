@@ -5,7 +5,7 @@ import pandas as pd
 
 from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.model_file import STARTERS, load_model
-from coefficients.predictors.candidates import AS_WRITTEN, Origin, Variable
+from coefficients.predictors.candidates import Origin, Variable
 from coefficients.predictors.developed import TableLayout
 from coefficients.validation.study import risk_of
 from coefficients.validation.wording import MODEL
@@ -17,7 +17,6 @@ from scorer.studies.request import (
     Request,
     adults_only,
     hour_and_cohort,
-    population_of,
     source_outcome,
     study_of,
 )
@@ -141,11 +140,7 @@ def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], w
 
 def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohort: Cohort) -> pd.DataFrame:
     """Of a series, a column that changes can be used only if the model says how to summarise it."""
-    changing = {
-        name
-        for name, origin in wanted.numbers.items()
-        if not (origin.summary or name.startswith(AS_WRITTEN)) and site.varies(origin.header)
-    }
+    changing = {name for name, at in wanted.numbers.items() if not at.summary and site.varies(at.header)}
     if needed := sorted(changing & judged.keys()):
         raise UnusableInput(
             f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, "
@@ -157,12 +152,12 @@ def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohor
 
 def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
     """What describes the stays, and what tells whether they are the model's kind."""
-    own, tested = _own_layout(model), [condition.column for condition in population_of(model)]
-    columns = find_columns(table, (*_DESCRIPTIVE, *(c for c in tested if not c.startswith(AS_WRITTEN))))[0]
-    written = {column: column.removeprefix(AS_WRITTEN) for column in tested if column.startswith(AS_WRITTEN)}
-    headers = {"sepsis3": "sepsis3"} | ({} if is_scored_rows(table) else written)
-    columns |= {column: Origin(header=header) for column, header in headers.items() if header in table}
-    return columns | ({"age": own.age} if own and own.age and own.age.header in table else {})
+    own, population = _own_layout(model), model.population if model else []
+    columns = find_columns(table, (*_DESCRIPTIVE, *(condition.column for condition in population)))[0]
+    known = {"sepsis3": Origin(header="sepsis3"), "age": own.age if own else None}
+    if not is_scored_rows(table):
+        known |= {condition.column: condition.origin for condition in population if condition.origin}
+    return columns | {name: at for name, at in known.items() if at and at.header in table}
 
 
 def _layout(table: Table, request: Request, own: TableLayout | None, outcome: str) -> TableLayout:

@@ -48,7 +48,7 @@ def _cautions(stay: Summary) -> list[str]:
         f"Unmeasured, and taken as normal: {', '.join(unmeasured)}.": unmeasured and stay.risk is not None,
         "The patient had organ support that SOFA ignores.": stay.unscored_support,
         "The GCS behind SOFA was carried from before intubation.": stay.cns_carried,
-        "The model saw too few deaths at this hour of a stay.": stay.extrapolated,
+        "The model saw too few deaths at this hour of a stay, or among such patients.": stay.extrapolated,
         "The stay has ended.": stay.discharged,
     }
     return [text for text, applies in cautions.items() if applies]

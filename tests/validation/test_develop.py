@@ -34,7 +34,9 @@ def test_a_model_from_a_source_is_scored_evaluated_and_recalibrated(msofa, figur
     assert {"sofa", "msofa"} < reported.keys()
     assert reported[method]["auroc"]["value"] > 0.7
     msofa("score", ward, "--model", "out/model.json", "--out", "rows.csv")
-    rows = pd.read_csv("rows.csv").query("hour == 24").set_index("stay_id")
+    rows = pd.read_csv("rows.csv")
+    assert rows.extrapolated.tolist() == (rows.hour != 24).tolist()
+    rows = rows.query("hour == 24").set_index("stay_id")
     assert rows.risk.to_numpy() == pytest.approx(predictions()[method][rows.index].to_numpy(), abs=1e-6)
     msofa("evaluate", ward, "--model", "out/model.json", "--out", "report.html")
     assert figures()["at_hour"]["scores"]["model"]["auroc"] == pytest.approx(reported[method]["auroc"])
@@ -68,6 +70,31 @@ def test_a_model_for_some_stays_is_judged_and_recalibrated_on_such_stays(msofa, 
     stays[["gcs", "hospital_outcome"]].to_csv("ageless.csv")
     run = msofa("recalibrate", "ageless.csv", "--model", "out/model.json", "--out", "m.json")
     assert "warning: The model is for stays with age >= 60" in run.err
+
+
+@pytest.mark.parametrize(
+    ("data", "where", "served"),
+    [
+        ("events", "age>=60", "age >= 60"),
+        ("events", "lactate_max>1.5", "lactate_max > 1.5"),
+        ("table", "age>=60", "age >= 60"),
+        ("table", "Creatinine (umol/L)>100", "creatinine * 88.4 > 100"),
+        ("table", "frailty>1", "hour < 0"),  # events cannot tell
+    ],
+)
+def test_a_model_for_some_stays_marks_the_rows_of_others(msofa, figures, ward, data, where, served):
+    events = pd.read_csv(ward)
+    stays = events.drop_duplicates(["stay_id", "code"]).pivot(index="stay_id", columns="code")["value"]
+    own = {"Creatinine (umol/L)": stays.creatinine.astype(float) * 88.4, "frailty": np.arange(500) % 5}
+    stays[["age", "gcs", "hospital_outcome"]].assign(**own).to_csv("site.csv")
+    source = ward if data == "events" else "site.csv"
+    msofa("develop", source, "--method", "lasso", "--predictors", "gcs", "--where", where, *QUICK)
+    msofa("score", ward, "--model", "out/model.json", "--out", "rows.csv")
+    rows = pd.read_csv("rows.csv").query("hour == 24")
+    assert rows.risk.notna().all()
+    assert rows.extrapolated.tolist() == (~rows.eval(served)).tolist()
+    msofa("evaluate", source, "--model", "out/model.json", "--split", "all", "--out", "report.html")
+    assert (figures()["stays"], len(figures()["warnings"])) == (figures("out/report.json")["stays"], 1)
 
 
 def test_a_table_in_other_units_is_served_in_the_catalogues(msofa, ward):

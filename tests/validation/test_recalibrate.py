@@ -13,6 +13,7 @@ from coefficients.model_file import load_model
 from coefficients.split import TEST
 from scorer.model_files import save_model
 from tests.validation import synthetic
+from windows.catalogue import RAW_VARIABLES
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -149,6 +150,7 @@ def test_a_stored_models_lines_each_serve_from_their_hour():
     rows = {"hour": np.array([0, 5, 6, 23, 24, 900]), "pim2_risk": np.full(6, expit(-2))}
     assert model.log_odds(rows) == pytest.approx([-3, -3, -2, -2, -2, -2])
     assert model.log_odds(rows | {"pim2_risk": np.full(6, 0.5)}) == pytest.approx([1, 1, 0, 0, -1, -1])
+    assert model.predict(rows).extrapolated.tolist() == [True, False, False, False, False, True]
 
 
 def test_a_live_refit_starts_from_each_hours_line():
@@ -161,3 +163,35 @@ def test_a_live_refit_starts_from_each_hours_line():
     died, stay = (random.random(9000) < expit(model.log_odds(columns))) * 1.0, np.arange(9000)
     refitted = refit(model, Cases(columns, died, stay, stay, np.zeros(9000, int)))
     assert refitted.explain(columns).log_odds == pytest.approx(model.log_odds(columns), abs=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:.*never yields")
+@pytest.mark.parametrize("hours", [[24], [6, 7, 8]])
+def test_hours_that_a_recalibration_did_not_see_are_marked(msofa, ward, hours):
+    rows = scorer.score(ward)
+    rows = rows.assign(died=rows.groupby("stay_id").outcome.transform("last"))[rows.hour.isin(hours)]
+    rows[["stay_id", *["hour"] * (len(hours) > 1), *RAW_VARIABLES, "died"]].to_csv("site.csv", index=False)
+    run = msofa("recalibrate", "site.csv", "--out", "ours.json")
+    served = scorer.score(ward, model="ours.json")
+    assert served.hour[~served.extrapolated].unique().tolist() == hours
+    assert "`extrapolated`" in run.err
+    msofa("recalibrate", ward, "--model", "ours.json", "--out", "again.json")
+    assert not scorer.score(ward, model="again.json").query("hour > 0").extrapolated.any()
+
+
+def test_the_reports_figures_do_not_replace_the_model(msofa, ward):
+    run = msofa("recalibrate", ward, "--out", "ours.json", "--report", "ours.html", status=2)
+    assert "writes its figures to ours.json: give it another name" in run.last
+
+
+def test_a_small_plus_model_is_not_made_rash_on_its_own_patients(msofa, figures, ward):
+    msofa("fit", ward, "--kind", "plus", "--out", "plus.json")
+    run = msofa("recalibrate", ward, "--model", "plus.json", "--out", "m.json", "--report", "report.html")
+    trained = load_model("plus.json").data[0].stays
+    assert f"trained on {trained} of these stays, which are left out" in run.err
+    assert figures()["tally"]["rows"] == 500 - trained
+
+
+def test_the_plus_starter_can_be_recalibrated_to_one_of_its_sources(msofa, data):
+    run = msofa("recalibrate", data("mimic-iii-demo"), "--model", "plus", "--out", "m.json")
+    assert "so both sets of figures flatter it" in run.err

@@ -84,7 +84,7 @@ export function flagsOf(stay) {
     stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
     stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],
     !unscored && unmeasured > 0 && !stay.no_organ_measured && ["note", `${unmeasured} unmeasured`, "An organ without a reading counts as normal, so the scores may understate."],
-    !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths this far into a stay."],
+    !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths at this hour of a stay, or among such patients."],
   ];
   return flags.filter(Boolean);
 }
