@@ -105,6 +105,8 @@ class Worker:
         except BrokerError as error:
             log.error("cannot read the checkpoints, and will try again", extra={"cause": str(error)})
             return
+        if not await self._driver.is_member(self._assignment):  # what was read may be a later owner's
+            return
         for partition, epoch in zip(partitions, epochs, strict=True):
             shard = self._shards[partition] = Shard(
                 partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer
@@ -196,4 +197,27 @@ def test_a_later_claim_stops_an_owner_until_the_group_confirms_it(kafka, tmp_pat
         at for line in worker.log if line["message"].startswith("another worker") for at in line["partitions"]
     ]
     assert sorted(ousted) == [0, 1, 2, 3]
+    assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
+
+
+def test_a_worker_that_froze_while_taking_over_does_not_halt_at_its_successors_checkpoint(kafka, tmp_path):
+    frozen = tmp_path / "frozen"
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, scorer.worker.recovery as recovery\n"
+        "read = recovery.read_changelog\n"
+        "def read_later(*arguments):\n"
+        f"    if not os.path.exists({str(frozen)!r}):\n"
+        f"        os.mkdir({str(frozen)!r})\n"
+        "        os.kill(os.getpid(), signal.SIGSTOP)\n"
+        "    return read(*arguments)\n"
+        "recovery.read_changelog = read_later\n"
+    )
+    feed = [event(stay, 0, *reading) for reading in [("admit",), ("gcs", 5)] for stay in "ABCDEF"]
+    options = worker_options(kafka, "--clock", "event")
+    with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": str(tmp_path)}) as slow:
+        wait_for(frozen.exists, "the first worker to freeze")
+        with ready_worker(kafka, "--clock", "event") as successor:
+            deliver(kafka, feed[:6], successor)
+        slow.process.send_signal(signal.SIGCONT)
+        deliver(kafka, feed[6:], slow)
     assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
