@@ -31,7 +31,10 @@ class WorkerProgress:
     """How far the workers have come. They commit an offset only once its rows are published."""
 
     def __init__(self, kafka: Kafka, partitions: int) -> None:
-        self._consumer = Consumer(kafka.consumer_config(kafka.group))  # it never joins the group
+        # It never joins the group. Under `read_committed`, a partition would end at an open transaction.
+        self._consumer = Consumer(
+            kafka.consumer_config(kafka.group) | {"isolation.level": "read_uncommitted"}
+        )
         self._partitions = [TopicPartition(kafka.events, number) for number in range(partitions)]
 
     def committed(self) -> list[int]:
@@ -40,6 +43,13 @@ class WorkerProgress:
             return [max(0, at.offset) for at in self._consumer.committed(self._partitions, timeout=2)]
         except KafkaException:
             return [0] * len(self._partitions)
+
+    def ends(self) -> list[int]:
+        """For each partition, the offset that they have to reach."""
+        try:
+            return [self._consumer.get_watermark_offsets(at, timeout=30)[1] for at in self._partitions]
+        except KafkaException as error:
+            raise BrokerError(f"cannot find the end of the events: {error.args[0].str()}") from None
 
     def close(self) -> None:
         self._consumer.close()

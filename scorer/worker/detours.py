@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from scorer.kafka.producer import WorkerProgress
-from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.shard import Shard
@@ -16,7 +15,7 @@ _POLL_SECONDS = 1
 
 class Detours:
     def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
-        self._kafka, self._cluster = kafka, cluster
+        self._kafka, self._partitions = kafka, cluster.partitions[kafka.events]
         self._waiting: asyncio.Task[dict[int, int]] | None = None
 
     def passed(self, shards: Iterable[Shard]) -> dict[int, int]:
@@ -32,9 +31,8 @@ class Detours:
 
     def _once_rerouted(self, clocks: dict[int, int]) -> dict[int, int]:
         """A worker commits an offset only after it has passed on the messages before it."""
-        with TopicReader(self._kafka, self._kafka.events, cluster=self._cluster) as reader:
-            ends = [end for _, end in reader.offsets().values()]
-        with closing(WorkerProgress(self._kafka, len(ends))) as progress:
+        with closing(WorkerProgress(self._kafka, self._partitions)) as progress:
+            ends = progress.ends()
             while any(done < end for done, end in zip(progress.committed(), ends, strict=True)):
                 time.sleep(_POLL_SECONDS)
         return clocks

@@ -1,3 +1,4 @@
+import asyncio
 import random
 import shutil
 import subprocess
@@ -6,7 +7,7 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from benchmarks.faults import wait_until_drained
 from scorer.errors import UnusableInput
@@ -14,8 +15,11 @@ from scorer.kafka import topics
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import BrokerError, Kafka, Security
+from scorer.worker import detours
 from scorer.worker.faust_driver import sign_in_settings
 from scorer.worker.routing import homes
+from scorer.worker.shard import Shard
+from tests.stream.owners import CLUSTER, KAFKA
 from tests.stream.secure_front import PASSWORD, USERNAME, secure_front
 from tests.stream.workers import event, last_word, ready_worker
 
@@ -154,3 +158,34 @@ def test_missing_topics_are_declared_to_match_the_events_topic():
         topics.declare(Admin(policy="compact"), kafka, metadata, 12, None)
     with pytest.raises(BrokerError, match=r"cannot create topic msofa\.risk: .*uthoriz"):
         topics.declare(Admin(refusal=KafkaError.TOPIC_AUTHORIZATION_FAILED), kafka, metadata, 12, None)
+
+
+def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
+    stable, end, asked = 5, 9, []
+
+    class Consumer:
+        """The embedded broker has no transactions. A real one hides what follows an open one."""
+
+        def __init__(self, config):
+            self.end = stable if config["isolation.level"] == "read_committed" else end
+
+        def get_watermark_offsets(self, partition, timeout):
+            return 0, self.end
+
+        def committed(self, partitions, timeout):
+            asked.append(stable if len(asked) < 3 else end)
+            return [TopicPartition(KAFKA.events, 0, asked[-1])]
+
+        def close(self):
+            pass
+
+    async def survey():
+        watch, shard = detours.Detours(KAFKA, CLUSTER), Shard(0, 0, 4, "", clock_offset=3)
+        while not (passed := watch.passed([shard])):
+            await asyncio.sleep(0.01)
+        return passed
+
+    monkeypatch.setattr(detours, "_POLL_SECONDS", 0)
+    monkeypatch.setattr("scorer.kafka.producer.Consumer", Consumer)
+    assert asyncio.run(survey()) == {0: 3}
+    assert asked[-1] == end
