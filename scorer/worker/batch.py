@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from operator import attrgetter
 
 import numpy as np
 
@@ -28,14 +27,15 @@ from windows.live.census import Census
 _DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
 
 
-def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints, Ints]]:
-    """The messages, each with its partition and the one that it first came to."""
+def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints, Ints, Ints]]:
+    """The messages, each with its partition, the one that it first came to, and when it did."""
     records = list(chain.from_iterable(run.messages for run in present))
     partition = np.repeat([run.shard.partition for run in present], [len(run.messages) for run in present])
     route = np.concatenate([run.routes for run in present])
+    arrived = _arrivals(np.concatenate([run.timestamps for run in present]))
     for start in range(0, len(records), _DECODED_AT_ONCE):
         piece = slice(start, start + _DECODED_AT_ONCE)
-        yield records[piece], partition[piece], route[piece]
+        yield records[piece], partition[piece], route[piece], arrived[piece]
 
 
 def _arrivals(timestamps: Ints) -> Ints:
@@ -66,8 +66,8 @@ class BatchScorer:
         # The partitions go side by side, so that the engine sees them all in one call.
         for turn in zip_longest(*(runs(shards[at], part, self.marks) for at, part in fetched.items())):
             present: list[Run] = [run for run in turn if run]
-            for records, partition, route in _pieces(present):
-                arrived, rerouted = self._accept(records, partition, route)
+            for piece in _pieces(present):
+                arrived, rerouted = self._accept(*piece)
                 arrivals.append(arrived)
                 if rerouted:
                     yield rerouted
@@ -116,16 +116,19 @@ class BatchScorer:
         self.census.advance(shard.partition, shard.clock)
         shard.position += 1
 
-    def _accept(self, records: list[Record], partition: Ints, route: Ints) -> tuple[Ints, list[Parcel]]:
+    def _accept(
+        self, records: list[Record], partition: Ints, route: Ints, arrived: Ints
+    ) -> tuple[Ints, list[Parcel]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
-        arrived = _arrivals(np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records)))
         events, rejects, positions = decode([record.value for record in records], self.timezone)
 
         home = homes(events.stay_ids, self._partitions)[events.stay]
         astray = home != partition[positions]
         rerouted = []
         if astray.any():
-            rerouted = self._reroute(events.take(astray), positions[astray], home[astray], records, partition)
+            rerouted = self._reroute(
+                events.take(astray), positions[astray], home[astray], records, partition, arrived
+            )
             events, positions = events.take(~astray), positions[~astray]
 
         refused = self.census.accept(events, partition[positions], arrived[positions], route[positions])
@@ -140,7 +143,13 @@ class BatchScorer:
         return arrived[positions[taken]], rerouted
 
     def _reroute(
-        self, events: Events, positions: Ints, home: Ints, records: list[Record], partition: Ints
+        self,
+        events: Events,
+        positions: Ints,
+        home: Ints,
+        records: list[Record],
+        partition: Ints,
+        arrived: Ints,
     ) -> list[Parcel]:
         """Send messages on to their stay's partition, whatever key or partitioner put them here."""
         moves: dict[int, list[tuple[bytes, Record, Origin]]] = {}
@@ -150,7 +159,8 @@ class BatchScorer:
                 detail = "too large to pass on to its stay's partition: key it by stay_id, with murmur2"
                 self._reject(Reject(at, "wrong_partition", detail, stay_id), source, record)
             else:
-                moves.setdefault(target, []).append((stay_id.encode(), record, Origin(source, record.offset)))
+                origin = Origin(source, record.offset, int(arrived[at]))
+                moves.setdefault(target, []).append((stay_id.encode(), record, origin))
         self.metrics.rerouted.inc(sum(map(len, moves.values())))
         return [
             Parcel(
@@ -159,12 +169,13 @@ class BatchScorer:
                 [key for key, _, _ in moved],
                 [record.value for _, record, _ in moved],
                 [self.marks.origin_headers(origin) for _, _, origin in moved],
-                [record.timestamp for _, record, _ in moved],
             )
             for target, moved in moves.items()
         ]
 
     def _reject(self, reject: Reject, partition: int, record: Record | None) -> None:
-        origin = (self.marks.origin(record.headers) or Origin(partition, record.offset)) if record else None
+        origin = None
+        if record:
+            origin = self.marks.origin(record.headers) or Origin(partition, record.offset, record.timestamp)
         self._outputs.add_reject(reject, partition, origin, record.value if record else None)
         self.metrics.rejected.labels(reject.reason).inc()

@@ -36,6 +36,7 @@ class Origin(NamedTuple):
 
     partition: int
     offset: int
+    arrived: int  # the broker stamps the copy with a time of its own
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Marks:
         return [(CONTROL_HEADER, b"%b %d" % (self.scope, partition))]
 
     def origin_headers(self, origin: Origin) -> Headers:
-        return [(ORIGIN_HEADER, b"%b %d %d" % (self.scope, *origin))]
+        return [(ORIGIN_HEADER, b"%b %d %d %d" % (self.scope, *origin))]
 
     def control(self, headers: Headers, value: bytes | None, partition: int) -> Control | None:
         if self.control_headers(partition)[0] not in headers:
@@ -70,9 +71,9 @@ class Marks:
     def origin(self, headers: Headers) -> Origin | None:
         for name, value in headers:
             if name == ORIGIN_HEADER and (match := self._origin.fullmatch(value or b"")):
-                return Origin(int(match[1]), int(match[2]))
+                return Origin(*map(int, match.groups()))
         return None
 
     @cached_property
     def _origin(self) -> re.Pattern[bytes]:
-        return re.compile(re.escape(self.scope) + rb" ([0-9]{1,18}) ([0-9]{1,18})")
+        return re.compile(re.escape(self.scope) + rb" ([0-9]{1,18})" * len(Origin._fields))

@@ -24,7 +24,6 @@ class Parcel(NamedTuple):
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
     headers: Sequence[Headers] | None = None
-    timestamps: Sequence[int] | None = None
 
 
 async def publish(producer: AIOKafkaProducer, parcels: Iterable[Parcel]) -> list[int]:
@@ -54,10 +53,9 @@ async def _send(producer: AIOKafkaProducer, parcel: Parcel) -> int:
 def _fill(batch: Any, parcel: Parcel, start: int) -> Any:
     part = slice(start, start + 10_000)
     headers: Iterable[Headers] = parcel.headers[part] if parcel.headers else repeat([])
-    times = parcel.timestamps[part] if parcel.timestamps else repeat(int(time.time() * 1000))
-    append = batch.append
-    for key, value, extra, at in zip(parcel.keys[part], parcel.values[part], headers, times, strict=False):
-        if append(timestamp=at, key=key, value=value, headers=extra) is None:
+    append, now = batch.append, int(time.time() * 1000)
+    for key, value, extra in zip(parcel.keys[part], parcel.values[part], headers, strict=False):
+        if append(timestamp=now, key=key, value=value, headers=extra) is None:
             break
     batch.close()
     return batch

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import compress
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Run(NamedTuple):
     shard: Shard
     messages: list[Record]
     routes: Ints  # the partition that each message first came to
+    timestamps: Ints  # and when
     position: int  # the offset after the messages, which is the control record's
     control: Control | None = None
     time: int = 0
@@ -29,18 +31,20 @@ def runs(shard: Shard, fetched: Fetched, marks: Marks) -> Iterator[Run]:
     """Ends early, and says so in the shard, at a later owner's claim or at a record that it cannot read."""
     records, start = fetched.records, 0
     routes = np.full(len(records), shard.partition)
+    timestamps = np.fromiter(map(attrgetter("timestamp"), records), np.int64, len(records))
 
-    def messages_before(stop: int) -> tuple[list[Record], Ints]:
+    def messages_before(stop: int) -> tuple[list[Record], Ints, Ints]:
         kept = routes[start:stop] != _REPEAT
-        messages = records[start:stop]
-        return messages if kept.all() else list(compress(messages, kept)), routes[start:stop][kept]
+        messages = records[start:stop] if kept.all() else list(compress(records[start:stop], kept))
+        return messages, routes[start:stop][kept], timestamps[start:stop][kept]
 
     for at in [at for at, record in enumerate(records) if record.headers]:
         record = records[at]
         if origin := marks.origin(record.headers):
             # Whoever reroutes does so in order, but starts again from its last checkpoint after a crash.
             if origin.offset > shard.rerouted.get(origin.partition, -1):
-                shard.rerouted[origin.partition], routes[at] = origin.offset, origin.partition
+                shard.rerouted[origin.partition] = origin.offset
+                routes[at], timestamps[at] = origin.partition, origin.arrived
             else:
                 routes[at] = _REPEAT
             continue

@@ -48,24 +48,30 @@ class Log(list):
 
 
 class Owner:
-    def __init__(self, log, changelog, epoch, clock="event"):
+    def __init__(self, log, changelog, epoch, clock="event", partition=0, partitions=1):
         self.log, self.changelog, self.published = log, changelog, {KAFKA.risk: [], KAFKA.rejects: []}
+        self.passed_on = []
+        cluster = Cluster(CLUSTER.id, dict.fromkeys(CLUSTER.partitions, partitions))
         census = Census(plan_for(OLD), clock=clock)
         eras = Eras(census, ARCHIVE)
         eras.load(OLD.version)
         self.scorer, self.shard = (
-            BatchScorer(KAFKA, CLUSTER, census, eras, Metrics(), None),
-            Shard(0, epoch, 0, OLD.version),
+            BatchScorer(KAFKA, cluster, census, eras, Metrics(), None),
+            Shard(partition, epoch, 0, OLD.version),
         )
-        recover(self.shard, changelog, 1, census, eras)
-        list(self.scorer.flush({0: self.shard}))
+        recover(self.shard, changelog, partitions, census, eras)
+        list(self.scorer.flush({partition: self.shard}))
 
     def score(self, count=10**9):
         records = self.log[self.shard.position : self.shard.position + count]
         fetched = Fetched(self.shard.position + len(records), records=records)
-        for parcels in self.scorer.score({0: self.shard}, {0: fetched}):
+        at = self.shard.partition
+        for parcels in self.scorer.score({at: self.shard}, {at: fetched}):
             for parcel in parcels:
-                self.published[parcel.topic] += map(json.loads, parcel.values)
+                if parcel.topic == KAFKA.events:
+                    self.passed_on += zip(parcel.values, parcel.headers, strict=True)
+                else:
+                    self.published[parcel.topic] += map(json.loads, parcel.values)
         return self
 
     def checkpoint(self):

@@ -36,14 +36,14 @@ def test_records_of_format_1_are_read_and_written():
     assert MARKS.control(headers("control_header"), value, 1) is None
     rerouted = MARKS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
     assert rerouted == Control(control="rerouted", through=90)
-    assert MARKS.origin(headers("origin_header")) == Origin(3, 1742)
+    assert MARKS.origin(headers("origin_header")) == Origin(3, 1742, 1709251200000)
     [(manifest, segments)] = checkpoints(CHANGELOG)
     assert segments == [b"an older owner's", b"first", b"second"]
     assert stretches(manifest.segments()) == manifest.stretches
     assert manifest.model_dump_json().encode() == CHANGELOG[manifest.key]
     assert written_before(CHANGELOG, 90) == {b"5/8/0", b"5/8/1"}
     outputs = Outputs(KAFKA, CLUSTER)
-    outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, Origin(3, 1742), b"{}")
+    outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, Origin(3, 1742, 0), b"{}")
     assert [json.loads(parcel.values[0]) for parcel in outputs.take()] == [STORED["reject"]]
 
 

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.last_word import LastWord
 from benchmarks.messy_feed import wave
 from scorer.worker.control import Marks, Origin
+from scorer.worker.routing import homes
 from tests.stream.owners import ARCHIVE, KAFKA, MARKS, Log, Owner
 from tests.stream.workers import START, event
 
@@ -81,9 +82,20 @@ def test_a_message_that_was_rerouted_twice_counts_once_and_is_reported_at_its_or
         (7, first),
         (9, event("A", -9000 * 24, "map", 50).value),
     ]:
-        log.add(value, MARKS.origin_headers(Origin(3, offset)))
+        log.add(value, MARKS.origin_headers(Origin(3, offset, log[0].timestamp)))
     assert LastWord(owner.score().published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
     assert [(each["partition"], each["offset"]) for each in owner.published[KAFKA.rejects]] == [(3, 9)]
+
+
+def test_a_rerouted_message_is_judged_by_its_first_arrival_though_the_broker_stamps_it_anew():
+    astray, home, at = Log(), Log(), int(homes(["A"], 2)[0])
+    for message in (event("A", 0, "admit"), event("A", 1, "gcs", 15), event("A", 70, "gcs", 3)):
+        astray.add(message.value, hour=1)
+    for value, headers in Owner(astray, {}, 3, "wall", 1 - at, partitions=2).score().passed_on:
+        home.add(value, headers, hour=72)
+    published = Owner(home, {}, 3, "wall", at, partitions=2).score().published
+    assert [(each["reason"], each["offset"]) for each in published[KAFKA.rejects]] == [("ahead_of_time", 2)]
+    assert LastWord(published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
 
 
 @pytest.mark.parametrize(("claimed_between", "reasons"), [(False, ["too_late"]), (True, [])])
@@ -96,7 +108,7 @@ def test_word_that_all_is_rerouted_holds_only_for_the_clock_record_that_it_names
     owner.score().checkpoint()
     epoch = log.control("claim") if claimed_between else None
     log.control("rerouted", through=clock)
-    log.add(event("A", 1, "map", 50).value, MARKS.origin_headers(Origin(3, 0)))
+    log.add(event("A", 1, "map", 50).value, MARKS.origin_headers(Origin(3, 0, log[0].timestamp)))
     successor = Owner(log, changelog, epoch or log.control("claim")).score()
     assert [each["reason"] for each in successor.published[KAFKA.rejects]] == reasons
 
