@@ -88,6 +88,20 @@ def test_an_event_from_before_admission_is_as_late_as_the_admission():
     assert feed.send(event(49, "map", 80), event(-1, "bilirubin", 13)) == ["too_late"]
 
 
+@pytest.mark.parametrize("route", [0, 3])
+def test_an_admission_holds_for_lateness_though_it_came_before_the_retraction_of_the_old_one(route):
+    feed, mistyped = Feed(), event(-30, "admit", id="in")
+    feed.send(mistyped, event(0, "admit", id="in"))
+    feed.accept([{**mistyped, "retract": True}], route=route)
+    feed.send(*every_six_hours(6, 12))
+    feed.save()
+    feed.restart()
+    feed.send(*every_six_hours(18, 48))
+    assert feed.send(event(-20, "bilirubin", 7), event(49, "map", 80)) == []
+    assert feed.send(event(-20, "bilirubin", 13)) == ["too_late"]
+    assert agrees_with_the_file(feed)
+
+
 def test_events_that_others_overtook_on_another_route_are_not_too_late():
     feed, overtaken = admitted("wall"), event(5, "bilirubin", 7)
     feed.accept(every_six_hours(6, 300), arrived=range(6, 301, 6))

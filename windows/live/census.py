@@ -116,6 +116,7 @@ class Census:
         slots = roster.of_shard(shard)
         if roster.touched[slots].any():
             raise RuntimeError("flush before confirming")
+        housekeeping.follow_admissions(roster, slots)
         roster.carry_over(slots, "noted", "confirmed")
         rejects = housekeeping.expire_waiting(roster, slots, kept.now)
         housekeeping.shrink(self._recomputer, slots, kept.now)

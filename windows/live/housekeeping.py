@@ -21,6 +21,13 @@ def _chunks(roster: Roster, slots: Ints) -> list[Ints]:
     return np.split(slots, np.flatnonzero(np.diff(chunk_of)) + 1) if len(slots) else []
 
 
+def follow_admissions(roster: Roster, slots: Ints) -> None:
+    """The gate cannot tell which admit stands once another is retracted. Settled hours stay settled."""
+    state = roster.state[slots]
+    moved = (state["admit"] > ALWAYS) & (state["admit"] < state["admitted"]) & (state["admitted"] < NEVER)
+    roster.carry_over(slots[moved & (state["confirmed"] - state["admit"] <= LATENESS)], "admitted", "admit")
+
+
 def trim_old_events(recomputer: Recomputer, slots: Ints) -> None:
     roster = recomputer.roster
     state = roster.state[slots]
