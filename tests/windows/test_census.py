@@ -1,5 +1,7 @@
 """The rules of the stream: clocks, lateness, waiting, parking and shrinking."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,19 @@ def test_the_wall_clock_advances_a_silent_stay_then_parks_it_until_its_next_even
     assert feed.census.counts().parked == 1
     feed.send(event(100.5, "map", 60), arrived=100.5)
     assert (feed.column("hour"), feed.current["A"]["map"]) == (list(range(102)), 60)
+
+
+def test_a_restored_stay_is_on_the_wall_clock_though_it_was_saved_long_before():
+    feed = admitted("wall")
+    feed.send(event(1, "map", 70, stay="waits"), arrived=1)
+    for hours in (80, 90):
+        feed.advance(hours)
+        feed.save()
+    feed.restart()
+    feed.send(
+        event(10, "map", 60), event(0, "admit", stay="waits"), event(30, "tick", stay="waits"), arrived=90
+    )
+    assert (feed.column("closed"), feed.current["waits"]["hour"]) == ([True] * 83, 91)
 
 
 def test_a_test_stay_that_was_left_behind_is_not_counted_as_parked():
@@ -88,11 +103,19 @@ def test_an_event_from_before_admission_is_as_late_as_the_admission():
     assert feed.send(event(49, "map", 80), event(-1, "bilirubin", 13)) == ["too_late"]
 
 
-@pytest.mark.parametrize("route", [0, 3])
-def test_an_admission_holds_for_lateness_though_it_came_before_the_retraction_of_the_old_one(route):
+@pytest.mark.parametrize(
+    ("order", "routes"),
+    [
+        ((0, 1, 2), 0),
+        ((0, 2, 1), 0),
+        ((2, 0, 1), 0),
+        *((order, (1, 2, 3)) for order in permutations(range(3))),
+    ],
+)
+def test_lateness_follows_a_corrected_admission_in_any_order(order, routes):
     feed, mistyped = Feed(), event(-30, "admit", id="in")
-    feed.send(mistyped, event(0, "admit", id="in"))
-    feed.accept([{**mistyped, "retract": True}], route=route)
+    admits = [mistyped, {**mistyped, "retract": True, "version": 1}, event(0, "admit", id="in")]
+    feed.accept([admits[at] for at in order], route=routes)
     feed.send(*every_six_hours(6, 12))
     feed.save()
     feed.restart()
@@ -138,6 +161,15 @@ def test_an_admission_mistyped_far_ahead_can_be_corrected(typo):
     right = [event(0, "admit", id="in"), event(1.5, "map", 60)]
     assert feed.send({**mistyped, "retract": True}, *right) == []
     assert hours_sent(feed) == [(0, True), (1, True), (2, False)] and feed.rows() == file_rows(right)
+    assert feed.send(event(20 * DAY, "map", 50), event(1.6, "map", 50)) == []
+    assert feed.column("map") == [None, None, 50]
+
+
+@pytest.mark.parametrize("admits", [(0, 5), (5, 0)])
+def test_a_second_admit_moves_the_event_clock_in_either_order(admits):
+    feed = Feed()
+    feed.send(*(event(hour, "admit") for hour in admits))
+    assert feed.column("hour") == list(range(6))
 
 
 @pytest.mark.parametrize("times_sent", [1, 2])
@@ -339,11 +371,35 @@ def test_a_culture_from_before_admission_can_be_retracted_for_7_days():
     assert not any(feed.column("sepsis3"))
 
 
+@pytest.mark.parametrize("last", [12, 300])
+def test_retracting_the_events_after_a_gap_takes_the_gap_back(last):
+    feed, slips = admitted(), [event(last + hours, "map", 60, id="m") for hours in (100, 101)]
+    feed.send(*every_six_hours(6, last), *slips)
+    feed.save()
+    feed.restart()
+    assert feed.send(*({**slip, "retract": True} for slip in slips)) == []
+    assert feed.column("hour")[-1] == last and agrees_with_the_file(feed)
+
+
+def test_a_retraction_takes_back_no_hour_whose_events_are_forgotten():
+    feed, slips = admitted(), [event(hour, "map", 60, id="m") for hour in (700, 701)]
+    feed.send(*every_six_hours(6, 300), *slips)
+    feed.send(*({**slip, "retract": True} for slip in slips))
+    assert feed.rows() == file_rows([*feed.accepted, event(701 - 7 * DAY, "tick")])
+
+
 def test_a_late_retry_does_not_bring_a_retracted_admit_back():
     feed, wrong = admitted(), event(-3, "admit", id="wrong")
     feed.send(wrong, {**wrong, "retract": True, "version": 1}, *every_six_hours(6, 72))
     feed.send(wrong)
     assert feed.column("window_end")[0] == at(0)
+
+
+def test_a_retry_of_a_retracted_second_admit_does_not_become_the_admission():
+    feed, spurious = admitted(), event(30 * DAY, "admit", id="again")
+    feed.send(spurious, {**spurious, "retract": True, "version": 1}, spurious, *every_six_hours(6, 60))
+    assert feed.send(event(1, "map", 60)) == ["too_late"]
+    assert agrees_with_the_file(feed)
 
 
 def test_a_second_admit_does_not_make_forgotten_hours_revisable():

@@ -101,10 +101,9 @@ class Census:
         kept.now, kept.changed = max(kept.now, now), True
         slots = roster.of_shard(shard)
         roster.carry_over(slots, "newest", "noted")
+        self._follow_wall(slots, kept.now)
         state = roster.state[slots]
-        on_wall = self._recomputer.on_wall(state)
-        roster.state["clock"][slots[on_wall]] = np.maximum(state["clock"][on_wall], now)
-        moves = on_wall & (state["last_end"] < now) | is_silent(state["heard"], now)
+        moves = self._recomputer.on_wall(state) & (state["last_end"] < now) | is_silent(state["heard"], now)
         roster.touch(slots[moves & (state["status"] == ACTIVE)])
 
     def confirm(self, shard: int) -> list[Reject]:
@@ -173,6 +172,7 @@ class Census:
             self.drop(shard)
             raise
         slots = roster.of_shard(shard)
+        self._follow_wall(slots, self._shard(shard).now)  # a stay is not saved for the clock alone
         for update in self._recompute(slots, records, ()):
             self._announcements.append((shard, Update(update.rows.take(slice(0)), update.current)))
         roster.unsaved[slots], roster.unsaved_from[slots] = False, NEVER
@@ -208,11 +208,15 @@ class Census:
         slots = slots[~refused]
         for number in np.unique(roster.shard[slots]).tolist():
             kept, own = self._shard(number), slots[roster.shard[slots] == number]
-            on_wall = own[self._recomputer.on_wall(state[own])]
-            state["clock"][on_wall] = np.maximum(state["clock"][on_wall], kept.now)
+            self._follow_wall(own, kept.now)
             if kept.eras:
                 state["first_era"][own] = len(kept.eras) - 1
                 self._add(_era_records(own, np.full(len(own), ALWAYS + 1), kept.eras[-1]))
+
+    def _follow_wall(self, slots: Ints, now: int) -> None:
+        state = self._roster.state
+        slots = slots[self._recomputer.on_wall(state[slots])]
+        state["clock"][slots] = np.maximum(state["clock"][slots], now)
 
     def _keep_details(self, slots: Ints, details: Iterable[Details]) -> None:
         roster, by_slot = self._roster, defaultdict(list)

@@ -91,24 +91,29 @@ def judge(
                 stay.test = True
                 if wall_clock:  # which it followed until now
                     stay.clock = max(stay.newest, stay.held)
-            if admits:
-                _admit(stay, time, started, started and newest - start > LATENESS)
-            elif code == _ADMIT:
-                stay.admit_wanted = True
+            if code == _ADMIT:
+                settled = started and newest - start > LATENESS
+                if admits:
+                    _admit(stay, time, started, settled, on_wall)
+                else:
+                    _retract_admit(stay, time, settled)
             if not retracts:
                 stay.furthest = max(stay.furthest, time)
                 if admits or first_event_admits:
                     stay.earliest = min(stay.earliest, time)
-                _move_clock(
-                    stay, time, code, arrival, on_wall, not started and (admits or first_event_admits)
-                )
+                _move_clock(stay, time, code, arrival, on_wall, not started and first_event_admits)
     return verdicts
 
 
 @kernel
-def _admit(stay: Any, time: int, started: bool, settled: bool) -> None:
+def _admit(stay: Any, time: int, started: bool, settled: bool, on_wall: bool) -> None:
+    former = stay.admit
+    if not stay.admit_wanted and time != former:
+        stay.next_admit = min(stay.next_admit, max(former, time))
     # Once a stay's first hours are settled they are trimmed, so no later admission may reopen them.
-    stay.admit = time if stay.admit_wanted and not settled else min(stay.admit, time)
+    stay.admit = time if stay.admit_wanted and not settled else min(former, time)
+    if not on_wall and former != stay.admit and former - max(stay.clock, stay.admit) <= LONE_JUMP:
+        _reach(stay, former, _ADMIT)  # from now on it is an event like any other
     stay.admit_wanted = False
     if not started:  # only now can the events that waited be told from a device's wrong clock
         if stay.clock - time > LONGEST_STAY:
@@ -117,6 +122,16 @@ def _admit(stay: Any, time: int, started: bool, settled: bool) -> None:
             stay.furthest = ALWAYS
         if stay.held - max(stay.clock, time) <= LONE_JUMP:
             _reach(stay, stay.held, stay.held_code)
+
+
+@kernel
+def _retract_admit(stay: Any, time: int, settled: bool) -> None:
+    if time <= stay.admit or settled:  # else the admission stands, and no later admit may take its place
+        stay.admit_wanted = True
+    if time == stay.admit and stay.next_admit != NEVER and not settled:
+        stay.admit, stay.next_admit = stay.next_admit, NEVER
+    elif time == stay.next_admit:
+        stay.next_admit = NEVER
 
 
 @kernel
@@ -129,7 +144,9 @@ def _move_clock(stay: Any, time: int, code: int, arrival: int, on_wall: bool, st
             stay.newest = max(stay.newest, time)
         else:  # in case the stay turns out to be a test
             stay.held, stay.held_code = max(stay.held, min(time, arrival)), code
-    elif starts or time - stay.clock <= LONE_JUMP:
+    elif code == _ADMIT and time == stay.admit:
+        return  # it counts for as long as it is the admission, so a mistyped one leaves the clock as it was
+    elif starts or time - max(stay.clock, stay.admit) <= LONE_JUMP:
         _reach(stay, time, code)
     elif abs(time - stay.held) <= LONE_JUMP and (time != stay.held or code != stay.held_code):
         _reach(stay, time, code)

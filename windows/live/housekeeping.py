@@ -8,7 +8,7 @@ from windows.events import Reject
 from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STAY, OUTCOME_LATENESS
 from windows.live import last_row
 from windows.live.recompute import Recomputer
-from windows.live.roster import AWAITING, ENDED, PARKED, Roster, put
+from windows.live.roster import AWAITING, ENDED, PARKED, SEVERAL_ROUTES, Roster, put
 from windows.live.trimming import ERA, trim
 from windows.log import Log
 
@@ -22,7 +22,8 @@ def _chunks(roster: Roster, slots: Ints) -> list[Ints]:
 
 
 def follow_admissions(roster: Roster, slots: Ints) -> None:
-    """The gate cannot tell which admit stands once another is retracted. Settled hours stay settled."""
+    """If a retraction overtook its admit, only the log tells which stands. Settled hours stay settled."""
+    slots = slots[roster.state["route"][slots] == SEVERAL_ROUTES]
     state = roster.state[slots]
     moved = (state["admit"] > ALWAYS) & (state["admit"] < state["admitted"]) & (state["admitted"] < NEVER)
     roster.carry_over(slots[moved & (state["confirmed"] - state["admit"] <= LATENESS)], "admitted", "admit")

@@ -109,12 +109,14 @@ class Recomputer:
 
     def _reached(self, log: Log, state: Array) -> tuple[Ints, Ints]:
         """How far each stay has come, but for a discharge, and since when it has been silent."""
-        on_wall, clock, heard = self.on_wall(state), state["clock"].copy(), state["heard"]
+        on_wall, heard = self.on_wall(state), state["heard"]
+        clock = np.where(on_wall, state["clock"], np.maximum(state["clock"], state["admit"]))
         unordered = ~on_wall & (state["route"] == SEVERAL_ROUTES) & (state["furthest"] > clock)
         if unordered.any():
             clock = _past_overtakers(log, clock, np.where(unordered, state["furthest"], clock))
         # As in a file, retracting the last event takes its hours back.
-        last_event = np.maximum(last_event_time(log, clock), state["newest"] - LATENESS)
+        at_least = np.where(on_wall, state["newest"] - LATENESS, state["oldest_row"])
+        last_event = np.maximum(last_event_time(log, clock), at_least)
         # A census admits patients as of long ago: with nothing measured yet, silence starts at its arrival.
         measured = log.has(MEASUREMENTS)
         silent_since = np.where(on_wall & measured, np.minimum(last_event, heard), heard)

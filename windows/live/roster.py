@@ -17,6 +17,7 @@ PUBLISHED_HOURS = 56  # rows remembered by digest: enough for any late result bu
 _FIELDS = {
     # Kept by `gate`, one event at a time, so that they do not depend on batching.
     "admit": ("<i8", ALWAYS),  # the admission that lateness is judged by
+    "next_admit": ("<i8", NEVER),  # a later one, which holds if that is retracted
     "earliest": ("<i8", NEVER),  # the earliest start that the stay has ever had
     "newest": ("<i8", ALWAYS),  # the newest event, other than an admit or a tick
     "clock": ("<i8", ALWAYS),
@@ -27,12 +28,13 @@ _FIELDS = {
     "floor": ("<i8", ALWAYS),  # older events are refused, as the stay has shrunk; NEVER once to its last row
     "route": ("<i4", NO_ROUTE),  # the one that all its events have come by
     "held_code": ("u1", 0),
-    "admit_wanted": ("?", True),  # none has come, or one was retracted since
+    "admit_wanted": ("?", True),  # none has come, or it was retracted since
     "test": ("?", False),
     # Kept by the clock records. Nothing is forgotten on the strength of a newer event than `confirmed`.
     "noted": ("<i8", ALWAYS),  # `newest` at the last clock record
     "confirmed": ("<i8", ALWAYS),  # and at the last one that no earlier event can still be behind
     "trimmed": ("<i8", ALWAYS),  # `confirmed` when the log was last trimmed
+    "oldest_row": ("<i8", ALWAYS),  # that can still be computed since then
     # As of the last recomputation.
     "status": ("u1", AWAITING),
     "first_era": ("<i4", 0),

@@ -32,7 +32,8 @@ def trim(roster: Roster, slots: Ints, revisable: int, longest_window: int) -> No
     ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
     roster.store(slots, _trim_log(roster.log(slots), start, newest, admitted, ended))
     put(roster.memories, slots, _trim_memory(Log.join(pick(roster.memories, slots)), start).split())
-    roster.state["trimmed"][slots] = newest
+    roster.state["trimmed"][slots], roster.unsaved[slots] = newest, True
+    roster.state["oldest_row"][slots] = np.maximum(state["oldest_row"], oldest_row)
 
 
 def _trim_log(log: Log, window_start: Ints, newest: Ints, admitted: Ints, discharged: Ints) -> Log:
