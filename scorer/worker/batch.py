@@ -12,7 +12,6 @@ from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.control import Marks, Origin
 from scorer.worker.eras import Eras, MissingModel, era_of
-from scorer.worker.faust_driver import MAX_PRODUCE_BYTES
 from scorer.worker.fetching import Fetched, Record
 from scorer.worker.metrics import Metrics
 from scorer.worker.outputs import Outputs
@@ -154,13 +153,8 @@ class BatchScorer:
         """Send messages on to their stay's partition, whatever key or partitioner put them here."""
         moves: dict[int, list[tuple[bytes, Record, Origin]]] = {}
         for stay, at, target in zip(events.stay.tolist(), positions.tolist(), home.tolist(), strict=True):
-            stay_id, record, source = events.stay_ids[stay], records[at], int(partition[at])
-            if len(record.value or b"") > MAX_PRODUCE_BYTES:
-                detail = "too large to pass on to its stay's partition: key it by stay_id, with murmur2"
-                self._reject(Reject(at, "wrong_partition", detail, stay_id), source, record)
-            else:
-                origin = Origin(source, record.offset, int(arrived[at]))
-                moves.setdefault(target, []).append((stay_id.encode(), record, origin))
+            origin = Origin(int(partition[at]), records[at].offset, int(arrived[at]))
+            moves.setdefault(target, []).append((events.stay_ids[stay].encode(), records[at], origin))
         self.metrics.rerouted.inc(sum(map(len, moves.values())))
         return [
             Parcel(

@@ -23,7 +23,7 @@ from faust.transport.drivers import aiokafka as driver
 from scorer.kafka.settings import BrokerError, Kafka, Security
 from scorer.worker.fetching import MAX_BATCH_RECORDS, Backlog, Fetched, Record
 
-MAX_PRODUCE_BYTES = 900_000
+_BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
 _FIRST_RECORDS = 5000  # taken from any partition, before the extent of a backlog is known
 _MAX_GATHERING_SECONDS = 0.5
 
@@ -160,7 +160,7 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float) -> faust.Ap
         topic_disable_leader=True,
         producer_acks=-1,
         producer_compression_type="zstd",  # aiokafka runs lz4 at its slowest level
-        producer_max_batch_size=MAX_PRODUCE_BYTES,
+        producer_max_batch_size=_BATCH_BYTES,
         producer_request_timeout=30,
         stream_wait_empty=False,
         TableManager=_NoTables,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import signal
 from datetime import UTC, datetime, timedelta
 
@@ -15,6 +16,7 @@ from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
 from scorer.worker.control import Marks
+from scorer.worker.routing import homes
 from tests.kafka_fixtures import read_json
 from tests.stream.workers import deliver, event, last_word, ready_worker, samples, worker_options
 
@@ -119,7 +121,9 @@ def test_a_ten_day_backlog_loses_nothing_that_came_by_other_partitions(kafka, tm
     for hour in range(240):
         feed += [event("A", hour + 0.5, "map", 60 + hour % 20)]
         feed += [event("A", hour + 0.6, "urine", hour % 50)._replace(key=None, partition=hour % 4)]
-    deliver(kafka, feed)
+    largest = event("A", 5, "gcs", 3, note=random.Random(1).randbytes(499_900).hex())
+    feed += [largest._replace(key=None, partition=(int(homes(["A"], 4)[0]) + 1) % 4)]
+    deliver(kafka, feed, **{"message.max.bytes": 2_000_000})
     with ready_worker(kafka, "--clock", "event") as worker:
         wait_until_drained(kafka, worker.check)
         assert read_json(kafka, kafka.rejects) == []
