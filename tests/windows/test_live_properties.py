@@ -1,5 +1,5 @@
 import random
-from itertools import compress
+from itertools import compress, groupby
 
 import pytest
 
@@ -175,3 +175,63 @@ def test_the_last_word_equals_the_file_through_mistakes_parking_and_shrinking(cl
     ends = [(key[0], row["window_end"]) for key, row in feed.published.items() if clock == "wall"]
     ticks = [event((end - START) / HOUR, "tick", stay=stay) for stay, end in ends]
     assert feed.rows() == file_rows(feed.accepted + ticks)
+
+
+def log_with_detours(rng, timed):
+    """(what, hour, route) as one partition gets them: routes fall behind, and `confirm` waits for them."""
+    log, away, awaited = [], {1: [], 2: [], 3: []}, None
+    for number, (hour, each) in enumerate(timed):
+        if route := rng.randrange(4):
+            away[route].append((number, (each, hour, route)))
+        else:
+            log.append((each, hour, 0))
+        for queue in away.values():
+            if rng.random() < 0.02 or number == len(timed) - 1:
+                log += [record for _, record in queue]
+                queue.clear()
+        if rng.random() < 0.03:
+            log.append(("advance", hour, 0))
+            awaited = number
+        if awaited is not None and all(queue[0][0] > awaited for queue in away.values() if queue):
+            log.append(("confirm", hour, 0))
+            awaited = None
+    return log
+
+
+def apply(feed, records):
+    for is_event, run in groupby(records, lambda record: isinstance(record[0], dict)):
+        if is_event:
+            feed.accept(*zip(*run, strict=True))
+            feed.flush()
+            continue
+        for what, hour, _ in run:
+            if what == "advance":
+                feed.advance(hour, confirmed=False)
+            else:
+                assert feed.census.confirm(0) == []
+
+
+@pytest.mark.parametrize("admit", [True, False])
+@pytest.mark.parametrize("clock", ["wall", "event"])
+def test_with_detours_too_the_rows_are_the_files_whatever_the_batching_and_the_crashes(clock, admit):
+    rng = random.Random(2)
+    timed = [pair for stay in range(12) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
+    log = log_with_detours(rng, sorted(timed, key=lambda pair: pair[0]))
+    steady, crashing = (Feed(clock=clock, admit="event" if admit else "first-event") for _ in range(2))
+    apply(steady, log)
+
+    position, saved = 0, (0, [])
+    while position < len(log):
+        size = rng.choice([1, 5, 30, 100])
+        apply(crashing, log[position : position + size])
+        position += size
+        if rng.random() < 0.5:
+            crashing.save()
+            saved = position, list(crashing.reasons)
+        elif rng.random() < 0.5:
+            crashing.restart()
+            crashing.republish, (position, crashing.reasons) = [0], (saved[0], list(saved[1]))
+    assert (crashing.reasons, crashing.published) == (steady.reasons, steady.published)
+    ends = [(key[0], row["window_end"]) for key, row in steady.published.items() if clock == "wall"]
+    ticks = [event((end - START) / HOUR, "tick", stay=stay) for stay, end in ends]
+    assert steady.rows() == file_rows(steady.accepted + ticks)
