@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.control import Marks, Origin
 from scorer.worker.eras import Eras, MissingModel, era_of
-from scorer.worker.fetching import Fetched, Record
+from scorer.worker.fetching import Fetched
 from scorer.worker.metrics import Metrics
 from scorer.worker.outputs import Outputs
 from scorer.worker.publisher import Parcel
@@ -26,15 +27,24 @@ from windows.live.census import Census
 _DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
 
 
-def _pieces(present: list[Run]) -> Iterator[tuple[list[Record], Ints, Ints, Ints]]:
-    """The messages, each with its partition, the one that it first came to, and when it did."""
-    records = list(chain.from_iterable(run.messages for run in present))
-    partition = np.repeat([run.shard.partition for run in present], [len(run.messages) for run in present])
-    route = np.concatenate([run.routes for run in present])
-    arrived = _arrivals(np.concatenate([run.timestamps for run in present]))
-    for start in range(0, len(records), _DECODED_AT_ONCE):
-        piece = slice(start, start + _DECODED_AT_ONCE)
-        yield records[piece], partition[piece], route[piece], arrived[piece]
+class _Messages(NamedTuple):
+    values: list[bytes | None]
+    partition: Ints
+    route: Ints  # the partition that each first came to,
+    offset: Ints  # where,
+    arrived: Ints  # and when
+
+    def origin(self, at: int) -> Origin:
+        return Origin(self.route.item(at), self.offset.item(at), self.arrived.item(at))
+
+
+def _pieces(present: list[Run]) -> Iterator[_Messages]:
+    values = list(chain.from_iterable(run.values for run in present))
+    partition = np.repeat([run.shard.partition for run in present], [len(run.values) for run in present])
+    route, offset, timestamps = np.concatenate([run.origins for run in present], axis=1)
+    whole = _Messages(values, partition, route, offset, _arrivals(timestamps))
+    for start in range(0, len(values), _DECODED_AT_ONCE):
+        yield _Messages._make(column[start : start + _DECODED_AT_ONCE] for column in whole)
 
 
 def _arrivals(timestamps: Ints) -> Ints:
@@ -66,7 +76,7 @@ class BatchScorer:
         for turn in zip_longest(*(runs(shards[at], part, self.marks) for at, part in fetched.items())):
             present: list[Run] = [run for run in turn if run]
             for piece in _pieces(present):
-                arrived, rerouted = self._accept(*piece)
+                arrived, rerouted = self._accept(piece)
                 arrivals.append(arrived)
                 if rerouted:
                     yield rerouted
@@ -99,7 +109,7 @@ class BatchScorer:
             if control.through == shard.clock_offset:  # else a new owner's claim came between
                 shard.confirmed = True
                 for reject in self.census.confirm(shard.partition):
-                    self._reject(reject, shard.partition, None)
+                    self._reject(reject, shard.partition)
             shard.position += 1
             return
         if control.model:
@@ -115,61 +125,42 @@ class BatchScorer:
         self.census.advance(shard.partition, shard.clock)
         shard.position += 1
 
-    def _accept(
-        self, records: list[Record], partition: Ints, route: Ints, arrived: Ints
-    ) -> tuple[Ints, list[Parcel]]:
+    def _accept(self, messages: _Messages) -> tuple[Ints, list[Parcel]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
-        events, rejects, positions = decode([record.value for record in records], self.timezone)
+        values, partition, route, _, arrived = messages
+        events, rejects, positions = decode(values, self.timezone)
 
         home = homes(events.stay_ids, self._partitions)[events.stay]
         astray = home != partition[positions]
         rerouted = []
         if astray.any():
-            rerouted = self._reroute(
-                events.take(astray), positions[astray], home[astray], records, partition, arrived
-            )
+            rerouted = self._reroute(events.take(astray), positions[astray], home[astray], messages)
             events, positions = events.take(~astray), positions[~astray]
 
         refused = self.census.accept(events, partition[positions], arrived[positions], route[positions])
         taken = np.ones(len(events), bool)
-        taken[[reject.position for reject in refused if reject.position >= 0]] = False
+        taken[[reject.position for reject in refused]] = False
         self.metrics.accepted(events.code[taken])
-        for reject in rejects:
-            self._reject(reject, int(partition[reject.position]), records[reject.position])
-        for reject in refused:
-            at = positions[reject.position]
-            self._reject(reject, int(partition[at]), records[at] if reject.position >= 0 else None)
+        placed = [(reject, reject.position) for reject in rejects]
+        for reject, at in placed + [(reject, positions[reject.position]) for reject in refused]:
+            self._reject(reject, int(partition[at]), messages.origin(at), values[at])
         return arrived[positions[taken]], rerouted
 
-    def _reroute(
-        self,
-        events: Events,
-        positions: Ints,
-        home: Ints,
-        records: list[Record],
-        partition: Ints,
-        arrived: Ints,
-    ) -> list[Parcel]:
+    def _reroute(self, events: Events, positions: Ints, home: Ints, messages: _Messages) -> list[Parcel]:
         """Send messages on to their stay's partition, whatever key or partitioner put them here."""
-        moves: dict[int, list[tuple[bytes, Record, Origin]]] = {}
-        for stay, at, target in zip(events.stay.tolist(), positions.tolist(), home.tolist(), strict=True):
-            origin = Origin(int(partition[at]), records[at].offset, int(arrived[at]))
-            moves.setdefault(target, []).append((events.stay_ids[stay].encode(), records[at], origin))
-        self.metrics.rerouted.inc(sum(map(len, moves.values())))
-        return [
-            Parcel(
-                self.kafka.events,
-                target,
-                [key for key, _, _ in moved],
-                [record.value for _, record, _ in moved],
-                [self.marks.origin_headers(origin) for _, _, origin in moved],
+        self.metrics.rerouted.inc(len(events))
+        parcels = []
+        for target in np.unique(home).tolist():
+            stays, moved = events.stay[home == target].tolist(), positions[home == target].tolist()
+            keys = [events.stay_ids[stay].encode() for stay in stays]
+            headers = [self.marks.origin_headers(messages.origin(at)) for at in moved]
+            parcels.append(
+                Parcel(self.kafka.events, target, keys, [messages.values[at] for at in moved], headers)
             )
-            for target, moved in moves.items()
-        ]
+        return parcels
 
-    def _reject(self, reject: Reject, partition: int, record: Record | None) -> None:
-        origin = None
-        if record:
-            origin = self.marks.origin(record.headers) or Origin(partition, record.offset, record.timestamp)
-        self._outputs.add_reject(reject, partition, origin, record.value if record else None)
+    def _reject(
+        self, reject: Reject, partition: int, origin: Origin | None = None, value: bytes | None = None
+    ) -> None:
+        self._outputs.add_reject(reject, partition, origin, value)
         self.metrics.rejected.labels(reject.reason).inc()

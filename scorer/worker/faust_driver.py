@@ -24,7 +24,7 @@ from scorer.kafka.settings import BrokerError, Kafka, Security
 from scorer.worker.fetching import MAX_BATCH_RECORDS, Backlog, Fetched, Record
 
 _BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
-_FIRST_RECORDS = 5000  # taken from any partition, before the extent of a backlog is known
+_RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the processor's cache
 _MAX_GATHERING_SECONDS = 0.5
 
 T = TypeVar("T")
@@ -275,30 +275,30 @@ class FaustDriver:
             self._aim(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
 
-        async def take(partitions: Iterable[int], most: int) -> int:
-            found = await self._records(partitions, most, wait, fetched)
+        async def take(partitions: Iterable[int]) -> int:
+            found = await self._records(partitions, wait, fetched)
             if not held.active:
                 fetched.clear()
                 return 0
             for each, records in found.items():
-                fetched[each.partition].records += records
+                fetched[each.partition].add(records)
             for partition, part in fetched.items():
                 part.position, part.end = states[partition].position, states[partition].lso or 0
             return sum(map(len, found.values()))
 
         # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
-        count = taken = await take((), _FIRST_RECORDS)
+        count = taken = await take(())
         ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
         while taken and count < MAX_BATCH_RECORDS and time.monotonic() < deadline:
             if all(fetched[partition].position >= end for partition, end in ends.items()):
                 break
             # Also those that have caught up: aiokafka holds all fetches back while fresh records lie unread.
-            taken = await take(ends, MAX_BATCH_RECORDS - count)
+            taken = await take(ends)
             count += taken
         return fetched
 
     async def _records(
-        self, partitions: Iterable[int], most: int, wait: float, fetched: Mapping[int, Fetched]
+        self, partitions: Iterable[int], wait: float, fetched: Mapping[int, Fetched]
     ) -> dict[TopicPartition, list[Record]]:
         """Of these partitions, or of any if none is named."""
         named = [TopicPartition(self._topic, partition) for partition in partitions]
@@ -306,7 +306,9 @@ class FaustDriver:
             with _allowing_a_refused_sync(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
                 async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
                     return dict(
-                        await self._consumer.getmany(*named, timeout_ms=wait * 1000, max_records=most)
+                        await self._consumer.getmany(
+                            *named, timeout_ms=wait * 1000, max_records=_RECORDS_AT_ONCE
+                        )
                     )
         except errors.OffsetOutOfRangeError as error:
             for each, offset in error.args[0].items():

@@ -1,10 +1,14 @@
 """What a fetch gives, and whose turn it is when there is more than one batch can take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Protocol
 
+import numpy as np
+
 from scorer.worker.control import Headers
+from windows.arrays import Ints
 
 MAX_BATCH_RECORDS = 250_000
 _SLIGHT_LAG = 1000
@@ -19,12 +23,23 @@ class Record(Protocol):
 
 @dataclass
 class Fetched:
-    """A partition's records from the offset asked for up to `position`."""
+    """A partition's records from the offset asked for up to `position`, as columns."""
 
     position: int
     end: int = 0
-    records: list[Record] = field(default_factory=list)
     deleted: bool = False  # the broker no longer has the offset asked for
+    values: list[bytes | None] = field(default_factory=list)
+    offsets: list[Ints] = field(default_factory=list)  # in parts, as are the timestamps
+    timestamps: list[Ints] = field(default_factory=list)
+    headers: dict[int, Headers] = field(default_factory=dict)  # by index, of those that have any
+
+    def add(self, records: Sequence[Record]) -> None:
+        for at, record in enumerate(records, len(self.values)):
+            if record.headers:
+                self.headers[at] = record.headers
+        self.values += [record.value for record in records]
+        for name, column in (("offset", self.offsets), ("timestamp", self.timestamps)):
+            column.append(np.fromiter(map(attrgetter(name), records), np.int64, len(records)))
 
 
 class Backlog:

@@ -64,7 +64,8 @@ class Owner:
 
     def score(self, count=10**9):
         records = self.log[self.shard.position : self.shard.position + count]
-        fetched = Fetched(self.shard.position + len(records), records=records)
+        fetched = Fetched(self.shard.position + len(records))
+        fetched.add(records)
         at = self.shard.partition
         for parcels in self.scorer.score({at: self.shard}, {at: fetched}):
             for parcel in parcels:
