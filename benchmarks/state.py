@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import loads
+from scorer.worker.memory import release_unused
 from windows.arrays import DAY, HOUR
 from windows.catalogue import NUMBER
 from windows.events import Events
@@ -70,11 +71,13 @@ def main() -> None:
                 arrivals, together = loads.charting(group, 24, 2, options.ids, start, seed), 6
             for parts in zip(*[arrivals] * together, strict=True):
                 feed(census, Events.concat(parts))
+            release_unused()
         for shard in range(SHARDS):
             census.advance(shard, start + 24 * HOUR + 1)
         settle(census)
         for shard in range(SHARDS):
             census.confirm(shard)
+            release_unused()
         print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {census.counts()}", flush=True)
     print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 

@@ -25,6 +25,7 @@ from scorer.worker.batch import BatchScorer
 from scorer.worker.eras import Eras
 from scorer.worker.health import Health, status_app
 from scorer.worker.loop import Worker
+from scorer.worker.memory import keep_releasing
 from scorer.worker.metrics import Metrics
 from scorer.worker.settings import WorkerSettings
 from scorer.worker.warm_up import warm_up
@@ -84,7 +85,7 @@ async def _run(worker: Worker, health: Health) -> int:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, drain)
-    pulse = asyncio.create_task(health.keep_pulse())
+    upkeep = asyncio.gather(health.keep_pulse(), keep_releasing())
     try:
         await worker.run()
     except (UnusableInput, KafkaError) as error:
@@ -94,7 +95,7 @@ async def _run(worker: Worker, health: Health) -> int:
         log.critical("the worker failed", exc_info=True)
         return 1
     finally:
-        pulse.cancel()
+        upkeep.cancel()
     log.info("stopped")
     return 0
 
