@@ -24,3 +24,9 @@ ALWAYS = -NEVER
 def hour_ending(time: Ints) -> Ints:
     """The first whole hour at or after each time."""
     return -(-time // HOUR) * HOUR
+
+
+def chunk_starts(weights: Ints, about: int) -> list[int]:
+    """Where each chunk after the first begins, when items are taken in chunks of about that weight."""
+    starts: list[int] = (np.flatnonzero(np.diff(np.cumsum(weights) // about)) + 1).tolist()
+    return starts

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, hour_ending
+from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, chunk_starts, hour_ending
 from windows.columns import compute_rows
 from windows.compiled import kernel
 from windows.events import Events, Reject
@@ -32,8 +32,8 @@ def stay_chunks(events: Events) -> Iterator[Events]:
     """The events in at least one chunk of whole stays, each of which `rows_of` can take on its own."""
     order, offsets = _group(events.stay, len(events.stay_ids))
     hours = np.minimum(_extent(events), LONGEST_STAY) // HOUR
-    cost = np.cumsum(offsets[1:] - offsets[:-1] + EVENTS_PER_ROW * hours) // CHUNK_EVENTS
-    for first, stop in pairwise([0, *(np.flatnonzero(np.diff(cost)) + 1).tolist(), len(cost)]):
+    cost = offsets[1:] - offsets[:-1] + EVENTS_PER_ROW * hours
+    for first, stop in pairwise([0, *chunk_starts(cost, CHUNK_EVENTS), len(cost)]):
         chunk = events.take(order[offsets[first] : offsets[stop]])
         yield replace(chunk, stay=chunk.stay - first, stay_ids=events.stay_ids[first:stop])
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from windows.arrays import ALWAYS, NEVER, Array, Ints
+from windows.arrays import ALWAYS, NEVER, Array, Ints, chunk_starts
 from windows.catalogue import NUMBER
 from windows.events import RETRACTED, Details, Events, Reject
 from windows.live import gate, housekeeping, saving
@@ -258,10 +258,8 @@ class Census:
         again = np.isin(shards, list(republish)) if republish else np.zeros(len(slots), bool)
 
         rows_weigh = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
-        chunk_of = np.cumsum(roster.size[slots] + 64 * np.diff(starts) + rows_weigh) // CHUNK_BYTES
-        for first, stop in pairwise(
-            sorted({0, full, len(slots), *(np.flatnonzero(np.diff(chunk_of)) + 1).tolist()})
-        ):
+        weights = roster.size[slots] + 64 * np.diff(starts) + rows_weigh
+        for first, stop in pairwise(sorted({0, full, len(slots), *chunk_starts(weights, CHUNK_BYTES)})):
             chunk, news = slots[first:stop], records[starts[first] : starts[stop]]
             log = roster.log(chunk)
             if len(news):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from windows.arrays import ALWAYS, HOUR, NEVER, Ints
+from windows.arrays import ALWAYS, HOUR, NEVER, Ints, chunk_starts
 from windows.catalogue import NUMBER
 from windows.events import Reject
 from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STAY, OUTCOME_LATENESS
@@ -17,8 +17,7 @@ _CHUNK_BYTES = 2 << 20  # of logs at a time: unpacked, they are ten times as lar
 
 
 def _chunks(roster: Roster, slots: Ints) -> list[Ints]:
-    chunk_of = np.cumsum(roster.size[slots] + 1024) // _CHUNK_BYTES
-    return np.split(slots, np.flatnonzero(np.diff(chunk_of)) + 1) if len(slots) else []
+    return np.split(slots, chunk_starts(roster.size[slots] + 1024, _CHUNK_BYTES)) if len(slots) else []
 
 
 def follow_admissions(roster: Roster, slots: Ints) -> None:
