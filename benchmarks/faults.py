@@ -64,8 +64,7 @@ def wait_until_drained(kafka: Kafka, check: Callable[[], None] = lambda: None) -
 
     def drained() -> bool:
         check()
-        committed = dict(enumerate(progress.committed()))
-        return committed == end_offsets(kafka, kafka.events, partitions)
+        return progress.committed() == progress.ends()
 
     with closing(WorkerProgress(kafka, partitions)) as progress:
         wait_for(drained, "the workers to drain their input", timeout=300, step=0.2)
