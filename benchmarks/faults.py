@@ -21,14 +21,14 @@ from pathlib import Path
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from benchmarks.last_word import LastWord, scored_messages
-from benchmarks.messy_feed import Message, wave
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.producer import WorkerProgress, producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
+from tests.support.latest_rows import LastWord, scored_messages
+from tests.support.messy_feed import Message, wave
 
 FAULTS = ("kill", "terminate", "scale", "freeze", "kill_while_starting", "outage")
 OPTIONS = [

@@ -22,12 +22,12 @@ import pyarrow as pa
 
 import scorer
 from benchmarks import loads
-from coefficients.model_file import load_model
+from coefficients.model.file import load_model
 from scorer.events import messages
 from scorer.events.tabular import to_table
-from scorer.rows import json as json_rows
-from scorer.rows.files import write_lines, write_tables
-from scorer.scoring import plan_for, scored_rows
+from scorer.io import json as json_rows
+from scorer.io.output import write_lines, write_tables
+from scorer.rows.scoring import plan_for, scored_rows
 from windows.events import Events
 
 HOURS = 48

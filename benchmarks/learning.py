@@ -20,15 +20,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.models import DATA
 from coefficients.fitting.fit import fit_model
-from coefficients.live.promotion import Contest, play_round
-from coefficients.live.stays import FollowedStay, is_kept
-from coefficients.model import Model, Outcome, Recalibration
-from coefficients.model_file import load_model
-from coefficients.predictors.windowed import Windowed
-from coefficients.validation.discrimination import concordance
-from scorer.model_files import save_model
+from coefficients.model.file import load_model
+from coefficients.model.model import Model, Outcome, Recalibration
+from coefficients.model.windowed import Windowed
+from coefficients.refit.promotion import Contest, play_round
+from coefficients.refit.stays import FollowedStay, is_kept
+from coefficients.statistics.discrimination import concordance
+from scorer.io.model_files import save_model
 from scorer.sources import read_source
-from scorer.training import labelled_rows
+from scorer.studies.training import labelled_rows
 from windows.plan import Plan
 
 

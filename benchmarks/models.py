@@ -4,7 +4,6 @@ python -m benchmarks.models [accuracy] [fitting] [prediction] [starters] [--data
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -23,18 +22,18 @@ from threadpoolctl import threadpool_limits
 from coefficients import MSofa
 from coefficients.fitting.fit import KINDS, fit_model
 from coefficients.fitting.msofa import NORMAL
-from coefficients.model import Model
-from coefficients.model_file import STARTERS, load_model
-from coefficients.split import TEST
-from coefficients.validation.calibration import calibration_line
-from coefficients.validation.discrimination import compare_aurocs, concordance
-from coefficients.validation.sample import Estimate, Outcomes, Withheld
+from coefficients.model.file import STARTERS, load_model
+from coefficients.model.model import Model
+from coefficients.model.split import TEST
+from coefficients.statistics.calibration import calibration_line
+from coefficients.statistics.discrimination import compare_aurocs, concordance
+from coefficients.statistics.sample import Estimate, Outcomes, Withheld
 from scorer.sources import read_source
-from scorer.training import labelled_rows
+from scorer.studies.training import labelled_rows
+from tests.support.paths import DATA
 from windows.catalogue import RAW_VARIABLES
 from windows.plan import Plan
 
-DATA = Path(os.environ.get("MSOFA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 STARTER_SOURCES = ("challenge-2012", "mimic-iv-demo", "mimic-iii-demo", "eicu-demo")
 HOURS = (6, 12, 24, 48)
 

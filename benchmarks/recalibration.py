@@ -14,16 +14,16 @@ import pandas as pd
 
 from benchmarks.models import DATA
 from coefficients.fitting.fit import fit_model
-from coefficients.model import FIRST_DAY, Model, Recalibration
-from coefficients.split import deal
-from coefficients.validation.assessment import Score
-from coefficients.validation.logistic import fit_logistic
-from coefficients.validation.recalibration import FOLDS, recalibrate
-from coefficients.validation.study import Study, risk_of
-from coefficients.validation.wording import MODEL
+from coefficients.model.model import FIRST_DAY, Model, Recalibration
+from coefficients.model.split import deal
+from coefficients.reports.wording import MODEL
+from coefficients.statistics.assessment import Score
+from coefficients.statistics.logistic import fit_logistic
+from coefficients.statistics.recalibration import FOLDS, recalibrate
+from coefficients.statistics.study import Study, risk_of
+from scorer.io.options import ReadOptions
 from scorer.sources import read_source
-from scorer.sources.source import ReadOptions
-from scorer.training import labelled_rows
+from scorer.studies.training import labelled_rows
 from windows.plan import Plan
 
 HOURS = [6, 12, 24, 48, 72, 120]

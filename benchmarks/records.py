@@ -20,9 +20,9 @@ from pathlib import Path
 
 from isal import igzip
 
-from scorer.sources.records.folder import find_tables
+from scorer.sources.database.folder import find_tables
+from tests.support.paths import DATA
 
-DATA = Path(os.environ.get("MSOFA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 IDS = {"subject_id", "hadm_id", "stay_id", "icustay_id", "specimen_id", "patientunitstayid", "uniquepid"}
 MARK = "\x01"
 

@@ -13,13 +13,13 @@ import numpy as np
 import typer
 
 from benchmarks import loads
-from coefficients.model_file import load_model
-from scorer.rows.json import encode
-from scorer.scoring import plan_for, with_risk
+from coefficients.model.file import load_model
+from scorer.io.json import encode
+from scorer.rows.scoring import plan_for, with_risk
 from windows.arrays import HOUR
 from windows.events import Events
 from windows.intake import Labels, RawEvents, check
-from windows.live.census import Census
+from windows.live.stream_state import StreamState
 from windows.scores import NAMES
 
 # In the form of `loads.CHARTING`.
@@ -58,7 +58,7 @@ def feed(stays: int, hours: int, batch: int) -> Iterator[Events]:
 def events_a_second(batches: list[Events], scores: tuple[str, ...]) -> tuple[float, float]:
     """In CPU time: on the stays' first day, while the admission scores are open, and after it."""
     model = load_model()
-    census, spent, counts = Census(plan_for(model, scores=scores), clock="event"), [0.0, 0.0], [0, 0]
+    census, spent, counts = StreamState(plan_for(model, scores=scores), clock="event"), [0.0, 0.0], [0, 0]
     for events in batches:
         began, arrived = time.process_time(), events.column("entered")
         census.accept(events, np.zeros(len(events), np.int64), arrived)

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import loads
-from scorer.worker.memory import release_unused
+from scorer.runtime.memory import release_unused
 from windows.arrays import DAY, HOUR
 from windows.catalogue import NUMBER
 from windows.events import Events
-from windows.live.census import Census
+from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
 SHARDS = 12
@@ -28,7 +28,7 @@ def resident_mb() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def feed(census: Census, events: Events) -> None:
+def feed(census: StreamState, events: Events) -> None:
     rejects = census.accept(
         events, events.stay % SHARDS, events.time if events.entered is None else events.entered
     )
@@ -36,7 +36,7 @@ def feed(census: Census, events: Events) -> None:
     settle(census)
 
 
-def settle(census: Census) -> None:
+def settle(census: StreamState) -> None:
     for _ in census.flush():
         pass
     for shard in range(SHARDS):
@@ -51,7 +51,7 @@ def main() -> None:
         parser.add_argument(switch, action="store_true")
     options = parser.parse_args()
 
-    census, names = Census(Plan()), loads.stay_ids(options.stays)
+    census, names = StreamState(Plan()), loads.stay_ids(options.stays)
     size = min(GROUP, options.stays // 5)
     groups = [names[first : first + size] for first in range(0, len(names), size)]
     for group in groups:

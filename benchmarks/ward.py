@@ -23,16 +23,16 @@ import orjson
 from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
 
-from coefficients.model_file import load_model
+from coefficients.model.file import load_model
 from scorer.demo.patient import HOUR
 from scorer.demo.simulator import SimulatedWard
 from scorer.events.messages import decode
+from scorer.io.json import encode
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
-from scorer.rows.json import encode
-from scorer.scoring import plan_for, scored_rows
+from scorer.rows.scoring import plan_for, scored_rows
 from scorer.ward.board import Board
 from scorer.ward.history import KEPT_HOURS
 from scorer.ward.views import Marks

@@ -1,9 +1,9 @@
 import os
-from pathlib import Path
 
 import pytest
 
-DATA = Path(os.environ.get("MSOFA_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+from tests.support.paths import DATA
+
 DOWNLOADS = {
     "mimic-iv-demo": "the MIMIC-IV demo v2.2 from PhysioNet",
     "mimic-iii-demo": "the MIMIC-III demo v1.4 from PhysioNet",

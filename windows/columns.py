@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from windows import whereabouts
+from windows import admission_columns
 from windows.arrays import HOUR, NEVER, WINDOW, Floats, Ints, hour_ending
 from windows.catalogue import CATALOGUE, DRUGS, ORGANS
 from windows.coma import counted_gcs
 from windows.compiled import kernel
 from windows.features import readings
 from windows.hours import Hours, Memo
+from windows.intervals import in_force, known_dose
 from windows.log import code_mask
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, TIME, Kind, Rows
 from windows.scores.columns import add_scores
 from windows.sepsis import sepsis_onset
-from windows.settings import in_force, known_dose
 from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
 from windows.urine import urine_output
 
@@ -30,10 +30,10 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     rows.add("stay_id", hours.stay, Kind("word", stay_ids))
     rows.add("hour", hours.hour, INTEGER)
     rows.add("window_end", hours.end, TIME)
-    ward, bed = whereabouts.ward_and_bed(hours)
+    ward, bed = admission_columns.ward_and_bed(hours)
     rows.add("ward", *ward)
     rows.add("bed", *bed)
-    rows.add("test", whereabouts.is_test(hours), FLAG)
+    rows.add("test", admission_columns.is_test(hours), FLAG)
 
     age = hours.fact("age")
     child = age < ADULT_AGE
@@ -48,8 +48,8 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
         rows.add(name, feature.compute(hours))
     add_scores(rows, hours, plan.declared_scores)
 
-    unrecorded = hours.shared(whereabouts.unrecorded)
-    unknowable = child | whereabouts.is_unrecorded(unrecorded, "antibiotic", "culture")
+    unrecorded = hours.shared(admission_columns.unrecorded)
+    unknowable = child | admission_columns.is_unrecorded(unrecorded, "antibiotic", "culture")
     onset = sepsis_onset(hours, rows["sofa"])
     rows.add("sepsis3", np.where(unknowable, np.nan, ~np.isnan(onset)), FLAG)
     rows.add("sepsis3_onset", np.where(unknowable, np.nan, onset), INTEGER)
@@ -57,7 +57,7 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     rows.add("stale", silent_for >= STALE_AFTER, FLAG)
     _add_caveats(rows, hours, evidence)
     _add_outcomes(rows, hours)
-    rows.add("patient_id", *whereabouts.patient_id(hours))
+    rows.add("patient_id", *admission_columns.patient_id(hours))
     rows.add("age", age)
     rows.add("unrecorded", *unrecorded)
     return rows

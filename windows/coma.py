@@ -7,9 +7,9 @@ import numpy as np
 from windows.arrays import Floats, Mask
 from windows.catalogue import INTUBATED
 from windows.hours import Hours, Memo
+from windows.intervals import in_force
 from windows.lookbacks import GCS_PART_HOLDS, SEDATION_CLEARS
 from windows.series import Series
-from windows.settings import in_force
 
 NORMAL_EYE, NORMAL_VERBAL, NORMAL_MOTOR, NORMAL_GCS = 4.0, 5.0, 6.0, 15.0
 

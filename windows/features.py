@@ -12,9 +12,9 @@ from windows.catalogue import CATALOGUE, DRUGS
 from windows.coma import assessments
 from windows.gases import gases
 from windows.hours import Hours
+from windows.intervals import in_force, known_dose
 from windows.pressure import map_medians
 from windows.series import Series, Windows
-from windows.settings import in_force, known_dose
 
 LONGEST_WINDOW = 48 * HOUR
 

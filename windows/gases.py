@@ -8,9 +8,9 @@ from windows.arrays import Floats, Mask
 from windows.bands import NOISE_DECIMALS
 from windows.catalogue import INVASIVE, NONINVASIVE
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.lookbacks import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT
 from windows.series import Series
-from windows.settings import in_force
 
 ROOM_AIR = 21.0
 

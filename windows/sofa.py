@@ -10,9 +10,9 @@ from windows.bands import Bands
 from windows.coma import counted_gcs
 from windows.gases import gases
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.lookbacks import DRUG_COUNTS_AFTER
 from windows.pressure import map_medians
-from windows.settings import in_force
 from windows.urine import urine_output
 
 PF_RATIO_WITH_SUPPORT = Bands("4 |100| 3 |200| 2 |300| 1 |400| 0")  # mmHg

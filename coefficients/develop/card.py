@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coefficients.predictors.candidates import Inputs, Variable
-from coefficients.predictors.developed import Points
-from coefficients.validation.calibration import mortality
-from coefficients.validation.page import Block, Table
-from coefficients.validation.sample import Estimate, Outcomes
-from coefficients.validation.wording import from_to, label, percent
+from coefficients.model.candidates import Inputs, Variable
+from coefficients.model.developed import Points
+from coefficients.reports.page import Block, Table
+from coefficients.reports.wording import from_to, label, percent
+from coefficients.statistics.calibration import mortality
+from coefficients.statistics.sample import Estimate, Outcomes
 from windows.arrays import Floats, Ints
 from windows.logistic import to_risk
 

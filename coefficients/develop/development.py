@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from coefficients.develop.baselines import fit_rivals
 from coefficients.develop.ga_net import fit_ga_net
 from coefficients.develop.lasso import fit_lasso
 from coefficients.develop.points import fit_points
-from coefficients.develop.rivals import fit_rivals
 from coefficients.develop.screening import screen
 from coefficients.develop.training import Account, Fitted, Patients, Settings, Training
 from coefficients.develop.tree import fit_tree
 from coefficients.errors import ModelError
 from coefficients.fitting.msofa import term_for
 from coefficients.fitting.newton import log_losses
-from coefficients.predictors.candidates import Candidate
-from coefficients.predictors.developed import Developed
-from coefficients.predictors.windowed import from_normal
-from coefficients.validation.assessment import Assessment, Comparison, Score, assess, comparison
-from coefficients.validation.discrimination import concordance
-from coefficients.validation.logistic import fit_logistic
-from coefficients.validation.sample import FEWEST_DEATHS
+from coefficients.model.candidates import Candidate
+from coefficients.model.developed import Developed
+from coefficients.model.windowed import from_normal
+from coefficients.statistics.assessment import Assessment, Comparison, Score, assess, comparison
+from coefficients.statistics.discrimination import concordance
+from coefficients.statistics.logistic import fit_logistic
+from coefficients.statistics.sample import FEWEST_DEATHS
 from windows.arrays import Mask
 from windows.catalogue import RAW_VARIABLES
 from windows.logistic import to_risk

@@ -9,9 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from coefficients.develop.lime import Explanation
 from coefficients.develop.network import Trial
 from coefficients.develop.selection import LassoPath
-from coefficients.validation.baseline import Characteristic
-from coefficients.validation.drawing import COLOURS, GREY, drawn, panels, short
-from coefficients.validation.wording import label, percent
+from coefficients.reports.drawing import COLOURS, GREY, drawn, panels, short
+from coefficients.reports.wording import label, percent
+from coefficients.statistics.baseline import Characteristic
 from windows.arrays import Ints
 
 _NAMED = 10

@@ -9,10 +9,10 @@ from coefficients.develop.genetic import PATIENCE, Evolutions, evolve
 from coefficients.develop.lime import Explanation, explain
 from coefficients.develop.network import Trial, importance, try_network, tuned_network
 from coefficients.develop.training import Account, Patients, Training
-from coefficients.predictors.developed import Developed, Network
-from coefficients.validation.baseline import characteristics
-from coefficients.validation.logistic import fit_logistic
-from coefficients.validation.page import Block, Heading, Picture, Table
+from coefficients.model.developed import Developed, Network
+from coefficients.reports.page import Block, Heading, Picture, Table
+from coefficients.statistics.baseline import characteristics
+from coefficients.statistics.logistic import fit_logistic
 from windows.arrays import Ints
 
 _SIZES = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 32, 40)

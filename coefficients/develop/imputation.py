@@ -8,8 +8,8 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import Ridge
 
-from coefficients.predictors.candidates import ChainedEquation, Inputs
-from coefficients.predictors.predictor import Columns
+from coefficients.model.candidates import ChainedEquation, Inputs
+from coefficients.model.predictor import Columns
 
 _ROUNDS = 4
 _NEIGHBOURS = 20  # drawn by their correlation; all others would cost the cube of their number

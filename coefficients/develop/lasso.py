@@ -11,11 +11,11 @@ from coefficients.develop.imputation import with_chain
 from coefficients.develop.nomogram import nomogram
 from coefficients.develop.selection import LassoPath, keep_significant, lasso_choice, tune_lasso, z_scores
 from coefficients.develop.training import SEPARATION, Account, Patients, Training
-from coefficients.predictors.developed import Developed
-from coefficients.validation.logistic import LogisticFit
-from coefficients.validation.page import Block, Picture, Table
-from coefficients.validation.sample import Estimate
-from coefficients.validation.wording import interval, label, number, p_value
+from coefficients.model.developed import Developed
+from coefficients.reports.page import Block, Picture, Table
+from coefficients.reports.wording import interval, label, number, p_value
+from coefficients.statistics.logistic import LogisticFit
+from coefficients.statistics.sample import Estimate
 
 
 @dataclass(frozen=True)

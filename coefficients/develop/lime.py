@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from coefficients.develop.card import span_text
-from coefficients.predictors.developed import Developed
-from coefficients.validation.wording import label
+from coefficients.model.developed import Developed
+from coefficients.reports.wording import label
 from windows.arrays import Floats
 from windows.logistic import to_risk
 

@@ -10,9 +10,9 @@ from sklearn.neural_network import MLPClassifier
 
 from coefficients.develop.training import Training
 from coefficients.fitting.newton import log_losses
-from coefficients.predictors.developed import Developed, HiddenUnit, Network, squash
-from coefficients.predictors.published import log_odds
-from coefficients.validation.discrimination import concordance
+from coefficients.model.developed import Developed, HiddenUnit, Network, squash
+from coefficients.model.published import log_odds
+from coefficients.statistics.discrimination import concordance
 from windows.arrays import Floats, Ints, Mask
 
 _UNITS = (2, 4, 10)

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from coefficients.develop.card import answers
-from coefficients.predictors.candidates import Inputs
-from coefficients.predictors.published import log_odds
-from coefficients.validation.drawing import drawn, panels, short
-from coefficients.validation.logistic import LogisticFit
-from coefficients.validation.wording import label
+from coefficients.model.candidates import Inputs
+from coefficients.model.published import log_odds
+from coefficients.reports.drawing import drawn, panels, short
+from coefficients.reports.wording import label
+from coefficients.statistics.logistic import LogisticFit
 from windows.arrays import Floats
 
 Scale = tuple[str, Floats, list[str]]  # a name, where its marks stand from 0 to 100, and what they say

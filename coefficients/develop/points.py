@@ -8,11 +8,11 @@ from scipy.optimize import brentq
 from coefficients.develop.card import risk_bands, score_card
 from coefficients.develop.selection import keep_significant, lasso_choice, tune_lasso, z_scores
 from coefficients.develop.training import SEPARATION, Account, Patients, Training
-from coefficients.predictors.developed import Categories, Developed, Points
-from coefficients.validation.optimism import Optimism, bootstrap_optimism
-from coefficients.validation.page import Block, Heading, Table, render
-from coefficients.validation.sections import optimism_table
-from coefficients.validation.wording import from_to, interval, percent
+from coefficients.model.developed import Categories, Developed, Points
+from coefficients.reports.page import Block, Heading, Table, render
+from coefficients.reports.sections import optimism_table
+from coefficients.reports.wording import from_to, interval, percent
+from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from windows.arrays import Floats, Ints
 from windows.logistic import to_risk
 

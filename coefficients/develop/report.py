@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from coefficients.develop.development import Development
 from coefficients.develop.screening import GIVES_AWAY
-from coefficients.predictors.candidates import TABLE_ONLY
-from coefficients.validation import sections
-from coefficients.validation.baseline import characteristics
-from coefficients.validation.glossary import GLOSSARY
-from coefficients.validation.page import Alert, Block, Section, Table, render
-from coefficients.validation.wording import label, listed, patients
+from coefficients.model.candidates import TABLE_ONLY
+from coefficients.reports import sections
+from coefficients.reports.glossary import GLOSSARY
+from coefficients.reports.page import Alert, Block, Section, Table, render
+from coefficients.reports.wording import label, listed, patients
+from coefficients.statistics.baseline import characteristics
 
 _TITLES = {
     "lasso": "LASSO and nomogram",

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from coefficients.develop.training import Patients
-from coefficients.predictors.candidates import Candidate, Inputs, Variable
-from coefficients.validation.calibration import separates
-from coefficients.validation.discrimination import concordance
+from coefficients.model.candidates import Candidate, Inputs, Variable
+from coefficients.statistics.calibration import separates
+from coefficients.statistics.discrimination import concordance
 from windows.arrays import Floats, Mask
 from windows.catalogue import DRUGS
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 from coefficients.develop.training import Training
 from coefficients.fitting.newton import log_losses
-from coefficients.validation.logistic import LogisticFit, fit_logistic
-from coefficients.validation.sample import Z95
+from coefficients.statistics.logistic import LogisticFit, fit_logistic
+from coefficients.statistics.sample import Z95
 from windows.arrays import Floats, Ints, Mask
 
 _PENALTIES = np.geomspace(1.05, 0.01, 24)  # as shares of the least that keeps no variable

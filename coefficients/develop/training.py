@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from coefficients.predictors.candidates import Inputs
-from coefficients.predictors.developed import Developed, Equation, Regression
-from coefficients.predictors.predictor import Columns
-from coefficients.split import deal
-from coefficients.validation.page import Block
-from coefficients.validation.sample import Outcomes
+from coefficients.model.candidates import Inputs
+from coefficients.model.developed import Developed, Equation, Regression
+from coefficients.model.predictor import Columns
+from coefficients.model.split import deal
+from coefficients.reports.page import Block
+from coefficients.statistics.sample import Outcomes
 from windows.arrays import Array, Floats, Ints, Mask
 
 FOLDS = 5

@@ -10,11 +10,11 @@ from sklearn.tree import DecisionTreeClassifier
 from coefficients.develop.card import span_text
 from coefficients.develop.training import Account, Patients, Training
 from coefficients.fitting.newton import log_losses
-from coefficients.predictors.candidates import Inputs
-from coefficients.predictors.developed import Branches, Developed
-from coefficients.predictors.trees import Tree, Trees
-from coefficients.validation.page import Table
-from coefficients.validation.wording import label, percent
+from coefficients.model.candidates import Inputs
+from coefficients.model.developed import Branches, Developed
+from coefficients.model.trees import Tree, Trees
+from coefficients.reports.page import Table
+from coefficients.reports.wording import label, percent
 from windows.arrays import Floats, Ints, Mask
 from windows.logistic import to_risk
 

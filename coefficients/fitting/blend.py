@@ -8,9 +8,9 @@ import numpy as np
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.curves import fit_curves
 from coefficients.fitting.windowed import WindowedFit, schedule_for
-from coefficients.predictors.blend import BASELINE, Blend, Member, variables_of
-from coefficients.predictors.curves import LATE_HOUR
-from coefficients.predictors.windowed import Term, Windowed
+from coefficients.model.blend import BASELINE, Blend, Member, variables_of
+from coefficients.model.curves import LATE_HOUR
+from coefficients.model.windowed import Term, Windowed
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
 from windows.logistic import to_risk

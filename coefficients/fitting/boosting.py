@@ -9,7 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.inputs import variable_of
 from coefficients.fitting.windowed import brief
-from coefficients.predictors.trees import Tree, Trees
+from coefficients.model.trees import Tree, Trees
 from windows.catalogue import DRUGS
 
 _BEYOND_ANY_VALUE = 1e30

@@ -10,7 +10,7 @@ from coefficients.fitting.cases import Cases
 from coefficients.fitting.inputs import variable_of
 from coefficients.fitting.msofa import term_for
 from coefficients.fitting.windowed import SITE_PRECISION, brief
-from coefficients.predictors.curves import Curve, Curves, lateness
+from coefficients.model.curves import Curve, Curves, lateness
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
 

@@ -10,12 +10,12 @@ from coefficients.errors import ModelError
 from coefficients.fitting.blend import EVERY, fit_full, fit_plus
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.inputs import FULL, PLUS
+from coefficients.fitting.labelled import summarise
 from coefficients.fitting.msofa import fit_msofa
 from coefficients.fitting.windowed import supported_until
-from coefficients.labelled import summarise
-from coefficients.model import Cohort, Model
-from coefficients.predictors.kinds import AnyPredictor
-from coefficients.split import TEST, VALIDATION, Split, assign_parts
+from coefficients.model.kinds import AnyPredictor
+from coefficients.model.model import Cohort, Model
+from coefficients.model.split import TEST, VALIDATION, Split, assign_parts
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
 from windows.rules import Rules

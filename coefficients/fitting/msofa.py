@@ -5,7 +5,7 @@ import numpy as np
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.newton import log_losses
 from coefficients.fitting.windowed import WindowedFit, brief, schedule_for
-from coefficients.predictors.windowed import Term, Windowed
+from coefficients.model.windowed import Term, Windowed
 from windows.arrays import Array
 from windows.catalogue import CATALOGUE, DRUGS, RAW_VARIABLES
 

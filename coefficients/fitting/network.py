@@ -11,8 +11,8 @@ from coefficients.fitting.cases import Cases
 from coefficients.fitting.curves import knots_for
 from coefficients.fitting.inputs import variable_of
 from coefficients.fitting.windowed import brief
-from coefficients.predictors.curves import Curve
-from coefficients.predictors.network import WEIGHT_UNIT, Rectifiers
+from coefficients.model.curves import Curve
+from coefficients.model.network import WEIGHT_UNIT, Rectifiers
 from windows.arrays import Array
 from windows.catalogue import CATALOGUE, DRUGS
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
-from coefficients.model import FIRST_DAY
-from coefficients.predictors.windowed import Term, Window, Windowed, from_normal, window_at
+from coefficients.model.model import FIRST_DAY
+from coefficients.model.windowed import Term, Window, Windowed, from_normal, window_at
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
 

@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from scorer.events.times import EARLIEST, LATEST, Times
+from scorer.io.times import EARLIEST, LATEST, Times
 from windows.arrays import NEVER, Ints
 from windows.events import Reject
 from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, check

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from scorer.choices import RepeatedHour
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
 from scorer.events.objects import as_columns
 from scorer.events.schema import OPTIONAL, PLACEMENT, REQUIRED, placements, validated
-from scorer.events.times import Times, read_times
-from scorer.rows.json import dump_each
-from scorer.zones import time_zone
+from scorer.io.json import dump_each
+from scorer.io.options import RepeatedHour
+from scorer.io.times import Times, read_times
+from scorer.io.zones import time_zone
 from windows.arrays import Array, Floats
 from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, BeforeValidator, Field, Strict, TypeAdapter, ValidationError
 
 from scorer.events.fields import Problems
-from scorer.tables.header import name_key
+from scorer.io.tables.header import name_key
 from windows.catalogue import CATALOGUE
 from windows.events import Details
 from windows.intake import MAX_ID_LENGTH

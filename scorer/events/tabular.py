@@ -10,7 +10,7 @@ from scorer.errors import UnusableInput
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
 from scorer.events.schema import MAX_VERSION, field_named, placements, unfit
-from scorer.tables.table import FLAGS, Table
+from scorer.io.tables.table import FLAGS, Table
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
 from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, hash_ids

@@ -1,1 +1,1 @@
-"""HL7 v2 and FHIR in, events out: each protocol maps to `notices`, and `router` finds their stays."""
+"""The gateway service: it listens for HL7 v2 and FHIR, and publishes events."""

@@ -6,9 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from scorer.errors import UnusableInput
-from scorer.gateway.codes import CodeMap
-from scorer.gateway.hl7.patients import is_icu, place_of
-from scorer.gateway.notices import (
+from scorer.interop.hl7.patients import is_icu, place_of
+from scorer.interop.messages import (
     CENSUS,
     Demographics,
     Identifier,
@@ -21,9 +20,10 @@ from scorer.gateway.notices import (
     Unreadable,
     bounded,
 )
-from scorer.gateway.visits import YEAR
-from scorer.sources.source import ReadOptions
-from scorer.tables import Table, read_table
+from scorer.interop.visits import YEAR
+from scorer.io.options import ReadOptions
+from scorer.io.tables import Table, read_table
+from scorer.vocabulary.codes import CodeMap
 from windows.arrays import NEVER
 from windows.catalogue import CATALOGUE
 from windows.limits import AHEAD_OF_ARRIVAL, LONGEST_STAY

@@ -12,12 +12,12 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from scorer.gateway.metrics import Metrics
-from scorer.gateway.notices import Notice
-from scorer.gateway.publication import message_of
-from scorer.gateway.router import Router
-from scorer.gateway.store import Store
+from scorer.interop.messages import Notice
+from scorer.interop.publication import message_of
+from scorer.interop.router import Router
+from scorer.interop.store import Store
+from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
-from scorer.rows.json import dump_each
 
 BROKER_PATIENCE_SECONDS = 10
 FAULT = "the gateway failed on this message"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from scorer.gateway.notices import Findings
+from scorer.interop.messages import Findings
 
 _MOST_LISTED = 5000
 _PROTOCOLS = ("hl7", "fhir", "events")

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from scorer.errors import UnusableInput
 from scorer.events.fields import MAX_MESSAGE_BYTES
-from scorer.gateway.desk import Desk
+from scorer.gateway.context import Desk
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
-from scorer.gateway.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
-from scorer.gateway.hl7.mapping import read_message
-from scorer.gateway.hl7.message import read_header, read_segments
-from scorer.gateway.notices import Unreadable
-from scorer.http import LOOPBACK, is_loopback
+from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
+from scorer.interop.hl7.mapping import read_message
+from scorer.interop.hl7.message import read_header, read_segments
+from scorer.interop.messages import Unreadable
+from scorer.runtime.http import LOOPBACK, is_loopback
 
 START, END = b"\x0b", b"\x1c"
 MOST_CONNECTIONS = 1000

@@ -8,9 +8,9 @@ from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.events.messages import decode
 from scorer.events.schema import PLACEMENT, field_named
 from scorer.gateway.dispatch import Outgoing
-from scorer.gateway.notices import Unreadable
-from scorer.gateway.publication import iso
-from scorer.rows.json import dump_each
+from scorer.interop.messages import Unreadable
+from scorer.interop.publication import iso
+from scorer.io.json import dump_each
 from windows.arrays import NEVER
 from windows.catalogue import BY_NUMBER
 from windows.events import Reject

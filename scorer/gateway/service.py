@@ -11,17 +11,17 @@ from pathlib import Path
 
 import uvloop
 
-from scorer import http
 from scorer.errors import UnusableInput
 from scorer.gateway import mllp, web
 from scorer.gateway.broker import Broker
-from scorer.gateway.codes import CodeMap
-from scorer.gateway.desk import Desk
+from scorer.gateway.context import Desk
 from scorer.gateway.dispatch import Dispatcher, Unavailable
 from scorer.gateway.metrics import Metrics
-from scorer.gateway.notices import Notice
-from scorer.gateway.store import Store, default_path
+from scorer.interop.messages import Notice
+from scorer.interop.store import Store, default_path
 from scorer.kafka.settings import Kafka
+from scorer.runtime import http
+from scorer.vocabulary.codes import CodeMap
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from scorer.events.fields import MAX_MESSAGE_BYTES
-from scorer.gateway.clock import Clock
-from scorer.gateway.desk import Desk
+from scorer.gateway.context import Desk
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
-from scorer.gateway.fhir import shapes
-from scorer.gateway.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
-from scorer.gateway.fhir.references import Context
-from scorer.gateway.notices import Findings, Unreadable
 from scorer.gateway.own_events import read_events
+from scorer.interop.clock import Clock
+from scorer.interop.fhir import resources as shapes
+from scorer.interop.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
+from scorer.interop.fhir.references import Context
+from scorer.interop.messages import Findings, Unreadable
 
 _FHIR_JSON = "application/fhir+json"
 _TYPE = "{type:[A-Z][A-Za-z]+}"

@@ -4,8 +4,8 @@ import threading
 
 from confluent_kafka import KafkaError, Producer
 
-from coefficients.model import Model
-from coefficients.model_file import from_json, patient_list, to_json, with_patient_list
+from coefficients.model.file import from_json, patient_list, to_json, with_patient_list
+from coefficients.model.model import Model
 from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scorer.errors import UnusableInput
-from scorer.secrets import read_secret
+from scorer.runtime.secrets import read_secret
 
 DEFAULT_PREFIX = "msofa"
 DEFAULT_PARTITIONS = 12

@@ -13,7 +13,7 @@ from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
 from scorer.learning.learner import Learner
 from scorer.learning.lineage import Lineage, find
-from scorer.worker.logs import log_as_json
+from scorer.runtime.logs import log_as_json
 
 _LEASE_SECONDS = 3
 

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 
 from coefficients.fitting.cases import codes_behind
-from coefficients.live.review import SETTLED_STAYS_KEPT
-from coefficients.live.stays import FollowedStay, is_kept
-from coefficients.model import FIRST_DAY, LABEL_COLUMNS
+from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS
+from coefficients.refit.review import SETTLED_STAYS_KEPT
+from coefficients.refit.stays import FollowedStay, is_kept
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
 from windows.limits import LONGEST_STAY

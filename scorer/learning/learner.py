@@ -4,8 +4,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from coefficients.live.review import review
-from coefficients.model import Model
+from coefficients.model.model import Model
+from coefficients.refit.review import review
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.learning.follower import Follower

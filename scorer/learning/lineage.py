@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.kafka.models import MODEL_KEY, ModelArchive
 from windows.plan import inputs_changed

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from prometheus_client import CollectorRegistry
 
 from coefficients.errors import ModelError
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka

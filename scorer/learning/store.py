@@ -7,9 +7,9 @@ from typing import Literal
 from confluent_kafka import KafkaError, Producer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from coefficients.live.promotion import Contest
-from coefficients.live.stays import FollowedStay
-from coefficients.model import Model
+from coefficients.model.model import Model
+from coefficients.refit.promotion import Contest
+from coefficients.refit.stays import FollowedStay
 from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka

@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import json
 
+from scorer.io.output import format_of, write_lines, write_tables
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
-from scorer.rows.files import format_of, write_lines, write_tables
 
 _TOPIC_FIELDS = (("closed", pa.bool_()), ("revision", pa.int64()), ("withdrawn", pa.bool_()))
 

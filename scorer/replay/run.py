@@ -10,7 +10,7 @@ import orjson
 import pyarrow as pa
 from confluent_kafka import Message
 
-from scorer.commands.console import progress_bars, say
+from scorer.cli.console import progress_bars, say
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka

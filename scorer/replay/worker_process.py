@@ -28,7 +28,7 @@ class WorkerProcess:
         self.log: deque[dict[str, Any]] = deque(maxlen=1000)
         self.url: str | None = None
         self._halted: str | None = None
-        command = [sys.executable, "-P", "-m", "scorer.replay.child", "serve", *options]
+        command = [sys.executable, "-P", "-m", "scorer.cli.child", "serve", *options]
         self.process = subprocess.Popen(
             [*command, "--broker", kafka.address, "--prefix", kafka.prefix],
             stdin=subprocess.PIPE,

@@ -1,1 +1,1 @@
-"""Hourly rows as JSON and as files."""
+"""The hourly risk row: how it is made, and how it is read back."""

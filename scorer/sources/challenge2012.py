@@ -11,14 +11,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from scorer.ahead import ahead
 from scorer.errors import UnusableInput
-from scorer.sources.records.batch import Batch
-from scorer.sources.records.collector import Collector, keep_urine_apart, unrecorded
-from scorer.sources.records.item_map import Items, load_items
-from scorer.sources.records.raw import labels_at, named, raw_events, take
-from scorer.sources.records.stays import Stays, add_outcomes
-from scorer.sources.source import ReadOptions, Source, SourceReject
+from scorer.io.options import ReadOptions
+from scorer.io.rejects import SourceReject
+from scorer.runtime.prefetch import prefetch
+from scorer.sources.database.batch import Batch
+from scorer.sources.database.collector import Collector, keep_urine_apart, unrecorded
+from scorer.sources.database.raw import labels_at, named, raw_events, take
+from scorer.sources.database.stays import Stays, add_outcomes
+from scorer.sources.source import Source
+from scorer.vocabulary.item_map import Items, load_items
 from windows.arrays import HOUR, MINUTE, NEVER
 from windows.intake import Labels
 
@@ -189,6 +191,10 @@ def _admitted(ids: list[int], sets: list[Path], items: Items, options: ReadOptio
     return collector
 
 
+def form(path: Path, options: ReadOptions) -> str:
+    return "challenge2012"
+
+
 def read(path: Path, options: ReadOptions) -> Source:
     items, sets = load_items("challenge2012", options.items)["records"], _sets(path)
     with ExitStack() as archives:
@@ -200,7 +206,7 @@ def read(path: Path, options: ReadOptions) -> Source:
         def parsed(first: int) -> tuple[Batch, list[int]]:
             return _parse({number: records[number]() for number in ids[first : first + _RECORDS_AT_ONCE]})
 
-        for first, (batch, counts) in zip(firsts, ahead(parsed, firsts), strict=True):
+        for first, (batch, counts) in zip(firsts, prefetch(parsed, firsts), strict=True):
             _add_records(collector, items, batch, counts, first)
             options.progress("records", first + len(counts), len(ids))
     letters = [one.stem[-1].lower() for one in sets if _SET.fullmatch(one.name)]

@@ -1,54 +1,9 @@
-"""What every reader of a source takes and gives."""
+"""What every reader of a source returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple, get_args
 
-from scorer.choices import Mark, Order, RepeatedHour
-from scorer.errors import UnusableInput
-from scorer.zones import time_zone
+from scorer.io.rejects import SourceReject
 from windows.events import Events
-
-
-def _no_progress(label: str, done: int, total: int) -> None:
-    pass
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    # The codes that will be used, or None for all. A database may leave out the rest, but keeps one
-    # measurement of each stay and clock hour, so that `stale` does not depend on the model.
-    codes: frozenset[str] | None = None
-    timezone: str = "UTC"
-    date_order: Order | None = None
-    repeated_hour: RepeatedHour | None = None
-    midnight: bool = False  # a date alone is a time
-    decimal: Mark | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    items: Path | None = None  # a site's additions to the item map
-    entry_times: bool = False  # fill `Events.entered`, for a replay
-    progress: Callable[[str, int, int], None] = _no_progress
-
-    def __post_init__(self) -> None:
-        time_zone(self.timezone)
-        for name, choices in (("date_order", Order), ("repeated_hour", RepeatedHour), ("decimal", Mark)):
-            if (given := getattr(self, name)) not in (None, *get_args(choices)):
-                raise UnusableInput(f"{name} is {' or '.join(get_args(choices))}, not {given!r}")
-        try:
-            "a".encode(self.encoding)
-        except (LookupError, ValueError):
-            raise UnusableInput(
-                f"unknown encoding {self.encoding!r}: use a name such as cp1252 or utf-16"
-            ) from None
-
-
-class SourceReject(NamedTuple):
-    where: str  # such as "line 17" or "labevents"
-    reason: str
-    detail: str
-    stay_id: str | None = None
 
 
 @dataclass(frozen=True)

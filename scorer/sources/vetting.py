@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from scorer.errors import UnusableInput
-from scorer.sources.idle import idle_reading_notes
-from scorer.sources.source import ReadOptions, Source, SourceReject
+from scorer.io.options import ReadOptions
+from scorer.io.rejects import SourceReject
+from scorer.sources.source import Source
+from scorer.sources.unused_options import idle_reading_notes
 from windows.catalogue import NUMBER, RAW_VARIABLES
 from windows.engine import within_limits
 from windows.events import Events

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from coefficients.develop.screening import GIVES_AWAY, MOST_CATEGORIES
-from coefficients.predictors.candidates import TABLE_ONLY, Candidate, Origin
-from coefficients.validation.columns import Mapped, Unmapped, map_column, parse_header
-from coefficients.validation.wording import label, words_by_code
+from coefficients.model.candidates import TABLE_ONLY, Candidate, Origin
+from coefficients.reports.wording import label, words_by_code
 from scorer.errors import UnusableInput
 from scorer.studies import cells
+from scorer.studies.headers import Mapped, Unmapped, map_column, parse_header
 from scorer.studies.rows import check_words
 from scorer.studies.site_table import SiteTable, is_named_as_id
 from windows.arrays import Array, Floats

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from coefficients.model import LABEL_COLUMNS, Outcome
-from coefficients.predictors.candidates import Origin
-from coefficients.validation.columns import parse_header, plausible
+from coefficients.model.candidates import Origin
+from coefficients.model.model import LABEL_COLUMNS, Outcome
 from scorer.errors import UnusableInput
-from scorer.tables import Table
-from scorer.tables.header import name_key
+from scorer.io.tables import Table
+from scorer.io.tables.header import name_key
+from scorer.studies.headers import parse_header, plausible
 from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 

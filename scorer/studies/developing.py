@@ -16,22 +16,22 @@ from coefficients.develop.development import Development, develop
 from coefficients.develop.report import Provenance, by_reason, development_report, warnings_of
 from coefficients.develop.screening import GIVES_AWAY
 from coefficients.develop.training import Settings
-from coefficients.labelled import summarise
-from coefficients.model import Model
-from coefficients.model_file import model_files
-from coefficients.predictors.candidates import Candidate
-from coefficients.split import TEST, TRAIN, Split
-from coefficients.validation.assessment import Performance
-from coefficients.validation.study import published_scores
-from coefficients.validation.wording import OUTCOME_WORDS, interval, label, listed, patients
-from scorer.commands.console import progress_bars, say
+from coefficients.fitting.labelled import summarise
+from coefficients.model.candidates import Candidate
+from coefficients.model.file import model_files
+from coefficients.model.model import Model
+from coefficients.model.split import TEST, TRAIN, Split
+from coefficients.reports.wording import OUTCOME_WORDS, interval, label, listed, patients
+from coefficients.statistics.assessment import Performance
+from coefficients.statistics.study import published_scores
+from scorer.cli.console import progress_bars, say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable, write_together
+from scorer.io.output import check_writable, write_together
+from scorer.io.tables.header import name_key
 from scorer.studies.candidates import Offered
 from scorer.studies.recipe import Recipe
 from scorer.studies.summarising import Summarised, summarise_stays
 from scorer.studies.writing import CURVE_AXES, as_csv, as_json, tell
-from scorer.tables.header import name_key
 
 _SECONDS_BETWEEN_LINES = 10
 

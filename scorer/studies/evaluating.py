@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from coefficients.split import TEST, UNSEEN
-from coefficients.validation.coefficient_table import coefficient_table
-from coefficients.validation.evaluation import evaluate, stay_list
-from coefficients.validation.report import About, headline, validation_report
-from coefficients.validation.study import Study
-from coefficients.validation.wording import OUTCOME_WORDS, UNKNOWN_TRAINING
-from scorer.commands.console import say
+from coefficients.model.split import TEST, UNSEEN
+from coefficients.reports.evaluation import About, headline, validation_report
+from coefficients.reports.wording import OUTCOME_WORDS, UNKNOWN_TRAINING
+from coefficients.statistics.coefficient_table import coefficient_table
+from coefficients.statistics.evaluation import evaluate, stay_list
+from coefficients.statistics.study import Study
+from scorer.cli.console import say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable, write_together
+from scorer.io.output import check_writable, write_together
 from scorer.studies.loading import load_study
 from scorer.studies.request import Loaded, Request
 from scorer.studies.writing import CURVE_AXES, as_csv, as_json, check_report_name, tell

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from coefficients.model import Outcome
-from coefficients.model_file import load_model
-from coefficients.validation.study import risk_of
-from scorer.commands.console import read_aloud
+from coefficients.model.file import load_model
+from coefficients.model.model import Outcome
+from coefficients.statistics.study import risk_of
+from scorer.cli.console import read_aloud
 from scorer.errors import UnusableInput
-from scorer.scoring import plan_for, score_name
-from scorer.studies.opening import open_table
+from scorer.rows.scoring import plan_for, score_name
+from scorer.studies.detect_input import open_table
 from scorer.studies.request import (
     GROUPING,
     Loaded,
@@ -22,8 +22,8 @@ from scorer.studies.request import (
     study_of,
 )
 from scorer.studies.table_study import from_table
+from scorer.studies.training import labelled_rows
 from scorer.studies.writing import tell
-from scorer.training import labelled_rows
 from windows.catalogue import NUMBER
 from windows.events import Events
 from windows.sofa import ADULT_AGE

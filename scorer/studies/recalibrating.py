@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from coefficients.model import Model
-from coefficients.model_file import model_files
-from coefficients.predictors.published import Published
-from coefficients.split import TEST
-from coefficients.validation.recalibration import recalibrate
-from coefficients.validation.recalibration_report import recalibration_report, summary
-from coefficients.validation.study import Study
-from coefficients.validation.wording import MODEL, OUTCOME_WORDS, UNKNOWN_TRAINING
-from scorer.commands.console import say
+from coefficients.model.file import model_files
+from coefficients.model.model import Model
+from coefficients.model.published import Published
+from coefficients.model.split import TEST
+from coefficients.reports.recalibration import recalibration_report, summary
+from coefficients.reports.wording import MODEL, OUTCOME_WORDS, UNKNOWN_TRAINING
+from coefficients.statistics.recalibration import recalibrate
+from coefficients.statistics.study import Study
+from scorer.cli.console import say
 from scorer.errors import UnusableInput
-from scorer.rows.files import check_writable, write_together
-from scorer.scoring import score_name
+from scorer.io.output import check_writable, write_together
+from scorer.rows.scoring import score_name
 from scorer.studies.loading import load_study
 from scorer.studies.request import Request
 from scorer.studies.writing import CURVE_AXES, as_json, check_report_name, tell

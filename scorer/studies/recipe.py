@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from coefficients.model import Cohort
-from coefficients.predictors.candidates import SIGNS, Condition, Sign
+from coefficients.model.candidates import SIGNS, Condition, Sign
+from coefficients.model.model import Cohort
 from scorer.errors import UnusableInput
-from scorer.sources.source import ReadOptions
+from scorer.io.options import ReadOptions
 from windows.rules import Rules
 
 SUMMARIES = ("first", "last", "min", "max", "mean")

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from coefficients.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
-from coefficients.validation.assessment import Score
-from coefficients.validation.study import Study, published_scores
-from coefficients.validation.wording import MODEL
+from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
+from coefficients.reports.wording import MODEL
+from coefficients.statistics.assessment import Score
+from coefficients.statistics.study import Study, published_scores
 from scorer.errors import UnusableInput
-from scorer.sources.source import ReadOptions
+from scorer.io.options import ReadOptions
 from windows.arrays import Floats
 from windows.catalogue import NUMBER
 from windows.events import Events

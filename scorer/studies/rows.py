@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from coefficients.model import LABEL_COLUMNS, Cohort, Outcome
-from coefficients.predictors.candidates import Origin
-from coefficients.predictors.developed import TableLayout
-from coefficients.validation.columns import Unmapped, map_column, parse_header
+from coefficients.model.candidates import Origin
+from coefficients.model.developed import TableLayout
+from coefficients.model.model import LABEL_COLUMNS, Cohort, Outcome
 from scorer.errors import UnusableInput
+from scorer.io.tables import Table
 from scorer.studies import cells
+from scorer.studies.headers import Unmapped, map_column, parse_header
 from scorer.studies.request import simulated
 from scorer.studies.site_table import SiteTable, identifiers
-from scorer.tables import Table
-from scorer.training import label_table
+from scorer.studies.training import label_table
 from windows.arrays import NEVER, Array
 from windows.catalogue import CATALOGUE
 

@@ -6,13 +6,13 @@ from hashlib import blake2b
 import numpy as np
 import pandas as pd
 
-from coefficients.model import FIRST_DAY, Outcome
-from coefficients.predictors.candidates import Origin
-from coefficients.predictors.developed import TableLayout
+from coefficients.model.candidates import Origin
+from coefficients.model.developed import TableLayout
+from coefficients.model.model import FIRST_DAY, Outcome
 from scorer.errors import UnusableInput
+from scorer.io.tables import Table
+from scorer.io.tables.header import name_key
 from scorer.studies import cells
-from scorer.tables import Table
-from scorer.tables.header import name_key
 from windows.arrays import HOUR, NEVER, Array, Floats
 
 _HOURS_IN = {"hour": 1.0, "day": 24.0, "minute": 1 / 60, "second": 1 / 3600}

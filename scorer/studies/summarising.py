@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from coefficients.model import FIRST_DAY
-from coefficients.predictors.candidates import TABLE_ONLY, Condition, Origin
-from coefficients.predictors.developed import TableLayout
-from coefficients.validation.study import rows_at
-from scorer.commands.console import read_aloud
+from coefficients.model.candidates import TABLE_ONLY, Condition, Origin
+from coefficients.model.developed import TableLayout
+from coefficients.model.model import FIRST_DAY
+from coefficients.statistics.study import rows_at
+from scorer.cli.console import read_aloud
 from scorer.errors import UnusableInput
+from scorer.io.tables import Table
 from scorer.studies import cells
 from scorer.studies.candidates import Offered, candidates_of, table_candidates
-from scorer.studies.opening import open_table
+from scorer.studies.detect_input import open_table
 from scorer.studies.recipe import SUMMARIES, Recipe
 from scorer.studies.request import GROUPING, simulated_in, source_outcome
 from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
 from scorer.studies.site_table import SiteTable
 from scorer.studies.table_study import outcome_of_table, score_columns
-from scorer.tables import Table
-from scorer.training import labelled_rows
+from scorer.studies.training import labelled_rows
 from windows.arrays import HOUR
 from windows.catalogue import BY_NUMBER, DRUGS, RAW_VARIABLES
 from windows.features import LONGEST_WINDOW, is_feature

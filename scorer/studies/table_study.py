@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from coefficients.model import LABEL_COLUMNS, Cohort, Model, Outcome
-from coefficients.model_file import STARTERS, load_model
-from coefficients.predictors.candidates import Origin, Variable
-from coefficients.predictors.developed import TableLayout
-from coefficients.validation.study import risk_of
-from coefficients.validation.wording import MODEL
+from coefficients.model.candidates import Origin, Variable
+from coefficients.model.developed import TableLayout
+from coefficients.model.file import STARTERS, load_model
+from coefficients.model.model import LABEL_COLUMNS, Cohort, Model, Outcome
+from coefficients.reports.wording import MODEL
+from coefficients.statistics.study import risk_of
 from scorer.errors import UnusableInput
+from scorer.io.tables import Table
+from scorer.io.tables.header import name_key
 from scorer.studies import cells
 from scorer.studies.request import (
     GROUPING,
@@ -22,8 +24,6 @@ from scorer.studies.request import (
 )
 from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
 from scorer.studies.site_table import SiteTable
-from scorer.tables import Table
-from scorer.tables.header import name_key
 from windows.catalogue import ORGANS, RAW_VARIABLES
 from windows.scores import NAMES
 from windows.sofa import ADULT_AGE

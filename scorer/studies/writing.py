@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import write_csv
 
-from coefficients.validation.decision import THRESHOLDS
-from coefficients.validation.discrimination import FALSE_ALARM_RATES
-from scorer.commands.console import say
+from coefficients.statistics.decision import THRESHOLDS
+from coefficients.statistics.discrimination import FALSE_ALARM_RATES
+from scorer.cli.console import say
 from scorer.errors import UnusableInput
-from scorer.rows.csv import as_cells
+from scorer.io.csv import as_cells
 
 CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
 

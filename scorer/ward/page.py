@@ -10,9 +10,9 @@ from typing import Self
 from aiohttp import web
 
 from scorer.errors import UnusableInput
-from scorer.http import LOOPBACK, Listener, listening_in_thread
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import connect
+from scorer.runtime.http import LOOPBACK, Listener, listening_in_thread
 from scorer.ward import PORT
 from scorer.ward.api import application
 from scorer.ward.feed import RiskFeed

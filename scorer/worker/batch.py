@@ -11,18 +11,18 @@ import numpy as np
 from scorer.events.messages import decode
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
-from scorer.worker.control import Marks, Origin
-from scorer.worker.eras import Eras, MissingModel, era_of
+from scorer.worker.control import ControlHeaders, Origin
+from scorer.worker.demultiplex import Run, runs
 from scorer.worker.fetching import Fetched
 from scorer.worker.metrics import Metrics
+from scorer.worker.model_history import MissingModel, ModelHistory, era_of
 from scorer.worker.outputs import Outputs
-from scorer.worker.publisher import Parcel
+from scorer.worker.partition import Shard
+from scorer.worker.publisher import RecordBatch
 from scorer.worker.routing import homes
-from scorer.worker.shard import Shard
-from scorer.worker.sorting import Run, runs
 from windows.arrays import MINUTE, Ints
 from windows.events import Events, Reject
-from windows.live.census import Census
+from windows.live.stream_state import StreamState
 
 _DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
 
@@ -57,17 +57,19 @@ def _arrivals(timestamps: Ints) -> Ints:
 class BatchScorer:
     kafka: Kafka
     cluster: Cluster
-    census: Census
-    eras: Eras
+    census: StreamState
+    eras: ModelHistory
     metrics: Metrics
     timezone: str | None
 
     def __post_init__(self) -> None:
-        self.marks = Marks.of(self.cluster.id, self.kafka.events)
+        self.marks = ControlHeaders.of(self.cluster.id, self.kafka.events)
         self._partitions = self.cluster.partitions[self.kafka.events]
         self._outputs = Outputs(self.kafka, self.cluster)
 
-    def score(self, shards: Mapping[int, Shard], fetched: Mapping[int, Fetched]) -> Iterator[list[Parcel]]:
+    def score(
+        self, shards: Mapping[int, Shard], fetched: Mapping[int, Fetched]
+    ) -> Iterator[list[RecordBatch]]:
         """Apply the records and move the shards on. Publish each list before asking for the next."""
         # Up to our claim, an earlier owner may have published rows that no longer hold.
         republish = [partition for partition, shard in shards.items() if shard.position <= shard.epoch]
@@ -89,7 +91,9 @@ class BatchScorer:
         yield from self.flush(shards, republish)
         self.metrics.published(arrivals)
 
-    def flush(self, shards: Mapping[int, Shard], republish: Sequence[int] = ()) -> Iterator[list[Parcel]]:
+    def flush(
+        self, shards: Mapping[int, Shard], republish: Sequence[int] = ()
+    ) -> Iterator[list[RecordBatch]]:
         revisions = np.zeros(self._partitions, np.int64)
         revisions[list(shards)] = [shard.revision for shard in shards.values()]
         for update in self.census.flush(republish=republish):
@@ -125,7 +129,7 @@ class BatchScorer:
         self.census.advance(shard.partition, shard.clock)
         shard.position += 1
 
-    def _accept(self, messages: _Messages) -> tuple[Ints, list[Parcel]]:
+    def _accept(self, messages: _Messages) -> tuple[Ints, list[RecordBatch]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
         values, partition, route, _, arrived = messages
         events, rejects, positions = decode(values, self.timezone)
@@ -146,7 +150,7 @@ class BatchScorer:
             self._reject(reject, int(partition[at]), messages.origin(at), values[at])
         return arrived[positions[taken]], rerouted
 
-    def _reroute(self, events: Events, positions: Ints, home: Ints, messages: _Messages) -> list[Parcel]:
+    def _reroute(self, events: Events, positions: Ints, home: Ints, messages: _Messages) -> list[RecordBatch]:
         """Send messages on to their stay's partition, whatever key or partitioner put them here."""
         self.metrics.rerouted.inc(len(events))
         parcels = []
@@ -155,7 +159,7 @@ class BatchScorer:
             keys = [events.stay_ids[stay].encode() for stay in stays]
             headers = [self.marks.origin_headers(messages.origin(at)) for at in moved]
             parcels.append(
-                Parcel(self.kafka.events, target, keys, [messages.values[at] for at in moved], headers)
+                RecordBatch(self.kafka.events, target, keys, [messages.values[at] for at in moved], headers)
             )
         return parcels
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from scorer.worker.batch import BatchScorer
 from scorer.worker.changelog import Manifest, Segment, split, stretches
-from scorer.worker.eras import era_of
 from scorer.worker.faust_driver import Assignment, FaustDriver
-from scorer.worker.publisher import Parcel, publish
-from scorer.worker.shard import Shard
+from scorer.worker.model_history import era_of
+from scorer.worker.partition import Shard
+from scorer.worker.publisher import RecordBatch, publish
 
 
 async def checkpoint(
@@ -29,12 +29,12 @@ async def checkpoint(
     for shard in shards:
         shard.committed = shard.position
         obsolete, shard.obsolete_keys = sorted(shard.obsolete_keys), set()
-        tombstones.append(Parcel(topic, shard.partition, obsolete, [None] * len(obsolete)))
+        tombstones.append(RecordBatch(topic, shard.partition, obsolete, [None] * len(obsolete)))
     await publish(driver.producer, tombstones)
     return True
 
 
-def next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
+def next_checkpoint(shard: Shard, scorer: BatchScorer) -> RecordBatch:
     keys: list[bytes] = []
     parts: list[bytes] = []
     saved = scorer.census.save(shard.partition)
@@ -59,4 +59,4 @@ def next_checkpoint(shard: Shard, scorer: BatchScorer) -> Parcel:
         stretches=stretches(shard.segments),
     )
     values = [*parts, manifest.model_dump_json().encode()]
-    return Parcel(scorer.kafka.changelog, shard.partition, [*keys, manifest.key], values)
+    return RecordBatch(scorer.kafka.changelog, shard.partition, [*keys, manifest.key], values)

@@ -40,7 +40,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Marks:
+class ControlHeaders:
     """The headers that tell the workers' records from a sender's.
 
     They name the cluster and topic, so the copies that a mirroring tool makes carry no weight elsewhere.
@@ -49,7 +49,7 @@ class Marks:
     scope: bytes
 
     @classmethod
-    def of(cls, cluster_id: str, topic: str) -> "Marks":
+    def of(cls, cluster_id: str, topic: str) -> "ControlHeaders":
         return cls(f"{cluster_id}/{topic}".encode())
 
     def control_headers(self, partition: int) -> Headers:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from scorer.kafka.producer import WorkerProgress
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
-from scorer.worker.shard import Shard
+from scorer.worker.partition import Shard
 
 _POLL_SECONDS = 1
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coefficients.model import Model
-from scorer.scoring import risk_basis
+from coefficients.model.model import Model
+from scorer.rows.scoring import risk_basis
 from scorer.worker.outputs import stay_ids_of
 from windows.arrays import Array, Floats
 from windows.catalogue import ORGANS

@@ -30,10 +30,10 @@ class Health:
             self._pulse = time.monotonic()
             await asyncio.sleep(1)
 
-    def ailments(self) -> list[str]:
+    def liveness_errors(self) -> list[str]:
         return ["the scoring loop is stuck"] * (time.monotonic() - self._pulse > _STUCK_SECONDS)
 
-    def obstacles(self) -> list[str]:
+    def readiness_errors(self) -> list[str]:
         found = [f"partition {partition} is halted: {why}" for partition, why in sorted(self.halted.items())]
         if self.waiting:
             found.append(self.waiting)
@@ -43,7 +43,7 @@ class Health:
 
 
 def status_app(health: Health, metrics: Metrics) -> web.Application:
-    metrics.ready.set_function(lambda: not health.obstacles())
+    metrics.ready.set_function(lambda: not health.readiness_errors())
     metrics.halted.set_function(lambda: len(health.halted))
     one_at_a_time = asyncio.Lock()
 
@@ -51,10 +51,10 @@ def status_app(health: Health, metrics: Metrics) -> web.Application:
         return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
 
     async def healthz(request: web.Request) -> web.Response:
-        return verdict(health.ailments())
+        return verdict(health.liveness_errors())
 
     async def readyz(request: web.Request) -> web.Response:
-        return verdict(health.obstacles())
+        return verdict(health.readiness_errors())
 
     async def scrape(request: web.Request) -> web.StreamResponse:
         async with one_at_a_time:

@@ -5,19 +5,19 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.kafka.settings import BrokerError
 from scorer.worker.batch import BatchScorer
 from scorer.worker.checkpoint import checkpoint
 from scorer.worker.control import Control
 from scorer.worker.detours import Detours
-from scorer.worker.eras import era_of
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.health import Health
-from scorer.worker.publisher import Parcel, publish
+from scorer.worker.model_history import era_of
+from scorer.worker.partition import Shard
+from scorer.worker.publisher import RecordBatch, publish
 from scorer.worker.recovery import first_offsets, read_changelog, recover
 from scorer.worker.settings import WorkerSettings
-from scorer.worker.shard import Shard
 from windows.arrays import HOUR
 
 _FETCH_SECONDS = 0.2
@@ -127,9 +127,9 @@ class Worker:
         positions = {shard.partition: shard.position for shard in taken}
         log.info("recovered", extra={"offsets": positions, "seconds": round(time.monotonic() - started, 3)})
 
-    def _control(self, partition: int, control: Control) -> Parcel:
+    def _control(self, partition: int, control: Control) -> RecordBatch:
         value = control.model_dump_json(exclude_none=True).encode()
-        return Parcel(
+        return RecordBatch(
             self._kafka.events, partition, [None], [value], [self._scorer.marks.control_headers(partition)]
         )
 

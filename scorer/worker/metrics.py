@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.worker.gauges import StayGauges
 from windows.arrays import Array, Ints
 from windows.catalogue import BY_NUMBER

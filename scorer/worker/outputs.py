@@ -7,11 +7,11 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
+from scorer.io import json
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
-from scorer.rows import json
 from scorer.worker.control import Origin
-from scorer.worker.publisher import Parcel
+from scorer.worker.publisher import RecordBatch
 from scorer.worker.routing import homes
 from windows.arrays import Ints
 from windows.events import Reject
@@ -78,10 +78,10 @@ class Outputs:
         keys.append(stay_id.encode() if stay_id else None)
         records.append(orjson.dumps(value))
 
-    def take(self) -> Iterator[Parcel]:
+    def take(self) -> Iterator[RecordBatch]:
         while self._records:
             (topic, partition), (keys, values) = self._records.popitem()
-            yield Parcel(topic, partition, keys, values)
+            yield RecordBatch(topic, partition, keys, values)
 
 
 def _printable(text: str) -> str:

@@ -16,7 +16,7 @@ from scorer.worker.control import Headers
 log = logging.getLogger(__name__)
 
 
-class Parcel(NamedTuple):
+class RecordBatch(NamedTuple):
     """Records for one partition."""
 
     topic: str
@@ -26,12 +26,12 @@ class Parcel(NamedTuple):
     headers: Sequence[Headers] | None = None
 
 
-async def publish(producer: AIOKafkaProducer, parcels: Iterable[Parcel]) -> list[int]:
+async def publish(producer: AIOKafkaProducer, parcels: Iterable[RecordBatch]) -> list[int]:
     """The offset of each parcel's last record. A retry may repeat records, which every reader allows for."""
     return await asyncio.gather(*(_send(producer, parcel) for parcel in parcels))
 
 
-async def _send(producer: AIOKafkaProducer, parcel: Parcel) -> int:
+async def _send(producer: AIOKafkaProducer, parcel: RecordBatch) -> int:
     sent, offset, warned = 0, -1, False
     while sent < len(parcel.values):
         batch = _fill(producer.create_batch(), parcel, sent)
@@ -50,7 +50,7 @@ async def _send(producer: AIOKafkaProducer, parcel: Parcel) -> int:
     return offset
 
 
-def _fill(batch: Any, parcel: Parcel, start: int) -> Any:
+def _fill(batch: Any, parcel: RecordBatch, start: int) -> Any:
     part = slice(start, start + 10_000)
     headers: Iterable[Headers] = parcel.headers[part] if parcel.headers else repeat([])
     append, now = batch.append, int(time.time() * 1000)

@@ -8,9 +8,9 @@ from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.changelog import Manifest, NewerFormat, checkpoints, written_before
-from scorer.worker.eras import Eras, MissingModel, era_of
-from scorer.worker.shard import Shard
-from windows.live.census import Census, SnapshotError
+from scorer.worker.model_history import MissingModel, ModelHistory, era_of
+from scorer.worker.partition import Shard
+from windows.live.stream_state import SnapshotError, StreamState
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def first_offsets(kafka: Kafka, cluster: Cluster, partitions: Collection[int]) -
 
 
 def recover(
-    shard: Shard, records: Mapping[bytes, bytes], partitions: int, census: Census, eras: Eras
+    shard: Shard, records: Mapping[bytes, bytes], partitions: int, census: StreamState, eras: ModelHistory
 ) -> None:
     """Fill in a newly claimed shard, or set its `trouble`.
 
@@ -67,7 +67,7 @@ def _misfit(manifest: Manifest, shard: Shard, partitions: int) -> str | None:
 
 
 def _restore(
-    shard: Shard, manifest: Manifest, segments: list[bytes] | None, census: Census, eras: Eras
+    shard: Shard, manifest: Manifest, segments: list[bytes] | None, census: StreamState, eras: ModelHistory
 ) -> bool:
     if manifest.rules != str(census.plan.rules):
         raise UnusableInput(

@@ -14,24 +14,24 @@ from typing import NoReturn
 from aiokafka.errors import KafkaError
 from prometheus_client import disable_created_metrics
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.errors import UnusableInput
-from scorer.http import Listener, listening_in_thread
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
 from scorer.learning.service import Learning
+from scorer.runtime.http import Listener, listening_in_thread
+from scorer.runtime.memory import keep_releasing
 from scorer.worker.batch import BatchScorer
-from scorer.worker.eras import Eras
 from scorer.worker.health import Health, status_app
 from scorer.worker.loop import Worker
-from scorer.worker.memory import keep_releasing
 from scorer.worker.metrics import Metrics
+from scorer.worker.model_history import ModelHistory
 from scorer.worker.settings import WorkerSettings
 from scorer.worker.warm_up import warm_up
 from windows.engine import hourly_rows
 from windows.events import Events
-from windows.live.census import Census
+from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
 _DRAIN_SECONDS = 8
@@ -62,8 +62,10 @@ def serve(
         learning = Learning(
             kafka, cluster, model, metrics.registry, frozen=frozen, learn_from_test=learn_from_test
         )
-        census = Census(plan, clock=settings.clock, admit=settings.admit)
-        scorer = BatchScorer(kafka, cluster, census, Eras(census, archive), metrics, settings.timezone)
+        census = StreamState(plan, clock=settings.clock, admit=settings.admit)
+        scorer = BatchScorer(
+            kafka, cluster, census, ModelHistory(census, archive), metrics, settings.timezone
+        )
         worker = Worker(scorer, settings, learning.wanted, health)
         learning.start(elected=lambda: worker.holds(0))
         stack.callback(learning.stop)

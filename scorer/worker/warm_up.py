@@ -3,12 +3,12 @@
 import numpy as np
 import orjson
 
-from coefficients.model import Model
+from coefficients.model.model import Model
 from scorer.events.messages import decode
-from scorer.rows import json
-from scorer.scoring import with_risk
+from scorer.io import json
+from scorer.rows.scoring import with_risk
 from windows.catalogue import CATALOGUE
-from windows.live.census import Census
+from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
 
@@ -29,7 +29,7 @@ def warm_up(plan: Plan, model: Model) -> None:
         if name in plan.codes and name != "discharge"
     ]
     events = decode(messages, None).events
-    census = Census(plan, clock="event")
+    census = StreamState(plan, clock="event")
     census.accept(events, np.zeros(len(events), np.int64), events.time)
     for update in census.flush():
         json.encode(with_risk(update.rows, model))

@@ -11,9 +11,10 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from tests.waiting import until
+from tests.support.paths import ROOT
+from tests.support.waiting import until
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 OURS = ("worker", "gateway", "ward")
 
 

@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.browser_fixtures import FOREIGN_HOST, browser, tab
 from tests.deploy.stack import ask, clean_environment, post_events, running
-from tests.kafka_fixtures import read_json
-from tests.waiting import until
+from tests.support.browser import FOREIGN_HOST, browser, tab
+from tests.support.kafka import read_json
+from tests.support.waiting import until
 
 __all__ = ["browser", "tab"]
 

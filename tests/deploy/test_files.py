@@ -8,7 +8,7 @@ import pytest
 import yaml
 from typer.main import get_command
 
-from scorer.cli import app
+from scorer.cli.main import app
 from scorer.kafka.settings import Security
 from scorer.ward import HIGH_RISK, RISE
 from tests.deploy.stack import DEPLOY, OURS, output_of, settings_of

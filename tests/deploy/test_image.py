@@ -41,6 +41,6 @@ def test_the_images_install_steps_give_a_working_command(require, tmp_path):
     shutil.rmtree(base)
     demo = ["demo", "--beds", "1", "--hours", "0", "--port", "0", "--ward-port", "0"]
     assert "1-01" in output_of(installed / "bin" / "msofa", *demo, cwd=tmp_path, env=environment)
-    gateway = "import scorer.gateway.service, scorer.gateway.codes as codes; codes.CodeMap(None, [])"
+    gateway = "import scorer.gateway.service, scorer.vocabulary.codes as codes; codes.CodeMap(None, [])"
     output_of(installed / "bin" / "python", "-c", gateway, cwd=tmp_path, env=environment)
     assert list(installed.glob("lib/*/site-packages/scorer/ward/static/index.html"))

@@ -12,9 +12,9 @@ import yaml
 from playwright.sync_api import expect
 
 from scorer.kafka.producer import EventProducer
-from tests.browser_fixtures import browser
 from tests.deploy.stack import DEPLOY, ask, free_port, post_events, running
-from tests.waiting import until
+from tests.support.browser import browser
+from tests.support.waiting import until
 
 __all__ = ["browser"]
 

@@ -5,7 +5,7 @@ import re
 import pytest
 import typer
 
-from scorer.cli import app
+from scorer.cli.main import app
 from tests.guides.running import DOCS
 
 PAGES = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]

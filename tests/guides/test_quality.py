@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import scorer
-from coefficients.model_file import load_model
+from coefficients.model.file import load_model
 from tests.deploy.stack import free_port
 from tests.guides.running import following
-from tests.validation.synthetic import adult_events
+from tests.support.synthetic_patients import adult_events
 
 
 def write_export(path):

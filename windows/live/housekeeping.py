@@ -8,7 +8,7 @@ from windows.events import Reject
 from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STAY, OUTCOME_LATENESS
 from windows.live import last_row
 from windows.live.recompute import Recomputer
-from windows.live.roster import AWAITING, ENDED, PARKED, SEVERAL_ROUTES, Roster, put
+from windows.live.state_table import AWAITING, ENDED, PARKED, SEVERAL_ROUTES, StateTable, put
 from windows.live.trimming import ERA, trim
 from windows.log import Log
 
@@ -16,11 +16,11 @@ TRIM_EVERY = 12 * HOUR
 _CHUNK_BYTES = 2 << 20  # of logs at a time: unpacked, they are ten times as large
 
 
-def _chunks(roster: Roster, slots: Ints) -> list[Ints]:
+def _chunks(roster: StateTable, slots: Ints) -> list[Ints]:
     return np.split(slots, chunk_starts(roster.size[slots] + 1024, _CHUNK_BYTES)) if len(slots) else []
 
 
-def follow_admissions(roster: Roster, slots: Ints) -> None:
+def follow_admissions(roster: StateTable, slots: Ints) -> None:
     """If a retraction overtook its admit, only the log tells which stands. Settled hours stay settled."""
     slots = slots[roster.state["route"][slots] == SEVERAL_ROUTES]
     state = roster.state[slots]
@@ -59,7 +59,7 @@ def shrink(recomputer: Recomputer, slots: Ints, now: int) -> None:
     roster.saved_in[ended] = roster.saved_in[parked] = -1
 
 
-def expire_waiting(roster: Roster, slots: Ints, now: int) -> list[Reject]:
+def expire_waiting(roster: StateTable, slots: Ints, now: int) -> list[Reject]:
     """Drop the events that have waited too long for an `admit`."""
     state = roster.state[slots]
     slots = slots[(state["status"] == AWAITING) & (now - state["created"] > ADMIT_WAIT)]
@@ -79,7 +79,7 @@ def expire_waiting(roster: Roster, slots: Ints, now: int) -> list[Reject]:
     ]
 
 
-def forgettable(roster: Roster, slots: Ints, now: int) -> Ints:
+def forgettable(roster: StateTable, slots: Ints, now: int) -> Ints:
     """The stays for which no event could be accepted any more, or of which none is left."""
     kept_for = np.full(ENDED + 1, -ALWAYS)
     kept_for[[AWAITING, PARKED, ENDED]] = ADMIT_WAIT, LONGEST_STAY, OUTCOME_LATENESS

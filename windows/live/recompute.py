@@ -11,7 +11,7 @@ from windows.hours import Hours
 from windows.limits import INFECTION_LATENESS, LATENESS, LONE_JUMP, LONGEST_STAY, PARKED_AFTER
 from windows.live import last_row
 from windows.live.changes import changed_rows
-from windows.live.roster import ACTIVE, AWAITING, ENDED, PARKED, SEVERAL_ROUTES, Roster, pick, put
+from windows.live.state_table import ACTIVE, AWAITING, ENDED, PARKED, SEVERAL_ROUTES, StateTable, pick, put
 from windows.live.trimming import ERA
 from windows.log import Log
 from windows.plan import Plan
@@ -29,7 +29,7 @@ class Update:
 
 @dataclass
 class Recomputer:
-    roster: Roster
+    roster: StateTable
     plan: Plan
     wall_clock: bool
     first_event_admits: bool

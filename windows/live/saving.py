@@ -14,8 +14,8 @@ import numpy as np
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
 from windows.limits import INFECTION_LATENESS
-from windows.live.roster import STATE, Roster, pick, put
 from windows.live.segment import Segment, SnapshotError
+from windows.live.state_table import STATE, StateTable, pick, put
 from windows.log import Log, in_log_order
 from windows.packing import RECORD
 from windows.plan import Plan
@@ -41,7 +41,7 @@ class Shard:
     forgotten: list[str] = field(default_factory=list)
 
 
-def save(roster: Roster, shard: Shard, plan: Plan, everything: bool) -> Saved:
+def save(roster: StateTable, shard: Shard, plan: Plan, everything: bool) -> Saved:
     slots = roster.of_shard(shard.number)
     if everything:
         roster.saved_in[slots] = -1
@@ -96,7 +96,7 @@ def save(roster: Roster, shard: Shard, plan: Plan, everything: bool) -> Saved:
     return Saved(data, needs)
 
 
-def restore(roster: Roster, shard: Shard, plan: Plan, saved: Sequence[bytes]) -> list[Array]:
+def restore(roster: StateTable, shard: Shard, plan: Plan, saved: Sequence[bytes]) -> list[Array]:
     """Fill the roster from the chain, and give the records that its logs are yet to take in."""
     segments = [Segment.from_bytes(data) for data in saved]
     if not segments:
@@ -129,14 +129,14 @@ def restore(roster: Roster, shard: Shard, plan: Plan, saved: Sequence[bytes]) ->
     ]
 
 
-def _slots(roster: Roster, shard: Shard, stay_ids: list[str]) -> Ints:
+def _slots(roster: StateTable, shard: Shard, stay_ids: list[str]) -> Ints:
     slots = np.array([roster.slots.get(stay_id, -1) for stay_id in stay_ids], np.int64)
     if (roster.shard[slots[slots >= 0]] != shard.number).any():
         raise SnapshotError("a saved stay is also on another partition: the partition count must not change")
     return slots
 
 
-def _take_in(roster: Roster, shard: Shard, segment: Segment) -> Array:
+def _take_in(roster: StateTable, shard: Shard, segment: Segment) -> Array:
     header, count = segment.header, segment.header["whole"]
     slots = _slots(roster, shard, header["ids"])
     new = np.flatnonzero(slots[:count] < 0)

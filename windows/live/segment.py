@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from windows.arrays import Array, Ints
-from windows.live.roster import STATE
+from windows.live.state_table import STATE
 from windows.log import Log
 
 FORMAT_VERSION = 1

@@ -7,8 +7,8 @@ from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED
 from windows.limits import INFECTION_LATENESS, LATENESS
-from windows.live.gate import ALLOWED_LATENESS
-from windows.live.roster import ENDED, Roster, pick, put
+from windows.live.lateness import ALLOWED_LATENESS
+from windows.live.state_table import ENDED, StateTable, pick, put
 from windows.log import Log
 from windows.lookbacks import LOOKBACK
 from windows.sepsis import SOFA_NEEDED_FOR
@@ -21,7 +21,7 @@ _FINAL_AFTER = ALLOWED_LATENESS.copy()
 _FINAL_AFTER[NUMBER["admit"]] = INFECTION_LATENESS  # as late as one may follow a retraction
 
 
-def trim(roster: Roster, slots: Ints, revisable: int, longest_window: int) -> None:
+def trim(roster: StateTable, slots: Ints, revisable: int, longest_window: int) -> None:
     """Keep only what is needed by rows at most `revisable` behind each stay's newest confirmed event."""
     state = roster.state[slots]
     newest, last_end = state["confirmed"].copy(), state["last_end"].copy()

@@ -11,8 +11,8 @@ from windows.catalogue import CATALOGUE
 from windows.hours import Hours
 from windows.logistic import to_risk
 from windows.rows import FLAG, INTEGER, NUMBER, Kind, Rows
+from windows.scores.carried_state import Memo, table_memos, watching
 from windows.scores.declaration import Detail, Score, Table, Term
-from windows.scores.memos import Memo, table_memos, watching
 from windows.scores.spans import Span, adults
 
 

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from windows import whereabouts
+from windows import admission_columns
 from windows.arrays import Floats
 from windows.bands import NOISE_DECIMALS, Bands
 from windows.catalogue import INVASIVE, NONINVASIVE
 from windows.coma import counted_gcs
 from windows.gases import gases
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.scores.declaration import Term
 from windows.scores.spans import Span
 from windows.scores.terms import by_word
 from windows.series import Series
-from windows.settings import in_force
 from windows.urine import urine_output
 
 GCS_CODES = ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "sedation")
@@ -58,7 +58,7 @@ def daily_urine(span: Span) -> Floats:
 def ventilation(span: Span) -> Floats:
     """The highest support since admission; NaN where the source never says."""
     highest = in_force(span.hours, "ventilation", span.stop, span.stop.time - span.admitted).highest
-    unknown = whereabouts.is_unrecorded(span.hours.shared(whereabouts.unrecorded), "ventilation")
+    unknown = admission_columns.is_unrecorded(span.hours.shared(admission_columns.unrecorded), "ventilation")
     return np.where(unknown[span.rows] & (highest == 0), np.nan, highest)
 
 

@@ -12,10 +12,10 @@ from windows.arrays import HOUR, Floats, Mask
 from windows.catalogue import INVASIVE
 from windows.gases import gases
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.lookbacks import PEEP_HOLDS
-from windows.scores.memos import Memo, first_time
+from windows.scores.carried_state import Memo, first_time
 from windows.series import Moments, Series
-from windows.settings import in_force
 
 CODES = ("pao2", "fio2", "ventilation", "peep")
 BERLIN = {  # the highest PaO2/FiO2 of each severity

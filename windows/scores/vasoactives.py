@@ -8,9 +8,9 @@ import numpy as np
 
 from windows.arrays import WINDOW, Floats, Mask
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.lookbacks import DRUG_COUNTS_AFTER
 from windows.series import Moments, Series
-from windows.settings import in_force
 from windows.sofa import DOSES
 
 CODES = (*DOSES, "vasopressin", "phenylephrine", "other_vasoactive")

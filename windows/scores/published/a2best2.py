@@ -11,9 +11,9 @@ from windows.arrays import Floats, Mask
 from windows.bands import Bands
 from windows.hours import Hours
 from windows.rows import NUMBER
+from windows.scores.carried_state import Memo
 from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import diagnosed
-from windows.scores.memos import Memo
 from windows.scores.site_table import SiteTable
 from windows.scores.spans import ADULTS_FIRST_DAY, ADULTS_NOW, Span
 

@@ -10,6 +10,7 @@ from windows.bands import NOISE_DECIMALS, Bands
 from windows.catalogue import INVASIVE
 from windows.coma import assessments, counted_gcs
 from windows.gases import gases
+from windows.intervals import in_force
 from windows.logistic import to_risk
 from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import (
@@ -26,7 +27,6 @@ from windows.scores.lung_injury import on_a_tube
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING, Span
 from windows.scores.terms import choose, worst
 from windows.series import Series
-from windows.settings import in_force
 
 RESPIRATORY_RATE = Bands("17 |6| 8 |12| 7 |14| 0 |25| 6 |35| 9 |40| 11 |50| 18")
 PAO2 = Bands("15 |50| 5 |70| 2 |80| 0")

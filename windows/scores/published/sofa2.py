@@ -10,15 +10,15 @@ from windows.coma import counted_gcs
 from windows.features import readings
 from windows.gases import ROOM_AIR, gases
 from windows.hours import Hours
+from windows.intervals import in_force
 from windows.lookbacks import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT
+from windows.scores.carried_state import Memo
 from windows.scores.declaration import Score, Table, Term
 from windows.scores.inputs import GAS_CODES, GCS_CODES
-from windows.scores.memos import Memo
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.vasoactives import CODES as VASOACTIVE_CODES
 from windows.scores.vasoactives import Doses, worst_doses
 from windows.series import Moments, Series, Windows
-from windows.settings import in_force
 from windows.sofa import points_in_own_unit
 from windows.urine import urine_output
 

@@ -1,0 +1,70 @@
+"""The richer kinds: the mean of some predictors, with each variable's part in it weighted by window."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from coefficients.model.curves import Curves
+from coefficients.model.network import Rectifiers
+from coefficients.model.predictor import Columns, Explained, Predictor
+from coefficients.model.trees import Trees
+from coefficients.model.windowed import Windowed
+from windows.arrays import Floats
+from windows.catalogue import DRUGS
+
+BASELINE = "baseline"  # the part of the log-odds that no variable accounts for
+Member = Annotated[Curves | Trees | Rectifiers, Field(discriminator="type")]
+
+
+def variables_of(members: Sequence[Member]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(variable for member in members for variable in member.variables))
+
+
+class Blend(Predictor):
+    type: Literal["blend"] = "blend"
+    members: list[Member] = Field(min_length=1)
+    weights: Windowed  # of the variables and then the baseline: what a live refit adjusts
+
+    @model_validator(mode="after")
+    def _weighs_every_variable(self) -> Self:
+        if self.weights.inputs != (*self.variables, BASELINE):
+            raise ValueError("the weights must be of the members' variables and the baseline")
+        return self
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for member in self.members for column in member.inputs))
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return variables_of(self.members)
+
+    @cached_property
+    def _evidence(self) -> list[list[str]]:
+        """Each variable's columns."""
+        names = {column: name for member in self.members for column, name in member.variable_of.items()}
+        return [[c for c in self.inputs if names.get(c, c) == variable] for variable in self.variables]
+
+    def unweighted(self, columns: Columns) -> dict[str, Floats]:
+        """What `weights` takes."""
+        parts = {name: np.zeros(len(columns["hour"])) for name in self.weights.inputs}
+        for member in self.members:
+            log_odds, contributions = member.explain(columns)
+            for name, contribution in zip(member.variables, contributions, strict=True):
+                parts[name] += contribution
+                log_odds -= contribution
+            parts[BASELINE] += log_odds
+        return {"hour": columns["hour"]} | {name: part / len(self.members) for name, part in parts.items()}
+
+    def explain(self, columns: Columns) -> Explained:
+        log_odds, contributions = self.weights.explain(self.unweighted(columns))
+        # That nobody measured a variable moves the risk, but the variable is no finding to act on.
+        for variable, evidence, contribution in zip(
+            self.variables, self._evidence, contributions, strict=False
+        ):
+            if variable not in DRUGS:
+                contribution[np.isnan([columns[column] for column in evidence]).all(axis=0)] = 0
+        return Explained(log_odds, contributions[:-1])

@@ -1,1 +1,0 @@
-"""The equations that a model file can hold. They need only numpy to run."""

@@ -1,0 +1,133 @@
+"""Refits a model's windowed coefficients to a site's stays, moving them only as far as the stays warrant.
+
+The refit is the current model with a new intercept and slope, a gain for each variable, and a change in
+each coefficient that runs smoothly over the stay. How large a change to allow is itself chosen from the data.
+"""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from coefficients.fitting import newton
+from coefficients.fitting.cases import Cases
+from coefficients.fitting.windowed import SITE_PRECISION, brief
+from coefficients.model.blend import Blend
+from coefficients.model.model import Model, Recalibration
+from coefficients.model.predictor import in_parts
+from coefficients.model.windowed import Window, Windowed, from_normal, window_at
+from coefficients.refit.stays import row_weights
+from windows.arrays import Array, Floats
+from windows.catalogue import DRUGS
+
+# A change is straight between these hours. Much happens as the window fills, and as admission leaves it.
+_ANCHORS = np.array([0, 6, 24, 30, 48, 168])
+_ALIKE = 0.9  # the prior correlation of a change at neighbouring anchors
+_LEVEL_SD, _COURSE_SD, _SLOPE_SD, _GAIN_SD = 2.0, 1.0, 1.0, 0.6
+_LEAST_SD, _LOOSE_SD = 0.01, 0.3  # of a change, in log-odds per `Term.spread`
+_POOLING = 0.1  # how far each term's spread leans on that of the others
+_SETTLING_STEPS = 15
+
+
+def can_refit(model: Model) -> bool:
+    return isinstance(model.predictor, Windowed | Blend)
+
+
+def refit(model: Model, cases: Cases) -> Windowed | Blend:
+    """The new predictor, which takes in the model's recalibration too."""
+    predictor, line = model.predictor, model.recalibration or Recalibration(intercept=0, slope=1)
+    if isinstance(predictor, Blend):
+        parts = [predictor.unweighted(part) for part in in_parts(cases.columns, model.inputs)]
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Blend(members=predictor.members, weights=_refit(predictor.weights, line, columns, cases))
+    assert isinstance(predictor, Windowed)
+    return _refit(predictor, line, cases.columns, cases)
+
+
+def _nearness(hour: Array) -> Floats:
+    """Anchors × hours."""
+    return np.array([np.interp(hour, _ANCHORS, anchor) for anchor in np.eye(len(_ANCHORS))])
+
+
+def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], cases: Cases) -> Windowed:
+    starts = np.union1d(current.starts, _ANCHORS[current.starts[-1] < _ANCHORS])
+    starts = np.union1d(starts, line.starts[1:])
+    table = line.fold_into(current.table[:, window_at(current.starts, starts)], starts)
+    window, weight = window_at(starts, cases.hour), row_weights(cases.hour)
+    values = np.vstack([np.ones(len(cases)), from_normal(current.terms, columns)])
+    log_odds = (values * table[:, window]).sum(axis=0)
+
+    # Centred, so that the level is apart from the slope and from the changes.
+    mean_log_odds, means = np.average(log_odds, weights=weight), np.average(values, axis=1, weights=weight)
+    means[0] = 0
+    spreads = np.array([1, *(term.spread for term in current.terms)])
+    values -= means[:, None]
+    scaled = (values / spreads[:, None]).astype(np.float32)
+    sites = cases.site_indicators()
+    design = np.vstack(
+        [
+            values[0],
+            log_odds - mean_log_odds,
+            sites,
+            (values * table[:, window])[1:],
+            *(scaled * near for near in _nearness(starts[window]).astype(np.float32)),
+        ],
+        dtype=np.float32,
+    )
+    sample = newton.Sample(design, cases.died, weight, cases.patient)
+    fitted = _most_likely(sample, len(sites), len(current.terms), mean_log_odds)
+    (level, slope), _, gains, anchored = np.split(fitted, np.cumsum([2, len(sites), len(current.terms)]))
+
+    changes = (anchored.reshape(len(_ANCHORS), -1) / spreads).T @ _nearness(starts)
+    changes[1:] += gains[:, None] * table[1:]
+    table = slope * table + changes
+    table[0] += level - slope * mean_log_odds - means @ changes
+    doses = [place for place, term in enumerate(current.terms, 1) if term.column in DRUGS]
+    table[doses] = np.maximum(table[doses], 0)
+    windows = []
+    for index, (hour, (intercept, *coefficients)) in enumerate(zip(starts, table.T, strict=True)):
+        stays, deaths = cases.count(window == index)
+        windows.append(
+            Window(
+                hour=int(hour),
+                stays=stays,
+                deaths=deaths,
+                intercept=brief(intercept),
+                coefficients=[brief(value) for value in coefficients],
+            )
+        )
+    return Windowed(terms=current.terms, windows=windows)
+
+
+def _most_likely(sample: newton.Sample, sites: int, terms: int, level: float) -> Floats:
+    """Gives each term the prior spread that its data call for, by MacKay's fixed point.
+
+    So one coefficient that is far out can move all the way, while those that are right stay put.
+    """
+    size, fixed = len(sample.design), 2 + sites + terms
+    centre = np.zeros((1, size))
+    centre[0, :2] = level, 1
+    ties = np.linalg.inv(_ALIKE ** np.abs(np.subtract.outer(*[np.arange(len(_ANCHORS))] * 2)))
+
+    def prior(variances: Floats) -> newton.Prior:
+        precisions = np.diag(
+            [_LEVEL_SD**-2, _SLOPE_SD**-2, *[SITE_PRECISION] * sites, *[_GAIN_SD**-2] * terms]
+        )
+        precision = block_diag(precisions, np.kron(ties, np.diag(1 / variances)))
+        return newton.Prior(centre, precision, np.zeros(size), np.zeros(size, bool))
+
+    variances = np.full(1 + terms, _LOOSE_SD**2)
+    variances[0] = _COURSE_SD**2  # the same stays show the intercept's course hour after hour, so it is free
+    loose = prior(variances)
+    # From a flat start Newton's method is safe however wrong the model is.
+    solution = newton.solve([sample], loose, np.zeros((1, size)), tolerance=1e-4)
+    # Near that solution the data act as a Gaussian, so the spreads settle without another pass over them.
+    curvature = newton.curvature(sample, solution[0])
+    pull = (curvature + loose.precision) @ (solution - centre)[0]
+    for _ in range(_SETTLING_STEPS):
+        covariance = np.linalg.inv(curvature + prior(variances).precision)
+        change = (covariance @ pull)[fixed:].reshape(len(_ANCHORS), -1)
+        doubt = np.einsum("ab,atbt->t", ties, covariance[fixed:, fixed:].reshape(change.shape * 2))
+        moved, freedom = np.einsum("ab,at,bt->t", ties, change, change), len(_ANCHORS) - doubt / variances
+        usual = (moved[1:].sum() + _LEAST_SD**2) / (freedom[1:].sum() + 1)
+        variances[1:] = ((moved + _POOLING * usual) / (freedom + _POOLING))[1:]
+    coefficients: Floats = newton.solve([sample], prior(variances), solution, tolerance=1e-4)[0]
+    return coefficients

@@ -1,0 +1,250 @@
+"""The parts that every report is made of, whatever it judges."""
+
+from collections.abc import Mapping, Sequence
+
+from coefficients.reports import figures
+from coefficients.reports.page import Block, Heading, Picture, Table
+from coefficients.reports.wording import interval, label, number, p_value, percent
+from coefficients.statistics.assessment import Assessment, Calibration, Comparison, Performance, Ranking
+from coefficients.statistics.baseline import Characteristic, Spread
+from coefficients.statistics.calibration import HosmerLemeshow, fixed_bands
+from coefficients.statistics.optimism import Optimism
+from coefficients.statistics.sample import Withheld
+
+_TABULATED_HOURS = (0, 6, 12, 24, 48, 72, 120, 168)
+_BAND_NAMES = ("under 1%", "1% to under 5%", "5% to under 15%", "15% to under 30%", "30% and over")
+
+
+def _judged(assessment: Assessment) -> dict[str, Performance]:
+    return {name: score for name, score in assessment.scores.items() if isinstance(score, Performance)}
+
+
+def _calibrations(assessment: Assessment) -> dict[str, Calibration]:
+    return {name: score.calibration for name, score in _judged(assessment).items() if score.calibration}
+
+
+def verdict(assessment: Assessment, hour: int | None = None) -> str:
+    """The first score's results in plain words."""
+    name, score = next(iter(assessment.scores.items()))
+    if isinstance(score, Withheld):
+        return score.statement
+    subject = label(name) + ("" if hour is None else f" at hour {hour}")
+    sentences = [
+        f"{subject}: of one patient who died and one who survived, it ranks the first higher "
+        f"{score.auroc.value:.0%} of the time: AUROC {interval(score.auroc)}."
+    ]
+    findings: dict[str, list[str]] = {}
+    for compared in assessment.comparisons:
+        if compared.score == name and not isinstance(gain := compared.auroc, Withheld):
+            way = "better than" if gain.difference.value > 0 else "worse than"
+            findings.setdefault(way if gain.p < 0.05 else "not clearly different from", []).append(
+                label(compared.against)
+            )
+    sentences += [f"It is {way} {', '.join(others)}." for way, others in findings.items()]
+    if found := score.calibration:
+        finding = "The two agree within chance"
+        if not found.smr.low <= 1 <= found.smr.high:
+            finding = f"Its risks run too {'low' if found.smr.value > 1 else 'high'} here"
+        sentences.append(
+            f"It predicts a mortality of {percent(found.predicted_mortality)}, and "
+            f"{percent(found.observed_mortality)} died. {finding}: observed over expected deaths "
+            f"{interval(found.smr, '.2f')}."
+        )
+        if not isinstance(line := found.line, Withheld) and not line.slope.low <= 1 <= line.slope.high:
+            spread = "too extreme" if line.slope.value < 1 else "too close to the average"
+            sentences.append(
+                f"Its high and low risks are {spread}: calibration slope {interval(line.slope, '.2f')}."
+            )
+    return " ".join(sentences)
+
+
+def comparison_table(comparisons: Sequence[Comparison]) -> Table:
+    rows = [
+        [f"{label(c.score)} − {label(c.against)}", f"{c.tally.patients:,}"]
+        + (
+            [c.auroc.statement]
+            if isinstance(c.auroc, Withheld)
+            else [interval(c.auroc.difference, "+.3f"), p_value(c.auroc.p)]
+        )
+        for c in comparisons
+    ]
+    return Table(["Comparison", "Patients with both", "Difference in AUROC", "p (DeLong)"], rows)
+
+
+def performance(assessment: Assessment) -> list[Block]:
+    """Discrimination and calibration, as tables and one figure."""
+    ranking = [
+        [label(name), score.statement]
+        if isinstance(score, Withheld)
+        else [
+            label(name),
+            f"{score.tally.patients:,}",
+            f"{score.tally.deaths:,}",
+            interval(score.auroc),
+            interval(score.auprc),
+        ]
+        for name, score in assessment.scores.items()
+    ]
+    blocks: list[Block] = [Table(["Score", "Patients", "Deaths", "AUROC", "AUPRC"], ranking)]
+    if not (judged := _judged(assessment)):
+        return blocks
+    if assessment.comparisons:
+        blocks.append(comparison_table(assessment.comparisons))
+    if calibrations := _calibrations(assessment):
+        header = ["Risk", "Predicted", "Observed", "Standardised mortality ratio", "Brier score"]
+        rows = [
+            [
+                label(name),
+                percent(c.predicted_mortality),
+                percent(c.observed_mortality),
+                interval(c.smr, ".2f"),
+                interval(c.brier),
+            ]
+            + (
+                [c.line.statement]
+                if isinstance(c.line, Withheld)
+                else [interval(c.line.slope, ".2f"), interval(c.line.intercept, "+.2f")]
+            )
+            for name, c in calibrations.items()
+        ]
+        blocks.append(Table([*header, "Calibration slope", "Calibration intercept"], rows))
+    caption = "ROC curves: nearer the top left is better."
+    if calibrations:
+        caption += (
+            " Calibration by tenths of risk: points above the dotted line mean more deaths than predicted."
+        )
+    return [*blocks, Picture(figures.roc_and_calibration(judged), caption)]
+
+
+def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> Table:
+    rows = [
+        [
+            _BAND_NAMES[fixed_bands(group.lowest_risk)]  # type: ignore[arg-type]
+            if bands
+            else f"{percent(group.lowest_risk)} to {percent(group.highest_risk)}",
+            f"{group.rows:,}",
+            f"{group.expected:,.1f}",
+            f"{group.observed:,}",
+            interval(group.mortality, ".1%"),
+        ]
+        for group in test.groups
+    ]
+    header = ["Predicted risk", "Patients", "Expected deaths", "Observed deaths", "Observed mortality"]
+    return Table(
+        header, rows, f"{label(name)}, {'in the five fixed bands' if bands else 'by deciles'}", folded
+    )
+
+
+def goodness_of_fit(assessment: Assessment) -> list[Block]:
+    rows, tables = [], []
+    for position, (name, found) in enumerate(_calibrations(assessment).items()):
+        row = [label(name)]
+        for bands, test in ((False, found.hosmer_lemeshow_deciles), (True, found.hosmer_lemeshow_bands)):
+            if isinstance(test, Withheld):
+                row.append(test.statement)
+                break
+            row += [f"{test.chi_square:,.1f} on {test.df} df", p_value(test.p)]
+            tables.append(_group_table(name, test, bands, folded=position > 0 or not bands))
+        rows.append(row)
+    if not rows:
+        return []
+    return [
+        Heading("Hosmer–Lemeshow test"),
+        "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands "
+        "of patients even a harmless difference does, and a group with very few expected deaths can swing "
+        "the test.",
+        Table(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
+        *sorted(tables, key=lambda table: table.folded),
+    ]
+
+
+def decisions(assessment: Assessment) -> list[Block]:
+    # Curves can be compared only on the same patients.
+    judged = _judged(assessment)
+    tally = next((score.tally for score in judged.values()), None)
+    if tally is None:
+        return []
+    same = {name: score for name, score in judged.items() if score.tally == tally}
+    caption = (
+        "Net benefit is the deaths flagged, less the false alarms weighed by the threshold. A score is worth "
+        "acting on where its curve is above both grey lines."
+    )
+    if not all(score.calibration for score in same.values()):
+        caption += " Points were first turned into risks on these same patients, which favours them."
+    if left_out := [label(name) for name in judged if name not in same]:
+        caption += f" Left out, as they cover other patients: {', '.join(left_out)}."
+    return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
+
+
+def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> Table:
+    """The first score in full, beside the others' AUROCs."""
+    first = next(iter(rankings.values()))
+    main, *others = first.auroc
+    with_smr, rows = main in first.smr, []
+    for name, ranking in rankings.items():
+        tally = ranking.tally
+        row = [name, f"{tally.patients:,}", f"{tally.deaths:,}", interval(ranking.auroc[main])]
+        if not isinstance(ranking.auroc[main], Withheld):
+            row += [interval(ranking.smr[main], ".2f")] if with_smr else []
+            for other, compared in zip(others, ranking.comparisons, strict=True):
+                area, test = ranking.auroc[other], compared.auroc
+                p = p_value(None if isinstance(test, Withheld) else test.p)
+                row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p\u00a0{p})")
+        rows.append(row)
+    header = [title, "Patients", "Deaths", f"{label(main)} AUROC", *["Observed / expected"] * with_smr]
+    return Table([*header, *(f"{label(other)} AUROC" for other in others)], rows)
+
+
+def tabulated(by_hour: Mapping[int, Ranking]) -> dict[int, Ranking]:
+    """The few hours that get a line of their own."""
+    return {hour: by_hour[hour] for hour in _TABULATED_HOURS if hour in by_hour}
+
+
+def over_time(by_hour: Mapping[int, Ranking]) -> list[Block]:
+    caption = "Among the patients still in the ICU at each hour, for as long as enough of them die."
+    return [Picture(figures.hour_by_hour(by_hour), caption)] if by_hour else []
+
+
+def _spread(spread: Spread | None, yes_or_no: bool) -> str:
+    if spread is None:
+        return "–"
+    if yes_or_no:
+        return f"{round(spread.mean * spread.known):,} ({percent(spread.mean)})"
+    return f"{number(spread.median)} ({number(spread.lower_quartile)} to {number(spread.upper_quartile)})"
+
+
+def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded: bool = False) -> Table:
+    cells = [
+        [
+            label(row.name, unit=True),
+            _spread(row.survivors, row.yes_or_no),
+            _spread(row.non_survivors, row.yes_or_no),
+            f"{sum(group.known for group in (row.survivors, row.non_survivors) if group):,}",
+            p_value(row.p),
+        ]
+        for row in rows
+    ]
+    header = ["", f"Survivors (n={stays - deaths:,})", f"Non-survivors (n={deaths:,})", "Known in", "p"]
+    return Table(header, cells, "Median (interquartile range), or number (share)", folded)
+
+
+def optimism_table(found: Optimism) -> Table:
+    row = [
+        f"{found.samples:,}",
+        interval(found.apparent_auroc),
+        f"{found.optimism:.3f}",
+        interval(found.corrected_auroc),
+        f"{found.out_of_bag_auroc:.3f}",
+    ]
+    return Table(
+        [
+            "Bootstrap samples",
+            "Apparent AUROC",
+            "Optimism",
+            "Corrected AUROC",
+            "On those that a sample missed",
+        ],
+        [row],
+        "The correction is too small where variables were picked from many; "
+        "the last column errs the other way",
+    )

@@ -1,0 +1,167 @@
+"""Every statistic for a set of scores on the same rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from coefficients.statistics import calibration
+from coefficients.statistics.calibration import CalibrationLine, HosmerLemeshow, RiskGroup
+from coefficients.statistics.decision import net_benefit
+from coefficients.statistics.discrimination import Difference, auprc, auroc, compare_aurocs, roc_curve
+from coefficients.statistics.logistic import fit_logistic
+from coefficients.statistics.sample import Estimate, Outcomes, Withheld
+from windows.arrays import Array, Floats
+from windows.logistic import to_risk
+
+
+@dataclass(frozen=True)
+class Score:
+    """A score's value for each row, NaN where it has none. Higher is worse."""
+
+    values: Floats
+    is_risk: bool  # a probability of death, not points
+
+    def take(self, which: Array) -> "Score":
+        return replace(self, values=self.values[which])
+
+
+@dataclass(frozen=True)
+class Tally:
+    rows: int
+    patients: int
+    deaths: int  # patients who died
+    mortality: float  # of the rows
+
+    @classmethod
+    def of(cls, outcomes: Outcomes) -> "Tally":
+        return cls(
+            len(outcomes),
+            outcomes.patients,
+            outcomes.counts.died,
+            outcomes.died.sum().item() / max(len(outcomes), 1),
+        )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    observed_mortality: float
+    predicted_mortality: float
+    smr: Estimate
+    brier: Estimate
+    line: CalibrationLine | Withheld
+    tenths: list[RiskGroup]
+    hosmer_lemeshow_deciles: HosmerLemeshow | Withheld
+    hosmer_lemeshow_bands: HosmerLemeshow | Withheld
+
+
+@dataclass(frozen=True)
+class Performance:
+    tally: Tally
+    auroc: Estimate
+    auprc: Estimate
+    calibration: Calibration | None  # None for points
+    sensitivity: list[float]
+    net_benefit: list[float]  # points are first turned into risks on these same rows, which favours them
+
+
+@dataclass(frozen=True)
+class Comparison:
+    score: str
+    against: str
+    tally: Tally  # of the rows that have both
+    auroc: Difference | Withheld
+
+
+@dataclass(frozen=True)
+class Assessment:
+    tally: Tally
+    scores: dict[str, Performance | Withheld]
+    comparisons: list[Comparison]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The discrimination alone, for the many small sets: an hour, a subgroup."""
+
+    tally: Tally
+    auroc: dict[str, Estimate | Withheld]
+    comparisons: list[Comparison]
+    smr: dict[str, Estimate | Withheld]
+
+
+def _known(outcomes: Outcomes, *scores: Score) -> tuple[Outcomes, list[Floats]]:
+    rows = np.logical_and.reduce([~np.isnan(score.values) for score in scores])
+    if rows.all():
+        return outcomes, [score.values for score in scores]
+    return outcomes.take(rows), [score.values[rows] for score in scores]
+
+
+def _hosmer_lemeshow(outcomes: Outcomes, risk: Floats) -> Sequence[HosmerLemeshow | Withheld]:
+    """The test needs independent rows, so it takes each patient's first."""
+    first = np.unique(outcomes.patient, return_index=True)[1]
+    outcomes, risk = outcomes.take(first), risk[first]
+    return [
+        outcomes.too_few() or calibration.hosmer_lemeshow(outcomes, risk, group(risk))
+        for group in (calibration.deciles, calibration.fixed_bands)
+    ]
+
+
+def _calibration(outcomes: Outcomes, risk: Floats, hourly: bool) -> Calibration:
+    untested = Withheld("The test needs one row a patient, not every hour.")
+    by_deciles, by_bands = (untested, untested) if hourly else _hosmer_lemeshow(outcomes, risk)
+    return Calibration(
+        float(outcomes.died.mean()),
+        float(risk.mean()),
+        calibration.smr(outcomes, risk),
+        calibration.brier(outcomes, risk),
+        calibration.calibration_line(outcomes, risk),
+        calibration.risk_groups(outcomes, risk, calibration.deciles(risk)),
+        by_deciles,
+        by_bands,
+    )
+
+
+def _as_risk(outcomes: Outcomes, points: Floats) -> Floats:
+    return to_risk(fit_logistic(points[None], outcomes.died).log_odds(points[None]))
+
+
+def _performance(outcomes: Outcomes, score: Score, hourly: bool) -> Performance | Withheld:
+    outcomes, (values,) = _known(outcomes, score)
+    return outcomes.too_few() or Performance(
+        Tally.of(outcomes),
+        auroc(outcomes, values),
+        auprc(outcomes, values),
+        _calibration(outcomes, values, hourly) if score.is_risk else None,
+        roc_curve(outcomes.died, values),
+        net_benefit(outcomes.died, values if score.is_risk else _as_risk(outcomes, values)),
+    )
+
+
+def comparison(outcomes: Outcomes, scores: Mapping[str, Score], name: str, against: str) -> Comparison:
+    outcomes, both = _known(outcomes, scores[name], scores[against])
+    return Comparison(
+        name, against, Tally.of(outcomes), outcomes.too_few() or compare_aurocs(outcomes, *both)
+    )
+
+
+def _first_against_the_rest(outcomes: Outcomes, scores: Mapping[str, Score]) -> list[Comparison]:
+    first, *others = scores
+    return [comparison(outcomes, scores, first, other) for other in others]
+
+
+def assess(outcomes: Outcomes, scores: Mapping[str, Score], hourly: bool = False) -> Assessment:
+    """Each score on the rows that have it, and the first against each other on the rows that have both."""
+    performances = {name: _performance(outcomes, score, hourly) for name, score in scores.items()}
+    return Assessment(Tally.of(outcomes), performances, _first_against_the_rest(outcomes, scores))
+
+
+def rank(outcomes: Outcomes, scores: Mapping[str, Score]) -> Ranking:
+    aurocs: dict[str, Estimate | Withheld] = {}
+    ratios: dict[str, Estimate | Withheld] = {}
+    for name, score in scores.items():
+        scored, (values,) = _known(outcomes, score)
+        aurocs[name] = scored.too_few() or auroc(scored, values)
+        if score.is_risk:
+            ratios[name] = scored.too_few() or calibration.smr(scored, values)
+    return Ranking(Tally.of(outcomes), aurocs, _first_against_the_rest(outcomes, scores), ratios)

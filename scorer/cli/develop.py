@@ -1,0 +1,108 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from scorer.cli.extras import require_report_extra
+from scorer.cli.options import RulesOption, reads_sources
+from scorer.cli.study_options import DataArgument, IdOption, split_names
+
+if TYPE_CHECKING:
+    from scorer.io.options import ReadOptions
+
+
+@reads_sources
+def develop(
+    data: DataArgument,
+    method: Annotated[
+        Literal["lasso", "points", "tree", "ga-net", "compare"],
+        typer.Option(
+            help="A nomogram, a score card, rules, a network, or all of them with others.", show_default=False
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the report and the model.", show_default=False)],
+    outcome: Annotated[
+        str | None, typer.Option(help="A table's column; for a source, icu or hospital.")
+    ] = None,
+    hour: Annotated[
+        int, typer.Option(min=0, max=24_000, help="Use what is known this many hours into a stay.")
+    ] = 24,
+    cohort: Annotated[
+        Literal["all", "sepsis3"], typer.Option(help="All stays, or those that meet Sepsis-3.")
+    ] = "all",
+    where: Annotated[
+        list[str] | None,
+        typer.Option(help="Only stays that meet a condition, such as 'pf_ratio<=300'. May repeat."),
+    ] = None,
+    summary: Annotated[
+        str,
+        typer.Option(
+            help="Any of first, last, min, max, mean. Default: all for a source, first for a table."
+        ),
+    ] = "",
+    predictors: Annotated[
+        str, typer.Option(help="The only candidates, separated by commas. `points` keeps them all.")
+    ] = "",
+    exclude: Annotated[str, typer.Option(help="Columns that are not candidates, separated by commas.")] = "",
+    cuts: Annotated[
+        list[str] | None,
+        typer.Option(help="For points: upper ends of categories, such as age=50,65,80. May repeat."),
+    ] = None,
+    scores: Annotated[str, typer.Option(help="Published scores to compare with, separated by commas.")] = "",
+    maps: Annotated[
+        list[str] | None,
+        typer.Option("--map", help="A header's code and unit, such as 'Urea=bun:mmol/L'. May repeat."),
+    ] = None,
+    servable: Annotated[
+        bool, typer.Option("--servable", help="Use only the columns that events can supply.")
+    ] = False,
+    id: IdOption = None,
+    time: Annotated[
+        str | None, typer.Option(help="The column that times a series: dates, or hours as numbers.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="Decides the split and every random step.")
+    ] = 0,
+    bootstrap: Annotated[
+        int, typer.Option(min=0, max=10_000, help="For points: samples to measure optimism.")
+    ] = 1000,
+    evolutions: Annotated[
+        int, typer.Option(min=1, max=3000, help="For ga-net: runs of the genetic algorithm.")
+    ] = 300,
+    rules: RulesOption = "standard",
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
+    require_report_extra("develop")
+    from coefficients.develop.training import Settings
+    from scorer.cli.console import say_idle
+    from scorer.rows.scoring import parse_rules
+    from scorer.studies.developing import run_development
+    from scorer.studies.recipe import Recipe, parse_condition, parse_cuts, parse_pairs
+
+    recipe = Recipe(
+        path=data,
+        reading=reading,
+        outcome=outcome,
+        hour=hour,
+        cohort=cohort,
+        rules=parse_rules(rules),
+        where=tuple(map(parse_condition, where or ())),
+        summaries=split_names(summary.lower()),
+        predictors=split_names(predictors),
+        exclude=split_names(exclude),
+        scores=split_names(scores),
+        maps=parse_pairs(maps or [], "--map", "HEADER=CODE:UNIT"),
+        servable=servable,
+        id=id,
+        time=time,
+    )
+    say_idle(
+        f"with --method {method}",
+        cuts=cuts and method not in ("points", "compare"),
+        bootstrap=bootstrap != Settings.bootstrap and method != "points",
+        evolutions=evolutions != Settings.evolutions and method not in ("ga-net", "compare"),
+    )
+    settings = Settings(hour, seed, bool(recipe.predictors), parse_cuts(cuts or []), bootstrap, evolutions)
+    run_development(recipe, method, settings, out)

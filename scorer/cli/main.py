@@ -1,0 +1,131 @@
+"""The `msofa` command. Each command imports its heavy libraries when it runs, so help is quick."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from coefficients.errors import ModelError
+from scorer.cli import (
+    broker,
+    demo,
+    develop,
+    evaluate,
+    events,
+    fit,
+    gateway,
+    models,
+    recalibrate,
+    replay,
+    score,
+    serve,
+    ward,
+)
+from scorer.errors import UnusableInput
+
+# The options whose value is a list with commas.
+_LISTS = {
+    "--scores",
+    "--rules",
+    "--by",
+    "--predictors",
+    "--exclude",
+    "--summary",
+    "--icu-locations",
+    "--mllp-allow",
+}
+
+
+class _Commands(TyperGroup):
+    """Gives every option of every command its variable: `--date-order` is `MSOFA_DATE_ORDER`."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for command in self.commands.values():
+            for option in command.params:
+                if isinstance(option, TyperOption) and not option.envvar:
+                    name = max(option.opts, key=len).lstrip("-")
+                    option.envvar = "MSOFA_" + name.upper().replace("-", "_")
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not isinstance(command, TyperGroup):
+            _mind_repeats(command.params, rest)
+        return name, command, rest
+
+
+def _mind_repeats(options: Sequence[Any], arguments: list[str]) -> None:
+    """Of an option that is given twice, the parser keeps the last value without a word."""
+    given = Counter(argument.partition("=")[0] for argument in arguments)
+    for name in (
+        option.opts[0] for option in options if not getattr(option, "is_flag", True) and not option.multiple
+    ):
+        if given[name] > 1 and name in _LISTS:
+            raise UnusableInput(f"{name} is given twice: give it once, with commas between its entries")
+        if given[name] > 1:
+            print(f"note: {name} is given twice, and the last holds", file=sys.stderr)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Hourly SOFA and mSOFA risk for ICU stays, from files or a live stream.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # loading rich would double the time that help takes
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"msofa {version('msofa')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version and exit.", callback=_show_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def _refuse(cause: str) -> NoReturn:
+    print("msofa:", *cause.split(), file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    try:
+        status = app(sys.argv[1:] or ["--help"], prog_name="msofa", standalone_mode=False)
+    except typer.TyperException as error:
+        _refuse(error.format_message())
+    except (UnusableInput, ModelError) as error:
+        _refuse(str(error))
+    except OSError as error:
+        if error.filename is None:
+            raise
+        _refuse(f"{error.filename}: {error.strerror}")
+    sys.exit(status)
+
+
+# Commands, in the order in which help lists them.
+app.command()(demo.demo)
+app.command()(score.score)
+app.command()(events.events)
+app.command()(broker.broker)
+app.command()(fit.fit)
+app.command()(evaluate.evaluate)
+app.command()(recalibrate.recalibrate)
+app.command()(develop.develop)
+app.command()(serve.serve)
+app.command()(replay.replay)
+app.command()(ward.ward)
+app.command()(gateway.gateway)
+app.add_typer(models.models, name="models", cls=_Commands)

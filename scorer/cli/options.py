@@ -1,0 +1,93 @@
+"""The options that several commands share. Nothing heavy is imported here, so help stays quick."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from scorer.io.options import Mark, Order, RepeatedHour
+
+
+def _known_timezone(name: str | None) -> str | None:
+    if name is not None:
+        from scorer.io.zones import time_zone
+
+        time_zone(name)
+    return name
+
+
+_SOURCE_HELP = (
+    "An events file, or the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR download."
+)
+SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP, show_default=False)]
+SourcesArgument = Annotated[
+    list[Path], typer.Argument(metavar="SOURCE...", help=_SOURCE_HELP, show_default=False)
+]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", help="A model file, or a shipped model's name. Default: the starter.")
+]
+RulesOption = Annotated[
+    str, typer.Option("--rules", help="A preset (standard, mimic-code), named settings, or both.")
+]
+ScoresOption = Annotated[
+    str,
+    typer.Option("--scores", help="Further published scores, such as saps2,qsofa or a2best2=POINTS.toml."),
+]
+RejectsOption = Annotated[
+    Path | None, typer.Option("--rejects", help="Write each rejected event's place and cause to this file.")
+]
+LiveTimezoneOption = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone",
+        help="The zone of times without an offset, such as Europe/Berlin. Unless set, they are rejected.",
+        callback=_known_timezone,
+    ),
+]
+
+
+def _reading(
+    timezone: Annotated[
+        str, typer.Option(help="The zone of times without an offset, such as Europe/Berlin.")
+    ] = "UTC",
+    date_order: Annotated[
+        Order | None,
+        typer.Option(help="Whether 03/04/2027 is in April (dmy) or March (mdy)."),
+    ] = None,
+    repeated_hour: Annotated[
+        RepeatedHour | None,
+        typer.Option(help="How to read a local time in the hour that is repeated when the clocks go back."),
+    ] = None,
+    midnight: Annotated[
+        bool, typer.Option("--midnight", help="In a table, read a date without a time of day as midnight.")
+    ] = False,
+    decimal: Annotated[
+        Mark | None, typer.Option(help="The decimal mark, where 1,200 could be either.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
+    sheet: Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")] = None,
+    items: Annotated[Path | None, typer.Option(help="A site's additions to a database's item map.")] = None,
+) -> None:
+    """Its parameters are the options that say how to read a source."""
+
+
+def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's keyword parameter `reading: "ReadOptions"` into the options for reading a source."""
+    added = [
+        option.replace(kind=option.KEYWORD_ONLY) for option in inspect.signature(_reading).parameters.values()
+    ]
+    own = [option for name, option in inspect.signature(command).parameters.items() if name != "reading"]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        from scorer.io.options import ReadOptions
+
+        reading = ReadOptions(**{option.name: given.pop(option.name) for option in added})
+        command(**given, reading=reading)
+
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in (*own, *added)}
+    return run

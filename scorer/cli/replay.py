@@ -1,0 +1,130 @@
+"""`msofa replay`"""
+
+import math
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorer.cli.kafka_options import OptionalBrokerOption, PrefixOption
+from scorer.cli.options import ModelOption, RulesOption, ScoresOption, SourceArgument, reads_sources
+from scorer.cli.serve import FrozenOption
+from scorer.errors import UnusableInput
+from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
+
+if TYPE_CHECKING:
+    from scorer.io.options import ReadOptions
+
+SpeedOption = Annotated[
+    str, typer.Option(metavar="N|max", help="Times faster than life: 3600 plays an hour a second.")
+]
+MetricsPortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free.")
+]
+WardPortOption = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="The ward page. Default: 8080 if it is free.")
+]
+
+
+def parse_speed(text: str) -> float | None:
+    """None stands for `max`."""
+    if text.lower() == "max":
+        return None
+    try:
+        speed = float(text)
+    except ValueError:
+        speed = math.nan
+    if not 0 < speed < math.inf:
+        raise UnusableInput(f"--speed takes a number above 0, or max, not {text!r}")
+    return speed
+
+
+@reads_sources
+def replay(
+    source: SourceArgument,
+    speed: SpeedOption = "3600",
+    broker: OptionalBrokerOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the risk topic to a .jsonl, .csv or .parquet file.")
+    ] = None,
+    frozen: FrozenOption = False,
+    model: ModelOption = None,
+    model_out: Annotated[
+        Path | None, typer.Option(help="Save the model that the live refit ends with.")
+    ] = None,
+    rules: RulesOption = "standard",
+    scores: ScoresOption = "",
+    beds: Annotated[int, typer.Option(min=1, help="Stays at a time; the next begins when one ends.")] = 200,
+    stay_prefix: Annotated[
+        str, typer.Option(help="Put before each stay's id, to play a source again on the same topics.")
+    ] = "",
+    prefix: PrefixOption = DEFAULT_PREFIX,
+    port: MetricsPortOption = None,
+    ward_port: WardPortOption = None,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Play a source as a live ward: onto --broker, or else through the embedded broker and a worker."""
+    pace = parse_speed(speed)
+    if broker and out:
+        raise UnusableInput("--out needs the embedded worker; with --broker, read that broker's risk topic")
+    if model_out and (broker or frozen):
+        raise UnusableInput(
+            "--model-out needs the embedded worker, not frozen; with --broker, use `msofa models`"
+        )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    from scorer.cli.console import read_aloud, say, say_idle
+    from scorer.replay.run import replay_onto, replay_through
+    from windows.events import Events
+
+    def read(codes: frozenset[str] | None) -> Events:
+        events = read_aloud(source, replace(reading, codes=codes, entry_times=True)).events
+        return replace(events, stay_ids=[stay_prefix + stay_id for stay_id in events.stay_ids])
+
+    if broker:
+        from scorer.kafka.topics import connect
+
+        connect(kafka := Kafka.from_options(broker, prefix))
+        scoring = {"frozen": frozen, "model": model, "rules": rules != "standard", "scores": scores}
+        ports = {"port": port is not None, "ward_port": ward_port is not None}
+        say_idle("with --broker, where replay only publishes events", **scoring, **ports)
+        replay_onto(kafka, read(None), pace, beds)
+        return
+
+    from coefficients.model.file import load_model
+    from scorer.io.model_files import save_model
+    from scorer.io.output import check_output, check_writable
+    from scorer.replay.pipeline import Pipeline
+    from scorer.rows.scoring import plan_for, scored_rows
+    from scorer.ward.page import WardPage
+
+    say_idle("without --broker", prefix=prefix != DEFAULT_PREFIX)
+    if out:
+        check_output(out, source)
+    if model_out:
+        check_writable(model_out, source, out)
+    starting_model = load_model(model)
+    plan = plan_for(starting_model, rules, scores)
+    events = read(plan.codes)
+    options = [
+        "--rules",
+        rules,
+        "--scores",
+        scores,
+        *["--frozen"] * frozen,
+        *(["--model", model] if model else []),
+    ]
+    with Pipeline(options, port) as pipeline, WardPage(pipeline.kafka, ward_port) as page:
+        say(f"metrics: {pipeline.metrics_url}")
+        say(f"ward page: {page.url}")
+        row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
+        replay_through(pipeline, events, pace, beds, out, row_schema)
+        if model_out:
+            from scorer.learning.result import final_model
+
+            last_model, verdict = final_model(pipeline.kafka, pipeline.check)
+            save_model(last_model, model_out)
+            say(f"wrote {last_model.version} to {model_out}; the last review: {verdict}")

@@ -1,0 +1,80 @@
+"""`msofa serve`"""
+
+import signal
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from scorer.cli.kafka_options import BrokerOption, HostOption, PartitionsOption, PortOption, PrefixOption
+from scorer.cli.options import LiveTimezoneOption, ModelOption, RulesOption, ScoresOption
+from scorer.cli.startup import lean_start
+from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, Kafka
+
+FrozenOption = Annotated[
+    bool, typer.Option("--frozen", help="Keep the model fixed: monitor it, but never refit.")
+]
+
+
+@lean_start()
+def serve(
+    broker: BrokerOption,
+    clock: Annotated[
+        Literal["wall", "event"],
+        typer.Option(help="What closes an hour: the time of day, or a stay's events."),
+    ] = "wall",
+    admit: Annotated[
+        Literal["event", "first-event"], typer.Option(help="What opens a stay: its admit, or any event.")
+    ] = "event",
+    model: ModelOption = None,
+    rules: RulesOption = "standard",
+    scores: ScoresOption = "",
+    frozen: FrozenOption = False,
+    learn_from_test: Annotated[
+        bool, typer.Option("--learn-from-test", help="Let test stays train the model on a real broker too.")
+    ] = False,
+    timezone: LiveTimezoneOption = None,
+    host: HostOption = "127.0.0.1",
+    port: PortOption = 8000,
+    prefix: PrefixOption = DEFAULT_PREFIX,
+    partitions: PartitionsOption = DEFAULT_PARTITIONS,
+    replication: Annotated[
+        int | None, typer.Option(min=1, help="Copies of new topics. Default: 3, or the number of brokers.")
+    ] = None,
+    checkpoint_seconds: Annotated[
+        float, typer.Option(min=0.05, max=60, help="Time between checkpoints.")
+    ] = 2,
+    session_seconds: Annotated[
+        float, typer.Option(min=2, max=300, help="How long a worker may be silent before others take over.")
+    ] = 10,
+    accept_data_loss: Annotated[
+        bool,
+        typer.Option("--accept-data-loss", help="Go on past deleted input, though scores may be too low."),
+    ] = False,
+    log_level: Annotated[
+        Literal["info", "warning", "error"], typer.Option(help="The least to log.")
+    ] = "info",
+) -> None:
+    """Run one worker: events in, hourly risk and metrics out. Start more to scale."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
+    kafka = Kafka.from_options(broker, prefix)
+
+    from coefficients.model.file import load_model
+    from scorer.cli.console import say_idle
+    from scorer.kafka.topics import connect
+    from scorer.rows.scoring import plan_for
+    from scorer.runtime.http import Listener
+    from scorer.runtime.logs import log_as_json
+    from scorer.worker.settings import WorkerSettings
+
+    say_idle("with --frozen", learn_from_test=learn_from_test and frozen)
+    listener = Listener.from_options(host, port)
+    starting_model = load_model(model)
+    plan = plan_for(starting_model, rules, scores)
+    log_as_json(log_level)
+    cluster = connect(kafka, partitions, replication)
+
+    from scorer.worker import serve as process
+
+    settings = WorkerSettings(clock, admit, timezone, checkpoint_seconds, session_seconds, accept_data_loss)
+    process.serve(kafka, cluster, listener, settings, plan, starting_model, frozen, learn_from_test)

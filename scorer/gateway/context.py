@@ -1,0 +1,61 @@
+"""What both listeners work with."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+
+from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
+from scorer.gateway.metrics import Metrics
+from scorer.interop.messages import Findings
+from scorer.io.zones import time_zone
+from scorer.vocabulary.codes import CodeMap
+
+_QUIET_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Desk:
+    codes: CodeMap
+    timezone: str | None
+    dispatcher: Dispatcher
+    metrics: Metrics
+    _warned: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.zone = time_zone(self.timezone) if self.timezone else None
+
+    async def accept(
+        self,
+        protocol: str,
+        arrived: float,
+        content: bytes | None,
+        findings: Findings,
+        ready: Sequence[Outgoing] = (),
+    ) -> list[str]:
+        """Returns the reasons for which anything was left out. Without `content`, nothing is a resend."""
+        name = ""
+        if content is not None:  # what could not be mapped the first time is not a resend once it can
+            name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
+        try:
+            left_out = await self.dispatcher.submit(name, findings.notices, ready)
+        except Unavailable:
+            self.metrics.messages[protocol, "unavailable"].inc()
+            raise
+        self.metrics.count_findings(findings)
+        self.metrics.messages[protocol, "accepted"].inc()
+        self.metrics.ack_seconds.observe(time.monotonic() - arrived)
+        return sorted(left_out.union(findings.skipped))
+
+    def refuse(self, protocol: str, cause: str) -> None:
+        self.metrics.messages[protocol, "unreadable"].inc()
+        self.warn(protocol, f"an unreadable message ({protocol}): {cause}")
+
+    def warn(self, kind: str, text: str) -> None:
+        """At most once a minute for each kind."""
+        if time.monotonic() >= self._warned.get(kind, 0):
+            self._warned[kind] = time.monotonic() + _QUIET_SECONDS
+            log.warning(text)

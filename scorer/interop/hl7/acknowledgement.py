@@ -1,0 +1,65 @@
+"""The answer to an HL7 message, in the mode that its header asks for."""
+
+import secrets
+import time
+from typing import Literal, NamedTuple
+
+from scorer.interop.hl7.message import Segment
+
+
+class Refusal(NamedTuple):
+    letter: Literal["E", "R"]  # senders set a message aside after an E, but repeat it until there is no R
+    code: str  # of HL7 table 0357
+    name: str
+
+
+BAD_STRUCTURE = Refusal("E", "100", "Segment sequence error")
+BAD_CONTENT = Refusal("E", "102", "Data type error")
+FAILED = Refusal("E", "207", "Application internal error")
+NOT_STORED = Refusal("R", "207", "Application internal error")
+
+
+def _level(header: Segment, failed: bool) -> str | None:
+    """`C` for a commit acknowledgement, `A` for an application one, or None if none is wanted."""
+    commit, application = header.get(15).upper(), header.get(16).upper()
+    wanted = ("AL", "ER" if failed else "SU")
+    if commit in wanted:
+        return "C"
+    if application in wanted:
+        return "A"
+    declined = application in ("NE", "ER", "SU") and commit in ("NE", "ER", "SU")
+    return None if declined or header.get(9) == "ACK" else "A"
+
+
+def acknowledgement(header: Segment, refusal: Refusal | None = None, text: str = "") -> bytes | None:
+    level = _level(header, refusal is not None)
+    if level is None:
+        return None
+    letter = refusal.letter if refusal else "A"
+    if level == "C" and refusal is NOT_STORED:
+        letter = "E"  # a commit reject is only for a type, version or processing id that is never taken
+    separators = header.separators
+    trigger, text = separators.escaped(header.get(9, 2)), separators.escaped(text)
+    enhanced = "NE" if header.get(15) or header.get(16) else ""
+    segments = [
+        [
+            *(
+                "MSH",
+                separators.others,
+                header.raw(5) or "msofa",
+                header.raw(6),
+                header.raw(3),
+                header.raw(4),
+            ),
+            *(time.strftime("%Y%m%d%H%M%S+0000", time.gmtime()), ""),
+            separators.component.join(["ACK", trigger, "ACK"]),
+            *(secrets.token_hex(10), header.raw(11) or "P", header.raw(12) or "2.5", "", ""),
+            *(enhanced, enhanced),
+        ],
+        ["MSA", level + letter, header.raw(10), text],
+    ]
+    if refusal:
+        code = separators.component.join([refusal.code, refusal.name, "HL70357"])
+        segments.append(["ERR", "", "", code, "E", "", "", "", text])
+    lines = (separators.field.join(fields).rstrip(separators.field) for fields in segments)
+    return "".join(line.replace("\n", " ").replace("\x1c", " ") + "\r" for line in lines).encode()

@@ -1,0 +1,110 @@
+"""Infusion pumps' own reports (IHE PCD-01 and PCD-10), where a drug, its rate and its state are separate."""
+
+from collections.abc import Sequence
+
+from scorer.interop.hl7.message import ABSENT, Segment
+from scorer.interop.hl7.reader import Reader
+from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
+from scorer.interop.values import is_stop, number_in, running, spelt_unit, stopped, unit_of, usable
+from scorer.vocabulary.codes import Coding
+from windows.arrays import DAY
+from windows.catalogue import CATALOGUE
+
+DRUG_NAME, DOSE_RATE, CONCENTRATION = "184514", "157924", "157760"
+FLOW, CURRENT_FLOW = "157784", "158014"
+STATUSES = DELIVERY_STATUS, INFUSING_STATUS, PUMP_STATUS = "158005", "184519", "184508"
+PUMP_ITEMS = frozenset({DRUG_NAME, DOSE_RATE, CONCENTRATION, FLOW, CURRENT_FLOW, *STATUSES})
+
+REPORT_HOLDS = DAY  # a pump that is unplugged reports no stop, but no syringe or bag hangs longer
+_HALTED = ("not-infusing", "not-delivering", "stop", "pause", "standby", "complete", "idle", "off")
+_MOST_ITEMS = 500
+
+
+def _path(segment: Segment) -> list[str]:
+    """OBX-4 names the device, its module, the channel and the item."""
+    return segment.get(4).split(".")[:3]
+
+
+class _Channel:
+    """One drug's source, with what its module reports for all of its sources."""
+
+    def __init__(self, name: Segment, items: list[Segment], alone: bool) -> None:
+        self._path, self._items, self._alone = _path(name), items, alone
+
+    def _closeness(self, item: Segment) -> int:
+        path = _path(item)
+        return sum(path[:depth] == self._path[:depth] for depth in range(1, len(self._path) + 1))
+
+    def item(self, code: str) -> Segment:
+        shared = code in (INFUSING_STATUS, PUMP_STATUS, CURRENT_FLOW)
+        found = [(self._closeness(item), item) for item in self._items if item.get(3) == code]
+        if not found:
+            return ABSENT
+        depth, nearest = max(found, key=lambda pair: pair[0])
+        near = depth >= min(len(self._path), 2 if shared else 3)
+        return nearest if near or (self._alone and len(self._path) < 3) else ABSENT
+
+    def says(self, *words: str) -> bool:
+        return any(word in self.item(code).raw(5).lower() for code in STATUSES for word in words)
+
+
+def _units(reader: Reader, segment: Segment) -> list[str]:
+    return spelt_unit(reader.codes, segment.units(6))
+
+
+def _rate(reader: Reader, code: str, channel: _Channel) -> tuple[Value, str]:
+    flow_item = channel.item(CURRENT_FLOW) if channel.item(CURRENT_FLOW).fields else channel.item(FLOW)
+    flow = number_in(flow_item.get(5))
+    if channel.says(*_HALTED) or flow == 0:
+        return stopped(code), ""
+    dose_item, strength_item = channel.item(DOSE_RATE), channel.item(CONCENTRATION)
+    dose, strength = number_in(dose_item.get(5)), number_in(strength_item.get(5))
+    if dose is not None and not channel.says("kvo"):  # keeping the vein open, it is off its programmed dose
+        return dose, unit_of(reader.codes, code, _units(reader, dose_item), reader.findings)
+    mass, _, volume = "".join(_units(reader, strength_item)[:1]).partition("/")
+    in_ml_per_hour = "".join(_units(reader, flow_item)[:1]).lower() in ("ml/h", "ml/hr")
+    if flow and strength and in_ml_per_hour and volume.lower() == "ml" and CATALOGUE[code].kind == "drug":
+        per_hour = usable(round(flow * strength, 9)) or running(code)
+        return per_hour, unit_of(reader.codes, code, [f"{mass}/h"], reader.findings)
+    return (running(code) if flow or channel.says("infusing", "delivering", "kvo", "run") else None), ""
+
+
+def read_pumps(
+    reader: Reader, request: Segment, observations: list[Segment], times: Sequence[str]
+) -> tuple[list[Reading], list[PumpReport]]:
+    items = [one for one in observations if one.get(3) in PUMP_ITEMS][:_MOST_ITEMS]
+    if not items:
+        return [], []
+    time = reader.clock.first(*(item.get(14) for item in items), *times)
+    if time is None:
+        reader.findings.skipped.append("no_time")
+        return [], []
+    serial = next(filter(None, (one.get(18) for one in observations)), "")
+    names = [item for item in items if item.get(3) == DRUG_NAME]
+    loaded: dict[str, list[str]] = {f"{serial} {'.'.join(_path(item)[:2])}": [] for item in items}
+    readings = []
+    for name in names or [next((item for item in items if item.get(3) == DOSE_RATE), items[-1])]:
+        codings = [Coding("", "", " ".join(name.components(5)[:2]))] if names else request.codings(4)
+        if (meaning := reader.drug(codings)) is None:
+            continue
+        code, module = meaning.code, f"{serial} {'.'.join(_path(name)[:2])}"
+        loaded[module].append(code)
+        letter = _Channel(name, items, True).item(DOSE_RATE).get(11)
+        status = {"C": Status.CORRECTED, "D": Status.WITHDRAWN, "W": Status.WITHDRAWN}.get(
+            letter, Status.FINAL
+        )
+        value, unit = _rate(reader, code, _Channel(name, items, len(names) < 2))
+        if value is None:
+            reader.findings.skipped.append("bad_value")
+        elif code in SETTINGS:
+            line = module if serial else meaning.name * (code == "sedation")
+            reading = Reading(code, time, value, unit, status, item=f"{line} {name.get(4)}", line=line)
+            reading = reading._replace(device=status is Status.FINAL)
+            readings.append(
+                reading if is_stop(value) else reading._replace(until=time + REPORT_HOLDS, lapses=True)
+            )
+        elif code == "antibiotic" and not is_stop(value):
+            readings.append(Reading(code, time, device=True))
+    return readings, [
+        PumpReport(line if serial else "", time, tuple(codes)) for line, codes in loaded.items()
+    ]

@@ -1,0 +1,209 @@
+"""Who is who: the patients, their identifiers (as digests), their visits and their beds."""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from scorer.interop.messages import Demographics, Identifier, Place, Subject
+from scorer.interop.store import Store
+from scorer.interop.visits import Visit
+from windows.arrays import DAY
+
+VISIT = "\nvisit"  # stands for the authority of a visit number
+KEPT_FOR = 190 * DAY  # a hospital outcome may follow the ICU stay by 180 days
+_MOST_CACHED = 50_000
+_NOTE_IDENTIFIER = (
+    "insert into identifiers values (?, ?, ?, ?) on conflict do"
+    " update set is_record_number = true where excluded.is_record_number > is_record_number"
+)
+
+
+class Ambiguous(Exception):
+    """Two patients, visits or stays fit equally well."""
+
+
+@dataclass
+class Patient:
+    id: str
+    born: int | None = None
+    sex: str | None = None
+    visits: list[Visit] = field(default_factory=list)
+
+    def note(self, said: Demographics) -> None:
+        if said.born is not None and (self.born is None or not said.estimated):
+            self.born = said.born
+        self.sex = said.sex or self.sex
+
+    def inherit(self, other: "Patient") -> None:
+        """From another record of the same person."""
+        self.born = self.born if self.born is not None else other.born
+        self.sex, self.visits = self.sex or other.sex, self.visits + other.visits
+
+
+_RECORD = TypeAdapter(Patient)
+
+
+class Registry:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._patients: dict[str, Patient] = {}
+        self._identified: dict[Subject, list[str]] = {}
+        self._in_bed: dict[str, list[tuple[int, int, Place, str]]] = {}
+
+    def forget_cached(self) -> None:
+        self._patients.clear()
+        self._identified.clear()
+        self._in_bed.clear()
+
+    def get(self, patient_id: str) -> Patient:
+        if (patient := self._patients.get(patient_id)) is None:
+            if len(self._patients) > _MOST_CACHED:
+                self.forget_cached()
+            record = self._store.one("select record from patients where id = ?", patient_id)
+            patient = _RECORD.validate_json(record) if record else Patient(patient_id)
+            self._patients[patient_id] = patient
+        return patient
+
+    def save(self, patient: Patient, now: int) -> None:
+        store = self._store
+        open_stays = sum(stay.end is None for visit in patient.visits for stay in visit.stays)
+        row = patient.id, _RECORD.dump_json(patient), open_stays, None if open_stays else now + KEPT_FOR
+        store.execute("replace into patients values (?, ?, ?, ?)", row)
+        beds = {move.place.bed_key for visit in patient.visits for move in visit.moves} - {""}
+        former = store.column("delete from beds where patient = ? returning bed", patient.id)
+        store.execute_many("insert into beds values (?, ?)", [(bed, patient.id) for bed in beds])
+        for bed in beds.union(former):
+            self._in_bed.pop(bed, None)
+        self._patients[patient.id] = patient
+
+    def remove(self, patient_id: str, heir: str | None = None) -> None:
+        store = self._store
+        if heir:
+            store.execute(
+                "update or ignore identifiers set patient = ? where patient = ?", (heir, patient_id)
+            )
+        for table, column in (("patients", "id"), ("identifiers", "patient"), ("beds", "patient")):
+            store.execute(f"delete from {table} where {column} = ?", (patient_id,))
+        self.forget_cached()
+
+    def _occupancies(self, bed: str) -> list[tuple[int, int, Place, str]]:
+        if (known := self._in_bed.get(bed)) is None:
+            known = [
+                (*sojourn, name)
+                for name in self._store.column("select patient from beds where bed = ?", bed)
+                for visit in self.get(name).visits
+                for sojourn in visit.sojourns()
+                if sojourn[2].bed_key == bed
+            ]
+            if len(self._in_bed) < _MOST_CACHED:
+                self._in_bed[bed] = known
+        return known
+
+    def occupant(self, place: Place, time: int) -> str | None:
+        ever = self._occupancies(place.bed_key)
+        found = {name for start, end, there, name in ever if start <= time < end and there.is_bed(place)}
+        if len(found) > 1:
+            raise Ambiguous
+        return found.pop() if found else None
+
+    def _digests(self, subject: Subject) -> tuple[list[Identifier], list[Identifier]]:
+        digest = self._store.digest
+        named = [one._replace(value=digest(one.value)) for one in subject.patient]
+        return named, [Identifier(digest(number), VISIT) for number in subject.visit]
+
+    def _holders(self, value: str) -> list[tuple[str, str]]:
+        return self._store.execute(
+            "select authority, patient from identifiers where value = ?", (value,)
+        ).fetchall()
+
+    def _own(self, patient_id: str) -> set[Identifier]:
+        query = (
+            "select value, authority, is_record_number from identifiers where patient = ? and authority != ?"
+        )
+        return set(map(Identifier._make, self._store.execute(query, (patient_id, VISIT))))
+
+    def _contradicts(self, patient_id: str, named: list[Identifier], issuers: tuple[str, str]) -> bool:
+        """Whether an authority knows this patient only by other numbers than the message's.
+
+        `issuers` are those of the number that matched, as it is held and as the message has it.
+        """
+        own = self._own(patient_id)
+        held, sent = (
+            {one.value for one in numbers if one.is_record_number and one.authority == issuer}
+            for numbers, issuer in zip((own, named), issuers, strict=True)
+        )
+        if held and sent and not held & sent:
+            return True
+        shared = {one.authority for one in own} & {one.authority for one in named} - {""}
+        agreed = {one[:2] for one in own} & {one[:2] for one in named}
+        return bool(shared - {authority for _, authority in agreed})
+
+    def find(self, subject: Subject) -> list[str]:
+        """The known patients that this subject is: several, if it shows that they are one."""
+        if subject in self._identified:
+            return self._identified[subject]
+        named, numbers = self._digests(subject)
+        visiting = {
+            who for one in numbers for authority, who in self._holders(one.value) if authority == VISIT
+        }
+
+        def vouched_for(who: str) -> bool:
+            visits = self.get(who).visits
+            return who in visiting or any(one.last and one.last.place.is_bed(subject.place) for one in visits)
+
+        found, unclear = set[str](), False
+        for value, authority, _ in named:
+            holders = {
+                who
+                for issuer, who in self._holders(value)
+                if issuer != VISIT
+                and (issuer == authority or not issuer or not authority or vouched_for(who))
+                if not self._contradicts(who, named, (issuer, authority))
+            }
+            if len(holders) > 1:
+                holders = set(filter(vouched_for, holders)) or holders
+            unclear |= len(holders) > 1
+            found |= holders if len(holders) == 1 else set()
+        if named:  # a visit number alone never overrules a patient's identifier
+            found |= {who for who in visiting if not self._own(who)}
+        else:
+            found, unclear = (visiting, False) if len(visiting) < 2 else (set(), True)
+        if unclear and not found:
+            raise Ambiguous
+        return sorted(found)
+
+    def has_namesake(self, subject: Subject) -> bool:
+        """Whether a patient with a stay has one of these numbers, from another authority."""
+        named, _ = self._digests(subject)
+        holders = {who for one in named for issuer, who in self._holders(one.value) if issuer != VISIT}
+        return any(visit.stays for who in holders for visit in self.get(who).visits)
+
+    def is_recorded(self, subject: Subject) -> bool:
+        return subject in self._identified
+
+    def record(self, subject: Subject, patient_id: str | None, now: int) -> str:
+        """Note the subject's identifiers as this patient's, or as a new one's."""
+        store = self._store
+        named, numbers = self._digests(subject)
+        if patient_id is None:
+            patient_id = store.digest("patient", *named, *numbers)
+            while store.one("select 1 from patients where id = ?", patient_id):
+                patient_id = store.digest(patient_id)
+            self.save(Patient(patient_id), now)
+        else:
+            query = "update patients set expires = ? where id = ? and expires < ?"
+            store.execute(query, (now + KEPT_FOR, patient_id, now + KEPT_FOR - DAY))
+        before, own = store.changes, self._own(patient_id)
+        for value, authority, is_record_number in named + numbers:
+            # Once its issuer is known, a number no longer matches the same number of any other.
+            if authority not in ("", VISIT):
+                store.execute(
+                    "delete from identifiers where (value, authority, patient) = (?, '', ?)",
+                    (value, patient_id),
+                )
+            if authority or all(one.value != value for one in own):
+                store.execute(_NOTE_IDENTIFIER, (value, authority, patient_id, is_record_number))
+        if store.changes != before or len(self._identified) > _MOST_CACHED:
+            self._identified.clear()
+        self._identified[subject] = [patient_id]
+        return patient_id

@@ -1,0 +1,70 @@
+"""What the topic has been told, so that a change of mind becomes corrections and retractions."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+
+import orjson
+
+from scorer.interop.store import Store
+from scorer.interop.visits import Event
+from windows.arrays import NEVER
+from windows.events import NO_ID
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@lru_cache(maxsize=4096)
+def iso(time: int) -> str:
+    text = (_EPOCH + timedelta(milliseconds=time)).isoformat(timespec="milliseconds")
+    return text.removesuffix("+00:00").removesuffix(".000") + "Z"
+
+
+def message_of(event: Event) -> dict[str, object]:
+    named = {"id": event.id} if event.id else {}
+    return {"stay_id": event.stay_id, "time": iso(event.time), "code": event.code} | event.fields | named
+
+
+class Publication:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._version: int = store.fact("version")
+        self._events: list[Event] = []
+
+    def send(self, event: Event) -> None:
+        """An event with an id gets a version, so that no repeat of an older one can replace it."""
+        if event.id:
+            self._version += 1
+            event = Event(*event[:4], event.fields | {"version": self._version})
+        self._events.append(event)
+
+    def retract(self, event: Event) -> None:
+        self.send(event._replace(id=event.id or NO_ID, fields={"retract": True}))
+
+    def restate(self, scope: str, wanted: Iterable[Event], expires: int | None, since: int = -NEVER) -> None:
+        """From `since` on, this scope holds these events and no others."""
+        execute = self._store.execute
+        query = "select time, stay, code, id, fields from published where scope = ? and time >= ?"
+        told = {row[:3]: row[3:] for row in execute(query, (scope, since))}
+        for event in wanted:
+            key, content = (event.time, event.stay_id, event.code), (event.id, orjson.dumps(event.fields))
+            if event.time >= since and told.pop(key, None) != content:
+                execute(
+                    "replace into published values (?, ?, ?, ?, ?, ?, ?)", (scope, *key, *content, expires)
+                )
+                self.send(event)
+        for (time, stay_id, code), (name, _) in told.items():
+            query = "delete from published where (scope, time, stay, code) = (?, ?, ?, ?)"
+            execute(query, (scope, time, stay_id, code))
+            self.retract(Event(stay_id, time, code, name, {}))
+
+    def take(self) -> list[Event]:
+        """Admissions first, then by time: the worker judges lateness by the newest event that it has."""
+        events, self._events = self._events, []
+        if len(events) < 2:
+            return events
+        withdrawn = {event[:3] for event in events if "retract" in event.fields}
+        return sorted(events, key=lambda one: (one.code != "admit" or one[:3] in withdrawn, one.time))
+
+    def save_version(self) -> None:
+        self._store.execute("update facts set value = ? where name = 'version'", (self._version,))

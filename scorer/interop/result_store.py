@@ -1,0 +1,130 @@
+"""The recent results of every patient, kept to correct them and to attach them to a later admission."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scorer.interop.messages import Place, Reading, Status
+from scorer.interop.store import Store
+from scorer.interop.visits import LOOK_BACK, is_bedside
+from windows.arrays import DAY, MINUTE
+from windows.catalogue import CATALOGUE
+
+KEPT_FOR = 10 * DAY  # the worker takes a culture 7 days late
+_SAMPLES_KEPT_FOR = LOOK_BACK + DAY
+_COLUMNS = (
+    'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'
+    " issued, visit, ward, bed, facility, bed_key, id, stays"
+)
+_PUT = f"replace into readings ({_COLUMNS}, expires) values (?{', ?' * 21})"
+_OF_ORDER = '"order" = ? and "order" != \'\''  # in the words of its partial index
+
+
+@dataclass(slots=True)
+class Entry:
+    patient: str  # or the bed, while nobody is known to have lain in it
+    reading: Reading  # with a digest for its order
+    issued: int
+    visit: str
+    place: Place
+    by_bed: bool
+    id: str = ""  # of its events; a monitor's rapid reading has none until it is changed
+    stays: Sequence[str] = ()  # to which it has been published
+    row: int | None = None
+
+    @property
+    def time(self) -> int:
+        assert self.reading.time is not None
+        return self.reading.time
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    issued, visit, ward, bed, facility, bed_key, name, stays = row[13:]
+    place = Place(ward, bed, facility)
+    return Entry(
+        row[1], Reading(*row[2:13]), issued, visit, place, bool(bed_key), name, stays.split(), row[0]
+    )
+
+
+def supersedes(new: Reading, issued: int, old: Entry) -> bool:
+    """Whether a second report of one result is news, or a repeat that was overtaken."""
+    if old.reading.status == Status.WITHDRAWN != new.status:
+        if new.is_sampled:  # whose resend is not known for one, and may be dated anew
+            return old.reading.value not in (None, new.value)
+        return issued > old.issued or (issued == old.issued and old.reading.value not in (None, new.value))
+    return (new.status, issued) >= (old.reading.status, old.issued)
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._execute = store.execute
+
+    def _where(self, condition: str, *values: object) -> list[Entry]:
+        return [
+            _entry(row) for row in self._execute(f"select {_COLUMNS} from readings where {condition}", values)
+        ]
+
+    def put(self, entry: Entry, now: int) -> None:
+        kept_for = _SAMPLES_KEPT_FOR if entry.reading.is_sampled else KEPT_FOR
+        code, time, value, unit, status, order, item, device, line, until, lapses = entry.reading
+        # Plain ints, since sqlite3 is slow to bind an enum or a bool.
+        reading = code, time, value, unit, int(status), order, item, int(device), line, until, int(lapses)
+        origin = entry.issued, entry.visit, *entry.place, entry.place.bed_key if entry.by_bed else ""
+        values = entry.row, entry.patient, *reading, *origin, entry.id, " ".join(entry.stays), now + kept_for
+        entry.row = self._execute(_PUT, values).lastrowid
+
+    def last_in_minute(self, entry: Entry) -> Entry | None:
+        """Of the entry's series, in its clock minute."""
+        reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
+        condition = (
+            "patient = ? and code = ? and time > ? and time <= ? and item = ? order by time desc limit 1"
+        )
+        found = self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item)
+        return found[0] if found else None
+
+    def of_order(self, order: str) -> list[Entry]:
+        return self._where(_OF_ORDER, order)
+
+    def of_patient(self, patient: str, since: int) -> list[Entry]:
+        return self._where("patient = ? and time >= ? order by time", patient, since)
+
+    def of_code(self, patient: str, code: str) -> list[Entry]:
+        return self._where("patient = ? and code = ? and status != ?", patient, code, Status.WITHDRAWN)
+
+    def of_bed(self, bed: str, since: int) -> list[Entry]:
+        return self._where("bed_key = ? and bed_key != '' and time >= ?", bed, since)
+
+    def last_on_line(self, patient: str, code: str, line: str, time: int) -> Entry | None:
+        condition = "patient = ? and code = ? and time <= ? and line = ? and status != ?"
+        found = self._where(
+            f"{condition} order by time desc limit 1", patient, code, time, line, Status.WITHDRAWN
+        )
+        return found[0] if found else None
+
+    def hand_over(self, patient: str, heir: str) -> None:
+        self._execute("update readings set patient = ? where patient = ?", (heir, patient))
+
+    def original(self, patient: str, reading: Reading) -> Entry | None:
+        """The earlier report of this result, if it can be told."""
+        condition = "patient = ? and code = ? and time = ? and item = ?"
+        alike = self._where(condition, patient, reading.code, reading.time, reading.item)
+        for entry in alike:
+            resent = reading.device and entry.reading.device and entry.reading.value == reading.value
+            if resent or entry.reading.order == reading.order:
+                return entry
+        amends = reading.status >= Status.CORRECTED
+        # A device gives each message a new order number, and so does the chart that verifies its reading.
+        if len(alike) == 1 and (amends or alike[0].reading.device != reading.device):
+            return alike[0]
+        if reading.device:
+            return None
+        is_lab = CATALOGUE[reading.code].kind == "measurement" and not is_bedside(reading.code)
+        if not reading.order or not (amends or is_lab):
+            return None
+        # The time itself may have changed: in a correction, or between a preliminary and a final result.
+        condition = f"{_OF_ORDER} and +patient = ? and item = ? limit 2"
+        in_order = self._where(condition, reading.order, patient, reading.item)
+        if len(in_order) != 1:
+            return None
+        old = in_order[0].reading
+        return in_order[0] if amends or (old.status != reading.status and not old.device) else None

@@ -1,0 +1,127 @@
+"""Values and units as they may pass: numbers, the catalogue's words and known units, never free text."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from scorer.interop.messages import Findings, Reading, Value
+from scorer.vocabulary.codes import CodeMap, Coding, Meaning
+from windows.arrays import HOUR, MINUTE
+from windows.catalogue import CATALOGUE
+from windows.units import conversion
+
+UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's dose as unknown
+VENTILATOR_MODE_HOLDS = 14 * HOUR  # a ventilator that is switched off does not say so
+SHORTEST_INFUSION = 5 * MINUTE  # an amount that is given faster is a bolus
+
+_NUMBER = re.compile(r"(?:[<>]=?|[=≤≥])?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
+_DECIMAL_COMMA = re.compile(r"[<>=\s-]*[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})")  # 1,200 could be either
+_SCORED_ANSWER = re.compile(r"[EVM]?([1-6])(?:$|\s*[-=:(]?\s*[^\W\d]{2})")
+_ANNOTATION = re.compile(r"\{[^{}]*\}")
+_ARTERIAL = re.compile(r"\b(blda|art|arterial|abg)\b", re.IGNORECASE)
+_NOT_ARTERIAL = re.compile(r"\b(bldv|bldc|bldmv|ven|venous|vbg|capillary)\b", re.IGNORECASE)
+_GASES = ("pao2", "paco2", "sao2", "ph", "base_excess")
+_LARGEST = 1e7  # beyond any result, but not beyond a record number in the wrong field
+
+
+def number_in(text: str) -> float | None:
+    """A lab's `<0.2` is its bound."""
+    if len(text) > 40:
+        return None
+    if "," in text and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    match = _NUMBER.fullmatch(text)
+    return usable(float(match[1])) if match else None
+
+
+def usable(number: float | None) -> float | None:
+    return number if number is not None and math.isfinite(number) and abs(number) < _LARGEST else None
+
+
+def value_in(codes: CodeMap, code: str, texts: Sequence[str]) -> Value:
+    """What a coded or written value means for this code, or None."""
+    variable, texts = CATALOGUE[code], [text[:200] for text in texts]
+    answer = codes.answer(code, " ".join(texts)) if variable.words or variable.whole else None
+    if answer in variable.words:  # the charted 1 of an intubated patient is not a score
+        return answer
+    for text in texts:
+        if (word := text.lower()) in variable.words or (word == "unknown" and variable.kind == "drug"):
+            return word
+        if code != "ventilation" and (number := number_in(text)) is not None and answer is None:
+            return number
+    if answer is not None:
+        return float(answer)
+    if code.startswith("gcs_") and (scored := next(filter(None, map(_SCORED_ANSWER.match, texts)), None)):
+        return float(scored[1])
+    return None
+
+
+def spelt_unit(codes: CodeMap, spellings: Sequence[str]) -> list[str]:
+    """The spellings of one unit, those that the map translates first."""
+    given = [spelling[:60] for spelling in spellings if spelling]
+    known = [codes.units[name] for spelling in given if (name := spelling.casefold()) in codes.units]
+    return known + given
+
+
+@lru_cache(maxsize=4096)
+def _convertible(code: str, unit: str) -> str | None:
+    unit = _ANNOTATION.sub("", unit)
+    return unit if conversion(code, unit) is not None else None
+
+
+def unit_of(codes: CodeMap, code: str, spellings: Sequence[str], findings: Findings) -> str:
+    variable = CATALOGUE[code]
+    candidates = spelt_unit(codes, spellings)
+    if not candidates or not variable.range or variable.whole:
+        return ""
+    for unit in candidates:
+        if (known := _convertible(code, unit)) is not None:
+            return known
+    findings.unmapped.append((f"unit of {code}", candidates[0]))
+    return UNRECOGNISED_UNIT
+
+
+def fits_specimen(meaning: Meaning, specimen: str) -> bool:
+    """A venous gas taken for an arterial one would score as respiratory failure."""
+    if meaning.code not in _GASES:
+        return True
+    return not _NOT_ARTERIAL.search(specimen) and (not meaning.arterial or bool(_ARTERIAL.search(specimen)))
+
+
+def is_rate(units: Sequence[str]) -> bool:
+    return any(unit.count("/") > unit.lower().count("/kg") for unit in units)
+
+
+def mean_rate(amount: float, units: Sequence[str], duration_ms: float) -> tuple[float | None, list[str]]:
+    return usable(amount * MINUTE / duration_ms), [f"{unit}/min" for unit in units if unit]
+
+
+def running(code: str) -> str:
+    """The value of an infusion that runs at a rate not given."""
+    return "unknown" if CATALOGUE[code].kind == "drug" else "on"
+
+
+def stopped(code: str) -> Value:
+    return 0.0 if CATALOGUE[code].kind == "drug" else "none" if code == "ventilation" else "off"
+
+
+def is_stop(value: Value) -> bool:
+    return value in (0, "off", "none")
+
+
+def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Reading:
+    """With its end, and its line: one sedative's stop says nothing of another."""
+    reading = reading._replace(line=meaning.name if reading.code == "sedation" else "")
+    assert reading.time is not None
+    if is_stop(reading.value):
+        return reading
+    if until is None and reading.code == "ventilation":
+        return reading._replace(until=reading.time + VENTILATOR_MODE_HOLDS, lapses=True)
+    return reading._replace(until=until)
+
+
+def note_unmapped(codes: CodeMap, codings: Sequence[Coding], findings: Findings, kind: str = "") -> None:
+    if codings:
+        first = codings[0]
+        findings.unmapped.append((kind or codes.system(first)[:120], (first.code or first.text)[:60]))

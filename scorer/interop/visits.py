@@ -1,0 +1,251 @@
+"""A visit's ICU stays, worked out afresh from all its moves, whatever their order of arrival."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from scorer.interop.messages import (
+    CENSUS,
+    SETTINGS,
+    Cancellation,
+    EncounterState,
+    Move,
+    Movement,
+    Place,
+    Reading,
+)
+from windows.arrays import DAY, HOUR, NEVER
+from windows.catalogue import CATALOGUE
+
+LOOK_BACK = 96 * HOUR  # results from this long before an admission belong to the stay
+YEAR = 365.2425 * DAY
+_ENDS = ("leave", "discharge")
+
+
+class Event(NamedTuple):
+    stay_id: str
+    time: int
+    code: str
+    id: str  # empty for one that will never be changed
+    fields: dict[str, Any]
+
+
+@dataclass
+class Spell:
+    """An unbroken time in the ICU."""
+
+    moves: list[Move]
+    end: Move | None = None
+    home: Move | None = None  # the discharge from hospital that followed
+
+
+@dataclass
+class Stay:
+    id: str
+    patient_id: str
+    start: int
+    end: int | None
+
+    def covers(self, time: int) -> bool:
+        return self.start <= time and (self.end is None or time <= self.end)
+
+
+def _in_order(moves: list[Move]) -> list[Move]:
+    """Where a visit has encounters of its own for the ICU, their times hold over the hospital's."""
+    if any(move.part and move.icu for move in moves):
+        last = max(move.time for move in moves if move.part)
+        moves = [
+            move if move.part else move._replace(time=max(move.time, last))
+            for move in moves
+            if move.part or move.kind == "discharge"
+        ]
+    return sorted(
+        moves, key=lambda move: (move.time, move.kind == "leave", bool(move.source and not move.part))
+    )
+
+
+def spells(moves: list[Move]) -> list[Spell]:
+    found: list[Spell] = []
+    followed = any(not move.part for move in moves)  # so that a death would be known
+    dead = False
+    for move in _in_order(moves):
+        current = found[-1] if found and found[-1].end is None else None
+        dead = dead and move.kind != "admit"
+        if move.kind == "discharge":
+            dead = move.outcome == "dead"
+            for spell in found:
+                spell.end, spell.home = spell.end or move, spell.home or move
+        elif move.kind == "leave":
+            if current and current.moves[-1].source == move.source:
+                current.end = move._replace(outcome=move.outcome or ("alive" if followed else None))
+        elif move.icu and current:
+            current.moves.append(move)
+        elif move.icu and not dead:
+            found.append(Spell([move]))
+        elif current and (not move.part or current.moves[-1].source == move.source):
+            current.end = move._replace(outcome="alive")
+    return found
+
+
+def stay_events(stay: Stay, spell: Spell, born: int | None, sex: str | None) -> list[Event]:
+    def event(time: int, code: str, **fields: Any) -> Event:
+        return Event(stay.id, time, code, code, {name: value for name, value in fields.items() if value})
+
+    places = {move.time: move.place for move in spell.moves}
+    place = places[stay.start]
+    test = spell.moves[0].test
+    events = [
+        event(stay.start, "admit", ward=place.ward, bed=place.bed, patient_id=stay.patient_id, test=test)
+    ]
+    for time, other in places.items():
+        if other[:2] != place[:2]:
+            place = other
+            events.append(event(time, "transfer", ward=place.ward, bed=place.bed))
+    if born is not None and born <= stay.start + DAY:
+        # Whole years, or an infant's months: more digits would give away the date of birth.
+        years = max(0, stay.start - born + DAY / 2) / YEAR
+        age = int(years) if years >= 2 else round(int(years * 12) / 12, 2)
+        events.append(Event(stay.id, stay.start, "age", "age", {"value": age}))
+    if sex:
+        events.append(event(stay.start, "sex", value=sex))
+    if spell.end:
+        events.append(event(spell.end.time, "discharge", value=spell.end.outcome))
+    if spell.home and spell.home.outcome:
+        events.append(event(spell.home.time, "hospital_outcome", value=spell.home.outcome))
+    return events
+
+
+@dataclass
+class Visit:
+    numbers: list[str] = field(default_factory=list)  # as digests
+    moves: list[Move] = field(default_factory=list)
+    stays: list[Stay] = field(default_factory=list)
+    issued: dict[str, int] = field(default_factory=dict)  # of each FHIR encounter's latest state
+
+    def sojourns(self) -> list[tuple[int, int, Place]]:
+        """From when until when the patient lay where."""
+        moves = _in_order(self.moves)
+        ends = [move.time for move in moves[1:]] + [NEVER]
+        return [(move.time, end, move.place) for move, end in zip(moves, ends, strict=False)]
+
+    def place_at(self, time: int) -> Place:
+        return next((place for start, end, place in self.sojourns() if start <= time < end), Place())
+
+    @property
+    def last(self) -> Move | None:
+        return max(self.moves[::-1], key=_time, default=None)
+
+    @property
+    def is_open(self) -> bool:
+        return self.last is not None and self.last.kind not in _ENDS
+
+    def is_near(self, places: list[Place]) -> bool:
+        """Whether a message that names these places can be about this visit."""
+        wards = {place.ward.casefold() for place in places} - {""}
+        return not wards or (self.last is not None and self.last.place.ward.casefold() in wards)
+
+    def _latest(self, kind: str) -> Move | None:
+        return max((move for move in self.moves[::-1] if move.kind == kind), key=_time, default=None)
+
+    def add(self, movement: Movement) -> None:
+        move, discharge = movement.move, self._latest("discharge")
+        # A readmission under the same visit number may repeat the first admission's time.
+        if discharge and move.kind == "admit" and move.time <= discharge.time < (movement.announced or 0):
+            move = move._replace(time=movement.announced or 0)
+        twin = next((at for at, old in enumerate(self.moves) if old[:2] == move[:2]), None)
+        if twin is None:
+            self.moves.append(move)
+        else:
+            self.moves[twin] = move._replace(outcome=move.outcome or self.moves[twin].outcome)
+
+    def update(self, movement: Movement) -> None:
+        """An A08 corrects a visit's times and disposition, and at some sites it reports a change of bed."""
+        move, last = movement.move, self.last
+        admissions = [old for old in self.moves if old.kind == "admit"]
+        if len(admissions) == 1 and movement.admitted is not None:
+            others = [old for old in self.moves if old is not admissions[0]]
+            if admissions[0].source != CENSUS and all(movement.admitted < old.time for old in others):
+                self.moves = [admissions[0]._replace(time=movement.admitted), *others]
+        if last is None:
+            return
+        if move.kind == last.kind == "discharge":
+            self.moves[self.moves.index(last)] = move._replace(outcome=move.outcome or last.outcome)
+        elif move.kind == "transfer" and self.is_open and move.place.ward and move.time > last.time:
+            same_ward = move.place.ward == last.place.ward
+            if not same_ward or move.place.bed not in ("", last.place.bed):
+                self.moves.append(move)
+
+    def cancel(self, cancellation: Cancellation) -> None:
+        kind = cancellation.kind
+        named = (move for move in self.moves if move[:2] == (kind, cancellation.time))
+        cancelled = next(named, None) or self._latest(kind)
+        if kind == "admit":  # and with it all that followed
+            self.moves = [move for move in self.moves if cancelled and move.time < cancelled.time]
+        elif cancelled:  # an A08 and an A02 may each have reported the one transfer
+            runs = groupby(sorted(self.moves, key=_time), lambda move: (move.kind, move.place))
+            same = next(run for run in (list(run) for _, run in runs) if cancelled in run)
+            undone = same if kind == "transfer" else [cancelled]
+            self.moves = [move for move in self.moves if move not in undone]
+
+    def restate(self, state: EncounterState, now: int) -> None:
+        if 0 < state.issued < self.issued.get(state.source, 0):
+            return
+        self.issued[state.source] = max(state.issued, self.issued.get(state.source, 0))
+        known = [move for move in self.moves if move.source == state.source and move.kind not in _ENDS]
+        moves = state.moves
+        # Many senders list only where the patient is now. The way there must not be forgotten.
+        if known and moves and state.undated:
+            if moves[0].place != known[-1].place:
+                ends = [move.time for move in moves if move.kind in _ENDS]
+                since = max(known[-1].time + 1, min([state.issued or now, *ends]))
+                moves = [*known, moves[0]._replace(kind="transfer", time=since), *moves[1:]]
+            elif len(known) > 1:
+                moves = [*known, *moves[1:]]
+        elif known and moves and not any(moves[0].place) and any(move.place.ward for move in known):
+            until = moves[1].time if len(moves) > 1 else None
+            earlier = [move for move in known if until is None or move.time < until]
+            moves = [*earlier, *moves[1:]] if earlier else moves
+        self.moves = [move for move in self.moves if move.source != state.source] + moves
+
+
+def _time(move: Move) -> int:
+    return move.time
+
+
+def is_bedside(code: str) -> bool:
+    """Whether a code is a unit's own charting, and not a result that goes with the patient."""
+    return code in SETTINGS or code in ("urine", "irrigation") or CATALOGUE[code].monitor
+
+
+def _reaches(reading: Reading, time: int, stay: Stay, stays: list[Stay]) -> bool:
+    """Whether a reading from before this stay belongs to it. An earlier stay's charting does not."""
+    if not stay.start - LOOK_BACK <= time < stay.start:
+        return False
+    runs_on = reading.until is not None and not reading.lapses and reading.until > stay.start
+    if runs_on or not is_bedside(reading.code):
+        return True
+    return not any(other.end is not None and time <= other.end <= stay.start for other in stays)
+
+
+def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) -> list[Stay] | None:
+    """The stay that a reading falls in and those that follow it closely, or None if two could be meant."""
+    time = reading.time
+    assert time is not None
+    pairs = [(visit, stay) for visit in visits for stay in visit.stays]
+    if len(pairs) == 1 and pairs[0][1].covers(time):
+        return [pairs[0][1]]
+    covering = [pair for pair in pairs if pair[1].covers(time)]
+    if not covering:  # a stay's last window runs on to the whole hour
+        hour = (time - 1) // HOUR * HOUR
+        covering = [pair for pair in pairs if pair[1].end is not None and hour < pair[1].end < time]
+    if len(covering) > 1:
+        covering = (
+            [pair for pair in covering if number in pair[0].numbers]
+            or [pair for pair in covering if pair[0].place_at(time).is_bed(place)]
+            or covering
+        )
+        covering = [pair for pair in covering if pair[1].end != time] or covering[:1]
+        if len(covering) > 1:
+            return None
+    stays = [stay for _, stay in pairs]
+    return [stay for _, stay in covering] + [stay for stay in stays if _reaches(reading, time, stay, stays)]

@@ -1,0 +1,1 @@
+"""Files, tables, dates and numbers, as users save them."""

@@ -1,0 +1,122 @@
+"""A table's column as its distinct cells, so that each spelling is read once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorer.io.csv import joined
+from windows.arrays import Array, Mask
+
+# What R, pandas, databases and spreadsheets write for "nothing". `none` is a value of `ventilation`.
+_NOTHING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "-", "–", "—", "."]
+_EXACT_INTEGERS = 2**53
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, float | np.floating):
+        whole = abs(float(cell)) < _EXACT_INTEGERS and cell == int(cell)
+        return str(int(cell)) if whole else "" if cell != cell else str(cell)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    if isinstance(cell, date):
+        return cell.isoformat()
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        return ";".join(map(_cell_text, cell))
+    return "" if cell is None else str(cell)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether Arrow can read the type as text, numbers or times."""
+    if pa.types.is_dictionary(kind):
+        return _is_plain(kind.value_type)
+    tests = ("string", "large_string", "integer", "float32", "float64", "decimal", "boolean", "timestamp")
+    return any(getattr(pa.types, f"is_{test}")(kind) for test in tests)
+
+
+@dataclass(frozen=True)
+class Column:
+    indices: Array  # for each row, into `distinct`; of the narrowest type, so not for arithmetic
+    distinct: pa.Array  # text, or the numbers or times of a format that has types
+    stored_numbers: Mask | None = None  # the texts that were numbers in their file, so have a decimal point
+
+    @classmethod
+    def of_arrow(cls, cells: pa.Array | pa.ChunkedArray) -> "Column":
+        if isinstance(cells, pa.Array):
+            cells = pa.chunked_array([cells])
+        kind = cells.type
+        if pa.types.is_list(kind) and (
+            pa.types.is_string(kind.value_type) or pa.types.is_struct(kind.value_type)
+        ):
+            cells = pa.chunked_array(list(map(joined, cells.chunks)), pa.string())
+        elif not _is_plain(kind):
+            return cls.of_cells(cells.to_pylist())
+        encoded = cells.dictionary_encode().combine_chunks()
+        indices, distinct = encoded.indices, encoded.dictionary
+        if indices.null_count:
+            indices = indices.cast(pa.int32()).fill_null(len(distinct))
+            distinct = pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
+        if pa.types.is_float32(distinct.type) or pa.types.is_decimal(distinct.type):
+            # By way of its digits, or a dose of 0.1 would come out above 0.1.
+            distinct = distinct.cast(pa.string()).cast(pa.float64())
+        column = cls(indices.to_numpy().astype(np.min_scalar_type(len(distinct))), distinct)
+        return column.only(slice(None)) if pa.types.is_dictionary(kind) else column
+
+    @classmethod
+    def of_cells(cls, cells: Sequence[Any]) -> "Column":
+        """From Python values of any mix of types."""
+        encoded = pa.array(map(_cell_text, cells), pa.string(), size=len(cells)).dictionary_encode()
+        indices = encoded.indices.to_numpy()
+        stored = np.zeros(len(encoded.dictionary), bool)
+        stored[indices[[at for at, cell in enumerate(cells) if isinstance(cell, float | np.floating)]]] = True
+        return cls(indices, encoded.dictionary, stored)
+
+    @property
+    def is_number(self) -> bool:
+        return bool(pa.types.is_floating(self.distinct.type) or pa.types.is_integer(self.distinct.type))
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.is_number or pa.types.is_timestamp(self.distinct.type))
+
+    @cached_property
+    def texts(self) -> pa.Array:
+        """The distinct cells as text without outer spaces; 17.0 is `17`, and null is empty."""
+        if pa.types.is_floating(self.distinct.type):
+            return pa.array(list(map(_cell_text, self.distinct.to_pylist())), pa.string())
+        return pc.utf8_trim_whitespace(self.distinct.cast(pa.string()).fill_null(""))
+
+    @cached_property
+    def blank(self) -> Mask:
+        """Which distinct cells are empty."""
+        return as_mask(pc.equal(self.texts, "") if self.is_text else self.distinct.is_null(nan_is_null=True))
+
+    @cached_property
+    def filled_texts(self) -> pa.Array:
+        """`texts`, with such as `NA` and `NULL` made empty."""
+        nothing = pc.is_in(pc.ascii_lower(self.texts), pa.array(_NOTHING, pa.string()))
+        return pc.if_else(nothing, "", self.texts)
+
+    def only(self, rows: Array | slice) -> "Column":
+        """These rows, and no cell that only the others had."""
+        used = np.zeros(len(self.distinct), bool)
+        used[self.indices[rows]] = True
+        if used.all():
+            return replace(self, indices=self.indices[rows])
+        renumbered = (np.cumsum(used) - 1).astype(self.indices.dtype)[self.indices[rows]]
+        stored = None if self.stored_numbers is None else self.stored_numbers[used]
+        return Column(renumbered, self.distinct.filter(pa.array(used)), stored)
+
+    def first_row(self, cell: int) -> int:
+        return int(np.argmax(self.indices == cell))
+
+
+def as_mask(flags: pa.Array) -> Mask:
+    return flags.cast(pa.uint8()).to_numpy().view(bool)  # type: ignore[no-any-return]

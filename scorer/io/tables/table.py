@@ -1,0 +1,202 @@
+"""A user's table, with its columns read as text, numbers, times or flags on demand."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from scorer.errors import UnusableInput
+from scorer.io.dates import possible_orders, read_spelled, split_dates, with_midnight
+from scorer.io.numbers import Readings
+from scorer.io.options import Mark, Order, ReadOptions
+from scorer.io.tables.column import Column, as_mask
+from scorer.io.tables.header import name_key
+from scorer.io.times import Times, Written, from_local, read_times, refuse_repeated_hours, whole_milliseconds
+from scorer.io.zones import time_zone
+from windows.arrays import Floats, Ints, Mask
+
+# With the words of Excel in German, French, Spanish and Italian.
+FLAGS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "wahr", "vrai", "verdadero", "vero"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "falsch", "faux", "falso"), 0.0),
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """What the reader of a format found."""
+
+    names: Sequence[str]
+    column: Callable[[int], Column]
+    place: str  # what the format calls a row
+    numbers: Ints  # by which the user finds each row
+    damaged: Mapping[int, str] = field(default_factory=dict)  # by those numbers
+    decimal_commas_are_usual: bool = False
+
+
+class Table:
+    """Names are looked up as written, or else without regard to letter case, spaces and underscores."""
+
+    def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
+        self.name, self._sheet, self._options = name, sheet, options
+        self._name([name.strip() for name in sheet.names])
+        self._date_order: Order | None = options.date_order
+        whole = cache(sheet.column)
+        kept = self._rows_with_content(whole)
+        self._column = whole if kept is None else cache(lambda at: whole(at).only(kept))
+        self._numbers = sheet.numbers if kept is None else sheet.numbers[kept]
+        self._readings = cache(lambda at: Readings.of(self._column(at)))
+        damaged = (
+            np.flatnonzero(np.isin(self._numbers, list(sheet.damaged))).tolist() if sheet.damaged else []
+        )
+        self.damaged = {row: sheet.damaged[int(self._numbers[row])] for row in damaged}
+
+    def _name(self, names: list[str]) -> None:
+        self._names, self.names = names, list(filter(None, names))
+        self._by_key: dict[str, list[int]] = {}
+        for at, name in enumerate(names):
+            self._by_key.setdefault(name_key(name), []).append(at)
+
+    def _rows_with_content(self, column: Callable[[int], Column]) -> Ints | None:
+        """All but blank rows and repeats of the header, or None if there are none of those."""
+        blank, heading = np.ones((2, len(self._sheet.numbers)), bool)
+        for at, name in enumerate(self._names):
+            if not (blank.any() or heading.any()):
+                return None
+            if name:
+                cells = column(at)
+                blank &= cells.blank[cells.indices]
+                if heading.any():
+                    heading &= cells.is_text and as_mask(pc.equal(cells.texts, name))[cells.indices]
+        return np.flatnonzero(~(blank | heading))
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._by_key
+
+    def require(self, *names: str) -> None:
+        if missing := [name for name in names if name not in self]:
+            raise UnusableInput(
+                f"{self.name} has no column {', '.join(missing)}; "
+                f"its columns are {repr(self.names)[1:-1]:.200}"
+            )
+
+    def rename(self, name_for: Callable[[str], str | None]) -> None:
+        """Columns that get one name become equals, so asking for it is refused instead of one being lost."""
+        self._name([name_for(name) or name for name in self._names])
+
+    def where(self, row: int) -> str:
+        return f"{self._sheet.place} {self._numbers[row]}"
+
+    def _index(self, name: str) -> int:
+        self.require(name)
+        alike = self._by_key[name_key(name)]
+        exact = [at for at in alike if self._names[at] == name]
+        if len(alike) > 1 and len(exact) != 1:
+            raise UnusableInput(f"{self.name} has {len(alike)} columns named {name}: keep one")
+        return (exact or alike)[0]
+
+    def column(self, name: str) -> Column:
+        return self._column(self._index(name))
+
+    def text(self, name: str) -> pa.Array:
+        """Without outer spaces, and empty for null."""
+        column = self.column(name)
+        return column.texts.take(pa.array(column.indices))
+
+    def filled(self, name: str) -> Mask:
+        """Which rows hold more than nothing, `NA`, `NULL` and the like."""
+        column = self.column(name)
+        return (~column.blank if column.is_number else as_mask(pc.not_equal(column.filled_texts, "")))[
+            column.indices
+        ]
+
+    def flags(self, name: str) -> Floats:
+        """1 for true or yes, 0 for false or no, and otherwise NaN."""
+        column = self.column(name)
+        return np.array([FLAGS.get(text.lower(), np.nan) for text in column.texts.to_pylist()])[
+            column.indices
+        ]
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether every filled cell is a number."""
+        numbers = self._readings(self._index(name)).under("point")[self.column(name).indices]
+        return not (np.isnan(numbers) & self.filled(name)).any()
+
+    def numbers(self, name: str) -> Floats:
+        """NaN where a cell is no finite number. A bound such as `<0.2` is read as its number."""
+        return self.distinct_numbers(name)[self.column(name).indices]
+
+    def distinct_numbers(self, name: str) -> Floats:
+        readings = self._readings(self._index(name))
+        return readings.under(self._options.decimal or self._decimal_mark(name, readings))
+
+    def _decimal_mark(self, name: str, readings: Readings) -> Mark:
+        column, ambiguous = self.column(name), readings.ambiguous()
+        if not ambiguous:
+            return "point"
+        if len(readings.shown) == 1:
+            return next(iter(readings.shown))
+        texts = column.texts.take(pa.array(ambiguous, pa.int64())).to_pylist()
+        if not readings.shown and len(self._marks_shown) == 1:
+            return next(iter(self._marks_shown))
+        doubtful = [
+            at for at, text in enumerate(texts) if "," in text or self._sheet.decimal_commas_are_usual
+        ]
+        if not doubtful:
+            return "point"
+        cell = ambiguous[doubtful[0]]
+        raise UnusableInput(
+            f"{self.name}, {self.where(column.first_row(cell))}: {name} {texts[doubtful[0]]!r} "
+            f"is ambiguous: it is {readings.point[cell]:g} with --decimal point, "
+            f"and {readings.comma[cell]:g} with --decimal comma"
+        )
+
+    @cached_property
+    def _marks_shown(self) -> frozenset[Mark]:
+        """By the columns that hold only numbers; a bed `3.1` among names says nothing."""
+        numeric = [name for name in self.names if self.names.count(name) == 1 and self.is_numeric(name)]
+        return frozenset().union(*(self._readings(self._index(name)).shown for name in numeric))
+
+    def times(self, name: str) -> Times:
+        """Milliseconds in UTC, with the cause for each row that is filled but holds no time."""
+        column = self.column(name)
+        zone, repeated = time_zone(self._options.timezone), self._options.repeated_hour or "reject"
+        if pa.types.is_timestamp(column.distinct.type):
+            ms = whole_milliseconds(column.distinct)
+            ms, causes = Times(ms, {}) if column.distinct.type.tz else from_local(ms, zone, repeated)
+            causes = {at: f"{column.distinct[at]} {cause}" for at, cause in causes.items()}
+        else:
+            texts = pc.if_else(pc.equal(column.filled_texts, ""), None, column.filled_texts)
+            if self._options.midnight:
+                texts = pa.array(list(map(with_midnight, texts.to_pylist())), pa.string())
+            ms, causes = read_times(texts, zone, repeated, partial(self._spelling, name, texts))
+        times = Times(ms, causes).take(column.indices)
+        if self._options.repeated_hour is None:
+            refuse_repeated_hours(
+                (f"{self.name}, {self.where(row)}", f"{name} {cause}")
+                for row, cause in times.problems.items()
+            )
+        return times
+
+    def _spelling(self, name: str, texts: pa.Array) -> Callable[[str], Written]:
+        """The order of day and month is settled once for the table, by the dates that only one order fits."""
+        if self._date_order is None and (days := split_dates(texts.to_pylist())):
+            orders = possible_orders(days)
+            if "dmy" in orders and all("." in day for day in days):
+                orders = ["dmy"]  # wherever dates have dots, the day comes first
+            if len(orders) != 1:
+                text = next(iter(days.values()))
+                row = self.column(name).first_row(texts.index(text).as_py())
+                trouble = "is ambiguous" if orders else "and other dates fit no one order of day and month"
+                raise UnusableInput(
+                    f"{self.name}, {self.where(row)}: {name} {text[:60]!r} {trouble}: "
+                    f"set --date-order {' or '.join(orders or ('dmy', 'mdy'))}"
+                )
+            self._date_order = orders[0]
+        return partial(read_spelled, order=self._date_order or "dmy")

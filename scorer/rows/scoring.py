@@ -1,0 +1,112 @@
+"""Where a model meets the engine: what to compute for it, and its columns among the rows."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from coefficients.model.model import Model
+from coefficients.model.published import Published
+from scorer.errors import UnusableInput
+from scorer.runtime.prefetch import prefetch
+from windows.arrays import Array, Floats, Mask
+from windows.engine import rows_of, stay_chunks
+from windows.events import Events
+from windows.features import is_feature
+from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
+from windows.rows import Rows
+from windows.rules import Rules
+from windows.scores.site_table import SiteTable
+
+_WORKERS_OWN = ("shard", "era")
+_DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
+_DRIVERS = pa.list_(_DRIVER)
+
+
+def parse_rules(rules: Rules | str) -> Rules:
+    try:
+        return Rules.parse(rules) if isinstance(rules, str) else rules
+    except ValueError as error:
+        raise UnusableInput(f"--rules: {error}") from None
+
+
+def score_name(score: str) -> str:
+    """The name in an entry of `--scores`."""
+    return score.partition("=")[0].strip().lower()
+
+
+def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SiteTable, ...]]:
+    """Their names, and the points table of each that is given as `name=FILE`."""
+    names, tables = [], []
+    for score in scores:
+        _, has_table, file = (part.strip() for part in score.partition("="))
+        names.append(score_name(score))
+        try:
+            tables += [SiteTable(names[-1], Path(file).read_text("utf-8-sig"))] if has_table else []
+        except (OSError, ValueError) as error:
+            raise UnusableInput(f"--scores: the points table {file!r} cannot be read: {error}") from None
+    return names, tuple(tables)
+
+
+def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> Plan:
+    """What the engine must compute for this model and these scores."""
+    rules = parse_rules(rules)
+    if changed := inputs_changed(model.rules, rules, model.inputs):
+        raise UnusableInput(
+            f"model {model.version} was fitted under --rules {model.rules}, and --rules {rules} changes its "
+            f"inputs {', '.join(changed)}: use its rules, or fit a model under these"
+        )
+    names, site_tables = _parse_scores(scores.split(",") if isinstance(scores, str) else scores)
+    features = [name for name in model.inputs if name not in STANDARD_INPUTS]
+    if isinstance(model.predictor, Published):
+        names, features = [*names, model.predictor.score], []
+    if unknown := [name for name in features if not is_feature(name)]:
+        raise UnusableInput(
+            f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
+        )
+    features += filter(is_feature, (condition.column for condition in model.population))
+    try:
+        return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))), site_tables)
+    except ValueError as error:
+        raise UnusableInput(str(error)) from None
+
+
+def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored: Mask) -> pa.Array:
+    named = (drivers >= 0) & ~unscored[:, None]
+    offsets = np.zeros(len(named) + 1, np.int32)
+    np.cumsum(named.sum(axis=1), out=offsets[1:])
+    variable = pa.array(variables, pa.string()).take(pa.array(drivers[named]))
+    entries = pa.StructArray.from_arrays([variable, pa.array(shares[named])], type=_DRIVER)
+    return pa.ListArray.from_arrays(pa.array(offsets), entries, _DRIVERS, mask=pa.array(unscored))
+
+
+def risk_basis(model: Model) -> str:
+    """The column without which a row has no risk."""
+    return model.predictor.column if isinstance(model.predictor, Published) else "sofa"
+
+
+def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:
+    """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
+    prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
+    table = rows.to_arrow(numbered_lists)
+    columns = zip(table.schema.names, table.columns, strict=True)
+    return pa.table(
+        {
+            **{name: column for name, column in columns if name not in _WORKERS_OWN},
+            "risk": pa.array(prediction.risk, mask=unscored),
+            "risk_of": pa.repeat(pa.scalar(model.outcome, pa.string()), len(rows)),
+            "model": pa.repeat(pa.scalar(model.version, pa.string()), len(rows)),
+            "extrapolated": pa.array(prediction.extrapolated),
+            "drivers": _drivers(model.variables, prediction.drivers, prediction.shares, unscored),
+        }
+    )
+
+
+def scored_rows(events: Events, plan: Plan, model: Model, numbered_lists: bool = False) -> Iterator[pa.Table]:
+    """Every hourly row, some whole stays at a time."""
+
+    def scored(chunk: Events) -> pa.Table:
+        return with_risk(rows_of(chunk, plan), model, numbered_lists)
+
+    return prefetch(scored, stay_chunks(events))

@@ -1,0 +1,59 @@
+"""From scattered charting of devices, modes and procedures to the settings of breathing support."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scorer.sources.database.raw import join, named, raw_events, take
+from scorer.sources.database.stays import Stays
+from windows.arrays import HOUR, NEVER, Ints, Mask
+from windows.intake import Labels, RawEvents
+
+LAPSE = 14 * HOUR  # how long a charted state holds if nothing follows it
+
+# What a row can say. `invasive` is a mode or setting, which a mask overrules; a `tube` is proof.
+EVIDENCE = ("none", "noninvasive", "invasive", "tube", "extubated", "high_flow")
+_SUPPORT = EVIDENCE[:3]
+
+
+def _latest_end(at: Ints, start: Ints, end: Ints) -> Ints:
+    """At each moment, the furthest end among the intervals that have started."""
+    order = np.argsort(start)
+    reach = np.concatenate([[-1], np.maximum.accumulate(end[order])])
+    return reach[np.searchsorted(start[order], at, "right")]
+
+
+def resolve(evidence: RawEvents, stays: Stays) -> RawEvents:
+    """The support at each time when something was charted. Evidence with an `until` is a procedure."""
+    stay, time, text = evidence.stay.indices, evidence.time, evidence.text
+    assert text is not None
+    at = stays.moment(stay, time)
+    until = np.full(len(time), NEVER) if evidence.until is None else evidence.until
+    procedure = np.flatnonzero((until != NEVER) & (until > time) & named(text, *_SUPPORT[1:], "tube"))
+    starts, ends = at[procedure], stays.moment(stay[procedure], until[procedure])
+    # A procedure's end ends the support, unless another goes on.
+    final = procedure[_latest_end(ends, starts, ends) <= ends]
+    stay, time = np.concatenate([stay, stay[final]]), np.concatenate([time, until[final]])
+    distinct, which = np.unique(stays.moment(stay, time), return_inverse=True)
+
+    def said(word: str) -> Mask:
+        return np.bincount(which[: len(at)][named(text, word)], minlength=len(distinct)) > 0
+
+    extubated = said("extubated")
+    extubated[which[len(at) :][named(text, "tube")[final]]] = True
+    support = np.select(
+        [said("tube") & ~extubated, said("noninvasive"), said("invasive") & ~extubated], [2, 1, 2], 0
+    )
+    holds = np.maximum(LAPSE, _latest_end(distinct, starts, ends) - distinct)
+    stay, time = stays.stay_and_time(distinct)
+    settings = raw_events(stay, time, "ventilation", Labels(support, _SUPPORT))
+    settings = replace(settings, until=np.where(support > 0, time + holds, NEVER))
+    return join([settings, _high_flow(stay, time, said("high_flow") & (support == 0))])
+
+
+def _high_flow(stay: Ints, time: Ints, on: Mask) -> RawEvents:
+    """It is no ventilation, so it has a setting of its own, which the stay's next state ends."""
+    was_on = np.zeros_like(on)
+    was_on[1:] = on[:-1] & (stay[1:] == stay[:-1])
+    settings = raw_events(stay, time, "high_flow", on.astype(float))
+    return take(replace(settings, until=np.where(on, time + LAPSE, NEVER)), on | was_on)

@@ -1,0 +1,187 @@
+"""How each of eICU's tables of charting, results and orders becomes events."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from scorer.sources.database import infusions
+from scorer.sources.database.batch import Batch, Kind
+from scorer.sources.database.collector import Collector, keep_urine_apart
+from scorer.sources.database.download import Download
+from scorer.sources.database.raw import fingerprints, join, labels_at, named, paired, raw_events, take
+from scorer.sources.eicu.patients import at_offset
+from scorer.vocabulary.item_map import Items
+from windows.arrays import HOUR, NEVER, Floats, Ints
+from windows.intake import Labels, RawEvents
+
+# Most infusions have no closing row, and some hospitals chart a rate only when it changes.
+LAST_RATE_HOLDS = 1 * HOUR
+RATE_HOLDS = 24 * HOUR
+
+_UNIT_IN_NAME = re.compile(r"\(([^()]*)\)\s*$")
+_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
+
+
+def _respelt(labels: Labels, spelling: Callable[[str], str]) -> Labels:
+    return Labels(labels.indices, [spelling(name) for name in labels.names])
+
+
+def _with_beginnings(names: list[str]) -> list[str]:
+    """Any colon may be the one that joins an item's two columns, or none."""
+    return [name[: end.start()] for name in names for end in re.finditer(": |$", name)]
+
+
+class Table:
+    def __init__(self, name: str, download: Download, items: Items, collector: Collector) -> None:
+        self.name, self.items, self.sink = name, items, collector.sink(name)
+        self.has_rows = np.zeros(len(collector.stays), bool)
+        self._download, self._stays = download, collector.stays
+
+    def scan(
+        self,
+        offset: str,
+        columns: Mapping[str, Kind],
+        optional: Mapping[str, Kind] | None = None,
+        *,
+        entered: str = "",
+        key: str | None = None,
+    ) -> Iterator[tuple[Batch, Ints, RawEvents]]:
+        """Each batch, its rows of known stays, and their stays and times.
+
+        Rows may be left out whose column `key` holds neither an item's name nor its part before a colon.
+        """
+        columns = {"patientunitstayid": "int", offset: "int", **columns}
+        entered = entered if self._download.options.entry_times else ""
+        optional = {**(optional or {}), entered: "int"}
+        names = _with_beginnings(self.items.names) if key and self.items.names else None
+        for batch in self._download.scan(self.name, columns, optional, key=key, items=names):
+            rows, stay = self._stays.with_id(batch.ints("patientunitstayid"))
+            self.has_rows[stay] = True
+            known = at_offset(batch.ints(entered)[rows]) if entered else None
+            yield batch, rows, raw_events(stay, at_offset(batch.ints(offset)[rows]), entered=known)
+
+    def translated(self, item: Labels, raw: RawEvents) -> RawEvents:
+        """What the rows of known items say."""
+        entry = self.items.find(item)
+        return take(*self.items.translate(entry[entry > 0], take(raw, entry > 0)))
+
+
+@dataclass(frozen=True)
+class Charting:
+    """A table with an item and its value in each row. An item in two columns reads `first: second`."""
+
+    offset: str
+    item: tuple[str, ...]
+    value: str
+    entered: str = ""
+
+    def __call__(self, table: Table) -> None:
+        columns: dict[str, Kind] = dict.fromkeys((*self.item, self.value), "label")
+        for batch, rows, raw in table.scan(self.offset, columns, entered=self.entered, key=self.item[0]):
+            names = [labels_at(batch.labels(column), rows) for column in self.item]
+            item = paired(*names) if len(names) > 1 else names[0]
+            value = _respelt(labels_at(batch.labels(self.value), rows), lambda text: text.removesuffix("%"))
+            raw = replace(raw, text=value)
+            if "urine" in table.items.codes:
+                code = Labels(table.items.find(item), [entry.code for entry in table.items.entries])
+                raw = keep_urine_apart(replace(raw, code=code), fingerprints(item))
+            table.sink.add(table.translated(item, raw))
+
+
+def _read_vitals(table: Table) -> None:
+    """A table whose items are its columns."""
+    columns: dict[str, Kind] = dict.fromkeys(table.items.names or (), "number")
+    for batch, rows, raw in table.scan("observationoffset", columns):
+        for column in columns:
+            number = batch.numbers(column)[rows]
+            filled = take(replace(raw, number=number, text=None), ~np.isnan(number))
+            table.sink.add(table.translated(Labels.same(column, len(filled.time)), filled))
+
+
+def _read_labs(table: Table) -> None:
+    """A corrected result is a second row, of which the one revised last holds."""
+    revised = "labresultrevisedoffset"
+    optional: dict[str, Kind] = {"labresulttext": "label", "labmeasurenamesystem": "label", revised: "int"}
+    columns: dict[str, Kind] = {"labname": "label", "labresult": "number"}
+    for batch, rows, raw in table.scan("labresultoffset", columns, optional, entered=revised, key="labname"):
+        item, number = labels_at(batch.labels("labname"), rows), batch.numbers("labresult")[rows]
+        unit = _respelt(batch.labels("labmeasurenamesystem"), lambda name: name.replace("Units/", "U/"))
+        when = at_offset(batch.ints(revised)[rows])
+        text = labels_at(batch.labels("labresulttext"), rows)
+        # Of two revised in one minute the higher holds, so that the order of the rows never decides.
+        tie_break = (np.nan_to_num(number) * 100).clip(0, 59_999).astype(np.int64)
+        version = np.where(when == NEVER, raw.time, when) + tie_break
+        ids = fingerprints(item).astype(np.uint64) + np.uint64(1)
+        raw = replace(raw, number=number, text=text, unit=labels_at(unit, rows), id=ids, version=version)
+        table.sink.add(table.translated(item, raw))
+
+
+def _read_infusions(table: Table) -> None:
+    """The rate's unit ends the drug's name, as in `Dopamine (mcg/kg/min)`."""
+    parts, lines = [], []
+    columns: dict[str, Kind] = {"drugname": "label", "drugrate": "label"}
+    for batch, rows, raw in table.scan("infusionoffset", columns, {"patientweight": "label"}):
+        name, rate = (labels_at(batch.labels(column), rows) for column in columns)
+        unit = _respelt(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")
+        entry = table.items.find(name)
+        raw, says = table.items.translate(entry, replace(raw, number=_numbers(rate), text=rate, unit=unit))
+        wanted = says & (entry > 0) & (raw.time != NEVER)
+        parts.append(take(raw, wanted))
+        lines.append(fingerprints(name)[wanted])
+        weight = _numbers(labels_at(batch.labels("patientweight"), rows))
+        table.sink.add(infusions.dosing_weights(raw, np.where(wanted, weight, np.nan)))
+    if parts:
+        rates = join(parts)
+        assert rates.text is not None
+        stopped = named(rates.text, "off")
+        table.sink.add(
+            infusions.until_next(rates, np.concatenate(lines), stopped, RATE_HOLDS, LAST_RATE_HOLDS)
+        )
+
+
+def _numbers(cells: Labels) -> Floats:
+    return np.array([float(name) if _NUMBER.fullmatch(name.strip()) else np.nan for name in cells.names])[
+        cells.indices
+    ]
+
+
+def _read_medication(table: Table) -> None:
+    """Many orders have a drug code and no name; they are matched as `HICL 4042: IV`."""
+    columns: dict[str, Kind] = dict.fromkeys(("drugname", "routeadmin", "drugordercancelled"), "label")
+    for batch, rows, raw in table.scan("drugstartoffset", columns, {"drughiclseqno": "label"}):
+        name, code = batch.labels("drugname"), batch.labels("drughiclseqno")
+        drug = Labels(
+            np.where(named(name, ""), code.indices + len(name.names), name.indices),
+            [*name.names, *(f"HICL {number}" for number in code.names)],
+        )
+        stands = ~named(batch.labels("drugordercancelled"), "yes")[rows]
+        order = labels_at(paired(drug, batch.labels("routeadmin")), rows[stands])
+        table.sink.add(table.translated(order, take(raw, stands)))
+
+
+# The largest first.
+READERS: dict[str, Callable[[Table], None]] = {
+    "nursecharting": Charting(
+        "nursingchartoffset",
+        ("nursingchartcelltypevallabel", "nursingchartcelltypevalname"),
+        "nursingchartvalue",
+        "nursingchartentryoffset",
+    ),
+    "vitalperiodic": _read_vitals,
+    "lab": _read_labs,
+    "vitalaperiodic": _read_vitals,
+    "respiratorycharting": Charting(
+        "respchartoffset", ("respchartvaluelabel",), "respchartvalue", "respchartentryoffset"
+    ),
+    "intakeoutput": Charting(
+        "intakeoutputoffset", ("cellpath",), "cellvaluenumeric", "intakeoutputentryoffset"
+    ),
+    "physicalexam": Charting("physicalexamoffset", ("physicalexampath",), "physicalexamvalue"),
+    "medication": _read_medication,
+    "infusiondrug": _read_infusions,
+    "treatment": Charting("treatmentoffset", ("treatmentstring",), "treatmentstring"),
+    "respiratorycare": Charting("respcarestatusoffset", ("airwaytype",), "airwaytype"),
+    "microlab": Charting("culturetakenoffset", ("culturesite",), "culturesite"),
+}

@@ -1,0 +1,53 @@
+"""MIMIC-III and MIMIC-IV, which differ in little but names."""
+
+from functools import partial
+from pathlib import Path
+
+from scorer.io.options import ReadOptions
+from scorer.sources.database.collector import Collector, unrecorded
+from scorer.sources.database.download import Download
+from scorer.sources.database.folder import mimic_release
+from scorer.sources.mimic import bedside, inputs, labs, orders
+from scorer.sources.mimic.admissions import Admissions
+from scorer.sources.mimic.background import add_background
+from scorer.sources.mimic.release import MIMIC_III, MIMIC_IV, Reading
+from scorer.sources.source import Source
+from scorer.vocabulary.item_map import load_items
+
+
+def recognises(path: Path) -> bool:
+    return mimic_release(path) in (3, 4)
+
+
+def form(path: Path, options: ReadOptions) -> str:
+    return f"mimic{mimic_release(path)}"
+
+
+def read(folder: Path, options: ReadOptions) -> Source:
+    release = MIMIC_III if mimic_release(folder) == 3 else MIMIC_IV
+    required = ["icustays", "chartevents", "labevents", *release.input_tables, "outputevents"]
+    download = Download(release.name, folder, options, required)
+    items = load_items("mimic", options.items)
+    admissions = Admissions(download, release)
+    collector = Collector(admissions.stays, options)
+    reading = Reading(release, download, collector, admissions.charted)
+
+    # Each table with its section of the item map and its reader, the largest first.
+    tables = [
+        ("chartevents", "chartevents", bedside.read_chart),
+        ("labevents", "labevents", labs.read_labs),
+        ("prescriptions", "prescriptions", orders.read_prescriptions),
+        (release.input_tables[0], "inputevents", inputs.read_metavision),
+        *((table, "inputevents", inputs.read_carevue) for table in release.input_tables[1:]),
+        ("outputevents", "outputevents", bedside.read_outputs),
+        (release.procedure_table, "procedureevents", inputs.read_procedures),
+        ("microbiologyevents", "microbiologyevents", orders.read_cultures),
+    ]
+    present = [(table, items[section], reader) for table, section, reader in tables if table in download]
+    download.run([partial(reader, reading, table, section) for table, section, reader in present])
+
+    collector.notes += download.notes(["patients", "admissions", *(table for table, _, _ in tables)])
+    supplied = admissions.add_facts(collector, items).union(*(section.codes for _, section, _ in present))
+    supplied |= add_background(reading, admissions, items["diagnoses_icd"])
+    collector.admit("icustays", [unrecorded(supplied)] * len(admissions.stays))
+    return admissions.ended(collector)

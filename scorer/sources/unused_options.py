@@ -1,0 +1,42 @@
+"""Options that were set but can have no effect on what is read. Their user is told."""
+
+from scorer.io.options import ReadOptions
+
+_TIMES = ("timezone", "repeated_hour")
+_CELLS = (*_TIMES, "date_order", "midnight", "decimal")
+_ALL = (*_CELLS, "encoding", "sheet", "items")
+# By a source's reader, or a file's form: what it is called, and the options that it heeds.
+_HEEDED = {
+    "mimic4": ("MIMIC-IV", ()),
+    "mimic3": ("MIMIC-III", ()),
+    "eicu": ("eICU-CRD", ()),
+    "challenge2012": ("Challenge 2012", ()),
+    "fhir": ("FHIR resources", ("timezone", "encoding", "items")),
+    "messages": ("events in JSON", (*_TIMES, "encoding")),
+    "json": ("a table in JSON", (*_CELLS, "encoding")),
+    "delimited": ("a CSV file", (*_CELLS, "encoding")),
+    "workbook": ("a workbook", (*_CELLS, "sheet")),
+    "parquet": ("a Parquet file", _CELLS),
+    "frame": ("a data frame", _CELLS),
+}
+_ITEM_SECTIONS = {"mimic4": "mimic", "mimic3": "mimic", "eicu": "eicu", "challenge2012": "challenge2012"}
+
+
+def idle_notes(when: str, **options: object) -> list[str]:
+    """A note on those of the options whose value is true, if any is."""
+    names = [f"--{name.replace('_', '-')}" for name, given in options.items() if given]
+    return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect {when}"] if names else []
+
+
+def idle_reading_notes(form: str, options: ReadOptions) -> list[str]:
+    called, heeded = _HEEDED[form]
+    idle = {name: getattr(options, name) != getattr(ReadOptions, name) for name in _ALL if name not in heeded}
+    notes = []
+    if (section := _ITEM_SECTIONS.get(form)) and idle.pop("items"):
+        from scorer.vocabulary.item_map import read_additions
+
+        empty = not read_additions(options.items).get(section)
+        notes += idle_notes(f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty)
+    if "repeated_hour" in heeded and options.timezone == ReadOptions.timezone:
+        notes += idle_notes("without --timezone", repeated_hour=options.repeated_hour)
+    return idle_notes(f"on {called}", **idle) + notes

@@ -1,0 +1,40 @@
+"""Telling a table of patients or rows from a source of events."""
+
+from pathlib import Path
+
+from scorer.cli.console import say
+from scorer.errors import UnusableInput
+from scorer.events.tabular import REQUIRED
+from scorer.io.file_format import form_of, json_records
+from scorer.io.options import ReadOptions
+from scorer.io.tables import Table, read_table
+from scorer.sources import READERS, events_file
+from scorer.sources.unused_options import idle_reading_notes
+
+_RECORDS_LOOKED_AT = 100
+
+
+def _holds_json_events(path: Path, reading: ReadOptions) -> bool:
+    """By its first records alone, since a damaged event is rejected, where a damaged row stops a table."""
+    _, _, records = next(iter(json_records(path, reading)), ("", [], []))
+    return any(b'"code"' in (record or b"").lower() for record in records[:_RECORDS_LOOKED_AT])
+
+
+def open_table(path: Path, reading: ReadOptions) -> Table | None:
+    """None if the path is a source."""
+    path = path.expanduser()
+    databases = (reader for reader in READERS if reader is not events_file)
+    if not path.is_file() or any(reader.recognises(path) for reader in databases):
+        return None
+    if form_of(path, reading) == "json" and _holds_json_events(path, reading):
+        return None
+    table = read_table(path, reading, keep_damaged=True)
+    if all(name in table for name in REQUIRED):
+        return None
+    for row, cause in table.damaged.items():
+        raise UnusableInput(f"{table.name}, {table.where(row)}: {cause}")
+    if not len(table):
+        raise UnusableInput(f"{table.name} has no rows")
+    for note in idle_reading_notes(form_of(path, reading), reading):
+        say(f"note: {note}")
+    return table

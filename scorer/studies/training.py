@@ -1,0 +1,155 @@
+"""Turns sources into the labelled rows that `coefficients.labelled` describes."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
+from scorer.errors import UnusableInput
+from scorer.sources.source import Source
+from windows.arrays import Array
+from windows.engine import hourly_rows
+from windows.plan import Plan
+from windows.rows import Rows
+from windows.sofa import ADULT_AGE
+
+_CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
+
+
+def _unheard(note: str) -> None:
+    pass
+
+
+def labelled_rows(
+    sources: Iterable[Source],
+    plan: Plan,
+    *,
+    outcome: Outcome | None = None,
+    cohort: Cohort = "all",
+    adults_only: bool = True,
+    every: int = 1,
+    note: Callable[[str], None] = _unheard,
+) -> pd.DataFrame:
+    """Without an `outcome`, death in the ICU if all sources record it, else in hospital.
+
+    `every` keeps only the rows of every so many hours, counted from hour 24. `note` hears of stays left out.
+    """
+    plan = replace(plan, features=(*plan.features, "sex"))
+    tables: dict[str, pd.DataFrame] = {}
+    for source in sources:
+        chunks = [
+            _usable(_to_frame(rows), cohort, adults_only, every) for rows in hourly_rows(source.events, plan)
+        ]
+        name = source.name if source.name not in tables else f"{source.name} ({len(tables) + 1})"
+        tables[name] = pd.concat(chunks, ignore_index=True)
+    return _label(tables, outcome, cohort, note)
+
+
+def label_table(
+    frame: pd.DataFrame,
+    name: str,
+    *,
+    outcome: Outcome | None = None,
+    cohort: Cohort = "all",
+    adults_only: bool = True,
+) -> pd.DataFrame:
+    """The same for rows that `msofa score` wrote, with outcomes as words or as 0 and 1."""
+    frame = frame.sort_values(["stay_id", "hour"], ignore_index=True)
+    for column in LABEL_COLUMNS.values():
+        if column in frame and not pd.api.types.is_numeric_dtype(frame[column]):
+            frame[column] = frame[column].map({"alive": 0.0, "dead": 1.0}).astype(float)
+    if "unrecorded" in frame:
+        frame["unrecorded"] = frame["unrecorded"].map(
+            lambda codes: " ".join(codes.split(";") if isinstance(codes, str) else codes), na_action="ignore"
+        )
+    return _label({name: _usable(frame, cohort, adults_only, every=1)}, outcome, cohort, _unheard)
+
+
+def _to_frame(rows: Rows) -> pd.DataFrame:
+    columns: dict[str, Array] = {name: rows[name] for name in rows.columns if name not in ("ward", "bed")}
+    for name in ("stay_id", "patient_id"):
+        names = np.array([*rows.kinds[name].names, None], object)
+        columns[name] = names[np.nan_to_num(rows[name], nan=-1).astype(np.int64)]
+    lists = [" ".join(codes) for codes in rows.kinds["unrecorded"].lists]
+    columns["unrecorded"] = np.array(lists, object)[rows["unrecorded"].astype(np.int64)]
+    return pd.DataFrame(columns)
+
+
+def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) -> pd.DataFrame:
+    """The rows that may be learned from, each with its stay's outcomes."""
+    absent = [
+        name for name in (*LABEL_COLUMNS.values(), "patient_id", "age", "unrecorded") if name not in frame
+    ]
+    frame = frame.assign(**dict.fromkeys(absent, np.nan))
+    stays = frame.groupby(frame["stay_id"].factorize()[0])
+    keep = (frame["hour"] - FIRST_DAY) % every == 0
+    if "discharge_time" in frame and "window_end" in frame:
+        keep &= ~(frame["discharge_time"] < frame["window_end"])
+    if adults_only:
+        keep &= ~(stays["age"].transform("min") < ADULT_AGE)
+        keep &= frame["sofa"].notna() if "sofa" in frame else True
+    if cohort == "sepsis3":
+        if "sepsis3" not in frame:
+            raise UnusableInput("the sepsis3 cohort needs the column `sepsis3`")
+        keep &= (stays["sepsis3"].transform("max") == 1) & ~(
+            stays["age"].transform("min") < SEPSIS_COHORT_AGE
+        )
+    return frame.assign(
+        **{column: stays[column].transform("last") for column in LABEL_COLUMNS.values()},
+        stay_hours=stays["hour"].transform("max"),
+        patient_id=frame["patient_id"].where(
+            frame["patient_id"].notna() & (frame["patient_id"] != ""), frame["stay_id"]
+        ),
+        unrecorded=frame["unrecorded"].where(frame["unrecorded"].notna(), "").astype(str),
+    )[keep]
+
+
+def _implied_deaths(table: pd.DataFrame, label: "pd.Series[float]") -> list[str]:
+    """Stays that ended in death in the ICU and lack the label, as where only wards report the hospital's.
+
+    They count until they are as completely labelled as the other stays. Any more would raise the mortality.
+    """
+    stays = table[["stay_id"]].assign(known=label.notna(), died=table[LABEL_COLUMNS["icu"]] == 1)
+    stays = stays.drop_duplicates("stay_id")
+    deaths, others = stays[stays["died"]], stays[~stays["died"]]
+    wanted = math.ceil(len(deaths) * others["known"].sum() / max(len(others), 1)) - deaths["known"].sum()
+    return sorted(deaths["stay_id"][~deaths["known"]])[: max(wanted, 0)]
+
+
+def _label(
+    tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Cohort, note: Callable[[str], None]
+) -> pd.DataFrame:
+    recorded = {
+        name: [kind for kind, column in LABEL_COLUMNS.items() if table[column].notna().any()]
+        for name, table in tables.items()
+    }
+    shared = [kind for kind in LABEL_COLUMNS if all(kind in kinds for kinds in recorded.values())]
+    labelled = []
+    for name, table in tables.items():
+        if table.empty:
+            wanted = (
+                "meets Sepsis-3, which needs antibiotics and cultures"
+                if cohort == "sepsis3"
+                else "has measurements"
+            )
+            raise UnusableInput(f"{name}: no adult stay {wanted}")
+        if not recorded[name]:
+            raise UnusableInput(
+                f"{name}: no stay has an outcome (a `discharge` alive or dead, or a `hospital_outcome`)"
+            )
+        if outcome and outcome not in recorded[name]:
+            raise UnusableInput(f"{name} records no {outcome} outcome: use --outcome {recorded[name][0]}")
+        died_in = outcome or (shared or recorded[name])[0]
+        label = table[LABEL_COLUMNS[died_in]]
+        label = label.mask(table["stay_id"].isin(_implied_deaths(table, label)), 1)
+        if unknown := table["stay_id"][label.isna()].nunique():
+            stays = table["stay_id"].nunique()
+            note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")
+        table = table.drop(columns=list(LABEL_COLUMNS.values())).assign(
+            died=label == 1, died_in=died_in, source=name
+        )
+        labelled.append(table[label.notna()])
+    return pd.concat(labelled, ignore_index=True).astype(dict.fromkeys(_CATEGORIES, "category"))

@@ -1,1 +1,0 @@
-from tests.kafka_fixtures import kafka  # noqa: F401

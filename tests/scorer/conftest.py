@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.gateway import Gateway
+from tests.support.kafka import embedded_broker, kafka
+
+__all__ = ["embedded_broker", "kafka"]
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def start_gateway(state=None, **options):
+        started.append(Gateway(state or tmp_path / f"state-{len(started)}.sqlite", **options))
+        return started[-1]
+
+    yield start_gateway
+    for gateway in started:
+        gateway.close()
+
+
+@pytest.fixture
+def gateway(start):
+    return start(icu=["*ICU"])

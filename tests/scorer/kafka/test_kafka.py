@@ -1,0 +1,191 @@
+import asyncio
+import random
+import shutil
+import subprocess
+import sys
+from concurrent.futures import Future
+from types import SimpleNamespace
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from benchmarks.faults import wait_until_drained
+from scorer.errors import UnusableInput
+from scorer.kafka import topics
+from scorer.kafka.producer import EventProducer
+from scorer.kafka.reader import RecordsLost, TopicReader
+from scorer.kafka.settings import BrokerError, Kafka, Security
+from scorer.worker import detours
+from scorer.worker.faust_driver import sign_in_settings
+from scorer.worker.partition import Shard
+from scorer.worker.routing import homes
+from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
+from tests.scorer.worker.owners import CLUSTER, KAFKA
+from tests.support.workers import event, last_word, ready_worker
+
+
+def test_the_producer_puts_each_stay_where_the_workers_expect_it(kafka):
+    stay_ids = [f"stay {number} ü" * (1 + number % 3) for number in range(200)]
+    with EventProducer(kafka) as producer:
+        producer.publish(stay_ids, [b"{}"] * len(stay_ids))
+    with TopicReader(kafka, kafka.events) as reader:
+        found = {each.key().decode(): each.partition() for part in reader.catch_up() for each in part}
+    assert found == dict(zip(stay_ids, homes(stay_ids, 4).tolist(), strict=True))
+
+
+def test_the_embedded_broker_is_never_overfilled_and_a_gap_is_an_error(embedded_broker):
+    kafka, chance = embedded_broker.kafka, random.Random(1)
+    flood = ["A"] * 80, [chance.randbytes(100_000) for _ in range(80)]
+    with EventProducer(kafka) as producer, pytest.raises(BrokerError, match="no worker reads it"):
+        producer.publish(*flood, timeout=2)
+    with TopicReader(kafka, kafka.events) as reader:
+        assert {first for first, _ in reader.offsets().values()} == {0}
+    with EventProducer(kafka, hold_back=False) as producer:
+        producer.publish(*flood)
+    with TopicReader(kafka, kafka.events, dict.fromkeys(range(4), 0)) as reader, pytest.raises(RecordsLost):
+        list(reader.catch_up())
+
+
+def test_an_absent_broker_is_one_clear_error(embedded_broker, monkeypatch):
+    monkeypatch.setattr(topics, "_PATIENCE_SECONDS", 0.5)
+    with EventProducer(embedded_broker.kafka) as producer:
+        embedded_broker.set_reachable(False)
+        with pytest.raises(BrokerError, match="did not take the events in time"):
+            producer.publish(["A"], [b"{}"], timeout=0.3)
+    with pytest.raises(BrokerError, match=f"cannot reach the broker at {embedded_broker.address}: .*refused"):
+        topics.connect(embedded_broker.kafka)
+
+
+def test_addresses_are_read_or_refused_without_being_echoed():
+    assert Kafka.from_options("kafka://a, b:1,[::1]:2", "site.").events == "site.events"
+    assert Kafka.from_options("kafka://a, b:1,[::1]:2").address == "a:9092,b:1,[::1]:2"
+    chance = random.Random(2)
+    for _ in range(2000):
+        address = "".join(chance.choices(["a", ":", ",", "[", "]", "9", "65536", "user:secret@", "٣"], k=4))
+        try:
+            assert all(
+                0 < int(each.rpartition(":")[2]) < 65536
+                for each in Kafka.from_options(address).address.split(",")
+            )
+            assert "secret" not in address
+        except UnusableInput as error:
+            assert "secret" not in str(error)
+
+
+def test_a_password_comes_from_a_file_turns_tls_on_and_is_never_shown(tmp_path, monkeypatch):
+    (tmp_path / "password").write_bytes(b"\xef\xbb\xbfs3cret \r\n")
+    monkeypatch.setenv("MSOFA_KAFKA_USERNAME", "scorer")
+    with pytest.raises(UnusableInput, match="needs both"):
+        Security.from_environment()
+    monkeypatch.setenv("MSOFA_KAFKA_PASSWORD_FILE", str(tmp_path / "password"))
+    kafka = Kafka.from_options("broker")
+    assert "s3cret" not in repr(kafka)
+    plain, faust = kafka.client_config(), sign_in_settings(kafka.security)
+    assert plain["security.protocol"] == faust["security_protocol"] == "SASL_SSL"
+    assert plain["sasl.password"] == faust["sasl_plain_password"] == "s3cret "
+    assert plain["sasl.mechanism"] == faust["sasl_mechanism"] == "SCRAM-SHA-512"
+    assert faust["ssl_context"].check_hostname
+    monkeypatch.setenv("MSOFA_KAFKA_TLS", "off")
+    assert Security.from_environment().protocol == "SASL_PLAINTEXT"
+
+
+def test_the_worker_runs_over_mutual_tls_and_sasl(embedded_broker, tmp_path, monkeypatch, require):
+    certificate, key = str(tmp_path / "certificate.pem"), str(tmp_path / "key.pem")
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    openssl = require(shutil.which("openssl"), "openssl")
+    subprocess.run(
+        [openssl, *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    with secure_front(embedded_broker, certificate, key) as address:
+
+        def refusal(**settings):
+            for name, value in settings.items():
+                monkeypatch.setenv(f"MSOFA_KAFKA_{name}", value)
+            command = [sys.executable, "-m", "scorer", "serve", "--broker", address, "--port", "0"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+            assert "a guess" not in done.stderr
+            return done.stderr
+
+        assert "certificate verify failed" in refusal(
+            USERNAME=USERNAME, PASSWORD="a guess", SASL_MECHANISM="plain"
+        )
+        assert "wrong password" in refusal(CA_FILE=certificate, CERT_FILE=certificate, KEY_FILE=key)
+        monkeypatch.setenv("MSOFA_KAFKA_PASSWORD", PASSWORD)
+        kafka = Kafka.from_options(address)
+        with ready_worker(kafka, "--clock", "event") as worker, EventProducer(kafka) as producer:
+            producer.publish(["A", "A"], [event("A", 0, "admit").value, event("A", 0, "gcs", 3).value])
+            wait_until_drained(kafka, worker.check)
+        assert last_word(kafka).rows["A", 0]["sofa"] == 4
+
+
+class Admin:
+    """The embedded broker has no topic administration, so this stands in for a real cluster's."""
+
+    def __init__(self, policy="delete", refusal=KafkaError.TOPIC_ALREADY_EXISTS):
+        self.policy, self.refusal, self.created = policy, refusal, {}
+
+    def create_topics(self, new, request_timeout):
+        self.created = {topic.topic: topic for topic in new}
+        outcome = Future()
+        outcome.set_exception(KafkaException(KafkaError(self.refusal)))
+        return dict.fromkeys(self.created, outcome)
+
+    def describe_configs(self, resources, request_timeout):
+        outcome = Future()
+        outcome.set_result({"cleanup.policy": SimpleNamespace(value=self.policy)})
+        return dict.fromkeys(resources, outcome)
+
+
+def test_missing_topics_are_declared_to_match_the_events_topic():
+    kafka, admin = Kafka("unused:1"), Admin()
+    metadata = SimpleNamespace(brokers=range(5), topics={kafka.events: SimpleNamespace(partitions=range(7))})
+    topics.declare(admin, kafka, metadata, 12, None)
+    assert {
+        name: (each.num_partitions, each.config["cleanup.policy"]) for name, each in admin.created.items()
+    } == {
+        "msofa.risk": (7, "delete"),
+        "msofa.rejects": (7, "delete"),
+        "msofa.coefficients": (1, "compact"),
+        "msofa.patients": (1, "compact"),
+        "msofa.changelog": (7, "compact"),
+        "msofa.training": (7, "compact,delete"),
+    }
+    assert {
+        (each.replication_factor, each.config["min.insync.replicas"]) for each in admin.created.values()
+    } == {(3, "2")}
+    with pytest.raises(BrokerError, match=r"msofa\.events has cleanup\.policy=compact, but needs delete"):
+        topics.declare(Admin(policy="compact"), kafka, metadata, 12, None)
+    with pytest.raises(BrokerError, match=r"cannot create topic msofa\.risk: .*uthoriz"):
+        topics.declare(Admin(refusal=KafkaError.TOPIC_AUTHORIZATION_FAILED), kafka, metadata, 12, None)
+
+
+def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
+    stable, end, asked = 5, 9, []
+
+    class Consumer:
+        """The embedded broker has no transactions. A real one hides what follows an open one."""
+
+        def __init__(self, config):
+            self.end = stable if config["isolation.level"] == "read_committed" else end
+
+        def get_watermark_offsets(self, partition, timeout):
+            return 0, self.end
+
+        def committed(self, partitions, timeout):
+            asked.append(stable if len(asked) < 3 else end)
+            return [TopicPartition(KAFKA.events, 0, asked[-1])]
+
+        def close(self):
+            pass
+
+    async def survey():
+        watch, shard = detours.Detours(KAFKA, CLUSTER), Shard(0, 0, 4, "", clock_offset=3)
+        while not (passed := watch.passed([shard])):
+            await asyncio.sleep(0.01)
+        return passed
+
+    monkeypatch.setattr(detours, "_POLL_SECONDS", 0)
+    monkeypatch.setattr("scorer.kafka.producer.Consumer", Consumer)
+    assert asyncio.run(survey()) == {0: 3}
+    assert asked[-1] == end

@@ -1,0 +1,160 @@
+"""The live refit in real workers, over the Kafka protocol."""
+
+import json
+import subprocess
+import sys
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from coefficients.model.file import load_model
+from coefficients.model.model import LIVE_DATA, DataSummary, Recalibration
+from coefficients.model.split import TRAIN, UNSEEN
+from scorer.errors import UnusableInput
+from scorer.io.model_files import save_model
+from scorer.kafka.models import ModelArchive
+from scorer.learning.lineage import Lineage
+from scorer.learning.result import final_model
+from scorer.replay.worker_process import WorkerProcess
+from tests.support.kafka import broker_options, read_json
+from tests.support.waiting import until
+from tests.support.workers import deliver, event, ready_worker, samples, worker_options
+
+
+def variant(intercept, parent=None):
+    data = [DataSummary(name=LIVE_DATA if parent else "synthetic", outcome="icu", stays=1, deaths=1)]
+    line = Recalibration(intercept=intercept, slope=1)
+    return load_model().changed(recalibration=line, parent=parent, data=data)
+
+
+def ended_stays(first, count):
+    """Synthetic stays of a day, in which a low GCS is deadlier than the starter thinks."""
+    random = np.random.default_rng(first)
+    for number in range(first, first + count):
+        gcs = int(random.integers(3, 16))
+        outcome = "dead" if random.random() < 1 / (1 + np.exp(0.5 * (gcs - 9))) else "alive"
+        start = number // 50
+        yield event(str(number), start, "admit", test=True)
+        yield event(str(number), start, "gcs", gcs)
+        yield event(str(number), start + 12, "gcs", gcs)
+        yield event(str(number), start + 24, "discharge", outcome)
+
+
+def models(kafka, *arguments):
+    command = [sys.executable, "-m", "scorer", "models", *map(str, arguments), *broker_options(kafka)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def serves(worker, version):
+    return any(key[0] == "msofa_model_info" and version in key for key in samples(worker))
+
+
+def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka, tmp_path):
+    options = [option for option in worker_options(kafka, "--learn-from-test") if option != "--frozen"]
+    base = load_model()
+
+    def scored_by(stay_id, worker):
+        deliver(kafka, [event(stay_id, 50, "admit", test=True), event(stay_id, 50, "gcs", 9)], worker)
+        return [row for row in read_json(kafka, kafka.risk) if row["stay_id"] == stay_id][-1]
+
+    with ExitStack() as stack:
+        first = stack.enter_context(WorkerProcess(kafka, options))
+        first.wait_until_ready()
+        deliver(kafka, ended_stays(0, 350), first)
+        assert final_model(kafka, first.check)[0].version == base.version  # too few deaths so far
+        first.process.kill()
+
+        # The new stays alone would be too few again.
+        workers = [stack.enter_context(WorkerProcess(kafka, options)) for _ in range(2)]
+        until(lambda: [samples(worker).get(("msofa_partitions",)) for worker in workers] == [2, 2])
+        deliver(kafka, ended_stays(350, 350), workers[0])
+        promoted, verdict = final_model(kafka, workers[0].check)
+        assert (promoted.parent, promoted.outcome) == (base.version, "icu"), verdict
+        until(lambda: all(serves(worker, promoted.version) for worker in workers))
+        until(lambda: [samples(worker).get(("msofa_training_stays",)) for worker in workers].count(700) == 1)
+        assert sum(samples(worker)["msofa_learner",] for worker in workers) == 1
+        row = scored_by("after the promotion", workers[0])
+        assert (row["model"], row["risk_of"]) == (promoted.version, "icu")
+        assert row["risk"] == pytest.approx(0.5, abs=0.1)
+
+        # Running figures come with the first stays whose risk was of the site's outcome.
+        deliver(kafka, ended_stays(700, 100), workers[0])
+        learner = next(worker for worker in workers if samples(worker)["msofa_learner",])
+        until(lambda: samples(learner).get(("msofa_monitored_stays",)) == 100)
+        assert samples(learner)["msofa_auroc",] > 0.75
+        assert samples(learner)["msofa_observed_expected_ratio",] == pytest.approx(1, abs=0.2)
+
+        models(kafka, "export", "--out", tmp_path / "m.json")
+        exported = load_model(tmp_path / "m.json")
+        ids = [*map(str, range(800)), "132539", "132540"]  # the last are of the starter's data
+        parts = exported.split.parts(pd.DataFrame({"stay_id": ids, "patient_id": ids}))
+        assert (parts[:800] == TRAIN).sum() == promoted.data[-1].stays
+        assert UNSEEN not in parts[800:]
+        assert (exported.version, exported.split) == (promoted.version, promoted.split)
+        assert not exported.split.partial
+        assert not any("split" in record for record in read_json(kafka, kafka.coefficients))
+        models(kafka, "rollback")
+        until(lambda: all(serves(worker, base.version) for worker in workers))
+        assert scored_by("after the rollback", workers[0])["model"] == base.version
+        listed = [line.split()[:2] for line in models(kafka, "list").splitlines()[1:]]
+        assert listed == [[base.version, "pinned"], [promoted.version, "-"]]
+        assert not [entry for worker in workers for entry in worker.log if entry.get("level") == "error"]
+
+
+def test_a_frozen_worker_is_monitored_and_keeps_its_model(kafka, tmp_path):
+    save_model(base := variant(-1).changed(outcome="icu"), tmp_path / "m.json")
+    with closing(ModelArchive(kafka)) as archive:
+        Lineage(archive, base).pin(variant(1))
+        with ready_worker(kafka, "--model", str(tmp_path / "m.json"), "--learn-from-test") as worker:
+            deliver(kafka, ended_stays(0, 700), worker)  # enough for a promotion
+            until(lambda: samples(worker).get(("msofa_monitored_stays",)) == 700)
+            assert samples(worker)["msofa_observed_expected_ratio",] > 2
+            assert final_model(kafka, worker.check)[0].version == base.version
+        assert {row["model"] for row in read_json(kafka, kafka.risk)} == {base.version}
+        with pytest.raises(UnusableInput, match="--frozen"):
+            Lineage.of_workers(archive).pin(variant(1))
+    assert len(models(kafka, "list").splitlines()) == 3
+
+
+def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
+    with closing(ModelArchive(kafka)) as archive:
+        with pytest.raises(UnusableInput, match="no worker has run"):
+            Lineage.of_workers(archive)
+        learner = Lineage(archive, base := variant(0))
+        learner.announce()
+        operator = Lineage.of_workers(archive)
+        assert learner.promote(first := variant(1, base.version))
+        assert not learner.promote(variant(2, base.version))  # as a learner that had stalled would try
+        assert operator.serving().version == first.version
+
+        operator.pin(base)
+        assert not learner.promote(variant(3, base.version))
+        operator.unpin()
+        assert learner.serving().version == base.version
+        assert learner.promote(second := variant(4, base.version))
+        assert operator.serving().version == second.version
+        assert learner.promote(variant(6, second.version))
+        assert learner.origin().version == base.version
+
+        with pytest.raises(UnusableInput, match="other inputs or rules"):
+            operator.pin(load_model("plus"))
+        with pytest.raises(UnusableInput, match="no model is pinned"):
+            operator.unpin()
+        # A restart with another --model serves that one.
+        assert Lineage(archive, other := variant(5)).serving().version == other.version
+        archive.write(f"pinned/{base.version}", json.dumps({"format": 2}).encode())
+        archive.refresh()
+        with pytest.raises(UnusableInput, match="newer format"):
+            learner.serving()
+
+
+def test_a_model_file_can_be_pinned_and_released(kafka, tmp_path):
+    with closing(ModelArchive(kafka)) as archive:
+        Lineage(archive, load_model()).announce()
+    save_model(own := variant(-1), tmp_path / "own.json")
+    assert models(kafka, "pin", tmp_path / "own.json") == f"pinned {own.version}\n"
+    assert models(kafka, "unpin") == f"unpinned {own.version}\n"

@@ -1,0 +1,15 @@
+import platform
+
+import pytest
+
+from benchmarks.state import resident_mb
+from scorer.runtime.memory import release_unused
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is asked")
+def test_the_holes_between_logs_are_handed_back():
+    logs = [bytes([number % 251]) * 20_000 for number in range(5000)]
+    logs = logs[9::10]
+    before = resident_mb()
+    release_unused()
+    assert resident_mb() < before - 50

@@ -1,0 +1,42 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from scorer.cli.main import main
+from tests.support import synthetic_patients
+
+
+@pytest.fixture
+def msofa(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process and in `tmp_path`, since the libraries take seconds to import."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["msofa", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert (ended.value.code or 0) == status, err
+        return SimpleNamespace(out=out, err=err, last=err.strip().rpartition("\n")[2])
+
+    return run
+
+
+@pytest.fixture
+def figures(tmp_path):
+    return lambda name="report.json": json.loads((tmp_path / name).read_bytes())
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Figures are built but not rendered, which is most of a small report's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **named: None)
+
+
+@pytest.fixture(scope="session")
+def ward(tmp_path_factory):
+    path = tmp_path_factory.mktemp("synthetic") / "ward.csv"
+    synthetic_patients.adult_events(500).to_csv(path, index=False)
+    return path

@@ -1,0 +1,168 @@
+import json
+import socket
+import subprocess
+import sys
+import time
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import urlopen
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+from fhir.resources.R4B.operationoutcome import OperationOutcome
+from fhir.resources.R4B.riskassessment import RiskAssessment
+from openapi_schema_validator import OAS31Validator
+from openapi_spec_validator import validate
+
+from scorer.errors import UnusableInput
+from scorer.kafka.producer import EventProducer
+from scorer.kafka.reader import RecordsLost, TopicReader
+from scorer.ward import feed, page
+from scorer.ward.page import WardPage
+from tests.scorer.ward.building import publisher, row, silent
+from tests.support.kafka import broker_options
+from tests.support.waiting import until
+
+
+def get(url):
+    try:
+        with urlopen(url, timeout=30) as response:
+            return response.status, json.load(response)
+    except HTTPError as refusal:
+        return refusal.code, json.load(refusal)
+
+
+def test_every_answer_is_as_the_description_says(ward, publish):
+    publish(
+        row(hour=0, liver=2),
+        row(hour=1, risk=0.5, unmeasured=["liver"], expired=["liver"], saps2=40, saps2_complete=True),
+        silent("B", ward="South"),
+    )
+    _, description = get(f"{ward.url}/openapi.json")
+    validate(description)
+    seen = []
+    for path, item in description["paths"].items():
+        for stay_id in ("A", "B", "nobody") if "{" in path else [""]:
+            if path == "/api/updates":
+                with urlopen(ward.url + path) as stream:
+                    status, body = stream.status, json.loads(stream.readline().removeprefix(b"data: "))
+            else:
+                status, body = get(ward.url + path.format(stay_id=stay_id))
+            (content,) = item["get"]["responses"][str(status)]["content"].values()
+            schema = content["schema"].get("contentSchema", content["schema"])
+            OAS31Validator(schema | {"components": description["components"]}).validate(body)
+            seen.append(status)
+    assert seen == [200, 200, 200, 404, 200, 200, 404, 200]
+    assert [stay["stay_id"] for stay in get(f"{ward.url}/api/stays?ward=South")[1]["stays"]] == ["B"]
+
+
+def test_any_text_can_be_a_stays_id(ward, publish):
+    names = ["007", "a/b", "a/fhir", "100%", "%2F", "{x}", "é ?#&+", "a\nb", "x" * 256]
+    publish(*map(row, names))
+    for name in names:
+        address = f"{ward.url}/api/stays/{quote(name, safe='')}"
+        assert get(address)[1]["summary"]["stay_id"] == name
+        assert get(f"{address}/fhir")[1]["encounter"]["identifier"]["value"] == name
+
+
+def test_a_risk_assessment_is_valid_fhir_and_gives_a_percentage(ward, publish):
+    publish(row(risk=0.234, patient_id="p1", unmeasured=["liver"], test=True), silent("B"))
+    assessment = RiskAssessment.model_validate(get(f"{ward.url}/api/stays/A/fhir")[1])
+    assert float(assessment.prediction[0].probabilityDecimal) == 23.4
+    assert assessment.prediction[0].outcome.text == "Death in the ICU"
+    assert (assessment.status, assessment.subject.identifier.value) == ("preliminary", "p1")
+    assert assessment.meta.security[0].code == "HTEST"
+    assert "liver" in assessment.note[0].text
+    assert RiskAssessment.model_validate(get(f"{ward.url}/api/stays/B/fhir")[1]).prediction is None
+    assert (
+        OperationOutcome.model_validate(get(f"{ward.url}/api/stays/C/fhir")[1]).issue[0].code == "not-found"
+    )
+
+
+def test_without_the_broker_the_api_says_so_and_gives_no_assessment(embedded_broker, monkeypatch):
+    monkeypatch.setattr(feed, "PATIENCE_SECONDS", 0.5)
+    publisher(embedded_broker.kafka)(row())
+    with WardPage(embedded_broker.kafka, 0) as ward:
+        ward.catch_up()
+        embedded_broker.set_reachable(False)
+        until(lambda: get(f"{ward.url}/api/stays")[1]["feed"]["state"] == "disconnected")
+        assert get(f"{ward.url}/api/stays/A/fhir")[0] == 503
+
+
+def test_events_that_no_worker_scores_are_reported(kafka, ward, monkeypatch):
+    monkeypatch.setattr(feed, "UNSCORED_SECONDS", 0.3)
+
+    def state():
+        return get(f"{ward.url}/api/stays")[1]["feed"]["state"]
+
+    ward.catch_up()
+    with EventProducer(kafka) as producer:
+        producer.publish(["A"], [b"{}"])
+    until(lambda: state() == "unscored")
+    worker = Consumer(kafka.consumer_config(kafka.group))
+    worker.commit(offsets=[TopicPartition(kafka.events, at, 1) for at in range(4)], asynchronous=False)
+    worker.close()
+    until(lambda: state() == "live")
+
+
+def test_the_past_is_not_shown_while_the_topic_is_read(kafka, monkeypatch):
+    publisher(kafka)(row(), row(hour=1, discharged=True))
+    poll = TopicReader.poll
+    monkeypatch.setattr(TopicReader, "poll", lambda *given: poll(*given)[:1])  # the discharge never comes
+    with WardPage(kafka, 0) as ward:
+        until(ward.stays)
+        assert [get(ward.url + path)[0] for path in ("/api/stays", "/api/stays/A")] == [503, 503]
+        with urlopen(f"{ward.url}/api/updates") as stream:
+            assert json.loads(stream.readline()[6:])["stays"] == []
+
+
+def test_after_a_gap_in_the_topic_the_ward_is_rebuilt(ward, publish, monkeypatch):
+    publish(row("kept"))
+    before, poll = ward._feed.board, TopicReader.poll
+    before.read([(json.dumps(row("discharged in the gap")).encode(), time.time())])
+
+    def lose(*_):
+        monkeypatch.setattr(TopicReader, "poll", poll)
+        raise RecordsLost
+
+    monkeypatch.setattr(TopicReader, "poll", lose)
+    until(lambda: ward._feed.board is not before)
+    ward.catch_up()
+    assert [stay.stay_id for stay in ward.stays()] == ["kept"]
+
+
+def test_a_taken_port_is_refused_if_named_and_avoided_if_not(kafka, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(UnusableInput, match="cannot listen"), WardPage(kafka, port):
+            pass
+        monkeypatch.setattr(page, "PORT", port)
+        with WardPage(kafka, None) as ward:
+            ward.catch_up()
+            assert get(f"{ward.url}/api/stays")[0] == 200
+
+
+def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka):
+    publisher(kafka)(row(risk=0.2), row("B"), row("B", 1, discharged=True))
+    command = [
+        sys.executable,
+        "-m",
+        "scorer",
+        "ward",
+        *broker_options(kafka),
+        "--port",
+        "0",
+        "--high-risk",
+        "0.2",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = process.stdout.readline().strip()
+            until(lambda: get(f"{url}/api/stays")[0] == 200)
+            answer = get(f"{url}/api/stays")
+            assert [(stay["stay_id"], stay["high"]) for stay in answer[1]["stays"]] == [("A", True)]
+            updates = urlopen(f"{url}/api/updates")
+        finally:
+            process.terminate()
+        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
+        assert updates.read().endswith(b"\n\n"), "an open page's stream is ended, not cut off"

@@ -1,0 +1,133 @@
+"""The workers' own records: as stored, and when damaged."""
+
+import json
+import logging
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from scorer.errors import UnusableInput
+from scorer.runtime.logs import JsonLines
+from scorer.worker import changelog
+from scorer.worker.changelog import NewerFormat, checkpoints, stretches, written_before
+from scorer.worker.control import Control, ControlHeaders, Origin, UnreadableControl
+from scorer.worker.fetching import Backlog, Fetched
+from scorer.worker.outputs import Outputs
+from tests.scorer.worker.owners import CLUSTER, KAFKA, Log, Owner
+from tests.support.workers import event
+from windows.events import Reject
+
+STORED = json.loads((Path(__file__).parent / "stored" / "records-1.json").read_text())
+CHANGELOG = {key.encode(): value.encode() for key, value in STORED["changelog"].items()}
+MARKS = ControlHeaders.of("cluster", "msofa.events")
+
+
+def headers(name):
+    return [("traceparent", None), (STORED[name][0], STORED[name][1].encode())]
+
+
+def test_records_of_format_1_are_read_and_written():
+    value = json.dumps(STORED["control"]).encode()
+    assert MARKS.control(headers("control_header"), value, 2) == Control(
+        control="model", model="msofa-0123456789"
+    )
+    assert MARKS.control(headers("control_header"), value, 1) is None
+    rerouted = MARKS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
+    assert rerouted == Control(control="rerouted", through=90)
+    assert MARKS.origin(headers("origin_header")) == Origin(3, 1742, 1709251200000)
+    [(manifest, segments)] = checkpoints(CHANGELOG)
+    assert segments == [b"an older owner's", b"first", b"second"]
+    assert stretches(manifest.segments()) == manifest.stretches
+    assert manifest.model_dump_json().encode() == CHANGELOG[manifest.key]
+    assert written_before(CHANGELOG, 90) == {b"5/8/0", b"5/8/1"}
+    outputs = Outputs(KAFKA, CLUSTER)
+    outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, Origin(3, 1742, 0), b"{}")
+    assert [json.loads(parcel.values[0]) for parcel in outputs.take()] == [STORED["reject"]]
+
+
+def test_a_newer_checkpoint_is_refused_and_a_partial_one_is_no_checkpoint():
+    with pytest.raises(NewerFormat, match="format 2"):
+        list(checkpoints(CHANGELOG | {b"95/manifest": b'{"format": 2}'}))
+    for key in CHANGELOG:
+        rest = {other: value for other, value in CHANGELOG.items() if other != key}
+        assert not any(segments for _, segments in checkpoints(rest))
+
+
+def test_damaged_records_never_crash_their_readers():
+    chance = random.Random(3)
+
+    def damaged(data):
+        at = chance.randrange(len(data))
+        return (
+            data[:at]
+            + chance.choice([b"", b" ", b"9" * 30, b"-", chance.randbytes(1)])
+            + data[at + chance.randrange(3) :]
+        )
+
+    for _ in range(3000):
+        name, value = headers("origin_header")[1]
+        assert (origin := MARKS.origin([(name, damaged(value))])) is None or min(origin) >= 0
+        with suppress(UnreadableControl):
+            assert MARKS.control(
+                headers("control_header"), damaged(json.dumps(STORED["control"]).encode()), 2
+            )
+        with suppress(NewerFormat):
+            assert (
+                len(list(checkpoints(CHANGELOG | {b"90/manifest": damaged(CHANGELOG[b"90/manifest"])}))) <= 1
+            )
+
+
+def test_a_long_lived_partition_keeps_a_short_changelog_in_small_parts(monkeypatch):
+    monkeypatch.setattr(changelog, "PART_BYTES", 300)
+    log, records = Log(), {}
+    owner = Owner(log, records, log.control("claim"))
+    for stay in "ABC":
+        log.add(event(stay, 0, "admit").value)
+    for hour in range(60):
+        for stay in "ABC":
+            log.add(event(stay, hour, "urine", 10).value)
+        owner.score().checkpoint()
+        for key in owner.shard.obsolete_keys:
+            records.pop(key, None)
+    [(manifest, segments)] = checkpoints(records)
+    assert 1 <= len(segments) < 30
+    assert len(records) == 1 + sum(segment.parts for segment in manifest.segments()) > 1 + len(segments)
+    successor = Owner(log, records, log.control("claim"))
+    assert successor.shard.position == owner.shard.position
+    log.add(event("A", 60, "urine", 10).value)
+    assert successor.score().published[KAFKA.risk][-1]["urine"] == 240
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "trouble"),
+    [
+        (b'"partitions":1', b'"partitions":8', "had 8 partitions"),
+        (b'"position":1', b'"position":99', "beyond"),
+    ],
+)
+def test_a_checkpoint_of_other_input_halts(before, after, trouble):
+    log, records = Log(), {}
+    Owner(log, records, log.control("claim")).score().checkpoint()
+    manifest = records[b"0/manifest"]
+    assert trouble in Owner(log, records | {b"0/manifest": manifest.replace(before, after)}, 1).shard.trouble
+    with pytest.raises(UnusableInput, match="scored under --rules mimic-code"):
+        Owner(log, records | {b"0/manifest": manifest.replace(b"standard", b"mimic-code")}, 1)
+
+
+def test_a_failure_is_logged_by_its_place_and_not_its_text():
+    with pytest.raises(ValueError) as caught:
+        float("creatinine 4.7")
+    line = JsonLines().format(
+        logging.makeLogRecord({"msg": "failed", "exc_info": (None, caught.value, None)})
+    )
+    assert json.loads(line)["error"] == "ValueError"
+    assert "test_records.py" in line
+    assert "creatinine" not in line
+
+
+def test_in_a_backlog_every_partition_gets_its_turn_and_a_quiet_one_never_waits():
+    lags, backlog = {0: 5_000_000, 1: 3, 2: 100_000, 3: 100_000, 4: 100_000}, Backlog()
+    turns = [sorted(backlog.next_turn({at: Fetched(0, lag) for at, lag in lags.items()})) for _ in range(4)]
+    assert turns == [[0, 1], [1, 2, 3], [1, 4], [0, 1]]

@@ -1,0 +1,135 @@
+"""A gateway in this process, on real sockets and a real state file, with a list in place of the broker."""
+
+import asyncio
+import json
+import math
+from contextlib import AsyncExitStack
+from datetime import datetime
+
+import aiohttp
+import hl7
+import pandas as pd
+import uvloop
+
+from scorer.events.messages import decode
+from scorer.gateway import mllp, web
+from scorer.gateway.context import Desk
+from scorer.gateway.dispatch import Dispatcher
+from scorer.gateway.metrics import Metrics
+from scorer.interop.store import Store
+from scorer.kafka.settings import BrokerError
+from scorer.runtime import http
+from scorer.vocabulary.codes import CodeMap
+from tests.support.hospital_messages import START
+from windows.engine import hourly_rows
+from windows.plan import Plan
+
+
+def hours_of(text):
+    return round((datetime.fromisoformat(text) - START).total_seconds() / 3600, 4)
+
+
+def standing(events):
+    """What holds after corrections and retractions, by the rules for events."""
+    latest = {}
+    for event in sorted(events, key=lambda event: event.get("version", 0)):
+        latest[event["stay_id"], event["code"], event["time"], event.get("id") or event.get("value")] = event
+    for stay_id, code, time, name in list(latest):
+        if name == "*":  # those without id, and what they hid
+            minute = math.ceil(datetime.fromisoformat(time).timestamp() / 60)
+            latest = {
+                key: one
+                for key, one in latest.items()
+                if key[:2] != (stay_id, code)
+                or math.ceil(datetime.fromisoformat(key[2]).timestamp() / 60) != minute
+                or key[2] > time
+                or (key[2] == time and "id" in one)
+            }
+    return sorted((one for one in latest.values() if not one.get("retract")), key=lambda one: one["time"])
+
+
+class Gateway:
+    def __init__(self, state, icu=(), timezone=None, codes=None):
+        self.messages, self.broker_is_down = [], False
+        self._state, self._options = state, (CodeMap(codes, icu), timezone)
+        self._loop = uvloop.new_event_loop()
+        self.run = self._loop.run_until_complete
+        self.run(self._start())
+
+    def publish(self, stay_ids, messages, timeout):
+        if self.broker_is_down:
+            raise BrokerError("the broker is away")
+        assert list(stay_ids) == [json.loads(message)["stay_id"] for message in messages]
+        self.messages += messages
+
+    async def _start(self):
+        self._stack = stack = AsyncExitStack()
+        self.store, metrics = Store(self._state), Metrics()
+        stack.callback(self.store.close)
+        self.desk = Desk(*self._options, Dispatcher(self.store, self, metrics), metrics)
+        task = asyncio.create_task(self.desk.dispatcher.run())
+        stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
+        stack.callback(task.cancel)
+        self.url = await stack.enter_async_context(
+            http.listening(web.application(self.desk), http.Listener())
+        )
+        self._session = await stack.enter_async_context(aiohttp.ClientSession())
+
+    def restart(self):
+        self.run(self._stack.aclose())
+        self.run(self._start())
+
+    def close(self):
+        self.run(self._stack.aclose())
+        self._loop.close()
+
+    def answer(self, message):
+        """The acknowledgement, as an independent parser reads it."""
+        reply = self.run(mllp.answer(self.desk, message if isinstance(message, bytes) else message.encode()))
+        return reply and hl7.parse(reply.decode())
+
+    def send(self, *messages):
+        for message in messages:
+            if isinstance(message, dict):
+                status, reply = self.request("POST", "/fhir", json=message)
+                assert status == 200, reply
+            else:
+                reply = self.answer(message)
+                assert reply["MSA.F1"] == "AA", str(reply)
+
+    def request(self, method, path, **options):
+        async def ask():
+            async with self._session.request(method, self.url + path, **options) as response:
+                text = await response.text()
+                return response.status, json.loads(text) if "json" in response.content_type else text
+
+        return self.run(ask())
+
+    def events(self, *codes):
+        return [one for one in standing(map(json.loads, self.messages)) if not codes or one["code"] in codes]
+
+    def values(self, code):
+        return [(hours_of(one["time"]), one.get("value")) for one in self.events(code)]
+
+    def stays(self, code=None):
+        """By admission: each stay's span and outcome, or its values of a code."""
+        found = []
+        for admit in self.events("admit"):
+            own = [one for one in self.events(code or "discharge") if one["stay_id"] == admit["stay_id"]]
+            ends = [part for one in own for part in (hours_of(one["time"]), one.get("value"))]
+            found.append([one.get("value") for one in own] if code else (hours_of(admit["time"]), *ends))
+        return found
+
+    def rows(self):
+        """What the engine makes of the events, none of which it may reject."""
+        events, rejects, _ = decode(self.messages, None)
+        assert not rejects
+        return pd.concat([pd.DataFrame(rows.columns) for rows in hourly_rows(events, Plan())]).set_index(
+            "hour"
+        )
+
+    def skipped(self, reason):
+        return (
+            self.desk.metrics.registry.get_sample_value("msofa_gateway_skipped_total", {"reason": reason})
+            or 0
+        )

@@ -1,0 +1,76 @@
+"""A census driven as a worker would, with the last word on each row kept as a topic's reader would."""
+
+import numpy as np
+
+from tests.windows.building import as_dicts, at, checked
+from windows.arrays import ALWAYS
+from windows.live.stream_state import StreamState
+from windows.plan import Plan
+
+TOPIC_ONLY = ("closed", "shard", "era")
+
+
+class Feed:
+    def __init__(self, plan=None, clock="event", admit="event"):
+        self.settings = plan or Plan(), clock, admit
+        self.census = StreamState(*self.settings)
+        self.published, self.current, self.segments = {}, {}, []
+        self.accepted, self.reasons, self.sent = [], [], []
+        self.republish = ()
+
+    def accept(self, events, arrived=0, route=0):
+        events_in, rejects, _ = checked(events)
+        assert rejects == []
+        arrival = np.broadcast_to(at(0) + np.round(np.multiply(arrived, 3_600_000)), len(events))
+        shard, route = np.zeros(len(events), int), np.broadcast_to(route, len(events))
+        refused = {
+            reject.position: reject.reason for reject in self.census.accept(events_in, shard, arrival, route)
+        }
+        self.accepted += [each for position, each in enumerate(events) if position not in refused]
+        self.reasons += refused.values()
+        return list(refused.values())
+
+    def send(self, *events, arrived=0):
+        """By one route, so that old events can be trimmed at once."""
+        reasons = self.accept(events, arrived)
+        self.flush()
+        self.census.advance(0, ALWAYS)
+        assert [len(update.rows) for update in self.census.flush()] in ([], [0])
+        self.census.confirm(0)
+        return reasons
+
+    def advance(self, hours, confirmed=True):
+        self.census.advance(0, at(hours) + 1)
+        self.flush()
+        return self.census.confirm(0) if confirmed else []
+
+    def flush(self):
+        """`sent` becomes the rows that this flush published."""
+        self.sent = []
+        for update in self.census.flush(self.republish):
+            self.sent += as_dicts(update.rows)
+            for stay_id, hour, _ in update.withdrawn:
+                self.published.pop((stay_id, hour), None)
+            self.current |= {row["stay_id"]: row for row in as_dicts(update.current)}
+            for stay_id in update.gone:
+                del self.current[stay_id]
+        self.published |= {(row["stay_id"], row["hour"]): row for row in self.sent}
+
+    def save(self, whole=False):
+        saved = self.census.save(0, whole)
+        self.segments = (self.segments + [saved.data] * bool(saved.data))[-saved.needs :]
+
+    def restart(self):
+        self.census, self.current = StreamState(*self.settings), {}
+        self.census.restore(0, self.segments)
+        self.flush()
+        assert self.sent == []
+
+    def rows(self):
+        return {
+            key: {name: value for name, value in row.items() if name not in TOPIC_ONLY}
+            for key, row in self.published.items()
+        }
+
+    def column(self, name, stay="A"):
+        return [row[name] for key, row in sorted(self.published.items()) if key[0] == stay]
