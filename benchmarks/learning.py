@@ -26,9 +26,9 @@ from coefficients.model.windowed import Windowed
 from coefficients.refit.promotion import Contest, play_round
 from coefficients.refit.stays import FollowedStay, is_kept
 from coefficients.statistics.discrimination import concordance
-from scorer.io.model_files import save_model
 from scorer.sources import read_source
 from scorer.studies.training import labelled_rows
+from tests.support.model_files import save_model
 from windows.plan import Plan
 
 

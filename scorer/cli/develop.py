@@ -1,14 +1,13 @@
+"""`msofa develop`"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from scorer.cli.extras import require_report_extra
-from scorer.cli.options import RulesOption, reads_sources
-from scorer.cli.study_options import DataArgument, IdOption, split_names
-
-if TYPE_CHECKING:
-    from scorer.io.options import ReadOptions
+from scorer.cli.options import DataArgument, IdOption, RulesOption, reads_sources, split_names
+from scorer.cli.startup import require_report_extra
+from scorer.io.options import ReadOptions
 
 
 @reads_sources
@@ -71,7 +70,7 @@ def develop(
     ] = 300,
     rules: RulesOption = "standard",
     *,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
     require_report_extra("develop")

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from scorer.cli.kafka_options import BrokerOption, HostOption, PortOption, PrefixOption
-from scorer.cli.options import LiveTimezoneOption
+from scorer.cli.options import BrokerOption, HostOption, LiveTimezoneOption, PortOption, PrefixOption
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
 

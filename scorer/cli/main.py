@@ -9,21 +9,7 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.cli import (
-    broker,
-    demo,
-    develop,
-    evaluate,
-    events,
-    fit,
-    gateway,
-    models,
-    recalibrate,
-    replay,
-    score,
-    serve,
-    ward,
-)
+from scorer.cli import demo, develop, gateway, models, replay, score, serve, studies, ward
 from scorer.errors import UnusableInput
 
 # The options whose value is a list with commas.
@@ -118,11 +104,11 @@ def main() -> None:
 # Commands, in the order in which help lists them.
 app.command()(demo.demo)
 app.command()(score.score)
-app.command()(events.events)
-app.command()(broker.broker)
-app.command()(fit.fit)
-app.command()(evaluate.evaluate)
-app.command()(recalibrate.recalibrate)
+app.command()(score.events)
+app.command()(serve.broker)
+app.command()(studies.fit)
+app.command()(studies.evaluate)
+app.command()(studies.recalibrate)
 app.command()(develop.develop)
 app.command()(serve.serve)
 app.command()(replay.replay)

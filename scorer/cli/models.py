@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.kafka_options import BrokerOption, PrefixOption
+from scorer.cli.options import BrokerOption, PrefixOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
@@ -89,12 +89,12 @@ def export(
     prefix: PrefixOption = DEFAULT_PREFIX,
 ) -> None:
     """Save a model as a file, for `evaluate` or `--model`."""
-    from scorer.io.model_files import save_model
-    from scorer.io.output import check_writable
+    from coefficients.model.file import model_files
+    from scorer.io.output import check_writable, write_together
     from scorer.learning.lineage import find
 
     check_writable(out)
     with _lineage(broker, prefix) as lineage:
         model = find(lineage.archive, version) if version else lineage.serving()
-        save_model(lineage.archive.with_patients(model), out)
+        write_together(model_files(lineage.archive.with_patients(model), out))
     print(f"wrote {model.version} to {out}")

@@ -4,17 +4,16 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from scorer.io.options import Mark, Order, RepeatedHour
+from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
+from scorer.io.zones import time_zone
 
 
 def _known_timezone(name: str | None) -> str | None:
     if name is not None:
-        from scorer.io.zones import time_zone
-
         time_zone(name)
     return name
 
@@ -47,6 +46,54 @@ LiveTimezoneOption = Annotated[
         callback=_known_timezone,
     ),
 ]
+FrozenOption = Annotated[
+    bool, typer.Option("--frozen", help="Keep the model fixed: monitor it, but never refit.")
+]
+
+# For the commands that speak to Kafka or listen for HTTP.
+_BROKER = typer.Option(
+    "--broker",
+    metavar="ADDR",
+    help="Kafka's host:port. TLS and SASL are set by the MSOFA_KAFKA_* variables.",
+)
+BrokerOption = Annotated[str, _BROKER]
+OptionalBrokerOption = Annotated[str | None, _BROKER]
+PrefixOption = Annotated[str, typer.Option("--prefix", help="What the topics' names start with.")]
+HostOption = Annotated[
+    str,
+    typer.Option("--host", help="Address to listen on. Beyond loopback, set MSOFA_TOKEN too."),
+]
+PortOption = Annotated[int, typer.Option("--port", min=0, max=65535, help="HTTP port; 0 takes a free one.")]
+PartitionsOption = Annotated[
+    int,
+    typer.Option("--partitions", min=1, max=4096, help="Partitions of new topics."),
+]
+
+# For `evaluate`, `recalibrate` and `develop`.
+DataArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="SOURCE|TABLE",
+        help="Events or a database folder; or rows written by `msofa score`, or a site's own table.",
+        show_default=False,
+    ),
+]
+OutcomeOption = Annotated[
+    str | None,
+    typer.Option("--outcome", help="icu, hospital, or a table's column. Default: the model's own."),
+]
+CohortOption = Annotated[
+    Literal["all", "sepsis3"] | None,
+    typer.Option("--cohort", help="All stays, or those that meet Sepsis-3. Default: the model's own."),
+]
+IdOption = Annotated[
+    str | None,
+    typer.Option("--id", help="A table's column that identifies a stay, if its name does not say so."),
+]
+
+
+def split_names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
 
 
 def _reading(
@@ -75,7 +122,7 @@ def _reading(
 
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's keyword parameter `reading: "ReadOptions"` into the options for reading a source."""
+    """Turn a command's keyword parameter `reading: ReadOptions` into the options for reading a source."""
     added = [
         option.replace(kind=option.KEYWORD_ONLY) for option in inspect.signature(_reading).parameters.values()
     ]
@@ -83,8 +130,6 @@ def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**given: Any) -> None:
-        from scorer.io.options import ReadOptions
-
         reading = ReadOptions(**{option.name: given.pop(option.name) for option in added})
         command(**given, reading=reading)
 

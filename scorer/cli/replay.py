@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.kafka_options import OptionalBrokerOption, PrefixOption
-from scorer.cli.options import ModelOption, RulesOption, ScoresOption, SourceArgument, reads_sources
-from scorer.cli.serve import FrozenOption
+from scorer.cli.options import (
+    FrozenOption,
+    ModelOption,
+    OptionalBrokerOption,
+    PrefixOption,
+    RulesOption,
+    ScoresOption,
+    SourceArgument,
+    reads_sources,
+)
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
@@ -94,9 +101,8 @@ def replay(
         replay_onto(kafka, read(None), pace, beds)
         return
 
-    from coefficients.model.file import load_model
-    from scorer.io.model_files import save_model
-    from scorer.io.output import check_output, check_writable
+    from coefficients.model.file import load_model, model_files
+    from scorer.io.output import check_output, check_writable, write_together
     from scorer.replay.pipeline import Pipeline
     from scorer.rows.scoring import plan_for, scored_rows
     from scorer.ward.page import WardPage
@@ -126,5 +132,5 @@ def replay(
             from scorer.learning.result import final_model
 
             last_model, verdict = final_model(pipeline.kafka, pipeline.check)
-            save_model(last_model, model_out)
+            write_together(model_files(last_model, model_out))
             say(f"wrote {last_model.version} to {model_out}; the last review: {verdict}")

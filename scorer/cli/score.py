@@ -1,3 +1,7 @@
+"""`msofa score` and `msofa events`, which read a source and write one table."""
+
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,18 +15,19 @@ from scorer.cli.options import (
     SourceArgument,
     reads_sources,
 )
-from scorer.cli.startup import lean_start
+from scorer.cli.startup import rare_garbage_collection
+from scorer.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     import pyarrow as pa
 
-    from scorer.io.options import ReadOptions
+    from windows.events import Events
+
+_EVENTS_AT_ONCE = 1 << 15
 
 
 @reads_sources
-@lean_start()
+@rare_garbage_collection()
 def score(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of rows to write: .csv, .jsonl or .parquet.")],
@@ -31,11 +36,9 @@ def score(
     scores: ScoresOption = "",
     rejects: RejectsOption = None,
     *,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Write SOFA and risk for every hour of every stay."""
-    from dataclasses import replace
-
     from coefficients.model.file import load_model
     from scorer.cli.console import progress_bars, read_aloud, say
     from scorer.io.output import check_output, format_of, write_tables
@@ -47,7 +50,7 @@ def score(
     events = read_aloud(source, replace(reading, codes=plan.codes), rejects).events
     rows = stays = 0
 
-    def counted() -> "Iterator[pa.Table]":
+    def counted() -> Iterator["pa.Table"]:
         nonlocal rows, stays
         for table in scored_rows(events, plan, fitted, numbered_lists=format_of(out) == "parquet"):
             rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
@@ -57,3 +60,34 @@ def score(
     with progress_bars() as show:
         write_tables(counted(), out)
     say(f"wrote {rows:,} rows of {stays:,} stays to {out}")
+
+
+@reads_sources
+@rare_garbage_collection()
+def events(
+    source: SourceArgument,
+    out: Annotated[Path, typer.Option(help="The file of events to write: .jsonl, .csv or .parquet.")],
+    rejects: RejectsOption = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Write a source as events, in standard units."""
+    from scorer.cli.console import progress_bars, read_aloud, say
+    from scorer.events.messages import encode
+    from scorer.events.tabular import to_table
+    from scorer.io.output import check_output, format_of, write_lines, write_tables
+
+    check_output(out, source, rejects)
+    taken = read_aloud(source, reading, rejects).events
+
+    def parts() -> Iterator["Events"]:
+        for start in range(0, len(taken), _EVENTS_AT_ONCE):
+            show("writing", start, len(taken))
+            yield taken.take(slice(start, start + _EVENTS_AT_ONCE))
+
+    with progress_bars() as show:
+        if format_of(out) == "jsonl":
+            write_lines(map(encode, parts()), out)
+        else:
+            write_tables(map(to_table, parts()), out)
+    say(f"wrote {len(taken):,} events to {out}")

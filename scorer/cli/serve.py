@@ -1,22 +1,30 @@
-"""`msofa serve`"""
+"""`msofa serve`, and `msofa broker` for trials without a Kafka cluster."""
 
 import signal
 import sys
+import time
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import typer
 
-from scorer.cli.kafka_options import BrokerOption, HostOption, PartitionsOption, PortOption, PrefixOption
-from scorer.cli.options import LiveTimezoneOption, ModelOption, RulesOption, ScoresOption
-from scorer.cli.startup import lean_start
+from scorer.cli.options import (
+    BrokerOption,
+    FrozenOption,
+    HostOption,
+    LiveTimezoneOption,
+    ModelOption,
+    PartitionsOption,
+    PortOption,
+    PrefixOption,
+    RulesOption,
+    ScoresOption,
+)
+from scorer.cli.startup import rare_garbage_collection
 from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, Kafka
 
-FrozenOption = Annotated[
-    bool, typer.Option("--frozen", help="Keep the model fixed: monitor it, but never refit.")
-]
 
-
-@lean_start()
+@rare_garbage_collection()
 def serve(
     broker: BrokerOption,
     clock: Annotated[
@@ -78,3 +86,16 @@ def serve(
 
     settings = WorkerSettings(clock, admit, timezone, checkpoint_seconds, session_seconds, accept_data_loss)
     process.serve(kafka, cluster, listener, settings, plan, starting_model, frozen, learn_from_test)
+
+
+def broker(partitions: PartitionsOption = 4, prefix: PrefixOption = DEFAULT_PREFIX) -> None:
+    """Run the embedded Kafka broker, for trials. Its first line of output is its host:port."""
+    from scorer.kafka.embedded import EmbeddedBroker
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    prefix = Kafka.from_options("localhost", prefix).prefix
+    with suppress(KeyboardInterrupt), EmbeddedBroker(partitions, prefix) as embedded:
+        print(embedded.address, flush=True)
+        print("For trials: it keeps about 5 MB a partition, in memory. Ctrl-C stops it.", file=sys.stderr)
+        while True:
+            time.sleep(1)

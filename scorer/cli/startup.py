@@ -1,29 +1,29 @@
-"""What keeps a short run short."""
+"""What a command does before it imports its heavy libraries."""
 
 import gc
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
-# Loaded only to see whether they are there: pandas by Arrow, and scipy's linear algebra by numba.
-_PROBED = ("pandas", "scipy.linalg")
+from scorer.errors import UnusableInput
+
+_REPORT_LIBRARIES = ("jinja2", "matplotlib", "statsmodels")
 
 
-class _Unwanted:
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in _PROBED:
-            raise ModuleNotFoundError(f"{name} is not loaded under scorer.startup.lean_start", name=name)
+def require_report_extra(command: str) -> None:
+    if missing := [name for name in _REPORT_LIBRARIES if find_spec(name) is None]:
+        raise UnusableInput(
+            f"{command} needs {', '.join(missing)}: in a clone of msofa, run pip install '.[report]'"
+        )
 
 
 @contextmanager
-def lean_start() -> Iterator[None]:
-    """For a command that only reads and scores, where these steps save half of a small run's time."""
-    blocker, thresholds = _Unwanted(), gc.get_threshold()
-    sys.meta_path.insert(0, blocker)
-    gc.set_threshold(200_000)  # imports make many objects and little garbage
+def rare_garbage_collection() -> Iterator[None]:
+    """Imports make many objects and little garbage, so a search for garbage only slows a short run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
     try:
         yield
     finally:
-        sys.meta_path.remove(blocker)
-        gc.freeze()  # spares the search for garbage at exit
+        gc.freeze()  # skips the search at exit
         gc.set_threshold(*thresholds)

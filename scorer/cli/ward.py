@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from scorer.cli.kafka_options import BrokerOption, HostOption, PortOption, PrefixOption
+from scorer.cli.options import BrokerOption, HostOption, PortOption, PrefixOption
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 from scorer.ward import HIGH_RISK, PORT, RISE
 

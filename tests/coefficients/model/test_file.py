@@ -9,7 +9,7 @@ from coefficients.errors import ModelError
 from coefficients.model.file import from_json, load_model, to_json
 from coefficients.model.model import Recalibration
 from scorer.errors import UnusableInput
-from scorer.io.model_files import save_model
+from tests.support.model_files import save_model
 
 # Synthetic: small enough to work out by hand.
 STORED = Path(__file__).parent / "stored"

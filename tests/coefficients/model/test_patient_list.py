@@ -10,8 +10,8 @@ import pytest
 from coefficients.fitting.fit import fit_model
 from coefficients.model.file import STARTERS, load_model, patient_list, patient_list_path, to_json
 from coefficients.model.split import TEST, TRAIN, UNSEEN, Split, assign_parts
-from scorer.io.model_files import save_model
 from tests.support.cohorts import cohort
+from tests.support.model_files import save_model
 
 
 @cache

@@ -14,7 +14,6 @@ from coefficients.model.file import load_model
 from coefficients.model.model import Model
 from coefficients.model.published import Published
 from scorer.events.messages import encode
-from scorer.io.model_files import save_model
 from scorer.replay.pipeline import Pipeline
 from scorer.replay.player import play
 from scorer.replay.schedule import schedule
@@ -25,6 +24,7 @@ from tests.scorer.studies.conftest import (
 from tests.support.browser import (
     tab,  # noqa: F401
 )
+from tests.support.model_files import save_model
 from tests.support.waiting import until
 from tests.windows.building import checked, event
 from tests.windows.scores.bedside import charted

@@ -156,7 +156,7 @@ def test_help_and_score_load_no_more_than_they_need(msofa):
     assert not imported(helped) & {"numpy", "pydantic", "pyarrow", "rich"}
     scored = msofa("score", CLEAN, "--out", "r.csv", python=("-X", "importtime"))
     assert scored.returncode == 0
-    assert not imported(scored) & {"pandas.core", "sklearn", "faust"}
+    assert not imported(scored) & {"sklearn", "faust", "matplotlib"}
     assert msofa("--version").stdout.startswith("msofa 0.")
 
 

@@ -13,12 +13,12 @@ from coefficients.model.file import load_model
 from coefficients.model.model import LIVE_DATA, DataSummary, Recalibration
 from coefficients.model.split import TRAIN, UNSEEN
 from scorer.errors import UnusableInput
-from scorer.io.model_files import save_model
 from scorer.kafka.models import ModelArchive
 from scorer.learning.lineage import Lineage
 from scorer.learning.result import final_model
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.kafka import broker_options, read_json
+from tests.support.model_files import save_model
 from tests.support.waiting import until
 from tests.support.workers import deliver, event, ready_worker, samples, worker_options
 

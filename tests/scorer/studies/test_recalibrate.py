@@ -9,8 +9,8 @@ from coefficients.fitting.cases import Cases
 from coefficients.model.file import load_model
 from coefficients.model.split import TEST
 from coefficients.refit.refit import refit
-from scorer.io.model_files import save_model
 from tests.support import synthetic_patients
+from tests.support.model_files import save_model
 from tests.support.paths import ROOT
 from windows.catalogue import RAW_VARIABLES
 
