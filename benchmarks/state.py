@@ -8,12 +8,12 @@ With `--turnover`, a fifth of the stays is discharged and replaced every day. Wi
 import argparse
 import resource
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks import loads
 from scorer.runtime.memory import release_unused
+from tests.support.memory import resident_mb
 from windows.arrays import DAY, HOUR
 from windows.catalogue import NUMBER
 from windows.events import Events
@@ -22,10 +22,6 @@ from windows.plan import Plan
 
 SHARDS = 12
 GROUP = 5000  # stays fed at a time, so that the load itself takes little memory
-
-
-def resident_mb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
 def feed(census: StreamState, events: Events) -> None:

@@ -21,13 +21,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import loads
-from benchmarks.faults import gauge
 from benchmarks.stream_latency import latencies
 from benchmarks.stream_peers import install, time_peers
 from benchmarks.stream_rig import Rig, messages_of
 from scorer.io.options import ReadOptions
 from scorer.replay.schedule import schedule
 from scorer.sources import read_source
+from tests.support.faults import gauge
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import NUMBER
 from windows.events import Events

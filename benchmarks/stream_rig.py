@@ -8,13 +8,15 @@ from typing import NamedTuple, Self
 
 from confluent_kafka import Producer
 
-from benchmarks.faults import end_offsets, gauge, wait_for, wait_until_drained
+from benchmarks.faults import end_offsets
 from scorer.events.messages import encode
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.producer import WorkerProgress, producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
+from tests.support.faults import gauge
+from tests.support.waiting import wait_for, wait_until_drained
 from windows.events import Events
 
 PARTITIONS = 32  # the embedded broker keeps 5 MB of each

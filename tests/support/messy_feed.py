@@ -2,9 +2,13 @@
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
+
+from confluent_kafka import Producer
+
+from scorer.kafka.settings import Kafka
 
 READINGS = {
     "map": (45, 110, None),
@@ -25,6 +29,12 @@ class Message(NamedTuple):
     value: bytes
     partition: int | None = None  # None leaves it to the partitioner
     refused: bool = False
+
+
+def send(producer: Producer, kafka: Kafka, messages: Sequence[Message]) -> None:
+    for key, value, partition, _ in messages:
+        producer.produce(kafka.events, value, key, -1 if partition is None else partition)
+    producer.poll(0)
 
 
 def iso(time: datetime) -> str:

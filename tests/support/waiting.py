@@ -1,4 +1,12 @@
+"""Waiting for a condition, with a time limit."""
+
 import time
+from collections.abc import Callable
+from contextlib import closing
+
+from scorer.kafka.producer import WorkerProgress
+from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import connect
 
 
 def until(condition, seconds=120):
@@ -8,3 +16,23 @@ def until(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.05)
     return value
+
+
+def wait_for(condition: Callable[[], object], what: str, timeout: float = 120, step: float = 0.05) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}")
+        time.sleep(step)
+
+
+def wait_until_drained(kafka: Kafka, check: Callable[[], None] = lambda: None) -> None:
+    """Until the workers have committed all their input, with what they rerouted."""
+    partitions = connect(kafka).partitions[kafka.events]
+
+    def drained() -> bool:
+        check()
+        return progress.committed() == progress.ends()
+
+    with closing(WorkerProgress(kafka, partitions)) as progress:
+        wait_for(drained, "the workers to drain their input", timeout=300, step=0.2)

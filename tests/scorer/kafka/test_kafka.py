@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from benchmarks.faults import wait_until_drained
 from scorer.errors import UnusableInput
 from scorer.kafka import topics
 from scorer.kafka.producer import EventProducer
@@ -21,6 +20,7 @@ from scorer.worker.partition import Shard
 from scorer.worker.routing import homes
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
 from tests.scorer.worker.owners import CLUSTER, KAFKA
+from tests.support.waiting import wait_until_drained
 from tests.support.workers import event, last_word, ready_worker
 
 

@@ -12,7 +12,6 @@ import pandas as pd
 import pytest
 from confluent_kafka import Producer
 
-from benchmarks.faults import wait_until_drained
 from scorer.errors import UnusableInput
 from scorer.events.messages import decode, encode
 from scorer.io.options import ReadOptions
@@ -26,6 +25,7 @@ from scorer.sources import read_source
 from tests.support.kafka import read_json
 from tests.support.latest_rows import LastWord, read_lines, scored, scored_messages
 from tests.support.messy_feed import wave
+from tests.support.waiting import wait_until_drained
 from tests.support.workers import event, last_word
 from windows.arrays import HOUR, MINUTE, hour_ending
 from windows.engine import hourly_rows

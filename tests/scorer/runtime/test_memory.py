@@ -2,8 +2,8 @@ import platform
 
 import pytest
 
-from benchmarks.state import resident_mb
 from scorer.runtime.memory import release_unused
+from tests.support.memory import resident_mb
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is asked")

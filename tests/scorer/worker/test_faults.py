@@ -6,11 +6,12 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from benchmarks.faults import Drill, gauge, wait_for, wait_until_drained
 from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.replay.worker_process import WorkerFailed, WorkerProcess
+from tests.support.faults import Drill, gauge
 from tests.support.latest_rows import scored_messages
+from tests.support.waiting import wait_for, wait_until_drained
 from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
 
 # Stays A and B live on different partitions.

@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer
 
-from benchmarks.faults import wait_for, wait_until_drained
 from coefficients.model.file import load_model, to_json
 from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
@@ -18,6 +17,7 @@ from scorer.worker.routing import homes
 from tests.support.kafka import read_json
 from tests.support.latest_rows import scored_messages
 from tests.support.messy_feed import Message
+from tests.support.waiting import wait_for, wait_until_drained
 from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
 
 AWKWARD = 'a "b"\\\nü'
