@@ -16,7 +16,7 @@ from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.sources import read_source
 from scorer.sources.events_file import read_rows
-from scorer.sources.vetting import reject_summary, vetted
+from scorer.sources.validation import reject_summary, validate_source
 from windows.rules import Rules
 
 # One type for each column whether or not it holds a null, so that code which works today works tomorrow.
@@ -60,7 +60,7 @@ def score(
         items=None if items is None else Path(items),
     )
     if isinstance(source, pd.DataFrame):
-        read = vetted(read_rows(source, options), options, "frame")
+        read = validate_source(read_rows(source, options), options, "frame")
     else:
         read = read_source(Path(source), options)
     for message in filter(None, [*read.notes, "\n".join(reject_summary(read))]):

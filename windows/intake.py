@@ -17,7 +17,9 @@ from windows.units import conversion
 MAX_ID_LENGTH = 256
 DECIMALS = 9  # conversions are rounded to this, so that 0.07 L and 70 mL are one value
 
-_NUMBER_OR_BOUND = re.compile(r"(?:[<>]=?|[≤≥])?\s*([-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?)")
+BOUND = r"(?:[<>]=?|[≤≥])"  # before a result that is beyond its assay's range
+DECIMAL = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER_OR_BOUND = re.compile(rf"{BOUND}?\s*({DECIMAL})")
 
 
 class Labels(NamedTuple):

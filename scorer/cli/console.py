@@ -8,11 +8,10 @@ from pathlib import Path
 
 from scorer.io.options import ReadOptions
 from scorer.io.output import check_output, write_tables
-from scorer.io.rejects import SourceReject
 from scorer.sources import read_source
-from scorer.sources.source import Source
-from scorer.sources.unused_options import idle_notes
-from scorer.sources.vetting import MostlyRejected, reject_summary
+from scorer.sources.source import Source, SourceReject
+from scorer.sources.unused_options import unused_option_notes
+from scorer.sources.validation import MostlyRejected, reject_summary
 
 
 def say(line: str) -> None:
@@ -22,7 +21,7 @@ def say(line: str) -> None:
 
 def say_idle(when: str, **options: object) -> None:
     """Names the options, among those with a true value, that can have no effect `when`."""
-    for note in idle_notes(when, **options):
+    for note in unused_option_notes(when, **options):
         say(f"note: {note}")
 
 

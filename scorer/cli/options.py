@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
-from scorer.io.zones import time_zone
+from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour, time_zone
 
 
 def _known_timezone(name: str | None) -> str | None:

@@ -12,9 +12,8 @@ from scorer.events.fields import Problems, check_readable, lapse_times, placing,
 from scorer.events.objects import as_columns
 from scorer.events.schema import OPTIONAL, PLACEMENT, REQUIRED, placements, validated
 from scorer.io.json import dump_each
-from scorer.io.options import RepeatedHour
+from scorer.io.options import RepeatedHour, time_zone
 from scorer.io.times import Times, read_times
-from scorer.io.zones import time_zone
 from windows.arrays import Array, Floats
 from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids

@@ -9,7 +9,7 @@ from hashlib import blake2b
 from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
 from scorer.gateway.metrics import Metrics
 from scorer.interop.messages import Findings
-from scorer.io.zones import time_zone
+from scorer.io.options import time_zone
 from scorer.vocabulary.codes import CodeMap
 
 _QUIET_SECONDS = 60

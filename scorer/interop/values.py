@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from scorer.interop.messages import Findings, Reading, Value
+from scorer.io.numbers import message_number
 from scorer.vocabulary.codes import CodeMap, Coding, Meaning
 from windows.arrays import HOUR, MINUTE
 from windows.catalogue import CATALOGUE
@@ -15,8 +16,6 @@ UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's d
 VENTILATOR_MODE_HOLDS = 14 * HOUR  # a ventilator that is switched off does not say so
 SHORTEST_INFUSION = 5 * MINUTE  # an amount that is given faster is a bolus
 
-_NUMBER = re.compile(r"(?:[<>]=?|[=≤≥])?\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)")
-_DECIMAL_COMMA = re.compile(r"[<>=\s-]*[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})")  # 1,200 could be either
 _SCORED_ANSWER = re.compile(r"[EVM]?([1-6])(?:$|\s*[-=:(]?\s*[^\W\d]{2})")
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
 _ARTERIAL = re.compile(r"\b(blda|art|arterial|abg)\b", re.IGNORECASE)
@@ -27,12 +26,7 @@ _LARGEST = 1e7  # beyond any result, but not beyond a record number in the wrong
 
 def number_in(text: str) -> float | None:
     """A lab's `<0.2` is its bound."""
-    if len(text) > 40:
-        return None
-    if "," in text and _DECIMAL_COMMA.fullmatch(text):
-        text = text.replace(",", ".")
-    match = _NUMBER.fullmatch(text)
-    return usable(float(match[1])) if match else None
+    return usable(message_number(text)) if len(text) <= 40 else None
 
 
 def usable(number: float | None) -> float | None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
+from zoneinfo import ZoneInfo, available_timezones
 
 from scorer.errors import UnusableInput
-from scorer.io.zones import time_zone
 
 Order = Literal["dmy", "mdy", "ymd"]  # of the parts of a date
 RepeatedHour = Literal["first", "second", "reject"]
@@ -44,3 +44,14 @@ class ReadOptions:
             raise UnusableInput(
                 f"unknown encoding {self.encoding!r}: use a name such as cp1252 or utf-16"
             ) from None
+
+
+def time_zone(name: str) -> ZoneInfo:
+    """The IANA zone of this name, in any letter case."""
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name.lower():
+                return ZoneInfo(known)
+    raise UnusableInput(f"unknown time zone {name!r}: use an IANA name such as Europe/Berlin or UTC")

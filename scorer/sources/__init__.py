@@ -1,25 +1,33 @@
 """Where events come from when they are not live: files, and downloads of ICU databases."""
 
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.sources import challenge2012, eicu, events_file, fhir, mimic
 from scorer.sources.source import Source
-from scorer.sources.vetting import vetted
 
-# Modules with `recognises(path)`, `form(path, options)` and `read(path, options)`.
-# The first that recognises a path reads it.
-READERS = (mimic, eicu, challenge2012, fhir, events_file)
+# Modules with `recognises(path)`, `form(path, options)` and `read(path, options)`, in the order of trial.
+_FOLDER_READERS = ("mimic", "eicu")
+READERS = (*_FOLDER_READERS, "challenge2012", "fhir", "events_file")
+
+
+def find_reader(path: Path) -> ModuleType | None:
+    """The first reader that recognises the path. Only the readers tried are imported, to start quickly."""
+    names = (name for name in READERS if path.is_dir() or name not in _FOLDER_READERS)
+    readers = (import_module(f"{__name__}.{name}") for name in names)
+    return next((reader for reader in readers if reader.recognises(path)), None)
 
 
 def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
-    """A source's events, within the engine's limits, with what was rejected and what the user should know."""
+    """Read a file or a download: its events, what was rejected, and notes for the user."""
+    from scorer.sources.validation import validate_source  # loads numba, which is slow to import
+
     path, options = Path(path).expanduser(), options or ReadOptions()
-    for reader in READERS:
-        if reader.recognises(path):
-            form = reader.form(path, options)
-            return vetted(reader.read(path, options), options, form)
+    if reader := find_reader(path):
+        form = reader.form(path, options)
+        return validate_source(reader.read(path, options), options, form)
     if not path.exists():  # asked last, as a reader may take `set-a` for `set-a.zip`
         raise UnusableInput(f"{path} does not exist")
     raise UnusableInput(

@@ -13,13 +13,12 @@ import pyarrow as pa
 
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.io.rejects import SourceReject
 from scorer.runtime.prefetch import prefetch
 from scorer.sources.database.batch import Batch
 from scorer.sources.database.collector import Collector, keep_urine_apart, unrecorded
 from scorer.sources.database.raw import labels_at, named, raw_events, take
 from scorer.sources.database.stays import Stays, add_outcomes
-from scorer.sources.source import Source
+from scorer.sources.source import Source, SourceReject
 from scorer.vocabulary.item_map import Items, load_items
 from windows.arrays import HOUR, MINUTE, NEVER
 from windows.intake import Labels

@@ -8,10 +8,9 @@ from scorer.events.schema import field_named
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.io.file_format import form_of, json_records
 from scorer.io.options import ReadOptions
-from scorer.io.rejects import SourceReject
 from scorer.io.tables import read_table
 from scorer.io.times import refuse_repeated_hours
-from scorer.sources.source import Source
+from scorer.sources.source import Source, SourceReject
 from windows.events import Events
 
 if TYPE_CHECKING:

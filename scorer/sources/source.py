@@ -1,9 +1,18 @@
 """What every reader of a source returns."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from scorer.io.rejects import SourceReject
 from windows.events import Events
+
+
+class SourceReject(NamedTuple):
+    """A part of the input that was left out, and why."""
+
+    where: str  # such as "line 17" or "labevents"
+    reason: str
+    detail: str
+    stay_id: str | None = None
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ _HEEDED = {
 _ITEM_SECTIONS = {"mimic4": "mimic", "mimic3": "mimic", "eicu": "eicu", "challenge2012": "challenge2012"}
 
 
-def idle_notes(when: str, **options: object) -> list[str]:
+def unused_option_notes(when: str, **options: object) -> list[str]:
     """A note on those of the options whose value is true, if any is."""
     names = [f"--{name.replace('_', '-')}" for name, given in options.items() if given]
     return [f"{', '.join(names)} {'has' if len(names) == 1 else 'have'} no effect {when}"] if names else []
 
 
-def idle_reading_notes(form: str, options: ReadOptions) -> list[str]:
+def unused_read_option_notes(form: str, options: ReadOptions) -> list[str]:
     called, heeded = _HEEDED[form]
     idle = {name: getattr(options, name) != getattr(ReadOptions, name) for name in _ALL if name not in heeded}
     notes = []
@@ -36,7 +36,9 @@ def idle_reading_notes(form: str, options: ReadOptions) -> list[str]:
         from scorer.vocabulary.item_map import read_additions
 
         empty = not read_additions(options.items).get(section)
-        notes += idle_notes(f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty)
+        notes += unused_option_notes(
+            f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty
+        )
     if "repeated_hour" in heeded and options.timezone == ReadOptions.timezone:
-        notes += idle_notes("without --timezone", repeated_hour=options.repeated_hour)
-    return idle_notes(f"on {called}", **idle) + notes
+        notes += unused_option_notes("without --timezone", repeated_hour=options.repeated_hour)
+    return unused_option_notes(f"on {called}", **idle) + notes

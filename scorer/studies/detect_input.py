@@ -8,8 +8,8 @@ from scorer.events.tabular import REQUIRED
 from scorer.io.file_format import form_of, json_records
 from scorer.io.options import ReadOptions
 from scorer.io.tables import Table, read_table
-from scorer.sources import READERS, events_file
-from scorer.sources.unused_options import idle_reading_notes
+from scorer.sources import events_file, find_reader
+from scorer.sources.unused_options import unused_read_option_notes
 
 _RECORDS_LOOKED_AT = 100
 
@@ -23,8 +23,7 @@ def _holds_json_events(path: Path, reading: ReadOptions) -> bool:
 def open_table(path: Path, reading: ReadOptions) -> Table | None:
     """None if the path is a source."""
     path = path.expanduser()
-    databases = (reader for reader in READERS if reader is not events_file)
-    if not path.is_file() or any(reader.recognises(path) for reader in databases):
+    if not path.is_file() or find_reader(path) is not events_file:
         return None
     if form_of(path, reading) == "json" and _holds_json_events(path, reading):
         return None
@@ -35,6 +34,6 @@ def open_table(path: Path, reading: ReadOptions) -> Table | None:
         raise UnusableInput(f"{table.name}, {table.where(row)}: {cause}")
     if not len(table):
         raise UnusableInput(f"{table.name} has no rows")
-    for note in idle_reading_notes(form_of(path, reading), reading):
+    for note in unused_read_option_notes(form_of(path, reading), reading):
         say(f"note: {note}")
     return table

@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorer.io.csv import joined
-from windows.arrays import Array, Mask
+from scorer.io.numbers import cell_number
+from scorer.io.options import Mark
+from windows.arrays import Array, Floats, Mask
 
 # What R, pandas, databases and spreadsheets write for "nothing". `none` is a value of `ventilation`.
 _NOTHING = ["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "\\n", "-", "–", "—", "."]
 _EXACT_INTEGERS = 2**53
+_PLAIN = r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
+_MAYBE_GROUPED = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 def _cell_text(cell: Any) -> str:
@@ -120,3 +124,42 @@ class Column:
 
 def as_mask(flags: pa.Array) -> Mask:
     return flags.cast(pa.uint8()).to_numpy().view(bool)  # type: ignore[no-any-return]
+
+
+class CellNumbers(NamedTuple):
+    """Each distinct cell's number under either decimal mark, or NaN."""
+
+    point: Floats
+    comma: Floats
+    shown: frozenset[Mark]  # the marks that some text can only be read with
+
+    @classmethod
+    def of(cls, column: Column) -> "CellNumbers":
+        if column.is_number:
+            numbers = column.distinct.cast(pa.float64(), safe=False).fill_null(np.nan).to_numpy()
+            return cls(numbers, numbers, frozenset())
+        texts = column.texts
+        stored = np.zeros(len(texts), bool) if column.stored_numbers is None else column.stored_numbers
+        plain = as_mask(pc.match_substring_regex(texts, _PLAIN))
+        plain = plain & (stored | ~as_mask(pc.match_substring_regex(texts, _MAYBE_GROUPED)))
+        point = np.full(len(texts), np.nan)
+        point[plain] = texts.filter(pa.array(plain)).cast(pa.float64()).to_numpy()
+        comma = np.where(stored | ~as_mask(pc.match_substring(texts, ".")), point, np.nan)
+        rest = ~plain & as_mask(pc.match_substring_regex(texts, "^[^a-df-zA-DF-Z:]*[0-9][.,]?$"))
+        spelt = texts.filter(pa.array(rest)).to_pylist()
+        point[rest], comma[rest] = ([cell_number(text, mark) for text in spelt] for mark in get_args(Mark))
+        only: dict[Mark, bool] = {
+            "point": bool((np.isnan(comma) & ~np.isnan(point)).any()),
+            "comma": bool((np.isnan(point) & ~np.isnan(comma)).any()),
+        }
+        return cls(point, comma, frozenset(mark for mark in only if only[mark]))
+
+    def ambiguous(self) -> Sequence[int]:
+        """The cells, such as 1,200, that are another number under each mark."""
+        return np.flatnonzero((self.point < self.comma) | (self.point > self.comma)).tolist()
+
+    def under(self, mark: Mark) -> Floats:
+        """A cell that can only be read with the other mark is read with that."""
+        first, other = (self.point, self.comma) if mark == "point" else (self.comma, self.point)
+        numbers = np.where(np.isnan(first), other, first)
+        return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -9,13 +9,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from scorer.errors import UnusableInput
-from scorer.io.dates import possible_orders, read_spelled, split_dates, with_midnight
-from scorer.io.numbers import Readings
-from scorer.io.options import Mark, Order, ReadOptions
-from scorer.io.tables.column import Column, as_mask
+from scorer.io.options import Mark, Order, ReadOptions, time_zone
+from scorer.io.tables.column import CellNumbers, Column, as_mask
 from scorer.io.tables.header import name_key
-from scorer.io.times import Times, Written, from_local, read_times, refuse_repeated_hours, whole_milliseconds
-from scorer.io.zones import time_zone
+from scorer.io.times import (
+    Times,
+    Written,
+    from_local,
+    possible_orders,
+    read_spelled,
+    read_times,
+    refuse_repeated_hours,
+    split_dates,
+    whole_milliseconds,
+    with_midnight,
+)
 from windows.arrays import Floats, Ints, Mask
 
 # With the words of Excel in German, French, Spanish and Italian.
@@ -48,7 +56,7 @@ class Table:
         kept = self._rows_with_content(whole)
         self._column = whole if kept is None else cache(lambda at: whole(at).only(kept))
         self._numbers = sheet.numbers if kept is None else sheet.numbers[kept]
-        self._readings = cache(lambda at: Readings.of(self._column(at)))
+        self._cell_numbers = cache(lambda at: CellNumbers.of(self._column(at)))
         damaged = (
             np.flatnonzero(np.isin(self._numbers, list(sheet.damaged))).tolist() if sheet.damaged else []
         )
@@ -125,7 +133,7 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether every filled cell is a number."""
-        numbers = self._readings(self._index(name)).under("point")[self.column(name).indices]
+        numbers = self._cell_numbers(self._index(name)).under("point")[self.column(name).indices]
         return not (np.isnan(numbers) & self.filled(name)).any()
 
     def numbers(self, name: str) -> Floats:
@@ -133,10 +141,10 @@ class Table:
         return self.distinct_numbers(name)[self.column(name).indices]
 
     def distinct_numbers(self, name: str) -> Floats:
-        readings = self._readings(self._index(name))
+        readings = self._cell_numbers(self._index(name))
         return readings.under(self._options.decimal or self._decimal_mark(name, readings))
 
-    def _decimal_mark(self, name: str, readings: Readings) -> Mark:
+    def _decimal_mark(self, name: str, readings: CellNumbers) -> Mark:
         column, ambiguous = self.column(name), readings.ambiguous()
         if not ambiguous:
             return "point"
@@ -161,7 +169,7 @@ class Table:
     def _marks_shown(self) -> frozenset[Mark]:
         """By the columns that hold only numbers; a bed `3.1` among names says nothing."""
         numeric = [name for name in self.names if self.names.count(name) == 1 and self.is_numeric(name)]
-        return frozenset().union(*(self._readings(self._index(name)).shown for name in numeric))
+        return frozenset().union(*(self._cell_numbers(self._index(name)).shown for name in numeric))
 
     def times(self, name: str) -> Times:
         """Milliseconds in UTC, with the cause for each row that is filled but holds no time."""

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from scorer.io.options import ReadOptions
-from scorer.io.rejects import SourceReject
 from scorer.sources.database import infusions, ventilation
 from scorer.sources.database.raw import fingerprints, join, labels_at, named, raw_events, take
 from scorer.sources.database.stays import Stays
-from scorer.sources.source import Source
+from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER, Array
 from windows.catalogue import CATALOGUE
 from windows.events import Details, Events

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from scorer.errors import UnusableInput
-from scorer.io.rejects import SourceReject
 from scorer.sources.database.raw import raw_events, take
+from scorer.sources.source import SourceReject
 from windows.arrays import DAY, HOUR, NEVER, Array, Floats, Ints, Mask, hour_ending
 from windows.intake import Labels, RawEvents
 

@@ -31,12 +31,10 @@ from scorer.interop.messages import (
 from scorer.interop.patient_index import Ambiguous, Patient
 from scorer.interop.store import Store
 from scorer.interop.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
-from scorer.io.options import ReadOptions
-from scorer.io.rejects import SourceReject
-from scorer.io.zones import time_zone
+from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
 from scorer.sources.fhir.patients import Patients
-from scorer.sources.source import Source
+from scorer.sources.source import Source, SourceReject
 from scorer.vocabulary.codes import CodeMap
 from windows.arrays import NEVER
 from windows.events import Details

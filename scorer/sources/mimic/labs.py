@@ -1,9 +1,8 @@
 """labevents: matched to stays by patient and time, as many rows name no admission."""
 
-import re
-
 import numpy as np
 
+from scorer.io.numbers import leading_bound
 from scorer.sources.database.batch import Batch, Kind
 from scorer.sources.database.raw import join, labels_at, named, raw_events, take
 from scorer.sources.mimic.release import Reading
@@ -19,12 +18,6 @@ _COLUMNS: dict[str, Kind] = {
     "valuenum": "number",
     "valueuom": "label",
 }
-_BOUND = re.compile(r"\s*(?:[<>]=?|LESS THAN|GREATER THAN)\s*([0-9]*\.?[0-9]+)(?!,?[0-9])", re.IGNORECASE)
-
-
-def _bound(text: str) -> float:
-    match = _BOUND.match(text)
-    return float(match[1]) if match else np.nan
 
 
 def _results(batch: Batch, rows: Ints) -> tuple[Floats, Labels]:
@@ -32,9 +25,9 @@ def _results(batch: Batch, rows: Ints) -> tuple[Floats, Labels]:
     number, text = batch.numbers("valuenum")[rows], labels_at(batch.labels("value"), rows)
     absent = np.flatnonzero(np.isnan(number))
     distinct, which = np.unique(text.indices[absent], return_inverse=True)
-    number[absent] = np.array([_bound(text.names[index]) for index in distinct.tolist()])[which]
+    number[absent] = np.array([leading_bound(text.names[index]) for index in distinct.tolist()])[which]
     hidden = absent[named(labels_at(text, absent), "", "___")]
-    number[hidden] = [_bound(comment) for comment in batch.texts("comments", rows[hidden])]
+    number[hidden] = [leading_bound(comment) for comment in batch.texts("comments", rows[hidden])]
     return number, Labels(text.indices, ["" if name == "___" else name for name in text.names])
 
 

@@ -19,9 +19,8 @@ from scorer.errors import UnusableInput
 from scorer.events import objects
 from scorer.events.messages import decode, encode
 from scorer.events.tabular import to_table
-from scorer.io.numbers import Readings
 from scorer.io.output import write_tables
-from scorer.io.tables.column import Column
+from scorer.io.tables.column import CellNumbers, Column
 from scorer.io.times import from_local
 from tests.scorer.events.sample import CLEAN, as_csv, as_dicts, clean_rows, read
 from tests.scorer.events.test_saved_files import german, json_lines, with_times, workbook
@@ -121,7 +120,7 @@ def test_numbers_read_back_however_they_are_printed():
         numbers = [round(rng.uniform(-1, 1) * 10 ** rng.randrange(8), rng.randrange(5)) for _ in range(2000)]
         texts = [f"{number:,}".translate({44: rng.choice(groups), 46: points}) for number in numbers]
         column = Column.of_arrow(pa.array(texts))
-        assert Readings.of(column).under(mark)[column.indices].tolist() == numbers
+        assert CellNumbers.of(column).under(mark)[column.indices].tolist() == numbers
 
 
 @pytest.mark.parametrize(

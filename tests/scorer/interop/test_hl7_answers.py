@@ -5,7 +5,7 @@ import pytest
 
 from scorer.interop.clock import Clock, written
 from scorer.interop.hl7.message import read_segments
-from scorer.io.zones import time_zone
+from scorer.io.options import time_zone
 from tests.support.hospital_messages import adt, creatinine, message, obx, oru, pid, stamp
 
 # For each sample: the acknowledgement, and the readings once its patient has a stay.

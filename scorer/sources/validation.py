@@ -8,9 +8,8 @@ import numpy as np
 
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.io.rejects import SourceReject
-from scorer.sources.source import Source
-from scorer.sources.unused_options import idle_reading_notes
+from scorer.sources.source import Source, SourceReject
+from scorer.sources.unused_options import unused_read_option_notes
 from windows.catalogue import NUMBER, RAW_VARIABLES
 from windows.engine import within_limits
 from windows.events import Events
@@ -57,7 +56,7 @@ class MostlyRejected(UnusableInput):
         self.rejects = rejects
 
 
-def vetted(source: Source, options: ReadOptions, form: str) -> Source:
+def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
     events, refused = within_limits(source.events)
     rejects = source.rejects + [
         SourceReject(f"stay {reject.stay_id}", reject.reason, reject.detail, reject.stay_id)
@@ -67,7 +66,7 @@ def vetted(source: Source, options: ReadOptions, form: str) -> Source:
         raise MostlyRejected(source.name, len(events), rejects)
     if not len(events):
         raise UnusableInput(f"{source.name} holds no events")
-    notes = idle_reading_notes(form, options) + source.notes
+    notes = unused_read_option_notes(form, options) + source.notes
     if absent := _absent_variables(events, options.codes):
         notes.append(f"{source.name} never yields {', '.join(absent)}: scored as normal, or as not given")
     return replace(source, events=events, rejects=rejects, notes=notes)
