@@ -58,11 +58,11 @@ def feed(stays: int, hours: int, batch: int) -> Iterator[Events]:
 def events_a_second(batches: list[Events], scores: tuple[str, ...]) -> tuple[float, float]:
     """In CPU time: on the stays' first day, while the admission scores are open, and after it."""
     model = load_model()
-    census, spent, counts = StreamState(plan_for(model, scores=scores), clock="event"), [0.0, 0.0], [0, 0]
+    stream, spent, counts = StreamState(plan_for(model, scores=scores), clock="event"), [0.0, 0.0], [0, 0]
     for events in batches:
         began, arrived = time.process_time(), events.column("entered")
-        census.accept(events, np.zeros(len(events), np.int64), arrived)
-        for update in census.flush():
+        stream.accept(events, np.zeros(len(events), np.int64), arrived)
+        for update in stream.flush():
             encode(with_risk(update.rows, model))
         later = int(arrived[0] > loads.START + 24 * HOUR)
         spent[later] += time.process_time() - began

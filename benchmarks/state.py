@@ -20,23 +20,23 @@ from windows.events import Events
 from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
-SHARDS = 12
+PARTITIONS = 12
 GROUP = 5000  # stays fed at a time, so that the load itself takes little memory
 
 
-def feed(census: StreamState, events: Events) -> None:
-    rejects = census.accept(
-        events, events.stay % SHARDS, events.time if events.entered is None else events.entered
+def feed(stream: StreamState, events: Events) -> None:
+    rejects = stream.accept(
+        events, events.stay % PARTITIONS, events.time if events.entered is None else events.entered
     )
     assert not rejects, rejects[0]
-    settle(census)
+    settle(stream)
 
 
-def settle(census: StreamState) -> None:
-    for _ in census.flush():
+def settle(stream: StreamState) -> None:
+    for _ in stream.flush():
         pass
-    for shard in range(SHARDS):
-        census.save(shard)
+    for partition in range(PARTITIONS):
+        stream.save(partition)
 
 
 def main() -> None:
@@ -47,34 +47,34 @@ def main() -> None:
         parser.add_argument(switch, action="store_true")
     options = parser.parse_args()
 
-    census, names = StreamState(Plan()), loads.stay_ids(options.stays)
+    stream, names = StreamState(Plan()), loads.stay_ids(options.stays)
     size = min(GROUP, options.stays // 5)
     groups = [names[first : first + size] for first in range(0, len(names), size)]
     for group in groups:
-        feed(census, loads.admissions(group))
+        feed(stream, loads.admissions(group))
     for day in range(options.days):
         start = loads.START + day * DAY
         for number, group in enumerate(groups):
             if options.turnover and day and number % 5 == day % 5:
                 leaving = loads.admissions(group, start)
-                feed(census, replace(leaving, code=np.full_like(leaving.code, NUMBER["discharge"])))
+                feed(stream, replace(leaving, code=np.full_like(leaving.code, NUMBER["discharge"])))
                 group[:] = [f"{name[:11]}-{day}" for name in group]
-                feed(census, loads.admissions(group, start))
+                feed(stream, loads.admissions(group, start))
             seed = day * len(groups) + number
             if options.monitors:
                 arrivals, together = loads.monitors(group, 24 * 60, start, seed), 60
             else:
                 arrivals, together = loads.charting(group, 24, 2, options.ids, start, seed), 6
             for parts in zip(*[arrivals] * together, strict=True):
-                feed(census, Events.concat(parts))
+                feed(stream, Events.concat(parts))
             release_unused()
-        for shard in range(SHARDS):
-            census.advance(shard, start + 24 * HOUR + 1)
-        settle(census)
-        for shard in range(SHARDS):
-            census.confirm(shard)
+        for partition in range(PARTITIONS):
+            stream.advance(partition, start + 24 * HOUR + 1)
+        settle(stream)
+        for partition in range(PARTITIONS):
+            stream.confirm(partition)
             release_unused()
-        print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {census.counts()}", flush=True)
+        print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {stream.counts()}", flush=True)
     print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 
 

@@ -9,14 +9,14 @@ from windows.arrays import Floats, Mask
 from windows.catalogue import CATALOGUE
 from windows.events import Details
 from windows.hours import Hours
-from windows.rows import Kind
+from windows.rows import ColumnKind
 
 _NO_DETAILS = Details()
 
 
 class Words(NamedTuple):
     values: Floats
-    kind: Kind
+    kind: ColumnKind
 
 
 def admissions(hours: Hours) -> list[Details]:
@@ -26,7 +26,7 @@ def admissions(hours: Hours) -> list[Details]:
 def _words(names: Sequence[str | None], index: Floats) -> Words:
     """A column in which row `r` is `names[index[r]]`."""
     missing = np.array([not name for name in names], bool)
-    return Words(np.where(missing[index.astype(np.int64)], np.nan, index), Kind("word", names))
+    return Words(np.where(missing[index.astype(np.int64)], np.nan, index), ColumnKind("word", names))
 
 
 def patient_id(hours: Hours) -> Words:
@@ -60,7 +60,7 @@ def unrecorded(hours: Hours) -> Words:
     distinct = {codes: index for index, codes in enumerate(dict.fromkeys(lists))}
     index = np.array([distinct[codes] for codes in lists], np.float64)
     known = [tuple(sorted({code.strip().lower() for code in codes} & CATALOGUE.keys())) for codes in distinct]
-    return Words(index[hours.stay], Kind("list", lists=known))
+    return Words(index[hours.stay], ColumnKind("list", lists=known))
 
 
 def is_unrecorded(column: Words, *codes: str) -> Mask:

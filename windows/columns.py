@@ -14,20 +14,20 @@ from windows.hours import Hours, Memo
 from windows.intervals import in_force, known_dose
 from windows.log import code_mask
 from windows.plan import Plan
-from windows.rows import FLAG, INTEGER, TIME, Kind, Rows
+from windows.rows import FLAG, INTEGER, TIME, ColumnKind, Rows
 from windows.scores.columns import add_scores
 from windows.sepsis import sepsis_onset
 from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
 from windows.urine import urine_output
 
 STALE_AFTER = 4 * HOUR
-ORGAN_SET, OUTCOME = Kind("set", ORGANS), Kind("word", ("alive", "dead"))
+ORGAN_SET, OUTCOME = ColumnKind("set", ORGANS), ColumnKind("word", ("alive", "dead"))
 MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
 
 
 def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     rows = Rows()
-    rows.add("stay_id", hours.stay, Kind("word", stay_ids))
+    rows.add("stay_id", hours.stay, ColumnKind("word", stay_ids))
     rows.add("hour", hours.hour, INTEGER)
     rows.add("window_end", hours.end, TIME)
     ward, bed = admission_columns.ward_and_bed(hours)

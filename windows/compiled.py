@@ -1,13 +1,23 @@
-"""Inner loops, compiled by numba on first use and cached on disk."""
+"""Inner loops, compiled by numba on first use and cached on disk.
+
+Only this file imports numba and llvmlite. It uses private parts of both, so their versions are capped.
+"""
 
 import zlib
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.cpython.unsafe import numbers
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
+
+VECTOR_BYTES = 64
+trailing_zeros = numbers.trailing_zeros
 
 
 def _constants_digest(function: Callable[..., object]) -> int:
@@ -20,8 +30,8 @@ def _constants_digest(function: Callable[..., object]) -> int:
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function`. It may call only kernels of its own file: the cache watches no other."""
-    # Imported constants are compiled in too. The name files the cache, so an upgrade cannot keep old values.
+    """Compile `function`. It may call only kernels of its own file, as the cache watches no other."""
+    # Imported constants are compiled in. The name is the cache's key, so a changed constant compiles anew.
     function.__qualname__ += f"_{_constants_digest(function):08x}"
     try:
         compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
@@ -31,6 +41,26 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A step that only kernels call. It makes no array, so it is spared the counting of references."""
+    """Compile a helper that only kernels call. It must create no array: reference counting is off in it."""
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def equal_bytes(typing: Any, text: Any, at: Any, byte: Any) -> Any:
+    """A bit for each of the 64 bytes from `at` that equals `byte`, in one vector comparison."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), VECTOR_BYTES)
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        block = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
+        equal = builder.icmp_unsigned("==", block, ir.Constant(vector, [byte.literal_value] * VECTOR_BYTES))
+        return builder.bitcast(equal, ir.IntType(VECTOR_BYTES))
+
+    return (types.int64(text, types.intp, byte), generate) if isinstance(byte, types.Literal) else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def count_bits(typing: Any, bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)

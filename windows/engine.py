@@ -15,7 +15,7 @@ from windows.limits import LONGEST_STAY, TOO_LONG
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import Rows
-from windows.stays import CLOCK_CODES, Stays, start_and_end
+from windows.stays import CLOCK_CODES, StayBounds, start_and_end
 
 # A chunk is about this many events, with a row counting as several: it bounds the memory in use.
 CHUNK_EVENTS = 400_000
@@ -40,7 +40,7 @@ def stay_chunks(events: Events) -> Iterator[Events]:
 
 def rows_of(events: Events, plan: Plan) -> Rows:
     log = Log.of(events)
-    stays = Stays.of(log)
+    stays = StayBounds.of(log)
     start, end = start_and_end(stays, log)
     stays = replace(stays, admitted=start)
     first_end, last_end = hour_ending(start), np.where(start < NEVER, hour_ending(end), ALWAYS)
@@ -55,7 +55,7 @@ def within_limits(events: Events) -> tuple[Events, list[Reject]]:
         return events, []
     chosen = events.take(suspect)
     log = Log.of(chosen)
-    stays = Stays.of(log)
+    stays = StayBounds.of(log)
     start, end = start_and_end(stays, log)
     far = (np.abs(chosen.time - start[chosen.stay]) > LONGEST_STAY) & (start[chosen.stay] < NEVER)
     far_count, count = (np.bincount(stay, minlength=log.stays) for stay in (chosen.stay[far], chosen.stay))

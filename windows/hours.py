@@ -21,7 +21,7 @@ from windows.lookbacks import LOOKBACK
 from windows.packing import NO_VALUE, RECORD
 from windows.rules import Rules
 from windows.series import Charted, Moments, Series
-from windows.stays import Stays
+from windows.stays import StayBounds
 
 Result = TypeVar("Result")
 
@@ -41,7 +41,7 @@ class Hours:
     def __init__(
         self,
         log: Log,
-        stays: Stays,
+        stays: StayBounds,
         details: Mapping[float, Details],
         first_end: Ints,
         last_end: Ints,

@@ -10,7 +10,7 @@ from windows.features import Feature, parse_feature
 from windows.rules import Rules
 from windows.scores import NAMES
 from windows.scores.declaration import Score, declared
-from windows.scores.site_table import SiteTable
+from windows.scores.site_table import SitePoints
 from windows.sofa import UNSCORED_SUPPORT
 
 # The numbers in every row, which a model may take without asking for them.
@@ -48,7 +48,7 @@ class Plan:
     rules: Rules = field(default_factory=Rules)
     features: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
-    site_tables: tuple[SiteTable, ...] = ()
+    site_tables: tuple[SitePoints, ...] = ()
 
     def __post_init__(self) -> None:
         for name in self.features:

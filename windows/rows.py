@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ColumnKind:
     """What a column's numbers stand for. NaN is null in every kind.
 
     `time` is milliseconds, `word` an index into `names`, `set` has one bit for each of `names`, and
@@ -25,7 +25,12 @@ class Kind:
     lists: Sequence[Sequence[str]] = ()
 
 
-NUMBER, INTEGER, FLAG, TIME = Kind("number"), Kind("integer"), Kind("flag"), Kind("time")
+NUMBER, INTEGER, FLAG, TIME = (
+    ColumnKind("number"),
+    ColumnKind("integer"),
+    ColumnKind("flag"),
+    ColumnKind("time"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Rows:
     """Each stay's rows stand together, by hour. Every column is float64."""
 
     columns: dict[str, Array] = field(default_factory=dict)
-    kinds: dict[str, Kind] = field(default_factory=dict)
+    kinds: dict[str, ColumnKind] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns["hour"])
@@ -41,14 +46,14 @@ class Rows:
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
 
-    def add(self, name: str, values: Array, kind: Kind = NUMBER) -> None:
+    def add(self, name: str, values: Array, kind: ColumnKind = NUMBER) -> None:
         self.columns[name], self.kinds[name] = values.astype(np.float64, copy=False), kind
 
     def take(self, which: Array | slice) -> "Rows":
         columns = {name: values[which] for name, values in self.columns.items()}
         return replace(self, columns=columns, kinds=dict(self.kinds))
 
-    def to_arrow(self, numbered_lists: bool = False) -> "pa.Table":
+    def to_arrow(self, numbered_lists: bool = False) -> "pa.ScoreTable":
         """The rows with their real types: text, lists of names, UTC times, integers and booleans.
 
         With `numbered_lists`, the names in lists are dictionary-encoded, as Parquet stores them.
@@ -63,7 +68,7 @@ class Rows:
         )
 
 
-def _to_arrow(values: Array, kind: Kind, numbered_lists: bool) -> "pa.Array":
+def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Array":
     import pyarrow as pa
 
     def lists(distinct: Sequence[Sequence[str | None]]) -> "pa.Array":

@@ -13,14 +13,14 @@ CLOCK_CODES = code_mask([name for name in CATALOGUE if name != "hospital_outcome
 
 
 @dataclass(frozen=True)
-class Stays:
+class StayBounds:
     admitted: Ints  # NEVER without an `admit`
     admission: Floats  # the key of its details
     discharged: Ints  # NEVER without a `discharge`
     outcome: Floats
 
     @classmethod
-    def of(cls, log: Log) -> "Stays":
+    def of(cls, log: Log) -> "StayBounds":
         return cls(*_earliest(log, "admit"), *_earliest(log, "discharge"))
 
 
@@ -32,7 +32,7 @@ def _earliest(log: Log, code: str) -> tuple[Ints, Floats]:
     return time, np.where(np.isfinite(value), value, np.nan)
 
 
-def start_and_end(stays: Stays, log: Log) -> tuple[Ints, Ints]:
+def start_and_end(stays: StayBounds, log: Log) -> tuple[Ints, Ints]:
     """Of a finished log: without `admit` a stay starts at its first event, and without `discharge` it ends
     with its last. Both are NEVER for a stay with no standing event."""
     start = stays.admitted

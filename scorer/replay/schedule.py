@@ -10,7 +10,7 @@ from windows.arrays import DAY, HOUR, NEVER, SECOND, Array, Ints, hour_ending
 from windows.catalogue import CATALOGUE, NUMBER
 from windows.events import RETRACTED, Details, Events
 from windows.log import Log, code_mask
-from windows.stays import Stays, start_and_end
+from windows.stays import StayBounds, start_and_end
 
 _LATEST_RESULT = DAY
 _RESULTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
@@ -24,7 +24,7 @@ class Schedule(NamedTuple):
 def schedule(events: Events, start: int, beds: int) -> Schedule:
     """The first stays begin in the hour before `start`, and each further one when a bed is free."""
     log = Log.of(events)
-    stays = Stays.of(log)
+    stays = StayBounds.of(log)
     begin, end = start_and_end(stays, log)
     exists = begin != NEVER
 

@@ -17,9 +17,9 @@ from windows.features import is_feature
 from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
 from windows.rows import Rows
 from windows.rules import Rules
-from windows.scores.site_table import SiteTable
+from windows.scores.site_table import SitePoints
 
-_WORKERS_OWN = ("shard", "era")
+_WORKERS_OWN = ("partition", "model_key")
 _DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
 _DRIVERS = pa.list_(_DRIVER)
 
@@ -36,14 +36,14 @@ def score_name(score: str) -> str:
     return score.partition("=")[0].strip().lower()
 
 
-def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SiteTable, ...]]:
+def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SitePoints, ...]]:
     """Their names, and the points table of each that is given as `name=FILE`."""
     names, tables = [], []
     for score in scores:
         _, has_table, file = (part.strip() for part in score.partition("="))
         names.append(score_name(score))
         try:
-            tables += [SiteTable(names[-1], Path(file).read_text("utf-8-sig"))] if has_table else []
+            tables += [SitePoints(names[-1], Path(file).read_text("utf-8-sig"))] if has_table else []
         except (OSError, ValueError) as error:
             raise UnusableInput(f"--scores: the points table {file!r} cannot be read: {error}") from None
     return names, tuple(tables)

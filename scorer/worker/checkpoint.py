@@ -46,7 +46,7 @@ def next_checkpoint(shard: Shard, scorer: BatchScorer) -> RecordBatch:
     covered = max(0, len(shard.segments) - saved.needs)
     shard.obsolete_keys.update(key for segment in shard.segments[:covered] for key in segment.part_keys())
     shard.segments, shard.saved = shard.segments[covered:], shard.position
-    older = set(scorer.census.eras(shard.partition)) - {era_of(shard.model)}
+    older = set(scorer.census.model_keys(shard.partition)) - {era_of(shard.model)}
     manifest = Manifest(
         epoch=shard.epoch,
         position=shard.position,

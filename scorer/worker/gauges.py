@@ -15,7 +15,7 @@ from windows.catalogue import ORGANS
 from windows.rows import Rows
 
 _WORDS = ("stay_id", "ward", "bed")
-_ALWAYS = ("era", "hour", "sofa", "stale", "test", "unmeasured", *ORGANS)
+_ALWAYS = ("model_key", "hour", "sofa", "stale", "test", "unmeasured", *ORGANS)
 
 
 class StayGauges:
@@ -114,9 +114,9 @@ class StayGauges:
 
 
 def _risks(columns: dict[str, Array], models: Mapping[int, Model]) -> Floats:
-    risks = np.full(len(columns["era"]), np.nan)
+    risks = np.full(len(columns["model_key"]), np.nan)
     for era, model in models.items():
-        if (which := (columns["era"] == era) & ~np.isnan(columns[risk_basis(model)])).any():
+        if (which := (columns["model_key"] == era) & ~np.isnan(columns[risk_basis(model)])).any():
             risks[which] = model.predict(
                 {name: columns[name][which] for name in ("hour", *model.inputs)}
             ).risk

@@ -206,7 +206,9 @@ class Worker:
             await checkpoint(shards, self._scorer, self._driver, self._assignment)
             census = self._scorer.census
             in_use = {
-                era for at, shard in self._shards.items() for era in (*census.eras(at), era_of(shard.model))
+                era
+                for at, shard in self._shards.items()
+                for era in (*census.model_keys(at), era_of(shard.model))
             }
             self._eras.keep_only(in_use | {era_of(self._model)})
             self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds

@@ -47,7 +47,7 @@ class ModelHistory:
 
     def score(self, rows: Rows) -> Iterator[tuple[Rows, pa.Table]]:
         """The rows of each era, and the same with that era's model's columns."""
-        eras = np.unique(rows["era"])
+        eras = np.unique(rows["model_key"])
         for era in eras.tolist():
-            part = rows if len(eras) == 1 else rows.take(rows["era"] == era)
+            part = rows if len(eras) == 1 else rows.take(rows["model_key"] == era)
             yield part, with_risk(part, self.models[int(era)])

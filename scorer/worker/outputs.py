@@ -37,7 +37,7 @@ class Outputs:
 
     def add_rows(self, rows: Rows, table: pa.Table, revisions: Ints) -> None:
         """`revisions` is indexed by shard."""
-        revision = pa.array(revisions[rows["shard"].astype(np.int64)])
+        revision = pa.array(revisions[rows["partition"].astype(np.int64)])
         self._add_by_stay(stay_ids_of(rows), json.encode(table.append_column("revision", revision)))
 
     def add_withdrawn(self, hours: Sequence[tuple[str, int, int]], revisions: Ints) -> None:

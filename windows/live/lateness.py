@@ -25,13 +25,13 @@ ALLOWED_LATENESS[[NUMBER[code] for code in ("antibiotic", "culture", "screening_
 )
 ALLOWED_LATENESS[NUMBER["hospital_outcome"]] = OUTCOME_LATENESS
 
-ACCEPTED, _TOO_LATE, _CLOSED, _AHEAD, _TOO_LONG, _WRONG_SHARD = range(6)
+ACCEPTED, _TOO_LATE, _CLOSED, _AHEAD, _TOO_LONG, _WRONG_PARTITION = range(6)
 REFUSALS = {
     _TOO_LATE: ("too_late", "it is further behind the stay's newest event than its code allows"),
     _CLOSED: ("too_late", "the stay has been silent for too long to take events from that time"),
     _AHEAD: ("ahead_of_time", "it is timed more than an hour after its arrival"),
     _TOO_LONG: ("stay_too_long", TOO_LONG),
-    _WRONG_SHARD: ("wrong_partition", "the stay's other events came on another partition"),
+    _WRONG_PARTITION: ("wrong_partition", "the stay's other events came on another partition"),
 }
 _ADMIT, _DISCHARGE, _TICK, _OUTCOME = (
     NUMBER[code] for code in ("admit", "discharge", "tick", "hospital_outcome")
@@ -39,14 +39,14 @@ _ADMIT, _DISCHARGE, _TICK, _OUTCOME = (
 
 
 @kernel
-def judge(
+def check_lateness(
     records: Array,
-    shard: Ints,
+    partition: Ints,
     route: Ints,
     arrived: Ints,
     admits_a_test: Mask,
     states: Array,
-    shards: Ints,
+    partitions: Ints,
     allowed_lateness: Ints,
     wall_clock: bool,
     first_event_admits: bool,
@@ -67,8 +67,8 @@ def judge(
         lateness = newest - (time if awaited else max(time, stay.admit))
         allowed = INFECTION_LATENESS if awaited else allowed_lateness[code]
 
-        if shards[event.stay] != shard[index]:
-            verdicts[index] = _WRONG_SHARD
+        if partitions[event.stay] != partition[index]:
+            verdicts[index] = _WRONG_PARTITION
         elif on_wall and time > arrival + AHEAD_OF_ARRIVAL:
             verdicts[index] = _AHEAD
         elif started and lateness > allowed:

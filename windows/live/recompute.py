@@ -12,31 +12,31 @@ from windows.limits import INFECTION_LATENESS, LATENESS, LONE_JUMP, LONGEST_STAY
 from windows.live import last_row
 from windows.live.changes import changed_rows
 from windows.live.state_table import ACTIVE, AWAITING, ENDED, PARKED, SEVERAL_ROUTES, StateTable, pick, put
-from windows.live.trimming import ERA
+from windows.live.trimming import MODEL_CODE
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, Rows
-from windows.stays import Stays, first_event_time, last_event_time
+from windows.stays import StayBounds, first_event_time, last_event_time
 
 
 @dataclass(frozen=True)
-class Update:
-    rows: Rows  # those that changed, with `closed`, `shard` and `era`
+class RowUpdate:
+    rows: Rows  # those that changed, with `closed`, `partition` and `model_key`
     current: Rows  # the newest row of each active stay, where that is news
-    withdrawn: list[tuple[str, int, int]] = field(default_factory=list)  # stay_id, hour, shard
+    withdrawn: list[tuple[str, int, int]] = field(default_factory=list)  # stay_id, hour, partition
     gone: list[str] = field(default_factory=list)  # stays that are no longer active
 
 
 @dataclass
 class Recomputer:
-    roster: StateTable
+    table: StateTable
     plan: Plan
     wall_clock: bool
     first_event_admits: bool
 
-    def update(self, slots: Ints, log: Log, now: Ints, republish: Mask) -> Update:
-        """Recompute stays whose `log` holds all their events. `now` is the wall clock of each one's shard."""
-        roster, state = self.roster, self.roster.state[slots]
+    def update(self, slots: Ints, log: Log, now: Ints, republish: Mask) -> RowUpdate:
+        """Recompute stays whose `log` holds all their events. `now` is each stay's wall clock."""
+        table, state = self.table, self.table.state[slots]
         stays = self._stays(log, state)
         admitted, ended = stays.admitted < NEVER, stays.discharged < NEVER
         stay_end, silent_since = self._reached(log, state)
@@ -44,15 +44,15 @@ class Recomputer:
         hour_zero = hour_ending(stays.admitted)
         last_end = np.maximum(hour_ending(np.where(ended, stays.discharged, stay_end)), hour_zero)
         last_end = np.where(admitted, np.minimum(last_end, hour_zero + LONGEST_STAY), ALWAYS)
-        changed_from = np.minimum(hour_ending(roster.touched_from[slots]), state["last_end"])
+        changed_from = np.minimum(hour_ending(table.touched_from[slots]), state["last_end"])
         changed_from[stays.admitted != state["admitted"]] = ALWAYS
         first_end = np.maximum(np.minimum(changed_from, last_end), hour_zero)
 
         rows, hours = self._rows(slots, log, stays, first_end, last_end, clock)
-        put(roster.memories, slots, hours.memory().split())
+        put(table.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
         withdrawn = self._withdraw(slots, state, last_hour, republish)
-        changed = changed_rows(rows, slots[hours.stay], roster.published) | republish[hours.stay]
+        changed = changed_rows(rows, slots[hours.stay], table.published) | republish[hours.stay]
 
         status = np.where(ended, ENDED, np.where(is_silent(silent_since, now), PARKED, ACTIVE))
         status[~admitted] = AWAITING
@@ -61,39 +61,39 @@ class Recomputer:
             changed[newest_row]
             | ((state["status"] != ACTIVE) | (state["last_end"] != last_end))[status == ACTIVE]
         )
-        gone = roster.ids_of(slots[(state["status"] == ACTIVE) & (status != ACTIVE)])
+        gone = table.ids_of(slots[(state["status"] == ACTIVE) & (status != ACTIVE)])
 
         for name, values in (("status", status), ("admitted", stays.admitted), ("last_end", last_end)):
-            roster.state[name][slots] = values
-        roster.unsaved_from[slots] = np.minimum(roster.unsaved_from[slots], hours.settled + 1)
-        roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
-        return Update(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
+            table.state[name][slots] = values
+        table.unsaved_from[slots] = np.minimum(table.unsaved_from[slots], hours.settled + 1)
+        table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
+        return RowUpdate(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
 
     def hours_due(self, slots: Ints) -> Ints:
         """About how many rows `update` will compute for each of these stays."""
-        state = self.roster.state
-        since = np.minimum(self.roster.touched_from[slots], state["last_end"][slots])
+        state = self.table.state
+        since = np.minimum(self.table.touched_from[slots], state["last_end"][slots])
         until = np.maximum(state["clock"][slots], state["furthest"][slots])
         hours: Ints = (until - np.maximum(since, state["earliest"][slots])) // HOUR
         return hours.clip(0, LONGEST_STAY // HOUR)
 
     def last_rows(self, slots: Ints) -> Rows:
         """The newest row of each of these stays, which are up to date."""
-        log, state = self.roster.log(slots), self.roster.state[slots]
+        log, state = self.table.log(slots), self.table.state[slots]
         last_end = state["last_end"].copy()
         return self._rows(slots, log, self._stays(log, state), last_end, last_end, state["clock"])[0]
 
-    def update_outcomes(self, slots: Ints, log: Log, republish: Mask) -> Update:
+    def update_outcomes(self, slots: Ints, log: Log, republish: Mask) -> RowUpdate:
         """Of stays shrunk to their last row, only the hospital outcome can change."""
-        roster = self.roster
-        rows = last_row.thaw(pick(roster.last_rows, slots), self.last_rows(slots[:0]).kinds)
+        table = self.table
+        rows = last_row.thaw(pick(table.last_rows, slots), self.last_rows(slots[:0]).kinds)
         rows.columns["hospital_outcome"] = log.read(NUMBER["hospital_outcome"]).by_stay().last()
-        changed = changed_rows(rows, slots, roster.published) | republish
-        roster.unsaved[slots], roster.touched[slots], roster.touched_from[slots] = True, False, NEVER
-        return Update(rows.take(changed), rows.take(slice(0)))
+        changed = changed_rows(rows, slots, table.published) | republish
+        table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
+        return RowUpdate(rows.take(changed), rows.take(slice(0)))
 
-    def _stays(self, log: Log, state: Array) -> Stays:
-        stays = Stays.of(log)
+    def _stays(self, log: Log, state: Array) -> StayBounds:
+        stays = StayBounds.of(log)
         if self.first_event_admits and (unadmitted := stays.admitted == NEVER).any():
             # Once it can no longer move, the first event may have been trimmed away.
             final = state["admitted"] < np.maximum(state["trimmed"] - INFECTION_LATENESS, state["floor"])
@@ -123,16 +123,16 @@ class Recomputer:
         return np.where(on_wall, np.minimum(clock, silent_since + PARKED_AFTER), last_event), silent_since
 
     def _rows(
-        self, slots: Ints, log: Log, stays: Stays, first_end: Ints, last_end: Ints, clock: Ints
+        self, slots: Ints, log: Log, stays: StayBounds, first_end: Ints, last_end: Ints, clock: Ints
     ) -> tuple[Rows, Hours]:
-        roster, plan = self.roster, self.plan
-        details = {entry.key: entry for entries in pick(roster.details, slots) for entry in entries}
-        memory = Log.join(pick(roster.memories, slots))
+        table, plan = self.table, self.plan
+        details = {entry.key: entry for entries in pick(table.details, slots) for entry in entries}
+        memory = Log.join(pick(table.memories, slots))
         hours = Hours(log, stays, details, first_end, last_end, plan.rules, plan.longest_window, memory)
-        rows = compute_rows(hours, roster.ids_of(slots), plan)
+        rows = compute_rows(hours, table.ids_of(slots), plan)
         rows.add("closed", (hours.end < clock[hours.stay]) | (stays.discharged < NEVER)[hours.stay], FLAG)
-        rows.add("shard", roster.shard[slots][hours.stay], INTEGER)
-        rows.add("era", np.fmax(log.read(ERA, first_end).latest(hours.ends), 0), INTEGER)
+        rows.add("partition", table.partition[slots][hours.stay], INTEGER)
+        rows.add("model_key", np.fmax(log.read(MODEL_CODE, first_end).latest(hours.ends), 0), INTEGER)
         return rows, hours
 
     def _withdraw(
@@ -152,8 +152,8 @@ class Recomputer:
         withdrawn = []
         for stay in np.flatnonzero(published > last_hour).tolist():
             slot, hours = slots[stay], range(last_hour[stay] + 1, published[stay] + 1)
-            withdrawn += [(self.roster.ids[slot], hour, int(self.roster.shard[slot])) for hour in hours]
-            self.roster.published[slot].put(hours, 0, mode="wrap")
+            withdrawn += [(self.table.ids[slot], hour, int(self.table.partition[slot])) for hour in hours]
+            self.table.published[slot].put(hours, 0, mode="wrap")
         return withdrawn
 
 

@@ -1,4 +1,4 @@
-"""A shard's state as a chain of segments.
+"""A partition's state as a chain of segments.
 
 Most of a segment is the events accepted since the one before. It also rewrites a few whole stays, those
 longest unwritten, for as many bytes again. So the chain that recovery needs stays about twice the size of
@@ -14,7 +14,7 @@ import numpy as np
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
 from windows.limits import INFECTION_LATENESS
-from windows.live.segment import Segment, SnapshotError
+from windows.live.segment import SnapshotError, SnapshotSegment
 from windows.live.state_table import STATE, StateTable, pick, put
 from windows.log import Log, in_log_order
 from windows.packing import RECORD
@@ -29,10 +29,10 @@ class Saved(NamedTuple):
 
 
 @dataclass
-class Shard:
+class PartitionInfo:
     number: int
     now: int = ALWAYS  # of the last clock record
-    eras: list[int] = field(default_factory=list)
+    model_keys: list[int] = field(default_factory=list)
     segments: int = 0  # how many have ever been saved
     credit: float = 0  # bytes of whole stays that the next segment may rewrite
     changed: bool = False
@@ -41,64 +41,64 @@ class Shard:
     forgotten: list[str] = field(default_factory=list)
 
 
-def save(roster: StateTable, shard: Shard, plan: Plan, everything: bool) -> Saved:
-    slots = roster.of_shard(shard.number)
+def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bool) -> Saved:
+    slots = table.of_partition(partition.number)
     if everything:
-        roster.saved_in[slots] = -1
-    saved_in = roster.saved_in[slots]
-    if not (everything or shard.changed or roster.unsaved[slots].any() or (saved_in < 0).any()):
-        return Saved(None, shard.segments - int(saved_in.min(initial=max(shard.segments - 1, 0))))
+        table.saved_in[slots] = -1
+    saved_in = table.saved_in[slots]
+    if not (everything or partition.changed or table.unsaved[slots].any() or (saved_in < 0).any()):
+        return Saved(None, partition.segments - int(saved_in.min(initial=max(partition.segments - 1, 0))))
 
     by_age = slots[saved_in >= 0][np.argsort(saved_in[saved_in >= 0], kind="stable")]
-    cost = np.cumsum(roster.size[by_age] + 4 * STATE.itemsize)
+    cost = np.cumsum(table.size[by_age] + 4 * STATE.itemsize)
     total = cost[-1] if len(cost) else 0
-    shard.credit = min(shard.credit, total)
-    rewritten = int(np.searchsorted(cost, shard.credit, side="right"))
+    partition.credit = min(partition.credit, total)
+    rewritten = int(np.searchsorted(cost, partition.credit, side="right"))
     whole = np.concatenate((slots[saved_in < 0], by_age[:rewritten]))
-    partial = by_age[rewritten:][roster.unsaved[by_age[rewritten:]]]
+    partial = by_age[rewritten:][table.unsaved[by_age[rewritten:]]]
     stays = np.concatenate((whole, partial))
-    roster.saved_in[whole] = shard.segments
-    needs = shard.segments + 1 - int(roster.saved_in[slots].min(initial=shard.segments))
+    table.saved_in[whole] = partition.segments
+    needs = partition.segments + 1 - int(table.saved_in[slots].min(initial=partition.segments))
 
-    records = np.concatenate([np.empty(0, RECORD), *shard.unsaved])
-    place = np.full(len(roster.ids), -1)
+    records = np.concatenate([np.empty(0, RECORD), *partition.unsaved])
+    place = np.full(len(table.ids), -1)
     place[partial] = np.arange(len(partial))
     records["stay"] = place[records["stay"]]
     news = Log.empty(len(partial)).with_records(in_log_order(records[records["stay"] >= 0]))
     placed = [
         *range(len(whole)),
-        *(len(whole) + int(place[slot]) for slot in shard.placed if place[slot] >= 0),
+        *(len(whole) + int(place[slot]) for slot in partition.placed if place[slot] >= 0),
     ]
     header = {
-        "number": shard.segments,
+        "number": partition.segments,
         "needs": needs,
         "stays": len(slots),
-        "now": shard.now,
-        "eras": shard.eras,
+        "now": partition.now,
+        "eras": partition.model_keys,
         "rules": str(plan.rules),
         "scores": sorted(plan.scores),
-        "forgotten": shard.forgotten,
+        "forgotten": partition.forgotten,
         "whole": len(whole),
-        "ids": roster.ids_of(stays),
-        "details": [[at, [entry.to_json() for entry in roster.details[stays[at]]]] for at in placed],
+        "ids": table.ids_of(stays),
+        "details": [[at, [entry.to_json() for entry in table.details[stays[at]]]] for at in placed],
     }
-    data = Segment(
-        *(header, roster.state[stays], roster.unsaved_from[stays]),
-        roster.log(whole).followed_by(news),
-        *(Log.join(pick(column, whole)) for column in (roster.memories, roster.last_rows)),
+    data = SnapshotSegment(
+        *(header, table.state[stays], table.unsaved_from[stays]),
+        table.log(whole).followed_by(news),
+        *(Log.join(pick(column, whole)) for column in (table.memories, table.last_rows)),
     ).to_bytes()
 
     earned = len(news.data) + len(partial) * STATE.itemsize + total / LONGEST_CHAIN
-    shard.credit += earned - (cost[rewritten - 1] if rewritten else 0)
-    shard.segments, shard.changed = shard.segments + 1, False
-    shard.unsaved, shard.placed, shard.forgotten = [], set(), []
-    roster.unsaved[stays], roster.unsaved_from[stays] = False, NEVER
+    partition.credit += earned - (cost[rewritten - 1] if rewritten else 0)
+    partition.segments, partition.changed = partition.segments + 1, False
+    partition.unsaved, partition.placed, partition.forgotten = [], set(), []
+    table.unsaved[stays], table.unsaved_from[stays] = False, NEVER
     return Saved(data, needs)
 
 
-def restore(roster: StateTable, shard: Shard, plan: Plan, saved: Sequence[bytes]) -> list[Array]:
-    """Fill the roster from the chain, and give the records that its logs are yet to take in."""
-    segments = [Segment.from_bytes(data) for data in saved]
+def restore(table: StateTable, partition: PartitionInfo, plan: Plan, saved: Sequence[bytes]) -> list[Array]:
+    """Fill the table from the chain, and give the records that its logs are yet to take in."""
+    segments = [SnapshotSegment.from_bytes(data) for data in saved]
     if not segments:
         return []
     last = segments[-1].header
@@ -111,47 +111,50 @@ def restore(roster: StateTable, shard: Shard, plan: Plan, saved: Sequence[bytes]
 
     news = []
     for segment in segments:
-        forgotten = _slots(roster, shard, segment.header["forgotten"])
-        roster.close(forgotten[forgotten >= 0])
-        news.append(_take_in(roster, shard, segment))
-    slots = roster.of_shard(shard.number)
+        forgotten = _slots(table, partition, segment.header["forgotten"])
+        table.close(forgotten[forgotten >= 0])
+        news.append(_take_in(table, partition, segment))
+    slots = table.of_partition(partition.number)
     if len(slots) != last["stays"]:
         raise SnapshotError(f"the saved state is incomplete: it has {len(slots)} of {last['stays']} stays")
-    shard.now, shard.eras, shard.segments = last["now"], last["eras"], last["number"] + 1
+    partition.now, partition.model_keys, partition.segments = last["now"], last["eras"], last["number"] + 1
     if any(segment.header["scores"] != sorted(plan.scores) for segment in segments):
         # A score that was off has remembered nothing, so it goes over all that can still be computed.
-        state = roster.state[slots]
-        roster.touch(slots, np.maximum(state["confirmed"] - INFECTION_LATENESS, state["floor"]))
+        state = table.state[slots]
+        table.touch(slots, np.maximum(state["confirmed"] - INFECTION_LATENESS, state["floor"]))
     # Events from before a stay's last whole copy are in that copy.
     return [
-        records[(roster.saved_in[records["stay"]] < number) & (roster.shard[records["stay"]] == shard.number)]
+        records[
+            (table.saved_in[records["stay"]] < number)
+            & (table.partition[records["stay"]] == partition.number)
+        ]
         for number, records in zip(numbers, news, strict=True)
     ]
 
 
-def _slots(roster: StateTable, shard: Shard, stay_ids: list[str]) -> Ints:
-    slots = np.array([roster.slots.get(stay_id, -1) for stay_id in stay_ids], np.int64)
-    if (roster.shard[slots[slots >= 0]] != shard.number).any():
+def _slots(table: StateTable, partition: PartitionInfo, stay_ids: list[str]) -> Ints:
+    slots = np.array([table.slots.get(stay_id, -1) for stay_id in stay_ids], np.int64)
+    if (table.partition[slots[slots >= 0]] != partition.number).any():
         raise SnapshotError("a saved stay is also on another partition: the partition count must not change")
     return slots
 
 
-def _take_in(roster: StateTable, shard: Shard, segment: Segment) -> Array:
+def _take_in(table: StateTable, partition: PartitionInfo, segment: SnapshotSegment) -> Array:
     header, count = segment.header, segment.header["whole"]
-    slots = _slots(roster, shard, header["ids"])
+    slots = _slots(table, partition, header["ids"])
     new = np.flatnonzero(slots[:count] < 0)
-    slots[new] = roster.open([header["ids"][at] for at in new.tolist()], shard.number)
+    slots[new] = table.open([header["ids"][at] for at in new.tolist()], partition.number)
     known, whole = slots >= 0, slots[:count]  # the others are whole in a later segment
 
-    roster.state[slots[known]] = segment.states[known]
-    roster.touch(slots[known], segment.changed_from[known])
-    roster.store(whole, segment.logs.part(0, count))
-    put(roster.memories, whole, segment.memories.split())
-    put(roster.last_rows, whole, segment.last_rows.split())
-    roster.saved_in[whole], roster.touched_from[whole] = header["number"], NEVER
+    table.state[slots[known]] = segment.states[known]
+    table.touch(slots[known], segment.changed_from[known])
+    table.store(whole, segment.logs.part(0, count))
+    put(table.memories, whole, segment.memories.split())
+    put(table.last_rows, whole, segment.last_rows.split())
+    table.saved_in[whole], table.touched_from[whole] = header["number"], NEVER
     for at, entries in header["details"]:
         if known[at]:
-            roster.details[slots[at]] = tuple(map(Details.from_json, entries))
+            table.details[slots[at]] = tuple(map(Details.from_json, entries))
 
     records = segment.logs.part(count, len(slots)).records()
     records["stay"] = slots[count:][records["stay"]]

@@ -1,7 +1,7 @@
-"""The bytes of one segment of a shard's saved state.
+"""The bytes of one segment of a partition's saved state.
 
 A segment is the magic word, the format version (2 bytes), a CRC-32 of the rest (4), and then its parts,
-each after its length (8): a JSON header, and the arrays and packed logs in the order of `Segment`'s fields.
+each after its length (8): a JSON header, and the arrays and packed logs in the order of the class's fields.
 """
 
 import json
@@ -27,7 +27,7 @@ class SnapshotError(ValueError):
 
 
 @dataclass(frozen=True)
-class Segment:
+class SnapshotSegment:
     """The first `header["whole"]` stays are whole. Of the others, the log has only the new events."""
 
     header: dict[str, Any]
@@ -46,7 +46,7 @@ class Segment:
         return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Segment":
+    def from_bytes(cls, data: bytes) -> "SnapshotSegment":
         if len(data) <= _PREFIX.size or not data.startswith(_MAGIC):
             raise SnapshotError("the saved state is not a snapshot of msofa")
         _, version, checksum = _PREFIX.unpack_from(data)

@@ -47,7 +47,7 @@ _NEW_STATE = np.array(tuple(value for _, value in _FIELDS.values()), STATE)
 # Beside the state: each array's value for a new stay.
 _ARRAYS: dict[str, Any] = {
     "state": _NEW_STATE,
-    "shard": np.int64(-1),
+    "partition": np.int64(-1),
     "touched_from": np.int64(NEVER),  # the earliest change that rows do not yet show
     "touched": np.False_,
     "unsaved_from": np.int64(NEVER),  # the earliest change that no segment yet has
@@ -60,7 +60,7 @@ _ARRAYS: dict[str, Any] = {
 
 class StateTable:
     state: Array
-    shard: Ints
+    partition: Ints
     touched_from: Ints
     touched: Array
     unsaved_from: Ints
@@ -80,14 +80,14 @@ class StateTable:
         self.last_rows: list[bytes] = []
         self._free: list[int] = []
 
-    def open(self, stay_ids: Sequence[str], shard: int | Ints) -> Ints:
+    def open(self, stay_ids: Sequence[str], partition: int | Ints) -> Ints:
         """Slots for stays that have none."""
         if len(stay_ids) > len(self._free):
             self._grow(max(len(stay_ids), len(self.ids) // 4, 256))
         slots = np.array([self._free.pop() for _ in stay_ids], np.int64)
         for name, new in _ARRAYS.items():
             getattr(self, name)[slots] = new
-        self.shard[slots] = shard
+        self.partition[slots] = partition
         for stay_id, slot in zip(stay_ids, slots.tolist(), strict=True):
             self.slots[stay_id], self.ids[slot] = slot, stay_id
         return slots
@@ -100,12 +100,12 @@ class StateTable:
             self.ids[slot], self.details[slot] = "", ()
             self.logs[slot] = self.memories[slot] = self.last_rows[slot] = b""
             self._free.append(slot)
-        self.shard[slots], self.state["status"][slots] = -1, FREE
+        self.partition[slots], self.state["status"][slots] = -1, FREE
         self.touched[slots] = self.unsaved[slots] = False
         return stay_ids
 
-    def of_shard(self, shard: int) -> Ints:
-        return np.flatnonzero(self.shard == shard)
+    def of_partition(self, partition: int) -> Ints:
+        return np.flatnonzero(self.partition == partition)
 
     def ids_of(self, slots: Ints) -> list[str]:
         return pick(self.ids, slots)

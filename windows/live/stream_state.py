@@ -1,4 +1,4 @@
-"""The stays of a live feed. Its rows depend only on the calls made, in their order within each shard."""
+"""The stays of a live feed. Its rows depend only on the calls made, in their order within each partition."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -11,16 +11,16 @@ from windows.arrays import ALWAYS, NEVER, Array, Ints, chunk_starts
 from windows.catalogue import NUMBER
 from windows.events import RETRACTED, Details, Events, Reject
 from windows.live import housekeeping, lateness, saving
-from windows.live.recompute import Recomputer, Update, is_silent
-from windows.live.saving import Saved, Shard
+from windows.live.recompute import Recomputer, RowUpdate, is_silent
+from windows.live.saving import PartitionInfo, Saved
 from windows.live.segment import SnapshotError
 from windows.live.state_table import ACTIVE, AWAITING, ENDED, PARKED, StateTable
-from windows.live.trimming import ERA
+from windows.live.trimming import MODEL_CODE
 from windows.log import code_mask, in_log_order, new_records, to_records
 from windows.packing import RECORD
 from windows.plan import Plan
 
-__all__ = ["Counts", "Saved", "SnapshotError", "StreamState", "Update"]
+__all__ = ["RowUpdate", "Saved", "SnapshotError", "StayCounts", "StreamState"]
 
 CHUNK_BYTES = 8 << 20  # of logs recomputed at a time
 _BYTES_PER_STAY = 4096  # what a stay's rows weigh in a chunk, however short its log
@@ -29,7 +29,7 @@ _PLACES = code_mask(["admit", "transfer"])
 _CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
 
 
-class Counts(NamedTuple):
+class StayCounts(NamedTuple):
     active: int
     awaiting: int
     parked: int  # without test stays, which a stopped replay leaves behind
@@ -37,7 +37,7 @@ class Counts(NamedTuple):
 
 
 class StreamState:
-    """A shard is a part of the feed with an order of its own, such as a partition. Times are milliseconds."""
+    """A partition is a part of the feed with an order of its own. Times are milliseconds."""
 
     def __init__(
         self,
@@ -45,11 +45,11 @@ class StreamState:
         clock: Literal["wall", "event"] = "wall",
         admit: Literal["event", "first-event"] = "event",
     ) -> None:
-        self._roster = StateTable()
-        self._recomputer = Recomputer(self._roster, plan, clock == "wall", admit == "first-event")
-        self._shards: dict[int, Shard] = {}
+        self._table = StateTable()
+        self._recomputer = Recomputer(self._table, plan, clock == "wall", admit == "first-event")
+        self._partitions: dict[int, PartitionInfo] = {}
         self._pending: list[Array] = []  # accepted records that no log has yet
-        self._announcements: list[tuple[int, Update]] = []
+        self._announcements: list[tuple[int, RowUpdate]] = []
 
     @property
     def plan(self) -> Plan:
@@ -60,25 +60,25 @@ class StreamState:
         self._recomputer.plan = plan
 
     def accept(
-        self, events: Events, shard: Array, arrived: Array, route: Array | None = None
+        self, events: Events, partition: Array, arrived: Array, route: Array | None = None
     ) -> list[Reject]:
-        """Take in events, each with its shard and time of arrival, and say which were refused.
+        """Take in events, each with its partition and time of arrival, and say which were refused.
 
-        An event's `route` is the shard that it first came to. Only those of one route keep their order.
+        An event's `route` is the partition that it first came to. Only those of one route keep their order.
         """
         if not len(events):
             return []
-        roster, shard, arrived = self._roster, shard.astype(np.int64), arrived.astype(np.int64)
-        route = shard if route is None else route.astype(np.int64)
-        slots, opened = self._slots_for(events, shard)
+        table, partition, arrived = self._table, partition.astype(np.int64), arrived.astype(np.int64)
+        route = partition if route is None else route.astype(np.int64)
+        slots, opened = self._slots_for(events, partition)
         records = to_records(events, slots)
         placed = np.flatnonzero(_PLACES[events.code] & (events.flags & RETRACTED == 0))
         details = [events.details[key] for key in events.value[placed].tolist()]
         admits_a_test = np.zeros(len(events), bool)
         admits_a_test[placed] = [entry.test for entry in details]
         admits_a_test &= events.code == NUMBER["admit"]
-        verdicts = lateness.judge(
-            *(records, shard, route, arrived, admits_a_test, roster.state, roster.shard),
+        verdicts = lateness.check_lateness(
+            *(records, partition, route, arrived, admits_a_test, table.state, table.partition),
             *(lateness.ALLOWED_LATENESS, self._recomputer.wall_clock, self._recomputer.first_event_admits),
         )
 
@@ -95,184 +95,191 @@ class StreamState:
             )
         ]
 
-    def advance(self, shard: int, now: int) -> None:
-        """Tell a shard the wall clock, which closes hours and parks stays."""
-        roster, kept = self._roster, self._shard(shard)
+    def advance(self, partition: int, now: int) -> None:
+        """Tell a partition the wall clock, which closes hours and parks stays."""
+        table, kept = self._table, self._partition(partition)
         kept.now, kept.changed = max(kept.now, now), True
-        slots = roster.of_shard(shard)
-        roster.carry_over(slots, "newest", "noted")
+        slots = table.of_partition(partition)
+        table.carry_over(slots, "newest", "noted")
         self._follow_wall(slots, kept.now)
-        state = roster.state[slots]
+        state = table.state[slots]
         moves = self._recomputer.on_wall(state) & (state["last_end"] < now) | is_silent(state["heard"], now)
-        roster.touch(slots[moves & (state["status"] == ACTIVE)])
+        table.touch(slots[moves & (state["status"] == ACTIVE)])
 
-    def confirm(self, shard: int) -> list[Reject]:
-        """Tell a shard that it has every event from before its last `advance`, by whatever route.
+    def confirm(self, partition: int) -> list[Reject]:
+        """Tell a partition that it has every event from before its last `advance`, by whatever route.
 
         Only then are old events trimmed, silent stays shrunk and long waits ended. Call it after a flush.
         """
-        roster, kept = self._roster, self._shard(shard)
-        slots = roster.of_shard(shard)
-        if roster.touched[slots].any():
+        table, kept = self._table, self._partition(partition)
+        slots = table.of_partition(partition)
+        if table.touched[slots].any():
             raise RuntimeError("flush before confirming")
-        housekeeping.follow_admissions(roster, slots)
-        roster.carry_over(slots, "noted", "confirmed")
-        rejects = housekeeping.expire_waiting(roster, slots, kept.now)
+        housekeeping.follow_admissions(table, slots)
+        table.carry_over(slots, "noted", "confirmed")
+        rejects = housekeeping.expire_waiting(table, slots, kept.now)
         housekeeping.shrink(self._recomputer, slots, kept.now)
         housekeeping.trim_old_events(self._recomputer, slots)
-        kept.forgotten += roster.close(housekeeping.forgettable(roster, slots, kept.now))
+        kept.forgotten += table.close(housekeeping.forgettable(table, slots, kept.now))
         kept.changed = True
         return rejects
 
-    def switch_model(self, shard: int, era: int) -> None:
-        """Score a shard's open hours, and all later ones, in this era. Call it straight after a flush."""
-        roster, kept = self._roster, self._shard(shard)
-        if kept.eras[-1:] == [era]:
+    def switch_model(self, partition: int, model_key: int) -> None:
+        """Score a partition's open hours, and all later ones, with this model. Call it after a flush."""
+        table, kept = self._table, self._partition(partition)
+        if kept.model_keys[-1:] == [model_key]:
             return
-        kept.eras, kept.changed = [*kept.eras, era], True
-        slots = roster.of_shard(shard)
-        slots = slots[roster.state["floor"][slots] < NEVER]
-        state = roster.state[slots]
-        self._add(_era_records(slots, state["last_end"] + (state["status"] != ACTIVE), era))
+        kept.model_keys, kept.changed = [*kept.model_keys, model_key], True
+        slots = table.of_partition(partition)
+        slots = slots[table.state["floor"][slots] < NEVER]
+        state = table.state[slots]
+        self._add(_model_records(slots, state["last_end"] + (state["status"] != ACTIVE), model_key))
 
-    def flush(self, republish: Collection[int] = ()) -> Iterator[Update]:
-        """Recompute all that was touched. On the shards to `republish`, even unchanged rows go out."""
+    def flush(self, republish: Collection[int] = ()) -> Iterator[RowUpdate]:
+        """Recompute all that was touched. On the partitions to `republish`, even unchanged rows go out."""
         while self._announcements:
             yield self._announcements.pop()[1]
         pending, self._pending = self._pending, []
         for records in pending:
             self._keep_unsaved(records)
-        yield from self._recompute(np.flatnonzero(self._roster.touched), pending, republish)
+        yield from self._recompute(np.flatnonzero(self._table.touched), pending, republish)
 
-    def counts(self) -> Counts:
-        status, test = self._roster.state["status"], self._roster.state["test"]
+    def counts(self) -> StayCounts:
+        status, test = self._table.state["status"], self._table.state["test"]
         count = np.bincount(status, minlength=ENDED + 1).tolist()
         parked = count[PARKED] and np.count_nonzero((status == PARKED) & ~test)
-        return Counts(count[ACTIVE], count[AWAITING], int(parked), count[ENDED])
+        return StayCounts(count[ACTIVE], count[AWAITING], int(parked), count[ENDED])
 
-    def eras(self, shard: int) -> list[int]:
-        """The eras that the shard's rows may still be in; the last is the current one."""
-        eras = self._shard(shard).eras
-        first = self._roster.state["first_era"][self._roster.of_shard(shard)]
-        return eras[first.min(initial=max(len(eras) - 1, 0)) :]
+    def model_keys(self, partition: int) -> list[int]:
+        """The model_keys that the partition's rows may still be in; the last is the current one."""
+        model_keys = self._partition(partition).model_keys
+        first = self._table.state["first_era"][self._table.of_partition(partition)]
+        return model_keys[first.min(initial=max(len(model_keys) - 1, 0)) :]
 
-    def save(self, shard: int, whole: bool = False) -> Saved:
-        """The shard's next segment. Call it straight after a flush."""
-        if self._roster.touched[self._roster.of_shard(shard)].any():
+    def save(self, partition: int, whole: bool = False) -> Saved:
+        """The partition's next segment. Call it straight after a flush."""
+        if self._table.touched[self._table.of_partition(partition)].any():
             raise RuntimeError("flush before saving")
-        return saving.save(self._roster, self._shard(shard), self.plan, whole)
+        return saving.save(self._table, self._partition(partition), self.plan, whole)
 
-    def restore(self, shard: int, segments: Sequence[bytes]) -> None:
-        """Take a shard over from its segments, oldest first. The next flush gives its `current` rows."""
-        roster = self._roster
-        self.drop(shard)
+    def restore(self, partition: int, segments: Sequence[bytes]) -> None:
+        """Take a partition over from its segments, oldest first. The next flush gives its `current` rows."""
+        table = self._table
+        self.drop(partition)
         try:
-            records = saving.restore(roster, self._shard(shard), self.plan, segments)
+            records = saving.restore(table, self._partition(partition), self.plan, segments)
         except SnapshotError:
-            self.drop(shard)
+            self.drop(partition)
             raise
-        slots = roster.of_shard(shard)
-        self._follow_wall(slots, self._shard(shard).now)  # a stay is not saved for the clock alone
+        slots = table.of_partition(partition)
+        self._follow_wall(slots, self._partition(partition).now)  # a stay is not saved for the clock alone
         for update in self._recompute(slots, records, ()):
-            self._announcements.append((shard, Update(update.rows.take(slice(0)), update.current)))
-        roster.unsaved[slots], roster.unsaved_from[slots] = False, NEVER
+            self._announcements.append((partition, RowUpdate(update.rows.take(slice(0)), update.current)))
+        table.unsaved[slots], table.unsaved_from[slots] = False, NEVER
 
-    def drop(self, shard: int) -> list[str]:
-        """Forget a shard, and give the ids of its stays."""
-        self._shards.pop(shard, None)
-        self._pending = [records[self._roster.shard[records["stay"]] != shard] for records in self._pending]
-        self._announcements = [entry for entry in self._announcements if entry[0] != shard]
-        return self._roster.close(self._roster.of_shard(shard))
+    def drop(self, partition: int) -> list[str]:
+        """Forget a partition, and give the ids of its stays."""
+        self._partitions.pop(partition, None)
+        self._pending = [
+            records[self._table.partition[records["stay"]] != partition] for records in self._pending
+        ]
+        self._announcements = [entry for entry in self._announcements if entry[0] != partition]
+        return self._table.close(self._table.of_partition(partition))
 
-    def _shard(self, number: int) -> Shard:
-        if number not in self._shards:
-            self._shards[number] = Shard(number)
-        return self._shards[number]
+    def _partition(self, number: int) -> PartitionInfo:
+        if number not in self._partitions:
+            self._partitions[number] = PartitionInfo(number)
+        return self._partitions[number]
 
-    def _slots_for(self, events: Events, shard: Ints) -> tuple[Ints, Ints]:
+    def _slots_for(self, events: Events, partition: Ints) -> tuple[Ints, Ints]:
         """Each event's slot, and the slots that were opened for new stays."""
-        roster, stay_ids = self._roster, events.stay_ids
-        known = np.fromiter(map(roster.slots.get, stay_ids, repeat(-1)), np.int64, len(stay_ids))
+        table, stay_ids = self._table, events.stay_ids
+        known = np.fromiter(map(table.slots.get, stay_ids, repeat(-1)), np.int64, len(stay_ids))
         unknown = np.flatnonzero(known[events.stay] < 0)
         if not len(unknown):
             return known[events.stay], unknown
         new, first = np.unique(events.stay[unknown], return_index=True)
-        known[new] = opened = roster.open([stay_ids[stay] for stay in new.tolist()], shard[unknown[first]])
+        known[new] = opened = table.open([stay_ids[stay] for stay in new.tolist()], partition[unknown[first]])
         return known[events.stay], opened
 
     def _begin(self, slots: Ints) -> None:
-        """Start new stays on their shard's clock and era, and forget those whose every event was refused."""
-        roster, state = self._roster, self._roster.state
+        """Start new stays on their partition's clock and model. Forget those with only refused events."""
+        table, state = self._table, self._table.state
         refused = state["heard"][slots] == ALWAYS
-        roster.close(slots[refused])
+        table.close(slots[refused])
         slots = slots[~refused]
-        for number in np.unique(roster.shard[slots]).tolist():
-            kept, own = self._shard(number), slots[roster.shard[slots] == number]
+        for number in np.unique(table.partition[slots]).tolist():
+            kept, own = self._partition(number), slots[table.partition[slots] == number]
             self._follow_wall(own, kept.now)
-            if kept.eras:
-                state["first_era"][own] = len(kept.eras) - 1
-                self._add(_era_records(own, np.full(len(own), ALWAYS + 1), kept.eras[-1]))
+            if kept.model_keys:
+                state["first_era"][own] = len(kept.model_keys) - 1
+                self._add(_model_records(own, np.full(len(own), ALWAYS + 1), kept.model_keys[-1]))
 
     def _follow_wall(self, slots: Ints, now: int) -> None:
-        state = self._roster.state
+        state = self._table.state
         slots = slots[self._recomputer.on_wall(state[slots])]
         state["clock"][slots] = np.maximum(state["clock"][slots], now)
 
     def _keep_details(self, slots: Ints, details: Iterable[Details]) -> None:
-        roster, by_slot = self._roster, defaultdict(list)
+        table, by_slot = self._table, defaultdict(list)
         for slot, entry in zip(slots.tolist(), details, strict=True):
             by_slot[slot].append(entry)
         for slot, entries in by_slot.items():
-            distinct = {entry.key: entry for entry in (*roster.details[slot], *entries)}
-            if len(distinct) > len(roster.details[slot]):
-                roster.details[slot] = tuple(distinct.values())
-                self._shard(int(roster.shard[slot])).placed.add(slot)
+            distinct = {entry.key: entry for entry in (*table.details[slot], *entries)}
+            if len(distinct) > len(table.details[slot]):
+                table.details[slot] = tuple(distinct.values())
+                self._partition(int(table.partition[slot])).placed.add(slot)
 
     def _add(self, records: Array) -> None:
-        roster, slots = self._roster, records["stay"].astype(np.int64)
-        roster.touch(slots, np.where(_CHANGES_ONLY_THE_LAST_ROW[records["code"]], NEVER, records["time"]))
+        table, slots = self._table, records["stay"].astype(np.int64)
+        table.touch(slots, np.where(_CHANGES_ONLY_THE_LAST_ROW[records["code"]], NEVER, records["time"]))
         self._pending.append(records)
 
     def _keep_unsaved(self, records: Array) -> None:
-        shard = self._roster.shard[records["stay"]]
-        counts = np.bincount(shard)
-        records, stops = records.take(np.argsort(shard.astype(np.uint16), kind="stable")), np.cumsum(counts)
+        partition = self._table.partition[records["stay"]]
+        counts = np.bincount(partition)
+        records, stops = (
+            records.take(np.argsort(partition.astype(np.uint16), kind="stable")),
+            np.cumsum(counts),
+        )
         for number in np.flatnonzero(counts).tolist():
-            self._shard(number).unsaved.append(records[stops[number] - counts[number] : stops[number]])
+            self._partition(number).unsaved.append(records[stops[number] - counts[number] : stops[number]])
 
-    def _recompute(self, slots: Ints, pending: list[Array], republish: Collection[int]) -> Iterator[Update]:
-        roster = self._roster
+    def _recompute(
+        self, slots: Ints, pending: list[Array], republish: Collection[int]
+    ) -> Iterator[RowUpdate]:
+        table = self._table
         if not len(slots):
             return
-        # Stays shrunk to their last row come last, in chunks of their own.
-        shrunk = roster.state["floor"][slots] == NEVER
+        # StayBounds shrunk to their last row come last, in chunks of their own.
+        shrunk = table.state["floor"][slots] == NEVER
         slots, full = np.concatenate((slots[~shrunk], slots[shrunk])), int((~shrunk).sum())
-        place = np.empty(len(roster.ids), np.int32)
+        place = np.empty(len(table.ids), np.int32)
         place[slots] = np.arange(len(slots))
         records = np.concatenate([np.empty(0, RECORD), *pending])
         records["stay"] = place[records["stay"]]
         records = in_log_order(records)
         starts = np.searchsorted(records["stay"], np.arange(len(slots) + 1))
-        shards = roster.shard[slots]
-        now = np.array([self._shard(number).now for number in range(shards.max() + 1)])[shards]
-        again = np.isin(shards, list(republish)) if republish else np.zeros(len(slots), bool)
+        partitions = table.partition[slots]
+        now = np.array([self._partition(number).now for number in range(partitions.max() + 1)])[partitions]
+        again = np.isin(partitions, list(republish)) if republish else np.zeros(len(slots), bool)
 
         rows_weigh = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
-        weights = roster.size[slots] + 64 * np.diff(starts) + rows_weigh
+        weights = table.size[slots] + 64 * np.diff(starts) + rows_weigh
         for first, stop in pairwise(sorted({0, full, len(slots), *chunk_starts(weights, CHUNK_BYTES)})):
             chunk, news = slots[first:stop], records[starts[first] : starts[stop]]
-            log = roster.log(chunk)
+            log = table.log(chunk)
             if len(news):
                 news["stay"] -= first
                 log = log.with_records(news)
-                roster.store(chunk, log)
+                table.store(chunk, log)
             if first < full:
                 yield self._recomputer.update(chunk, log, now[first:stop], again[first:stop])
             else:
                 yield self._recomputer.update_outcomes(chunk, log, again[first:stop])
 
 
-def _era_records(slots: Ints, time: Ints, era: int) -> Array:
-    records = new_records(slots, ERA, time, float(era))
+def _model_records(slots: Ints, time: Ints, model_key: int) -> Array:
+    records = new_records(slots, MODEL_CODE, time, float(model_key))
     records["id"] = 1  # so that a later switch within the hour replaces it
     return records

@@ -13,7 +13,7 @@ from windows.log import Log
 from windows.lookbacks import LOOKBACK
 from windows.sepsis import SOFA_NEEDED_FOR
 
-ERA = 255  # a code of the log's own: the model that holds from that hour on
+MODEL_CODE = 255  # a code of the log's own: the model that holds from that hour on
 
 _LOOKBACK = np.zeros(256, np.int64)
 _LOOKBACK[[NUMBER[code] for code in LOOKBACK]] = list(LOOKBACK.values())
@@ -21,19 +21,19 @@ _FINAL_AFTER = ALLOWED_LATENESS.copy()
 _FINAL_AFTER[NUMBER["admit"]] = INFECTION_LATENESS  # as late as one may follow a retraction
 
 
-def trim(roster: StateTable, slots: Ints, revisable: int, longest_window: int) -> None:
+def trim(table: StateTable, slots: Ints, revisable: int, longest_window: int) -> None:
     """Keep only what is needed by rows at most `revisable` behind each stay's newest confirmed event."""
-    state = roster.state[slots]
+    state = table.state[slots]
     newest, last_end = state["confirmed"].copy(), state["last_end"].copy()
     oldest_row = np.minimum(newest - revisable, last_end)
     admitted = np.maximum(state["admit"], state["admitted"])
     # Hour 0 is computed without memory, so it needs every event.
     start = np.where(oldest_row > hour_ending(admitted), oldest_row - longest_window, ALWAYS)
     ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
-    roster.store(slots, _trim_log(roster.log(slots), start, newest, admitted, ended))
-    put(roster.memories, slots, _trim_memory(Log.join(pick(roster.memories, slots)), start).split())
-    roster.state["trimmed"][slots], roster.unsaved[slots] = newest, True
-    roster.state["oldest_row"][slots] = np.maximum(state["oldest_row"], oldest_row)
+    table.store(slots, _trim_log(table.log(slots), start, newest, admitted, ended))
+    put(table.memories, slots, _trim_memory(Log.join(pick(table.memories, slots)), start).split())
+    table.state["trimmed"][slots], table.unsaved[slots] = newest, True
+    table.state["oldest_row"][slots] = np.maximum(state["oldest_row"], oldest_row)
 
 
 def _trim_log(log: Log, window_start: Ints, newest: Ints, admitted: Ints, discharged: Ints) -> Log:
@@ -77,7 +77,7 @@ def _trim(
         if kept_final and kept_time < start[stay] - lookback[code] and time != kept_time:
             continue
         kept_time, kept_final = time, final
-        if final and alone and code != ERA:  # an id that tells no two events apart
+        if final and alone and code != MODEL_CODE:  # an id that tells no two events apart
             record.id = record.version = 0
         first -= 1
         records[first] = record

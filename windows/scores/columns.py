@@ -10,13 +10,13 @@ from windows.bands import NOISE_DECIMALS
 from windows.catalogue import CATALOGUE
 from windows.hours import Hours
 from windows.logistic import to_risk
-from windows.rows import FLAG, INTEGER, NUMBER, Kind, Rows
+from windows.rows import FLAG, INTEGER, NUMBER, ColumnKind, Rows
 from windows.scores.carried_state import Memo, table_memos, watching
-from windows.scores.declaration import Detail, Score, Table, Term
+from windows.scores.declaration import Detail, Score, ScoreTable, Term
 from windows.scores.spans import Span, adults
 
 
-class Tally(NamedTuple):
+class TableTotal(NamedTuple):
     """A table in every row; NaN outside its window's population."""
 
     total: Floats
@@ -64,7 +64,7 @@ def _columns(hours: Hours, score: Score, watched: Mask, silent: Mask) -> Iterato
         if score.log_odds_terms:
             risk = to_risk(np.log(risk / (1 - risk)) + tallies[-1].total)
         yield "risk", shown(risk, known), NUMBER
-    yield "missing", np.where(applies, missing, np.nan), Kind("set", score.inputs)
+    yield "missing", np.where(applies, missing, np.nan), ColumnKind("set", score.inputs)
     complete = np.all([table.window.complete(hours) for table in score.tables], axis=0)
     yield "complete", np.where(applies, complete, np.nan), FLAG
     if score.shows_terms:
@@ -77,14 +77,14 @@ def _columns(hours: Hours, score: Score, watched: Mask, silent: Mask) -> Iterato
         yield suffix, np.where(known, values, np.nan), kind
 
 
-def _tally(hours: Hours, table: Table, memos: tuple[int, int]) -> Tally:
+def _tally(hours: Hours, table: ScoreTable, memos: tuple[int, int]) -> TableTotal:
     span = hours.shared(table.window.span)
     total, missing = np.zeros(len(span)), np.zeros(len(span))
     closed_everywhere = span.closes is not None and not len(span)
     for bit, term in enumerate(() if closed_everywhere else table.terms):
         total += _counted(span, term)
         missing += np.isnan(span.shared(term.points)) * (1 << bit)
-    return Tally(span.in_every_row(memos[0], total), span.in_every_row(memos[1], missing))
+    return TableTotal(span.in_every_row(memos[0], total), span.in_every_row(memos[1], missing))
 
 
 def _counted(span: Span, term: Term) -> Floats:

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from windows.arrays import Array, Floats, Mask
 from windows.hours import Hours
-from windows.rows import INTEGER, Kind
+from windows.rows import INTEGER, ColumnKind
 from windows.scores import NAMES
-from windows.scores.spans import Span, Window
+from windows.scores.spans import ScoreWindow, Span
 
 if TYPE_CHECKING:
-    from windows.scores.site_table import SiteTable
+    from windows.scores.site_table import SitePoints
 
 Points = Callable[[Span], Floats]
-Detail = tuple[str, Array, Kind]  # a further column, named `<score>_<detail>`
+Detail = tuple[str, Array, ColumnKind]  # a further column, named `<score>_<detail>`
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +29,8 @@ class Term:
     unknown: float | Points = 0  # what counts where it is missing; NaN makes the score null
 
 
-class Table:
-    def __init__(self, window: Window, *terms: Term) -> None:
+class ScoreTable:
+    def __init__(self, window: ScoreWindow, *terms: Term) -> None:
         self.window, self.terms = window, terms
 
 
@@ -38,19 +38,19 @@ class Table:
 class Score:
     title: str
     number: int  # it places the score's memos in snapshots: never change or reuse one (0-26)
-    tables: tuple[Table, ...]
+    tables: tuple[ScoreTable, ...]
     constant: float = 0
-    kind: Kind = INTEGER
+    kind: ColumnKind = INTEGER
     needs_a_measurement: bool = True  # with none in its window it is null: a dead feed is not a well patient
     population: Callable[[Hours], Mask] | None = None  # where its windows alone do not say
     risk: Callable[[Floats], Floats] | None = None  # from the score
-    log_odds_terms: Table | None = None  # what the risk takes besides the score
+    log_odds_terms: ScoreTable | None = None  # what the risk takes besides the score
     shows_terms: bool = False  # each term's points get a column
     details: Callable[[Hours], Iterable[Detail]] | None = None
-    on_site_table: Callable[["SiteTable"], "Score"] | None = None
+    on_site_table: Callable[["SitePoints"], "Score"] | None = None
 
     @property
-    def all_tables(self) -> tuple[Table, ...]:
+    def all_tables(self) -> tuple[ScoreTable, ...]:
         return (*self.tables, self.log_odds_terms) if self.log_odds_terms else self.tables
 
     @property

@@ -13,7 +13,7 @@ from windows.scores.terms import by_word
 
 
 @dataclass(frozen=True)
-class SiteTable:
+class SitePoints:
     """TOML with a line for each predictor: bands for a number, or the points of each of its words."""
 
     score: str

@@ -5,40 +5,15 @@ read as pyarrow reads them: one opens a field only at its start, and a doubled o
 """
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from windows.arrays import Array, Mask
-from windows.compiled import kernel
+from windows.compiled import VECTOR_BYTES, count_bits, equal_bytes, kernel, trailing_zeros
 
-STRIDE = 64  # buffers must be this much longer than their content
+STRIDE = VECTOR_BYTES  # buffers must be this much longer than their content
 _BUCKETS = 1 << 18
 _QUOTE, _COMMA, _LINE_FEED, _ZERO, _NINE = b'",\n09'
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _positions(typing: Any, text: Any, at: Any, byte: Any) -> Any:
-    """A bit for each of the 64 bytes from `at` that equals `byte`, in one vector comparison."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), STRIDE)
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        block = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer()), align=1)
-        equal = builder.icmp_unsigned("==", block, ir.Constant(vector, [byte.literal_value] * STRIDE))
-        return builder.bitcast(equal, ir.IntType(STRIDE))
-
-    return (types.int64(text, types.intp, byte), generate) if isinstance(byte, types.Literal) else None
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _count(typing: Any, bits: Any) -> Any:
-    """How many bits are set."""
-    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(*arguments)
 
 
 @kernel
@@ -104,15 +79,15 @@ def sift(
     row = at = field = key_start = key_stop = was_inside = 0
     may_open = 1
     while at < size:
-        line_feeds = _positions(text, at, _LINE_FEED)
-        ends = _positions(text, at, _COMMA) | line_feeds
-        quotes, closing = _positions(text, at, _QUOTE), 0
+        line_feeds = equal_bytes(text, at, _LINE_FEED)
+        ends = equal_bytes(text, at, _COMMA) | line_feeds
+        quotes, closing = equal_bytes(text, at, _QUOTE), 0
         if quotes | was_inside:
             inside, closing = _quoted(quotes, ends, was_inside, may_open)
             ends, line_feeds, was_inside = ends & ~inside, line_feeds & ~inside, inside >> 63
         may_open = (ends | closing) >> 63 & 1
         ends &= line_feeds ^ (line_feeds - 1)  # only those of this row
-        before, field = field, field + _count(ends)
+        before, field = field, field + count_bits(ends)
         if before < key <= field:
             key_start = at + _set_bit(ends, key - 1 - before) + 1
         if before <= key < field:

@@ -1,4 +1,4 @@
-"""A census driven as a worker would, with the last word on each row kept as a topic's reader would."""
+"""A `StreamState` driven as a worker would, with the last word on each row kept as a topic's reader would."""
 
 import numpy as np
 
@@ -7,13 +7,13 @@ from windows.arrays import ALWAYS
 from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
-TOPIC_ONLY = ("closed", "shard", "era")
+TOPIC_ONLY = ("closed", "partition", "model_key")
 
 
 class Feed:
     def __init__(self, plan=None, clock="event", admit="event"):
         self.settings = plan or Plan(), clock, admit
-        self.census = StreamState(*self.settings)
+        self.stream = StreamState(*self.settings)
         self.published, self.current, self.segments = {}, {}, []
         self.accepted, self.reasons, self.sent = [], [], []
         self.republish = ()
@@ -22,9 +22,10 @@ class Feed:
         events_in, rejects, _ = checked(events)
         assert rejects == []
         arrival = np.broadcast_to(at(0) + np.round(np.multiply(arrived, 3_600_000)), len(events))
-        shard, route = np.zeros(len(events), int), np.broadcast_to(route, len(events))
+        partition, route = np.zeros(len(events), int), np.broadcast_to(route, len(events))
         refused = {
-            reject.position: reject.reason for reject in self.census.accept(events_in, shard, arrival, route)
+            reject.position: reject.reason
+            for reject in self.stream.accept(events_in, partition, arrival, route)
         }
         self.accepted += [each for position, each in enumerate(events) if position not in refused]
         self.reasons += refused.values()
@@ -34,20 +35,20 @@ class Feed:
         """By one route, so that old events can be trimmed at once."""
         reasons = self.accept(events, arrived)
         self.flush()
-        self.census.advance(0, ALWAYS)
-        assert [len(update.rows) for update in self.census.flush()] in ([], [0])
-        self.census.confirm(0)
+        self.stream.advance(0, ALWAYS)
+        assert [len(update.rows) for update in self.stream.flush()] in ([], [0])
+        self.stream.confirm(0)
         return reasons
 
     def advance(self, hours, confirmed=True):
-        self.census.advance(0, at(hours) + 1)
+        self.stream.advance(0, at(hours) + 1)
         self.flush()
-        return self.census.confirm(0) if confirmed else []
+        return self.stream.confirm(0) if confirmed else []
 
     def flush(self):
         """`sent` becomes the rows that this flush published."""
         self.sent = []
-        for update in self.census.flush(self.republish):
+        for update in self.stream.flush(self.republish):
             self.sent += as_dicts(update.rows)
             for stay_id, hour, _ in update.withdrawn:
                 self.published.pop((stay_id, hour), None)
@@ -57,12 +58,12 @@ class Feed:
         self.published |= {(row["stay_id"], row["hour"]): row for row in self.sent}
 
     def save(self, whole=False):
-        saved = self.census.save(0, whole)
+        saved = self.stream.save(0, whole)
         self.segments = (self.segments + [saved.data] * bool(saved.data))[-saved.needs :]
 
     def restart(self):
-        self.census, self.current = StreamState(*self.settings), {}
-        self.census.restore(0, self.segments)
+        self.stream, self.current = StreamState(*self.settings), {}
+        self.stream.restore(0, self.segments)
         self.flush()
         assert self.sent == []
 

@@ -130,7 +130,7 @@ def test_no_event_is_lost_however_far_one_route_falls_behind(seed):
             feed.accept(on_the_way, arrived[-1], route=1)
             feed.flush()
             on_the_way = []
-            assert feed.census.confirm(0) == []
+            assert feed.stream.confirm(0) == []
     assert "too_late" in feed.reasons
     assert [each for each in one_route.accepted if each not in feed.accepted] == []
     assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
@@ -208,7 +208,7 @@ def apply(feed, records):
             if what == "advance":
                 feed.advance(hour, confirmed=False)
             else:
-                assert feed.census.confirm(0) == []
+                assert feed.stream.confirm(0) == []
 
 
 @pytest.mark.parametrize("admit", [True, False])

@@ -46,7 +46,7 @@ def test_stored_segments_of_format_1_open_whole():
     feed = Feed()
     feed.segments = [path.read_bytes() for path in sorted(STORED.glob("*.segment"))]
     feed.restart()
-    assert tuple(feed.census.counts()) == (1, 1, 0, 1)
+    assert tuple(feed.stream.counts()) == (1, 1, 0, 1)
     later = [event(81, "map", 30, id="m", version=4), event(40, "bilirubin", 3), event(95, "tick")]
     later += [event(0, "admit", stay="waits"), event(9, "hospital_outcome", "dead", stay="B")]
     feed.send(*later)
@@ -59,10 +59,10 @@ def test_a_missing_segment_is_loud():
     segments = saved_feed().segments
     assert len(segments) > 2
     for missing in range(len(segments) - 1):
-        census = StreamState(Plan())
+        stream = StreamState(Plan())
         with pytest.raises(SnapshotError, match="incomplete"):
-            census.restore(0, segments[:missing] + segments[missing + 1 :])
-        assert sum(census.counts()) == 0
+            stream.restore(0, segments[:missing] + segments[missing + 1 :])
+        assert sum(stream.counts()) == 0
 
 
 def test_any_damage_is_loud():

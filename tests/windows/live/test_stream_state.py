@@ -40,7 +40,7 @@ def test_the_wall_clock_advances_a_silent_stay_then_parks_it_until_its_next_even
     assert (feed.current["A"]["hour"], feed.current["A"]["stale"]) == (6, True)
     feed.advance(100)
     assert (feed.column("hour")[-1], feed.column("closed")[-1], feed.current) == (72, True, {})
-    assert feed.census.counts().parked == 1
+    assert feed.stream.counts().parked == 1
     feed.send(event(100.5, "map", 60), arrived=100.5)
     assert (feed.column("hour"), feed.current["A"]["map"]) == (list(range(102)), 60)
 
@@ -61,15 +61,15 @@ def test_a_restored_stay_is_on_the_wall_clock_though_it_was_saved_long_before():
 def test_a_test_stay_that_was_left_behind_is_not_counted_as_parked():
     feed = admitted("wall", test=True)
     feed.advance(100)
-    assert (feed.current, sum(feed.census.counts())) == ({}, 0)
+    assert (feed.current, sum(feed.stream.counts())) == ({}, 0)
 
 
 def test_a_stay_is_silent_from_its_newest_event_but_a_census_from_its_arrival():
     feed = Feed(clock="wall")
     feed.advance(200)
-    feed.send(event(0, "admit"), event(1, "map", 80), event(0, "admit", stay="census"), arrived=200.5)
-    assert (feed.column("hour")[-1], feed.column("hour", "census")[-1]) == (73, 201)
-    assert list(feed.current) == ["census"]
+    feed.send(event(0, "admit"), event(1, "map", 80), event(0, "admit", stay="stream"), arrived=200.5)
+    assert (feed.column("hour")[-1], feed.column("hour", "stream")[-1]) == (73, 201)
+    assert list(feed.current) == ["stream"]
 
 
 def test_a_backlog_is_scored_whole():
@@ -132,7 +132,7 @@ def test_events_that_others_overtook_on_another_route_are_not_too_late():
     assert feed.accept([overtaken], arrived=300, route=3) == []
     feed.flush()
     assert feed.column("liver")[4:6] == [0, 3]
-    feed.census.confirm(0)
+    feed.stream.confirm(0)
     for route in (0, 3):
         late = [event(252, "map", 60), event(252 - SECOND, "map", 60)]
         assert feed.accept(late, arrived=300, route=route) == ["too_late"]
@@ -216,7 +216,7 @@ def test_a_wrong_device_clock_before_the_admit_leaves_no_mark(confirmed_before_a
     feed.accept([event(0, "admit"), mistake, *every_six_hours(6, 12)])
     feed.flush()
     if not confirmed_before_admit:
-        feed.census.confirm(0)
+        feed.stream.confirm(0)
     assert feed.accept([{**mistake, "retract": True}], route=3) == []
     feed.flush()
     assert feed.rows() == file_rows(feed.accepted[2:])
@@ -262,11 +262,11 @@ def test_a_lone_event_far_ahead_moves_nothing_until_another_confirms_it():
 def test_events_wait_96_hours_for_their_admit():
     feed = Feed(clock="wall")
     feed.send(event(0, "creatinine", 4), event(0, "map", 50, stay="B"))
-    assert (feed.advance(95), feed.census.counts().awaiting, feed.published) == ([], 2, {})
+    assert (feed.advance(95), feed.stream.counts().awaiting, feed.published) == ([], 2, {})
     feed.send(event(2, "admit"), arrived=95)
     assert feed.column("renal")[0] == 3
     assert [(reject.reason, reject.stay_id) for reject in feed.advance(97)] == [("no_admit", "B")]
-    assert feed.census.counts().awaiting == 0
+    assert feed.stream.counts().awaiting == 0
 
 
 def test_a_late_discharge_withdraws_hours_and_only_its_retraction_reopens_the_stay():
@@ -306,7 +306,7 @@ def test_an_ended_stay_shrinks_to_its_last_row_and_is_forgotten_after_180_days()
     feed.advance(181 * DAY)
     feed.save()
     feed.restart()
-    assert sum(feed.census.counts()) == 0
+    assert sum(feed.stream.counts()) == 0
 
 
 def test_a_parked_stay_shrinks_and_still_fills_its_gap():
@@ -326,23 +326,23 @@ def test_a_parked_stay_shrinks_and_still_fills_its_gap():
 
 def test_a_closed_hour_keeps_its_model():
     feed = Feed()
-    feed.census.switch_model(0, 11)
+    feed.stream.switch_model(0, 11)
     feed.send(event(0, "admit"), event(2.5, "map", 80))
-    feed.census.switch_model(0, 22)
+    feed.stream.switch_model(0, 22)
     feed.flush()
     assert hours_sent(feed) == [(3, False)]
     feed.save()
     feed.restart()
     feed.send(event(0, "map", 50), event(4, "tick"), event(0, "admit", stay="B"))
-    assert (feed.column("era"), feed.column("era", "B")) == ([11, 11, 11, 22, 22], [22])
-    assert feed.census.eras(0) == [11, 22]
+    assert (feed.column("model_key"), feed.column("model_key", "B")) == ([11, 11, 11, 22, 22], [22])
+    assert feed.stream.model_keys(0) == [11, 22]
 
 
-def test_a_stay_is_never_split_between_shards():
+def test_a_stay_is_never_split_between_partitions():
     feed = admitted()
-    rejects = feed.census.accept(checked([event(1, "map", 50)]).events, np.array([1]), np.array([at(1)]))
+    rejects = feed.stream.accept(checked([event(1, "map", 50)]).events, np.array([1]), np.array([at(1)]))
     assert [reject.reason for reject in rejects] == ["wrong_partition"]
-    assert (feed.census.drop(1), feed.census.drop(0)) == ([], ["A"])
+    assert (feed.stream.drop(1), feed.stream.drop(0)) == ([], ["A"])
 
 
 def test_a_monitor_leaves_one_reading_a_minute():
@@ -450,5 +450,5 @@ def test_a_flush_of_many_long_stays_comes_in_pieces():
     feed, now = Feed(clock="wall"), 500 * DAY
     feed.advance(now)
     feed.accept([event(0, "admit", stay=str(stay)) for stay in range(20)], arrived=now)
-    sizes = [len(update.rows) for update in feed.census.flush()]
+    sizes = [len(update.rows) for update in feed.stream.flush()]
     assert sum(sizes) == 20 * (now + 2) and max(sizes) < 100_000

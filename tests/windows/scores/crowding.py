@@ -7,7 +7,7 @@ from windows.catalogue import CATALOGUE
 from windows.plan import Plan
 from windows.rules import Rules
 from windows.scores import NAMES
-from windows.scores.site_table import SiteTable
+from windows.scores.site_table import SitePoints
 
 # Made up for the tests: these are not the paper's points.
 MADE_UP_TABLE = """
@@ -20,7 +20,7 @@ steroid_delay = "0 |>24| 2.5"
 regular_medication = { no = 1.5, yes = 0 }
 """
 EVERY_SCORE = [
-    Plan(scores=NAMES, site_tables=(SiteTable("a2best2", MADE_UP_TABLE),)),
+    Plan(scores=NAMES, site_tables=(SitePoints("a2best2", MADE_UP_TABLE),)),
     Plan(Rules.parse("mimic-code"), scores=NAMES),
 ]
 EDGES = [-6.01, -6, -5.5, -1, 0, 0.25, 0.99, 1, 1.25, 2, 23.5, 24, 24.25, 24.99, 25, 47, 48, 49]

@@ -5,7 +5,7 @@ import pytest
 from tests.windows.scores.bedside import charted, scored, stay_rows
 from tests.windows.scores.crowding import MADE_UP_TABLE, reading
 from windows.plan import Plan
-from windows.scores.site_table import SiteTable
+from windows.scores.site_table import SitePoints
 
 PATIENT = {
     "admission_diagnosis": "asthma",
@@ -21,7 +21,7 @@ PATIENT = {
 
 
 def on_the_table(*events, **changes):
-    tables = (SiteTable("a2best2", MADE_UP_TABLE),)
+    tables = (SitePoints("a2best2", MADE_UP_TABLE),)
     return stay_rows("a2best2", *charted(**PATIENT | changes), *events, until=60, tables=tables)[60]
 
 
@@ -70,7 +70,7 @@ def test_a_sites_table_needs_asthma_and_every_predictor_and_yields_to_a_total():
 )
 def test_an_unusable_table_is_refused_with_the_cause(old, new, message):
     with pytest.raises(ValueError, match=f"the points table of a2best2: .*{message}"):
-        Plan(scores=("a2best2",), site_tables=(SiteTable("a2best2", MADE_UP_TABLE.replace(old, new)),))
+        Plan(scores=("a2best2",), site_tables=(SitePoints("a2best2", MADE_UP_TABLE.replace(old, new)),))
 
 
 def test_a_damaged_table_is_refused_or_usable():
@@ -82,7 +82,7 @@ def test_a_damaged_table_is_refused_or_usable():
         )
         text = MADE_UP_TABLE[:at] + insert + MADE_UP_TABLE[at + rng.randrange(4) :]
         try:
-            Plan(scores=("a2best2",), site_tables=(SiteTable("a2best2", text),))
+            Plan(scores=("a2best2",), site_tables=(SitePoints("a2best2", text),))
             usable += 1
         except ValueError as error:
             assert str(error).startswith("the points table of a2best2: ") and "\n" not in str(error)

@@ -12,9 +12,9 @@ from windows.bands import Bands
 from windows.hours import Hours
 from windows.rows import NUMBER
 from windows.scores.carried_state import Memo
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import diagnosed
-from windows.scores.site_table import SiteTable
+from windows.scores.site_table import SitePoints
 from windows.scores.spans import ADULTS_FIRST_DAY, ADULTS_NOW, Span
 
 RISK = Bands("0.0137 |>4| 0.1492 |>8| 0.5740 |>11| 0.9032")  # low, moderate, high, very high
@@ -57,7 +57,7 @@ def predictor(now: Span, name: str) -> Floats:
     return now.fact(name)
 
 
-def on_site_table(table: SiteTable) -> Score:
+def on_site_table(table: SitePoints) -> Score:
     """A supplied total still holds. Without one, every predictor is needed: no band is known to be safe."""
     lines = table.points(PREDICTORS, HIGHEST_TOTAL)
 
@@ -70,14 +70,14 @@ def on_site_table(table: SiteTable) -> Score:
     total = Term("a2best2_total", lambda now: np.nan_to_num(now.shared(supplied)))
     window = replace(ADULTS_NOW, reach=ADULTS_FIRST_DAY.reach, remembers=True, codes=("admission_diagnosis",))
     return replace(
-        SCORE, tables=(Table(window, total, *map(term, PREDICTORS)),), population=has_asthma_or_a_total
+        SCORE, tables=(ScoreTable(window, total, *map(term, PREDICTORS)),), population=has_asthma_or_a_total
     )
 
 
 SCORE = Score(
     "A2-BEST2",
     number=14,
-    tables=(Table(ADULTS_NOW, Term("a2best2_total", supplied)),),
+    tables=(ScoreTable(ADULTS_NOW, Term("a2best2_total", supplied)),),
     kind=NUMBER,
     needs_a_measurement=False,
     population=has_a_total,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from windows.arrays import Floats
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import admission_type, chronic_disease
 from windows.scores.published import aps3
 from windows.scores.spans import Span
@@ -27,7 +27,7 @@ def chronic_health(day: Span) -> Floats:
     return np.where(SCHEDULED.points(day) == 1, 0, CHRONIC_HEALTH.points(day))
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     aps3.TABLE.window,
     *aps3.TABLE.terms,
     fact("age", "0 |45| 5 |60| 11 |65| 13 |70| 16 |75| 17 |85| 24"),

@@ -1,12 +1,12 @@
 """APPS (Villar et al., Crit Care Med 2016): age, PaO2/FiO2 and plateau pressure 24 h after ARDS began."""
 
 from windows.scores import lung_injury
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GAS_CODES
 from windows.scores.spans import day_after
 from windows.scores.terms import fact, latest
 
-TABLE = Table(
+TABLE = ScoreTable(
     day_after(lung_injury.onset("mild"), lung_injury.CODES),
     fact("age", "1 |47| 2 |>66| 3", unknown=1),
     Term("pf_ratio", latest("pf_ratio", "3 |105| 2 |>158| 1").points, GAS_CODES, unknown=1),

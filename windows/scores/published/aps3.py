@@ -12,7 +12,7 @@ from windows.coma import assessments, counted_gcs
 from windows.gases import gases
 from windows.intervals import in_force
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import (
     GAS_CODES,
     GCS_CODES,
@@ -168,7 +168,7 @@ def coma_parts(day: Span) -> Floats:
     return np.where(day.of(untold).count() > 0, np.nan, 0)
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_FIRST_DAY_BY_RULE,
     around("heart_rate", 75, "8 |40| 5 |50| 0 |100| 1 |110| 5 |120| 7 |140| 13 |155| 17"),
     around("map", 90, "23 |40| 15 |60| 7 |70| 6 |80| 0 |100| 4 |120| 7 |130| 9 |140| 10"),

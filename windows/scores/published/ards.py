@@ -11,9 +11,9 @@ import numpy as np
 
 from windows.arrays import HOUR, Floats, Mask
 from windows.hours import Hours
-from windows.rows import FLAG, NUMBER, Kind
+from windows.rows import FLAG, NUMBER, ColumnKind
 from windows.scores import lung_injury
-from windows.scores.declaration import Detail, Score, Table, Term
+from windows.scores.declaration import Detail, Score, ScoreTable, Term
 from windows.scores.inputs import GAS_CODES, aa_gradients, known
 from windows.scores.lung_injury import BERLIN, onset, ventilation_began, ventilation_ended
 from windows.scores.spans import ADULTS_FIRST_DAY, BREATHING, Span, day_after
@@ -32,7 +32,7 @@ def highest_gradient(day: Span) -> Floats:
     return day.of(known(aa_gradients(day.hours, respiratory_quotient=0.8))).highest()
 
 
-OF_THE_STAY = Table(
+OF_THE_STAY = ScoreTable(
     ADULTS_FIRST_DAY,
     Term("age", lambda day: log(1.02) * day.fact("age"), unknown=nan),
     replace(term(BREATHING, Windows.mean, 1.04, normal=16), name="respiratory_rate"),
@@ -42,7 +42,7 @@ OF_THE_STAY = Table(
         "aa_gradient", lambda day: log(1.002) * highest_gradient(day), (*GAS_CODES, "paco2"), log(1.002) * 10
     ),
 )
-OF_VENTILATION = Table(
+OF_VENTILATION = ScoreTable(
     day_after(ventilation_began, lung_injury.CODES),
     term("temperature", Windows.mean, 0.70, normal=37),
     term("lactate", Windows.highest, 1.15, normal=1),
@@ -64,7 +64,7 @@ def may_be_in_the_cohort(hours: Hours) -> Mask:
 
 
 def details(hours: Hours) -> Iterator[Detail]:
-    yield "severity", hours.shared(_severities_met) - 1, Kind("word", tuple(BERLIN))
+    yield "severity", hours.shared(_severities_met) - 1, ColumnKind("word", tuple(BERLIN))
     yield "cohort", hours.end >= hours.shared(ventilation_began) + COHORT_HOURS, FLAG
 
 

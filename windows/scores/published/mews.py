@@ -1,7 +1,7 @@
 """The Modified Early Warning Score (Subbe et al., QJM 2001), from the latest observations."""
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GCS_CODES, latest_consciousness
 from windows.scores.spans import ADULTS_NOW
 from windows.scores.terms import latest
@@ -9,7 +9,7 @@ from windows.scores.terms import latest
 AVPU = Bands("0 |1| 1 |2| 2 |3| 3")  # alert, reacts to voice, to pain, unresponsive
 AVPU_FROM_GCS = Bands("3 |4| 2 |10| 1 |14| 0")  # the paper has no GCS: these bands are ricu's
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_NOW,
     latest("sbp", "3 |>70| 2 |>80| 1 |>100| 0 |200| 2"),
     latest("heart_rate", "2 |>40| 1 |>50| 0 |>100| 1 |>110| 2 |130| 3"),

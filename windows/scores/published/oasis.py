@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import admission_type, lowest_gcs, urine, ventilated
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING
 from windows.scores.terms import fact, worst
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_FIRST_DAY_BY_RULE,
     fact("pre_icu_stay", "5 |0.17| 3 |4.95| 0 |24| 2 |311.8| 1"),  # hours
     fact("age", "0 |24| 3 |54| 6 |78| 9 |90| 7"),

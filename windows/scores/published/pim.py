@@ -3,7 +3,7 @@
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table
+from windows.scores.declaration import Score, ScoreTable
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 
@@ -12,7 +12,7 @@ SPECIFIED = diagnosed(
     *("cerebral_hemorrhage", "cardiomyopathy_or_myocarditis", "hypoplastic_left_heart", "hiv"),
     *("iq_below_35", "neurodegenerative"),
 )
-TABLE = Table(
+TABLE = ScoreTable(
     CHILDRENS_FIRST_HOUR,
     first.fixed_pupils(2.357),
     first.elective(-1.552),

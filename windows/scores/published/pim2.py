@@ -3,7 +3,7 @@
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table
+from windows.scores.declaration import Score, ScoreTable
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 
@@ -15,7 +15,7 @@ HIGH_RISK = diagnosed(
 LOW_RISK = diagnosed("asthma", "bronchiolitis", "croup", "obstructive_sleep_apnea", "diabetic_ketoacidosis")
 RECOVERY, BYPASS = -1.0244, 0.7507
 
-TABLE = Table(
+TABLE = ScoreTable(
     CHILDRENS_FIRST_HOUR,
     first.fixed_pupils(3.0791),
     first.elective(-0.9282),

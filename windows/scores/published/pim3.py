@@ -6,7 +6,7 @@ from windows.arrays import Floats
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, Table
+from windows.scores.declaration import Score, ScoreTable
 from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR, Span
 
@@ -29,7 +29,7 @@ def highest_tier(day: Span) -> Floats:
     )
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     CHILDRENS_FIRST_HOUR,
     first.fixed_pupils(3.8233),
     first.elective(-0.5378),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from windows.bands import Bands
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GAS_CODES, admission_type, lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
 from windows.scores.terms import worst, worst_by_age, worst_in_words
@@ -12,7 +12,7 @@ from windows.scores.terms import worst, worst_by_age, worst_in_words
 INFANT_OR_CHILD = Bands("0 |1| 1")  # years
 OVER_A_MONTH = Bands("0 |>0.083334| 1")
 
-TABLE = Table(
+TABLE = ScoreTable(
     CHILDRENS_FIRST_DAY,
     worst_by_age(
         "sbp",
@@ -40,7 +40,7 @@ SCORE = Score(
     number=11,
     tables=(TABLE,),
     risk=lambda points: to_risk(0.207 * points - 4.782),
-    log_odds_terms=Table(
+    log_odds_terms=ScoreTable(
         CHILDRENS_FIRST_DAY,
         Term("age", lambda day: -0.005 * 12 * day.fact("age")),  # for each month
         admission_type(scheduled_surgery=-0.433, unscheduled_surgery=-0.433),

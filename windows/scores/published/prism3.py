@@ -3,7 +3,7 @@
 import numpy as np
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
 from windows.scores.terms import by_age, worst, worst_as_charted, worst_by_age, worst_in_words
@@ -17,7 +17,7 @@ def either(name: str, one: Term, other: Term) -> Term:
     return Term(name, lambda day: np.fmax(one.points(day), other.points(day)), (one.name, other.name))
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     CHILDRENS_FIRST_DAY,
     worst_by_age(
         "sbp", AGE_GROUP, "7 |40| 3 |>55| 0", "7 |45| 3 |>65| 0", "7 |55| 3 |>75| 0", "7 |65| 3 |>85| 0"

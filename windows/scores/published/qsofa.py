@@ -1,7 +1,7 @@
 """Quick SOFA (Singer et al., JAMA 2016), from the latest observations. Two points are positive."""
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GCS_CODES, latest_consciousness
 from windows.scores.spans import ADULTS_NOW
 from windows.scores.terms import latest
@@ -9,7 +9,7 @@ from windows.scores.terms import latest
 NOT_ALERT = Bands("0 |1| 1")
 LOW_GCS = {"below-15": Bands("1 |15| 0"), "below-14": Bands("1 |14| 0")}  # by the rule `qsofa_gcs`
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_NOW,
     latest("respiratory_rate", "0 |22| 1"),
     latest("sbp", "1 |>100| 0"),

@@ -6,7 +6,7 @@ from windows.arrays import Floats
 from windows.bands import Bands
 from windows.gases import gases
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GAS_CODES, admission_type, chronic_disease, lowest_gcs, urine, ventilation
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
 from windows.scores.terms import fact, worst
@@ -20,7 +20,7 @@ def oxygenation(day: Span) -> Floats:
     return np.where(np.isnan(points) & (day.shared(ventilation) == 0), 0, points)
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_FIRST_DAY,
     fact("age", "0 |40| 7 |60| 12 |70| 15 |75| 16 |80| 18"),
     worst("heart_rate", "11 |40| 2 |70| 0 |120| 4 |160| 7"),

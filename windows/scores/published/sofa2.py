@@ -13,7 +13,7 @@ from windows.hours import Hours
 from windows.intervals import in_force
 from windows.lookbacks import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT
 from windows.scores.carried_state import Memo
-from windows.scores.declaration import Score, Table, Term
+from windows.scores.declaration import Score, ScoreTable, Term
 from windows.scores.inputs import GAS_CODES, GCS_CODES
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.vasoactives import CODES as VASOACTIVE_CODES
@@ -137,7 +137,7 @@ def organ(points: Callable[[Hours], Floats], memo: Memo, *codes: str) -> Term:
     return Term(points.__name__, lambda day: day.hours.shared(points)[day.rows], codes, carried)
 
 
-TABLE = Table(
+TABLE = ScoreTable(
     ADULTS_LAST_DAY,
     organ(respiration, Memo.SOFA2_RESPIRATION, *GAS_CODES, "spo2", "high_flow", "ecmo"),
     organ(coagulation, Memo.SOFA2_COAGULATION, "platelets"),
