@@ -10,18 +10,8 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
-
 from scorer.kafka.embedded import EmbeddedBroker
-from scorer.kafka.settings import Kafka
 from tests.support.faults import FAULTS, Drill
-
-
-def end_offsets(kafka: Kafka, topic: str, partitions: int) -> dict[int, int]:
-    admin = AdminClient(kafka.client_config())
-    asked = admin.list_offsets({TopicPartition(topic, at): OffsetSpec.latest() for at in range(partitions)})
-    return {at.partition: answer.result().offset for at, answer in asked.items()}
 
 
 def main() -> None:

@@ -8,8 +8,7 @@ import numpy as np
 import orjson
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.faults import end_offsets
-from benchmarks.stream_rig import PARTITIONS, Messages, Rig, new_producer
+from benchmarks.stream_rig import Messages, Rig, new_producer
 
 PROBES_A_SECOND = 20
 
@@ -20,7 +19,7 @@ def latencies(rig: Rig, load: Messages, rate: int, seconds: float, name: str) ->
     producer = new_producer(kafka, linger_ms=0)
     consumer = Consumer(kafka.consumer_config() | {"fetch.wait.max.ms": 2, "fetch.queue.backoff.ms": 1})
     consumer.list_topics(kafka.risk)
-    ends = end_offsets(kafka, kafka.risk, PARTITIONS)
+    ends = rig.ends(kafka.risk)
     consumer.assign([TopicPartition(kafka.risk, partition, end) for partition, end in ends.items()])
 
     def listen() -> None:

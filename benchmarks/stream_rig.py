@@ -3,15 +3,15 @@
 import signal
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import NamedTuple, Self
 
 from confluent_kafka import Producer
 
-from benchmarks.faults import end_offsets
 from scorer.events.messages import encode
 from scorer.kafka.embedded import EmbeddedBroker
-from scorer.kafka.producer import WorkerProgress, producer_config
+from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
@@ -68,8 +68,10 @@ class Rig:
         with ExitStack() as stack:
             self.kafka = stack.enter_context(EmbeddedBroker(self._partitions)).kafka
             self.producer = new_producer(self.kafka)
-            self._progress = WorkerProgress(self.kafka, self._partitions)
-            stack.callback(self._progress.close)
+            self._offsets = {
+                topic: stack.enter_context(closing(TopicOffsets(self.kafka, topic, self._partitions)))
+                for topic in (self.kafka.events, self.kafka.risk, self.kafka.rejects)
+            }
             stack.callback(lambda: self.worker.stop())
             self.start_worker()
             self._stack = stack.pop_all()
@@ -93,7 +95,7 @@ class Rig:
 
     def time_backlog(self, messages: Messages) -> Throughput:
         """From the moment the worker may start on the messages until it has published their last row."""
-        cpu, rows = gauge(self.worker, "process_cpu_seconds_total"), self._ends(self.kafka.risk)
+        cpu, rows = gauge(self.worker, "process_cpu_seconds_total"), self.ends(self.kafka.risk)
         self.worker.process.send_signal(signal.SIGSTOP)
         try:
             publish(self.producer, self.kafka, messages)
@@ -102,17 +104,19 @@ class Rig:
             self.worker.process.send_signal(signal.SIGCONT)
         wait_until_drained(self.kafka, self.worker.check)
         cpu = gauge(self.worker, "process_cpu_seconds_total") - cpu
-        ends = self._ends(self.kafka.risk)
+        ends = self.ends(self.kafka.risk)
         last = {partition: max(0, end - 1) for partition, end in ends.items()}
         with TopicReader(self.kafka, self.kafka.risk, last) as reader:
-            ended = max(row.timestamp()[1] for part in reader.catch_up() for row in part) / 1000
+            ended = max(row.timestamp_ms for part in reader.catch_up() for row in part) / 1000
         return Throughput(len(messages), ended - started, cpu, sum(ends.values()) - sum(rows.values()))
 
     def rejected(self) -> int:
-        return sum(self._ends(self.kafka.rejects).values())
+        return sum(self.ends(self.kafka.rejects).values())
 
     def _backlog(self) -> int:
-        return sum(self._ends(self.kafka.events).values()) - sum(self._progress.committed())
+        return sum(self.ends(self.kafka.events).values()) - sum(
+            self._offsets[self.kafka.events].committed().values()
+        )
 
-    def _ends(self, topic: str) -> dict[int, int]:
-        return end_offsets(self.kafka, topic, self._partitions)
+    def ends(self, topic: str) -> dict[int, int]:
+        return self._offsets[topic].ends()

@@ -142,7 +142,7 @@ def to_the_screen(rows: list[Row], beds: int, rate: int, chromium: str) -> None:
                         pass
                     began = time.monotonic()
                     send(record(rows, -1, 0, turn, risk=1, bed=f"<{turn}>"))
-                    while not any(one.key() == b"watched" for one in peer.poll()):
+                    while not any(one.key == b"watched" for one in peer.poll()):
                         pass
                     bare.append(time.monotonic() - began)
                     page.wait_for_function(f"document.querySelector('a.stay bdi').textContent == '<{turn}>'")

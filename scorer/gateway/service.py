@@ -13,12 +13,12 @@ import uvloop
 
 from scorer.errors import UnusableInput
 from scorer.gateway import mllp, web
-from scorer.gateway.broker import Broker
 from scorer.gateway.context import Desk
 from scorer.gateway.dispatch import Dispatcher, Unavailable
 from scorer.gateway.metrics import Metrics
 from scorer.interop.messages import Notice
 from scorer.interop.store import Store, default_path
+from scorer.kafka.producer import EventProducer
 from scorer.kafka.settings import Kafka
 from scorer.runtime import http
 from scorer.vocabulary.codes import CodeMap
@@ -54,7 +54,7 @@ async def _listen(settings: GatewaySettings, desk: Desk, state: Path) -> None:
         await stop.wait()
 
 
-async def _serve(settings: GatewaySettings, broker: Broker, store: Store, state: Path) -> None:
+async def _serve(settings: GatewaySettings, broker: EventProducer, store: Store, state: Path) -> None:
     metrics = Metrics()
     desk = Desk(settings.codes, settings.timezone, Dispatcher(store, broker, metrics), metrics)
     tasks = [asyncio.create_task(desk.dispatcher.run()), asyncio.create_task(_listen(settings, desk, state))]
@@ -67,7 +67,7 @@ def serve(settings: GatewaySettings) -> None:
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     gc.freeze()
     gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly any cycles
-    with closing(Broker(settings.kafka)) as broker:
+    with closing(EventProducer(settings.kafka, hold_back="once-scored")) as broker:
         state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
         with closing(Store(state)) as store:
             uvloop.run(_serve(settings, broker, store, state))

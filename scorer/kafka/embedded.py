@@ -1,8 +1,11 @@
-"""librdkafka's in-process cluster: the real protocol on loopback, for demos, replays and tests."""
+"""librdkafka's in-process cluster: the real protocol on loopback, for demos, replays and tests.
+
+This is the only file that calls librdkafka's mock interface, which may change in any release.
+"""
 
 import ctypes
 import time
-from ctypes import c_char_p, c_int, c_size_t, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +26,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "mock_cluster_bootstraps": (c_char_p, [c_void_p]),
     "mock_group_initial_rebalance_delay_ms": (None, [c_void_p, c_int]),
     "mock_topic_create": (c_int, [c_void_p, c_char_p, c_int, c_int]),
+    "mock_partition_delete_records": (c_int, [c_void_p, c_char_p, c_int, c_int64, c_void_p]),
     "mock_broker_set_down": (c_int, [c_void_p, c_int]),
     "mock_broker_set_up": (c_int, [c_void_p, c_int]),
 }
@@ -72,6 +76,12 @@ class EmbeddedBroker:
         library = self._library
         switch = library.rd_kafka_mock_broker_set_up if reachable else library.rd_kafka_mock_broker_set_down
         switch(self._cluster, 1)
+
+    def delete_records(self, topic: str, partition: int, before: int) -> None:
+        """Delete the records before an offset, as retention would."""
+        delete = self._library.rd_kafka_mock_partition_delete_records
+        if delete(self._cluster, topic.encode(), partition, before, ctypes.byref(c_int64())):
+            raise BrokerError(f"cannot delete records of {topic}")
 
     def close(self) -> None:
         if self._cluster:

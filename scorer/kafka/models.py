@@ -2,57 +2,33 @@
 
 import threading
 
-from confluent_kafka import KafkaError, Producer
-
 from coefficients.model.file import from_json, patient_list, to_json, with_patient_list
 from coefficients.model.model import Model
-from scorer.kafka.producer import producer_config
+from scorer.kafka.producer import RecordWriter
 from scorer.kafka.reader import TopicReader
-from scorer.kafka.settings import BrokerError, Kafka
-from scorer.kafka.topics import MAX_MODEL_BYTES
+from scorer.kafka.settings import Kafka
 
 MODEL_KEY = "model/"
-_PATIENCE_SECONDS = 30
 
 
 class ModelArchive:
-    """Its methods wait for the broker, and may be called from any thread."""
+    """Stores and finds models. Its methods wait for the broker, and may be called from any thread."""
 
     def __init__(self, kafka: Kafka) -> None:
         self.records: dict[str, bytes] = {}  # the newest value of each key, as of the last `refresh`
         self._kafka = kafka
         self._reader = TopicReader(kafka, kafka.coefficients)
-        # Writing a key twice is harmless, and idempotence would cost half a second at start-up.
-        overrides = {"enable.idempotence": False, "max.in.flight": 1, "message.max.bytes": MAX_MODEL_BYTES}
-        self._producer = Producer(producer_config(kafka) | overrides)
+        self._writer = RecordWriter(kafka, for_models=True)
         self._lock = threading.RLock()
 
     def refresh(self) -> None:
         with self._lock:
-            for records in self._reader.catch_up():
-                for record in records:
-                    key = (record.key() or b"").decode(errors="replace")
-                    if (value := record.value()) is None:
-                        self.records.pop(key, None)
-                    else:
-                        self.records[key] = value
+            self.records = self._reader.latest_values()
 
     def write(self, key: str, value: bytes | None) -> None:
         """Return once the broker has the record. None deletes the key."""
-        self._write(self._kafka.coefficients, key, value)
-
-    def _write(self, topic: str, key: str, value: bytes | None) -> None:
-        outcomes: list[KafkaError | None] = []
         with self._lock:
-            self._producer.produce(
-                topic, value, key.encode(), on_delivery=lambda error, _: outcomes.append(error)
-            )
-            if self._producer.flush(_PATIENCE_SECONDS):
-                self._producer.purge()
-                self._producer.flush(0)
-            if outcomes != [None]:
-                cause = outcomes[0].str() if outcomes and outcomes[0] else "no answer"
-                raise BrokerError(f"cannot write to {topic}: {cause}")
+            self._writer.write(self._kafka.coefficients, [(key, value)])
 
     def put(self, model: Model) -> None:
         with self._lock:
@@ -71,16 +47,14 @@ class ModelArchive:
     def put_patients(self, model: Model) -> None:
         """Its patient list goes to a topic of its own, which is protected as patient data."""
         if listed := patient_list(model):
-            self._write(self._kafka.patients, model.version, listed)
+            with self._lock:
+                self._writer.write(self._kafka.patients, [(model.version, listed)])
 
     def with_patients(self, model: Model) -> Model:
         """The model with its patient list, if the broker has one."""
         with TopicReader(self._kafka, self._kafka.patients, cluster=self._reader.cluster) as reader:
-            for records in reader.catch_up():
-                for record in records:
-                    if record.key() == model.version.encode():
-                        model = with_patient_list(model, record.value() or b"")
-        return model
+            listed = reader.latest_values().get(model.version)
+        return model if listed is None else with_patient_list(model, listed)
 
     def close(self) -> None:
         with self._lock:

@@ -11,6 +11,7 @@ from scorer.runtime.secrets import read_secret
 
 DEFAULT_PREFIX = "msofa"
 DEFAULT_PARTITIONS = 12
+TIMEOUT_SECONDS = 30  # for a read or a write
 MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::([0-9]{1,5}))?", re.ASCII)
@@ -23,6 +24,8 @@ class BrokerError(UnusableInput):
 
 @dataclass(frozen=True)
 class Security:
+    """The TLS and SASL settings."""
+
     tls: bool = False
     ca_file: str | None = None
     cert_file: str | None = None
@@ -34,7 +37,7 @@ class Security:
 
     @classmethod
     def from_environment(cls) -> "Security":
-        """From the `MSOFA_KAFKA_*` variables. Any of them turns TLS on, unless it is turned off by name."""
+        """From the `MSOFA_KAFKA_*` variables. A certificate or a user name turns TLS on by default."""
         ca_file, cert_file, key_file = (_file(f"MSOFA_KAFKA_{name}_FILE") for name in ("CA", "CERT", "KEY"))
         username, password = os.environ.get("MSOFA_KAFKA_USERNAME"), read_secret("MSOFA_KAFKA_PASSWORD")
         mechanism = os.environ.get("MSOFA_KAFKA_SASL_MECHANISM", "").upper()
@@ -69,7 +72,7 @@ def _file(variable: str) -> str | None:
 
 @dataclass(frozen=True)
 class Kafka:
-    """One deployment's place on a broker."""
+    """A broker's address, and the names of one deployment's topics on it."""
 
     address: str  # host:port, or several with commas
     prefix: str = DEFAULT_PREFIX
@@ -116,7 +119,7 @@ class Kafka:
 
     @property
     def patients(self) -> str:
-        """Who each model was fitted on, which the coefficients topic must not tell."""
+        """Each model's patient list. It is patient data, so it stays off the coefficients topic."""
         return f"{self.prefix}.patients"
 
     @property

@@ -11,6 +11,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 from confluent_kafka.cimpl import NewTopic
 
 from scorer.kafka.settings import DEFAULT_PARTITIONS, BrokerError, Kafka
+from scorer.kafka.workarounds import EMBEDDED, Workarounds
 
 MAX_MODEL_BYTES = 32 << 20
 _PATIENCE_SECONDS = 10
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cluster:
+    """What `connect` found on the broker."""
+
     id: str
     partitions: dict[str, int]  # of each of the deployment's topics
 
@@ -29,12 +32,16 @@ class Cluster:
         """Whether this is librdkafka's test cluster, which keeps only about 5 MB a partition."""
         return self.id.startswith("mockCluster")
 
+    @property
+    def workarounds(self) -> Workarounds:
+        return EMBEDDED if self.embedded else Workarounds()
+
 
 def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
     kept = {"cleanup.policy": "delete", "retention.ms": str(14 * _DAY_MS), "retention.bytes": "-1"}
     by_model = {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)}
     return {
-        # The broker's clock stamps each arrival, so a sender with a wrong clock cannot vouch for itself.
+        # The broker's clock stamps each arrival, because a sender's clock may be wrong.
         kafka.events: kept | {"message.timestamp.type": "LogAppendTime"},
         kafka.risk: kept,
         kafka.rejects: kept,
@@ -60,8 +67,8 @@ def connect(kafka: Kafka, partitions: int = DEFAULT_PARTITIONS, replication: int
         raise BrokerError(f"the Kafka settings are unusable: {error.args[0].str()}") from None
     metadata = _metadata(admin, kafka, errors)
     names = topic_configs(kafka)
-    if Cluster(metadata.cluster_id or "", {}).embedded:
-        asker = Producer(kafka.client_config())  # there, a topic appears when a producer asks for it
+    if Cluster(metadata.cluster_id or "", {}).workarounds.creates_topics_on_request:
+        asker = Producer(kafka.client_config())
         for name in names.keys() - metadata.topics.keys():
             asker.list_topics(name, timeout=_PATIENCE_SECONDS)
     else:

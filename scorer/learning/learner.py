@@ -61,8 +61,8 @@ class Learner:
             # Rows that are read twice do no harm.
             self._reader = TopicReader(self._kafka, self._kafka.risk)
             return
-        self.follower.read((record.key(), record.value()) for record in records)
-        self.progress.offsets |= {record.partition() or 0: (record.offset() or 0) + 1 for record in records}
+        self.follower.read((record.key, record.value) for record in records)
+        self.progress.offsets |= {record.partition: record.offset + 1 for record in records}
 
     def _review(self) -> None:
         follower, lineage, progress = self.follower, self._lineage, self.progress

@@ -23,8 +23,8 @@ def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple
         while progress.review_due or any(progress.offsets.get(at, 0) < end for at, end in ends.items()):
             check()
             for record in training.poll():
-                if b"/" not in (record.key() or b"/"):
-                    progress, heard = Progress.model_validate_json(record.value() or b""), time.monotonic()
+                if b"/" not in (record.key or b"/"):
+                    progress, heard = Progress.model_validate_json(record.value or b""), time.monotonic()
             if time.monotonic() - heard > _PATIENCE_SECONDS:
                 raise BrokerError("the live refit has stopped: see the worker's log")
     with closing(ModelArchive(kafka)) as archive:

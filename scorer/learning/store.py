@@ -4,20 +4,19 @@ from collections.abc import Mapping
 from hashlib import blake2b
 from typing import Literal
 
-from confluent_kafka import KafkaError, Producer
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from coefficients.model.model import Model
 from coefficients.refit.promotion import Contest
 from coefficients.refit.stays import FollowedStay
-from scorer.kafka.producer import producer_config
+from scorer.kafka.producer import RecordWriter
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
 
-_PATIENCE_SECONDS = 30
-
 
 class StoredStay(BaseModel):
+    """The record of one followed stay."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     format: Literal[1] = 1
@@ -25,7 +24,7 @@ class StoredStay(BaseModel):
 
 
 class Progress(BaseModel):
-    """Written after the stays that it covers."""
+    """How far the learner has come. It is written after the stays that it covers."""
 
     format: Literal[1] = 1
     offsets: dict[int, int] = Field(default_factory=dict)  # of the risk topic: the next to read
@@ -36,21 +35,19 @@ class Progress(BaseModel):
 
 
 class TrainingStore:
-    """Stays are kept apart by the inputs that they hold, and by whether test stays are among them."""
+    """Loads and saves the learner's stays. Other inputs, rules or `learn_from_test` give other keys."""
 
     def __init__(self, kafka: Kafka, model: Model, learn_from_test: bool) -> None:
         self._kafka = kafka
         meaning = f"{sorted(model.inputs)} {model.rules} {learn_from_test}"
         self._prefix = blake2b(meaning.encode(), digest_size=4).hexdigest()
-        self._producer = Producer(producer_config(kafka))
+        self._writer = RecordWriter(kafka)
 
     def load(self) -> tuple[dict[str, FollowedStay], Progress]:
-        latest: dict[str, bytes | None] = {}
         with TopicReader(self._kafka, self._kafka.training) as reader:
-            for records in reader.catch_up():
-                for record in records:
-                    if (key := (record.key() or b"").decode(errors="replace")).startswith(self._prefix):
-                        latest[key] = record.value()
+            latest = {
+                key: value for key, value in reader.latest_values().items() if key.startswith(self._prefix)
+            }
         try:
             progress = latest.pop(self._prefix, None)
             stays = [StoredStay.model_validate_json(value).stay for value in latest.values() if value]
@@ -71,12 +68,5 @@ class TrainingStore:
         self._write({self._prefix: progress})
 
     def _write(self, records: Mapping[str, BaseModel | None]) -> None:
-        errors: list[KafkaError | None] = []
-        for key, record in records.items():
-            value = record.model_dump_json().encode() if record else None
-            self._producer.produce(
-                self._kafka.training, value, key.encode(), on_delivery=lambda error, _: errors.append(error)
-            )
-        if self._producer.flush(_PATIENCE_SECONDS) or any(errors):
-            cause = next((error.str() for error in errors if error), "no answer")
-            raise BrokerError(f"cannot write to {self._kafka.training}: {cause}")
+        values = (record.model_dump_json().encode() if record else None for record in records.values())
+        self._writer.write(self._kafka.training, zip(records, values, strict=True))

@@ -21,9 +21,9 @@ def refuse_clashes(kafka: Kafka, events: Events) -> None:
     with TopicReader(kafka, kafka.risk) as reader:
         for messages in reader.catch_up():
             for message in messages:
-                if (key := message.key()) is None or key not in unchecked:
+                if (key := message.key) is None or key not in unchecked:
                     continue
-                row = orjson.loads(message.value() or b"")
+                row = orjson.loads(message.value or b"")
                 if row.get("withdrawn"):
                     continue
                 end = round(datetime.fromisoformat(row["window_end"]).timestamp() * SECOND)

@@ -29,11 +29,11 @@ def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Calla
     def records() -> Iterator[list[bytes]]:
         with TopicReader(kafka, kafka.risk) as reader:
             while not ended.is_set():
-                yield [message.value() or b"" for message in reader.poll()]
+                yield [message.value or b"" for message in reader.poll()]
             if not complete.is_set():
                 raise _Abandoned
             for messages in reader.catch_up():
-                yield [message.value() or b"" for message in messages]
+                yield [message.value or b"" for message in messages]
 
     def write() -> None:
         if format_of(path) == "jsonl":

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import orjson
 import pyarrow as pa
-from confluent_kafka import Message
 
 from scorer.cli.console import progress_bars, say
 from scorer.kafka.producer import EventProducer
-from scorer.kafka.reader import TopicReader
+from scorer.kafka.reader import TopicReader, TopicRecord
 from scorer.kafka.settings import Kafka
 from scorer.replay.clashes import refuse_clashes
 from scorer.replay.pipeline import Pipeline
@@ -61,8 +60,8 @@ def replay_through(
             checks.append(stack.enter_context(recording(kafka, out, row_schema)))
         show = stack.enter_context(progress_bars())
 
-        def count_rejects(messages: Sequence[Message]) -> None:
-            rejected.update(orjson.loads(message.value() or b"")["reason"] for message in messages)
+        def count_rejects(messages: Sequence[TopicRecord]) -> None:
+            rejected.update(orjson.loads(message.value or b"")["reason"] for message in messages)
 
         def progress(done: int, total: int) -> None:
             for check in checks:

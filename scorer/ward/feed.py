@@ -6,14 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from confluent_kafka import KafkaException, Message
-from confluent_kafka.admin import AdminClient
-
-from scorer.kafka.reader import RecordsLost, TopicReader
-from scorer.kafka.settings import Kafka
+from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.reader import RecordsLost, TopicReader, TopicRecord
+from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
 from scorer.ward.board import Board
-from scorer.ward.offsets import Progress
+from scorer.ward.offsets import TimeLag
 from scorer.ward.views import Feed, Marks
 
 PATIENCE_SECONDS = 5.0  # without proof of being current, after which the page says that it is not
@@ -39,9 +37,8 @@ class RiskFeed:
         self.watchers: set[Watcher] = set()
         self._kafka, self._cluster = kafka, cluster
         self._positions: dict[int, int] = {}
-        admin = AdminClient(kafka.client_config())
-        self.reading = Progress(admin, kafka.risk, cluster.partitions[kafka.risk])
-        self._scoring = Progress(admin, kafka.events, cluster.partitions[kafka.events])
+        self.reading = TimeLag(TopicOffsets(kafka, kafka.risk, cluster.partitions[kafka.risk]))
+        self._scoring = TimeLag(TopicOffsets(kafka, kafka.events, cluster.partitions[kafka.events]))
         self._broker_heard_at = time.monotonic()
 
     @property
@@ -89,10 +86,10 @@ class RiskFeed:
             self.reading.start_over()
             self._positions.clear()
 
-    def _read(self, records: list[Message]) -> None:
+    def _read(self, records: list[TopicRecord]) -> None:
         now = time.time()
-        self.board.read((record.value() or b"", _published(record, now)) for record in records)
-        self._positions.update({record.partition() or 0: (record.offset() or 0) + 1 for record in records})
+        self.board.read((record.value or b"", _published(record, now)) for record in records)
+        self._positions.update({record.partition: record.offset + 1 for record in records})
         was_loaded = self.loaded
         if self.reading.reached(self._positions):
             if was_loaded:
@@ -103,7 +100,7 @@ class RiskFeed:
 
     async def _probe_broker(self) -> None:
         while True:
-            with suppress(KafkaException):
+            with suppress(BrokerError):
                 await self.reading.note_ends()
                 self._broker_heard_at = time.monotonic()
             await asyncio.sleep(_PROBE_SECONDS)
@@ -111,8 +108,8 @@ class RiskFeed:
     async def _probe_workers(self) -> None:
         """Events that nobody scores leave the risk topic as quiet as a stable ward does."""
         while True:
-            with suppress(KafkaException):  # without the right to ask, overdue stays still tell
-                committed = await self._scoring.committed(self._kafka.group)
+            with suppress(BrokerError):  # without the right to ask, overdue stays still tell
+                committed = await self._scoring.committed()
                 await self._scoring.note_ends()
                 self._scoring.reached(committed)
             await asyncio.sleep(2 * _PROBE_SECONDS)
@@ -134,6 +131,5 @@ class RiskFeed:
             watcher.woken.set()
 
 
-def _published(record: Message, now: float) -> float:
-    milliseconds = record.timestamp()[1]
-    return min(now, milliseconds / 1000) if milliseconds > 0 else now
+def _published(record: TopicRecord, now: float) -> float:
+    return min(now, record.timestamp_ms / 1000) if record.timestamp_ms > 0 else now

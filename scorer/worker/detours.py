@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 
-from scorer.kafka.producer import WorkerProgress
+from scorer.kafka.offsets import TopicOffsets
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
 from scorer.worker.partition import Shard
@@ -31,8 +31,8 @@ class Detours:
 
     def _once_rerouted(self, clocks: dict[int, int]) -> dict[int, int]:
         """A worker commits an offset only after it has passed on the messages before it."""
-        with closing(WorkerProgress(self._kafka, self._partitions)) as progress:
+        with closing(TopicOffsets(self._kafka, self._kafka.events, self._partitions)) as progress:
             ends = progress.ends()
-            while any(done < end for done, end in zip(progress.committed(), ends, strict=True)):
+            while not progress.scored_up_to(ends):
                 time.sleep(_POLL_SECONDS)
         return clocks

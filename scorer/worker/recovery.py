@@ -19,22 +19,14 @@ def read_changelog(
     kafka: Kafka, cluster: Cluster, partitions: Collection[int]
 ) -> dict[int, dict[bytes, bytes]]:
     """What compaction would leave of each partition."""
-    found: dict[int, dict[bytes, bytes]] = {partition: {} for partition in partitions}
     with TopicReader(kafka, kafka.changelog, cluster=cluster, partitions=partitions) as reader:
-        for messages in reader.catch_up():
-            for message in messages:
-                records, key = found[message.partition() or 0], message.key() or b""
-                if (value := message.value()) is None:
-                    records.pop(key, None)
-                else:
-                    records[key] = value
-    return found
+        return reader.compacted()
 
 
 def first_offsets(kafka: Kafka, cluster: Cluster, partitions: Collection[int]) -> dict[int, int]:
     """Where the input that the broker still has begins."""
     with TopicReader(kafka, kafka.events, cluster=cluster, partitions=partitions) as reader:
-        return {partition: first for partition, (first, _) in reader.offsets().items()}
+        return {partition: held.start for partition, held in reader.offsets().items()}
 
 
 def recover(

@@ -163,14 +163,10 @@ class Drill:
     def _collect(self) -> None:
         with TopicReader(self.kafka, self.kafka.risk) as risk:
             while not self._drained.is_set():
-                self.last_word.add(json.loads(record.value() or b"") for record in risk.poll())
-            self.last_word.add(
-                json.loads(record.value() or b"") for part in risk.catch_up() for record in part
-            )
+                self.last_word.add(json.loads(record.value or b"") for record in risk.poll())
+            self.last_word.add(json.loads(record.value or b"") for part in risk.catch_up() for record in part)
         with TopicReader(self.kafka, self.kafka.rejects) as rejects:
-            for reject in (
-                json.loads(record.value() or b"") for part in rejects.catch_up() for record in part
-            ):
+            for reject in (json.loads(record.value or b"") for part in rejects.catch_up() for record in part):
                 self.rejects[reject["partition"], reject["offset"]] = reject["reason"]
 
 

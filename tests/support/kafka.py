@@ -1,4 +1,4 @@
-"""Broker fixtures for any test folder: `from tests.kafka_fixtures import kafka`."""
+"""Broker fixtures for any test folder: `from tests.support.kafka import kafka`."""
 
 import json
 import os
@@ -45,4 +45,4 @@ def broker_options(kafka):
 def read_json(kafka, topic):
     """All that a topic holds now, parsed."""
     with TopicReader(kafka, topic) as reader:
-        return [json.loads(record.value()) for records in reader.catch_up() for record in records]
+        return [json.loads(record.value) for records in reader.catch_up() for record in records]

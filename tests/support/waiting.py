@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from scorer.kafka.producer import WorkerProgress
+from scorer.kafka.offsets import TopicOffsets
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import connect
 
@@ -32,7 +32,7 @@ def wait_until_drained(kafka: Kafka, check: Callable[[], None] = lambda: None) -
 
     def drained() -> bool:
         check()
-        return progress.committed() == progress.ends()
+        return progress.scored_up_to(ends := progress.ends()) and progress.ends() == ends
 
-    with closing(WorkerProgress(kafka, partitions)) as progress:
+    with closing(TopicOffsets(kafka, kafka.events, partitions)) as progress:
         wait_for(drained, "the workers to drain their input", timeout=300, step=0.2)

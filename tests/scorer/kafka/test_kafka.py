@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from scorer.errors import UnusableInput
 from scorer.kafka import topics
@@ -29,7 +29,7 @@ def test_the_producer_puts_each_stay_where_the_workers_expect_it(kafka):
     with EventProducer(kafka) as producer:
         producer.publish(stay_ids, [b"{}"] * len(stay_ids))
     with TopicReader(kafka, kafka.events) as reader:
-        found = {each.key().decode(): each.partition() for part in reader.catch_up() for each in part}
+        found = {each.key.decode(): each.partition for part in reader.catch_up() for each in part}
     assert found == dict(zip(stay_ids, homes(stay_ids, 4).tolist(), strict=True))
 
 
@@ -39,7 +39,7 @@ def test_the_embedded_broker_is_never_overfilled_and_a_gap_is_an_error(embedded_
     with EventProducer(kafka) as producer, pytest.raises(BrokerError, match="no worker reads it"):
         producer.publish(*flood, timeout=2)
     with TopicReader(kafka, kafka.events) as reader:
-        assert {first for first, _ in reader.offsets().values()} == {0}
+        assert {held.start for held in reader.offsets().values()} == {0}
     with EventProducer(kafka, hold_back=False) as producer:
         producer.publish(*flood)
     with TopicReader(kafka, kafka.events, dict.fromkeys(range(4), 0)) as reader, pytest.raises(RecordsLost):
@@ -169,8 +169,8 @@ def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
         def __init__(self, config):
             self.end = stable if config["isolation.level"] == "read_committed" else end
 
-        def get_watermark_offsets(self, partition, timeout):
-            return 0, self.end
+        def offsets_for_times(self, partitions, timeout):
+            return [TopicPartition(KAFKA.events, 0, self.end if partitions[0].offset == OFFSET_END else 0)]
 
         def committed(self, partitions, timeout):
             asked.append(stable if len(asked) < 3 else end)
@@ -186,6 +186,6 @@ def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
         return passed
 
     monkeypatch.setattr(detours, "_POLL_SECONDS", 0)
-    monkeypatch.setattr("scorer.kafka.producer.Consumer", Consumer)
+    monkeypatch.setattr("scorer.kafka.offsets.Consumer", Consumer)
     assert asyncio.run(survey()) == {0: 3}
     assert asked[-1] == end

@@ -1,6 +1,5 @@
 """Crashes and losses. `python -m benchmarks.faults` is the long run of the first test."""
 
-import ctypes
 import time
 
 import pytest
@@ -32,19 +31,7 @@ def records(kafka, topic):
 
 
 def partition_of(kafka, stay_id):
-    return next(each.partition() for each in records(kafka, kafka.events) if each.key() == stay_id.encode())
-
-
-def delete_input(broker, partition, before):
-    """As retention would."""
-    delete = broker._library.rd_kafka_mock_partition_delete_records
-    delete.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int32, ctypes.c_int64, ctypes.c_void_p]
-    assert (
-        delete(
-            broker._cluster, broker.kafka.events.encode(), partition, before, ctypes.byref(ctypes.c_int64())
-        )
-        == 0
-    )
+    return next(each.partition for each in records(kafka, kafka.events) if each.key == stay_id.encode())
 
 
 def test_a_lost_checkpoint_is_rebuilt_from_the_input_or_else_halts_its_partition(embedded_broker, tmp_path):
@@ -53,14 +40,14 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_input_or_else_halts_its_partition
         deliver(kafka, FIRST, worker)
     producer = Producer(producer_config(kafka))
     for record in records(kafka, kafka.changelog):
-        if not record.key().endswith(b"manifest"):
-            producer.produce(kafka.changelog, None, record.key(), record.partition())
+        if not record.key.endswith(b"manifest"):
+            producer.produce(kafka.changelog, None, record.key, record.partition)
     producer.flush()
     lost = partition_of(kafka, "A")
     assert lost != partition_of(kafka, "B")
-    delete_input(embedded_broker, lost, 3)
+    embedded_broker.delete_records(kafka.events, lost, 3)
     deliver(kafka, SECOND)
-    left = [each.offset() for each in records(kafka, kafka.changelog) if each.partition() == lost]
+    left = [each.offset for each in records(kafka, kafka.changelog) if each.partition == lost]
 
     with WorkerProcess(kafka, worker_options(kafka, "--clock", "event")) as worker:
         wait_for(lambda: ("B", 2) in last_word(kafka).rows and gauge(worker, "msofa_halted_partitions"), "B")
@@ -69,7 +56,7 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_input_or_else_halts_its_partition
         assert f"partition {lost} is halted: the broker no longer has the input from offset 0" in text
         assert worker.get("/healthz")[0] == 200
         assert not [key for key in samples(worker) if "A" in key]
-    assert [each.offset() for each in records(kafka, kafka.changelog) if each.partition() == lost] == left
+    assert [each.offset for each in records(kafka, kafka.changelog) if each.partition == lost] == left
     assert any(line["level"] == "error" and "unusable" in line["message"] for line in worker.log)
     assert (
         last_word(kafka).differences(scored_messages([each.value for each in FIRST + SECOND[1:]], tmp_path))
@@ -82,11 +69,11 @@ def test_deleted_input_halts_its_partition_until_the_loss_is_accepted(embedded_b
     with ready_worker(kafka, "--clock", "event") as worker:
         deliver(kafka, FIRST, worker)
     deliver(kafka, [event("A", 1, "gcs", 3), *SECOND])
-    lost = next(each for each in records(kafka, kafka.events) if b"gcs" in each.value())
-    delete_input(embedded_broker, lost.partition(), lost.offset() + 1)
+    lost = next(each for each in records(kafka, kafka.events) if b"gcs" in each.value)
+    embedded_broker.delete_records(kafka.events, lost.partition, lost.offset + 1)
 
     with WorkerProcess(kafka, worker_options(kafka, "--clock", "event")) as worker:
-        with pytest.raises(WorkerFailed, match=f"no longer has the input from offset {lost.offset()}"):
+        with pytest.raises(WorkerFailed, match=f"no longer has the input from offset {lost.offset}"):
             wait_for(worker.check, "the halt")
         assert worker.get("/readyz")[0] == 503
     assert ("A", 2) not in last_word(kafka).rows
