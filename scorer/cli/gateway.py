@@ -58,4 +58,5 @@ def gateway(
     patients = read_census(census, code_map, reading, timezone is not None, now_ms()) if census else []
     say_idle("without --census", date_order=date_order and not census)
     log_as_json("info")
-    serve(GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients))
+    settings = GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients)
+    serve(settings, lambda line: print(line, flush=True))

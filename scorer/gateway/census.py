@@ -11,9 +11,9 @@ from scorer.interop.messages import (
     CENSUS,
     Demographics,
     Identifier,
+    Message,
     Move,
     Movement,
-    Notice,
     Reading,
     Results,
     Subject,
@@ -36,10 +36,8 @@ def _admission_times(path: Path, table: Table, options: ReadOptions, has_zone: b
     for row, cause in problems.items():
         raise UnusableInput(f"{table.name}, {table.where(row)}: admitted {cause}")
     if not has_zone:  # only times that carry their offset come out the same in any zone
-        elsewhere = (
-            read_table(path, replace(options, timezone="Etc/GMT+1"), ("admitted",)).times("admitted").ms
-        )
-        if (elsewhere != times).any():
+        elsewhere = read_table(path, replace(options, timezone="Etc/GMT+1"), ("admitted",))
+        if (elsewhere.times("admitted").ms != times).any():
             raise UnusableInput(f"{table.name}: admitted has no UTC offset: add one, or set --timezone")
     return list(times.tolist())
 
@@ -62,7 +60,7 @@ def _as_in_the_feed(cell: str) -> str:
 
 def _row(
     codes: CodeMap, cells: dict[str, str], admitted: int, age: float, weight: float, now: int
-) -> list[Notice]:
+) -> list[Message]:
     place = place_of(cells["ward"], cells["room"], cells["bed"])
     if not cells["patient_id"]:
         raise Unreadable("patient_id is empty")
@@ -83,17 +81,14 @@ def _row(
 
 def read_census(
     path: Path, codes: CodeMap, options: ReadOptions, has_zone: bool, now: int
-) -> list[list[Notice]]:
-    """The notices of each row. One unusable row refuses the file, or a patient would be missing unseen."""
+) -> list[list[Message]]:
+    """The messages of each row. One unusable row refuses the file, so that no patient is silently missing."""
     table = read_table(path, options, ("patient_id", "admitted"))
     texts = {name: table.text(name).to_pylist() if name in table else [""] * len(table) for name in _TEXTS}
-    facts = (
-        _admission_times(path, table, options, has_zone),
-        _measures(table, "age"),
-        _measures(table, "weight"),
-    )
+    times = _admission_times(path, table, options, has_zone)
+    ages, weights = _measures(table, "age"), _measures(table, "weight")
     rows, seen = [], dict[tuple[str, str], int]()
-    for row, (admitted, age, weight) in enumerate(zip(*facts, strict=True)):
+    for row, (admitted, age, weight) in enumerate(zip(times, ages, weights, strict=True)):
         cells = {name: _as_in_the_feed(column[row]) for name, column in texts.items()}
         try:
             rows.append(_row(codes, cells, admitted, age, weight, now))

@@ -1,4 +1,4 @@
-"""What both listeners work with."""
+"""What the MLLP and HTTP listeners share: the code map, the time zone, the dispatcher and the metrics."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 
 from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
-from scorer.gateway.metrics import Metrics
+from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.messages import Findings
 from scorer.io.options import time_zone
 from scorer.vocabulary.codes import CodeMap
@@ -18,11 +18,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Desk:
+class GatewayContext:
     codes: CodeMap
     timezone: str | None
     dispatcher: Dispatcher
-    metrics: Metrics
+    metrics: GatewayMetrics
     _warned: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -36,12 +36,12 @@ class Desk:
         findings: Findings,
         ready: Sequence[Outgoing] = (),
     ) -> list[str]:
-        """Returns the reasons for which anything was left out. Without `content`, nothing is a resend."""
+        """Store and publish one message. Returns why parts were left out. `content` identifies a resend."""
         name = ""
         if content is not None:  # what could not be mapped the first time is not a resend once it can
             name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
         try:
-            left_out = await self.dispatcher.submit(name, findings.notices, ready)
+            left_out = await self.dispatcher.submit(name, findings.messages, ready)
         except Unavailable:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise
@@ -55,7 +55,7 @@ class Desk:
         self.warn(protocol, f"an unreadable message ({protocol}): {cause}")
 
     def warn(self, kind: str, text: str) -> None:
-        """At most once a minute for each kind."""
+        """Log a warning, at most once a minute for each kind."""
         if time.monotonic() >= self._warned.get(kind, 0):
             self._warned[kind] = time.monotonic() + _QUIET_SECONDS
             log.warning(text)

@@ -11,15 +11,15 @@ from typing import NamedTuple, Protocol
 
 import orjson
 
-from scorer.gateway.metrics import Metrics
-from scorer.interop.messages import Notice
+from scorer.gateway.metrics import GatewayMetrics
+from scorer.interop.messages import Message
 from scorer.interop.publication import message_of
 from scorer.interop.router import Router
 from scorer.interop.store import Store
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
 
-BROKER_PATIENCE_SECONDS = 10
+BROKER_TIMEOUT_SECONDS = 10
 FAULT = "the gateway failed on this message"
 _EXPIRY_SECONDS = 60
 
@@ -42,7 +42,7 @@ class Outgoing(NamedTuple):
 
 class _Job(NamedTuple):
     name: str
-    notices: Sequence[Notice]
+    messages: Sequence[Message]
     ready: Sequence[Outgoing]
     done: "asyncio.Future[None]"
     left_out: set[str]
@@ -53,14 +53,16 @@ def now_ms() -> int:
 
 
 def log_fault(error: BaseException) -> None:
-    """Where, but not what: an exception's text may quote the message."""
+    """Log the exception's type and place. Its text is left out, because it may quote patient data."""
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     where = " < ".join(f"{frame.name}:{frame.lineno}" for frame in reversed(frames))
     log.error("a message was refused for a fault in the gateway: %s in %s", type(error).__name__, where)
 
 
 class Dispatcher:
-    def __init__(self, store: Store, producer: Producer, metrics: Metrics) -> None:
+    """Stores and publishes messages in batches. `failure` says why messages are refused, if they are."""
+
+    def __init__(self, store: Store, producer: Producer, metrics: GatewayMetrics) -> None:
         self._store, self._producer, self._metrics = store, producer, metrics
         self.router = Router(store)
         self._jobs: list[_Job] = []
@@ -73,18 +75,20 @@ class Dispatcher:
         ]
         self._in_outbox = bool(self._unsent)
         self._next_expiry = 0.0
-        self.trouble: str | None = None
+        self.failure: str | None = None
         metrics.open_stays.set_function(self.router.open_stays)
-        metrics.broker_up.set_function(lambda: self.trouble is None)
+        metrics.broker_up.set_function(lambda: self.failure is None)
 
-    async def submit(self, name: str, notices: Sequence[Notice], ready: Sequence[Outgoing] = ()) -> set[str]:
+    async def submit(
+        self, name: str, messages: Sequence[Message], ready: Sequence[Outgoing] = ()
+    ) -> set[str]:
         """Waits until the state is on disk and the broker has the events, or raises `Unavailable`.
 
         Returns the reasons for which the router left anything out.
         """
-        if not (notices or ready):
+        if not (messages or ready):
             return set()
-        job = _Job(name, notices, ready, asyncio.get_running_loop().create_future(), set())
+        job = _Job(name, messages, ready, asyncio.get_running_loop().create_future(), set())
         self._jobs.append(job)
         self._woken.set()
         await job.done
@@ -100,44 +104,42 @@ class Dispatcher:
             try:
                 await self._deliver(jobs)
             except (BrokerError, sqlite3.OperationalError) as error:
-                of_broker = isinstance(error, BrokerError)
-                if self.trouble is None:
-                    log.error(
-                        "messages are refused: %s",
-                        error if of_broker else f"the state cannot be saved: {error}",
-                    )
-                self.trouble = (
-                    "the broker did not take the events" if of_broker else "the state cannot be saved"
-                )
+                if isinstance(error, BrokerError):
+                    failure, detail = "the broker did not take the events", str(error)
+                else:
+                    failure, detail = "the state cannot be saved", f"the state cannot be saved: {error}"
+                if self.failure is None:
+                    log.error("messages are refused: %s", detail)
+                self.failure = failure
             for job in jobs:
                 if not job.done.done():
-                    job.done.set_exception(Unavailable(f"{self.trouble}: send the message again"))
+                    job.done.set_exception(Unavailable(f"{self.failure}: send the message again"))
 
     async def _deliver(self, jobs: list[_Job]) -> None:
-        # 1. What an earlier batch, or an earlier process, committed but did not get to the broker.
+        # 1. Publish what an earlier batch or process committed but did not publish.
         if self._unsent or self._in_outbox:
             await asyncio.to_thread(self._publish)
-        if not (jobs or self.trouble) and time.monotonic() < self._next_expiry:
+        if not (jobs or self.failure) and time.monotonic() < self._next_expiry:
             return
         try:
-            # 2. The state and the events that follow from it, in one transaction.
+            # 2. Write the state and its events in one transaction.
             outgoing = self._write(jobs)
-            # 3. The disk, and then the broker. Meanwhile the listeners read the next batch.
+            # 3. Commit, then publish. Meanwhile the listeners read the next batch.
             if jobs:
                 await asyncio.to_thread(self._commit, outgoing)
             else:
                 self._commit(outgoing)
         except sqlite3.OperationalError:
             self._store.roll_back()
-            self.router.abandon()
+            self.router.discard_uncommitted()
             raise
-        # 4. Only now the senders.
+        # 4. Acknowledge.
         for job in jobs:
             if not job.done.done():
                 job.done.set_result(None)
-        if self.trouble:
+        if self.failure:
             log.info("messages are taken again")
-        self.trouble = None
+        self.failure = None
 
     def _write(self, jobs: list[_Job]) -> list[Outgoing]:
         store, now = self._store, now_ms()
@@ -159,34 +161,32 @@ class Dispatcher:
         self._publish()
 
     def _route(self, job: _Job, now: int) -> list[Outgoing]:
-        if not job.notices:
+        if not job.messages:
             return []
         self._store.execute("savepoint message")
         try:
-            events = self.router.take(job.name, job.notices, now)
-            messages = dump_each([message_of(event) for event in events])
-            outgoing = [
-                Outgoing(one.stay_id, text, one.code) for one, text in zip(events, messages, strict=True)
-            ]
+            events = self.router.take(job.name, job.messages, now)
+            texts = dump_each([message_of(event) for event in events])
+            outgoing = [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
         except sqlite3.OperationalError:
             raise
         except Exception as error:  # one message must not fail the others, nor leave half of itself
             self._store.execute("rollback to message")
-            self.router.abandon()
+            self.router.discard_uncommitted()
             outgoing = []
             with suppress(asyncio.InvalidStateError):
-                job.done.set_exception(error)  # and not `Unavailable`, or it would be sent for ever
+                job.done.set_exception(error)  # after `Unavailable` the sender would retry for ever
         self._store.execute("release message")
-        if tally := self.router.tally:
-            self._metrics.count_routed(tally)
-            job.left_out.update(tally.keys() - {"held"})
-            tally.clear()
+        if counts := self.router.counts:
+            self._metrics.count_routed(counts)
+            job.left_out.update(counts.keys() - {"held"})
+            counts.clear()
         return outgoing
 
     def _publish(self) -> None:
         if self._unsent:
             stay_ids, messages, codes = zip(*self._unsent, strict=True)
-            self._producer.publish(stay_ids, messages, BROKER_PATIENCE_SECONDS)
+            self._producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
             self._metrics.count_events(codes)
             self._unsent = []
         if self._in_outbox:

@@ -7,12 +7,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from scorer.interop.messages import Findings
 
-_MOST_LISTED = 5000
+_MAX_LISTED = 5000
 _PROTOCOLS = ("hl7", "fhir", "events")
 _RESULTS = ("accepted", "unreadable", "unavailable")
 
 
-class Metrics:
+class GatewayMetrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -50,11 +50,11 @@ class Metrics:
         if findings.unmapped:
             self._unmapped.inc(len(findings.unmapped))
         for code in findings.unmapped:
-            if code in self.unmapped or len(self.unmapped) < _MOST_LISTED:
+            if code in self.unmapped or len(self.unmapped) < _MAX_LISTED:
                 self.unmapped[code] += 1
 
-    def count_routed(self, tally: Tally[str]) -> None:
-        for reason, count in tally.items():
+    def count_routed(self, counts: Tally[str]) -> None:
+        for reason, count in counts.items():
             (self._held if reason == "held" else self._skipped.labels(reason)).inc(count)
 
     def count_events(self, codes: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from scorer.errors import UnusableInput
 from scorer.events.fields import MAX_MESSAGE_BYTES
-from scorer.gateway.context import Desk
+from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
 from scorer.interop.hl7.mapping import read_message
@@ -22,7 +22,7 @@ from scorer.interop.messages import Unreadable
 from scorer.runtime.http import LOOPBACK, is_loopback
 
 START, END = b"\x0b", b"\x1c"
-MOST_CONNECTIONS = 1000
+MAX_CONNECTIONS = 1000
 _FRAME_SECONDS = 120  # a sender may be silent for days between messages, but not within one
 
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -75,22 +75,22 @@ class MllpListener:
         return not self.allowed or any(address in network for network in self.allowed)
 
 
-async def answer(desk: Desk, data: bytes) -> bytes | None:
+async def answer(context: GatewayContext, data: bytes) -> bytes | None:
     arrived, refusal = time.monotonic(), BAD_STRUCTURE
     try:
         if len(data) > MAX_MESSAGE_BYTES:
             raise Unreadable("the message is over the limit of 1 MB")
         segments = read_segments(data)
         header, refusal = segments[0], BAD_CONTENT
-        findings = read_message(segments, desk.codes, desk.zone, now_ms())
+        findings = read_message(segments, context.codes, context.zone, now_ms())
         # A resend may have a new time in its header.
         content = data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
-        left_out = ", ".join(await desk.accept("hl7", arrived, content, findings))
+        left_out = ", ".join(await context.accept("hl7", arrived, content, findings))
     except Unreadable as problem:
-        desk.refuse("hl7", str(problem))
+        context.refuse("hl7", str(problem))
         return acknowledgement(read_header(data), refusal, str(problem))
-    except Unavailable as trouble:
-        return acknowledgement(read_header(data), NOT_STORED, str(trouble))
+    except Unavailable as failure:
+        return acknowledgement(read_header(data), NOT_STORED, str(failure))
     except Exception as error:
         log_fault(error)
         return acknowledgement(read_header(data), FAILED, FAULT)
@@ -98,7 +98,7 @@ async def answer(desk: Desk, data: bytes) -> bytes | None:
 
 
 async def _frame(reader: asyncio.StreamReader) -> bytes | None:
-    """The next message, or None if what comes is not MLLP. Of one over the limit, only enough to tell."""
+    """The next message, or None if the data is not MLLP. An oversized message is cut, but stays oversized."""
     while (first := await reader.readexactly(1)) != START:
         # Nothing is skipped in search of a frame: a web page can put one in the body of its request.
         if first not in b"\r\n\0":
@@ -115,32 +115,34 @@ async def _frame(reader: asyncio.StreamReader) -> bytes | None:
                 return kept or rest[:-1].rpartition(START)[2]  # a sender may give up a message and begin anew
 
 
-async def _converse(desk: Desk, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def _serve_connection(
+    context: GatewayContext, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     while (data := await _frame(reader)) is not None:
-        if reply := await answer(desk, data):
+        if reply := await answer(context, data):
             writer.write(START + reply + END + b"\r")
             await writer.drain()
-    desk.metrics.refused_connections.inc()
-    desk.warn("framing", "a connection was closed, as it did not speak MLLP")
+    context.metrics.refused_connections.inc()
+    context.warn("framing", "a connection was closed, as it did not speak MLLP")
 
 
 @asynccontextmanager
-async def listening(desk: Desk, listener: MllpListener) -> AsyncIterator[int]:
+async def listening(context: GatewayContext, listener: MllpListener) -> AsyncIterator[int]:
     """Serve, and yield the port."""
     open_connections: set[asyncio.StreamWriter] = set()
 
     async def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = writer.get_extra_info("peername")
         try:
-            if peer and listener.allows(peer[0]) and len(open_connections) < MOST_CONNECTIONS:
+            if peer and listener.allows(peer[0]) and len(open_connections) < MAX_CONNECTIONS:
                 open_connections.add(writer)
                 with suppress(asyncio.IncompleteReadError, OSError, asyncio.CancelledError):
                     writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-                    await _converse(desk, reader, writer)
+                    await _serve_connection(context, reader, writer)
             elif peer:
-                desk.metrics.refused_connections.inc()
+                context.metrics.refused_connections.inc()
                 why = "too many are open" if listener.allows(peer[0]) else "it is not in --mllp-allow"
-                desk.warn("sender", f"a connection from {peer[0]} was refused: {why}")
+                context.warn("sender", f"a connection from {peer[0]} was refused: {why}")
         finally:
             open_connections.discard(writer)
             writer.close()

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +13,10 @@ import uvloop
 
 from scorer.errors import UnusableInput
 from scorer.gateway import mllp, web
-from scorer.gateway.context import Desk
+from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Dispatcher, Unavailable
-from scorer.gateway.metrics import Metrics
-from scorer.interop.messages import Notice
+from scorer.gateway.metrics import GatewayMetrics
+from scorer.interop.messages import Message
 from scorer.interop.store import Store, default_path
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.settings import Kafka
@@ -34,35 +34,39 @@ class GatewaySettings:
     codes: CodeMap
     timezone: str | None = None
     state: Path | None = None
-    census: Sequence[Sequence[Notice]] = ()
+    census: Sequence[Sequence[Message]] = ()
 
 
-async def _listen(settings: GatewaySettings, desk: Desk, state: Path) -> None:
+async def _listen(
+    settings: GatewaySettings, context: GatewayContext, state: Path, announce: Callable[[str], None]
+) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
-        await asyncio.gather(*(desk.dispatcher.submit(repr(row), row) for row in settings.census))
+        await asyncio.gather(*(context.dispatcher.submit(repr(row), row) for row in settings.census))
     except Unavailable:
-        raise UnusableInput(f"the census was not taken: {desk.dispatcher.trouble}") from None
+        raise UnusableInput(f"the census was not taken: {context.dispatcher.failure}") from None
     async with (
-        mllp.listening(desk, settings.mllp) as port,
-        http.listening(web.application(desk), settings.http) as url,
+        mllp.listening(context, settings.mllp) as port,
+        http.listening(web.application(context), settings.http) as url,
     ):
-        print(f"HL7 over MLLP on {settings.mllp.host}:{port}, FHIR at {url}/fhir", flush=True)
-        log.info("%d stays are open; the state is in %s", desk.dispatcher.router.open_stays(), state)
+        announce(f"HL7 over MLLP on {settings.mllp.host}:{port}, FHIR at {url}/fhir")
+        log.info("%d stays are open; the state is in %s", context.dispatcher.router.open_stays(), state)
         await stop.wait()
 
 
-async def _serve(settings: GatewaySettings, broker: EventProducer, store: Store, state: Path) -> None:
-    metrics = Metrics()
-    desk = Desk(settings.codes, settings.timezone, Dispatcher(store, broker, metrics), metrics)
-    tasks = [asyncio.create_task(desk.dispatcher.run()), asyncio.create_task(_listen(settings, desk, state))]
+async def _serve(
+    settings: GatewaySettings, context: GatewayContext, state: Path, announce: Callable[[str], None]
+) -> None:
+    jobs = context.dispatcher.run(), _listen(settings, context, state, announce)
+    tasks = [asyncio.create_task(job) for job in jobs]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     ended.pop().result()  # what is in flight has not been acknowledged, and so will come again
 
 
-def serve(settings: GatewaySettings) -> None:
+def serve(settings: GatewaySettings, announce: Callable[[str], None]) -> None:
+    """Run until SIGINT or SIGTERM. `announce` gets a line with the addresses once both listeners are up."""
     # aiohttp logs the requests that it cannot parse, and they may hold anything.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     gc.freeze()
@@ -70,4 +74,8 @@ def serve(settings: GatewaySettings) -> None:
     with closing(EventProducer(settings.kafka, hold_back="once-scored")) as broker:
         state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
         with closing(Store(state)) as store:
-            uvloop.run(_serve(settings, broker, store, state))
+            metrics = GatewayMetrics()
+            context = GatewayContext(
+                settings.codes, settings.timezone, Dispatcher(store, broker, metrics), metrics
+            )
+            uvloop.run(_serve(settings, context, state, announce))

@@ -11,13 +11,13 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from scorer.events.fields import MAX_MESSAGE_BYTES
-from scorer.gateway.context import Desk
+from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.gateway.own_events import read_events
 from scorer.interop.clock import Clock
-from scorer.interop.fhir import resources as shapes
+from scorer.interop.fhir import resources
 from scorer.interop.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
-from scorer.interop.fhir.references import Context
+from scorer.interop.fhir.references import FhirContext
 from scorer.interop.messages import Findings, Unreadable
 
 _FHIR_JSON = "application/fhir+json"
@@ -75,7 +75,7 @@ def _resource(request: web.Request, body: bytes) -> Any:
         except orjson.JSONDecodeError:
             raise Unreadable("a line of the body is not JSON") from None
         return {"resourceType": "Bundle", "type": "batch", "entry": entries}
-    if request.match_info.get("type") not in (None, shapes.type_of(resource)):
+    if request.match_info.get("type") not in (None, resources.type_of(resource)):
         raise Unreadable("the resourceType is not the one in the URL")
     if name := request.match_info.get("id"):
         resource["id"] = name
@@ -83,8 +83,8 @@ def _resource(request: web.Request, body: bytes) -> Any:
 
 
 class _Handlers:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, context: GatewayContext) -> None:
+        self._context = context
 
     @web.middleware
     async def refusals(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -100,107 +100,105 @@ class _Handlers:
             status, code, cause = 400, "structure", "the body is cut short, or not in its stated encoding"
         except web.HTTPException:
             raise
-        except Unavailable as trouble:
-            response = _json(_outcome(_issue("error", "transient", str(trouble))), 503)
+        except Unavailable as failure:
+            response = _json(_outcome(_issue("error", "transient", str(failure))), 503)
             response.headers["Retry-After"] = "5"
             return response
         except Exception as error:
             log_fault(error)
             return _json(_outcome(_issue("error", "exception", FAULT)), 500)
-        self._desk.refuse("events" if request.path == "/events" else "fhir", cause)
+        self._context.refuse("events" if request.path == "/events" else "fhir", cause)
         return _json(_outcome(_issue("error", code, cause)), status)
 
     async def fhir(self, request: web.Request) -> web.Response:
-        desk, arrived = self._desk, time.monotonic()
+        context, arrived = self._context, time.monotonic()
         body = (await request.read()).removeprefix(BOM_UTF8)
         resource = _resource(request, body)
-        context = Context(desk.codes, Clock(desk.zone, now_ms()), desk.dispatcher.router.definitions)
-        checked = shapes.checked(resource)
+        fhir_context = FhirContext(
+            context.codes, Clock(context.zone, now_ms()), context.dispatcher.router.definitions
+        )
+        checked = resources.validate(resource)
         content = request.path.encode() + body
         if resource["resourceType"] == "Bundle":
-            findings, each = read_bundle(context, checked)
+            findings, each = read_bundle(fhir_context, checked)
             kind = "transaction" if checked.get("type") == "transaction" else "batch"
             for at, read in enumerate(each):
                 if isinstance(read, Unreadable) and kind == "transaction":
                     raise Unreadable(f"Bundle.entry.{at}: {read}")
-            left_out = await desk.accept("fhir", arrived, content, findings)
+            left_out = await context.accept("fhir", arrived, content, findings)
             return _json(_bundle_response(kind, each, set(left_out) - set(findings.skipped)))
-        put = request.method == "PUT"  # which holds even if the resource has been just so before
-        findings = read_resource(context, checked, put)
-        return _json(
-            _acceptance(findings, await desk.accept("fhir", arrived, None if put else content, findings))
-        )
+        put = request.method == "PUT"  # never a resend: it may restore an earlier state
+        findings = read_resource(fhir_context, checked, put)
+        left_out = await context.accept("fhir", arrived, None if put else content, findings)
+        return _json(_acceptance(findings, left_out))
 
     async def delete(self, request: web.Request) -> web.Response:
         findings = read_deletion("{type}/{id}".format(**request.match_info))
-        return _json(_acceptance(findings, await self._desk.accept("fhir", time.monotonic(), None, findings)))
+        return _json(
+            _acceptance(findings, await self._context.accept("fhir", time.monotonic(), None, findings))
+        )
 
     async def capabilities(self, request: web.Request) -> web.Response:
         """FHIR clients ask for this before they send anything."""
         interactions = {kind: ["create", "update", "delete"] for kind in (*CARE, "Encounter")}
         interactions |= {kind: ["create", "update"] for kind in ("Patient", *DEFINITIONS)}
-        resources = [
+        served = [
             {"type": kind, "interaction": [{"code": code} for code in codes]}
             for kind, codes in interactions.items()
         ]
-        rest = {
-            "mode": "server",
-            "resource": resources,
-            "interaction": [{"code": "batch"}, {"code": "transaction"}],
+        bundles = [{"code": "batch"}, {"code": "transaction"}]
+        statement = {
+            "resourceType": "CapabilityStatement",
+            "status": "active",
+            "date": time.strftime("%Y-%m-%d"),
+            "kind": "instance",
+            "implementation": {"description": "msofa gateway"},
+            "fhirVersion": "4.0.1",
+            "format": ["json"],
+            "rest": [{"mode": "server", "resource": served, "interaction": bundles}],
         }
-        statement = {"status": "active", "date": time.strftime("%Y-%m-%d"), "kind": "instance"}
-        return _json(
-            {
-                "resourceType": "CapabilityStatement",
-                **statement,
-                "implementation": {"description": "msofa gateway"},
-            }
-            | {"fhirVersion": "4.0.1", "format": ["json"], "rest": [rest]}
-        )
+        return _json(statement)
 
     async def events(self, request: web.Request) -> web.Response:
         arrived = time.monotonic()
-        outgoing, rejected = read_events((await request.read()).removeprefix(BOM_UTF8), self._desk.timezone)
-        await self._desk.accept(
-            "events", arrived, None, Findings(skipped=[one["reason"] for one in rejected]), outgoing
+        outgoing, rejected = read_events(
+            (await request.read()).removeprefix(BOM_UTF8), self._context.timezone
         )
+        findings = Findings(skipped=[one["reason"] for one in rejected])
+        await self._context.accept("events", arrived, None, findings, outgoing)
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
 
     async def unmapped(self, request: web.Request) -> web.Response:
-        commonest = self._desk.metrics.unmapped.most_common()
+        commonest = self._context.metrics.unmapped.most_common()
         listed = [{"system": system, "code": code, "count": count} for (system, code), count in commonest]
         return _json(listed, kind="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:
-        body = generate_latest(self._desk.metrics.registry)
+        body = generate_latest(self._context.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def alive(self, request: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(self, request: web.Request) -> web.Response:
-        trouble = self._desk.dispatcher.trouble
-        return web.Response(text=f"{trouble or 'ok'}\n", status=503 if trouble else 200)
+        failure = self._context.dispatcher.failure
+        return web.Response(text=f"{failure or 'ok'}\n", status=503 if failure else 200)
 
 
-def application(desk: Desk) -> web.Application:
-    handlers = _Handlers(desk)
+def application(context: GatewayContext) -> web.Application:
+    handlers = _Handlers(context)
     app = web.Application(client_max_size=MAX_MESSAGE_BYTES, middlewares=[handlers.refusals])
-    app.add_routes(
-        [
-            *(
-                web.post(path, handlers.fhir)
-                for path in ("/fhir", "/fhir/", f"/fhir/{_TYPE}", "/", f"/{_TYPE}")
-            ),
-            *(web.put(f"{base}/{_TYPE}/{{id}}", handlers.fhir) for base in ("/fhir", "")),
-            *(web.put(f"{base}/{_TYPE}", handlers.fhir) for base in ("/fhir", "")),  # a conditional update
-            *(web.delete(f"{base}/{_TYPE}/{{id}}", handlers.delete) for base in ("/fhir", "")),
-            *(web.get(f"{base}/metadata", handlers.capabilities) for base in ("/fhir", "")),
-            web.post("/events", handlers.events),
-            web.get("/unmapped", handlers.unmapped),
-            web.get("/metrics", handlers.metrics),
-            web.get("/healthz", handlers.alive),
-            web.get("/readyz", handlers.ready),
-        ]
-    )
+    app.router.add_post("/fhir", handlers.fhir)
+    for base in ("/fhir", ""):
+        app.router.add_post(f"{base}/", handlers.fhir)
+        app.router.add_post(f"{base}/{_TYPE}", handlers.fhir)
+        app.router.add_put(f"{base}/{_TYPE}/{{id}}", handlers.fhir)
+        app.router.add_put(f"{base}/{_TYPE}", handlers.fhir)  # a conditional update
+        app.router.add_delete(f"{base}/{_TYPE}/{{id}}", handlers.delete)
+        app.router.add_get(f"{base}/metadata", handlers.capabilities)
+    app.router.add_post("/events", handlers.events)
+    app.router.add_get("/unmapped", handlers.unmapped)
+    app.router.add_get("/metrics", handlers.metrics)
+    app.router.add_get("/healthz", handlers.alive)
+    app.router.add_get("/readyz", handlers.ready)
     return app

@@ -1,1 +1,1 @@
-"""HL7 v2 and FHIR as pure mapping. Each maps to `messages`, and `router` finds their stays."""
+"""HL7 v2 and FHIR without any network code: `hl7` and `fhir` map to `messages`, `router` makes events."""

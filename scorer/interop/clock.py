@@ -8,7 +8,7 @@ from scorer.interop.messages import Unreadable
 from scorer.io.times import EARLIEST, LATEST, Written, read_iso, utc_offsets
 from windows.arrays import MINUTE
 
-_CLOCK_SKEW = 5 * MINUTE
+_CLOCK_SKEW_MS = 5 * MINUTE
 
 
 @lru_cache(maxsize=4096)
@@ -22,14 +22,14 @@ def _read(text: str) -> Written | None:
     return time if EARLIEST <= time.clock_ms < LATEST else None
 
 
-def written(text: str) -> Written | None:
-    """None unless this is a time of day: a bare date would put a result up to a day out."""
+def parse_time(text: str) -> Written | None:
+    """Parse a date with a time of day. A bare date gives None: it could misplace a result by a day."""
     return _read(text) if 8 < len(text) < 50 else None
 
 
 def date_of(text: str) -> int | None:
     """The start, in UTC, of the day that this names."""
-    time = written(text[:10].replace("-", "")[:8] + "00")
+    time = parse_time(text[:10].replace("-", "")[:8] + "00")
     return time.clock_ms if time else None
 
 
@@ -41,6 +41,8 @@ def birth_time(text: str) -> int | None:
 
 @dataclass(frozen=True)
 class Clock:
+    """Converts one message's times to UTC milliseconds, and supplies the offset where a time has none."""
+
     zone: ZoneInfo | None
     now: int | None = None  # when the message came; None in a file
     header: Written | None = None  # MSH-7, whose offset is the default for the whole of an HL7 message
@@ -48,13 +50,13 @@ class Clock:
     def first(self, *texts: str) -> int | None:
         """The first of these that is a time."""
         for text in texts:
-            if time := written(text):
+            if time := parse_time(text):
                 clock_ms, offset_ms = time
                 return clock_ms - (self._offset(clock_ms) if offset_ms is None else offset_ms)
         return None
 
     def if_clear(self, *texts: str) -> int | None:
-        """For a time that is not worth refusing a message for."""
+        """Like `first`, but a time without a usable offset gives None and does not refuse the message."""
         try:
             return self.first(*texts)
         except Unreadable:
@@ -63,7 +65,7 @@ class Clock:
     def _offset(self, clock_ms: int) -> int:
         sent = self.now
         if self.header and self.header.offset_ms is not None:
-            # A zone that agrees with the header knows more: the offset of a draw before the clocks changed.
+            # Prefer a zone that agrees with the header: a sample may date from before the clocks changed.
             if self.zone is None or self.header.offset_ms not in utc_offsets(self.zone, self.header.clock_ms):
                 return self.header.offset_ms
             sent = self.header.clock_ms - self.header.offset_ms
@@ -74,5 +76,5 @@ class Clock:
             return before
         if sent is None:
             raise Unreadable(f"a time occurs twice in {self.zone.key}, so it needs an offset")
-        # The hour is repeated, and its second pass cannot be reported before it comes.
-        return after if clock_ms - after <= sent + _CLOCK_SKEW else before
+        # The hour occurs twice. Take the second pass, unless that time is later than the message.
+        return after if clock_ms - after <= sent + _CLOCK_SKEW_MS else before

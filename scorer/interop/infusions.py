@@ -1,6 +1,6 @@
-"""Several lines that feed one setting (two sedatives, or two pumps at a syringe change), as one series.
+"""Merges infusions that feed one code, such as two sedatives or two pumps at a syringe change.
 
-An event holds until the next of its code, so a line that stops would otherwise stop all the others.
+An event holds until the next one of its code, so one line's stop would otherwise stop all lines.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def _time(reading: Reading) -> int:
     return reading.time
 
 
-def _height(reading: Reading) -> float:
+def _intensity(reading: Reading) -> float:
     value = reading.value
     return -1 if is_stop(value) else _RANKS[value] if isinstance(value, str) else value or 0
 
@@ -27,17 +27,17 @@ def _has_own_end(reading: Reading) -> bool:
 
 
 def _in_force(running: list[Reading], time: int) -> Reading:
-    """The latest to start, or a higher one that is known to run on; for as long as any runs."""
+    """The latest reading, or a higher one with a stated end. It lasts until the last line ends."""
     latest = running[-1]
-    rivals = [one for one in running if _has_own_end(one) and one.unit == latest.unit]
+    others = [one for one in running if _has_own_end(one) and one.unit == latest.unit]
     ends = [reading.until for reading in running if reading.until is not None]
-    return max([latest, *rivals], key=_height)._replace(
+    return max([latest, *others], key=_intensity)._replace(
         time=time, until=max(ends) if len(ends) == len(running) else None
     )
 
 
-def joined(readings: Iterable[Reading]) -> list[Reading]:
-    """The readings of one setting and stay, as at most one for each time."""
+def merge_infusions(readings: Iterable[Reading]) -> list[Reading]:
+    """Merge the readings of one code and stay into a series with at most one reading at each time."""
     series: list[Reading] = []
     running: list[Reading] = []
 
@@ -46,10 +46,12 @@ def joined(readings: Iterable[Reading]) -> list[Reading]:
         for end in sorted({one.until for one in running if one.until is not None and one.until <= time}):
             held = _in_force(running, end)
             running = [one for one in running if one.until != end]
-            if running and end < time and (after := _in_force(running, end))[2:4] != held[2:4]:
-                series.append(after)  # another value or unit resumes
+            if running and end < time:
+                after = _in_force(running, end)
+                if (after.value, after.unit) != (held.value, held.unit):
+                    series.append(after)  # another line's value resumes
 
-    for time, group in groupby(sorted(readings, key=lambda one: (_time(one), _height(one))), _time):
+    for time, group in groupby(sorted(readings, key=lambda one: (_time(one), _intensity(one))), _time):
         run_out(time)
         stop = None
         for reading in group:

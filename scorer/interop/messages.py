@@ -1,4 +1,8 @@
-"""What a message says, in the same terms for HL7 and FHIR. Identifiers go no further than the router."""
+"""Mapped messages: what an HL7 message or a FHIR resource says, in one form for both.
+
+The state file holds digests of the `repr` of identifiers and of census rows. So the names and fields of the
+classes that `gateway.census` uses are part of the stored format.
+"""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -10,7 +14,7 @@ from windows.intake import MAX_ID_LENGTH
 SETTINGS = frozenset(name for name, variable in CATALOGUE.items() if variable.kind in ("setting", "drug"))
 # Kinds of identifier (HL7 table 0203) that relatives share, or that registration fills with placeholders.
 NOT_PERSONAL = frozenset({"SS", "DL", "MB", "SN", "MA", "MC"})
-CENSUS = "census"  # as the source of a move
+CENSUS = "census"  # the `source` of a move that comes from the census
 
 Value = float | str | None
 Outcome = Literal["alive", "dead"] | None
@@ -29,7 +33,7 @@ def bounded(text: str) -> str:
 class Identifier(NamedTuple):
     value: str
     authority: str = ""  # who issued it; empty if the sender does not say
-    is_record_number: bool = False  # as against the issuer's other series, whose numbers may overlap
+    is_record_number: bool = False  # the issuer's other series of numbers may overlap with this one
 
 
 class Place(NamedTuple):
@@ -47,7 +51,7 @@ class Place(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """All that a message says of whom it concerns."""
+    """The patient, visit and bed that a message names."""
 
     patient: tuple[Identifier, ...] = ()
     visit: tuple[str, ...] = ()
@@ -56,7 +60,7 @@ class Subject(NamedTuple):
 
 
 class Status(IntEnum):
-    """In the order in which one replaces another."""
+    """A result's status. A higher one replaces a lower one."""
 
     PRELIMINARY = 0
     FINAL = 1
@@ -89,7 +93,7 @@ class Reading(NamedTuple):
 
 
 class PumpReport(NamedTuple):
-    """At this time the pump held these drugs, and so no other."""
+    """All drugs that a pump held at one time. Any other drug on that line has stopped."""
 
     line: str
     time: int
@@ -100,10 +104,10 @@ class PumpReport(NamedTuple):
 class Results:
     subject: Subject
     readings: list[Reading]
-    issued: int = 0  # if unknown
+    issued: int = 0  # when the sender issued it; 0 if unknown
     restates: str = ""  # an order that now holds these readings and no others
-    anywhere: bool = False  # and that order may have been filed under another patient
-    is_newest: bool = False  # unless `issued` says otherwise, whatever the status of what it replaces
+    anywhere: bool = False  # that order may have been stored under another patient
+    is_newest: bool = False  # it replaces a result of any status, unless `issued` is older
     pumps: tuple[PumpReport, ...] = ()
 
     @property
@@ -121,7 +125,7 @@ class Move(NamedTuple):
     outcome: Outcome = None
     test: bool = False
     source: str = ""  # the FHIR encounter that says so
-    part: bool = False  # which is part of another
+    part: bool = False  # that encounter is part of another
 
 
 @dataclass(frozen=True)
@@ -176,18 +180,18 @@ class Definition:
     resource: dict[str, Any]
 
 
-Notice = Results | Movement | Cancellation | EncounterState | Demographics | Merge | Definition
+Message = Results | Movement | Cancellation | EncounterState | Demographics | Merge | Definition
 
 
 @dataclass
 class Findings:
-    """What came of reading one message."""
+    """The result of mapping one HL7 message or FHIR resource."""
 
-    notices: list[Notice] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list)
     unmapped: list[tuple[str, str]] = field(default_factory=list)  # system and code
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out
 
     def extend(self, other: "Findings") -> None:
-        self.notices += other.notices
+        self.messages += other.messages
         self.unmapped += other.unmapped
         self.skipped += other.skipped

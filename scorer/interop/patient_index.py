@@ -1,17 +1,18 @@
-"""Who is who: the patients, their identifiers (as digests), their visits and their beds."""
+"""Finds a patient by identifier, visit number or bed. Identifiers and numbers are stored as digests."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from pydantic import TypeAdapter
 
-from scorer.interop.messages import Demographics, Identifier, Place, Subject
+from scorer.interop.messages import Demographics, Identifier, Move, Place, Subject
 from scorer.interop.store import Store
-from scorer.interop.visits import Visit
+from scorer.interop.visits import Event, IcuEpisode, IcuStay, Visit, icu_episodes, stay_events
 from windows.arrays import DAY
 
 VISIT = "\nvisit"  # stands for the authority of a visit number
-KEPT_FOR = 190 * DAY  # a hospital outcome may follow the ICU stay by 180 days
-_MOST_CACHED = 50_000
+KEPT_FOR_MS = 190 * DAY  # a hospital outcome may follow the ICU stay by 180 days
+_MAX_CACHED = 50_000
 _NOTE_IDENTIFIER = (
     "insert into identifiers values (?, ?, ?, ?) on conflict do"
     " update set is_record_number = true where excluded.is_record_number > is_record_number"
@@ -23,30 +24,59 @@ class Ambiguous(Exception):
 
 
 @dataclass
-class Patient:
+class PatientRecord:
     id: str
     born: int | None = None
     sex: str | None = None
     visits: list[Visit] = field(default_factory=list)
+
+    @property
+    def moves(self) -> set[Move]:
+        return {move for visit in self.visits for move in visit.moves}
+
+    @property
+    def stays(self) -> list[IcuStay]:
+        return [stay for visit in self.visits for stay in visit.stays]
+
+    def visits_numbered(self, numbers: set[str]) -> list[Visit]:
+        return [visit for visit in self.visits if numbers.intersection(visit.numbers)]
+
+    def update_stays(
+        self, new_id: Callable[[IcuEpisode, list[IcuStay]], str]
+    ) -> Iterator[tuple[str, list[Event]]]:
+        """Rebuild the stays from the moves. Yields each stay's id and events; a cancelled stay has none.
+
+        A stay keeps its id while an ICU episode overlaps it. `new_id` gets an episode and the other stays.
+        """
+        for visit in self.visits:
+            former, visit.stays = sorted(visit.stays, key=lambda stay: stay.start), []
+            for episode in icu_episodes(visit.moves):
+                start, end = episode.moves[0].time, episode.end.time if episode.end else None
+                if old := next((stay for stay in former if stay.overlaps(start, end)), None):
+                    former.remove(old)
+                name = old.id if old else new_id(episode, self.stays + former)
+                visit.stays.append(stay := IcuStay(name, old.patient_id if old else self.id, start, end))
+                yield name, stay_events(stay, episode, self.born, self.sex)
+            yield from ((stay.id, []) for stay in former)
 
     def note(self, said: Demographics) -> None:
         if said.born is not None and (self.born is None or not said.estimated):
             self.born = said.born
         self.sex = said.sex or self.sex
 
-    def inherit(self, other: "Patient") -> None:
-        """From another record of the same person."""
+    def inherit(self, other: "PatientRecord") -> None:
+        """Take over the facts and visits of another record of the same person."""
         self.born = self.born if self.born is not None else other.born
         self.sex, self.visits = self.sex or other.sex, self.visits + other.visits
 
 
-_RECORD = TypeAdapter(Patient)
+_RECORD = TypeAdapter(PatientRecord)
 
 
-class Registry:
+class PatientIndex:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._patients: dict[str, Patient] = {}
+        self._patients: dict[str, PatientRecord] = {}
         self._identified: dict[Subject, list[str]] = {}
         self._in_bed: dict[str, list[tuple[int, int, Place, str]]] = {}
 
@@ -55,33 +85,32 @@ class Registry:
         self._identified.clear()
         self._in_bed.clear()
 
-    def get(self, patient_id: str) -> Patient:
+    def get(self, patient_id: str) -> PatientRecord:
         if (patient := self._patients.get(patient_id)) is None:
-            if len(self._patients) > _MOST_CACHED:
+            if len(self._patients) > _MAX_CACHED:
                 self.forget_cached()
             record = self._store.one("select record from patients where id = ?", patient_id)
-            patient = _RECORD.validate_json(record) if record else Patient(patient_id)
+            patient = _RECORD.validate_json(record) if record else PatientRecord(patient_id)
             self._patients[patient_id] = patient
         return patient
 
-    def save(self, patient: Patient, now: int) -> None:
+    def save(self, patient: PatientRecord, now: int) -> None:
         store = self._store
-        open_stays = sum(stay.end is None for visit in patient.visits for stay in visit.stays)
-        row = patient.id, _RECORD.dump_json(patient), open_stays, None if open_stays else now + KEPT_FOR
+        open_stays = sum(stay.end is None for stay in patient.stays)
+        row = patient.id, _RECORD.dump_json(patient), open_stays, None if open_stays else now + KEPT_FOR_MS
         store.execute("replace into patients values (?, ?, ?, ?)", row)
-        beds = {move.place.bed_key for visit in patient.visits for move in visit.moves} - {""}
+        beds = {move.place.bed_key for move in patient.moves} - {""}
         former = store.column("delete from beds where patient = ? returning bed", patient.id)
         store.execute_many("insert into beds values (?, ?)", [(bed, patient.id) for bed in beds])
         for bed in beds.union(former):
             self._in_bed.pop(bed, None)
         self._patients[patient.id] = patient
 
-    def remove(self, patient_id: str, heir: str | None = None) -> None:
+    def remove(self, patient_id: str, survivor: str | None = None) -> None:
         store = self._store
-        if heir:
-            store.execute(
-                "update or ignore identifiers set patient = ? where patient = ?", (heir, patient_id)
-            )
+        if survivor:
+            query = "update or ignore identifiers set patient = ? where patient = ?"
+            store.execute(query, (survivor, patient_id))
         for table, column in (("patients", "id"), ("identifiers", "patient"), ("beds", "patient")):
             store.execute(f"delete from {table} where {column} = ?", (patient_id,))
         self.forget_cached()
@@ -89,13 +118,13 @@ class Registry:
     def _occupancies(self, bed: str) -> list[tuple[int, int, Place, str]]:
         if (known := self._in_bed.get(bed)) is None:
             known = [
-                (*sojourn, name)
+                (start, end, place, name)
                 for name in self._store.column("select patient from beds where bed = ?", bed)
                 for visit in self.get(name).visits
-                for sojourn in visit.sojourns()
-                if sojourn[2].bed_key == bed
+                for start, end, place in visit.bed_intervals()
+                if place.bed_key == bed
             ]
-            if len(self._in_bed) < _MOST_CACHED:
+            if len(self._in_bed) < _MAX_CACHED:
                 self._in_bed[bed] = known
         return known
 
@@ -112,9 +141,8 @@ class Registry:
         return named, [Identifier(digest(number), VISIT) for number in subject.visit]
 
     def _holders(self, value: str) -> list[tuple[str, str]]:
-        return self._store.execute(
-            "select authority, patient from identifiers where value = ?", (value,)
-        ).fetchall()
+        query = "select authority, patient from identifiers where value = ?"
+        return self._store.execute(query, (value,)).fetchall()
 
     def _own(self, patient_id: str) -> set[Identifier]:
         query = (
@@ -135,11 +163,11 @@ class Registry:
         if held and sent and not held & sent:
             return True
         shared = {one.authority for one in own} & {one.authority for one in named} - {""}
-        agreed = {one[:2] for one in own} & {one[:2] for one in named}
+        agreed = {(one.value, one.authority) for one in own} & {(one.value, one.authority) for one in named}
         return bool(shared - {authority for _, authority in agreed})
 
     def find(self, subject: Subject) -> list[str]:
-        """The known patients that this subject is: several, if it shows that they are one."""
+        """The ids of the known patients that match. Several ids mean that these records are one person."""
         if subject in self._identified:
             return self._identified[subject]
         named, numbers = self._digests(subject)
@@ -147,7 +175,7 @@ class Registry:
             who for one in numbers for authority, who in self._holders(one.value) if authority == VISIT
         }
 
-        def vouched_for(who: str) -> bool:
+        def is_confirmed(who: str) -> bool:
             visits = self.get(who).visits
             return who in visiting or any(one.last and one.last.place.is_bed(subject.place) for one in visits)
 
@@ -157,11 +185,11 @@ class Registry:
                 who
                 for issuer, who in self._holders(value)
                 if issuer != VISIT
-                and (issuer == authority or not issuer or not authority or vouched_for(who))
+                and (issuer == authority or not issuer or not authority or is_confirmed(who))
                 if not self._contradicts(who, named, (issuer, authority))
             }
             if len(holders) > 1:
-                holders = set(filter(vouched_for, holders)) or holders
+                holders = set(filter(is_confirmed, holders)) or holders
             unclear |= len(holders) > 1
             found |= holders if len(holders) == 1 else set()
         if named:  # a visit number alone never overrules a patient's identifier
@@ -172,11 +200,11 @@ class Registry:
             raise Ambiguous
         return sorted(found)
 
-    def has_namesake(self, subject: Subject) -> bool:
+    def has_number_from_other_issuer(self, subject: Subject) -> bool:
         """Whether a patient with a stay has one of these numbers, from another authority."""
         named, _ = self._digests(subject)
         holders = {who for one in named for issuer, who in self._holders(one.value) if issuer != VISIT}
-        return any(visit.stays for who in holders for visit in self.get(who).visits)
+        return any(self.get(who).stays for who in holders)
 
     def is_recorded(self, subject: Subject) -> bool:
         return subject in self._identified
@@ -189,21 +217,19 @@ class Registry:
             patient_id = store.digest("patient", *named, *numbers)
             while store.one("select 1 from patients where id = ?", patient_id):
                 patient_id = store.digest(patient_id)
-            self.save(Patient(patient_id), now)
+            self.save(PatientRecord(patient_id), now)
         else:
             query = "update patients set expires = ? where id = ? and expires < ?"
-            store.execute(query, (now + KEPT_FOR, patient_id, now + KEPT_FOR - DAY))
+            store.execute(query, (now + KEPT_FOR_MS, patient_id, now + KEPT_FOR_MS - DAY))
         before, own = store.changes, self._own(patient_id)
         for value, authority, is_record_number in named + numbers:
             # Once its issuer is known, a number no longer matches the same number of any other.
             if authority not in ("", VISIT):
-                store.execute(
-                    "delete from identifiers where (value, authority, patient) = (?, '', ?)",
-                    (value, patient_id),
-                )
+                query = "delete from identifiers where (value, authority, patient) = (?, '', ?)"
+                store.execute(query, (value, patient_id))
             if authority or all(one.value != value for one in own):
                 store.execute(_NOTE_IDENTIFIER, (value, authority, patient_id, is_record_number))
-        if store.changes != before or len(self._identified) > _MOST_CACHED:
+        if store.changes != before or len(self._identified) > _MAX_CACHED:
             self._identified.clear()
         self._identified[subject] = [patient_id]
         return patient_id

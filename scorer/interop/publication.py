@@ -1,4 +1,4 @@
-"""What the topic has been told, so that a change of mind becomes corrections and retractions."""
+"""Remembers the published events, so that a later change becomes a correction or a retraction."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -12,6 +12,7 @@ from windows.arrays import NEVER
 from windows.events import NO_ID
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_RECORD = "replace into published values (?, ?, ?, ?, ?, ?, ?)"
 
 
 @lru_cache(maxsize=4096)
@@ -35,36 +36,36 @@ class Publication:
         """An event with an id gets a version, so that no repeat of an older one can replace it."""
         if event.id:
             self._version += 1
-            event = Event(*event[:4], event.fields | {"version": self._version})
+            fields = event.fields | {"version": self._version}
+            event = Event(event.stay_id, event.time, event.code, event.id, fields)
         self._events.append(event)
 
     def retract(self, event: Event) -> None:
         self.send(event._replace(id=event.id or NO_ID, fields={"retract": True}))
 
     def restate(self, scope: str, wanted: Iterable[Event], expires: int | None, since: int = -NEVER) -> None:
-        """From `since` on, this scope holds these events and no others."""
+        """Publish what is needed for the scope to hold exactly the wanted events from `since` on."""
         execute = self._store.execute
         query = "select time, stay, code, id, fields from published where scope = ? and time >= ?"
-        told = {row[:3]: row[3:] for row in execute(query, (scope, since))}
+        rows = execute(query, (scope, since))
+        published = {(time, stay, code): (name, fields) for time, stay, code, name, fields in rows}
         for event in wanted:
-            key, content = (event.time, event.stay_id, event.code), (event.id, orjson.dumps(event.fields))
-            if event.time >= since and told.pop(key, None) != content:
-                execute(
-                    "replace into published values (?, ?, ?, ?, ?, ?, ?)", (scope, *key, *content, expires)
-                )
+            key, content = event.key, (event.id, orjson.dumps(event.fields))
+            if event.time >= since and published.pop(key, None) != content:
+                execute(_RECORD, (scope, *key, *content, expires))
                 self.send(event)
-        for (time, stay_id, code), (name, _) in told.items():
+        for (time, stay_id, code), (name, _) in published.items():
             query = "delete from published where (scope, time, stay, code) = (?, ?, ?, ?)"
             execute(query, (scope, time, stay_id, code))
             self.retract(Event(stay_id, time, code, name, {}))
 
     def take(self) -> list[Event]:
-        """Admissions first, then by time: the worker judges lateness by the newest event that it has."""
+        """The pending events: admissions first, then by time, so that the worker finds none of them late."""
         events, self._events = self._events, []
         if len(events) < 2:
             return events
-        withdrawn = {event[:3] for event in events if "retract" in event.fields}
-        return sorted(events, key=lambda one: (one.code != "admit" or one[:3] in withdrawn, one.time))
+        withdrawn = {event.key for event in events if "retract" in event.fields}
+        return sorted(events, key=lambda one: (one.code != "admit" or one.key in withdrawn, one.time))
 
     def save_version(self) -> None:
         self._store.execute("update facts set value = ? where name = 'version'", (self._version,))

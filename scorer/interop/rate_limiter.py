@@ -5,22 +5,22 @@ from collections.abc import Hashable
 
 from windows.arrays import MINUTE
 
-MOST_A_MINUTE = 8
-_MOST_SERIES = 100_000
+MAX_PER_MINUTE = 8
+_MAX_SERIES = 100_000
 
 
-class Pace:
-    """It needs no saving: after a restart, a few more readings are kept than had to be."""
+class RateLimiter:
+    """Counts recent readings of each series in memory. After a restart, a few extra readings get ids."""
 
     def __init__(self) -> None:
         self._recent: dict[Hashable, deque[int]] = {}
 
     def is_rapid(self, series: Hashable, time: int) -> bool:
-        """Notes the time. Whether the last `MOST_A_MINUTE` others were all within a minute of it."""
+        """Record the time. True if it and the previous `MAX_PER_MINUTE` times all lie within one minute."""
         if (recent := self._recent.get(series)) is None:
-            if len(self._recent) >= _MOST_SERIES:
+            if len(self._recent) >= _MAX_SERIES:
                 self._recent.clear()
-            recent = self._recent[series] = deque(maxlen=MOST_A_MINUTE + 1)
+            recent = self._recent[series] = deque(maxlen=MAX_PER_MINUTE + 1)
         if time not in recent:
             recent.append(time)
-        return len(recent) > MOST_A_MINUTE and max(recent) - min(recent) < MINUTE
+        return len(recent) > MAX_PER_MINUTE and max(recent) - min(recent) < MINUTE

@@ -6,23 +6,26 @@ from typing import Any
 
 from scorer.interop.messages import Place, Reading, Status
 from scorer.interop.store import Store
-from scorer.interop.visits import LOOK_BACK, is_bedside
+from scorer.interop.visits import LOOK_BACK_MS, is_bedside
 from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
 
-KEPT_FOR = 10 * DAY  # the worker takes a culture 7 days late
-_SAMPLES_KEPT_FOR = LOOK_BACK + DAY
+KEPT_FOR_MS = 10 * DAY  # the worker takes a culture 7 days late
+_SAMPLES_KEPT_FOR_MS = LOOK_BACK_MS + DAY
 _COLUMNS = (
     'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'
     " issued, visit, ward, bed, facility, bed_key, id, stays"
 )
 _PUT = f"replace into readings ({_COLUMNS}, expires) values (?{', ?' * 21})"
-_OF_ORDER = '"order" = ? and "order" != \'\''  # in the words of its partial index
+_LATEST = " order by time desc limit 1"
+_OF_ORDER = '"order" = ? and "order" != \'\''  # SQLite uses a partial index only if its condition is repeated
 
 
 @dataclass(slots=True)
-class Entry:
-    patient: str  # or the bed, while nobody is known to have lain in it
+class StoredResult:
+    """A row of the `readings` table: a reading, its origin, and where it was published."""
+
+    patient: str  # or the bed's key, while the bed's patient is unknown
     reading: Reading  # with a digest for its order
     issued: int
     visit: str
@@ -38,34 +41,24 @@ class Entry:
         return self.reading.time
 
 
-def _entry(row: Sequence[Any]) -> Entry:
-    issued, visit, ward, bed, facility, bed_key, name, stays = row[13:]
+def _stored_result(row: Sequence[Any]) -> StoredResult:
+    rowid, patient, *reading, issued, visit, ward, bed, facility, bed_key, name, stays = row
     place = Place(ward, bed, facility)
-    return Entry(
-        row[1], Reading(*row[2:13]), issued, visit, place, bool(bed_key), name, stays.split(), row[0]
+    return StoredResult(
+        patient, Reading(*reading), issued, visit, place, bool(bed_key), name, stays.split(), rowid
     )
 
 
-def supersedes(new: Reading, issued: int, old: Entry) -> bool:
-    """Whether a second report of one result is news, or a repeat that was overtaken."""
-    if old.reading.status == Status.WITHDRAWN != new.status:
-        if new.is_sampled:  # whose resend is not known for one, and may be dated anew
-            return old.reading.value not in (None, new.value)
-        return issued > old.issued or (issued == old.issued and old.reading.value not in (None, new.value))
-    return (new.status, issued) >= (old.reading.status, old.issued)
-
-
-class Ledger:
+class ResultStore:
     def __init__(self, store: Store) -> None:
         self._execute = store.execute
 
-    def _where(self, condition: str, *values: object) -> list[Entry]:
-        return [
-            _entry(row) for row in self._execute(f"select {_COLUMNS} from readings where {condition}", values)
-        ]
+    def _where(self, condition: str, *values: object) -> list[StoredResult]:
+        rows = self._execute(f"select {_COLUMNS} from readings where {condition}", values)
+        return [_stored_result(row) for row in rows]
 
-    def put(self, entry: Entry, now: int) -> None:
-        kept_for = _SAMPLES_KEPT_FOR if entry.reading.is_sampled else KEPT_FOR
+    def put(self, entry: StoredResult, now: int) -> None:
+        kept_for = _SAMPLES_KEPT_FOR_MS if entry.reading.is_sampled else KEPT_FOR_MS
         code, time, value, unit, status, order, item, device, line, until, lapses = entry.reading
         # Plain ints, since sqlite3 is slow to bind an enum or a bool.
         reading = code, time, value, unit, int(status), order, item, int(device), line, until, int(lapses)
@@ -73,39 +66,35 @@ class Ledger:
         values = entry.row, entry.patient, *reading, *origin, entry.id, " ".join(entry.stays), now + kept_for
         entry.row = self._execute(_PUT, values).lastrowid
 
-    def last_in_minute(self, entry: Entry) -> Entry | None:
-        """Of the entry's series, in its clock minute."""
+    def last_in_minute(self, entry: StoredResult) -> StoredResult | None:
+        """The latest result of the entry's series in the same clock minute."""
         reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
-        condition = (
-            "patient = ? and code = ? and time > ? and time <= ? and item = ? order by time desc limit 1"
-        )
+        condition = "patient = ? and code = ? and time > ? and time <= ? and item = ?" + _LATEST
         found = self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item)
         return found[0] if found else None
 
-    def of_order(self, order: str) -> list[Entry]:
+    def of_order(self, order: str) -> list[StoredResult]:
         return self._where(_OF_ORDER, order)
 
-    def of_patient(self, patient: str, since: int) -> list[Entry]:
+    def of_patient(self, patient: str, since: int) -> list[StoredResult]:
         return self._where("patient = ? and time >= ? order by time", patient, since)
 
-    def of_code(self, patient: str, code: str) -> list[Entry]:
+    def of_code(self, patient: str, code: str) -> list[StoredResult]:
         return self._where("patient = ? and code = ? and status != ?", patient, code, Status.WITHDRAWN)
 
-    def of_bed(self, bed: str, since: int) -> list[Entry]:
+    def of_bed(self, bed: str, since: int) -> list[StoredResult]:
         return self._where("bed_key = ? and bed_key != '' and time >= ?", bed, since)
 
-    def last_on_line(self, patient: str, code: str, line: str, time: int) -> Entry | None:
+    def last_on_line(self, patient: str, code: str, line: str, time: int) -> StoredResult | None:
         condition = "patient = ? and code = ? and time <= ? and line = ? and status != ?"
-        found = self._where(
-            f"{condition} order by time desc limit 1", patient, code, time, line, Status.WITHDRAWN
-        )
+        found = self._where(condition + _LATEST, patient, code, time, line, Status.WITHDRAWN)
         return found[0] if found else None
 
-    def hand_over(self, patient: str, heir: str) -> None:
-        self._execute("update readings set patient = ? where patient = ?", (heir, patient))
+    def reassign(self, patient: str, survivor: str) -> None:
+        self._execute("update readings set patient = ? where patient = ?", (survivor, patient))
 
-    def original(self, patient: str, reading: Reading) -> Entry | None:
-        """The earlier report of this result, if it can be told."""
+    def original(self, patient: str, reading: Reading) -> StoredResult | None:
+        """The earlier report of this result, if there is exactly one that fits."""
         condition = "patient = ? and code = ? and time = ? and item = ?"
         alike = self._where(condition, patient, reading.code, reading.time, reading.item)
         for entry in alike:

@@ -11,11 +11,11 @@ from scorer.errors import UnusableInput
 
 FORMAT = 1
 _APPLICATION_ID = 0x6D536F47
-_SETTINGS = (
-    "page_size = 1024",  # each result changes a page in several indexes, and whole pages are written
-    *("journal_mode = wal", "synchronous = full"),
-    *("wal_autocheckpoint = 65536", "cache_size = -65536", "temp_store = memory"),
-)
+# Pages are small because each result changes a page in several indexes, and SQLite writes whole pages.
+_PRAGMAS = """
+pragma page_size = 1024; pragma journal_mode = wal; pragma synchronous = full;
+pragma wal_autocheckpoint = 65536; pragma cache_size = -65536; pragma temp_store = memory;
+"""
 _SCHEMA = """
 create table facts (name text primary key, value) without rowid;
 create table patients (id text primary key, record blob, open_stays integer, expires integer) without rowid;
@@ -61,8 +61,9 @@ def _private_file(path: Path) -> Path:
 
 
 class Store:
+    """The SQLite connection. Without a path, the state is kept in memory."""
+
     def __init__(self, path: Path | None) -> None:
-        """Without a path, it is kept in memory."""
         where = _private_file(path) if path else ":memory:"
         self._connection = sqlite3.connect(where, timeout=0, isolation_level=None, check_same_thread=False)
         self.execute, self.execute_many = self._connection.execute, self._connection.executemany
@@ -81,8 +82,7 @@ class Store:
         if not empty and marks != (_APPLICATION_ID, FORMAT):
             self.close()
             raise UnusableInput(f"{path} is not a gateway's state of format {FORMAT}")
-        for setting in _SETTINGS:
-            self.execute(f"pragma {setting}")
+        self._connection.executescript(_PRAGMAS)
         if empty:
             self._connection.executescript(
                 f"begin; {_SCHEMA} pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT};"
@@ -100,7 +100,7 @@ class Store:
         return self.one("select value from facts where name = ?", name)
 
     def digest(self, *parts: object) -> str:
-        """Keyed, since a plain hash of a record number is undone by trying them all."""
+        """A keyed hash of the `repr` of the parts. Without a key, trying all record numbers would undo it."""
         keyed = self._keyed.copy()
         keyed.update(repr(parts).encode())
         return keyed.hexdigest()
@@ -110,7 +110,7 @@ class Store:
         return self._connection.total_changes
 
     def empty_outbox(self) -> None:
-        """Without waiting for the disk: if this is lost, the events are sent twice and count once."""
+        """Does not wait for the disk. After a crash, events are sent twice and workers count them once."""
         self.execute("pragma synchronous = normal")
         try:
             self.execute("delete from outbox")

@@ -1,4 +1,4 @@
-"""Values and units as they may pass: numbers, the catalogue's words and known units, never free text."""
+"""Reads values and units. Only numbers, catalogue words and known units pass; free text never does."""
 
 import math
 import re
@@ -13,8 +13,8 @@ from windows.catalogue import CATALOGUE
 from windows.units import conversion
 
 UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's dose as unknown
-VENTILATOR_MODE_HOLDS = 14 * HOUR  # a ventilator that is switched off does not say so
-SHORTEST_INFUSION = 5 * MINUTE  # an amount that is given faster is a bolus
+VENTILATOR_MODE_HOLDS_MS = 14 * HOUR  # a ventilator that is switched off does not say so
+SHORTEST_INFUSION_MS = 5 * MINUTE  # an amount that is given faster is a bolus
 
 _SCORED_ANSWER = re.compile(r"[EVM]?([1-6])(?:$|\s*[-=:(]?\s*[^\W\d]{2})")
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
@@ -51,7 +51,7 @@ def value_in(codes: CodeMap, code: str, texts: Sequence[str]) -> Value:
     return None
 
 
-def spelt_unit(codes: CodeMap, spellings: Sequence[str]) -> list[str]:
+def unit_spellings(codes: CodeMap, spellings: Sequence[str]) -> list[str]:
     """The spellings of one unit, those that the map translates first."""
     given = [spelling[:60] for spelling in spellings if spelling]
     known = [codes.units[name] for spelling in given if (name := spelling.casefold()) in codes.units]
@@ -66,7 +66,7 @@ def _convertible(code: str, unit: str) -> str | None:
 
 def unit_of(codes: CodeMap, code: str, spellings: Sequence[str], findings: Findings) -> str:
     variable = CATALOGUE[code]
-    candidates = spelt_unit(codes, spellings)
+    candidates = unit_spellings(codes, spellings)
     if not candidates or not variable.range or variable.whole:
         return ""
     for unit in candidates:
@@ -105,13 +105,13 @@ def is_stop(value: Value) -> bool:
 
 
 def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Reading:
-    """With its end, and its line: one sedative's stop says nothing of another."""
+    """Add the setting's end and its line. Each sedative has its own line, so that it stops alone."""
     reading = reading._replace(line=meaning.name if reading.code == "sedation" else "")
     assert reading.time is not None
     if is_stop(reading.value):
         return reading
     if until is None and reading.code == "ventilation":
-        return reading._replace(until=reading.time + VENTILATOR_MODE_HOLDS, lapses=True)
+        return reading._replace(until=reading.time + VENTILATOR_MODE_HOLDS_MS, lapses=True)
     return reading._replace(until=until)
 
 

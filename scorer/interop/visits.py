@@ -1,4 +1,4 @@
-"""A visit's ICU stays, worked out afresh from all its moves, whatever their order of arrival."""
+"""A hospital visit and its ICU stays. Stays come from all moves, so their order of arrival is irrelevant."""
 
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,10 +14,11 @@ from scorer.interop.messages import (
     Place,
     Reading,
 )
+from scorer.interop.versions import is_outdated
 from windows.arrays import DAY, HOUR, NEVER
 from windows.catalogue import CATALOGUE
 
-LOOK_BACK = 96 * HOUR  # results from this long before an admission belong to the stay
+LOOK_BACK_MS = 96 * HOUR  # results from this long before an admission belong to the stay
 YEAR = 365.2425 * DAY
 _ENDS = ("leave", "discharge")
 
@@ -29,18 +30,22 @@ class Event(NamedTuple):
     id: str  # empty for one that will never be changed
     fields: dict[str, Any]
 
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.time, self.stay_id, self.code
+
 
 @dataclass
-class Spell:
+class IcuEpisode:
     """An unbroken time in the ICU."""
 
     moves: list[Move]
     end: Move | None = None
-    home: Move | None = None  # the discharge from hospital that followed
+    hospital_discharge: Move | None = None
 
 
 @dataclass
-class Stay:
+class IcuStay:
     id: str
     patient_id: str
     start: int
@@ -49,9 +54,13 @@ class Stay:
     def covers(self, time: int) -> bool:
         return self.start <= time and (self.end is None or time <= self.end)
 
+    def overlaps(self, start: int, end: int | None) -> bool:
+        begins_in_time = end is None or self.start < end
+        return self.start == start or (begins_in_time and (self.end is None or start < self.end))
+
 
 def _in_order(moves: list[Move]) -> list[Move]:
-    """Where a visit has encounters of its own for the ICU, their times hold over the hospital's."""
+    """The moves by time. If the ICU has encounters of its own, their times replace the hospital's."""
     if any(move.part and move.icu for move in moves):
         last = max(move.time for move in moves if move.part)
         moves = [
@@ -59,46 +68,45 @@ def _in_order(moves: list[Move]) -> list[Move]:
             for move in moves
             if move.part or move.kind == "discharge"
         ]
-    return sorted(
-        moves, key=lambda move: (move.time, move.kind == "leave", bool(move.source and not move.part))
-    )
+    return sorted(moves, key=lambda one: (one.time, one.kind == "leave", bool(one.source and not one.part)))
 
 
-def spells(moves: list[Move]) -> list[Spell]:
-    found: list[Spell] = []
-    followed = any(not move.part for move in moves)  # so that a death would be known
+def icu_episodes(moves: list[Move]) -> list[IcuEpisode]:
+    found: list[IcuEpisode] = []
+    followed = any(not move.part for move in moves)  # the hospital visit is known, so a death would be too
     dead = False
     for move in _in_order(moves):
         current = found[-1] if found and found[-1].end is None else None
         dead = dead and move.kind != "admit"
         if move.kind == "discharge":
             dead = move.outcome == "dead"
-            for spell in found:
-                spell.end, spell.home = spell.end or move, spell.home or move
+            for episode in found:
+                episode.end, episode.hospital_discharge = (
+                    episode.end or move,
+                    episode.hospital_discharge or move,
+                )
         elif move.kind == "leave":
             if current and current.moves[-1].source == move.source:
                 current.end = move._replace(outcome=move.outcome or ("alive" if followed else None))
         elif move.icu and current:
             current.moves.append(move)
         elif move.icu and not dead:
-            found.append(Spell([move]))
+            found.append(IcuEpisode([move]))
         elif current and (not move.part or current.moves[-1].source == move.source):
             current.end = move._replace(outcome="alive")
     return found
 
 
-def stay_events(stay: Stay, spell: Spell, born: int | None, sex: str | None) -> list[Event]:
+def stay_events(stay: IcuStay, episode: IcuEpisode, born: int | None, sex: str | None) -> list[Event]:
     def event(time: int, code: str, **fields: Any) -> Event:
         return Event(stay.id, time, code, code, {name: value for name, value in fields.items() if value})
 
-    places = {move.time: move.place for move in spell.moves}
+    places = {move.time: move.place for move in episode.moves}
     place = places[stay.start]
-    test = spell.moves[0].test
-    events = [
-        event(stay.start, "admit", ward=place.ward, bed=place.bed, patient_id=stay.patient_id, test=test)
-    ]
+    admission = {"patient_id": stay.patient_id, "test": episode.moves[0].test}
+    events = [event(stay.start, "admit", ward=place.ward, bed=place.bed, **admission)]
     for time, other in places.items():
-        if other[:2] != place[:2]:
+        if (other.ward, other.bed) != (place.ward, place.bed):
             place = other
             events.append(event(time, "transfer", ward=place.ward, bed=place.bed))
     if born is not None and born <= stay.start + DAY:
@@ -108,28 +116,34 @@ def stay_events(stay: Stay, spell: Spell, born: int | None, sex: str | None) -> 
         events.append(Event(stay.id, stay.start, "age", "age", {"value": age}))
     if sex:
         events.append(event(stay.start, "sex", value=sex))
-    if spell.end:
-        events.append(event(spell.end.time, "discharge", value=spell.end.outcome))
-    if spell.home and spell.home.outcome:
-        events.append(event(spell.home.time, "hospital_outcome", value=spell.home.outcome))
+    if episode.end:
+        events.append(event(episode.end.time, "discharge", value=episode.end.outcome))
+    if episode.hospital_discharge and episode.hospital_discharge.outcome:
+        events.append(
+            event(
+                episode.hospital_discharge.time, "hospital_outcome", value=episode.hospital_discharge.outcome
+            )
+        )
     return events
 
 
 @dataclass
 class Visit:
+    """One hospital visit. It is stored as JSON, so its field names are part of the state format."""
+
     numbers: list[str] = field(default_factory=list)  # as digests
     moves: list[Move] = field(default_factory=list)
-    stays: list[Stay] = field(default_factory=list)
-    issued: dict[str, int] = field(default_factory=dict)  # of each FHIR encounter's latest state
+    stays: list[IcuStay] = field(default_factory=list)
+    issued: dict[str, int] = field(default_factory=dict)  # when each FHIR encounter was last updated
 
-    def sojourns(self) -> list[tuple[int, int, Place]]:
-        """From when until when the patient lay where."""
+    def bed_intervals(self) -> list[tuple[int, int, Place]]:
+        """The start, end and place of each interval between two moves."""
         moves = _in_order(self.moves)
         ends = [move.time for move in moves[1:]] + [NEVER]
         return [(move.time, end, move.place) for move, end in zip(moves, ends, strict=False)]
 
     def place_at(self, time: int) -> Place:
-        return next((place for start, end, place in self.sojourns() if start <= time < end), Place())
+        return next((place for start, end, place in self.bed_intervals() if start <= time < end), Place())
 
     @property
     def last(self) -> Move | None:
@@ -152,7 +166,8 @@ class Visit:
         # A readmission under the same visit number may repeat the first admission's time.
         if discharge and move.kind == "admit" and move.time <= discharge.time < (movement.announced or 0):
             move = move._replace(time=movement.announced or 0)
-        twin = next((at for at, old in enumerate(self.moves) if old[:2] == move[:2]), None)
+        key = move.kind, move.time
+        twin = next((at for at, old in enumerate(self.moves) if (old.kind, old.time) == key), None)
         if twin is None:
             self.moves.append(move)
         else:
@@ -177,7 +192,7 @@ class Visit:
 
     def cancel(self, cancellation: Cancellation) -> None:
         kind = cancellation.kind
-        named = (move for move in self.moves if move[:2] == (kind, cancellation.time))
+        named = (move for move in self.moves if move.kind == kind and move.time == cancellation.time)
         cancelled = next(named, None) or self._latest(kind)
         if kind == "admit":  # and with it all that followed
             self.moves = [move for move in self.moves if cancelled and move.time < cancelled.time]
@@ -188,7 +203,7 @@ class Visit:
             self.moves = [move for move in self.moves if move not in undone]
 
     def restate(self, state: EncounterState, now: int) -> None:
-        if 0 < state.issued < self.issued.get(state.source, 0):
+        if is_outdated(state.issued, self.issued.get(state.source, 0)):
             return
         self.issued[state.source] = max(state.issued, self.issued.get(state.source, 0))
         known = [move for move in self.moves if move.source == state.source and move.kind not in _ENDS]
@@ -217,9 +232,9 @@ def is_bedside(code: str) -> bool:
     return code in SETTINGS or code in ("urine", "irrigation") or CATALOGUE[code].monitor
 
 
-def _reaches(reading: Reading, time: int, stay: Stay, stays: list[Stay]) -> bool:
+def _reaches(reading: Reading, time: int, stay: IcuStay, stays: list[IcuStay]) -> bool:
     """Whether a reading from before this stay belongs to it. An earlier stay's charting does not."""
-    if not stay.start - LOOK_BACK <= time < stay.start:
+    if not stay.start - LOOK_BACK_MS <= time < stay.start:
         return False
     runs_on = reading.until is not None and not reading.lapses and reading.until > stay.start
     if runs_on or not is_bedside(reading.code):
@@ -227,8 +242,8 @@ def _reaches(reading: Reading, time: int, stay: Stay, stays: list[Stay]) -> bool
     return not any(other.end is not None and time <= other.end <= stay.start for other in stays)
 
 
-def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) -> list[Stay] | None:
-    """The stay that a reading falls in and those that follow it closely, or None if two could be meant."""
+def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) -> list[IcuStay] | None:
+    """The stay that contains a reading and the stays that begin soon after it. None if two contain it."""
     time = reading.time
     assert time is not None
     pairs = [(visit, stay) for visit in visits for stay in visit.stays]

@@ -31,6 +31,8 @@ class Coding(NamedTuple):
 
 
 class Meaning(NamedTuple):
+    """What a sender's code stands for: a code of the catalogue, and sometimes its value."""
+
     code: str
     value: str = ""  # which the sender's code implies
     arterial: bool = False  # it counts only if the specimen is
@@ -109,7 +111,7 @@ class CodeMap:
         self.culture_named = lru_cache(4096)(lambda text: _first_match(self._cultures, text))
 
     def _build(self, parts: list[_File], icu_locations: Sequence[str]) -> None:
-        """Of `parts`, the first has the last word."""
+        """An earlier file in `parts` overrides a later one."""
         named = [*icu_locations, *(name for part in parts for name in part.icu_locations)]
         self._icu = [name.strip().casefold().replace("[", "[[]") for name in named if name.strip()]
         self._deaths = {name.casefold() for part in parts for name in part.death_dispositions}
@@ -139,14 +141,14 @@ class CodeMap:
         return self._systems.get(name := name.casefold(), name)
 
     def system(self, coding: Coding) -> str:
-        """The map's name for a coding's system. Where that is missing or garbled, LOINC and MDC show."""
+        """The map's name for a coding's system. If that is missing or garbled, LOINC and MDC are guessed."""
         name = self._system(coding.system)
         if (name and " " not in name) or name in self._known_systems:
             return name
         return "mdc" if coding.text.startswith("MDC_") else "loinc" if _LOINC.fullmatch(coding.code) else name
 
     def meaning(self, codings: Iterable[Coding]) -> Meaning | None:
-        """That of the first coding which has one. The system `any` stands for all, and for none."""
+        """The meaning of the first coding that has one. The system `any` matches every system, or none."""
         for coding in codings:
             code = (coding.code or coding.text).casefold()
             if found := self._codes.get((self.system(coding), code)) or self._codes.get(("any", code)):
@@ -176,7 +178,7 @@ class CodeMap:
         return self._authorities.get(name := name.casefold(), name)
 
     def is_death(self, *dispositions: str) -> bool:
-        """A code must be the whole of it, but a word may be part, as in "Patient expired"."""
+        """Whether a disposition means death. A code must match whole; a word may be part of a phrase."""
         return any(
             death == name.casefold() or (len(death) > 3 and _words(death) in _words(name))
             for name in dispositions

@@ -13,9 +13,9 @@ import uvloop
 
 from scorer.events.messages import decode
 from scorer.gateway import mllp, web
-from scorer.gateway.context import Desk
+from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Dispatcher
-from scorer.gateway.metrics import Metrics
+from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.store import Store
 from scorer.kafka.settings import BrokerError
 from scorer.runtime import http
@@ -64,14 +64,14 @@ class Gateway:
 
     async def _start(self):
         self._stack = stack = AsyncExitStack()
-        self.store, metrics = Store(self._state), Metrics()
+        self.store, metrics = Store(self._state), GatewayMetrics()
         stack.callback(self.store.close)
-        self.desk = Desk(*self._options, Dispatcher(self.store, self, metrics), metrics)
-        task = asyncio.create_task(self.desk.dispatcher.run())
+        self.context = GatewayContext(*self._options, Dispatcher(self.store, self, metrics), metrics)
+        task = asyncio.create_task(self.context.dispatcher.run())
         stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
         stack.callback(task.cancel)
         self.url = await stack.enter_async_context(
-            http.listening(web.application(self.desk), http.Listener())
+            http.listening(web.application(self.context), http.Listener())
         )
         self._session = await stack.enter_async_context(aiohttp.ClientSession())
 
@@ -85,7 +85,9 @@ class Gateway:
 
     def answer(self, message):
         """The acknowledgement, as an independent parser reads it."""
-        reply = self.run(mllp.answer(self.desk, message if isinstance(message, bytes) else message.encode()))
+        reply = self.run(
+            mllp.answer(self.context, message if isinstance(message, bytes) else message.encode())
+        )
         return reply and hl7.parse(reply.decode())
 
     def send(self, *messages):
@@ -130,6 +132,6 @@ class Gateway:
 
     def skipped(self, reason):
         return (
-            self.desk.metrics.registry.get_sample_value("msofa_gateway_skipped_total", {"reason": reason})
+            self.context.metrics.registry.get_sample_value("msofa_gateway_skipped_total", {"reason": reason})
             or 0
         )

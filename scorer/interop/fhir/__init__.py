@@ -1,1 +1,1 @@
-"""FHIR R4 resources to notices."""
+"""Maps FHIR R4 resources to `interop.messages`."""

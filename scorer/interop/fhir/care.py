@@ -1,23 +1,9 @@
 """Observations, administrations and procedures as readings."""
 
-from scorer.interop.fhir import resources as shapes
-from scorer.interop.fhir.references import Context, codings_of, words_of
+from scorer.interop import values
+from scorer.interop.fhir import resources
+from scorer.interop.fhir.references import FhirContext, codings_of, words_of
 from scorer.interop.messages import SETTINGS, Findings, Reading, Status, Value
-from scorer.interop.values import (
-    SHORTEST_INFUSION,
-    charted_setting,
-    fits_specimen,
-    is_rate,
-    is_stop,
-    mean_rate,
-    note_unmapped,
-    running,
-    spelt_unit,
-    stopped,
-    unit_of,
-    usable,
-    value_in,
-)
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.catalogue import CATALOGUE
 
@@ -29,15 +15,17 @@ _STATUSES = {
 _OVER = ("completed", "stopped", "on-hold")
 
 
-def status_of(resource: shapes.Care) -> Status:
+def status_of(resource: resources.Care) -> Status:
     return _STATUSES.get(resource["status"], Status.FINAL)
 
 
-def _units(quantity: shapes.Quantity) -> list[str]:
+def _units(quantity: resources.Quantity) -> list[str]:
     return [quantity.get("code", ""), quantity.get("unit", "")]
 
 
-def _meaning(context: Context, observation: shapes.Observation, part: shapes.Component) -> Meaning | None:
+def _meaning(
+    context: FhirContext, observation: resources.Observation, part: resources.Component
+) -> Meaning | None:
     codings = codings_of(part["code"])
     meaning = context.codes.meaning(codings)
     if meaning and meaning.code == "sao2":  # the vital signs profile gives pulse oximetry this code too
@@ -48,28 +36,34 @@ def _meaning(context: Context, observation: shapes.Observation, part: shapes.Com
     return meaning or context.codes.culture(codings)
 
 
-def _value(context: Context, code: str, part: shapes.Component) -> Value:
+def _value(context: FhirContext, code: str, part: resources.Component) -> Value:
     number = part.get("valueQuantity", {}).get("value", part.get("valueInteger"))
     if number is not None:
-        return usable(number)
+        return values.usable(number)
     if "valueBoolean" in part and "on" in CATALOGUE[code].words:
         return "on" if part["valueBoolean"] else "off"
-    return value_in(context.codes, code, _words(part))
+    return values.value_in(context.codes, code, _words(part))
 
 
-def _words(part: shapes.Component) -> list[str]:
+def _has_value(part: resources.Component) -> bool:
+    return any(name.startswith("value") for name in part)
+
+
+def _words(part: resources.Component) -> list[str]:
     words = words_of(part.get("valueCodeableConcept") or part.get("dataAbsentReason"))
     return words or [part.get("valueString", "").strip()]
 
 
-def read_observation(context: Context, observation: shapes.Observation, findings: Findings) -> list[Reading]:
+def read_observation(
+    context: FhirContext, observation: resources.Observation, findings: Findings
+) -> list[Reading]:
     period, status = observation.get("effectivePeriod", {}), status_of(observation)
     instant = observation.get("effectiveDateTime") or observation.get("effectiveInstant", "")
     readings = []
     for part in (observation, *observation.get("component", ())):
         meaning = _meaning(context, observation, part)
-        if meaning is None and any(name.startswith("value") for name in part):
-            note_unmapped(context.codes, codings_of(part["code"]), findings)
+        if meaning is None and _has_value(part):
+            values.note_unmapped(context.codes, codings_of(part["code"]), findings)
         if meaning is None or meaning.code == IGNORE:
             continue
         code = meaning.code
@@ -86,63 +80,65 @@ def read_observation(context: Context, observation: shapes.Observation, findings
         value = None if CATALOGUE[code].kind == "marker" else meaning.value or _value(context, code, part)
         if time is None:
             findings.skipped.append("no_time")
-        elif not fits_specimen(meaning, " ".join([specimen.get("display", ""), *kind])):
+        elif not values.fits_specimen(meaning, " ".join([specimen.get("display", ""), *kind])):
             findings.skipped.append("not_arterial")
         elif value is None and CATALOGUE[code].kind != "marker":
-            findings.skipped += ["bad_value"] * any(name.startswith("value") for name in part)
-            findings.unmapped += [("answer of ventilation", _words(part)[-1][:60])] * (code == "ventilation")
-            readings += [reading] * reading.is_void
+            if _has_value(part):
+                findings.skipped.append("bad_value")
+            if code == "ventilation":
+                findings.unmapped.append(("answer of ventilation", _words(part)[-1][:60]))
+            if reading.is_void:
+                readings.append(reading)
         else:
-            unit = unit_of(context.codes, code, _units(part.get("valueQuantity", {})), findings)
+            unit = values.unit_of(context.codes, code, _units(part.get("valueQuantity", {})), findings)
             device = status is Status.PRELIMINARY and "device" in observation and CATALOGUE[code].monitor
             reading = reading._replace(value=value, unit=unit, device=device)
             if code in SETTINGS:
                 end = context.clock.first(bounds[1])
-                reading = charted_setting(reading, meaning, end if end and end > time else None)
+                reading = values.charted_setting(reading, meaning, end if end and end > time else None)
             readings.append(reading)
     return readings
 
 
 def _span(
-    context: Context, resource: shapes.Care, instant: str, period: shapes.Period
+    context: FhirContext, resource: resources.Care, instant: str, period: resources.Period
 ) -> tuple[int | None, int | None]:
-    start, end = (
-        context.clock.first(instant, period.get("start", "")),
-        context.clock.first(period.get("end", "")),
-    )
+    start = context.clock.first(instant, period.get("start", ""))
+    end = context.clock.first(period.get("end", ""))
     if start is not None and end is None and period and resource["status"] in _OVER:
         end = context.issued(resource) or context.clock.now or start  # it has ended, but nobody said when
     return start, end if start is None or end is None else max(start, end)
 
 
-def _rate(context: Context, dosage: shapes.Dosage, duration: int | None) -> tuple[float | None, list[str]]:
+def _rate(
+    context: FhirContext, dosage: resources.Dosage, duration: int | None
+) -> tuple[float | None, list[str]]:
     if "value" in (rate := dosage.get("rateQuantity", {})):
-        return usable(rate["value"]), _units(rate)
+        return values.usable(rate["value"]), _units(rate)
     ratio = dosage.get("rateRatio", {})
     amount, per = ratio.get("numerator", {}), ratio.get("denominator", {})
     if "value" in amount and per.get("value", 1) > 0:
         units = [f"{mass}/{time}" for mass in _units(amount) if mass for time in _units(per) if time]
-        return usable(amount["value"] / per.get("value", 1)), units
+        return values.usable(amount["value"] / per.get("value", 1)), units
     dose = dosage.get("dose", {})
-    units = spelt_unit(context.codes, _units(dose))
-    if "value" in dose and is_rate(units):
-        return usable(dose["value"]), units  # a rate, put where the amount belongs
-    if "value" in dose and duration is not None and duration >= SHORTEST_INFUSION:
-        return mean_rate(dose["value"], units, duration)
+    units = values.unit_spellings(context.codes, _units(dose))
+    if "value" in dose and values.is_rate(units):
+        return values.usable(dose["value"]), units  # a rate, put where the amount belongs
+    if "value" in dose and duration is not None and duration >= values.SHORTEST_INFUSION_MS:
+        return values.mean_rate(dose["value"], units, duration)
     return None, []
 
 
 def read_administration(
-    context: Context, given: shapes.MedicationAdministration, findings: Findings
+    context: FhirContext, given: resources.MedicationAdministration, findings: Findings
 ) -> list[Reading]:
     reference, dosage = given.get("medicationReference", {}), given.get("dosage", {})
-    concept = given.get("medicationCodeableConcept") or context.resolve(reference, given, "Medication").get(
-        "code"
-    )
+    concept = given.get("medicationCodeableConcept")
+    concept = concept or context.resolve(reference, given, "Medication").get("code")
     codings = codings_of(concept or {"text": reference.get("display") or reference.get("reference", "")})
     meaning = context.codes.drug(codings)
     if meaning is None:
-        note_unmapped(context.codes, codings, findings, "" if codings and codings[0].code else "drug")
+        values.note_unmapped(context.codes, codings, findings, "" if codings and codings[0].code else "drug")
     route = context.codes.drug_named(" ".join(words_of(dosage.get("route")))[:200])
     if meaning is None or IGNORE in (meaning.code, route and route.code):
         return []
@@ -155,24 +151,24 @@ def read_administration(
         findings.skipped.append("no_time")
         return []
     if code not in SETTINGS:
-        return [reading] * (code == "antibiotic")
+        return [reading] if code == "antibiotic" else []
     if not period and given["status"] in ("stopped", "on-hold"):
-        return [charted_setting(reading._replace(value=stopped(code)), meaning, None)]
+        return [values.charted_setting(reading._replace(value=values.stopped(code)), meaning, None)]
     rate, units = _rate(context, dosage, None if end is None else end - start)
-    brief = end is not None and end - start < SHORTEST_INFUSION
+    brief = end is not None and end - start < values.SHORTEST_INFUSION_MS
     if rate is None and (brief or (end is None and given["status"] != "in-progress")):
         findings.skipped.append("bolus")
         return []
-    unit = unit_of(context.codes, code, units, findings)
-    reading = reading._replace(value=running(code) if rate is None else rate, unit=unit)
-    return [charted_setting(reading, meaning, end)]
+    unit = values.unit_of(context.codes, code, units, findings)
+    reading = reading._replace(value=values.running(code) if rate is None else rate, unit=unit)
+    return [values.charted_setting(reading, meaning, end)]
 
 
-def read_procedure(context: Context, procedure: shapes.Procedure, findings: Findings) -> list[Reading]:
+def read_procedure(context: FhirContext, procedure: resources.Procedure, findings: Findings) -> list[Reading]:
     codings = codings_of(procedure.get("code")) + codings_of(procedure.get("category"))
     meaning = context.codes.meaning(codings)
     if meaning is None:
-        note_unmapped(context.codes, codings, findings)
+        values.note_unmapped(context.codes, codings, findings)
     if meaning is None or meaning.code == IGNORE or procedure["status"] == "preparation":
         return []
     code, period = meaning.code, procedure.get("performedPeriod", {})
@@ -186,9 +182,9 @@ def read_procedure(context: Context, procedure: shapes.Procedure, findings: Find
     elif CATALOGUE[code].kind == "marker":
         return [reading]
     elif code in SETTINGS and value:
-        if is_stop(value):
+        if values.is_stop(value):
             end = None
-        elif end is None and procedure["status"] in _OVER:  # done, at a time and for no stated while
-            end = start + SHORTEST_INFUSION
+        elif end is None and procedure["status"] in _OVER:  # it is over, but has no stated end
+            end = start + values.SHORTEST_INFUSION_MS
         return [reading._replace(value=value, until=end)]
     return []

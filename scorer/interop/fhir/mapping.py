@@ -1,4 +1,4 @@
-"""From a resource or a Bundle to notices."""
+"""Maps a FHIR resource or Bundle to messages."""
 
 from collections import ChainMap
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from scorer.interop.clock import birth_time
-from scorer.interop.fhir import resources as shapes
+from scorer.interop.fhir import resources
 from scorer.interop.fhir.care import read_administration, read_observation, read_procedure, status_of
 from scorer.interop.fhir.encounters import read_encounter
-from scorer.interop.fhir.references import Context, name_of, relative
+from scorer.interop.fhir.references import FhirContext, name_of, relative
 from scorer.interop.messages import (
     Definition,
     Demographics,
@@ -24,7 +24,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 
-CARE: dict[str, Callable[[Context, Any, Findings], list[Reading]]] = {
+CARE: dict[str, Callable[[FhirContext, Any, Findings], list[Reading]]] = {
     "Observation": read_observation,
     "MedicationAdministration": read_administration,
     "Procedure": read_procedure,
@@ -32,19 +32,18 @@ CARE: dict[str, Callable[[Context, Any, Findings], list[Reading]]] = {
 DEFINITIONS = ("Location", "Medication")
 
 
-def _read_patient(context: Context, patient: shapes.Patient, findings: Findings) -> None:
+def _read_patient(context: FhirContext, patient: resources.FhirPatient, findings: Findings) -> None:
     subject = Subject(context.identifiers(patient))
     for link in patient.get("link", ()):
         other = Subject(context.patient(link.get("other"), patient))
         if other.patient and link.get("type") in ("replaces", "replaced-by"):
-            findings.notices.append(
-                Merge(subject, other) if link["type"] == "replaces" else Merge(other, subject)
-            )
+            merge = Merge(subject, other) if link["type"] == "replaces" else Merge(other, subject)
+            findings.messages.append(merge)
     sex = patient.get("gender") if patient.get("gender") in ("female", "male") else None
-    findings.notices.append(Demographics(subject, birth_time(patient.get("birthDate", "")), sex))
+    findings.messages.append(Demographics(subject, birth_time(patient.get("birthDate", "")), sex))
 
 
-def _read_care(context: Context, resource: shapes.Care, put: bool, findings: Findings) -> None:
+def _read_care(context: FhirContext, resource: resources.Care, put: bool, findings: Findings) -> None:
     order, subject = name_of(resource), context.subject(resource)
     readings = [
         # With no name to tell two urine readings apart, their volumes must.
@@ -60,23 +59,22 @@ def _read_care(context: Context, resource: shapes.Care, put: bool, findings: Fin
     if readings or restates:
         issued = context.issued(resource)
         is_newest = bool(restates and (put or issued))
-        findings.notices.append(
-            Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
-        )
+        results = Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
+        findings.messages.append(results)
 
 
-def read_resource(context: Context, resource: Any, put: bool = False) -> Findings:
-    """`resource` comes from `shapes.checked`. A PUT replaces all that the same resource said before."""
+def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Findings:
+    """Map a resource from `resources.validate`. A PUT replaces all that the same resource said before."""
     findings = Findings()
     kind = resource["resourceType"] if resource else ""
     if kind in CARE:
         _read_care(context, resource, put, findings)
     elif kind == "Encounter":
-        findings.notices.append(read_encounter(context, resource))
+        findings.messages.append(read_encounter(context, resource))
     elif kind == "Patient":
         _read_patient(context, resource, findings)
     elif kind in DEFINITIONS and (name := name_of(resource)):
-        findings.notices.append(Definition(name, resource | {"contained": []}))
+        findings.messages.append(Definition(name, resource | {"contained": []}))
     elif kind != "Specimen":
         findings.skipped.append("message_type")
     return findings
@@ -86,13 +84,13 @@ def _type_at(url: str) -> str:
     return relative(url).partition("?")[0].partition("/")[0]
 
 
-def _deleted(entry: shapes.Entry) -> str | None:
+def _deleted(entry: resources.BundleEntry) -> str | None:
     request = entry.get("request", {})
     return request.get("url", "") if request.get("method") == "DELETE" else None
 
 
-def type_in(entry: shapes.Entry) -> str:
-    """That of the resource which a Bundle entry holds or deletes."""
+def type_in(entry: resources.BundleEntry) -> str:
+    """The type of the resource that a Bundle entry holds or deletes."""
     url = _deleted(entry)
     return str(entry.get("resource", {}).get("resourceType")) if url is None else _type_at(url)
 
@@ -101,51 +99,53 @@ def read_deletion(url: str) -> Findings:
     name, kind = unquote(relative(url)), _type_at(url)
     if kind == "Encounter":
         return Findings([EncounterState(Subject(visit=(name,)), name, [])])
-    return Findings([Results(Subject(), [], restates=name, anywhere=True)] * (kind in CARE))
+    return Findings([Results(Subject(), [], restates=name, anywhere=True)] if kind in CARE else [])
 
 
-def resource_of(entry: shapes.Entry) -> Any:
-    """A Bundle entry's checked resource, if any. One that others refer to is named by its URL if need be."""
+def resource_of(entry: resources.BundleEntry) -> Any:
+    """An entry's validated resource, if any. Without an id, one that is not a result is named by its URL."""
     if "resource" not in entry:
         return None
     if entry["resource"].get("resourceType") == "Bundle":
         raise Unreadable("a Bundle within a Bundle is not read: send it by itself")
-    resource = shapes.checked(entry["resource"])
+    resource = resources.validate(entry["resource"])
     if resource and resource["resourceType"] not in CARE and entry.get("fullUrl") and not name_of(resource):
         resource["id"] = relative(entry["fullUrl"]).rpartition("/")[2]
     return resource
 
 
-def referable(entry: shapes.Entry, resource: Any) -> dict[str, Any]:
-    """The entry's resource by each reference to it, unless it is a result."""
+def referable(entry: resources.BundleEntry, resource: Any) -> dict[str, Any]:
+    """Maps each possible reference to the entry's resource. Nothing refers to a result, so it gives none."""
     if not resource or resource["resourceType"] in CARE:
         return {}
     return dict.fromkeys(filter(None, (entry.get("fullUrl"), name_of(resource))), resource)
 
 
-def read_entry(context: Context, entry: shapes.Entry, resource: Any) -> Findings:
+def read_entry(context: FhirContext, entry: resources.BundleEntry, resource: Any) -> Findings:
     if (url := _deleted(entry)) is not None:
         return read_deletion(url)
     return read_resource(context, resource, entry.get("request", {}).get("method") == "PUT")
 
 
-def read_bundle(context: Context, bundle: shapes.Bundle) -> tuple[Findings, list[Findings | Unreadable]]:
-    """What came of the whole, and of each entry."""
+def read_bundle(
+    context: FhirContext, bundle: resources.Bundle
+) -> tuple[Findings, list[Findings | Unreadable]]:
+    """The findings of the whole Bundle, and the findings or the error of each entry."""
     entries = bundle.get("entry", [])
     each: dict[int, Findings | Unreadable] = {}
-    resources: dict[int, Any] = {}
+    valid: dict[int, Any] = {}
     known: dict[str, Any] = {}
     for at, entry in enumerate(entries):
         try:
-            resources[at] = resource_of(entry)
-            known |= referable(entry, resources[at])
+            valid[at] = resource_of(entry)
+            known |= referable(entry, valid[at])
         except Unreadable as problem:
             each[at] = problem
     context, findings = replace(context, known=ChainMap(known, context.known)), Findings()  # type: ignore[arg-type]
     first = {"Patient": 0, "Encounter": 1}  # so that what follows finds its stay
-    for at in sorted(resources, key=lambda at: first.get((resources[at] or {}).get("resourceType", ""), 2)):
+    for at in sorted(valid, key=lambda at: first.get((valid[at] or {}).get("resourceType", ""), 2)):
         try:
-            each[at] = read = read_entry(context, entries[at], resources[at])
+            each[at] = read = read_entry(context, entries[at], valid[at])
             findings.extend(read)
         except Unreadable as problem:
             each[at] = problem

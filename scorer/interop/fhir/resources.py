@@ -10,21 +10,21 @@ from windows.intake import MAX_ID_LENGTH
 
 Id = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
 Number = Annotated[float, Strict()]
-_FEW = Field(max_length=1000)
+_MAX_1000 = Field(max_length=1000)
 
 
-class Coding(TypedDict, total=False):
+class FhirCoding(TypedDict, total=False):
     system: str
     code: str
     display: str
 
 
 class Concept(TypedDict, total=False):
-    coding: Annotated[list[Coding], _FEW]
+    coding: Annotated[list[FhirCoding], _MAX_1000]
     text: str
 
 
-class Identifier(TypedDict, total=False):
+class FhirIdentifier(TypedDict, total=False):
     system: Id
     value: Id
     type: Concept
@@ -32,7 +32,7 @@ class Identifier(TypedDict, total=False):
 
 class Reference(TypedDict, total=False):
     reference: Annotated[str, Field(max_length=4 * MAX_ID_LENGTH)]
-    identifier: Identifier
+    identifier: FhirIdentifier
     display: str
 
 
@@ -61,14 +61,14 @@ class Resource(TypedDict, total=False):
     resourceType: Required[str]
     id: Id
     meta: Meta
-    identifier: Annotated[list[Identifier], Field(max_length=50)]
-    contained: Annotated[list[dict[str, Any]], _FEW]
+    identifier: Annotated[list[FhirIdentifier], Field(max_length=50)]
+    contained: Annotated[list[dict[str, Any]], _MAX_1000]
 
 
-class Patient(Resource, total=False):
+class FhirPatient(Resource, total=False):
     gender: str
     birthDate: str
-    link: Annotated[list["Link"], _FEW]
+    link: Annotated[list["Link"], _MAX_1000]
 
 
 class Link(TypedDict, total=False):
@@ -90,7 +90,7 @@ class Specimen(Resource, total=False):
     type: Concept
 
 
-class Whereabouts(TypedDict, total=False):
+class EncounterLocation(TypedDict, total=False):
     location: Required[Reference]
     status: str
     physicalType: Concept
@@ -101,14 +101,14 @@ class Hospitalization(TypedDict, total=False):
     dischargeDisposition: Concept
 
 
-_Classed = TypedDict("_Classed", {"class": Coding}, total=False)
+_Classed = TypedDict("_Classed", {"class": FhirCoding}, total=False)
 
 
 class Encounter(Resource, _Classed, total=False):
     status: Required[str]
     subject: Reference
     period: Period
-    location: Annotated[list[Whereabouts], _FEW]
+    location: Annotated[list[EncounterLocation], _MAX_1000]
     partOf: Reference
     hospitalization: Hospitalization
 
@@ -162,33 +162,25 @@ class Procedure(Care, total=False):
     performedPeriod: Period
 
 
-class Request(TypedDict, total=False):
+class BundleRequest(TypedDict, total=False):
     method: str
     url: str
 
 
-class Entry(TypedDict, total=False):
+class BundleEntry(TypedDict, total=False):
     fullUrl: str
     resource: dict[str, Any]
-    request: Request
+    request: BundleRequest
 
 
 class Bundle(TypedDict, total=False):
     type: str
-    entry: list[Entry]
+    entry: list[BundleEntry]
 
 
-_SHAPES = (
-    Patient,
-    Location,
-    Medication,
-    Specimen,
-    Encounter,
-    Observation,
-    MedicationAdministration,
-    Procedure,
-)
-_VALIDATORS = {shape.__name__: TypeAdapter(shape).validator for shape in (*_SHAPES, Bundle)}
+_TYPES = Location, Medication, Specimen, Encounter, Observation, MedicationAdministration, Procedure, Bundle
+_VALIDATORS = {kind.__name__: TypeAdapter(kind).validator for kind in _TYPES}
+_VALIDATORS["Patient"] = TypeAdapter(FhirPatient).validator
 
 
 def type_of(resource: object) -> str:
@@ -198,8 +190,8 @@ def type_of(resource: object) -> str:
     return kind
 
 
-def checked(resource: object) -> Any:
-    """The resource in its shape above, or None if its type is of no use."""
+def validate(resource: object) -> Any:
+    """The validated resource, without the fields that are not read. None if its type is not read."""
     validator = _VALIDATORS.get(kind := type_of(resource))
     try:
         return validator.validate_python(resource) if validator else None

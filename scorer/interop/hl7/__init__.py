@@ -1,1 +1,1 @@
-"""HL7 v2 messages to notices, and their acknowledgements."""
+"""Maps HL7 v2 messages to `interop.messages`, and writes their acknowledgements."""

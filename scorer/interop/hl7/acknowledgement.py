@@ -8,7 +8,7 @@ from scorer.interop.hl7.message import Segment
 
 
 class Refusal(NamedTuple):
-    letter: Literal["E", "R"]  # senders set a message aside after an E, but repeat it until there is no R
+    letter: Literal["E", "R"]  # after E the sender sets the message aside; after R it sends it again
     code: str  # of HL7 table 0357
     name: str
 
@@ -41,23 +41,13 @@ def acknowledgement(header: Segment, refusal: Refusal | None = None, text: str =
     separators = header.separators
     trigger, text = separators.escaped(header.get(9, 2)), separators.escaped(text)
     enhanced = "NE" if header.get(15) or header.get(16) else ""
-    segments = [
-        [
-            *(
-                "MSH",
-                separators.others,
-                header.raw(5) or "msofa",
-                header.raw(6),
-                header.raw(3),
-                header.raw(4),
-            ),
-            *(time.strftime("%Y%m%d%H%M%S+0000", time.gmtime()), ""),
-            separators.component.join(["ACK", trigger, "ACK"]),
-            *(secrets.token_hex(10), header.raw(11) or "P", header.raw(12) or "2.5", "", ""),
-            *(enhanced, enhanced),
-        ],
-        ["MSA", level + letter, header.raw(10), text],
-    ]
+    sender = [header.raw(5) or "msofa", header.raw(6)]
+    receiver = [header.raw(3), header.raw(4)]
+    now = time.strftime("%Y%m%d%H%M%S+0000", time.gmtime())
+    kind = separators.component.join(["ACK", trigger, "ACK"])
+    control_id, processing_id, version = secrets.token_hex(10), header.raw(11) or "P", header.raw(12) or "2.5"
+    msh = ["MSH", separators.others, *sender, *receiver, now, "", kind, control_id, processing_id, version]
+    segments = [[*msh, "", "", enhanced, enhanced], ["MSA", level + letter, header.raw(10), text]]
     if refusal:
         code = separators.component.join([refusal.code, refusal.name, "HL70357"])
         segments.append(["ERR", "", "", code, "E", "", "", "", text])

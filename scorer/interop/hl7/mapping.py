@@ -1,26 +1,26 @@
-"""From an HL7 message to notices, by its type."""
+"""Maps an HL7 message according to its type."""
 
 from zoneinfo import ZoneInfo
 
-from scorer.interop.clock import Clock, written
+from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.medications import read_administrations
-from scorer.interop.hl7.message import Segment
+from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.patients import read_movement, subject_of
-from scorer.interop.hl7.reader import PatientGroup, Reader
 from scorer.interop.hl7.results import read_facts, read_results
 from scorer.interop.messages import Findings, Unreadable
 from scorer.vocabulary.codes import CodeMap
 
 _RESULTS = ("ORU", "OUL", "ORM", "OML")
 _ALARMS = ("R40", "R41")
-_MOST_MOVEMENTS = 100
+_MAX_MOVEMENTS = 100
 
 
 def _groups(segments: list[Segment]) -> list[PatientGroup]:
     groups, has_patient = [PatientGroup([])], False
     for segment in segments:
         if segment.name == "PID":
-            groups += [PatientGroup([])] * has_patient
+            if has_patient:
+                groups.append(PatientGroup([]))
             has_patient = True
         groups[-1].segments.append(segment)
     return groups
@@ -28,13 +28,13 @@ def _groups(segments: list[Segment]) -> list[PatientGroup]:
 
 def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None, now: int) -> Findings:
     header, groups = segments[0], _groups(segments)
-    reader = Reader(codes, Clock(zone, now, written(header.get(7))), header)
+    reader = Hl7Reader(codes, Clock(zone, now, parse_time(header.get(7))), header, Findings())
     kind, trigger = header.get(9).upper(), header.get(9, 2).upper()
     if not kind:
         raise Unreadable("the message has no type in MSH-9")
     if kind == "ADT":
-        if len(groups) > _MOST_MOVEMENTS:
-            raise Unreadable(f"an ADT message may concern at most {_MOST_MOVEMENTS} patients")
+        if len(groups) > _MAX_MOVEMENTS:
+            raise Unreadable(f"an ADT message may concern at most {_MAX_MOVEMENTS} patients")
         event = groups[0].first("EVN")
         for group in groups:
             read_movement(reader, trigger or event.get(1), event, group)

@@ -2,19 +2,9 @@
 
 import re
 
-from scorer.interop.hl7.message import ABSENT, Segment
-from scorer.interop.hl7.reader import PatientGroup, Reader
+from scorer.interop import values
+from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject
-from scorer.interop.values import (
-    SHORTEST_INFUSION,
-    is_rate,
-    mean_rate,
-    number_in,
-    running,
-    spelt_unit,
-    stopped,
-    unit_of,
-)
 from windows.arrays import DAY, HOUR, MINUTE, SECOND
 
 _LOCAL_ROUTES = ("AP", "EP", "IH", "IN", "NS", "OP", "OT", "TP", "VG", "WND")  # of HL7 table 0162
@@ -22,28 +12,28 @@ _PER_TIME = re.compile(r"([SMHD])([1-9][0-9]{0,3})")  # RXA-12: H1 is "per hour"
 _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
 
 
-def _infusion(reader: Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
-    amount, units = number_in(given.get(6)), spelt_unit(reader.codes, given.units(7))
+def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
+    amount, units = values.number_in(given.get(6)), values.unit_spellings(reader.codes, given.units(7))
     end = reader.clock.first(given.get(4))
     until = end if end is not None and end > time else None
     if amount == 0:
-        return reading._replace(value=stopped(reading.code))
-    if not is_rate(units):
+        return reading._replace(value=values.stopped(reading.code))
+    if not values.is_rate(units):
         if per := _PER_TIME.fullmatch(given.get(12).upper()):
             duration = _DURATIONS[per[1]] * int(per[2])
-        elif until is not None and until - time >= SHORTEST_INFUSION:
+        elif until is not None and until - time >= values.SHORTEST_INFUSION_MS:
             duration = until - time
         else:
             reader.findings.skipped.append("bolus")
             return None
-        amount, units = (None, []) if amount is None else mean_rate(amount, units, duration)
+        amount, units = (None, []) if amount is None else values.mean_rate(amount, units, duration)
     if amount is None:
-        return reading._replace(value=running(reading.code), until=until)
-    unit = unit_of(reader.codes, reading.code, units, reader.findings)
+        return reading._replace(value=values.running(reading.code), until=until)
+    unit = values.unit_of(reader.codes, reading.code, units, reader.findings)
     return reading._replace(value=amount, unit=unit, until=until)
 
 
-def _administration(reader: Reader, control: Segment, given: Segment, route: Segment) -> Reading | None:
+def _administration(reader: Hl7Reader, control: Segment, given: Segment, route: Segment) -> Reading | None:
     meaning = reader.drug(given.codings(5))
     if meaning is None or route.get(1).upper() in _LOCAL_ROUTES:
         return None
@@ -62,7 +52,9 @@ def _administration(reader: Reader, control: Segment, given: Segment, route: Seg
         reader.findings.skipped.append("no_time")
         return None
     # A dose that is refused or not administered says nothing of the others, but a rate of 0 is a stop.
-    halted = number_in(given.get(6)) == 0 and is_rate(spelt_unit(reader.codes, given.units(7)))
+    halted = values.number_in(given.get(6)) == 0 and values.is_rate(
+        values.unit_spellings(reader.codes, given.units(7))
+    )
     if given.get(20) in ("RE", "NA") and not (halted and meaning.code in SETTINGS):
         return reading._replace(status=Status.WITHDRAWN) if reading.status is Status.CORRECTED else None
     if meaning.code in SETTINGS:
@@ -70,7 +62,7 @@ def _administration(reader: Reader, control: Segment, given: Segment, route: Seg
     return reading if meaning.code == "antibiotic" else None
 
 
-def read_administrations(reader: Reader, subject: Subject, group: PatientGroup) -> None:
+def read_administrations(reader: Hl7Reader, subject: Subject, group: PatientGroup) -> None:
     readings, control, waiting = [], ABSENT, list[Segment]()
     for segment in [*group.segments, Segment("ORC", [])]:
         if segment.name == "RXA":
@@ -80,6 +72,5 @@ def read_administrations(reader: Reader, subject: Subject, group: PatientGroup) 
             readings += [_administration(reader, control, given, route) for given in waiting]
             waiting, control = [], segment if segment.name == "ORC" else control
     if found := list(filter(None, readings)):
-        reader.findings.notices.append(
-            Results(subject, found, reader.clock.if_clear(reader.header.get(7)) or 0)
-        )
+        issued = reader.clock.if_clear(reader.header.get(7)) or 0
+        reader.findings.messages.append(Results(subject, found, issued))

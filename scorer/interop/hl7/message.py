@@ -1,16 +1,18 @@
 """An HL7 v2 message as segments, read by field and component."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hl7lw import Hl7Parser
 from hl7lw.exceptions import Hl7Exception
 
-from scorer.interop.messages import Unreadable
-from scorer.vocabulary.codes import Coding
+from scorer.interop.clock import Clock
+from scorer.interop.messages import Findings, Unreadable
+from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{4,5})\1")
-# Files and some engines end segments with a line feed; in free text, one is no end.
+# Some senders end segments with a line feed. It ends a segment only if a segment name follows.
 _SEGMENT_END = re.compile(r"\r\n?|\n(?=[A-Z][A-Z0-9]{2}(?:[^\w\s]|[\r\n]))")
 _LATIN = re.compile(rb"MSH(.)(?:[^\r\n]*?\1)8859/([1-9]|15)(?:\1|[\r\n])")
 _NULL = '""'
@@ -51,7 +53,7 @@ class Segment:
         return "" if text == _NULL else self.separators.unescaped(text)
 
     def get(self, field: int, component: int = 1) -> str:
-        """From the first repetition; of a component with subcomponents, the first."""
+        """One component of the first repetition. If it has subcomponents, the first of them."""
         if field > len(self.fields) or not (raw := self.fields[field - 1]):
             return ""
         separators = self.separators
@@ -70,11 +72,8 @@ class Segment:
     def units(self, field: int) -> list[str]:
         """The spellings of a unit. Many labs leave the caret of `10^9/L` unescaped."""
         words = self.words(field)
-        return (
-            [f"{words[0]}^{words[1]}", *words[2:]]
-            if words[1:] and words[0].lstrip("xX×* ") == "10"
-            else words
-        )
+        is_power_of_ten = len(words) > 1 and words[0].lstrip("xX×* ") == "10"
+        return [f"{words[0]}^{words[1]}", *words[2:]] if is_power_of_ten else words
 
     def universal_id(self, field: int, component: int) -> str:
         """Of an issuer that has no local name, such as `&1.2.3&ISO`."""
@@ -82,7 +81,7 @@ class Segment:
         return self._plain("".join(parts).partition(self.separators.subcomponent)[2])
 
     def repetitions(self, field: int) -> list["Segment"]:
-        """Each as the only field of a segment."""
+        """Each repetition of a field, as a segment that has only that field."""
         repeated = self.raw(field).split(self.separators.repetition)
         return [Segment(self.name, [one], self.separators) for one in repeated if one]
 
@@ -95,6 +94,33 @@ class Segment:
 
 
 ABSENT = Segment("", [])
+
+
+@dataclass
+class Hl7Reader:
+    """The code map, clock and header with which one HL7 message is read, and the findings so far."""
+
+    codes: CodeMap
+    clock: Clock
+    header: Segment
+    findings: Findings
+
+    def drug(self, codings: Sequence[Coding]) -> Meaning | None:
+        """The drug's meaning, or None if it is ignored or unmapped. An unmapped drug is recorded."""
+        meaning = self.codes.drug(codings)
+        if meaning is None and codings:
+            self.findings.unmapped.append(("drug", (codings[0].text or codings[0].code)[:60]))
+        return None if meaning is None or meaning.code == IGNORE else meaning
+
+
+@dataclass
+class PatientGroup:
+    """A PID and the segments up to the next."""
+
+    segments: list[Segment]
+
+    def first(self, name: str) -> Segment:
+        return next((segment for segment in self.segments if segment.name == name), ABSENT)
 
 
 def _parser(separators: Separators) -> Hl7Parser:
@@ -126,7 +152,7 @@ def read_header(data: bytes) -> Segment:
 
 
 def read_segments(data: bytes) -> list[Segment]:
-    """The first is the MSH."""
+    """Parse a message. The first segment is the MSH."""
     first, *lines = _lines(data)
     segments = [_header(first)]
     separators = segments[0].separators

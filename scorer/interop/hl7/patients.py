@@ -4,8 +4,7 @@ import re
 from typing import Literal
 
 from scorer.interop.clock import birth_time, date_of
-from scorer.interop.hl7.message import Segment
-from scorer.interop.hl7.reader import PatientGroup, Reader
+from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
 from scorer.interop.messages import (
     NOT_PERSONAL,
     Cancellation,
@@ -32,7 +31,7 @@ CANCELLATIONS: dict[str, Literal["admit", "transfer", "discharge"]] = {
 MERGES = ("A06", "A07", "A18", "A30", "A34", "A35", "A36", "A39", "A40", "A41", "A42", "A47", "A49", "A50")
 UPDATES = ("A04", "A05", "A08", "A28", "A31")
 _KNOWN = {"A01", *TRANSFERS, "A03", *CANCELLATIONS, *MERGES, *UPDATES}
-_MOST_IDENTIFIERS = 50
+_MAX_IDENTIFIERS = 50
 
 
 def _issuer(number: Segment) -> str:
@@ -48,7 +47,7 @@ def _identifiers(codes: CodeMap, segment: Segment, *fields: int) -> tuple[Identi
     for number in fields:
         found = [
             Identifier(bounded(value), codes.authority(_issuer(one)), one.get(1, 5) in ("MR", "MRN"))
-            for one in segment.repetitions(number)[:_MOST_IDENTIFIERS]
+            for one in segment.repetitions(number)[:_MAX_IDENTIFIERS]
             if (value := one.get(1)) and not value.lower().startswith("unknown")
             if one.get(1, 5) not in NOT_PERSONAL
         ]
@@ -80,7 +79,7 @@ def subject_of(codes: CodeMap, group: PatientGroup) -> Subject:
     )
 
 
-def _discharge(reader: Reader, group: PatientGroup, time: int, is_update: bool = False) -> Move:
+def _discharge(reader: Hl7Reader, group: PatientGroup, time: int, is_update: bool = False) -> Move:
     patient, visit = group.first("PID"), group.first("PV1")
     admitted, died = reader.clock.first(visit.get(44)), reader.clock.first(patient.get(29))
     # The patient's record also tells of a death after the visit, which is not its outcome.
@@ -99,8 +98,8 @@ def _discharge(reader: Reader, group: PatientGroup, time: int, is_update: bool =
     return Move("discharge", time, outcome=outcome)
 
 
-def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGroup) -> None:
-    codes, clock, notices = reader.codes, reader.clock, reader.findings.notices
+def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: PatientGroup) -> None:
+    codes, clock, messages = reader.codes, reader.clock, reader.findings.messages
     if trigger not in _KNOWN:
         reader.findings.skipped.append("message_type")
         return
@@ -110,9 +109,9 @@ def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGr
     subject = subject._replace(test=reader.header.get(11).upper() in ("T", "D"))
     if trigger in MERGES and (merge := group.first("MRG")).fields:
         prior = Subject(_identifiers(codes, merge, 1, 4), _visit(merge.get(5), merge.get(3)))
-        notices.append(Merge(subject, prior))
+        messages.append(Merge(subject, prior))
     sex = {"F": "female", "M": "male"}.get(patient.get(8).upper())
-    notices.append(Demographics(subject, birth_time(patient.get(7)), sex))
+    messages.append(Demographics(subject, birth_time(patient.get(7)), sex))
 
     def time(*preferred: str) -> int:
         found = clock.first(*preferred, event.get(6), event.get(2), reader.header.get(7))
@@ -126,16 +125,16 @@ def read_movement(reader: Reader, trigger: str, event: Segment, group: PatientGr
     placed = bool(subject.place.ward or subject.place.bed)
     if trigger == "A01":
         move = arrival("admit", visit.get(44))
-        notices.append(Movement(subject, "add", move, announced=clock.first(event.get(6), event.get(2))))
+        messages.append(Movement(subject, "add", move, announced=clock.first(event.get(6), event.get(2))))
     elif trigger in TRANSFERS and placed:
-        notices.append(Movement(subject, "add", arrival("transfer"), origin=_place(visit, 6)))
+        messages.append(Movement(subject, "add", arrival("transfer"), origin=_place(visit, 6)))
     elif trigger in TRANSFERS:
         reader.findings.skipped.append("no_location")
     elif trigger == "A03":
-        notices.append(Movement(subject, "add", _discharge(reader, group, time(visit.get(45)))))
+        messages.append(Movement(subject, "add", _discharge(reader, group, time(visit.get(45)))))
     elif trigger in CANCELLATIONS:
-        notices.append(Cancellation(subject, CANCELLATIONS[trigger], clock.first(event.get(6))))
+        messages.append(Cancellation(subject, CANCELLATIONS[trigger], clock.first(event.get(6))))
     elif trigger == "A08" and visit.fields:
         left = clock.first(visit.get(45))
         move = arrival("transfer") if left is None else _discharge(reader, group, left, is_update=True)
-        notices.append(Movement(subject, "update", move, admitted=clock.first(visit.get(44))))
+        messages.append(Movement(subject, "update", move, admitted=clock.first(visit.get(44))))

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from scorer.interop.hl7.message import ABSENT, Segment
-from scorer.interop.hl7.reader import Reader
+from scorer.interop.hl7.message import ABSENT, Hl7Reader, Segment
 from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
-from scorer.interop.values import is_stop, number_in, running, spelt_unit, stopped, unit_of, usable
+from scorer.interop.values import is_stop, number_in, running, stopped, unit_of, unit_spellings, usable
 from scorer.vocabulary.codes import Coding
 from windows.arrays import DAY
 from windows.catalogue import CATALOGUE
@@ -15,9 +14,10 @@ FLOW, CURRENT_FLOW = "157784", "158014"
 STATUSES = DELIVERY_STATUS, INFUSING_STATUS, PUMP_STATUS = "158005", "184519", "184508"
 PUMP_ITEMS = frozenset({DRUG_NAME, DOSE_RATE, CONCENTRATION, FLOW, CURRENT_FLOW, *STATUSES})
 
-REPORT_HOLDS = DAY  # a pump that is unplugged reports no stop, but no syringe or bag hangs longer
+REPORT_HOLDS_MS = DAY  # a pump that is unplugged reports no stop, but no syringe or bag hangs longer
 _HALTED = ("not-infusing", "not-delivering", "stop", "pause", "standby", "complete", "idle", "off")
-_MOST_ITEMS = 500
+_RESULT_STATUSES = {"C": Status.CORRECTED, "D": Status.WITHDRAWN, "W": Status.WITHDRAWN}
+_MAX_ITEMS = 500
 
 
 def _path(segment: Segment) -> list[str]:
@@ -48,18 +48,18 @@ class _Channel:
         return any(word in self.item(code).raw(5).lower() for code in STATUSES for word in words)
 
 
-def _units(reader: Reader, segment: Segment) -> list[str]:
-    return spelt_unit(reader.codes, segment.units(6))
+def _units(reader: Hl7Reader, segment: Segment) -> list[str]:
+    return unit_spellings(reader.codes, segment.units(6))
 
 
-def _rate(reader: Reader, code: str, channel: _Channel) -> tuple[Value, str]:
+def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
     flow_item = channel.item(CURRENT_FLOW) if channel.item(CURRENT_FLOW).fields else channel.item(FLOW)
     flow = number_in(flow_item.get(5))
     if channel.says(*_HALTED) or flow == 0:
         return stopped(code), ""
     dose_item, strength_item = channel.item(DOSE_RATE), channel.item(CONCENTRATION)
     dose, strength = number_in(dose_item.get(5)), number_in(strength_item.get(5))
-    if dose is not None and not channel.says("kvo"):  # keeping the vein open, it is off its programmed dose
+    if dose is not None and not channel.says("kvo"):  # at "keep vein open" the programmed dose does not run
         return dose, unit_of(reader.codes, code, _units(reader, dose_item), reader.findings)
     mass, _, volume = "".join(_units(reader, strength_item)[:1]).partition("/")
     in_ml_per_hour = "".join(_units(reader, flow_item)[:1]).lower() in ("ml/h", "ml/hr")
@@ -70,9 +70,9 @@ def _rate(reader: Reader, code: str, channel: _Channel) -> tuple[Value, str]:
 
 
 def read_pumps(
-    reader: Reader, request: Segment, observations: list[Segment], times: Sequence[str]
+    reader: Hl7Reader, request: Segment, observations: list[Segment], times: Sequence[str]
 ) -> tuple[list[Reading], list[PumpReport]]:
-    items = [one for one in observations if one.get(3) in PUMP_ITEMS][:_MOST_ITEMS]
+    items = [one for one in observations if one.get(3) in PUMP_ITEMS][:_MAX_ITEMS]
     if not items:
         return [], []
     time = reader.clock.first(*(item.get(14) for item in items), *times)
@@ -90,21 +90,18 @@ def read_pumps(
         code, module = meaning.code, f"{serial} {'.'.join(_path(name)[:2])}"
         loaded[module].append(code)
         letter = _Channel(name, items, True).item(DOSE_RATE).get(11)
-        status = {"C": Status.CORRECTED, "D": Status.WITHDRAWN, "W": Status.WITHDRAWN}.get(
-            letter, Status.FINAL
-        )
+        status = _RESULT_STATUSES.get(letter, Status.FINAL)
         value, unit = _rate(reader, code, _Channel(name, items, len(names) < 2))
         if value is None:
             reader.findings.skipped.append("bad_value")
         elif code in SETTINGS:
-            line = module if serial else meaning.name * (code == "sedation")
+            line = module if serial else meaning.name if code == "sedation" else ""
             reading = Reading(code, time, value, unit, status, item=f"{line} {name.get(4)}", line=line)
             reading = reading._replace(device=status is Status.FINAL)
-            readings.append(
-                reading if is_stop(value) else reading._replace(until=time + REPORT_HOLDS, lapses=True)
-            )
+            if not is_stop(value):
+                reading = reading._replace(until=time + REPORT_HOLDS_MS, lapses=True)
+            readings.append(reading)
         elif code == "antibiotic" and not is_stop(value):
             readings.append(Reading(code, time, device=True))
-    return readings, [
-        PumpReport(line if serial else "", time, tuple(codes)) for line, codes in loaded.items()
-    ]
+    reports = [PumpReport(line if serial else "", time, tuple(codes)) for line, codes in loaded.items()]
+    return readings, reports

@@ -3,9 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from scorer.interop.hl7.message import ABSENT, Segment
+from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.pumps import PUMP_ITEMS, read_pumps
-from scorer.interop.hl7.reader import PatientGroup, Reader
 from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject, Value
 from scorer.interop.values import charted_setting, fits_specimen, note_unmapped, number_in, unit_of, value_in
 from scorer.vocabulary.codes import IGNORE, Meaning
@@ -32,7 +31,7 @@ class Order:
 
     @property
     def number(self) -> str:
-        """With the test's code, since a lab may give all tests of one specimen its accession number."""
+        """The order number and the test's code. A lab may give one number to all tests of a specimen."""
         number = self.request.get(3) or self.control.get(3) or self.request.get(2) or self.control.get(2)
         return number and f"{number} {self.request.get(4)}"
 
@@ -54,7 +53,7 @@ def _orders(group: PatientGroup, specimen_first: bool) -> list[Order]:
     return [order for order in orders if order.observations or order.request.fields]
 
 
-def _value(reader: Reader, code: str, observation: Segment) -> Value:
+def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
     raw, separators = observation.raw(5), observation.separators
     if code != "ventilation" and (number := number_in(raw)) is not None:
         return number
@@ -69,7 +68,7 @@ def _value(reader: Reader, code: str, observation: Segment) -> Value:
 
 
 class _OrderReader:
-    def __init__(self, reader: Reader, order: Order) -> None:
+    def __init__(self, reader: Hl7Reader, order: Order) -> None:
         self.reader, self.order, self.number = reader, order, order.number
         self.times = order.request.get(7), order.specimen.get(17)
         specimen = order.request.raw(15), order.specimen.raw(4), order.request.get(4, 2)
@@ -108,9 +107,8 @@ class _OrderReader:
         time = self.reader.clock.first(segment.get(14), *self.times)
         item = f"{codings[0].code} {sub_id}"
         self.repeats[item, time] += 1  # two drains' urine may differ in nothing else
-        reading = Reading(
-            meaning.code, time, None, "", status, self.number, f"{item} {self.repeats[item, time]}"
-        )
+        item = f"{item} {self.repeats[item, time]}"
+        reading = Reading(meaning.code, time, None, "", status, self.number, item)
         if status is Status.WITHDRAWN:
             return reading
         if time is None:
@@ -130,8 +128,9 @@ class _OrderReader:
             if value is None:
                 if said := segment.get(5, 2) or segment.get(5):
                     findings.skipped.append("bad_value")
-                    findings.unmapped += [("answer of ventilation", said[:60])] * (code == "ventilation")
-                if reading.status is Status.CORRECTED:  # to "haemolysed", which takes the number back
+                    if code == "ventilation":
+                        findings.unmapped.append(("answer of ventilation", said[:60]))
+                if reading.status is Status.CORRECTED:  # a correction to "haemolysed" withdraws the number
                     return reading._replace(status=Status.WITHDRAWN)
                 return reading if said and reading.is_void else None
         unit = unit_of(self.reader.codes, code, segment.units(6), findings)
@@ -161,19 +160,19 @@ def _in_standby(readings: list[Reading], order: Order) -> list[Reading]:
     ]
 
 
-def read_results(reader: Reader, kind: str, subject: Subject, group: PatientGroup) -> None:
+def read_results(reader: Hl7Reader, kind: str, subject: Subject, group: PatientGroup) -> None:
     for order in _orders(group, specimen_first=kind == "OUL"):
-        request, notices = order.request, reader.findings.notices
+        request, messages = order.request, reader.findings.messages
         if _ALARM in (request.get(4), *(segment.get(3) for segment in order.observations[:1])):
             reader.findings.skipped.append("alarm")
             continue
         if request.get(25) == "X" or order.control.get(1) in ("CA", "OC", "CR"):
             if order.number:
-                notices.append(Results(subject, [], _issued(reader, order), restates=order.number))
+                messages.append(Results(subject, [], _issued(reader, order), restates=order.number))
             continue
         of_order = _OrderReader(reader, order)
         readings, pumps = read_pumps(reader, request, order.observations, of_order.times)
-        if kind in ("ORU", "OUL"):  # what an order observes is background, and may be of any age
+        if kind in ("ORU", "OUL"):  # an order's OBX segments are background, and may be old
             rest = [one for one in order.observations if not pumps or one.get(3) not in PUMP_ITEMS]
             readings += filter(None, map(of_order.observation, rest))
         if culture := of_order.culture_taken():
@@ -181,10 +180,10 @@ def read_results(reader: Reader, kind: str, subject: Subject, group: PatientGrou
         if any(reading.code in SETTINGS for reading in readings):
             readings = _in_standby(readings, order)
         if readings or pumps:
-            notices.append(Results(subject, readings, _issued(reader, order), pumps=tuple(pumps)))
+            messages.append(Results(subject, readings, _issued(reader, order), pumps=tuple(pumps)))
 
 
-def read_facts(reader: Reader, subject: Subject, event: Segment, group: PatientGroup) -> None:
+def read_facts(reader: Hl7Reader, subject: Subject, event: Segment, group: PatientGroup) -> None:
     """The weight and height that an ADT message may carry, which it seldom dates."""
     of_order = _OrderReader(reader, Order())
     of_order.times = event.get(6), event.get(2) or reader.header.get(7)
@@ -195,8 +194,8 @@ def read_facts(reader: Reader, subject: Subject, event: Segment, group: PatientG
         if meaning.code != IGNORE and CATALOGUE[meaning.code].kind == "fact"
     ]
     if readings := list(filter(None, map(of_order.observation, facts))):
-        reader.findings.notices.append(Results(subject, readings, _issued(reader, Order())))
+        reader.findings.messages.append(Results(subject, readings, _issued(reader, Order())))
 
 
-def _issued(reader: Reader, order: Order) -> int:
+def _issued(reader: Hl7Reader, order: Order) -> int:
     return reader.clock.if_clear(order.request.get(22), reader.header.get(7)) or 0

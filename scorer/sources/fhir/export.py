@@ -1,9 +1,9 @@
-"""A whole export as events. With all of it at hand, stays are worked out once, and never retracted."""
+"""Reads a whole FHIR export as events. All of it is at hand, so no event is ever retracted."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from functools import reduce
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from scorer.interop.clock import Clock
-from scorer.interop.fhir import resources as shapes
+from scorer.interop.fhir import resources
 from scorer.interop.fhir.mapping import CARE, read_entry, referable, resource_of, type_in
-from scorer.interop.fhir.references import Context
-from scorer.interop.infusions import joined
+from scorer.interop.fhir.references import FhirContext
+from scorer.interop.infusions import merge_infusions
 from scorer.interop.messages import (
     SETTINGS,
     Demographics,
     EncounterState,
     Merge,
-    Notice,
+    Message,
     Place,
     Reading,
     Results,
@@ -28,12 +28,12 @@ from scorer.interop.messages import (
     Subject,
     Unreadable,
 )
-from scorer.interop.patient_index import Ambiguous, Patient
+from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.store import Store
-from scorer.interop.visits import Stay, Visit, is_bedside, spells, stay_events, stays_for
+from scorer.interop.versions import current_versions
+from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
-from scorer.sources.fhir.patients import Patients
 from scorer.sources.source import Source, SourceReject
 from scorer.vocabulary.codes import CodeMap
 from windows.arrays import NEVER
@@ -46,26 +46,43 @@ _REJECTED = {
 }
 _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
 
-_Version = tuple[str, Results]  # where it stands, and what it says
 
+class _ExportPatients:
+    """An export's patients. The gateway's index tells them apart, but they keep their own identifiers."""
 
-def _standing(versions: list[_Version]) -> list[_Version]:
-    """Of the resources with one name: the newest that replaces the rest, else the last word on each time."""
-    if restating := [one for one in versions if one[1].restates]:
-        return [reduce(lambda old, new: old if 0 < new[1].issued < old[1].issued else new, restating)]
-    status = max(results.readings[0].status for _, results in versions)
-    return list(
-        {one[1].readings[0].time: one for one in versions if one[1].readings[0].status == status}.values()
-    )
+    def __init__(self, store: Store) -> None:
+        self._index = PatientIndex(store)
+        self.by_pseudonym: dict[str, PatientRecord] = {}
+        self.find = cache(self._find)  # for use once all have been entered
+
+    def enter(self, *subjects: Subject) -> PatientRecord:
+        """Record these subjects as one patient. The patient's id is the first identifier seen."""
+        index, known = self._index, self.by_pseudonym
+        found = [name for one in subjects for name in sorted(index.find(one), key=lambda at: known[at].id)]
+        survivor, *others = dict.fromkeys(found or [index.record(subjects[0], None, 0)])
+        patient = known.setdefault(survivor, PatientRecord(""))
+        for name in others:
+            patient.inherit(known.pop(name))
+            index.remove(name, survivor)
+        for subject in subjects:
+            index.record(subject, survivor, 0)
+            patient.id = patient.id or next((one.value for one in subject.patient), "")
+        return patient
+
+    def _find(self, subject: Subject) -> PatientRecord | None:
+        found = self._index.find(subject)
+        if len(found) > 1:
+            raise Ambiguous
+        return self.by_pseudonym[found[0]] if found else None
 
 
 class _Export:
-    def __init__(self, files: Sequence[Path], options: ReadOptions, patients: Patients) -> None:
+    def __init__(self, files: Sequence[Path], options: ReadOptions, patients: _ExportPatients) -> None:
         self._files, self._options, self._patients = files, options, patients
         self._known: dict[str, Any] = {}
-        self._context = Context(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
+        self._context = FhirContext(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
         self._has_encounters = False
-        self._names: set[str] = set()
+        self._encounter_of_stay: dict[str, str] = {}
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
         self.unmapped: Counter[tuple[str, str]] = Counter()
@@ -73,7 +90,7 @@ class _Export:
         self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
         self.details: dict[int, Details] = {}
 
-    def _entries(self, of_results: bool) -> Iterator[tuple[str, shapes.Entry, Any]]:
+    def _entries(self, of_results: bool) -> Iterator[tuple[str, resources.BundleEntry, Any]]:
         """Results refer to the rest, so the files are read twice. The first time, results are not parsed."""
         for where, text in (one for path in self._files for one in texts_in(path, self._options)):
             if not (of_results or b'"DELETE"' in text or any(mark in text for mark in _REFERABLE)):
@@ -81,7 +98,8 @@ class _Export:
             try:
                 entries = [one for one in entries_in(text) if (type_in(one) in CARE) == of_results]
             except Unreadable as problem:
-                self.rejects += [SourceReject(where, "malformed", str(problem))] * of_results
+                if of_results:  # both passes meet this line; report it once
+                    self.rejects.append(SourceReject(where, "malformed", str(problem)))
                 continue
             for entry in entries:
                 try:
@@ -91,7 +109,7 @@ class _Export:
                 else:
                     yield where, entry, resource
 
-    def _notices(self, where: str, entry: shapes.Entry, resource: Any) -> list[Notice]:
+    def _messages(self, where: str, entry: resources.BundleEntry, resource: Any) -> list[Message]:
         try:
             findings = read_entry(self._context, entry, resource)
         except Unreadable as problem:
@@ -99,63 +117,57 @@ class _Export:
             return []
         self.unmapped.update(findings.unmapped)
         self.rejects += [SourceReject(where, *_REJECTED[why]) for why in findings.skipped if why in _REJECTED]
-        return findings.notices
+        return findings.messages
 
     def read_stays(self) -> None:
         entries = list(self._entries(of_results=False))
         for _, entry, resource in entries:
             self._known |= referable(entry, resource)
-        notices = [(one[0], notice) for one in entries for notice in self._notices(*one)]
-        for where, notice in sorted(notices, key=lambda one: isinstance(one[1], EncounterState)):
+        messages = [(one[0], message) for one in entries for message in self._messages(*one)]
+        for where, message in sorted(messages, key=lambda one: isinstance(one[1], EncounterState)):
             try:
-                self._note(notice)
+                self._note(message)
             except Ambiguous:
                 self.rejects.append(SourceReject(where, "malformed", "two patients have its identifier"))
         for patient in self._patients.by_pseudonym.values():
-            for visit in patient.visits:
-                self._open_stays(patient, visit)
+            for stay_id, events in patient.update_stays(self._new_stay_id):
+                for _, time, code, _, fields in events:
+                    if code in ("admit", "transfer"):
+                        details = Details(fields.get("ward"), fields.get("bed"), fields.get("patient_id"))
+                        self.details[len(self.rows)] = details
+                    reading = Reading(code, time, fields.get("value"))
+                    self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
-    def _note(self, notice: Notice) -> None:
-        if isinstance(notice, Merge):
-            self._patients.enter(notice.subject, notice.prior)
-        elif isinstance(notice, Demographics) and notice.subject.patient:
-            self._patients.enter(notice.subject).note(notice)
-        elif isinstance(notice, EncounterState):
+    def _note(self, message: Message) -> None:
+        if isinstance(message, Merge):
+            self._patients.enter(message.subject, message.prior)
+        elif isinstance(message, Demographics) and message.subject.patient:
+            self._patients.enter(message.subject).note(message)
+        elif isinstance(message, EncounterState):
             self._has_encounters = True
-            visits, numbers = self._patients.enter(notice.subject).visits, notice.subject.visit
-            visit = next((one for one in visits if set(one.numbers) & set(numbers)), None)
-            if visit is None:
-                visits.append(visit := Visit())
+            patient, numbers = self._patients.enter(message.subject), message.subject.visit
+            if not (visit := next(iter(patient.visits_numbered(set(numbers))), None)):
+                patient.visits.append(visit := Visit())
             visit.numbers += numbers
-            visit.restate(notice, 0)
+            visit.restate(message, 0)
 
-    def _open_stays(self, patient: Patient, visit: Visit) -> None:
-        for spell in spells(visit.moves):
-            source = spell.moves[0].source
-            numbers = (one.get("value") for one in self._known.get(source, {}).get("identifier", ()))
-            name = first = next(filter(None, numbers), source.partition("/")[2])
-            entries = 1
-            while name in self._names:
-                name = f"{first}-{(entries := entries + 1)}"
-            self._names.add(name)
-            self._names_by_encounter.setdefault(source, []).append(name)
-            visit.stays.append(
-                stay := Stay(name, patient.id, spell.moves[0].time, spell.end and spell.end.time)
-            )
-            for _, time, code, _, said in stay_events(stay, spell, patient.born, patient.sex):
-                if code in ("admit", "transfer"):
-                    self.details[len(self.rows)] = Details(
-                        said.get("ward"), said.get("bed"), said.get("patient_id")
-                    )
-                self.rows.append((source, name, Reading(code, time, said.get("value"))))
+    def _new_stay_id(self, episode: IcuEpisode, _: list[IcuStay]) -> str:
+        """The Encounter's first identifier, else its id. Later stays of that name end in -2, -3 and so on."""
+        source = episode.moves[0].source
+        numbers = (one.get("value") for one in self._known.get(source, {}).get("identifier", ()))
+        name = first = next(filter(None, numbers), source.partition("/")[2])
+        count = 1
+        while name in self._encounter_of_stay:
+            name = f"{first}-{(count := count + 1)}"
+        self._encounter_of_stay[name] = source
+        self._names_by_encounter.setdefault(source, []).append(name)
+        return name
 
     def _stays(self, subject: Subject, reading: Reading) -> list[str]:
         # With no encounters, a stay is all that refers to the same one, or to one patient.
         if not self._has_encounters:
-            names = [
-                *(number.rpartition("/")[2] for number in subject.visit),
-                *(one.value for one in subject.patient),
-            ]
+            names = [number.rpartition("/")[2] for number in subject.visit]
+            names += [one.value for one in subject.patient]
             self.left_out["that name no patient"] += not names
             return names[:1]
         number = subject.visit[0] if subject.visit else ""
@@ -167,21 +179,19 @@ class _Export:
         except Ambiguous:
             stays = None
         if not stays:
-            self.left_out[
-                "that two stays could claim" if stays is None else "that lie outside every ICU stay"
-            ] += 1
+            why = "that two stays could claim" if stays is None else "that lie outside every ICU stay"
+            self.left_out[why] += 1
         return [stay.id for stay in stays or ()]
 
     def read_results(self) -> None:
-        by_name: defaultdict[str | int, list[_Version]] = defaultdict(list)
+        by_name: defaultdict[str | int, list[tuple[str, Results]]] = defaultdict(list)
         for where, entry, resource in self._entries(of_results=True):
-            for results in self._notices(where, entry, resource):
+            for results in self._messages(where, entry, resource):
                 assert isinstance(results, Results)
-                by_name[results.restates or results.readings[0].order or len(by_name)].append(
-                    (where, results)
-                )
+                name = results.restates or results.readings[0].order or len(by_name)
+                by_name[name].append((where, results))
         settings: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
-        for where, results in chain.from_iterable(map(_standing, by_name.values())):
+        for where, results in chain.from_iterable(map(current_versions, by_name.values())):
             for reading in results.readings:
                 if reading.status is Status.WITHDRAWN or reading.is_void:
                     continue
@@ -190,9 +200,8 @@ class _Export:
                         settings[stay, reading.code].append(reading)
                     else:
                         self.rows.append((where, stay, reading))
-        self.rows += [
-            (f"stay {stay}", stay, one) for (stay, _), series in settings.items() for one in joined(series)
-        ]
+        for (stay, _), series in settings.items():
+            self.rows += [(f"stay {stay}", stay, one) for one in merge_infusions(series)]
 
     def raw_events(self) -> RawEvents:
         readings = [reading for _, _, reading in self.rows]
@@ -212,15 +221,13 @@ class _Export:
 
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     with closing(Store(None)) as store:
-        export = _Export(files, options, Patients(store))
+        export = _Export(files, options, _ExportPatients(store))
         export.read_stays()
         export.read_results()
     events, refused, _ = check(export.raw_events())
-    rejects = [SourceReject(export.rows[one.position][0], *one[1:]) for one in refused]
+    rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]
     notes = [f"left out {count:,} readings {why}" for why, count in export.left_out.items() if count]
     if unmapped := export.unmapped:
-        commonest = ", ".join(
-            f"{system} {code} ({count:,})" for (system, code), count in unmapped.most_common(5)
-        )
+        commonest = ", ".join(f"{system} {code} ({n:,})" for (system, code), n in unmapped.most_common(5))
         notes.append(f"{len(unmapped):,} codes are not in the code map (see --items), most often {commonest}")
     return Source(name, events, export.rejects + rejects, notes)

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from scorer.errors import UnusableInput
-from scorer.interop.fhir import resources as shapes
+from scorer.interop.fhir import resources
 from scorer.interop.messages import Unreadable
 from scorer.io.file_format import json_records, opened
 from scorer.io.options import ReadOptions
@@ -44,6 +44,6 @@ def entries_in(text: bytes) -> Any:
         resource = orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise Unreadable(str(error)) from None
-    if shapes.type_of(resource) == "Bundle":
-        return shapes.checked(resource).get("entry", ())
+    if resources.type_of(resource) == "Bundle":
+        return resources.validate(resource).get("entry", ())
     return [{"resource": resource}]

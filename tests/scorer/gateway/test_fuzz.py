@@ -231,7 +231,7 @@ def test_hl7(start, seed, caplog):
     chance, gateway = random.Random(seed), start(icu=["ICU"], timezone=[None, "Europe/Berlin"][seed % 2])
     for _ in range(500):
         content = damaged_text(chance, chance.choice(hl7_messages(chance)))
-        reply = gateway.run(mllp.answer(gateway.desk, content))
+        reply = gateway.run(mllp.answer(gateway.context, content))
         assert "fault" not in caplog.text, content
         assert reply is None or (reply.count(b"\rMSA") == 1 and not set(reply) & set(b"\x0b\x1c"))
     check_events(gateway)

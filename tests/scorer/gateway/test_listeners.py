@@ -20,7 +20,7 @@ def listener(allow="", host="127.0.0.1", tls=(None, None, None)):
 
 def talk(gateway, sender, settings=None):
     async def serve():
-        async with mllp.listening(gateway.desk, settings or listener()) as port:
+        async with mllp.listening(gateway.context, settings or listener()) as port:
             return await asyncio.to_thread(sender, port)
 
     return gateway.run(serve())

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from hashlib import sha256
 from importlib.resources import files
 
 import pytest
@@ -26,7 +27,12 @@ def census(folder, text, timezone=None):
 
 def load(gateway, rows):
     for row in rows:
-        gateway.run(gateway.desk.dispatcher.submit(repr(row), row))
+        gateway.run(gateway.context.dispatcher.submit(repr(row), row))
+
+
+def test_a_census_row_keeps_the_repr_by_which_state_files_of_format_1_know_it(tmp_path):
+    (row,) = census(tmp_path, f"{HEADER}7,ICU,1,A,2027-01-01T00:00Z,65,M,80")
+    assert sha256(repr(row).encode()).hexdigest()[:16] == "7120ade45e1cce35"
 
 
 def test_a_census_opens_stays_that_the_feed_goes_on_with(gateway, tmp_path):

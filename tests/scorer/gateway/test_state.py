@@ -59,14 +59,14 @@ def test_a_full_disk_refuses_messages_and_loses_none(gateway):
 def test_a_fault_on_one_message_leaves_nothing_of_it_and_spares_its_batch(gateway, monkeypatch, caplog):
     take = Router.take
 
-    def faulty(router, name, notices, now):
-        events = take(router, name, notices, now)
-        if notices[0].subject.visit == ("VB",):
+    def faulty(router, name, messages, now):
+        events = take(router, name, messages, now)
+        if messages[0].subject.visit == ("VB",):
             raise KeyError("Quixote")
         return events
 
     async def together(*messages):
-        return await asyncio.gather(*(mllp.answer(gateway.desk, one.encode()) for one in messages))
+        return await asyncio.gather(*(mllp.answer(gateway.context, one.encode()) for one in messages))
 
     unlucky = adt("A01", 1, "ICU^2", "B", "VB")
     with monkeypatch.context() as patch:

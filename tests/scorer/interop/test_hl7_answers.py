@@ -3,7 +3,7 @@
 import hl7
 import pytest
 
-from scorer.interop.clock import Clock, written
+from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.message import read_segments
 from scorer.io.options import time_zone
 from tests.support.hospital_messages import adt, creatinine, message, obx, oru, pid, stamp
@@ -149,5 +149,7 @@ def test_the_hour_that_a_zone_repeats():
     assert Clock(berlin, first_pass + 60_000).first("202610250230") == first_pass
     assert Clock(berlin, second_pass + 60_000).first("202610250230") == second_pass
     # A backlog: the header says when it was sent. A draw from before the change keeps the summer's offset.
-    assert Clock(berlin, utc(stamp(0)), written("202610250235+0200")).first("202610250230") == first_pass
-    assert Clock(berlin, None, written("202610250800+0100")).first("202610250100") == utc("202610242300+0000")
+    assert Clock(berlin, utc(stamp(0)), parse_time("202610250235+0200")).first("202610250230") == first_pass
+    assert Clock(berlin, None, parse_time("202610250800+0100")).first("202610250100") == utc(
+        "202610242300+0000"
+    )
