@@ -1,4 +1,4 @@
-"""Hourly SOFA and mSOFA risk for ICU stays. `scorer.score` is the way in from Python."""
+"""Hourly SOFA and mSOFA risk for ICU stays. From Python, call `scorer.score`."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -19,7 +19,7 @@ from scorer.sources.events_file import read_rows
 from scorer.sources.validation import reject_summary, validate_source
 from windows.rules import Rules
 
-# One type for each column whether or not it holds a null, so that code which works today works tomorrow.
+# A column has the same type whether or not it holds a null.
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -38,10 +38,52 @@ def score(
     sheet: str | None = None,
     items: str | Path | None = None,
 ) -> pd.DataFrame:
-    """The rows that `msofa score` writes, for a source's path or a data frame of events.
+    """SOFA and risk for every hour of every stay: the rows that `msofa score` writes.
 
-    The arguments are that command's options. Notes on the source and a summary of its rejects are given as
-    warnings. Unusable input raises `UnusableInput`, a ValueError.
+    Notes on the source and a summary of its rejected events are given as warnings.
+
+    Parameters
+    ----------
+    source
+        An events file, the folder of a database download, or a data frame with an events file's columns.
+    model
+        A model, a model file, or the name of a shipped model. The default is the starter.
+    rules
+        `"standard"`, `"mimic-code"`, named settings as for `--rules`, or a `Rules` object.
+    scores
+        Further published scores to add as columns, such as `["saps2", "qsofa"]` or `"saps2,qsofa"`.
+    timezone
+        The IANA zone of times that have no offset. The times in the rows are always UTC.
+    date_order
+        Whether 03/04/27 is day first (`"dmy"`), month first (`"mdy"`) or year first (`"ymd"`).
+    repeated_hour
+        When the clocks go back, 02:30 can occur twice. Take the `"first"` or `"second"`, or `"reject"` it.
+    midnight
+        Read a date without a time of day as 00:00.
+    decimal
+        The decimal mark, `"point"` or `"comma"`, for a table in which 1,200 could be read both ways.
+    encoding
+        The encoding of a text file.
+    sheet
+        The sheet to read, if a workbook has several.
+    items
+        A TOML file with a site's additions to a database's item map, or to the FHIR code map.
+
+    Raises
+    ------
+    UnusableInput
+        If the source or an option cannot be used. It is a `ValueError`, and its message names the cause.
+
+    Example
+    -------
+    >>> import pandas as pd
+    >>> import scorer
+    >>> times = ["2027-01-02 05:30", "2027-01-02 06:15"]
+    >>> events = pd.DataFrame({"stay_id": "A", "time": times, "code": "platelets", "value": [120, 45]})
+    >>> scorer.score(events, timezone="Europe/Berlin")[["hour", "window_end", "platelets", "sofa"]]
+       hour                window_end  platelets  sofa
+    0     0 2027-01-02 05:00:00+00:00      120.0     1
+    1     1 2027-01-02 06:00:00+00:00       45.0     3
     """
     try:
         fitted = model if isinstance(model, Model) else load_model(model)

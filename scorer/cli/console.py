@@ -1,75 +1,116 @@
-"""What commands show on stderr while they read a source: progress, notes and a summary of rejects."""
+"""What commands show on stderr: progress, notes, warnings and a summary of rejects."""
 
+import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scorer.io.options import ReadOptions
-from scorer.io.output import check_output, write_tables
-from scorer.sources import read_source
-from scorer.sources.source import Source, SourceReject
-from scorer.sources.unused_options import unused_option_notes
-from scorer.sources.validation import MostlyRejected, reject_summary
+
+if TYPE_CHECKING:
+    from scorer.sources.source import Source
+    from scorer.studies.request import Hooks
+
+_SECONDS_BETWEEN_LINES = 10
 
 
 def say(line: str) -> None:
-    """Lines quote what is in users' files, which must not steer the terminal."""
+    """Control characters are escaped, because a line may quote a user's file."""
     print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
 
 
-def say_idle(when: str, **options: object) -> None:
-    """Names the options, among those with a true value, that can have no effect `when`."""
+def say_note(note: str) -> None:
+    say(f"note: {note}")
+
+
+def say_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
+
+
+def say_unused(when: str, **options: object) -> None:
+    """Names each option whose value is true as having no effect `when`, such as "with --frozen"."""
+    from scorer.sources.unused_options import unused_option_notes
+
     for note in unused_option_notes(when, **options):
-        say(f"note: {note}")
+        say_note(note)
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives `show(label, done, total)`, which draws a bar for each label if stderr is a terminal."""
+def progress_bars(*, or_lines: bool = False) -> Iterator[Callable[[str, int, int], None]]:
+    """Gives `show(label, done, total)`, which draws a bar for each label if stderr is a terminal.
+
+    Without a terminal it shows nothing, or with `or_lines` at most one line for a label in 10 seconds.
+    """
+    said_at: dict[str, float] = {}
+
+    def write(label: str, done: int, total: int) -> None:
+        if (
+            or_lines
+            and done < total
+            and time.monotonic() - said_at.get(label, -math.inf) > _SECONDS_BETWEEN_LINES
+        ):
+            said_at[label] = time.monotonic()
+            say(f"{label}: {done:,} of {total:,}" if done else f"{label}...")
+
     if not sys.stderr.isatty():
-        yield lambda label, done, total: None
+        yield write
         return
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress, TaskID
 
     tasks: dict[str, TaskID] = {}
-    with Progress(console=Console(stderr=True), transient=True) as bars:
+    bars = Progress(console=Console(stderr=True), transient=True)
 
-        def show(label: str, done: int, total: int) -> None:
-            if label not in tasks:
-                tasks[label] = bars.add_task(escape(label))
-            bars.update(tasks[label], completed=done, total=total)
+    def show(label: str, done: int, total: int) -> None:
+        if label not in tasks:
+            bars.start()  # not sooner, so that earlier steps can have the terminal
+            tasks[label] = bars.add_task(escape(label))
+        bars.update(tasks[label], completed=done, total=total)
 
+    try:
         yield show
+    finally:
+        bars.stop()
 
 
-def _write_rejects(rejects: Sequence[SourceReject], path: Path | None) -> None:
+def read_and_report(path: Path, options: ReadOptions, rejects_file: Path | None = None) -> "Source":
+    """Reads a source with progress bars, then shows its notes and counts its rejects by reason."""
     import pyarrow as pa
 
-    if path is not None:
-        columns = {
-            name: pa.array([reject[at] for reject in rejects], pa.string())
-            for at, name in enumerate(SourceReject._fields)
-        }
-        write_tables([pa.table(columns)], path)
+    from scorer.io.output import check_output, write_tables
+    from scorer.sources import read_source
+    from scorer.sources.source import SourceReject
+    from scorer.sources.validation import MostlyRejected, reject_summary
 
+    def write_rejects(rejects: Sequence[SourceReject]) -> None:
+        if rejects_file:
+            schema = pa.schema(dict.fromkeys(SourceReject._fields, pa.string()))
+            columns = {name: [getattr(reject, name) for reject in rejects] for name in schema.names}
+            write_tables([pa.table(columns, schema=schema)], rejects_file)
 
-def read_aloud(path: Path, options: ReadOptions, rejects_file: Path | None = None) -> Source:
-    """`read_source`, with progress bars, then its notes and its rejects by cause."""
-    if rejects_file is not None:
+    if rejects_file:
         check_output(rejects_file, path)
     try:
         with progress_bars() as show:
             source = read_source(path, replace(options, progress=show))
     except MostlyRejected as error:
-        _write_rejects(error.rejects, rejects_file)  # they are what the user needs to mend the file
+        write_rejects(error.rejects)  # the user needs them to mend the file
         raise
-    _write_rejects(source.rejects, rejects_file)
+    write_rejects(source.rejects)
     for note in source.notes:
-        say(f"note: {note}")
+        say_note(note)
     for line in reject_summary(source):
         say(line)
     return source
+
+
+def study_hooks() -> "Hooks":
+    from scorer.studies.request import Hooks
+
+    return Hooks(read_and_report, say_note)

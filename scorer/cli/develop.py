@@ -1,12 +1,15 @@
 """`msofa develop`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from scorer.cli.console import progress_bars, say, say_note, say_unused, say_warnings, study_hooks
 from scorer.cli.options import DataArgument, IdOption, RulesOption, reads_sources, split_names
 from scorer.cli.startup import require_report_extra
+from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 
 
@@ -74,15 +77,20 @@ def develop(
 ) -> None:
     """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
     require_report_extra("develop")
+    from coefficients.develop.report import by_reason
+    from coefficients.develop.screening import GIVES_AWAY
     from coefficients.develop.training import Settings
-    from scorer.cli.console import say_idle
+    from coefficients.reports.wording import interval, label, listed, patients
+    from coefficients.statistics.assessment import Performance
+    from scorer.io.output import check_writable
     from scorer.rows.scoring import parse_rules
+    from scorer.studies.develop_options import DevelopOptions, parse_condition, parse_cuts, parse_pairs
     from scorer.studies.developing import run_development
-    from scorer.studies.recipe import Recipe, parse_condition, parse_cuts, parse_pairs
 
-    recipe = Recipe(
+    options = DevelopOptions(
         path=data,
         reading=reading,
+        hooks=study_hooks(),
         outcome=outcome,
         hour=hour,
         cohort=cohort,
@@ -97,11 +105,26 @@ def develop(
         id=id,
         time=time,
     )
-    say_idle(
+    say_unused(
         f"with --method {method}",
         cuts=cuts and method not in ("points", "compare"),
         bootstrap=bootstrap != Settings.bootstrap and method != "points",
         evolutions=evolutions != Settings.evolutions and method not in ("ga-net", "compare"),
     )
-    settings = Settings(hour, seed, bool(recipe.predictors), parse_cuts(cuts or []), bootstrap, evolutions)
-    run_development(recipe, method, settings, out)
+    settings = Settings(hour, seed, bool(options.predictors), parse_cuts(cuts or []), bootstrap, evolutions)
+    if out.exists() and not out.is_dir():
+        raise UnusableInput(f"cannot write into {out}: it is not a folder")
+    check_writable(out / "report.html" if out.is_dir() else out, data)
+    with progress_bars(or_lines=True) as show:
+        result = run_development(options, method, replace(settings, progress=show))
+    result.write(out, data)
+
+    for why, names in by_reason(result.left_out).items():
+        if GIVES_AWAY not in why:  # those are among the warnings
+            say_note(f"left out ({why}): {listed(names)}")
+    say_warnings(result.warnings)
+    held_out = result.development.held_out
+    print(f"Held-out AUROC, on {patients(held_out.tally)}:")
+    for name, score in held_out.scores.items():
+        print(f"  {label(name):20}{interval(score.auroc if isinstance(score, Performance) else score)}")
+    say(f"Wrote {out / 'report.html'}, and {result.model.version} as model.json.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from scorer.cli.console import say_unused
 from scorer.cli.options import BrokerOption, HostOption, LiveTimezoneOption, PortOption, PrefixOption
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
@@ -39,7 +40,6 @@ def gateway(
     """Take HL7 v2 over MLLP, and FHIR R4 and events over HTTP, and publish them as events."""
     kafka = Kafka.from_options(broker, prefix)
 
-    from scorer.cli.console import say_idle
     from scorer.gateway.census import read_census
     from scorer.gateway.dispatch import now_ms
     from scorer.gateway.mllp import MllpListener
@@ -56,7 +56,7 @@ def gateway(
     code_map = CodeMap(codes, icu_locations.split(","))
     reading = ReadOptions(timezone=timezone or "UTC", date_order=date_order)
     patients = read_census(census, code_map, reading, timezone is not None, now_ms()) if census else []
-    say_idle("without --census", date_order=date_order and not census)
+    say_unused("without --census", date_order=date_order and not census)
     log_as_json("info")
     settings = GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients)
     serve(settings, lambda line: print(line, flush=True))

@@ -10,10 +10,10 @@ from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
 from scorer.cli import demo, develop, gateway, models, replay, score, serve, studies, ward
+from scorer.cli.console import say_note
 from scorer.errors import UnusableInput
 
-# The options whose value is a list with commas.
-_LISTS = {
+_COMMA_LISTS = {
     "--scores",
     "--rules",
     "--by",
@@ -26,7 +26,7 @@ _LISTS = {
 
 
 class _Commands(TyperGroup):
-    """Gives every option of every command its variable: `--date-order` is `MSOFA_DATE_ORDER`."""
+    """Gives every option of every command an environment variable: `--date-order` gets `MSOFA_DATE_ORDER`."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
@@ -39,20 +39,19 @@ class _Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
         if command and not isinstance(command, TyperGroup):
-            _mind_repeats(command.params, rest)
+            _check_repeats(command.params, rest)
         return name, command, rest
 
 
-def _mind_repeats(options: Sequence[Any], arguments: list[str]) -> None:
-    """Of an option that is given twice, the parser keeps the last value without a word."""
+def _check_repeats(options: Sequence[Any], arguments: list[str]) -> None:
+    """The parser silently keeps the last value of an option that is given twice, so the user is told."""
     given = Counter(argument.partition("=")[0] for argument in arguments)
-    for name in (
-        option.opts[0] for option in options if not getattr(option, "is_flag", True) and not option.multiple
-    ):
-        if given[name] > 1 and name in _LISTS:
+    single = (option for option in options if not getattr(option, "is_flag", True) and not option.multiple)
+    for name in (option.opts[0] for option in single):
+        if given[name] > 1 and name in _COMMA_LISTS:
             raise UnusableInput(f"{name} is given twice: give it once, with commas between its entries")
         if given[name] > 1:
-            print(f"note: {name} is given twice, and the last holds", file=sys.stderr)
+            say_note(f"{name} is given twice, and the last holds")
 
 
 app = typer.Typer(

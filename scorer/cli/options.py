@@ -117,7 +117,7 @@ def _reading(
     sheet: Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")] = None,
     items: Annotated[Path | None, typer.Option(help="A site's additions to a database's item map.")] = None,
 ) -> None:
-    """Its parameters are the options that say how to read a source."""
+    """Never called: `reads_sources` copies these parameters to each command that reads a source."""
 
 
 def reads_sources(command: Callable[..., None]) -> Callable[..., None]:

@@ -83,12 +83,12 @@ def replay(
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from scorer.cli.console import read_aloud, say, say_idle
+    from scorer.cli.console import read_and_report, say, say_unused
     from scorer.replay.run import replay_onto, replay_through
     from windows.events import Events
 
     def read(codes: frozenset[str] | None) -> Events:
-        events = read_aloud(source, replace(reading, codes=codes, entry_times=True)).events
+        events = read_and_report(source, replace(reading, codes=codes, entry_times=True)).events
         return replace(events, stay_ids=[stay_prefix + stay_id for stay_id in events.stay_ids])
 
     if broker:
@@ -97,7 +97,7 @@ def replay(
         connect(kafka := Kafka.from_options(broker, prefix))
         scoring = {"frozen": frozen, "model": model, "rules": rules != "standard", "scores": scores}
         ports = {"port": port is not None, "ward_port": ward_port is not None}
-        say_idle("with --broker, where replay only publishes events", **scoring, **ports)
+        say_unused("with --broker, where replay only publishes events", **scoring, **ports)
         replay_onto(kafka, read(None), pace, beds)
         return
 
@@ -107,7 +107,7 @@ def replay(
     from scorer.rows.scoring import plan_for, scored_rows
     from scorer.ward.page import WardPage
 
-    say_idle("without --broker", prefix=prefix != DEFAULT_PREFIX)
+    say_unused("without --broker", prefix=prefix != DEFAULT_PREFIX)
     if out:
         check_output(out, source)
     if model_out:

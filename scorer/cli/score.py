@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scorer.cli.console import progress_bars, read_and_report, say
 from scorer.cli.options import (
     ModelOption,
     RejectsOption,
@@ -40,19 +41,18 @@ def score(
 ) -> None:
     """Write SOFA and risk for every hour of every stay."""
     from coefficients.model.file import load_model
-    from scorer.cli.console import progress_bars, read_aloud, say
     from scorer.io.output import check_output, format_of, write_tables
     from scorer.rows.scoring import plan_for, scored_rows
 
     check_output(out, source, rejects)
-    fitted = load_model(model)
-    plan = plan_for(fitted, rules, scores)
-    events = read_aloud(source, replace(reading, codes=plan.codes), rejects).events
+    loaded = load_model(model)
+    plan = plan_for(loaded, rules, scores)
+    events = read_and_report(source, replace(reading, codes=plan.codes), rejects).events
     rows = stays = 0
 
     def counted() -> Iterator["pa.Table"]:
         nonlocal rows, stays
-        for table in scored_rows(events, plan, fitted, numbered_lists=format_of(out) == "parquet"):
+        for table in scored_rows(events, plan, loaded, numbered_lists=format_of(out) == "parquet"):
             rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
             show("scoring", stays, len(events.stay_ids))
             yield table
@@ -72,22 +72,21 @@ def events(
     reading: ReadOptions,
 ) -> None:
     """Write a source as events, in standard units."""
-    from scorer.cli.console import progress_bars, read_aloud, say
     from scorer.events.messages import encode
     from scorer.events.tabular import to_table
     from scorer.io.output import check_output, format_of, write_lines, write_tables
 
     check_output(out, source, rejects)
-    taken = read_aloud(source, reading, rejects).events
+    accepted = read_and_report(source, reading, rejects).events
 
     def parts() -> Iterator["Events"]:
-        for start in range(0, len(taken), _EVENTS_AT_ONCE):
-            show("writing", start, len(taken))
-            yield taken.take(slice(start, start + _EVENTS_AT_ONCE))
+        for start in range(0, len(accepted), _EVENTS_AT_ONCE):
+            show("writing", start, len(accepted))
+            yield accepted.take(slice(start, start + _EVENTS_AT_ONCE))
 
     with progress_bars() as show:
         if format_of(out) == "jsonl":
             write_lines(map(encode, parts()), out)
         else:
             write_tables(map(to_table, parts()), out)
-    say(f"wrote {len(taken):,} events to {out}")
+    say(f"wrote {len(accepted):,} events to {out}")

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from scorer.cli.console import say_unused
 from scorer.cli.options import (
     BrokerOption,
     FrozenOption,
@@ -64,18 +65,17 @@ def serve(
     ] = "info",
 ) -> None:
     """Run one worker: events in, hourly risk and metrics out. Start more to scale."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the worker sets its own handler
     kafka = Kafka.from_options(broker, prefix)
 
     from coefficients.model.file import load_model
-    from scorer.cli.console import say_idle
     from scorer.kafka.topics import connect
     from scorer.rows.scoring import plan_for
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
     from scorer.worker.settings import WorkerSettings
 
-    say_idle("with --frozen", learn_from_test=learn_from_test and frozen)
+    say_unused("with --frozen", learn_from_test=learn_from_test and frozen)
     listener = Listener.from_options(host, port)
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)

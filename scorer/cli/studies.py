@@ -1,11 +1,11 @@
 """`msofa fit`, `evaluate` and `recalibrate`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from scorer.cli.console import say, say_note, say_warnings, study_hooks
 from scorer.cli.options import (
     CohortOption,
     DataArgument,
@@ -21,9 +21,6 @@ from scorer.cli.options import (
 from scorer.cli.startup import require_report_extra
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-
-if TYPE_CHECKING:
-    from coefficients.model.model import Model
 
 
 @reads_sources
@@ -51,46 +48,32 @@ def fit(
     reading: ReadOptions,
 ) -> None:
     """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
-    from coefficients.fitting.fit import KINDS, fit_model
     from coefficients.model.file import model_files, patient_list_path
-    from scorer.cli.console import read_aloud, say
     from scorer.io.output import check_writable, write_together
     from scorer.rows.scoring import parse_rules
-    from scorer.studies.training import labelled_rows
-    from windows.catalogue import RAW_VARIABLES
-    from windows.plan import Plan
+    from scorer.studies.fitting import run_fit
 
     check_writable(out, *sources)
-    features = tuple(name for name in KINDS[kind].inputs if name not in RAW_VARIABLES)
-    plan = Plan(rules=parse_rules(rules), features=features)
-    table = labelled_rows(
-        (read_aloud(path, replace(reading, codes=plan.codes)) for path in dict.fromkeys(sources)),
-        plan,
-        outcome=outcome,
+    model = run_fit(
+        sources,
+        reading,
+        study_hooks(),
+        kind=kind,
+        rules=parse_rules(rules),
         cohort=cohort,
-        every=KINDS[kind].every,
-        note=lambda text: say(f"note: {text}"),
+        outcome=outcome,
+        stride=stride,
     )
-    model = fit_model(table, kind, rules=plan.rules, cohort=cohort, stride=stride)
     write_together(model_files(model, out))
-    for line in _describe(model):
-        say(line)
-    say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
-
-
-def _describe(model: "Model") -> list[str]:
     place = {"icu": "the ICU", "hospital": "hospital"}
-    lines = [f"{model.version} predicts death in {place[model.outcome]}. It was fitted on:"]
-    lines += [
-        f"  {data.name}: {data.stays:,} stays, {data.deaths:,} deaths in {place[data.outcome]}"
-        for data in model.data
-    ]
+    say(f"{model.version} predicts death in {place[model.outcome]}. It was fitted on:")
+    for data in model.data:
+        say(f"  {data.name}: {data.stays:,} stays, {data.deaths:,} deaths in {place[data.outcome]}")
     if model.supported_until is not None and model.supported_until < 0:
-        return [
-            *lines,
-            "note: these are too few deaths to rely on, so every row will be marked `extrapolated`",
-        ]
-    return [*lines, f"Rows after hour {model.supported_until} will be marked `extrapolated`."]
+        say_note("these are too few deaths to rely on, so every row will be marked `extrapolated`")
+    else:
+        say(f"Rows after hour {model.supported_until} will be marked `extrapolated`.")
+    say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
 
 
 @reads_sources
@@ -121,12 +104,25 @@ def evaluate(
     """Write a validation report, with report.json, coefficients.csv and cohort.csv beside it."""
     require_report_extra("evaluate")
     from coefficients.model.file import load_model
-    from scorer.studies.evaluating import run_evaluation
-    from scorer.studies.request import Request
+    from coefficients.reports.evaluation import headline
+    from scorer.io.output import check_writable
+    from scorer.studies.evaluating import report_paths, run_evaluation
+    from scorer.studies.request import StudyRequest
 
-    judged = load_model(model) if model else None
-    request = Request(data, reading, judged, split_names(scores), outcome, cohort, hour, id, split_names(by))
-    run_evaluation(request, split, out, Path(model) if model else None)
+    loaded = load_model(model) if model else None
+    for path in report_paths(out):
+        check_writable(path, data, Path(model) if model else None)
+    request = StudyRequest(
+        data, reading, study_hooks(), loaded, split_names(scores), outcome, cohort, hour, id, split_names(by)
+    )
+    result = run_evaluation(request, split)
+    result.write(out)
+    say_warnings(result.about.warnings)
+    print(headline(result.figures))
+    say(
+        f"Wrote {out} on {result.figures.stays:,} stays ({result.about.split}), with report.json, "
+        "coefficients.csv and cohort.csv."
+    )
 
 
 @reads_sources
@@ -158,8 +154,11 @@ def recalibrate(
     """Fit a model's or a published score's level and slope to a site's own outcomes."""
     require_report_extra("recalibrate")
     from coefficients.model.file import load_model
-    from scorer.studies.recalibrating import run_recalibration
-    from scorer.studies.request import Request
+    from coefficients.reports.recalibration import summary
+    from coefficients.reports.wording import OUTCOME_WORDS
+    from scorer.io.output import check_writable
+    from scorer.studies.recalibrating import report_paths, run_recalibration
+    from scorer.studies.request import StudyRequest
     from windows.scores import NAMES
 
     if model and not scores and model.lower() in NAMES and not Path(model).exists():
@@ -167,5 +166,23 @@ def recalibrate(
         model = None
     if len(names := split_names(scores)) + bool(model) > 1:
         raise UnusableInput("one thing is recalibrated at a time: give --model, or one name in --scores")
-    request = Request(data, reading, None if names else load_model(model), names, outcome, cohort, hour, id)
-    run_recalibration(request, out, report, Path(model) if model else None)
+    loaded, model_file = None if names else load_model(model), Path(model) if model else None
+    reports = report_paths(report) if report else []
+    if out in reports[1:]:
+        raise UnusableInput(f"--report {report} writes its figures to {out}: give it another name than --out")
+    check_writable(out, data, model_file, *reports)
+    for path in reports:
+        check_writable(path, data, model_file)
+    result = run_recalibration(
+        StudyRequest(data, reading, study_hooks(), loaded, names, outcome, cohort, hour, id)
+    )
+    result.write(out, report)
+    print(summary(result.fitted))
+    say_warnings(result.warnings)
+    new = result.fitted.model
+    say(f"Wrote {new.version} to {out}. It predicts {OUTCOME_WORDS[new.outcome]}.")
+    if result.fitted.lines.hours:
+        first, last = new.supported_hours
+        hours = f"hour {first:g}" if first == last else f"hours {first:g} to {last:g}"
+        exception = f", except at {hours}" if first <= last else ""
+        say(f"Rows will be marked `extrapolated`{exception}.")

@@ -13,8 +13,8 @@ from coefficients.reports.wording import label, words_by_code
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.headers import Mapped, Unmapped, map_column, parse_header
-from scorer.studies.rows import check_words
 from scorer.studies.site_table import SiteTable, is_named_as_id
+from scorer.studies.table_rows import check_words
 from windows.arrays import Array, Floats
 from windows.catalogue import CATALOGUE
 
@@ -22,8 +22,8 @@ FEWEST_STAYS_WITH_A_WORD = 10
 # These have one value, even in a series.
 _FACTS = {name for name, variable in CATALOGUE.items() if variable.kind == "fact"}
 _NUMBERING = re.compile(r"\b(no|nr|num|number|code|key)\b")
-# Known only once the stay is over.
-_HINDSIGHT = re.compile(
+# Headers of values that are known only when the stay is over.
+_LEAKS_OUTCOME = re.compile(
     r"disch|outtime|death|\b(died|dead|dod|alive|(icu|hosp|hospital)?los|dnr)\b|expire|deceas|surviv|mortalit|outcome"
     r"|length of|stay (hours|days|length)|follow ?up|autops"
     r"|\b(hospital|icu) days\b|\bdays in (hospital|icu)\b"
@@ -31,13 +31,13 @@ _HINDSIGHT = re.compile(
 
 
 @dataclass
-class Offered:
-    """Candidates with their columns, one value a stay."""
+class CandidateSet:
+    """The candidate variables that the data offer. Each column has one value for each stay."""
 
     candidates: list[Candidate] = field(default_factory=list)
     columns: dict[str, Floats] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)
-    unmapped: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # the reason for each header
+    unmapped: dict[str, str] = field(default_factory=dict)  # why events cannot supply a candidate
     notes: list[str] = field(default_factory=list)
 
 
@@ -53,24 +53,24 @@ def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[
     ]
 
 
-def _numbers_the_stays(values: Array, words: str) -> bool:
-    """Whole numbers that never repeat, and that rise, leave no gaps or are called a number."""
+def _looks_like_id(values: Array, words: str) -> bool:
+    """An id is whole and never repeats. It also rises, or has few gaps, or its header calls it a number."""
     known = values[~np.isnan(values)]
     if len(known) < 20 or (known != known.round()).any() or len(np.unique(known)) < len(known):
         return False
     return bool((np.diff(known) > 0).all() or np.ptp(known) < 1.1 * len(known) or _NUMBERING.search(words))
 
 
-def _refusal(site: SiteTable, header: str, values: Floats | None, was_named: bool) -> str | None:
+def _reason_to_exclude(site: SiteTable, header: str, values: Floats | None, was_named: bool) -> str | None:
     table = site.table
     words = re.sub(
         r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", header)
     ).casefold()
     if is_named_as_id(header) or (
-        values is not None and _numbers_the_stays(site.per_stay(values).to_numpy(), words)
+        values is not None and _looks_like_id(site.per_stay(values).to_numpy(), words)
     ):
         return "an identifier"
-    if _HINDSIGHT.search(words) and not was_named:
+    if _LEAKS_OUTCOME.search(words) and not was_named:
         return f"by its name {GIVES_AWAY}"
     if cells.holds_dates(table, header):
         return "a date or time"
@@ -80,32 +80,38 @@ def _refusal(site: SiteTable, header: str, values: Floats | None, was_named: boo
 
 
 def _mapping(
-    site: SiteTable, header: str, values: Floats, summary: str, changes: bool, told: str | None
+    site: SiteTable, header: str, values: Floats, summary: str, changes: bool, target: str | None
 ) -> Mapped:
     name, unit = parse_header(header)
-    if told is None:
+    if target is None:
         check_words(site.table, header, name)
     else:
-        name, _, unit = (part.strip() for part in told.partition(":"))
+        name, _, unit = (part.strip() for part in target.partition(":"))
     return map_column(name.lower(), unit, values, summary, changes)
 
 
 def _add_numbers(
-    offered: Offered, site: SiteTable, header: str, values: Floats, summaries: Sequence[str], told: str | None
+    offered: CandidateSet,
+    site: SiteTable,
+    header: str,
+    values: Floats,
+    summaries: Sequence[str],
+    target: str | None,
 ) -> None:
     changes = site.layout.time is not None and site.varies(header)
-    is_fact = (told or parse_header(header)[0]).partition(":")[0] in _FACTS
+    is_fact = (target or parse_header(header)[0]).partition(":")[0] in _FACTS
     for summary in summaries if changes and not is_fact else summaries[:1]:
         name = f"{header} ({summary})" if changes and len(summaries) > 1 else header
         try:
-            column, offset, factor = _mapping(site, header, values, summary, changes and not is_fact, told)
+            column, offset, factor = _mapping(site, header, values, summary, changes and not is_fact, target)
             if column in offered.columns or column == "hour":
                 raise Unmapped(f"another column already stands for {column}")
         except Unmapped as reason:
-            if told:
-                raise UnusableInput(f"--map {header}={told}: {reason}") from None
-            # It must not be shown with the unit of the catalogue's variable of that name.
-            name += " (as in the table)" * (label(name, unit=True) != label(name))
+            if target:
+                raise UnusableInput(f"--map {header}={target}: {reason}") from None
+            # A report must not show it with the unit of the catalogue's variable of that name.
+            if label(name, unit=True) != label(name):
+                name += " (as in the table)"
             column, offset, factor, offered.unmapped[name] = TABLE_ONLY + name, 0, 1, str(reason)
         else:
             name = column  # its values are now in the catalogue's unit, whatever the header says
@@ -114,8 +120,8 @@ def _add_numbers(
         offered.candidates += candidates_of(name, column, origin)
 
 
-def _add_words(offered: Offered, site: SiteTable, header: str) -> None:
-    """One candidate for each word but the commonest. A rare one could give a patient away."""
+def _add_words(offered: CandidateSet, site: SiteTable, header: str) -> None:
+    """One candidate for each word except the commonest, and rare ones that could identify a patient."""
     words = pd.Series(cells.texts(site.table, header), dtype=str).str.casefold()
     stays = site.per_stay(words.mask(words == "").to_numpy()).value_counts().sort_index()
     common = stays[stays >= FEWEST_STAYS_WITH_A_WORD].sort_values(ascending=False, kind="stable").index[1:]
@@ -132,23 +138,23 @@ def _add_words(offered: Offered, site: SiteTable, header: str) -> None:
 
 def table_candidates(
     site: SiteTable, summaries: Sequence[str], named: Sequence[str], maps: Mapping[str, str]
-) -> Offered:
+) -> CandidateSet:
     """`maps` gives `code` or `code:unit` for some headers."""
-    table, offered = site.table, Offered()
+    table, offered = site.table, CandidateSet()
     table.require(*maps)
-    told = {cells.first_of(table, [header]): target for header, target in maps.items()}
+    targets = {cells.first_of(table, [header]): code for header, code in maps.items()}
     chosen = {cells.first_of(table, [name]) for name in named}
     roles = {cells.first_of(table, [header]): role for role, header in site.layout if isinstance(header, str)}
-    for header in sorted(table.names, key=lambda header: header not in told):
+    for header in sorted(table.names, key=lambda header: header not in targets):
         if header in roles:
             if header in chosen:
                 offered.left_out[header] = f"the {roles[header]}"
             continue
         values = None if cells.holds_dates(table, header) else cells.values(table, header)
-        if refusal := _refusal(site, header, values, header in chosen):
-            offered.left_out[header] = refusal
+        if reason := _reason_to_exclude(site, header, values, header in chosen):
+            offered.left_out[header] = reason
         elif values is None:
             _add_words(offered, site, header)
         else:
-            _add_numbers(offered, site, header, values, summaries, told.get(header))
+            _add_numbers(offered, site, header, values, summaries, targets.get(header))
     return offered

@@ -29,7 +29,7 @@ _OUTCOME_HEADERS = (
     *("outcome", "died", "death", "dead", "mortality", "icu_death", "hospital_outcome", "hospital_death"),
     *("in_hospital_death", "hospital_expire_flag"),
 )
-_FATES = {
+_OUTCOME_WORDS = {
     **dict.fromkeys(("dead", "died", "death", "deceased", "expired", "nonsurvivor"), 1.0),
     **dict.fromkeys(("alive", "survived", "survivor", "survival", "discharged"), 0.0),
 }
@@ -42,19 +42,19 @@ _LEAST_NUMERIC_SHARE = 0.8
 
 
 def first_of(table: Table, headers: Sequence[str]) -> str | None:
-    """The first of these that the table has, as the table writes it."""
+    """The first of these headers that the table has, in the table's own spelling."""
     written = {name_key(name): name for name in table.names}
     return next((written[name_key(name)] for name in headers if name in table), None)
 
 
 def texts(table: Table, header: str) -> Array:
-    """Empty for null."""
+    """The cells as text, with an empty string for null."""
     column = table.column(header)
     return np.array(column.filled_texts.to_pylist(), object)[column.indices]
 
 
 def words(table: Table, header: str) -> Array:
-    """None for null."""
+    """The cells as text, with None for null."""
     cells = texts(table, header)
     cells[cells == ""] = None
     return cells
@@ -109,7 +109,7 @@ def outcome_header(table: Table, asked: str | None) -> str:
 
 
 def place_of_death(header: str, asked: str | None) -> Outcome | None:
-    """None if the names do not say."""
+    """None if neither `--outcome` nor the header names the ICU or the hospital."""
     name = name_key(asked if asked in LABEL_COLUMNS else header)
     return "icu" if "icu" in name else "hospital" if "hosp" in name else None
 
@@ -133,7 +133,7 @@ def deaths(table: Table, header: str) -> Floats:
     flags = np.where(np.isin(numbers, (0, 1)), numbers, flags)
     if np.isfinite(flags).any() and _means_survival(table, header):
         flags = 1 - flags
-    died = np.where(np.isnan(flags), _by_word(table, header, _FATES), flags)
+    died = np.where(np.isnan(flags), _by_word(table, header, _OUTCOME_WORDS), flags)
     for row in np.flatnonzero(np.isnan(died) & table.filled(header))[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: the outcome {header} is {texts(table, header)[row]!r:.40}, "
@@ -153,7 +153,7 @@ def risks(table: Table, header: str) -> Floats:
 
 
 def numbers(table: Table, header: str) -> Floats:
-    """For a column that must be read whole."""
+    """Like `values`, but a filled cell that holds no number is an error."""
     read = values(table, header)
     read = table.numbers(header) if read is None else read
     for row in np.flatnonzero(table.filled(header) & np.isnan(read))[:1].tolist():
@@ -182,7 +182,7 @@ def _converted(table: Table, name: str, origin: Origin) -> tuple[Floats, str | N
 
 
 def of_origin(table: Table, name: str, origin: Origin, notes: list[str]) -> Floats:
-    """The column `name` of the rows. What could not be read as it was meant is added to `notes`."""
+    """The rows' column `name`, read from this table. A doubt about its cells is added to `notes`."""
     column, note = _has_word(table, origin) if origin.word else _converted(table, name, origin)
     if note and note not in notes:
         notes.append(note)

@@ -1,29 +1,28 @@
-"""The steps of `msofa evaluate`."""
+"""Evaluates a model and published scores on a site's outcomes: the work of `msofa evaluate`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from coefficients.model.split import TEST, UNSEEN
-from coefficients.reports.evaluation import About, headline, validation_report
+from coefficients.reports.evaluation import About, validation_report
 from coefficients.reports.wording import OUTCOME_WORDS, UNKNOWN_TRAINING
 from coefficients.statistics.coefficient_table import coefficient_table
-from coefficients.statistics.evaluation import evaluate, stay_list
+from coefficients.statistics.evaluation import Evaluation, evaluate, stay_list
 from coefficients.statistics.study import Study
-from scorer.cli.console import say
 from scorer.errors import UnusableInput
-from scorer.io.output import check_writable, write_together
+from scorer.io.output import write_together
 from scorer.studies.loading import load_study
-from scorer.studies.request import Loaded, Request
-from scorer.studies.writing import CURVE_AXES, as_csv, as_json, check_report_name, tell
+from scorer.studies.report_files import CURVE_AXES, as_csv, as_json, check_report_name
+from scorer.studies.request import LoadedStudy, StudyRequest
 
 _PARTS = np.array(["train", "validation", "test", "unseen"], object)
 
 
-def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple[Study, About]:
-    """`test` is every stay that the model was not fitted on."""
+def _choose_stays(loaded: LoadedStudy, split: Literal["test", "all"] | None) -> tuple[Study, About]:
+    """The split `test` keeps every stay that the model was not fitted on."""
     study, model = loaded.study, loaded.study.model
     warnings, notes = list(loaded.warnings), list(loaded.notes)
     parts = model.split.parts(study.table) if model and model.split else np.full(len(study.table), UNSEEN)
@@ -67,27 +66,30 @@ def _choose_stays(loaded: Loaded, split: Literal["test", "all"] | None) -> tuple
     )
 
 
-def run_evaluation(
-    request: Request, split: Literal["test", "all"] | None, out: Path, model_file: Path | None
-) -> None:
-    check_report_name(out)
-    paths = [out, *(out.with_name(name) for name in ("report.json", "coefficients.csv", "cohort.csv"))]
-    for path in paths:
-        check_writable(path, request.path, model_file)
+def report_paths(report: Path) -> list[Path]:
+    """The HTML report, and the three files that are written beside it."""
+    check_report_name(report)
+    return [report, *(report.with_name(name) for name in ("report.json", "coefficients.csv", "cohort.csv"))]
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    about: About  # holds the notes and the warnings
+    figures: Evaluation
+    study: Study  # the rows that were evaluated
+
+    def write(self, report: Path) -> None:
+        contents = [
+            validation_report(self.about, self.figures, self.study.model),
+            as_json(vars(self.about) | vars(self.figures) | CURVE_AXES),
+            as_csv(coefficient_table(self.study.model)),
+            as_csv(stay_list(self.study, self.figures.hour)),
+        ]
+        write_together(dict(zip(report_paths(report), contents, strict=True)))
+
+
+def run_evaluation(request: StudyRequest, split: Literal["test", "all"] | None = None) -> EvaluationResult:
     loaded = load_study(request)
     study, about = _choose_stays(loaded, split)
-    found = evaluate(study, loaded.hour)
-    contents = [
-        validation_report(about, found, study.model),
-        as_json(vars(about) | vars(found) | CURVE_AXES),
-        as_csv(coefficient_table(study.model)),
-        as_csv(stay_list(study, loaded.hour)),
-    ]
-    write_together(dict(zip(paths, contents, strict=True)))
-    tell("note", about.notes[len(loaded.notes) :])
-    tell("warning", about.warnings)
-    print(headline(found))
-    say(
-        f"Wrote {out} on {found.stays:,} stays ({about.split}), with report.json, "
-        "coefficients.csv and cohort.csv."
-    )
+    request.hooks.tell(about.notes[len(loaded.notes) :])
+    return EvaluationResult(about, evaluate(study, loaded.hour), study)

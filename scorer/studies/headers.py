@@ -35,7 +35,7 @@ _SYNONYMS = {
     "cholesterol": ("total_cholesterol",),
 }
 _CODE_OF = {synonym: code for code, synonyms in _SYNONYMS.items() for synonym in synonyms}
-# Where units overlap in range: the medians that a cohort can have in the catalogue's unit and in no other.
+# The units of these variables overlap in range. A median within these limits proves the catalogue's unit.
 _MEDIANS = {
     "pao2": (45, 450),
     "pf_ratio": (70, 600),
@@ -55,7 +55,7 @@ _MEDIANS = {
 }
 _OTHER_RANGES = {
     "ventilated": (0, 1),
-    "urine": (0, np.inf),  # a day's, where the catalogue's is one reading's
+    "urine": (0, np.inf),  # a day's volume; the catalogue's range is for one reading
     "sofa": (0, 24),
     "pf_ratio": (10, 4000),
     **dict.fromkeys(ORGANS, (0, 4)),
@@ -65,10 +65,12 @@ _UNIT_IN_HEADER = re.compile(r"(.*?)\s*[(\[](.*)[)\]]")
 
 
 class Unmapped(ValueError):
-    """Says why a column cannot stand for one of the rows'."""
+    """Says why a table's column cannot stand for a column of the rows."""
 
 
 class Mapped(NamedTuple):
+    """The rows' `column` equals (the table's value + `offset`) × `factor`."""
+
     column: str
     offset: float = 0.0
     factor: float = 1.0
@@ -95,7 +97,7 @@ def _variable_of(column: str) -> str | None:
 
 
 def plausible(column: str, values: Floats) -> Floats:
-    """With null for a value that an event could not have, such as -1 for unknown."""
+    """Puts NaN in place of each value that an event could not have, such as -1 for unknown."""
     name = _variable_of(column) or ""
     low, high = _OTHER_RANGES.get(name) or (name in CATALOGUE and CATALOGUE[name].range) or (-np.inf, np.inf)
     return np.where((values >= low) & (values <= high), values, np.nan)

@@ -1,4 +1,4 @@
-"""A source or a table as a study of a model and of published scores."""
+"""Loads a source or a table as a study of a model and of published scores."""
 
 from dataclasses import replace
 
@@ -7,14 +7,14 @@ import numpy as np
 from coefficients.model.file import load_model
 from coefficients.model.model import Outcome
 from coefficients.statistics.study import risk_of
-from scorer.cli.console import read_aloud
 from scorer.errors import UnusableInput
 from scorer.rows.scoring import plan_for, score_name
 from scorer.studies.detect_input import open_table
 from scorer.studies.request import (
     GROUPING,
-    Loaded,
-    Request,
+    Hooks,
+    LoadedStudy,
+    StudyRequest,
     adults_only,
     hour_and_cohort,
     simulated_in,
@@ -23,39 +23,40 @@ from scorer.studies.request import (
 )
 from scorer.studies.table_study import from_table
 from scorer.studies.training import labelled_rows
-from scorer.studies.writing import tell
 from windows.catalogue import NUMBER
 from windows.events import Events
 from windows.sofa import ADULT_AGE
 
 
-def _if_suited(events: Events, outcome: Outcome) -> Outcome | None:
+def _usable_outcome(events: Events, outcome: Outcome) -> Outcome | None:
     """The model's outcome, unless the source lacks it or holds only children, who have no adult model."""
     ages = events.value[events.code == NUMBER["age"]]
     labels = events.value[events.code == NUMBER["discharge" if outcome == "icu" else "hospital_outcome"]]
     return outcome if np.isfinite(labels).any() and not (len(ages) and (ages < ADULT_AGE).all()) else None
 
 
-def _from_source(request: Request) -> Loaded:
+def _from_source(request: StudyRequest) -> LoadedStudy:
     if request.by or request.id:
         raise UnusableInput(f"--by and --id name a table's columns, and {request.path.name} is a source")
     model, names = request.model or load_model(), [score_name(score) for score in request.scores]
     hour, cohort = hour_and_cohort(request, model)
     outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, request.scores)
     plan = replace(plan, features=(*plan.features, *GROUPING))
-    source = read_aloud(request.path, replace(request.reading, codes=plan.codes))
-    outcome = outcome or _if_suited(source.events, model.outcome)
+    source = request.hooks.read_source(request.path, replace(request.reading, codes=plan.codes))
+    outcome = outcome or _usable_outcome(source.events, model.outcome)
     table = labelled_rows(
         [source], plan, outcome=outcome, cohort=cohort, adults_only=adults_only(model, names)
     )
     study = study_of(table, model, risk_of(model, table), names, request)
     version, stays = model.version if study.model else None, np.count_nonzero(np.bincount(source.events.stay))
-    tell("note", notes := simulated_in(source.events))
-    return Loaded(study, hour, cohort, table["died_in"].iloc[0], version, int(stays), [*notes, *source.notes])
+    request.hooks.tell(notes := simulated_in(source.events))
+    return LoadedStudy(
+        study, hour, cohort, table["died_in"].iloc[0], version, int(stays), [*notes, *source.notes]
+    )
 
 
-def _of_population(loaded: Loaded) -> Loaded:
-    """A model that was developed with --where is judged on the stays that meet the same conditions."""
+def _of_population(loaded: LoadedStudy, hooks: Hooks) -> LoadedStudy:
+    """A model that was developed with --where is evaluated on the stays that meet the same conditions."""
     study, notes, warnings = loaded.study, [], []
     for condition in study.model.population if study.model else ():
         if condition.column not in study.table:
@@ -69,19 +70,19 @@ def _of_population(loaded: Loaded) -> Loaded:
             raise UnusableInput(f"the model is for stays with {condition}, and none of these is")
         study = study.take(np.flatnonzero(meets))
         notes.append(f"The model is for stays with {condition}, which leaves {study.stays:,}.")
-    tell("note", notes)
+    hooks.tell(notes)
     return replace(loaded, study=study, notes=[*loaded.notes, *notes], warnings=warnings)
 
 
-def load_study(request: Request) -> Loaded:
-    """It says its notes, and leaves its warnings to the caller, who has more."""
-    if (table := open_table(request.path, request.reading)) is None:
+def load_study(request: StudyRequest) -> LoadedStudy:
+    """Each note goes to the request's hooks. The warnings are only returned."""
+    if (table := open_table(request.path, request.reading, request.hooks)) is None:
         loaded = _from_source(request)
     else:
         loaded = from_table(table, request)
-        tell("note", loaded.notes)
+        request.hooks.tell(loaded.notes)
     if left_out := loaded.stays - loaded.study.stays:
-        wanted = "Sepsis-3, " * (loaded.cohort == "sepsis3") + "an outcome or a score"
+        wanted = "Sepsis-3, an outcome or a score" if loaded.cohort == "sepsis3" else "an outcome or a score"
         loaded.notes.append(f"{left_out:,} of {loaded.stays:,} stays are left out, for want of {wanted}.")
-        tell("note", loaded.notes[-1:])
-    return _of_population(loaded)
+        request.hooks.on_note(loaded.notes[-1])
+    return _of_population(loaded, request.hooks)

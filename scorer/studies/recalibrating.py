@@ -1,6 +1,6 @@
-"""The steps of `msofa recalibrate`."""
+"""Fits a model's level and slope to a site's outcomes: the work of `msofa recalibrate`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +9,20 @@ from coefficients.model.file import model_files
 from coefficients.model.model import Model
 from coefficients.model.published import Published
 from coefficients.model.split import TEST
-from coefficients.reports.recalibration import recalibration_report, summary
-from coefficients.reports.wording import MODEL, OUTCOME_WORDS, UNKNOWN_TRAINING
-from coefficients.statistics.recalibration import recalibrate
+from coefficients.reports.recalibration import recalibration_report
+from coefficients.reports.wording import MODEL, UNKNOWN_TRAINING
+from coefficients.statistics.recalibration import Customisation, recalibrate
 from coefficients.statistics.study import Study
-from scorer.cli.console import say
 from scorer.errors import UnusableInput
-from scorer.io.output import check_writable, write_together
+from scorer.io.output import write_together
 from scorer.rows.scoring import score_name
 from scorer.studies.loading import load_study
-from scorer.studies.request import Request
-from scorer.studies.writing import CURVE_AXES, as_json, check_report_name, tell
+from scorer.studies.report_files import CURVE_AXES, as_json, check_report_name
+from scorer.studies.request import StudyRequest
 from windows.scores import NAMES
 
-_DEATHS_TO_STEADY_PLUS = 1000  # its slope on its own patients is 1.5 with 80 deaths, and 1.02 with 1,250
+# On its training stays, the slope of `plus` is 1.5 with 80 deaths, and 1.02 with 1,250.
+_PLUS_OVERFITS_BELOW_DEATHS = 1000
 
 
 def _of_score(study: Study, name: str) -> tuple[Model, Study]:
@@ -35,21 +35,25 @@ def _of_score(study: Study, name: str) -> tuple[Model, Study]:
     return model, replace(study, scores={MODEL: score}, model=model)
 
 
-def _memorises(model: Model) -> bool:
+def _overfits(model: Model) -> bool:
     if model.kind == "plus":
-        return sum(data.deaths for data in model.data) < _DEATHS_TO_STEADY_PLUS
+        return sum(data.deaths for data in model.data) < _PLUS_OVERFITS_BELOW_DEATHS
     return model.predictor.type not in ("windowed", "published")
 
 
 def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str]]:
-    """With warnings. A flexible model looks timid on its own patients, so a line would make it rash."""
+    """The stays to recalibrate on, and warnings.
+
+    On its training stays, a flexible model's risks do not look extreme enough. A line that was fitted there
+    would make them too extreme for new patients.
+    """
     if model.split is None:
         return study, []
     fitted_on = model.split.parts(study.table) < TEST
     if not (trained := study.table["stay_id"][fitted_on].nunique()):
         return study, []
     fact = f"The original model was trained on {trained:,} of these stays"
-    if not _memorises(model):
+    if not _overfits(model):
         return study, [f"{fact}, so both sets of figures flatter it."]
     others = study.take(np.flatnonzero(~fitted_on))
     if few := others.outcomes.too_few():
@@ -57,15 +61,35 @@ def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str
     return others, [f"{fact}, which are left out."]
 
 
-def run_recalibration(request: Request, out: Path, report: Path | None, model_file: Path | None) -> None:
-    if report:
-        check_report_name(report)
-    reports = [report, report.with_suffix(".json")] if report else []
-    if out in reports[1:]:
-        raise UnusableInput(f"--report {report} writes its figures to {out}: give it another name than --out")
-    check_writable(out, request.path, model_file, *reports)
-    for path in reports:
-        check_writable(path, request.path, model_file)
+def report_paths(report: Path) -> list[Path]:
+    """The HTML report, and the JSON file of its figures."""
+    check_report_name(report)
+    return [report, report.with_suffix(".json")]
+
+
+@dataclass(frozen=True)
+class RecalibrationResult:
+    fitted: Customisation  # holds the new model, and the figures before and after
+    notes: list[str]
+    warnings: list[str]
+
+    def write(self, out: Path, report: Path | None = None) -> None:
+        done = self.fitted
+        contents = model_files(done.model, out)
+        if report:
+            about = {
+                "model": done.model.version,
+                "warnings": self.warnings,
+                "notes": self.notes,
+                "hour": done.hour,
+            }
+            figures = about | done.lines.model_dump() | vars(done.held_out) | {"by_hour": done.by_hour}
+            page = recalibration_report(done, self.warnings, self.notes)
+            contents |= zip(report_paths(report), (page, as_json(figures | CURVE_AXES)), strict=True)
+        write_together(contents)
+
+
+def run_recalibration(request: StudyRequest) -> RecalibrationResult:
     loaded = load_study(request)
     model, study = (
         _of_score(loaded.study, request.scores[0]) if request.scores else (loaded.study.model, loaded.study)
@@ -86,17 +110,4 @@ def run_recalibration(request: Request, out: Path, report: Path | None, model_fi
         warnings.append(
             f"Events cannot supply {model.predictor.score}, so the new model works only on tables."
         )
-    contents = model_files(done.model, out)
-    if report:
-        about = {"model": done.model.version, "warnings": warnings, "notes": loaded.notes, "hour": done.hour}
-        figures = about | done.lines.model_dump() | vars(done.held_out) | {"by_hour": done.by_hour}
-        page = recalibration_report(done, warnings, loaded.notes)
-        contents |= zip(reports, (page, as_json(figures | CURVE_AXES)), strict=True)
-    write_together(contents)
-    print(summary(done))
-    tell("warning", warnings)
-    say(f"Wrote {done.model.version} to {out}. It predicts {OUTCOME_WORDS[done.model.outcome]}.")
-    if done.lines.hours:
-        first, last = done.model.supported_hours
-        hours = f"hour {first:g}" if first == last else f"hours {first:g} to {last:g}"
-        say(f"Rows will be marked `extrapolated`{f', except at {hours}' * (first <= last)}.")
+    return RecalibrationResult(done, loaded.notes, warnings)

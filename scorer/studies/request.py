@@ -1,6 +1,6 @@
-"""What a command asks of its data, and the study that it gets."""
+"""What a caller asks of its data, and the study that it gets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from coefficients.statistics.assessment import Score
 from coefficients.statistics.study import Study, published_scores
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.sources import read_source
+from scorer.sources.source import Source
 from windows.arrays import Floats
 from windows.catalogue import NUMBER
 from windows.events import Events
@@ -22,11 +24,28 @@ _MOST_SUBGROUPS = 50
 
 
 @dataclass(frozen=True)
-class Request:
-    """None leaves a choice to the model, and then to the data."""
+class Hooks:
+    """How a caller follows a study while it runs. With the defaults, the study is silent."""
+
+    read_source: Callable[[Path, ReadOptions], Source] = (
+        read_source  # may show the source's notes and rejects
+    )
+    on_note: Callable[[str], None] = lambda note: (
+        None
+    )  # gets each other note at once, even if an error follows
+
+    def tell(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.on_note(note)
+
+
+@dataclass(frozen=True)
+class StudyRequest:
+    """The options of `evaluate` and `recalibrate`. Where one is None, the model decides, or else the data."""
 
     path: Path
     reading: ReadOptions
+    hooks: Hooks = field(default_factory=Hooks)
     model: Model | None = None
     scores: tuple[str, ...] = ()
     outcome: str | None = None
@@ -37,19 +56,21 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedStudy:
+    """A study, and the choices that were made to load it."""
+
     study: Study
     hour: int
     cohort: Cohort
     outcome: str  # icu, hospital, or the header in a site's table
     version: str | None
-    stays: int  # in the input, judged or not
+    stays: int  # in the input, with those that were left out
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
 
 
 def source_outcome(asked: str | None) -> Outcome | None:
-    """A source's outcomes go by their place, or by their column in the rows."""
+    """For a source, `--outcome` names the place of death, or that outcome's column in the rows."""
     for place, column in LABEL_COLUMNS.items():
         if asked is not None and (asked.casefold() == column or place in asked.casefold()):
             return place
@@ -59,7 +80,7 @@ def source_outcome(asked: str | None) -> Outcome | None:
 
 
 def simulated(stays: int) -> list[str]:
-    """A note, so that a report on stays marked `test` cannot pass for one on patients."""
+    """A note, so that nobody takes a report on stays marked `test` for a report on patients."""
     return [f"{stays:,} stays of this source are marked as tests: simulated or replayed."] if stays else []
 
 
@@ -70,21 +91,21 @@ def simulated_in(events: Events) -> list[str]:
     )
 
 
-def hour_and_cohort(request: Request, model: Model | None) -> tuple[int, Cohort]:
+def hour_and_cohort(request: StudyRequest, model: Model | None) -> tuple[int, Cohort]:
     own_hour = model.predictor.hour if model and model.predictor.type == "developed" else FIRST_DAY
     hour = own_hour if request.hour is None else request.hour
     return hour, request.cohort or (model.cohort if model else "all")
 
 
 def adults_only(model: Model | None, scores: Sequence[str]) -> bool:
-    """Only published scores exist for children."""
+    """Children are kept only for published scores, because the fitted models are for adults."""
     return not scores and not (model and model.predictor.type == "published")
 
 
 def study_of(
-    table: pd.DataFrame, model: Model | None, risk: Floats | None, names: Sequence[str], request: Request
+    table: pd.DataFrame, model: Model | None, risk: Floats | None, names: Sequence[str], request: StudyRequest
 ) -> Study:
-    """The rows that have any score. The first score is compared with the rest: the model, if it has risks."""
+    """Keeps the rows that have any score. The first score, the model if any, is compared with the rest."""
     sofa = published_scores(table, ["sofa"] if "sofa" in table else [])
     named = published_scores(table, names)
     scores = named | sofa

@@ -36,15 +36,18 @@ def identifiers(table: Table, header: str) -> Array:
 
 
 class SiteTable:
-    """Stays of unknown outcome are left out. Of a series, only the first `hour` hours count."""
+    """A site's table, grouped by stay. `labels` has one row for each stay whose outcome is known.
+
+    Where a stay has a series of rows, only those of its first `hour` hours count.
+    """
 
     def __init__(self, table: Table, layout: TableLayout, hour: int, died_in: Outcome) -> None:
         self.table, self.notes = table, list[str]()
         died = cells.deaths(table, layout.outcome)
         id_header = layout.id or self._id_header(died)
-        # Without ids, the same table must give the same ones again, and another table others.
-        mark = blake2b(np.nan_to_num(died, nan=2).tobytes(), digest_size=3).hexdigest()
-        row_ids = np.array([f"{mark}-{row + 1}" for row in range(len(table))], object)
+        # Made-up ids must be the same each time this table is read, and differ from another table's.
+        digest = blake2b(np.nan_to_num(died, nan=2).tobytes(), digest_size=3).hexdigest()
+        row_ids = np.array([f"{digest}-{row + 1}" for row in range(len(table))], object)
         ids = identifiers(table, id_header) if id_header else row_ids
         patient_header = cells.first_of(table, cells.PATIENT_IDS[:-1])
         patients = cells.words(table, patient_header) if patient_header else ids
@@ -89,7 +92,7 @@ class SiteTable:
         )
 
     def _id_header(self, died: Floats) -> str | None:
-        """A usual name, or else an id-like one that has one outcome for each value, as a ward's would not."""
+        """A usual header, or an id-like one with one outcome for each value, unlike a ward's id."""
         return cells.first_of(self.table, (*cells.STAY_IDS, *cells.PATIENT_IDS)) or next(
             (
                 header
@@ -133,7 +136,7 @@ class SiteTable:
         start = first.to_numpy()[self._stay]
         if untimed := int((np.isnan(hours) & ~np.isnan(start)).sum()):
             self.notes.append(f"{untimed:,} rows without a {header} are left out.")
-        # Where time counts from admission, a stay whose first row is late must not bring in later ones still.
+        # If time counts from admission, a 24 h window ends at hour 24, even if the first row is at hour 20.
         since_admission = self.table.is_numeric(header) and first.median() <= max(hour, FIRST_DAY)
         origin = "admission" if since_admission else "its first"
         self.notes.append(f"Each stay's rows are used up to {hour} h after {origin}, by {header}.")

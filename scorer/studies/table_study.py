@@ -1,4 +1,4 @@
-"""A table as a study: which model, scores and outcome it is about."""
+"""Loads a table as a study: finds the model, the scores and the outcome that it holds."""
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,15 @@ from scorer.io.tables.header import name_key
 from scorer.studies import cells
 from scorer.studies.request import (
     GROUPING,
-    Loaded,
-    Request,
+    LoadedStudy,
+    StudyRequest,
     adults_only,
     hour_and_cohort,
     source_outcome,
     study_of,
 )
-from scorer.studies.rows import Wanted, find_columns, hourly_table, is_scored_rows, stay_table
 from scorer.studies.site_table import SiteTable
+from scorer.studies.table_rows import WantedColumns, find_columns, hourly_table, is_scored_rows, stay_table
 from windows.catalogue import ORGANS, RAW_VARIABLES
 from windows.scores import NAMES
 from windows.sofa import ADULT_AGE
@@ -76,7 +76,7 @@ def _holds_probabilities(table: Table, header: str) -> bool:
 
 
 def _columns_of_score(table: Table, name: str) -> dict[str, Origin]:
-    """A site's column `pim2` often holds the probability, where the rows' holds its log-odds."""
+    """A site's column `pim2` often holds the probability. In the rows, `pim2` holds the log-odds."""
     risk = f"{name}_risk"
     if risk in table:
         cells.risks(table, risk)
@@ -138,20 +138,22 @@ def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], w
     raise UnusableInput(f"{table.name} cannot supply these inputs of {model.version}: {lacks:.600}{hint}")
 
 
-def _site_rows(site: SiteTable, wanted: Wanted, judged: dict[str, Origin], cohort: Cohort) -> pd.DataFrame:
-    """Of a series, a column that changes can be used only if the model says how to summarise it."""
+def _site_rows(
+    site: SiteTable, wanted: WantedColumns, evaluated: dict[str, Origin], cohort: Cohort
+) -> pd.DataFrame:
+    """A column that changes within a stay can be used only if the model says how to summarise it."""
     changing = {name for name, at in wanted.numbers.items() if not at.summary and site.varies(at.header)}
-    if needed := sorted(changing & judged.keys()):
+    if needed := sorted(changing & evaluated.keys()):
         raise UnusableInput(
             f"{site.table.name}: {', '.join(needed)} changes within a stay; give one row a stay, "
             "or a column `hour`"
         )
     steady = {name: origin for name, origin in wanted.numbers.items() if name not in changing}
-    return stay_table(site, Wanted(steady, wanted.words), cohort)
+    return stay_table(site, WantedColumns(steady, wanted.words), cohort)
 
 
 def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
-    """What describes the stays, and what tells whether they are the model's kind."""
+    """Without --model, a column `risk` is evaluated. A table with no score gets the starter."""
     own, population = _own_layout(model), model.population if model else []
     columns = find_columns(table, (*_DESCRIPTIVE, *(condition.column for condition in population)))[0]
     known = {"sepsis3": Origin(header="sepsis3"), "age": own.age if own else None}
@@ -160,16 +162,16 @@ def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
     return columns | {name: at for name, at in known.items() if at and at.header in table}
 
 
-def _layout(table: Table, request: Request, own: TableLayout | None, outcome: str) -> TableLayout:
+def _layout(table: Table, request: StudyRequest, own: TableLayout | None, outcome: str) -> TableLayout:
     ids = (*([own.id] if own and own.id else []), *cells.STAY_IDS, *cells.PATIENT_IDS)
     time = own.time if own and own.time and own.time in table else None
     return TableLayout(outcome=outcome, id=request.id or cells.first_of(table, ids), time=time)
 
 
-def from_table(table: Table, request: Request) -> Loaded:
-    """Without --model, a column `risk` is judged as it stands; a table with no score gets the starter."""
+def from_table(table: Table, request: StudyRequest) -> LoadedStudy:
+    """Without --model, a column `risk` is evaluated. A table with no score gets the starter."""
     table.require(*request.by)
-    names, judged = score_columns(table, request.scores)
+    names, evaluated = score_columns(table, request.scores)
     model, version = _model_of_rows(table)
     has_risk = "risk" in table and (request.model is None or request.model.version == version)
     if request.model or not (has_risk or names or ("sofa" in table and "gcs" not in table)):
@@ -177,11 +179,11 @@ def from_table(table: Table, request: Request) -> Loaded:
     inputs, absent = _model_columns(table, model) if model else ({}, {})
     if model and absent and not has_risk:
         _refuse_missing_inputs(table, model, absent, request.model is not None)
-    judged |= inputs
+    evaluated |= inputs
     if has_risk:
         cells.risks(table, "risk")
-        judged["risk"] = Origin(header="risk")
-    wanted = Wanted(_context_columns(table, model) | judged, request.by)
+        evaluated["risk"] = Origin(header="risk")
+    wanted = WantedColumns(_context_columns(table, model) | evaluated, request.by)
 
     hour, cohort = hour_and_cohort(request, model)
     outcome, died_in = outcome_of_table(table, request.outcome, model)
@@ -193,7 +195,7 @@ def from_table(table: Table, request: Request) -> Loaded:
             hour = int(rows["hour"].iloc[0])
     else:
         site = SiteTable(table, layout, hour, died_in)
-        rows, stays, notes = _site_rows(site, wanted, judged, cohort), len(site.labels), site.notes
+        rows, stays, notes = _site_rows(site, wanted, evaluated, cohort), len(site.labels), site.notes
 
     risk = rows["risk"].to_numpy(np.float64) if has_risk else risk_of(model, rows, scored) if model else None
     for_adults = model and model.predictor.type not in ("published", "developed")
@@ -202,4 +204,4 @@ def from_table(table: Table, request: Request) -> Loaded:
     study = study_of(rows, model, risk, names, request)
     version = (model.version if model else version or "the column risk") if MODEL in study.scores else None
     outcome = died_in if scored and outcome in LABEL_COLUMNS.values() else outcome
-    return Loaded(study, hour, cohort, outcome, version, stays, notes)
+    return LoadedStudy(study, hour, cohort, outcome, version, stays, notes)

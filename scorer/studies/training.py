@@ -1,4 +1,4 @@
-"""Turns sources into the labelled rows that `coefficients.labelled` describes."""
+"""Labelled rows: hourly rows, each with its stay's outcome, to fit or evaluate a model on."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from windows.sofa import ADULT_AGE
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
 
 
-def _unheard(note: str) -> None:
+def _ignore(note: str) -> None:
     pass
 
 
@@ -31,17 +31,19 @@ def labelled_rows(
     cohort: Cohort = "all",
     adults_only: bool = True,
     every: int = 1,
-    note: Callable[[str], None] = _unheard,
+    note: Callable[[str], None] = _ignore,
 ) -> pd.DataFrame:
-    """Without an `outcome`, death in the ICU if all sources record it, else in hospital.
+    """The default outcome is death in the ICU if every source records it, and else death in hospital.
 
-    `every` keeps only the rows of every so many hours, counted from hour 24. `note` hears of stays left out.
+    With `every=6`, only hours 0, 6, 12 and so on are kept; hour 24 always is. `note` is told of
+    the stays that are left out.
     """
     plan = replace(plan, features=(*plan.features, "sex"))
     tables: dict[str, pd.DataFrame] = {}
     for source in sources:
         chunks = [
-            _usable(_to_frame(rows), cohort, adults_only, every) for rows in hourly_rows(source.events, plan)
+            _usable_rows(_to_frame(rows), cohort, adults_only, every)
+            for rows in hourly_rows(source.events, plan)
         ]
         name = source.name if source.name not in tables else f"{source.name} ({len(tables) + 1})"
         tables[name] = pd.concat(chunks, ignore_index=True)
@@ -56,7 +58,7 @@ def label_table(
     cohort: Cohort = "all",
     adults_only: bool = True,
 ) -> pd.DataFrame:
-    """The same for rows that `msofa score` wrote, with outcomes as words or as 0 and 1."""
+    """Like `labelled_rows`, for rows that `msofa score` wrote, with outcomes as words or as 0 and 1."""
     frame = frame.sort_values(["stay_id", "hour"], ignore_index=True)
     for column in LABEL_COLUMNS.values():
         if column in frame and not pd.api.types.is_numeric_dtype(frame[column]):
@@ -65,7 +67,7 @@ def label_table(
         frame["unrecorded"] = frame["unrecorded"].map(
             lambda codes: " ".join(codes.split(";") if isinstance(codes, str) else codes), na_action="ignore"
         )
-    return _label({name: _usable(frame, cohort, adults_only, every=1)}, outcome, cohort, _unheard)
+    return _label({name: _usable_rows(frame, cohort, adults_only, every=1)}, outcome, cohort, _ignore)
 
 
 def _to_frame(rows: Rows) -> pd.DataFrame:
@@ -78,7 +80,7 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) -> pd.DataFrame:
+def _usable_rows(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) -> pd.DataFrame:
     """The rows that may be learned from, each with its stay's outcomes."""
     absent = [
         name for name in (*LABEL_COLUMNS.values(), "patient_id", "age", "unrecorded") if name not in frame
@@ -108,9 +110,9 @@ def _usable(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) 
 
 
 def _implied_deaths(table: pd.DataFrame, label: "pd.Series[float]") -> list[str]:
-    """Stays that ended in death in the ICU and lack the label, as where only wards report the hospital's.
+    """The ICU deaths without a hospital outcome that are to count as deaths in hospital.
 
-    They count until they are as completely labelled as the other stays. Any more would raise the mortality.
+    If 10% of the other stays have no label, 10% of the ICU deaths stay without one. So mortality stays true.
     """
     stays = table[["stay_id"]].assign(known=label.notna(), died=table[LABEL_COLUMNS["icu"]] == 1)
     stays = stays.drop_duplicates("stay_id")

@@ -14,8 +14,8 @@ from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 from scorer.io.tables import read_table
 from scorer.studies.candidates import table_candidates
+from scorer.studies.develop_options import parse_condition, parse_cuts
 from scorer.studies.headers import Unmapped, map_column, parse_header
-from scorer.studies.recipe import parse_condition, parse_cuts
 from scorer.studies.site_table import SiteTable
 from tests.support import synthetic_patients
 from tests.support.paths import ROOT

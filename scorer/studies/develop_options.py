@@ -1,4 +1,4 @@
-"""What `msofa develop` was asked to do, with its options parsed."""
+"""The options of `msofa develop`, and their parsers."""
 
 import math
 import re
@@ -10,6 +10,7 @@ from coefficients.model.candidates import SIGNS, Condition, Sign
 from coefficients.model.model import Cohort
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.studies.request import Hooks
 from windows.rules import Rules
 
 SUMMARIES = ("first", "last", "min", "max", "mean")
@@ -46,15 +47,18 @@ def parse_cuts(texts: list[str]) -> dict[str, list[float]]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class DevelopOptions:
+    """Which stays and which variables `develop` uses. Each field is the option of that name."""
+
     path: Path
     reading: ReadOptions
+    hooks: Hooks
     outcome: str | None
     hour: int
     cohort: Cohort
     rules: Rules
     where: tuple[Condition, ...]
-    summaries: tuple[str, ...]  # none: all five for a source, and the first value for a table
+    summaries: tuple[str, ...]  # if empty: all five for a source, and `first` for a table
     predictors: tuple[str, ...]
     exclude: tuple[str, ...]
     scores: tuple[str, ...]

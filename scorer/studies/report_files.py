@@ -1,9 +1,9 @@
-"""What the commands put out: a report's figures and tables as the contents of files, and notes."""
+"""A report's figures and tables as the contents of files."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 import pandas as pd
@@ -12,16 +12,10 @@ from pyarrow.csv import write_csv
 
 from coefficients.statistics.decision import THRESHOLDS
 from coefficients.statistics.discrimination import FALSE_ALARM_RATES
-from scorer.cli.console import say
 from scorer.errors import UnusableInput
 from scorer.io.csv import as_cells
 
 CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
-
-
-def tell(kind: Literal["note", "warning"], texts: Iterable[str]) -> None:
-    for text in texts:
-        say(f"{kind}: {text}")
 
 
 def check_report_name(path: Path) -> None:
@@ -30,7 +24,7 @@ def check_report_name(path: Path) -> None:
 
 
 def as_json(figures: Mapping[str, Any]) -> bytes:
-    """Dataclasses become objects, and NaN null."""
+    """Dataclasses become objects, and NaN becomes null."""
     options = (
         orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     )

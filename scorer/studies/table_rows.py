@@ -22,12 +22,14 @@ from windows.catalogue import CATALOGUE
 
 
 @dataclass(frozen=True)
-class Wanted:
-    numbers: Mapping[str, Origin]  # by the name that each is to have
-    words: tuple[str, ...] = ()
+class WantedColumns:
+    """The columns to take from a table."""
+
+    numbers: Mapping[str, Origin]  # by the name that each gets in the rows
+    words: tuple[str, ...] = ()  # headers that give subgroups
 
 
-class Hourly(NamedTuple):
+class HourlyTable(NamedTuple):
     rows: pd.DataFrame
     stays: int  # in the table, labelled or not
     notes: list[str]
@@ -66,8 +68,8 @@ def check_words(table: Table, header: str, name: str) -> None:
         raise Unmapped(f"it holds numbers, where events have the words {', '.join(variable.words)}")
 
 
-def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy of the risk topic holds revisions, of which the highest stands."""
+def _latest_revisions(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy of the risk topic may hold several revisions of a row. The highest revision wins."""
     if "revision" in table:
         withdrawn = table.flags("withdrawn") == 1 if "withdrawn" in table else False
         frame = frame.assign(revision=table.numbers("revision"), withdrawn=withdrawn).sort_values(
@@ -83,8 +85,13 @@ def _standing(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def hourly_table(
-    table: Table, wanted: Wanted, layout: TableLayout, died_in: Outcome, cohort: Cohort, adults_only: bool
-) -> Hourly:
+    table: Table,
+    wanted: WantedColumns,
+    layout: TableLayout,
+    died_in: Outcome,
+    cohort: Cohort,
+    adults_only: bool,
+) -> HourlyTable:
     notes: list[str] = []
     columns: dict[str, Array] = {
         "stay_id": identifiers(table, layout.id or "stay_id"),
@@ -99,7 +106,7 @@ def hourly_table(
     columns |= {f"by:{header}": cells.words(table, header) for header in wanted.words}
     if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
         by_stay = pd.Series(cells.words(table, patient), dtype=object).groupby(columns["stay_id"])
-        columns["patient_id"] = by_stay.transform("first").to_numpy()  # it may stand on one row only
+        columns["patient_id"] = by_stay.transform("first").to_numpy()  # it may be on one row only
     if is_scored_rows(table):
         for name in filter(table.__contains__, ("window_end", "discharge_time")):
             times = table.times(name)[0]
@@ -110,12 +117,12 @@ def hourly_table(
             columns["unrecorded"] = cells.texts(table, "unrecorded")
         if "test" in table:
             notes += simulated(len(set(columns["stay_id"][table.flags("test") == 1])))
-    frame = _standing(table, pd.DataFrame(columns))
+    frame = _latest_revisions(table, pd.DataFrame(columns))
     rows = label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only)
-    return Hourly(rows, frame["stay_id"].nunique(), notes)
+    return HourlyTable(rows, frame["stay_id"].nunique(), notes)
 
 
-def stay_table(site: SiteTable, wanted: Wanted, cohort: Cohort) -> pd.DataFrame:
+def stay_table(site: SiteTable, wanted: WantedColumns, cohort: Cohort) -> pd.DataFrame:
     numbers = {name: site.column(name, origin) for name, origin in wanted.numbers.items()}
     words = {f"by:{header}": site.per_stay(cells.words(site.table, header)) for header in wanted.words}
     table = pd.concat([site.labels, pd.DataFrame(numbers | words)], axis=1)
