@@ -1,10 +1,12 @@
 """`msofa serve`, and `msofa broker` for trials without a Kafka cluster."""
 
+import os
 import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
@@ -73,7 +75,6 @@ def serve(
     from scorer.rows.scoring import plan_for
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
-    from scorer.worker.settings import WorkerSettings
 
     say_unused("with --frozen", learn_from_test=learn_from_test and frozen)
     listener = Listener.from_options(host, port)
@@ -82,10 +83,21 @@ def serve(
     log_as_json(log_level)
     cluster = connect(kafka, partitions, replication)
 
+    from scorer.learning.service import Learning
     from scorer.worker import serve as process
+    from scorer.worker.loop import WorkerSettings
 
     settings = WorkerSettings(clock, admit, timezone, checkpoint_seconds, session_seconds, accept_data_loss)
-    process.serve(kafka, cluster, listener, settings, plan, starting_model, frozen, learn_from_test)
+    learning = partial(
+        Learning, kafka, cluster, starting_model, frozen=frozen, learn_from_test=learn_from_test
+    )
+    _exit(process.serve(kafka, cluster, listener, settings, plan, starting_model, learning, lambda: _exit(0)))
+
+
+def _exit(status: int) -> NoReturn:
+    """Exit at once. Faust's thread would keep the interpreter waiting, and all state is on the broker."""
+    sys.stderr.flush()
+    os._exit(status)
 
 
 def broker(partitions: PartitionsOption = 4, prefix: PrefixOption = DEFAULT_PREFIX) -> None:

@@ -1,1 +1,5 @@
-"""The Faust worker behind `msofa serve`."""
+"""The worker behind `msofa serve`.
+
+`processor` scores records, and `checkpoints` saves and recovers its state. Neither talks to a broker.
+`loop` runs them on Kafka, through `faust_driver`. `serve` starts that loop and the HTTP listener.
+"""

@@ -1,7 +1,7 @@
 """A partition's checkpoints on the compacted changelog topic.
 
 Each checkpoint adds a segment, in parts that fit a Kafka message, and then a manifest that lists the
-segments which recovery needs. Every key holds its writer's epoch, so an ousted owner overwrites nothing.
+segments which recovery needs. Every key holds its writer's epoch, so an old owner overwrites nothing.
 """
 
 import re
@@ -18,7 +18,9 @@ PART_BYTES = 800_000
 _KEY = re.compile(rb"([0-9]{1,19})/(?:manifest|[0-9]{1,19}/[0-9]{1,9})")
 
 
-class Segment(NamedTuple):
+class ChangelogSegment(NamedTuple):
+    """Where the data of one save is on the changelog."""
+
     epoch: int
     number: int
     parts: int
@@ -27,7 +29,7 @@ class Segment(NamedTuple):
         return (b"%d/%d/%d" % (self.epoch, self.number, part) for part in range(self.parts))
 
 
-class Stretch(NamedTuple):
+class SegmentRange(NamedTuple):
     """Segments in a row with one writer and one number of parts, so that a manifest stays short."""
 
     epoch: int
@@ -36,15 +38,17 @@ class Stretch(NamedTuple):
     parts: int
 
 
-def stretches(segments: Iterable[Segment]) -> list[Stretch]:
+def stretches(segments: Iterable[ChangelogSegment]) -> list[SegmentRange]:
     found = []
     for (epoch, parts), group in groupby(segments, attrgetter("epoch", "parts")):
         alike = list(group)
-        found.append(Stretch(epoch, alike[0].number, alike[-1].number, parts))
+        found.append(SegmentRange(epoch, alike[0].number, alike[-1].number, parts))
     return found
 
 
 class Manifest(BaseModel, frozen=True):
+    """The record that completes a checkpoint."""
+
     format: Literal[1] = 1
     epoch: int  # the offset of its writer's claim
     position: int  # the first input offset that the segments do not cover
@@ -54,19 +58,19 @@ class Manifest(BaseModel, frozen=True):
     older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised
     rerouted: dict[int, int] = Field(default_factory=dict)  # by origin: the last offset taken from there
     clock_offset: int = -1  # of the last control record that told the time
-    stretches: list[Stretch] = Field(default_factory=list)
+    stretches: list[SegmentRange] = Field(default_factory=list)
 
     @property
     def key(self) -> bytes:
         return b"%d/manifest" % self.epoch
 
-    def segments(self) -> Iterator[Segment]:
+    def segments(self) -> Iterator[ChangelogSegment]:
         for epoch, first, last, parts in self.stretches:
-            yield from (Segment(epoch, number, parts) for number in range(first, last + 1))
+            yield from (ChangelogSegment(epoch, number, parts) for number in range(first, last + 1))
 
 
 class NewerFormat(Exception):
-    pass
+    """A later version of the worker wrote this checkpoint."""
 
 
 class _Versioned(BaseModel):

@@ -1,4 +1,4 @@
-"""What workers write into their own input, so that rows depend on the log and on nothing else."""
+"""Control records, which workers write into their own input so that rows depend only on that log."""
 
 import re
 from dataclasses import dataclass
@@ -28,10 +28,10 @@ class Control(BaseModel, frozen=True):
 
 
 class UnreadableControl(Exception):
-    pass
+    """A control record is damaged, or of a newer format."""
 
 
-class Origin(NamedTuple):
+class MessageOrigin(NamedTuple):
     """Where a message stood before it was sent on to its stay's partition."""
 
     partition: int
@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 class ControlHeaders:
     """The headers that tell the workers' records from a sender's.
 
-    They name the cluster and topic, so the copies that a mirroring tool makes carry no weight elsewhere.
+    They name the cluster and topic, so a record that is mirrored to another cluster does not act there.
     """
 
     scope: bytes
@@ -52,14 +52,14 @@ class ControlHeaders:
     def of(cls, cluster_id: str, topic: str) -> "ControlHeaders":
         return cls(f"{cluster_id}/{topic}".encode())
 
-    def control_headers(self, partition: int) -> Headers:
+    def for_control(self, partition: int) -> Headers:
         return [(CONTROL_HEADER, b"%b %d" % (self.scope, partition))]
 
-    def origin_headers(self, origin: Origin) -> Headers:
+    def for_origin(self, origin: MessageOrigin) -> Headers:
         return [(ORIGIN_HEADER, b"%b %d %d %d" % (self.scope, *origin))]
 
     def control(self, headers: Headers, value: bytes | None, partition: int) -> Control | None:
-        if self.control_headers(partition)[0] not in headers:
+        if self.for_control(partition)[0] not in headers:
             return None
         try:
             return Control.model_validate_json(value or b"")
@@ -68,12 +68,12 @@ class ControlHeaders:
                 f"a control record is not of format {FORMAT}: upgrade this worker"
             ) from None
 
-    def origin(self, headers: Headers) -> Origin | None:
+    def origin(self, headers: Headers) -> MessageOrigin | None:
         for name, value in headers:
             if name == ORIGIN_HEADER and (match := self._origin.fullmatch(value or b"")):
-                return Origin(*map(int, match.groups()))
+                return MessageOrigin(*map(int, match.groups()))
         return None
 
     @cached_property
     def _origin(self) -> re.Pattern[bytes]:
-        return re.compile(re.escape(self.scope) + rb" ([0-9]{1,18})" * len(Origin._fields))
+        return re.compile(re.escape(self.scope) + rb" ([0-9]{1,18})" * len(MessageOrigin._fields))

@@ -1,7 +1,7 @@
-"""Faust's group membership, fetching and producing, by whole batches.
+"""Group membership, fetching and producing through Faust, by whole batches.
 
-Every use of a private part of Faust or aiokafka is in this file. Their versions are pinned, and the
-fault tests guard what is assumed here.
+This is the only file that uses private names of Faust or aiokafka. Their versions are pinned, and the
+fault tests check what is assumed here.
 """
 
 import asyncio
@@ -9,7 +9,8 @@ import logging
 import ssl
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
 import aiokafka
@@ -21,29 +22,58 @@ from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
 from scorer.kafka.settings import BrokerError, Kafka, Security
-from scorer.worker.fetching import MAX_BATCH_RECORDS, Backlog, Fetched, Record
+from scorer.kafka.workarounds import Workarounds
+from scorer.worker.control import Headers
+from scorer.worker.outputs import RecordBatch
+from scorer.worker.partition import Fetched, FetchedRecord
 
+_MAX_BATCH_RECORDS = 250_000
+_SLIGHT_LAG = 1000
 _BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
 _RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the processor's cache
 _MAX_GATHERING_SECONDS = 0.5
-
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
 class Assignment(NamedTuple):
+    """The partitions that the consumer group gives this worker in one generation."""
+
     generation: int
     partitions: frozenset[int]
+
+
+class Backlog:
+    """Chooses the partitions to read when one batch cannot take all that waits.
+
+    Scoring costs more by the stay than by the event, so a batch goes deep into a few partitions.
+    """
+
+    def __init__(self) -> None:
+        self._last = -1
+
+    def next_turn(self, fetched: Mapping[int, Fetched]) -> dict[int, int]:
+        """The end offsets of the partitions to read on. Those that are only slightly behind never wait."""
+        ends, room = {}, _MAX_BATCH_RECORDS
+        for partition in sorted(fetched, key=lambda partition: (partition <= self._last, partition)):
+            lag = fetched[partition].end - fetched[partition].position
+            if lag <= _SLIGHT_LAG:
+                ends[partition] = fetched[partition].end
+            elif lag <= room or room == _MAX_BATCH_RECORDS:
+                ends[partition], room, self._last = fetched[partition].end, room - lag, partition
+            else:
+                room = 0
+        return ends
 
 
 class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
     """Hands over the C parser's records: wrapping each in a dataclass costs more than parsing it."""
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[FetchedRecord]:
         return self._records_iterator  # type: ignore[no-any-return]
 
-    def _consumer_record(self, partition: TopicPartition, record: Record) -> Record:
+    def _consumer_record(self, partition: TopicPartition, record: FetchedRecord) -> FetchedRecord:
         return record
 
 
@@ -53,19 +83,19 @@ class _App(faust.App):
 
 
 class _NoTables(TableManager):
-    """Checkpoints are read back by `recovery`, as Faust's own recovery passes over errors and gaps."""
+    """Turns off Faust's table recovery, which skips errors and gaps. `checkpoints` recovers instead."""
 
     async def on_start(self) -> None:
         await self._update_channels()  # at once: there are no tables to wait a second for
         await self.recovery.start()
 
 
-def _let_followers_sync_first(coordinator: Any) -> None:
+def _let_followers_sync_first(coordinator: Any, delay_seconds: float) -> None:
     """Unlike Kafka, the embedded broker refuses a member that asks for its partitions after the leader."""
     assign = coordinator._perform_assignment
 
     async def assign_later(response: Any) -> Any:
-        await asyncio.sleep(0.3 if len(response.members) > 1 else 0)
+        await asyncio.sleep(delay_seconds if len(response.members) > 1 else 0)
         return await assign(response)
 
     coordinator._perform_assignment = assign_later
@@ -73,7 +103,7 @@ def _let_followers_sync_first(coordinator: Any) -> None:
 
 @contextmanager
 def _allowing_a_refused_sync() -> Iterator[None]:
-    """The member that was too late all the same simply joins again."""
+    """If the embedded broker refuses a member in spite of the delay, the member joins again."""
     try:
         yield
     except errors.KafkaError as error:
@@ -104,14 +134,14 @@ def sign_in_settings(security: Security) -> dict[str, Any]:
     return settings
 
 
-def _build_app(kafka: Kafka, embedded: bool, session_seconds: float) -> faust.App:
+def _build_app(kafka: Kafka, workarounds: Workarounds, session_seconds: float) -> faust.App:
     sign_in = sign_in_settings(kafka.security)
 
     class Thread(driver.AIOKafkaConsumerThread):
         async def on_start(self) -> None:
             await super().on_start()
-            if embedded and self._consumer:
-                _let_followers_sync_first(self._consumer._coordinator)
+            if workarounds.leader_delay_seconds and self._consumer:
+                _let_followers_sync_first(self._consumer._coordinator, workarounds.leader_delay_seconds)
 
         def _create_worker_consumer(self, transport: Any) -> Any:
             return aiokafka.AIOKafkaConsumer(
@@ -122,8 +152,7 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float) -> faust.Ap
                 enable_auto_commit=False,
                 auto_offset_reset="none",  # deleted input must be an error, never a jump
                 isolation_level="read_committed",
-                # A real broker answers as soon as a record arrives; the embedded one sits out the wait.
-                fetch_max_wait_ms=10 if embedded else 100,
+                fetch_max_wait_ms=workarounds.fetch_wait_ms,
                 session_timeout_ms=int(session_seconds * 1000),
                 heartbeat_interval_ms=int(session_seconds * 100),
                 rebalance_timeout_ms=60_000,
@@ -177,10 +206,15 @@ def _build_app(kafka: Kafka, embedded: bool, session_seconds: float) -> faust.Ap
 
 
 class FaustDriver:
-    def __init__(self, kafka: Kafka, embedded: bool, session_seconds: float) -> None:
+    """The worker's connection to Kafka. The consumer runs in a thread of Faust's."""
+
+    def __init__(self, kafka: Kafka, workarounds: Workarounds, session_seconds: float) -> None:
         fetcher.PartitionRecords = _BareRecords
         self._topic, self._backlog = kafka.events, Backlog()
-        self._app: Any = _build_app(kafka, embedded, session_seconds)
+        self._allowing_a_refused_sync = (
+            _allowing_a_refused_sync if workarounds.leader_delay_seconds else nullcontext
+        )
+        self._app: Any = _build_app(kafka, workarounds, session_seconds)
         self._running = asyncio.create_task(self._app.start())
 
     async def stop(self) -> None:
@@ -189,9 +223,12 @@ class FaustDriver:
             with suppress(TimeoutError, errors.KafkaError):
                 await asyncio.wait_for(self._in_thread(self._consumer._coordinator.close), 3)
 
-    @property
-    def producer(self) -> aiokafka.AIOKafkaProducer:
-        return self._app.producer._ensure_producer()
+    async def publish(self, batches: Iterable[RecordBatch]) -> list[int]:
+        """Return the offset of each batch's last record, once the broker has them all.
+
+        A retry may repeat records, which every reader allows for.
+        """
+        return await asyncio.gather(*(_send(self._app.producer._ensure_producer(), each) for each in batches))
 
     @property
     def _consumer(self) -> Any:
@@ -216,7 +253,7 @@ class FaustDriver:
 
         async def checked() -> Assignment | None:
             # This counts as a poll: a consumer that was held up for minutes would otherwise never join again.
-            with _allowing_a_refused_sync(), self._consumer._subscription.fetch_context():
+            with self._allowing_a_refused_sync(), self._consumer._subscription.fetch_context():
                 self._consumer._coordinator.check_errors()
             return self._assignment()
 
@@ -246,7 +283,7 @@ class FaustDriver:
             if self._assignment() != assignment:
                 return False
             with (
-                _allowing_a_refused_sync(),
+                self._allowing_a_refused_sync(),
                 suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError),
             ):
                 async with asyncio.timeout(5):
@@ -272,7 +309,7 @@ class FaustDriver:
         held = self._consumer._subscription.subscription.assignment
         states = {each.partition: held.state_value(each) for each in held.tps}
         for each in held.tps:
-            self._aim(each, states[each.partition], positions.get(each.partition))
+            self._seek_or_pause(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
 
         async def take(partitions: Iterable[int]) -> int:
@@ -289,7 +326,7 @@ class FaustDriver:
         # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
         count = taken = await take(())
         ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
-        while taken and count < MAX_BATCH_RECORDS and time.monotonic() < deadline:
+        while taken and count < _MAX_BATCH_RECORDS and time.monotonic() < deadline:
             if all(fetched[partition].position >= end for partition, end in ends.items()):
                 break
             # Also those that have caught up: aiokafka holds all fetches back while fresh records lie unread.
@@ -299,12 +336,12 @@ class FaustDriver:
 
     async def _records(
         self, partitions: Iterable[int], wait: float, fetched: Mapping[int, Fetched]
-    ) -> dict[TopicPartition, list[Record]]:
+    ) -> dict[TopicPartition, list[FetchedRecord]]:
         """Of these partitions, or of any if none is named."""
         named = [TopicPartition(self._topic, partition) for partition in partitions]
         try:
-            with _allowing_a_refused_sync(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
-                async with asyncio.timeout(wait + 0.1):  # it would sit out a whole rebalance
+            with self._allowing_a_refused_sync(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
+                async with asyncio.timeout(wait + 0.1):  # else it would wait through a whole rebalance
                     return dict(
                         await self._consumer.getmany(
                             *named, timeout_ms=wait * 1000, max_records=_RECORDS_AT_ONCE
@@ -316,8 +353,38 @@ class FaustDriver:
                     fetched[each.partition].deleted = True
         return {}
 
-    def _aim(self, partition: TopicPartition, state: Any, position: int | None) -> None:
+    def _seek_or_pause(self, partition: TopicPartition, state: Any, position: int | None) -> None:
         if not state.has_valid_position or position not in (None, state.position):
             self._consumer.seek(partition, position or 0)
         if state.paused != (position is None):
             (self._consumer.resume if state.paused else self._consumer.pause)(partition)
+
+
+async def _send(producer: aiokafka.AIOKafkaProducer, batch: RecordBatch) -> int:
+    sent, offset, warned = 0, -1, False
+    while sent < len(batch.values):
+        builder = _fill(producer.create_batch(), batch, sent)
+        try:
+            receipt = await (await producer.send_batch(builder, batch.topic, partition=batch.partition))
+        except errors.KafkaError as error:
+            if not (error.retriable or isinstance(error, errors.KafkaTimeoutError)):
+                raise BrokerError(f"the broker refuses records for {batch.topic}: {error}") from None
+            if not warned:
+                log.warning("waiting for the broker", extra={"topic": batch.topic, "cause": str(error)})
+            warned = True
+            await asyncio.sleep(0.2)
+        else:
+            sent += builder.record_count()
+            offset = receipt.offset + builder.record_count() - 1
+    return offset
+
+
+def _fill(builder: Any, batch: RecordBatch, start: int) -> Any:
+    part = slice(start, start + 10_000)
+    headers: Iterable[Headers] = batch.headers[part] if batch.headers else repeat([])
+    append, now = builder.append, int(time.time() * 1000)
+    for key, value, extra in zip(batch.keys[part], batch.values[part], headers, strict=False):
+        if append(timestamp=now, key=key, value=value, headers=extra) is None:
+            break
+    builder.close()
+    return builder

@@ -1,4 +1,4 @@
-"""The gauges of each stay. Scoring only files numbers away; a scrape turns them into text, by columns."""
+"""The gauges of each stay. Scoring only stores numbers, and a scrape turns them into text."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +19,8 @@ _ALWAYS = ("model_key", "hour", "sofa", "stale", "test", "unmeasured", *ORGANS)
 
 
 class StayGauges:
+    """Each active stay's newest row, held as columns with one slot for each stay."""
+
     def __init__(self, scores: Sequence[str] = ()) -> None:
         self._scores = scores  # further columns to show, each as `msofa_<column>`
         self._lock = threading.Lock()
@@ -115,8 +117,8 @@ class StayGauges:
 
 def _risks(columns: dict[str, Array], models: Mapping[int, Model]) -> Floats:
     risks = np.full(len(columns["model_key"]), np.nan)
-    for era, model in models.items():
-        if (which := (columns["model_key"] == era) & ~np.isnan(columns[risk_basis(model)])).any():
+    for model_key, model in models.items():
+        if (which := (columns["model_key"] == model_key) & ~np.isnan(columns[risk_basis(model)])).any():
             risks[which] = model.predict(
                 {name: columns[name][which] for name in ("hour", *model.inputs)}
             ).risk

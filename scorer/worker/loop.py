@@ -1,69 +1,90 @@
-"""The worker's one loop: follow the assignment, fetch, score, publish, and now and then checkpoint."""
+"""The worker's loop on Kafka: follow the assignment, fetch, score, publish, and now and then checkpoint."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Literal
 
 from coefficients.model.model import Model
-from scorer.kafka.settings import BrokerError
-from scorer.worker.batch import BatchScorer
-from scorer.worker.checkpoint import checkpoint
+from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import BrokerError, Kafka
+from scorer.kafka.topics import Cluster
+from scorer.worker.checkpoints import next_checkpoint, recover
 from scorer.worker.control import Control
-from scorer.worker.detours import Detours
 from scorer.worker.faust_driver import Assignment, FaustDriver
-from scorer.worker.health import Health
-from scorer.worker.model_history import era_of
-from scorer.worker.partition import Shard
-from scorer.worker.publisher import RecordBatch, publish
-from scorer.worker.recovery import first_offsets, read_changelog, recover
-from scorer.worker.settings import WorkerSettings
+from scorer.worker.metrics import WorkerHealth
+from scorer.worker.outputs import RecordBatch
+from scorer.worker.partition import OwnedPartition
+from scorer.worker.processor import Processor, model_key_of
 from windows.arrays import HOUR
 
 _FETCH_SECONDS = 0.2
-_CHORES_SECONDS = 1.0
+_HOUSEKEEPING_SECONDS = 1.0
 _RECORDS_PER_CLOCK = 500_000  # so that old events are trimmed in a fast replay too
+_POLL_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class WorkerSettings:
+    """The options of `msofa serve`. Workers that share topics must agree on the first three."""
+
+    clock: Literal["wall", "event"]
+    admit: Literal["event", "first-event"]
+    timezone: str | None
+    checkpoint_seconds: float
+    session_seconds: float
+    accept_data_loss: bool
+
+
 class Worker:
+    """Owns the partitions that its consumer group assigns. `wanted` gives the model that should serve."""
+
     def __init__(
-        self, scorer: BatchScorer, settings: WorkerSettings, wanted: Callable[[], Model], health: Health
+        self,
+        processor: Processor,
+        settings: WorkerSettings,
+        wanted: Callable[[], Model],
+        health: WorkerHealth,
     ) -> None:
         self.stopping = False
-        self._scorer, self._settings, self._wanted, self._health = scorer, settings, wanted, health
-        self._kafka, self._cluster = scorer.kafka, scorer.cluster
-        self._eras, self._metrics = scorer.eras, scorer.metrics
-        self._partitions = scorer.cluster.partitions[scorer.kafka.events]
+        self._processor, self._settings, self._wanted, self._health = processor, settings, wanted, health
+        self._kafka, self._cluster = processor.kafka, processor.cluster
+        self._history, self._metrics = processor.history, processor.metrics
+        self._partitions = processor.cluster.partitions[processor.kafka.events]
         self._assignment = Assignment(-1, frozenset())
-        self._shards: dict[int, Shard] = {}
-        self._detours = Detours(scorer.kafka, scorer.cluster)
+        self._owned: dict[int, OwnedPartition] = {}
+        self._detours = Detours(processor.kafka, processor.cluster)
         self._model = ""
-        self._claim_at = self._checkpoint_at = self._chores_at = 0.0
+        self._claim_at = self._checkpoint_at = self._housekeeping_at = 0.0
 
     def holds(self, partition: int) -> bool:
         return partition in self._assignment.partitions
 
     async def run(self) -> None:
-        self._driver = FaustDriver(self._kafka, self._cluster.embedded, self._settings.session_seconds)
+        self._driver = FaustDriver(self._kafka, self._cluster.workarounds, self._settings.session_seconds)
         try:
             while not self.stopping:
-                await self._turn()
-            await self._checkpoint()
+                await self._step()
+            await self._checkpoint_all()
         finally:
             await self._driver.stop()
 
-    async def _turn(self) -> None:
+    async def _step(self) -> None:
         if (assignment := await self._driver.assignment()) is None:
             self._health.waiting = "joining the consumer group"
             await asyncio.sleep(0.02)
             return
         if assignment != self._assignment:
-            self._follow(assignment)
-        if time.monotonic() >= self._chores_at:
-            await self._do_chores()
-        if unclaimed := assignment.partitions - self._shards.keys() - self._health.halted.keys():
+            self._change_assignment(assignment)
+        if time.monotonic() >= self._housekeeping_at:
+            await self._do_housekeeping()
+        if unclaimed := assignment.partitions - self._owned.keys() - self._health.halted.keys():
             self._health.waiting = "recovering partitions"
             if time.monotonic() >= self._claim_at:
                 await self._take_over(sorted(unclaimed))
@@ -71,14 +92,14 @@ class Worker:
             self._health.waiting = None
         await self._score_a_batch()
         if time.monotonic() >= self._checkpoint_at:
-            await self._checkpoint()
+            await self._checkpoint_all()
 
-    def _follow(self, assignment: Assignment) -> None:
+    def _change_assignment(self, assignment: Assignment) -> None:
         if max(assignment.partitions, default=0) >= self._partitions:
             raise BrokerError(f"{self._kafka.events} has gained partitions, which would split its stays")
         # After a generation that this worker missed, any partition may have had another owner.
         unbroken = assignment.generation == self._assignment.generation + 1
-        self._release([at for at in self._shards if not (unbroken and at in assignment.partitions)])
+        self._release([at for at in self._owned if not (unbroken and at in assignment.partitions)])
         self._health.halted = {
             at: why for at, why in self._health.halted.items() if at in assignment.partitions
         }
@@ -87,17 +108,17 @@ class Worker:
 
     def _release(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
-            del self._shards[partition]
-            self._metrics.stays.remove(self._scorer.census.drop(partition))
-        self._count()
+            del self._owned[partition]
+            self._metrics.stays.remove(self._processor.state.drop(partition))
+        self._update_gauges()
 
     async def _take_over(self, partitions: list[int]) -> None:
         started = time.monotonic()
         self._claim_at = started + self._settings.session_seconds / 10
         if not await self._driver.is_member(self._assignment):
             return
-        epochs = await publish(
-            self._driver.producer, [self._control(at, Control(control="claim")) for at in partitions]
+        epochs = await self._driver.publish(
+            [self._control(at, Control(control="claim")) for at in partitions]
         )
         try:
             found = await asyncio.to_thread(read_changelog, self._kafka, self._cluster, partitions)
@@ -108,115 +129,182 @@ class Worker:
         if not await self._driver.is_member(self._assignment):  # what was read may be a later owner's
             return
         for partition, epoch in zip(partitions, epochs, strict=True):
-            shard = self._shards[partition] = Shard(
+            owned = self._owned[partition] = OwnedPartition(
                 partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch
             )
-            recover(shard, found.pop(partition), self._partitions, self._scorer.census, self._eras)
+            recover(owned, found.pop(partition), self._partitions, self._processor.state, self._history)
             # Known before anything is written, so a checkpoint that this worker cannot read is left intact.
-            if not shard.trouble and firsts[partition] > shard.position:
-                self._meet_gap(shard, firsts[partition])
-        self._halt_troubled()
-        taken = [self._shards[partition] for partition in partitions if partition in self._shards]
-        for parcels in self._scorer.flush(self._shards):
-            await publish(self._driver.producer, parcels)
+            if not owned.halt_reason and firsts[partition] > owned.position:
+                self._handle_gap(owned, firsts[partition])
+        self._halt_failed()
+        taken = [self._owned[partition] for partition in partitions if partition in self._owned]
+        for batches in self._processor.flush(self._owned):
+            await self._driver.publish(batches)
         # No row goes out until the changelog says where this owner starts, so its successor starts there too.
-        if taken and not await checkpoint(taken, self._scorer, self._driver, self._assignment):
-            self._release([shard.partition for shard in taken])
+        if taken and not await self._checkpoint(taken):
+            self._release([owned.partition for owned in taken])
             return
-        self._count()
-        positions = {shard.partition: shard.position for shard in taken}
+        self._update_gauges()
+        positions = {owned.partition: owned.position for owned in taken}
         log.info("recovered", extra={"offsets": positions, "seconds": round(time.monotonic() - started, 3)})
 
     def _control(self, partition: int, control: Control) -> RecordBatch:
         value = control.model_dump_json(exclude_none=True).encode()
         return RecordBatch(
-            self._kafka.events, partition, [None], [value], [self._scorer.marks.control_headers(partition)]
+            self._kafka.events,
+            partition,
+            [None],
+            [value],
+            [self._processor.control_headers.for_control(partition)],
         )
 
     async def _score_a_batch(self) -> None:
-        shards = self._shards
-        positions = {partition: shard.position for partition, shard in shards.items()}
+        owned_partitions = self._owned
+        positions = {partition: owned.position for partition, owned in owned_partitions.items()}
         wait = min(_FETCH_SECONDS, self._settings.checkpoint_seconds)
         fetched = await self._driver.fetch(self._assignment, positions, wait)
         for partition, part in fetched.items():
-            shards[partition].end = max(shards[partition].end, part.end)
+            owned_partitions[partition].end = max(owned_partitions[partition].end, part.end)
         if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
-            self._count()
-            for parcels in self._scorer.score(shards, moved):
-                await publish(self._driver.producer, parcels)
-            self._count()
+            self._update_gauges()
+            for batches in self._processor.score(owned_partitions, moved):
+                await self._driver.publish(batches)
+            self._update_gauges()
         for partition, part in fetched.items():
             if part.deleted:
                 firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, [partition])
-                self._meet_gap(shards[partition], firsts[partition])
-        if ousted := [partition for partition, shard in shards.items() if shard.ousted]:
-            log.warning("another worker has claimed these partitions", extra={"partitions": ousted})
-            self._release(ousted)
+                self._handle_gap(owned_partitions[partition], firsts[partition])
+        if fenced := [partition for partition, owned in owned_partitions.items() if owned.fenced]:
+            log.warning("another worker has claimed these partitions", extra={"partitions": fenced})
+            self._release(fenced)
             self._claim_at = time.monotonic() + self._settings.session_seconds / 5
-        self._halt_troubled()
+        self._halt_failed()
 
-    def _meet_gap(self, shard: Shard, first: int) -> None:
-        """The input now begins at `first`."""
-        gap = f"the broker no longer has the input from offset {shard.position}, and no checkpoint covers it"
-        if self._settings.accept_data_loss and first > shard.position:
-            facts = {"partition": shard.partition, "cause": gap, "resumed_at": first}
+    def _handle_gap(self, owned: OwnedPartition, first: int) -> None:
+        """The broker has deleted unscored input, and the partition now begins at `first`."""
+        gap = f"the broker no longer has the input from offset {owned.position}, and no checkpoint covers it"
+        if self._settings.accept_data_loss and first > owned.position:
+            facts = {"partition": owned.partition, "cause": gap, "resumed_at": first}
             log.error("input is lost, so scores may be too low", extra=facts)
-            shard.position = first
+            owned.position = first
         else:
-            shard.trouble = f"{gap}; --accept-data-loss goes on without it"
+            owned.halt_reason = f"{gap}; --accept-data-loss goes on without it"
 
-    def _halt_troubled(self) -> None:
-        for shard in [shard for shard in self._shards.values() if shard.trouble]:
-            log.error("partition halted", extra={"partition": shard.partition, "cause": shard.trouble})
-            self._health.halted = self._health.halted | {shard.partition: str(shard.trouble)}
-            self._release([shard.partition])
+    def _halt_failed(self) -> None:
+        for owned in [owned for owned in self._owned.values() if owned.halt_reason]:
+            log.error("partition halted", extra={"partition": owned.partition, "cause": owned.halt_reason})
+            self._health.halted = self._health.halted | {owned.partition: str(owned.halt_reason)}
+            self._release([owned.partition])
 
-    async def _do_chores(self) -> None:
+    async def _do_housekeeping(self) -> None:
         """Confirm the group's membership, and put the hour and the model into each partition's log."""
-        self._chores_at = time.monotonic() + _CHORES_SECONDS
+        self._housekeeping_at = time.monotonic() + _HOUSEKEEPING_SECONDS
         if (model := self._wanted()).version != self._model:
-            self._eras.load(model.version)
+            self._history.load(model.version)
             self._model = model.version
             self._metrics.serving(model)
             log.info("model in service", extra={"version": model.version})
         if not await self._driver.is_member(self._assignment):
             return
         self._health.heard_from_broker()
-        caught_up = [shard for shard in self._shards.values() if shard.position > shard.awaited]
+        caught_up = [owned for owned in self._owned.values() if owned.position > owned.awaited]
         rerouted = self._detours.passed(caught_up)
-        due = [(shard, control) for shard in caught_up if (control := self._control_due(shard, rerouted))]
-        offsets = await publish(
-            self._driver.producer, [self._control(shard.partition, what) for shard, what in due]
-        )
-        for (shard, _), offset in zip(due, offsets, strict=True):
-            shard.awaited = offset
+        due = [(owned, control) for owned in caught_up if (control := self._control_due(owned, rerouted))]
+        offsets = await self._driver.publish([self._control(owned.partition, what) for owned, what in due])
+        for (owned, _), offset in zip(due, offsets, strict=True):
+            owned.awaited = offset
 
-    def _control_due(self, shard: Shard, rerouted: Mapping[int, int]) -> Control | None:
-        if shard.model != self._model:
+    def _control_due(self, owned: OwnedPartition, rerouted: Mapping[int, int]) -> Control | None:
+        if owned.model != self._model:
             return Control(control="model", model=self._model)
-        if rerouted.get(shard.partition) == shard.clock_offset:
-            return Control(control="rerouted", through=shard.clock_offset)
-        hour_turned = shard.clock <= int(time.time() * 1000) // HOUR * HOUR
-        if hour_turned or (shard.confirmed and shard.position - shard.clock_offset > _RECORDS_PER_CLOCK):
+        if rerouted.get(owned.partition) == owned.clock_offset:
+            return Control(control="rerouted", through=owned.clock_offset)
+        hour_turned = owned.clock_ms <= int(time.time() * 1000) // HOUR * HOUR
+        if hour_turned or (owned.confirmed and owned.position - owned.clock_offset > _RECORDS_PER_CLOCK):
             return Control(control="clock")
         return None
 
-    async def _checkpoint(self) -> None:
-        if shards := [shard for shard in self._shards.values() if shard.committed != shard.position]:
-            await checkpoint(shards, self._scorer, self._driver, self._assignment)
-            census = self._scorer.census
+    async def _checkpoint_all(self) -> None:
+        if owned_partitions := [owned for owned in self._owned.values() if owned.committed != owned.position]:
+            await self._checkpoint(owned_partitions)
+            state = self._processor.state
             in_use = {
-                era
-                for at, shard in self._shards.items()
-                for era in (*census.model_keys(at), era_of(shard.model))
+                model_key
+                for at, owned in self._owned.items()
+                for model_key in (*state.model_keys(at), model_key_of(owned.model))
             }
-            self._eras.keep_only(in_use | {era_of(self._model)})
+            self._history.keep_only(in_use | {model_key_of(self._model)})
             self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
 
-    def _count(self) -> None:
-        metrics, counts = self._metrics, self._scorer.census.counts()
+    async def _checkpoint(self, owned_partitions: Sequence[OwnedPartition]) -> bool:
+        """Save progress, in the one order that is safe to interrupt. False if the partitions have moved."""
+        # 1. The rows. The broker has them all, because this is called only between batches.
+        changed = [owned for owned in owned_partitions if owned.saved != owned.position]
+
+        # 2. The segments, and behind them on the same partition the manifest that makes them count.
+        await self._driver.publish([next_checkpoint(owned, self._processor) for owned in changed])
+
+        # 3. The offsets. Recovery trusts the manifest; these pace producers, show lag and prove ownership.
+        positions = {owned.partition: owned.position for owned in owned_partitions}
+        if not await self._driver.commit(self._assignment, positions):
+            return False
+
+        # 4. Any later owner will read that manifest, so what it does not list can go.
+        tombstones = []
+        for owned in owned_partitions:
+            owned.committed = owned.position
+            keys, owned.obsolete_keys = sorted(owned.obsolete_keys), set()
+            tombstones.append(RecordBatch(self._kafka.changelog, owned.partition, keys, [None] * len(keys)))
+        await self._driver.publish(tombstones)
+        return True
+
+    def _update_gauges(self) -> None:
+        metrics, counts = self._metrics, self._processor.state.counts()
         metrics.active.set(counts.active)
         metrics.awaiting.set(counts.awaiting)
         metrics.parked.set(counts.parked)
-        metrics.partitions.set(len(self._shards))
-        metrics.lag.set(sum(max(0, shard.end - shard.position) for shard in self._shards.values()))
+        metrics.partitions.set(len(self._owned))
+        metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in self._owned.values()))
+
+
+class Detours:
+    """Finds out when no earlier message can still be on its way from another partition."""
+
+    def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
+        self._kafka, self._partitions = kafka, cluster.partitions[kafka.events]
+        self._waiting: asyncio.Task[dict[int, int]] | None = None
+
+    def passed(self, owned_partitions: Iterable[OwnedPartition]) -> dict[int, int]:
+        """By partition, the offset of a clock record that no message is behind any more. It never waits."""
+        if self._waiting is None:
+            if clocks := {
+                owned.partition: owned.clock_offset for owned in owned_partitions if not owned.confirmed
+            }:
+                self._waiting = asyncio.create_task(asyncio.to_thread(self._once_rerouted, clocks))
+        elif self._waiting.done():
+            waited, self._waiting = self._waiting, None
+            with suppress(BrokerError):  # the next call tries again
+                return waited.result()
+        return {}
+
+    def _once_rerouted(self, clocks: dict[int, int]) -> dict[int, int]:
+        """A worker commits an offset only after it has passed on the messages before it."""
+        with closing(TopicOffsets(self._kafka, self._kafka.events, self._partitions)) as progress:
+            ends = progress.ends()
+            while not progress.scored_up_to(ends):
+                time.sleep(_POLL_SECONDS)
+        return clocks
+
+
+def read_changelog(
+    kafka: Kafka, cluster: Cluster, partitions: Collection[int]
+) -> dict[int, dict[bytes, bytes]]:
+    """What compaction would leave of each partition."""
+    with TopicReader(kafka, kafka.changelog, cluster=cluster, partitions=partitions) as reader:
+        return reader.compacted()
+
+
+def first_offsets(kafka: Kafka, cluster: Cluster, partitions: Collection[int]) -> dict[int, int]:
+    """Where the input that the broker still has begins."""
+    with TopicReader(kafka, kafka.events, cluster=cluster, partitions=partitions) as reader:
+        return {partition: held.start for partition, held in reader.offsets().items()}

@@ -1,9 +1,12 @@
-"""What a worker tells Prometheus."""
+"""What a worker reports on /metrics, /healthz and /readyz."""
 
+import asyncio
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
+from aiohttp import web
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -14,6 +17,8 @@ from windows.arrays import Array, Ints
 from windows.catalogue import BY_NUMBER
 
 _LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
+_STUCK_SECONDS = 300
+_SILENT_SECONDS = 15
 
 
 class _Latency(Collector):
@@ -38,7 +43,7 @@ class _Latency(Collector):
         )
 
 
-class Metrics:
+class WorkerMetrics:
     def __init__(self, scores: Sequence[str] = ()) -> None:
         self.registry = registry = CollectorRegistry()
         self.stays = StayGauges(scores)
@@ -82,3 +87,62 @@ class Metrics:
 
     def render(self) -> list[bytes]:
         return [generate_latest(self.registry), self.stays.render()]
+
+
+@dataclass
+class WorkerHealth:
+    """What the probes report. The scoring loop writes it, and the HTTP thread reads it."""
+
+    waiting: str | None = "starting"
+    halted: dict[int, str] = field(default_factory=dict)
+    _pulse: float = field(default_factory=time.monotonic)
+    _heard: float = field(default_factory=time.monotonic)
+
+    def heard_from_broker(self) -> None:
+        self._heard = time.monotonic()
+
+    async def keep_pulse(self) -> None:
+        """Show that the event loop runs. This goes on without a broker, as a restart would not help then."""
+        while True:
+            self._pulse = time.monotonic()
+            await asyncio.sleep(1)
+
+    def liveness_errors(self) -> list[str]:
+        return ["the scoring loop is stuck"] if time.monotonic() - self._pulse > _STUCK_SECONDS else []
+
+    def readiness_errors(self) -> list[str]:
+        found = [f"partition {partition} is halted: {why}" for partition, why in sorted(self.halted.items())]
+        if self.waiting:
+            found.append(self.waiting)
+        elif (silence := time.monotonic() - self._heard) > _SILENT_SECONDS:
+            found.append(f"no answer from the broker for {silence:.0f} s")
+        return found
+
+
+def status_app(health: WorkerHealth, metrics: WorkerMetrics) -> web.Application:
+    metrics.ready.set_function(lambda: not health.readiness_errors())
+    metrics.halted.set_function(lambda: len(health.halted))
+    one_at_a_time = asyncio.Lock()
+
+    def respond(problems: list[str]) -> web.Response:
+        return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
+
+    async def healthz(request: web.Request) -> web.Response:
+        return respond(health.liveness_errors())
+
+    async def readyz(request: web.Request) -> web.Response:
+        return respond(health.readiness_errors())
+
+    async def scrape(request: web.Request) -> web.StreamResponse:
+        async with one_at_a_time:
+            parts = await asyncio.to_thread(metrics.render)
+        response = web.StreamResponse(headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+        response.content_length = sum(map(len, parts))
+        await response.prepare(request)
+        for part in parts:
+            await response.write(part)
+        return response
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", scrape), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    return app

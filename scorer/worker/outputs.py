@@ -1,18 +1,19 @@
-"""Rows and rejects as records of their topics."""
+"""Rows and rejects as records of their topics, and the partition that each stay belongs to."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 import pyarrow as pa
+from aiokafka.partitioner import murmur2
 
 from scorer.io import json
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
-from scorer.worker.control import Origin
-from scorer.worker.publisher import RecordBatch
-from scorer.worker.routing import homes
+from scorer.worker.control import Headers, MessageOrigin
 from windows.arrays import Ints
 from windows.events import Reject
 from windows.rows import Rows
@@ -21,13 +22,33 @@ REJECT_FORMAT = 1
 _QUOTED_BYTES = 2000
 
 
+class RecordBatch(NamedTuple):
+    """Records for one partition."""
+
+    topic: str
+    partition: int
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    headers: Sequence[Headers] | None = None
+
+
+@lru_cache(maxsize=1 << 18)
+def _hash(stay_id: str) -> int:
+    return int(murmur2(stay_id.encode(errors="replace"))) & 0x7FFFFFFF
+
+
+def home_partitions(stay_ids: Sequence[str], partitions: int) -> Ints:
+    """The partition that Kafka's own partitioner gives each stay id."""
+    return np.fromiter(map(_hash, stay_ids), np.int64, len(stay_ids)) % partitions
+
+
 def stay_ids_of(rows: Rows) -> list[str]:
     names = rows.kinds["stay_id"].names
     return [names[at] for at in rows["stay_id"].astype(np.int64).tolist()]
 
 
 class Outputs:
-    """Collects records, which `take` hands over as one parcel a partition."""
+    """Collects records, which `take` hands over as one batch for each partition."""
 
     def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
         self._kafka, self._partitions = kafka, cluster.partitions
@@ -36,22 +57,22 @@ class Outputs:
         )
 
     def add_rows(self, rows: Rows, table: pa.Table, revisions: Ints) -> None:
-        """`revisions` is indexed by shard."""
+        """`revisions` is indexed by input partition."""
         revision = pa.array(revisions[rows["partition"].astype(np.int64)])
         self._add_by_stay(stay_ids_of(rows), json.encode(table.append_column("revision", revision)))
 
     def add_withdrawn(self, hours: Sequence[tuple[str, int, int]], revisions: Ints) -> None:
         values = [
             orjson.dumps(
-                {"stay_id": stay, "hour": hour, "revision": int(revisions[shard]), "withdrawn": True}
+                {"stay_id": stay, "hour": hour, "revision": int(revisions[partition]), "withdrawn": True}
             )
-            for stay, hour, shard in hours
+            for stay, hour, partition in hours
         ]
         self._add_by_stay([stay for stay, _, _ in hours], values)
 
     def _add_by_stay(self, stay_ids: list[str], values: list[bytes]) -> None:
         topic = self._kafka.risk
-        partitions = homes(stay_ids, self._partitions[topic])
+        partitions = home_partitions(stay_ids, self._partitions[topic])
         for partition in np.unique(partitions).tolist():
             chosen = np.flatnonzero(partitions == partition).tolist()
             keys, records = self._records[topic, partition]
@@ -59,9 +80,9 @@ class Outputs:
             records += [values[at] for at in chosen]
 
     def add_reject(
-        self, reject: Reject, partition: int, origin: Origin | None, message: bytes | None
+        self, reject: Reject, partition: int, origin: MessageOrigin | None, message: bytes | None
     ) -> None:
-        """`origin` is None for events that were given up on after they had been taken."""
+        """`origin` is None for events that were accepted at first and rejected later."""
         stay_id = reject.stay_id and _printable(reject.stay_id)
         value = {
             "format": REJECT_FORMAT,

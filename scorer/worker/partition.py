@@ -1,30 +1,128 @@
-"""An input partition that this worker owns. Its stays are in the census."""
+"""An input partition that this worker owns, and the records fetched from it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import attrgetter
+from typing import NamedTuple, Protocol
 
-from scorer.worker.changelog import Segment
+import numpy as np
+
+from scorer.worker.changelog import ChangelogSegment
+from scorer.worker.control import Control, ControlHeaders, Headers, MessageOrigin, UnreadableControl
+from windows.arrays import Ints
+
+_REPEAT = -1
 
 
 @dataclass
-class Shard:
+class OwnedPartition:
+    """How far this worker has come in one partition. The partition's stays are in the stream state."""
+
     partition: int
     epoch: int  # the offset of this worker's claim
     position: int  # the next offset to apply
     model: str
     rerouted: dict[int, int] = field(default_factory=dict)
-    segments: list[Segment] = field(default_factory=list)
-    obsolete_keys: set[bytes] = field(default_factory=set)  # still on the changelog, but in no use
+    segments: list[ChangelogSegment] = field(default_factory=list)
+    obsolete_keys: set[bytes] = field(default_factory=set)  # still on the changelog, but no longer needed
     saved: int | None = None  # the position of this owner's last manifest
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
-    clock: int = 0  # the last time that a control record told
+    clock_ms: int = 0  # the last time that a control record told
     clock_offset: int = -1  # where that record is
     confirmed: bool = False  # its `rerouted` has been applied
     awaited: int = 0  # the offset of the last control record that this worker wrote
-    ousted: bool = False  # a later claim was met
-    trouble: str | None = None  # why it cannot go on
+    fenced: bool = False  # a later claim was met
+    halt_reason: str | None = None  # why it cannot go on
 
     @property
     def revision(self) -> int:
         """Rows are a function of the log up to here, so equal revisions mean equal rows."""
         return self.position - 1
+
+
+class FetchedRecord(Protocol):
+    """One record, as the driver fetched it."""
+
+    offset: int
+    timestamp: int
+    value: bytes | None
+    headers: Headers
+
+
+@dataclass
+class Fetched:
+    """A partition's records from the offset asked for up to `position`, as columns."""
+
+    position: int
+    end: int = 0
+    deleted: bool = False  # the broker no longer has the offset asked for
+    values: list[bytes | None] = field(default_factory=list)
+    offsets: list[Ints] = field(default_factory=list)  # in parts, as are the timestamps
+    timestamps: list[Ints] = field(default_factory=list)
+    headers: dict[int, Headers] = field(default_factory=dict)  # by index, of those that have any
+
+    def add(self, records: Sequence[FetchedRecord]) -> None:
+        for at, record in enumerate(records, len(self.values)):
+            if record.headers:
+                self.headers[at] = record.headers
+        self.values += [record.value for record in records]
+        for name, column in (("offset", self.offsets), ("timestamp", self.timestamps)):
+            column.append(np.fromiter(map(attrgetter(name), records), np.int64, len(records)))
+
+
+class MessageRun(NamedTuple):
+    """Messages in a row, and the control record after them, if any."""
+
+    owned: OwnedPartition
+    values: list[bytes | None]
+    origins: Ints  # where each message first reached the broker: a row for each field of `MessageOrigin`
+    position: int  # the offset after the messages, which is the control record's
+    control: Control | None = None
+    time_ms: int = 0  # the control record's timestamp
+
+
+def demultiplex(
+    owned: OwnedPartition, fetched: Fetched, control_headers: ControlHeaders
+) -> Iterator[MessageRun]:
+    """Split a fetch at its control records, and drop the messages that were rerouted twice.
+
+    It stops at a later owner's claim or at an unreadable control record, and notes that in `owned`.
+    """
+    values, start = fetched.values, 0
+    origins = np.full((len(MessageOrigin._fields), len(values)), owned.partition)
+    routes, offsets, timestamps = origins
+    if values:
+        offsets[:], timestamps[:] = np.concatenate(fetched.offsets), np.concatenate(fetched.timestamps)
+
+    def messages_before(stop: int) -> tuple[list[bytes | None], Ints]:
+        if (kept := routes[start:stop] != _REPEAT).all():
+            return values[start:stop], origins[:, start:stop]
+        return list(compress(values[start:stop], kept)), origins[:, start:stop][:, kept]
+
+    for at, headers in fetched.headers.items():
+        if origin := control_headers.origin(headers):
+            # Whoever reroutes does so in order, but starts again from its last checkpoint after a crash.
+            if origin.offset > owned.rerouted.get(origin.partition, -1):
+                owned.rerouted[origin.partition] = origin.offset
+                routes[at], offsets[at], timestamps[at] = origin
+            else:
+                routes[at] = _REPEAT
+            continue
+        offset = int(offsets[at])
+        try:
+            control = control_headers.control(headers, values[at], owned.partition)
+        except UnreadableControl as error:
+            control, owned.halt_reason = None, f"{error} (offset {offset})"
+        if control and control.control == "claim" and offset > owned.epoch:
+            owned.fenced = True
+        if owned.fenced or owned.halt_reason:
+            yield MessageRun(owned, *messages_before(at), offset)
+            return
+        if control:
+            yield MessageRun(owned, *messages_before(at), offset, control, int(timestamps[at]))
+            if owned.halt_reason:  # the control record could not be applied
+                return
+            start = at + 1
+    yield MessageRun(owned, *messages_before(len(values)), fetched.position)

@@ -1,34 +1,28 @@
-"""A worker as a process: its start, its listener and its end."""
+"""Starting a worker, with its HTTP listener, and stopping it on a signal."""
 
 import asyncio
 import gc
 import logging
-import os
 import signal
-import sys
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NoReturn
+from typing import Protocol
 
 from aiokafka.errors import KafkaError
-from prometheus_client import disable_created_metrics
+from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
-from scorer.learning.service import Learning
 from scorer.runtime.http import Listener, listening_in_thread
 from scorer.runtime.memory import keep_releasing
-from scorer.worker.batch import BatchScorer
-from scorer.worker.health import Health, status_app
-from scorer.worker.loop import Worker
-from scorer.worker.metrics import Metrics
-from scorer.worker.model_history import ModelHistory
-from scorer.worker.settings import WorkerSettings
-from scorer.worker.warm_up import warm_up
+from scorer.worker.loop import Worker, WorkerSettings
+from scorer.worker.metrics import WorkerHealth, WorkerMetrics, status_app
+from scorer.worker.processor import ModelHistory, Processor, warm_up
 from windows.engine import hourly_rows
 from windows.events import Events
 from windows.live.stream_state import StreamState
@@ -39,6 +33,16 @@ _DRAIN_SECONDS = 8
 log = logging.getLogger(__name__)
 
 
+class ModelSource(Protocol):
+    """Tells the worker which model should serve. The command passes the live refit."""
+
+    def wanted(self) -> Model: ...
+
+    def start(self, elected: Callable[[], bool]) -> None: ...
+
+    def stop(self) -> None: ...
+
+
 def serve(
     kafka: Kafka,
     cluster: Cluster,
@@ -46,42 +50,40 @@ def serve(
     settings: WorkerSettings,
     plan: Plan,
     model: Model,
-    frozen: bool,
-    learn_from_test: bool,
-) -> NoReturn:
+    model_source: Callable[[CollectorRegistry], ModelSource],
+    give_up: Callable[[], None],
+) -> int:
+    """Score until SIGTERM or SIGINT, and return the exit status. Calls `give_up` if draining hangs."""
     if cluster.partitions[kafka.changelog] < (needed := cluster.partitions[kafka.events]):
         raise BrokerError(f"{kafka.changelog} needs {needed} partitions, as {kafka.events} has")
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    health, metrics = Health(), Metrics(_score_columns(plan))
+    health, metrics = WorkerHealth(), WorkerMetrics(_score_columns(plan))
     metrics.serving(model)
     with ExitStack() as stack:
         url = stack.enter_context(listening_in_thread(status_app(health, metrics), listener))
         log.info("listening", extra={"url": url})
         archive = ModelArchive(kafka)
         archive.put(model)
-        learning = Learning(
-            kafka, cluster, model, metrics.registry, frozen=frozen, learn_from_test=learn_from_test
+        models = model_source(metrics.registry)
+        state = StreamState(plan, clock=settings.clock, admit=settings.admit)
+        processor = Processor(
+            kafka, cluster, state, ModelHistory(state, archive.get), metrics, settings.timezone
         )
-        census = StreamState(plan, clock=settings.clock, admit=settings.admit)
-        scorer = BatchScorer(
-            kafka, cluster, census, ModelHistory(census, archive), metrics, settings.timezone
-        )
-        worker = Worker(scorer, settings, learning.wanted, health)
-        learning.start(elected=lambda: worker.holds(0))
-        stack.callback(learning.stop)
+        worker = Worker(processor, settings, models.wanted, health)
+        models.start(elected=lambda: worker.holds(0))
+        stack.callback(models.stop)
         warm_up(plan, model)
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()
         gc.set_threshold(1_000_000)
-        status = asyncio.new_event_loop().run_until_complete(_run(worker, health))
-    _exit(status)
+        return asyncio.new_event_loop().run_until_complete(_run(worker, health, give_up))
 
 
-async def _run(worker: Worker, health: Health) -> int:
+async def _run(worker: Worker, health: WorkerHealth, give_up: Callable[[], None]) -> int:
     def drain(signal_number: int, frame: object) -> None:
         worker.stopping = True
         # Without a broker there is no draining, and no need: the next owner starts from the last checkpoint.
-        deadline = threading.Timer(_DRAIN_SECONDS, _exit, [0])
+        deadline = threading.Timer(_DRAIN_SECONDS, give_up)
         deadline.daemon = True
         deadline.start()
 
@@ -100,12 +102,6 @@ async def _run(worker: Worker, health: Health) -> int:
         upkeep.cancel()
     log.info("stopped")
     return 0
-
-
-def _exit(status: int) -> NoReturn:
-    """Faust's thread would keep the interpreter waiting, and all that matters is on the broker."""
-    sys.stderr.flush()
-    os._exit(status)
 
 
 def _score_columns(plan: Plan) -> list[str]:

@@ -14,10 +14,10 @@ from scorer.kafka import topics
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import BrokerError, Kafka, Security
-from scorer.worker import detours
+from scorer.worker import loop
 from scorer.worker.faust_driver import sign_in_settings
-from scorer.worker.partition import Shard
-from scorer.worker.routing import homes
+from scorer.worker.outputs import home_partitions
+from scorer.worker.partition import OwnedPartition
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
 from tests.scorer.worker.owners import CLUSTER, KAFKA
 from tests.support.waiting import wait_until_drained
@@ -30,7 +30,7 @@ def test_the_producer_puts_each_stay_where_the_workers_expect_it(kafka):
         producer.publish(stay_ids, [b"{}"] * len(stay_ids))
     with TopicReader(kafka, kafka.events) as reader:
         found = {each.key.decode(): each.partition for part in reader.catch_up() for each in part}
-    assert found == dict(zip(stay_ids, homes(stay_ids, 4).tolist(), strict=True))
+    assert found == dict(zip(stay_ids, home_partitions(stay_ids, 4).tolist(), strict=True))
 
 
 def test_the_embedded_broker_is_never_overfilled_and_a_gap_is_an_error(embedded_broker):
@@ -180,12 +180,12 @@ def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
             pass
 
     async def survey():
-        watch, shard = detours.Detours(KAFKA, CLUSTER), Shard(0, 0, 4, "", clock_offset=3)
-        while not (passed := watch.passed([shard])):
+        watch, owned = loop.Detours(KAFKA, CLUSTER), OwnedPartition(0, 0, 4, "", clock_offset=3)
+        while not (passed := watch.passed([owned])):
             await asyncio.sleep(0.01)
         return passed
 
-    monkeypatch.setattr(detours, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(loop, "_POLL_SECONDS", 0)
     monkeypatch.setattr("scorer.kafka.offsets.Consumer", Consumer)
     assert asyncio.run(survey()) == {0: 3}
     assert asked[-1] == end

@@ -9,41 +9,34 @@ from coefficients.model.model import Recalibration
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster, topic_configs
 from scorer.rows.scoring import plan_for
-from scorer.worker.batch import BatchScorer
-from scorer.worker.checkpoint import next_checkpoint
+from scorer.worker.checkpoints import next_checkpoint, recover
 from scorer.worker.control import Control, ControlHeaders
-from scorer.worker.fetching import Fetched
-from scorer.worker.metrics import Metrics
-from scorer.worker.model_history import ModelHistory
-from scorer.worker.partition import Shard
-from scorer.worker.recovery import recover
+from scorer.worker.metrics import WorkerMetrics
+from scorer.worker.partition import Fetched, OwnedPartition
+from scorer.worker.processor import ModelHistory, Processor
 from tests.support.workers import START
 from windows.live.stream_state import StreamState
 
-Record = namedtuple("Record", "offset timestamp value headers")
+FetchedRecord = namedtuple("FetchedRecord", "offset timestamp value headers")
 KAFKA = Kafka("unused:1")
 CLUSTER = Cluster("cluster", dict.fromkeys(topic_configs(KAFKA), 1))
-MARKS = ControlHeaders.of(CLUSTER.id, KAFKA.events)
+HEADERS = ControlHeaders.of(CLUSTER.id, KAFKA.events)
 OLD = load_model()
 NEW = OLD.changed(recalibration=Recalibration(intercept=1, slope=1))
 
 
-class Archive(dict):
-    get = dict.__getitem__
-
-
-ARCHIVE = Archive({model.version: model for model in (OLD, NEW)})
+ARCHIVE = {model.version: model for model in (OLD, NEW)}
 
 
 class Log(list):
     def add(self, value, headers=(), hour=0):
         timestamp = int((START + timedelta(hours=hour)).timestamp() * 1000)
-        self.append(Record(len(self), timestamp, value, list(headers)))
+        self.append(FetchedRecord(len(self), timestamp, value, list(headers)))
         return len(self) - 1
 
-    def control(self, kind, hour=0, marks=MARKS, **fields):
+    def control(self, kind, hour=0, control_headers=HEADERS, **fields):
         return self.add(
-            Control(control=kind, **fields).model_dump_json().encode(), marks.control_headers(0), hour
+            Control(control=kind, **fields).model_dump_json().encode(), control_headers.for_control(0), hour
         )
 
 
@@ -52,29 +45,29 @@ class Owner:
         self.log, self.changelog, self.published = log, changelog, {KAFKA.risk: [], KAFKA.rejects: []}
         self.passed_on = []
         cluster = Cluster(CLUSTER.id, dict.fromkeys(CLUSTER.partitions, partitions))
-        census = StreamState(plan_for(OLD), clock=clock)
-        eras = ModelHistory(census, ARCHIVE)
-        eras.load(OLD.version)
-        self.scorer, self.shard = (
-            BatchScorer(KAFKA, cluster, census, eras, Metrics(), None),
-            Shard(partition, epoch, 0, OLD.version),
+        state = StreamState(plan_for(OLD), clock=clock)
+        history = ModelHistory(state, ARCHIVE.__getitem__)
+        history.load(OLD.version)
+        self.processor, self.owned = (
+            Processor(KAFKA, cluster, state, history, WorkerMetrics(), None),
+            OwnedPartition(partition, epoch, 0, OLD.version),
         )
-        recover(self.shard, changelog, partitions, census, eras)
-        list(self.scorer.flush({partition: self.shard}))
+        recover(self.owned, changelog, partitions, state, history)
+        list(self.processor.flush({partition: self.owned}))
 
     def score(self, count=10**9):
-        records = self.log[self.shard.position : self.shard.position + count]
-        fetched = Fetched(self.shard.position + len(records))
+        records = self.log[self.owned.position : self.owned.position + count]
+        fetched = Fetched(self.owned.position + len(records))
         fetched.add(records)
-        at = self.shard.partition
-        for parcels in self.scorer.score({at: self.shard}, {at: fetched}):
-            for parcel in parcels:
-                if parcel.topic == KAFKA.events:
-                    self.passed_on += zip(parcel.values, parcel.headers, strict=True)
+        at = self.owned.partition
+        for batches in self.processor.score({at: self.owned}, {at: fetched}):
+            for batch in batches:
+                if batch.topic == KAFKA.events:
+                    self.passed_on += zip(batch.values, batch.headers, strict=True)
                 else:
-                    self.published[parcel.topic] += map(json.loads, parcel.values)
+                    self.published[batch.topic] += map(json.loads, batch.values)
         return self
 
     def checkpoint(self):
-        parcel = next_checkpoint(self.shard, self.scorer)
-        self.changelog.update(zip(parcel.keys, parcel.values, strict=True))
+        batch = next_checkpoint(self.owned, self.processor)
+        self.changelog.update(zip(batch.keys, batch.values, strict=True))

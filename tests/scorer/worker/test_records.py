@@ -12,16 +12,17 @@ from scorer.errors import UnusableInput
 from scorer.runtime.logs import JsonLines
 from scorer.worker import changelog
 from scorer.worker.changelog import NewerFormat, checkpoints, stretches, written_before
-from scorer.worker.control import Control, ControlHeaders, Origin, UnreadableControl
-from scorer.worker.fetching import Backlog, Fetched
+from scorer.worker.control import Control, ControlHeaders, MessageOrigin, UnreadableControl
+from scorer.worker.faust_driver import Backlog
 from scorer.worker.outputs import Outputs
+from scorer.worker.partition import Fetched
 from tests.scorer.worker.owners import CLUSTER, KAFKA, Log, Owner
 from tests.support.workers import event
 from windows.events import Reject
 
 STORED = json.loads((Path(__file__).parent / "stored" / "records-1.json").read_text())
 CHANGELOG = {key.encode(): value.encode() for key, value in STORED["changelog"].items()}
-MARKS = ControlHeaders.of("cluster", "msofa.events")
+HEADERS = ControlHeaders.of("cluster", "msofa.events")
 
 
 def headers(name):
@@ -30,21 +31,21 @@ def headers(name):
 
 def test_records_of_format_1_are_read_and_written():
     value = json.dumps(STORED["control"]).encode()
-    assert MARKS.control(headers("control_header"), value, 2) == Control(
+    assert HEADERS.control(headers("control_header"), value, 2) == Control(
         control="model", model="msofa-0123456789"
     )
-    assert MARKS.control(headers("control_header"), value, 1) is None
-    rerouted = MARKS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
+    assert HEADERS.control(headers("control_header"), value, 1) is None
+    rerouted = HEADERS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
     assert rerouted == Control(control="rerouted", through=90)
-    assert MARKS.origin(headers("origin_header")) == Origin(3, 1742, 1709251200000)
+    assert HEADERS.origin(headers("origin_header")) == MessageOrigin(3, 1742, 1709251200000)
     [(manifest, segments)] = checkpoints(CHANGELOG)
     assert segments == [b"an older owner's", b"first", b"second"]
     assert stretches(manifest.segments()) == manifest.stretches
     assert manifest.model_dump_json().encode() == CHANGELOG[manifest.key]
     assert written_before(CHANGELOG, 90) == {b"5/8/0", b"5/8/1"}
     outputs = Outputs(KAFKA, CLUSTER)
-    outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, Origin(3, 1742, 0), b"{}")
-    assert [json.loads(parcel.values[0]) for parcel in outputs.take()] == [STORED["reject"]]
+    outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, MessageOrigin(3, 1742, 0), b"{}")
+    assert [json.loads(batch.values[0]) for batch in outputs.take()] == [STORED["reject"]]
 
 
 def test_a_newer_checkpoint_is_refused_and_a_partial_one_is_no_checkpoint():
@@ -68,9 +69,9 @@ def test_damaged_records_never_crash_their_readers():
 
     for _ in range(3000):
         name, value = headers("origin_header")[1]
-        assert (origin := MARKS.origin([(name, damaged(value))])) is None or min(origin) >= 0
+        assert (origin := HEADERS.origin([(name, damaged(value))])) is None or min(origin) >= 0
         with suppress(UnreadableControl):
-            assert MARKS.control(
+            assert HEADERS.control(
                 headers("control_header"), damaged(json.dumps(STORED["control"]).encode()), 2
             )
         with suppress(NewerFormat):
@@ -89,29 +90,32 @@ def test_a_long_lived_partition_keeps_a_short_changelog_in_small_parts(monkeypat
         for stay in "ABC":
             log.add(event(stay, hour, "urine", 10).value)
         owner.score().checkpoint()
-        for key in owner.shard.obsolete_keys:
+        for key in owner.owned.obsolete_keys:
             records.pop(key, None)
     [(manifest, segments)] = checkpoints(records)
     assert 1 <= len(segments) < 30
     assert len(records) == 1 + sum(segment.parts for segment in manifest.segments()) > 1 + len(segments)
     successor = Owner(log, records, log.control("claim"))
-    assert successor.shard.position == owner.shard.position
+    assert successor.owned.position == owner.owned.position
     log.add(event("A", 60, "urine", 10).value)
     assert successor.score().published[KAFKA.risk][-1]["urine"] == 240
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "trouble"),
+    ("before", "after", "halt_reason"),
     [
         (b'"partitions":1', b'"partitions":8', "had 8 partitions"),
         (b'"position":1', b'"position":99', "beyond"),
     ],
 )
-def test_a_checkpoint_of_other_input_halts(before, after, trouble):
+def test_a_checkpoint_of_other_input_halts(before, after, halt_reason):
     log, records = Log(), {}
     Owner(log, records, log.control("claim")).score().checkpoint()
     manifest = records[b"0/manifest"]
-    assert trouble in Owner(log, records | {b"0/manifest": manifest.replace(before, after)}, 1).shard.trouble
+    assert (
+        halt_reason
+        in Owner(log, records | {b"0/manifest": manifest.replace(before, after)}, 1).owned.halt_reason
+    )
     with pytest.raises(UnusableInput, match="scored under --rules mimic-code"):
         Owner(log, records | {b"0/manifest": manifest.replace(b"standard", b"mimic-code")}, 1)
 

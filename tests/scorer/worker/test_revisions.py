@@ -6,9 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from scorer.worker.control import ControlHeaders, Origin
-from scorer.worker.routing import homes
-from tests.scorer.worker.owners import ARCHIVE, KAFKA, MARKS, Log, Owner
+from scorer.worker.control import ControlHeaders, MessageOrigin
+from scorer.worker.outputs import home_partitions
+from tests.scorer.worker.owners import ARCHIVE, HEADERS, KAFKA, Log, Owner
 from tests.support.latest_rows import LastWord
 from tests.support.messy_feed import wave
 from tests.support.workers import START, event
@@ -35,9 +35,9 @@ def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
             owners.append(Owner(log, changelog, log.control("claim", hour), clock))
             owners[-1].checkpoint()
         for owner in owners[-2:]:  # the one before the last has not noticed its end
-            if chance.random() < 0.08 and not owner.shard.ousted:
+            if chance.random() < 0.08 and not owner.owned.fenced:
                 owner.score(chance.choice([1, 3, 20, 100]))
-                if chance.random() < 0.2 and not owner.shard.ousted:
+                if chance.random() < 0.2 and not owner.owned.fenced:
                     owner.checkpoint()
     owners[-1].score()
 
@@ -63,7 +63,7 @@ def test_a_passing_row_that_only_the_old_owner_could_see_is_not_the_last_word(wo
         new.score()
     slip = log.add(event("A", 1, "gcs", 3, id="slip").value)
     log.add(event("A", 1, "gcs", id="slip", retract=True).value)
-    words = LastWord(old.score(slip + 1 - old.shard.position).published[KAFKA.risk])
+    words = LastWord(old.score(slip + 1 - old.owned.position).published[KAFKA.risk])
     if not woken:
         assert words.rows["A", 1]["sofa"] == 4
         new = Owner(log, changelog, log.control("claim"))
@@ -82,13 +82,13 @@ def test_a_message_that_was_rerouted_twice_counts_once_and_is_reported_at_its_or
         (7, first),
         (9, event("A", -9000 * 24, "map", 50).value),
     ]:
-        log.add(value, MARKS.origin_headers(Origin(3, offset, log[0].timestamp)))
+        log.add(value, HEADERS.for_origin(MessageOrigin(3, offset, log[0].timestamp)))
     assert LastWord(owner.score().published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
     assert [(each["partition"], each["offset"]) for each in owner.published[KAFKA.rejects]] == [(3, 9)]
 
 
 def test_a_rerouted_message_is_judged_by_its_first_arrival_though_the_broker_stamps_it_anew():
-    astray, home, at = Log(), Log(), int(homes(["A"], 2)[0])
+    astray, home, at = Log(), Log(), int(home_partitions(["A"], 2)[0])
     for message in (event("A", 0, "admit"), event("A", 1, "gcs", 15), event("A", 70, "gcs", 3)):
         astray.add(message.value, hour=1)
     for value, headers in Owner(astray, {}, 3, "wall", 1 - at, partitions=2).score().passed_on:
@@ -108,7 +108,7 @@ def test_word_that_all_is_rerouted_holds_only_for_the_clock_record_that_it_names
     owner.score().checkpoint()
     epoch = log.control("claim") if claimed_between else None
     log.control("rerouted", through=clock)
-    log.add(event("A", 1, "map", 50).value, MARKS.origin_headers(Origin(3, 0, log[0].timestamp)))
+    log.add(event("A", 1, "map", 50).value, HEADERS.for_origin(MessageOrigin(3, 0, log[0].timestamp)))
     successor = Owner(log, changelog, epoch or log.control("claim")).score()
     assert [each["reason"] for each in successor.published[KAFKA.rejects]] == reasons
 
@@ -116,14 +116,14 @@ def test_word_that_all_is_rerouted_holds_only_for_the_clock_record_that_it_names
 def test_another_topics_control_record_is_only_a_bad_message_and_a_newer_one_halts():
     log = Log()
     owner = Owner(log, {}, log.control("claim"))
-    log.control("claim", marks=ControlHeaders.of("a mirrored cluster", KAFKA.events))
-    newer = log.add(b'{"format": 2, "control": "clock"}', MARKS.control_headers(0))
+    log.control("claim", control_headers=ControlHeaders.of("a mirrored cluster", KAFKA.events))
+    newer = log.add(b'{"format": 2, "control": "clock"}', HEADERS.for_control(0))
     log.add(event("A", 0, "admit").value)
     owner.score()
     assert [each["reason"] for each in owner.published[KAFKA.rejects]] == ["malformed"]
-    assert not owner.shard.ousted
-    assert "upgrade this worker" in owner.shard.trouble
-    assert (owner.shard.position, owner.published[KAFKA.risk]) == (newer, [])
+    assert not owner.owned.fenced
+    assert "upgrade this worker" in owner.owned.halt_reason
+    assert (owner.owned.position, owner.published[KAFKA.risk]) == (newer, [])
 
 
 def test_a_switch_to_a_model_that_is_not_in_the_archive_halts():
@@ -131,5 +131,5 @@ def test_a_switch_to_a_model_that_is_not_in_the_archive_halts():
     owner = Owner(log, {}, log.control("claim"))
     log.control("model", model="msofa-0123456789")
     log.add(event("A", 0, "admit").value)
-    assert "msofa-0123456789 cannot be read" in owner.score().shard.trouble
+    assert "msofa-0123456789 cannot be read" in owner.score().owned.halt_reason
     assert owner.published[KAFKA.risk] == []

@@ -13,7 +13,7 @@ from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
 from scorer.worker.control import ControlHeaders
-from scorer.worker.routing import homes
+from scorer.worker.outputs import home_partitions
 from tests.support.kafka import read_json
 from tests.support.latest_rows import scored_messages
 from tests.support.messy_feed import Message
@@ -122,7 +122,7 @@ def test_a_ten_day_backlog_loses_nothing_that_came_by_other_partitions(kafka, tm
         feed += [event("A", hour + 0.5, "map", 60 + hour % 20)]
         feed += [event("A", hour + 0.6, "urine", hour % 50)._replace(key=None, partition=hour % 4)]
     largest = event("A", 5, "gcs", 3, note=random.Random(1).randbytes(499_900).hex())
-    feed += [largest._replace(key=None, partition=(int(homes(["A"], 4)[0]) + 1) % 4)]
+    feed += [largest._replace(key=None, partition=(int(home_partitions(["A"], 4)[0]) + 1) % 4)]
     deliver(kafka, feed, **{"message.max.bytes": 2_000_000})
     with ready_worker(kafka, "--clock", "event") as worker:
         wait_until_drained(kafka, worker.check)
@@ -186,35 +186,35 @@ def test_a_later_claim_stops_an_owner_until_the_group_confirms_it(kafka, tmp_pat
         for hour, code, value in [(0, "admit", None), (1, "gcs", 5)]
         for stay in "ABCDEF"
     ]
-    marks = ControlHeaders.of(connect(kafka).id, kafka.events)
+    control_headers = ControlHeaders.of(connect(kafka).id, kafka.events)
     producer = Producer(producer_config(kafka))
     with ready_worker(kafka, "--clock", "event") as worker:
         deliver(kafka, feed[:6], worker)
         for partition in range(4):
             claim = b'{"format": 1, "control": "claim"}'
             producer.produce(
-                kafka.events, claim, partition=partition, headers=marks.control_headers(partition)
+                kafka.events, claim, partition=partition, headers=control_headers.for_control(partition)
             )
         producer.flush()
         deliver(kafka, feed[6:], worker)
-    ousted = [
+    fenced = [
         at for line in worker.log if line["message"].startswith("another worker") for at in line["partitions"]
     ]
-    assert sorted(ousted) == [0, 1, 2, 3]
+    assert sorted(fenced) == [0, 1, 2, 3]
     assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
 
 
 def test_a_worker_that_froze_while_taking_over_does_not_halt_at_its_successors_checkpoint(kafka, tmp_path):
     frozen = tmp_path / "frozen"
     (tmp_path / "sitecustomize.py").write_text(
-        "import os, signal, scorer.worker.recovery as recovery\n"
-        "read = recovery.read_changelog\n"
+        "import os, signal, scorer.worker.loop as loop\n"
+        "read = loop.read_changelog\n"
         "def read_later(*arguments):\n"
         f"    if not os.path.exists({str(frozen)!r}):\n"
         f"        os.mkdir({str(frozen)!r})\n"
         "        os.kill(os.getpid(), signal.SIGSTOP)\n"
         "    return read(*arguments)\n"
-        "recovery.read_changelog = read_later\n"
+        "loop.read_changelog = read_later\n"
     )
     feed = [event(stay, 0, *reading) for reading in [("admit",), ("gcs", 5)] for stay in "ABCDEF"]
     options = worker_options(kafka, "--clock", "event")
