@@ -6,7 +6,7 @@ charting    10,000 stays, a tenth of the events up to 2 h late; then latency, re
 late        the same with events up to 48 h late
 monitors    2,000 beds that send three vital signs every second
 mimic       copies of the MIMIC-IV demo, as `msofa replay` would send them
-census      100,000 open stays: closing their hour, and a scrape
+state       100,000 open stays: closing their hour, and a scrape
 
 All but mimic are synthetic. Each part first builds up history, untimed, and then times a backlog.
 """
@@ -89,7 +89,7 @@ def mimic(options: argparse.Namespace) -> None:
         print(f"replayed MIMIC-IV: {rig.time_backlog(messages_of([events]))}; {rig.rejected()} rejected")
 
 
-def census(options: argparse.Namespace) -> None:
+def state(options: argparse.Namespace) -> None:
     names, history = loads.stay_ids(options.stays), options.hours or 2
     admits = loads.admissions(names)
 
@@ -123,14 +123,14 @@ def census(options: argparse.Namespace) -> None:
         )
 
 
-PARTS = {part.__name__: part for part in (charting, late, monitors, mimic, census)}
+PARTS = {part.__name__: part for part in (charting, late, monitors, mimic, state)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", default=["charting"])
     parser.add_argument("--hours", type=int, help="of history")
-    parser.add_argument("--stays", type=int, default=100_000, help="for census")
+    parser.add_argument("--stays", type=int, default=100_000, help="for state")
     parser.add_argument(
         "--peers", type=Path, default=Path("benchmarks/.work/peers"), help="where to install the peers"
     )

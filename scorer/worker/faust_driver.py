@@ -30,7 +30,7 @@ from scorer.worker.partition import Fetched, FetchedRecord
 _MAX_BATCH_RECORDS = 250_000
 _SLIGHT_LAG = 1000
 _BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
-_RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the processor's cache
+_RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the CPU's cache
 _MAX_GATHERING_SECONDS = 0.5
 T = TypeVar("T")
 

@@ -25,7 +25,7 @@ from windows.arrays import HOUR
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
 _RECORDS_PER_CLOCK = 500_000  # so that old events are trimmed in a fast replay too
-_POLL_SECONDS = 1
+_DETOUR_POLL_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +133,7 @@ class Worker:
                 partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch
             )
             recover(owned, found.pop(partition), self._partitions, self._processor.state, self._history)
-            # Known before anything is written, so a checkpoint that this worker cannot read is left intact.
+            # Look for a gap before writing anything, so that a halted partition keeps its checkpoint.
             if not owned.halt_reason and firsts[partition] > owned.position:
                 self._handle_gap(owned, firsts[partition])
         self._halt_failed()
@@ -150,31 +150,25 @@ class Worker:
 
     def _control(self, partition: int, control: Control) -> RecordBatch:
         value = control.model_dump_json(exclude_none=True).encode()
-        return RecordBatch(
-            self._kafka.events,
-            partition,
-            [None],
-            [value],
-            [self._processor.control_headers.for_control(partition)],
-        )
+        headers = self._processor.control_headers.for_control(partition)
+        return RecordBatch(self._kafka.events, partition, [None], [value], [headers])
 
     async def _score_a_batch(self) -> None:
-        owned_partitions = self._owned
-        positions = {partition: owned.position for partition, owned in owned_partitions.items()}
+        positions = {partition: owned.position for partition, owned in self._owned.items()}
         wait = min(_FETCH_SECONDS, self._settings.checkpoint_seconds)
         fetched = await self._driver.fetch(self._assignment, positions, wait)
         for partition, part in fetched.items():
-            owned_partitions[partition].end = max(owned_partitions[partition].end, part.end)
+            self._owned[partition].end = max(self._owned[partition].end, part.end)
         if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
             self._update_gauges()
-            for batches in self._processor.score(owned_partitions, moved):
+            for batches in self._processor.score(self._owned, moved):
                 await self._driver.publish(batches)
             self._update_gauges()
         for partition, part in fetched.items():
             if part.deleted:
                 firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, [partition])
-                self._handle_gap(owned_partitions[partition], firsts[partition])
-        if fenced := [partition for partition, owned in owned_partitions.items() if owned.fenced]:
+                self._handle_gap(self._owned[partition], firsts[partition])
+        if fenced := [partition for partition, owned in self._owned.items() if owned.fenced]:
             log.warning("another worker has claimed these partitions", extra={"partitions": fenced})
             self._release(fenced)
             self._claim_at = time.monotonic() + self._settings.session_seconds / 5
@@ -227,13 +221,10 @@ class Worker:
     async def _checkpoint_all(self) -> None:
         if owned_partitions := [owned for owned in self._owned.values() if owned.committed != owned.position]:
             await self._checkpoint(owned_partitions)
-            state = self._processor.state
-            in_use = {
-                model_key
-                for at, owned in self._owned.items()
-                for model_key in (*state.model_keys(at), model_key_of(owned.model))
-            }
-            self._history.keep_only(in_use | {model_key_of(self._model)})
+            in_use = {model_key_of(self._model)}
+            for at, owned in self._owned.items():
+                in_use |= {model_key_of(owned.model), *self._processor.state.model_keys(at)}
+            self._history.keep_only(in_use)
             self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
 
     async def _checkpoint(self, owned_partitions: Sequence[OwnedPartition]) -> bool:
@@ -292,7 +283,7 @@ class Detours:
         with closing(TopicOffsets(self._kafka, self._kafka.events, self._partitions)) as progress:
             ends = progress.ends()
             while not progress.scored_up_to(ends):
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_DETOUR_POLL_SECONDS)
         return clocks
 
 

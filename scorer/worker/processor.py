@@ -31,7 +31,7 @@ from windows.live.stream_state import StreamState
 from windows.plan import Plan
 from windows.rows import Rows
 
-_DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the processor's cache
+_DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the CPU's cache
 
 
 def model_key_of(version: str) -> int:
@@ -141,9 +141,7 @@ class Processor:
                     yield rerouted
             for run in present:
                 run.owned.position = run.position
-            if any(
-                run.control for run in present
-            ):  # a control record must see the same state in any batching
+            if any(run.control for run in present):  # it must see the same state in any batching
                 yield from self.flush(owned_partitions, republish)
             for run in present:
                 self._apply_control(run)

@@ -1,4 +1,4 @@
-"""The risk topic's last word on each stay and hour, held against `msofa score`."""
+"""The highest revision of each stay and hour on the risk topic, compared with `msofa score`."""
 
 import json
 import subprocess

@@ -185,7 +185,7 @@ def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
             await asyncio.sleep(0.01)
         return passed
 
-    monkeypatch.setattr(loop, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(loop, "_DETOUR_POLL_SECONDS", 0)
     monkeypatch.setattr("scorer.kafka.offsets.Consumer", Consumer)
     assert asyncio.run(survey()) == {0: 3}
     assert asked[-1] == end
