@@ -3,12 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from hashlib import blake2b
 
-from scorer.gateway.dispatch import Dispatcher, Outgoing, Unavailable
+from scorer.gateway.dispatch import Dispatcher, Outgoing, Producer, Unavailable
 from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.messages import Findings
+from scorer.interop.store import Store
 from scorer.io.options import time_zone
 from scorer.vocabulary.codes import CodeMap
 
@@ -17,16 +17,13 @@ _QUIET_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class GatewayContext:
-    codes: CodeMap
-    timezone: str | None
-    dispatcher: Dispatcher
-    metrics: GatewayMetrics
-    _warned: dict[str, float] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.zone = time_zone(self.timezone) if self.timezone else None
+    def __init__(self, codes: CodeMap, timezone: str | None, store: Store, producer: Producer) -> None:
+        self.codes, self.timezone = codes, timezone
+        self.zone = time_zone(timezone) if timezone else None
+        self.metrics = GatewayMetrics()
+        self.dispatcher = Dispatcher(store, producer, self.metrics)
+        self._warned: dict[str, float] = {}
 
     async def accept(
         self,

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +14,7 @@ import uvloop
 from scorer.errors import UnusableInput
 from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
-from scorer.gateway.dispatch import Dispatcher, Unavailable
-from scorer.gateway.metrics import GatewayMetrics
+from scorer.gateway.dispatch import Unavailable
 from scorer.interop.messages import Message
 from scorer.interop.store import Store, default_path
 from scorer.kafka.producer import EventProducer
@@ -56,10 +55,7 @@ async def _listen(
         await stop.wait()
 
 
-async def _serve(
-    settings: GatewaySettings, context: GatewayContext, state: Path, announce: Callable[[str], None]
-) -> None:
-    jobs = context.dispatcher.run(), _listen(settings, context, state, announce)
+async def _run_until_one_ends(*jobs: Coroutine[None, None, None]) -> None:
     tasks = [asyncio.create_task(job) for job in jobs]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     ended.pop().result()  # what is in flight has not been acknowledged, and so will come again
@@ -74,8 +70,6 @@ def serve(settings: GatewaySettings, announce: Callable[[str], None]) -> None:
     with closing(EventProducer(settings.kafka, hold_back="once-scored")) as broker:
         state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
         with closing(Store(state)) as store:
-            metrics = GatewayMetrics()
-            context = GatewayContext(
-                settings.codes, settings.timezone, Dispatcher(store, broker, metrics), metrics
-            )
-            uvloop.run(_serve(settings, context, state, announce))
+            context = GatewayContext(settings.codes, settings.timezone, store, broker)
+            listen = _listen(settings, context, state, announce)
+            uvloop.run(_run_until_one_ends(context.dispatcher.run(), listen))

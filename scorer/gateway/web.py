@@ -114,9 +114,8 @@ class _Handlers:
         context, arrived = self._context, time.monotonic()
         body = (await request.read()).removeprefix(BOM_UTF8)
         resource = _resource(request, body)
-        fhir_context = FhirContext(
-            context.codes, Clock(context.zone, now_ms()), context.dispatcher.router.definitions
-        )
+        definitions = context.dispatcher.router.definitions
+        fhir_context = FhirContext(context.codes, Clock(context.zone, now_ms()), definitions)
         checked = resources.validate(resource)
         content = request.path.encode() + body
         if resource["resourceType"] == "Bundle":
@@ -134,9 +133,8 @@ class _Handlers:
 
     async def delete(self, request: web.Request) -> web.Response:
         findings = read_deletion("{type}/{id}".format(**request.match_info))
-        return _json(
-            _acceptance(findings, await self._context.accept("fhir", time.monotonic(), None, findings))
-        )
+        left_out = await self._context.accept("fhir", time.monotonic(), None, findings)
+        return _json(_acceptance(findings, left_out))
 
     async def capabilities(self, request: web.Request) -> web.Response:
         """FHIR clients ask for this before they send anything."""
@@ -160,10 +158,8 @@ class _Handlers:
         return _json(statement)
 
     async def events(self, request: web.Request) -> web.Response:
-        arrived = time.monotonic()
-        outgoing, rejected = read_events(
-            (await request.read()).removeprefix(BOM_UTF8), self._context.timezone
-        )
+        arrived, body = time.monotonic(), (await request.read()).removeprefix(BOM_UTF8)
+        outgoing, rejected = read_events(body, self._context.timezone)
         findings = Findings(skipped=[one["reason"] for one in rejected])
         await self._context.accept("events", arrived, None, findings, outgoing)
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")

@@ -190,8 +190,3 @@ class Findings:
     messages: list[Message] = field(default_factory=list)
     unmapped: list[tuple[str, str]] = field(default_factory=list)  # system and code
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out
-
-    def extend(self, other: "Findings") -> None:
-        self.messages += other.messages
-        self.unmapped += other.unmapped
-        self.skipped += other.skipped

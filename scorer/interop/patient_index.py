@@ -145,10 +145,10 @@ class PatientIndex:
         return self._store.execute(query, (value,)).fetchall()
 
     def _own(self, patient_id: str) -> set[Identifier]:
-        query = (
-            "select value, authority, is_record_number from identifiers where patient = ? and authority != ?"
+        query = "select value, authority, is_record_number from identifiers where patient = ?"
+        return set(
+            map(Identifier._make, self._store.execute(f"{query} and authority != ?", (patient_id, VISIT)))
         )
-        return set(map(Identifier._make, self._store.execute(query, (patient_id, VISIT))))
 
     def _contradicts(self, patient_id: str, named: list[Identifier], issuers: tuple[str, str]) -> bool:
         """Whether an authority knows this patient only by other numbers than the message's.

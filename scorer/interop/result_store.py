@@ -17,7 +17,6 @@ _COLUMNS = (
     " issued, visit, ward, bed, facility, bed_key, id, stays"
 )
 _PUT = f"replace into readings ({_COLUMNS}, expires) values (?{', ?' * 21})"
-_LATEST = " order by time desc limit 1"
 _OF_ORDER = '"order" = ? and "order" != \'\''  # SQLite uses a partial index only if its condition is repeated
 
 
@@ -43,10 +42,8 @@ class StoredResult:
 
 def _stored_result(row: Sequence[Any]) -> StoredResult:
     rowid, patient, *reading, issued, visit, ward, bed, facility, bed_key, name, stays = row
-    place = Place(ward, bed, facility)
-    return StoredResult(
-        patient, Reading(*reading), issued, visit, place, bool(bed_key), name, stays.split(), rowid
-    )
+    origin = issued, visit, Place(ward, bed, facility), bool(bed_key)
+    return StoredResult(patient, Reading(*reading), *origin, name, stays.split(), rowid)
 
 
 class ResultStore:
@@ -56,6 +53,9 @@ class ResultStore:
     def _where(self, condition: str, *values: object) -> list[StoredResult]:
         rows = self._execute(f"select {_COLUMNS} from readings where {condition}", values)
         return [_stored_result(row) for row in rows]
+
+    def _latest(self, condition: str, *values: object) -> StoredResult | None:
+        return next(iter(self._where(f"{condition} order by time desc limit 1", *values)), None)
 
     def put(self, entry: StoredResult, now: int) -> None:
         kept_for = _SAMPLES_KEPT_FOR_MS if entry.reading.is_sampled else KEPT_FOR_MS
@@ -69,9 +69,8 @@ class ResultStore:
     def last_in_minute(self, entry: StoredResult) -> StoredResult | None:
         """The latest result of the entry's series in the same clock minute."""
         reading, end = entry.reading, -(-entry.time // MINUTE) * MINUTE
-        condition = "patient = ? and code = ? and time > ? and time <= ? and item = ?" + _LATEST
-        found = self._where(condition, entry.patient, reading.code, end - MINUTE, end, reading.item)
-        return found[0] if found else None
+        condition = "patient = ? and code = ? and time > ? and time <= ? and item = ?"
+        return self._latest(condition, entry.patient, reading.code, end - MINUTE, end, reading.item)
 
     def of_order(self, order: str) -> list[StoredResult]:
         return self._where(_OF_ORDER, order)
@@ -87,8 +86,7 @@ class ResultStore:
 
     def last_on_line(self, patient: str, code: str, line: str, time: int) -> StoredResult | None:
         condition = "patient = ? and code = ? and time <= ? and line = ? and status != ?"
-        found = self._where(condition + _LATEST, patient, code, time, line, Status.WITHDRAWN)
-        return found[0] if found else None
+        return self._latest(condition, patient, code, time, line, Status.WITHDRAWN)
 
     def reassign(self, patient: str, survivor: str) -> None:
         self._execute("update readings set patient = ? where patient = ?", (survivor, patient))

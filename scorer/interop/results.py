@@ -43,9 +43,7 @@ class ResultRouter:
         self._digest_of_number = lru_cache(4096)(lambda number: number and store.digest(number))
         self._counts = counts
         self.stored, self._rate_limiter = ResultStore(store), RateLimiter()
-        self._changed_settings: dict[
-            tuple[str, str], int
-        ] = {}  # a patient's setting, and from when it changed
+        self._changed_settings: dict[tuple[str, str], int] = {}  # the earliest change, by patient and code
 
     def file(self, results: Results, patient: str | None, now: int) -> None:
         """Store and publish the results. Without a patient, a reading goes to whoever was in the bed."""

@@ -32,7 +32,7 @@ _Change = Demographics | Movement | Cancellation | EncounterState
 
 
 def _merge_visits(patient: PatientRecord, visits: Sequence[Visit]) -> Visit:
-    """Make one of visits that turn out to be the same."""
+    """Merge visits that turn out to be the same one."""
     first, *others = visits
     for other in others:
         first.numbers += other.numbers
@@ -189,9 +189,7 @@ class Router:
             self._visit(patient, message).restate(message, now)
         elif message.action == "update":
             self._visit(patient, message).update(message)
-        elif message.action == "add" or all(
-            stay.end and stay.end < message.move.time for stay in patient.stays
-        ):
+        elif message.action == "add" or all(one.end and one.end < message.move.time for one in patient.stays):
             self._visit(patient, message).add(message)  # a census row never overrides the feed
 
     @contextmanager

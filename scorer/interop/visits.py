@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from scorer.interop.messages import (
@@ -20,6 +21,7 @@ from windows.catalogue import CATALOGUE
 
 LOOK_BACK_MS = 96 * HOUR  # results from this long before an admission belong to the stay
 YEAR = 365.2425 * DAY
+_time = attrgetter("time")
 _ENDS = ("leave", "discharge")
 
 
@@ -81,10 +83,8 @@ def icu_episodes(moves: list[Move]) -> list[IcuEpisode]:
         if move.kind == "discharge":
             dead = move.outcome == "dead"
             for episode in found:
-                episode.end, episode.hospital_discharge = (
-                    episode.end or move,
-                    episode.hospital_discharge or move,
-                )
+                episode.end = episode.end or move
+                episode.hospital_discharge = episode.hospital_discharge or move
         elif move.kind == "leave":
             if current and current.moves[-1].source == move.source:
                 current.end = move._replace(outcome=move.outcome or ("alive" if followed else None))
@@ -118,12 +118,8 @@ def stay_events(stay: IcuStay, episode: IcuEpisode, born: int | None, sex: str |
         events.append(event(stay.start, "sex", value=sex))
     if episode.end:
         events.append(event(episode.end.time, "discharge", value=episode.end.outcome))
-    if episode.hospital_discharge and episode.hospital_discharge.outcome:
-        events.append(
-            event(
-                episode.hospital_discharge.time, "hospital_outcome", value=episode.hospital_discharge.outcome
-            )
-        )
+    if (discharge := episode.hospital_discharge) and discharge.outcome:
+        events.append(event(discharge.time, "hospital_outcome", value=discharge.outcome))
     return events
 
 
@@ -223,10 +219,6 @@ class Visit:
         self.moves = [move for move in self.moves if move.source != state.source] + moves
 
 
-def _time(move: Move) -> int:
-    return move.time
-
-
 def is_bedside(code: str) -> bool:
     """Whether a code is a unit's own charting, and not a result that goes with the patient."""
     return code in SETTINGS or code in ("urine", "irrigation") or CATALOGUE[code].monitor
@@ -246,21 +238,19 @@ def stays_for(visits: list[Visit], reading: Reading, number: str, place: Place) 
     """The stay that contains a reading and the stays that begin soon after it. None if two contain it."""
     time = reading.time
     assert time is not None
-    pairs = [(visit, stay) for visit in visits for stay in visit.stays]
-    if len(pairs) == 1 and pairs[0][1].covers(time):
-        return [pairs[0][1]]
-    covering = [pair for pair in pairs if pair[1].covers(time)]
+    stays = [stay for visit in visits for stay in visit.stays]
+    if len(stays) == 1 and stays[0].covers(time):
+        return stays
+    covering = [stay for stay in stays if stay.covers(time)]
     if not covering:  # a stay's last window runs on to the whole hour
         hour = (time - 1) // HOUR * HOUR
-        covering = [pair for pair in pairs if pair[1].end is not None and hour < pair[1].end < time]
+        covering = [stay for stay in stays if stay.end is not None and hour < stay.end < time]
     if len(covering) > 1:
-        covering = (
-            [pair for pair in covering if number in pair[0].numbers]
-            or [pair for pair in covering if pair[0].place_at(time).is_bed(place)]
-            or covering
-        )
-        covering = [pair for pair in covering if pair[1].end != time] or covering[:1]
+        pairs = [(visit, stay) for visit in visits for stay in visit.stays if stay in covering]
+        by_number = [stay for visit, stay in pairs if number in visit.numbers]
+        by_bed = [stay for visit, stay in pairs if visit.place_at(time).is_bed(place)]
+        covering = by_number or by_bed or covering
+        covering = [stay for stay in covering if stay.end != time] or covering[:1]
         if len(covering) > 1:
             return None
-    stays = [stay for _, stay in pairs]
-    return [stay for _, stay in covering] + [stay for stay in stays if _reaches(reading, time, stay, stays)]
+    return covering + [stay for stay in stays if _reaches(reading, time, stay, stays)]

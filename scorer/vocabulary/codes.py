@@ -116,14 +116,13 @@ class CodeMap:
         self._icu = [name.strip().casefold().replace("[", "[[]") for name in named if name.strip()]
         self._deaths = {name.casefold() for part in parts for name in part.death_dispositions}
         self.not_icu_encounters = {system for part in parts for system in part.not_icu_encounters}
-        self._authorities = {
-            k.casefold(): v.casefold() for p in parts[::-1] for k, v in p.authorities.items()
-        }
-        self._systems = {k.casefold(): v.casefold() for p in parts[::-1] for k, v in p.systems.items()}
-        self.units = {k.casefold(): v for p in parts[::-1] for k, v in p.units.items()}
+        layers = parts[::-1]
+        self._authorities = {k.casefold(): v.casefold() for p in layers for k, v in p.authorities.items()}
+        self._systems = {k.casefold(): v.casefold() for p in layers for k, v in p.systems.items()}
+        self.units = {k.casefold(): v for p in layers for k, v in p.units.items()}
         self._codes = {
             (self._system(system), code.casefold()): _meaning(key, code)
-            for part in parts[::-1]
+            for part in layers
             for system, lists in part.codes.items()
             for key, codes in lists.items()
             for code in codes

@@ -14,8 +14,6 @@ import uvloop
 from scorer.events.messages import decode
 from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
-from scorer.gateway.dispatch import Dispatcher
-from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.store import Store
 from scorer.kafka.settings import BrokerError
 from scorer.runtime import http
@@ -64,9 +62,9 @@ class Gateway:
 
     async def _start(self):
         self._stack = stack = AsyncExitStack()
-        self.store, metrics = Store(self._state), GatewayMetrics()
+        self.store = Store(self._state)
         stack.callback(self.store.close)
-        self.context = GatewayContext(*self._options, Dispatcher(self.store, self, metrics), metrics)
+        self.context = GatewayContext(*self._options, self.store, self)
         task = asyncio.create_task(self.context.dispatcher.run())
         stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
         stack.callback(task.cancel)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from scorer.interop.fhir import resources
 from scorer.interop.fhir.references import FhirContext, name_of, relative, visit_numbers, words_of
+from scorer.interop.fhir.resources import Concept, Encounter, EncounterLocation, Location, Reference
 from scorer.interop.messages import EncounterState, Move, Outcome, Place, Subject, Unreadable, bounded
 
 _NOT_BEGUN = ("planned", "cancelled", "entered-in-error")
@@ -20,20 +20,18 @@ class _BedInterval(NamedTuple):
     icu: bool
 
 
-def _level(*types: resources.Concept | None) -> str:
+def _level(*types: Concept | None) -> str:
     return next((_LEVELS[word] for kind in types for word in words_of(kind) if word in _LEVELS), "")
 
 
-def _bed_interval(
-    context: FhirContext, encounter: resources.Encounter, entry: resources.EncounterLocation
-) -> _BedInterval:
-    reference: resources.Reference | None = entry["location"]
+def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLocation) -> _BedInterval:
+    reference: Reference | None = entry["location"]
     labels: dict[str, str] = {}
     names, stated = [], entry.get("physicalType")
     for _ in range(_MAX_LOCATION_DEPTH):
         if not reference:
             break
-        location: resources.Location = context.resolve(reference, encounter, "Location")
+        location: Location = context.resolve(reference, encounter, "Location")
         target = relative(reference.get("reference", ""))
         name, identifier = location.get("name", ""), reference.get("identifier", {}).get("value", "")
         known_as = [name, reference.get("display", ""), identifier, target.rpartition("/")[2], target]
@@ -57,18 +55,18 @@ def _place_at(bed_intervals: list[_BedInterval], began: int, time: int) -> tuple
     return Place(labels.get("ward", ""), bounded(bed)), any(interval.icu for interval in latest.values())
 
 
-def _outcome(context: FhirContext, encounter: resources.Encounter) -> Outcome:
+def _outcome(context: FhirContext, encounter: Encounter) -> Outcome:
     disposition = words_of(encounter.get("hospitalization", {}).get("dischargeDisposition"))
     return "dead" if context.codes.is_death(*disposition) else "alive" if disposition else None
 
 
-def _may_be_icu(context: FhirContext, encounter: resources.Encounter) -> bool:
+def _may_be_icu(context: FhirContext, encounter: Encounter) -> bool:
     systems = {identifier.get("system") for identifier in encounter.get("identifier", ())}
     outpatient = encounter.get("class", {}).get("code") in _WITHOUT_A_BED
     return not systems & context.codes.not_icu_encounters and (context.codes.names_icus or not outpatient)
 
 
-def read_encounter(context: FhirContext, encounter: resources.Encounter) -> EncounterState:
+def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState:
     source, issued = name_of(encounter), context.issued(encounter)
     if not source:
         raise Unreadable("an Encounter needs an id or an identifier")

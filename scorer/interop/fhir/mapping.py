@@ -146,7 +146,9 @@ def read_bundle(
     for at in sorted(valid, key=lambda at: first.get((valid[at] or {}).get("resourceType", ""), 2)):
         try:
             each[at] = read = read_entry(context, entries[at], valid[at])
-            findings.extend(read)
+            findings.messages += read.messages
+            findings.unmapped += read.unmapped
+            findings.skipped += read.skipped
         except Unreadable as problem:
             each[at] = problem
     findings.skipped += ["unreadable_entry" for read in each.values() if isinstance(read, Unreadable)]

@@ -6,14 +6,14 @@ from typing import Any
 from urllib.parse import unquote
 
 from scorer.interop.clock import Clock
-from scorer.interop.fhir import resources
+from scorer.interop.fhir.resources import Care, Concept, Reference, Resource, validate
 from scorer.interop.messages import NOT_PERSONAL, Identifier, Subject, bounded
 from scorer.vocabulary.codes import CodeMap, Coding
 
 LOGICAL_IDS = "Patient"  # the issuer of the ids in `Patient/…`, which need not be record numbers
 
 
-def codings_of(concept: resources.Concept | None) -> list[Coding]:
+def codings_of(concept: Concept | None) -> list[Coding]:
     if not concept:
         return []
     text = concept.get("text", "")
@@ -24,7 +24,7 @@ def codings_of(concept: resources.Concept | None) -> list[Coding]:
     return found or ([Coding("", "", text)] if text else [])
 
 
-def words_of(concept: resources.Concept | None) -> list[str]:
+def words_of(concept: Concept | None) -> list[str]:
     return [word for coding in codings_of(concept) for word in (coding.code, coding.text) if word]
 
 
@@ -33,7 +33,7 @@ def relative(reference: str) -> str:
     return reference if "?" in reference else "/".join(reference.partition("/_history/")[0].split("/")[-2:])
 
 
-def name_of(resource: resources.Resource) -> str:
+def name_of(resource: Resource) -> str:
     """The name that identifies this resource across messages, or an empty string."""
     if name := resource.get("id"):
         return f"{resource['resourceType']}/{name}"
@@ -51,23 +51,21 @@ class FhirContext:
     clock: Clock
     known: Mapping[str, Any] = field(default_factory=dict)  # checked resources, by reference
 
-    def resolve(self, reference: resources.Reference | None, owner: resources.Resource, kind: str) -> Any:
+    def resolve(self, reference: Reference | None, owner: Resource, kind: str) -> Any:
         """The resource of this type that is referred to, or an empty one."""
         target = reference.get("reference", "") if reference else ""
         found = None
         if target.startswith("#"):
             inside = next((one for one in owner.get("contained", ()) if one.get("id") == target[1:]), None)
-            found = inside and resources.validate(inside)
+            found = inside and validate(inside)
         elif target:
             found = self.known.get(target) or self.known.get(relative(target))
         return found if found and found["resourceType"] == kind else {}
 
-    def _described(
-        self, reference: resources.Reference, owner: resources.Resource, kind: str
-    ) -> resources.Resource:
+    def _described(self, reference: Reference, owner: Resource, kind: str) -> Resource:
         """The id and identifiers of what is referred to, as far as they are known."""
         target = reference.get("reference", "")
-        found: resources.Resource = self.resolve(reference, owner, kind)
+        found: Resource = self.resolve(reference, owner, kind)
         name = "" if target.startswith("#") else found.get("id", "")
         identifiers = [*found.get("identifier", ()), *filter(None, [reference.get("identifier")])]
         if target.startswith(f"{kind}?identifier="):
@@ -79,7 +77,7 @@ class FhirContext:
             name = target
         return {"resourceType": kind, "id": name, "identifier": identifiers}
 
-    def identifiers(self, patient: resources.Resource) -> tuple[Identifier, ...]:
+    def identifiers(self, patient: Resource) -> tuple[Identifier, ...]:
         found = [
             (one.get("value", ""), one.get("system", ""))
             for one in patient.get("identifier", ())
@@ -92,22 +90,20 @@ class FhirContext:
             if value
         )
 
-    def patient(
-        self, reference: resources.Reference | None, owner: resources.Resource
-    ) -> tuple[Identifier, ...]:
+    def patient(self, reference: Reference | None, owner: Resource) -> tuple[Identifier, ...]:
         return self.identifiers(self._described(reference, owner, "Patient")) if reference else ()
 
-    def visit(self, reference: resources.Reference | None, owner: resources.Resource) -> tuple[str, ...]:
+    def visit(self, reference: Reference | None, owner: Resource) -> tuple[str, ...]:
         return visit_numbers(self._described(reference, owner, "Encounter")) if reference else ()
 
-    def subject(self, resource: resources.Care) -> Subject:
+    def subject(self, resource: Care) -> Subject:
         encounter = resource.get("encounter") or resource.get("context")
         return Subject(self.patient(resource.get("subject"), resource), self.visit(encounter, resource))
 
-    def issued(self, resource: resources.Resource) -> int:
+    def issued(self, resource: Resource) -> int:
         return self.clock.if_clear(resource.get("meta", {}).get("lastUpdated", "")) or 0
 
 
-def visit_numbers(encounter: resources.Resource) -> tuple[str, ...]:
+def visit_numbers(encounter: Resource) -> tuple[str, ...]:
     named = [f"Encounter/{bounded(encounter['id'])}"] if encounter.get("id") else []
     return (*named, *(bounded(one["value"]) for one in encounter.get("identifier", ()) if one.get("value")))

@@ -13,7 +13,7 @@ _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
 
 
 def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
-    amount, units = values.number_in(given.get(6)), values.unit_spellings(reader.codes, given.units(7))
+    amount, units = values.number_in(given.get(6)), reader.units(given, 7)
     end = reader.clock.first(given.get(4))
     until = end if end is not None and end > time else None
     if amount == 0:
@@ -52,9 +52,7 @@ def _administration(reader: Hl7Reader, control: Segment, given: Segment, route: 
         reader.findings.skipped.append("no_time")
         return None
     # A dose that is refused or not administered says nothing of the others, but a rate of 0 is a stop.
-    halted = values.number_in(given.get(6)) == 0 and values.is_rate(
-        values.unit_spellings(reader.codes, given.units(7))
-    )
+    halted = values.number_in(given.get(6)) == 0 and values.is_rate(reader.units(given, 7))
     if given.get(20) in ("RE", "NA") and not (halted and meaning.code in SETTINGS):
         return reading._replace(status=Status.WITHDRAWN) if reading.status is Status.CORRECTED else None
     if meaning.code in SETTINGS:

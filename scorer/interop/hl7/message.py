@@ -9,6 +9,7 @@ from hl7lw.exceptions import Hl7Exception
 
 from scorer.interop.clock import Clock
 from scorer.interop.messages import Findings, Unreadable
+from scorer.interop.values import unit_spellings
 from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 
 _HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{4,5})\1")
@@ -104,6 +105,9 @@ class Hl7Reader:
     clock: Clock
     header: Segment
     findings: Findings
+
+    def units(self, segment: Segment, field: int) -> list[str]:
+        return unit_spellings(self.codes, segment.units(field))
 
     def drug(self, codings: Sequence[Coding]) -> Meaning | None:
         """The drug's meaning, or None if it is ignored or unmapped. An unmapped drug is recorded."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, Segment
 from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
-from scorer.interop.values import is_stop, number_in, running, stopped, unit_of, unit_spellings, usable
+from scorer.interop.values import is_stop, number_in, running, stopped, unit_of, usable
 from scorer.vocabulary.codes import Coding
 from windows.arrays import DAY
 from windows.catalogue import CATALOGUE
@@ -48,10 +48,6 @@ class _Channel:
         return any(word in self.item(code).raw(5).lower() for code in STATUSES for word in words)
 
 
-def _units(reader: Hl7Reader, segment: Segment) -> list[str]:
-    return unit_spellings(reader.codes, segment.units(6))
-
-
 def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
     flow_item = channel.item(CURRENT_FLOW) if channel.item(CURRENT_FLOW).fields else channel.item(FLOW)
     flow = number_in(flow_item.get(5))
@@ -60,9 +56,9 @@ def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
     dose_item, strength_item = channel.item(DOSE_RATE), channel.item(CONCENTRATION)
     dose, strength = number_in(dose_item.get(5)), number_in(strength_item.get(5))
     if dose is not None and not channel.says("kvo"):  # at "keep vein open" the programmed dose does not run
-        return dose, unit_of(reader.codes, code, _units(reader, dose_item), reader.findings)
-    mass, _, volume = "".join(_units(reader, strength_item)[:1]).partition("/")
-    in_ml_per_hour = "".join(_units(reader, flow_item)[:1]).lower() in ("ml/h", "ml/hr")
+        return dose, unit_of(reader.codes, code, reader.units(dose_item, 6), reader.findings)
+    mass, _, volume = "".join(reader.units(strength_item, 6)[:1]).partition("/")
+    in_ml_per_hour = "".join(reader.units(flow_item, 6)[:1]).lower() in ("ml/h", "ml/hr")
     if flow and strength and in_ml_per_hour and volume.lower() == "ml" and CATALOGUE[code].kind == "drug":
         per_hour = usable(round(flow * strength, 9)) or running(code)
         return per_hour, unit_of(reader.codes, code, [f"{mass}/h"], reader.findings)
