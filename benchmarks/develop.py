@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.models import DATA
+from tests.support.paths import DATA
 
 METHODS = ("lasso", "points", "tree", "ga-net", "compare")
 STUDIES = {

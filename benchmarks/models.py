@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,41 +24,13 @@ from coefficients.fitting.msofa import NORMAL
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import Model
 from coefficients.model.split import TEST
-from coefficients.statistics.calibration import calibration_line
-from coefficients.statistics.discrimination import compare_aurocs, concordance
-from coefficients.statistics.sample import Estimate, Outcomes, Withheld
+from coefficients.statistics.discrimination import concordance
 from scorer.sources import read_source
 from scorer.studies.training import labelled_rows
+from tests.support.accuracy import HOURS, STARTER_SOURCES, accuracy
 from tests.support.paths import DATA
 from windows.catalogue import RAW_VARIABLES
 from windows.plan import Plan
-
-STARTER_SOURCES = ("challenge-2012", "mimic-iv-demo", "mimic-iii-demo", "eicu-demo")
-HOURS = (6, 12, 24, 48)
-
-
-class Accuracy(NamedTuple):
-    aurocs: dict[int, float]
-    gains: dict[int, Estimate]  # over SOFA's AUROC
-    slope: Estimate  # pooled over all hours, like the ratio
-    observed_over_expected: float
-
-
-def accuracy(model: Model, table: pd.DataFrame) -> Accuracy:
-    risk, sofa = model.predict(table).risk, table["sofa"].to_numpy()
-    outcomes = Outcomes.of(table["died"].to_numpy(), table["patient_id"].factorize()[0])
-    at = {hour: (table["hour"] == hour).to_numpy() for hour in HOURS}
-    line = calibration_line(outcomes, risk)
-    assert not isinstance(line, Withheld)
-    return Accuracy(
-        {hour: concordance(outcomes.died[rows], risk[rows]) for hour, rows in at.items()},
-        {
-            hour: compare_aurocs(outcomes.take(rows), risk[rows], sofa[rows]).difference
-            for hour, rows in at.items()
-        },
-        line.slope,
-        float(outcomes.died.sum() / risk.sum()),
-    )
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:

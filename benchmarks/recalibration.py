@@ -12,18 +12,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.models import DATA
 from coefficients.fitting.fit import fit_model
 from coefficients.model.model import FIRST_DAY, Model, Recalibration
-from coefficients.model.split import deal
-from coefficients.reports.wording import MODEL
-from coefficients.statistics.assessment import Score
+from coefficients.model.split import assign_folds
+from coefficients.statistics.assessment import ScoreValues
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.recalibration import FOLDS, recalibrate
-from coefficients.statistics.study import Study, risk_of
+from coefficients.statistics.study import MODEL, Study, risk_of
 from scorer.io.options import ReadOptions
 from scorer.sources import read_source
 from scorer.studies.training import labelled_rows
+from tests.support.paths import DATA
 from windows.plan import Plan
 
 HOURS = [6, 12, 24, 48, 72, 120]
@@ -37,7 +36,7 @@ def one_line(model: Model, table: pd.DataFrame) -> Model:
 
 
 def a_line_an_hour(model: Model, table: pd.DataFrame) -> Model:
-    study = Study(table, {MODEL: Score(risk_of(model, table), True)}, model)
+    study = Study(table, {MODEL: ScoreValues(risk_of(model, table), True)}, model)
     return recalibrate(model, study, FIRST_DAY, "all").model
 
 
@@ -49,7 +48,7 @@ WAYS: dict[str, Callable[[Model, pd.DataFrame], Model]] = {
 
 
 def folds(table: pd.DataFrame) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-    fold = deal(table, FOLDS)
+    fold = assign_folds(table, FOLDS)
     return [(table[fold != number], table[fold == number]) for number in range(FOLDS)]
 
 

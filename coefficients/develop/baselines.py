@@ -14,10 +14,9 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from coefficients.develop.selection import z_scores
-from coefficients.develop.training import Account, Patients, Training
+from coefficients.develop.training import Training
 from coefficients.develop.tree import as_predictor, export_tree
 from coefficients.model.developed import Developed
-from coefficients.reports.page import Table
 from coefficients.statistics.logistic import LogisticFit, fit_logistic
 from windows.arrays import Floats, Ints
 
@@ -76,13 +75,13 @@ def export_booster(
 
 def _adaboost(training: Training) -> tuple[Developed, str]:
     margins = np.zeros((len(_DEPTHS), len(_ROUNDS), len(training.died)))
-    for at, (fit, judge) in training.steps(
+    for at, (fit, validation) in training.steps(
         "AdaBoost", [(at, fold) for at in range(len(_DEPTHS)) for fold in training.folds]
     ):
-        design = np.ascontiguousarray(training.values[:, judge].T, np.float32)
+        design = np.ascontiguousarray(training.values[:, validation].T, np.float32)
         votes = _votes(boost(training, fit, _DEPTHS[at], _ROUNDS[-1]))
         staged = np.cumsum([vote[tree.tree_.apply(design)] for tree, vote in votes], axis=0)
-        margins[at][:, judge] = staged[np.minimum(_ROUNDS, len(staged)) - 1]
+        margins[at][:, validation] = staged[np.minimum(_ROUNDS, len(staged)) - 1]
     best, intercept, slope = _best(training, list(margins.reshape(-1, len(training.died))))
     depth, rounds = _DEPTHS[best // len(_ROUNDS)], _ROUNDS[best % len(_ROUNDS)]
     booster = boost(training, np.arange(len(training.died)), depth, rounds)
@@ -90,18 +89,12 @@ def _adaboost(training: Training) -> tuple[Developed, str]:
 
 
 @dataclass(frozen=True)
-class Rivals:
+class Baselines:
     predictors: dict[str, Developed]
     tuned: dict[str, str]
 
-    def account(self, held_out: Patients) -> Account:
-        caption = (
-            "On all variables. Each was tuned, and its output turned into a risk, by 5-fold cross-validation"
-        )
-        return Account([Table(["Model", "Settings"], list(self.tuned.items()), caption)], dict(self.tuned))
 
-
-def fit_rivals(training: Training) -> Rivals:
+def fit_baselines(training: Training) -> Baselines:
     logistic, ridge = _linear(
         training, "Logistic regression", [LogisticRegression(C=cost, max_iter=300) for cost in _COSTS]
     )
@@ -117,4 +110,4 @@ def fit_rivals(training: Training) -> Rivals:
         "adaboost": trees,
         "svm": f"linear, C = {machine.C:g}, {machine.class_weight or 'equal'} class weights",
     }
-    return Rivals({"logistic": logistic, "adaboost": adaboost, "svm": svm}, tuned)
+    return Baselines({"logistic": logistic, "adaboost": adaboost, "svm": svm}, tuned)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from coefficients.develop.baselines import fit_rivals
+from coefficients.develop.baselines import fit_baselines
 from coefficients.develop.ga_net import fit_ga_net
 from coefficients.develop.lasso import fit_lasso
 from coefficients.develop.points import fit_points
 from coefficients.develop.screening import screen
-from coefficients.develop.training import Account, Fitted, Patients, Settings, Training
+from coefficients.develop.training import Fitted, Settings, StayTable, Training
 from coefficients.develop.tree import fit_tree
 from coefficients.errors import ModelError
 from coefficients.fitting.msofa import term_for
@@ -21,7 +21,7 @@ from coefficients.fitting.newton import log_losses
 from coefficients.model.candidates import Candidate
 from coefficients.model.developed import Developed
 from coefficients.model.windowed import from_normal
-from coefficients.statistics.assessment import Assessment, Comparison, Score, assess, comparison
+from coefficients.statistics.assessment import Assessment, Comparison, ScoreValues, assess, comparison
 from coefficients.statistics.discrimination import concordance
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.sample import FEWEST_DEATHS
@@ -35,20 +35,20 @@ METHODS: dict[str, Callable[[Training], Fitted]] = {
     "tree": fit_tree,
     "ga-net": fit_ga_net,
 }
-_COMPARED = METHODS | {"rivals": fit_rivals}
+_COMPARED = METHODS | {"rivals": fit_baselines}  # report.json has the baselines under this key
 MOST_CANDIDATES = 1000
 _MOST_ON_A_CARD = 30
 
 
 @dataclass(frozen=True)
 class Development:
-    everyone: Patients
+    everyone: StayTable
     training: Training
     is_held_out: Mask
     left_out: dict[str, str]
     predictors: dict[str, Developed]  # the first is the result
-    accounts: dict[str, Account]
-    scores: dict[str, Score]  # for every stay
+    fitted: dict[str, Fitted]  # by method
+    scores: dict[str, ScoreValues]  # for every stay
     held_out: Assessment
     all_pairs: list[Comparison]
     training_aurocs: dict[str, float]
@@ -56,7 +56,7 @@ class Development:
 
 
 def _training(
-    patients: Patients, candidates: Sequence[Candidate], settings: Settings
+    patients: StayTable, candidates: Sequence[Candidate], settings: Settings
 ) -> tuple[Training, dict[str, str]]:
     if min(patients.outcomes.counts) < FEWEST_DEATHS:
         died, survived = patients.outcomes.counts
@@ -83,28 +83,32 @@ def _trial(training: Training, candidates: Sequence[Candidate]) -> dict[str, flo
     """
     settings = training.settings
     is_judged = training.held_out(f"trial {settings.seed}")
-    fitted_on, judged = Patients(training.table[~is_judged]), Patients(training.table[is_judged])
+    fitted_on, judged = StayTable(training.table[~is_judged]), StayTable(training.table[is_judged])
     if fitted_on.outcomes.too_few() or not (inputs := screen(candidates, fitted_on)[0]).variables:
         return {}
 
     def progress(step: str, done: int, total: int) -> None:
         settings.progress(f"Trial: {step}", done, total)
 
-    rehearsal = Training(fitted_on.table, inputs, replace(settings, progress=progress))
+    trial = Training(fitted_on.table, inputs, replace(settings, progress=progress))
     return {
         name: float(log_losses(model.explain(judged.columns).log_odds, judged.died).mean())
         for fit in _COMPARED.values()
-        for name, model in fit(rehearsal).predictors.items()
+        for name, model in fit(trial).predictors.items()
     }
 
 
-def _yardsticks(everyone: Patients, training: Training, comparators: dict[str, Score]) -> dict[str, Score]:
+def _comparators(
+    everyone: StayTable, training: Training, comparators: dict[str, ScoreValues]
+) -> dict[str, ScoreValues]:
     """mSOFA is fitted anew on the training patients, since the starter may have seen the held-out ones."""
     if not all(name in everyone.columns for name in RAW_VARIABLES):
         return comparators
     terms = [term_for(name, training.columns[name]) for name in RAW_VARIABLES]
     fit = fit_logistic(from_normal(terms, training.columns), training.died)
-    return {"msofa": Score(to_risk(fit.log_odds(from_normal(terms, everyone.columns))), True)} | comparators
+    return {
+        "msofa": ScoreValues(to_risk(fit.log_odds(from_normal(terms, everyone.columns))), True)
+    } | comparators
 
 
 def develop(
@@ -112,7 +116,7 @@ def develop(
     candidates: Sequence[Candidate],
     method: str,
     settings: Settings,
-    comparators: dict[str, Score],
+    comparators: dict[str, ScoreValues],
 ) -> Development:
     """`table` is labelled, with one row a stay. `method` is one of METHODS, or `compare`."""
     if len(candidates) > MOST_CANDIDATES:
@@ -123,22 +127,21 @@ def develop(
         raise ModelError(
             f"a score card takes at most {_MOST_ON_A_CARD} named predictors, not {len(candidates)}"
         )
-    everyone = Patients(table)
+    everyone = StayTable(table)
     is_held_out = everyone.held_out(f"split {settings.seed}")
-    held_out = Patients(table[is_held_out])
+    held_out = StayTable(table[is_held_out])
     methods = _COMPARED if method == "compare" else {method: METHODS[method]}
     settings = replace(settings, bootstrap=0) if method == "compare" else settings
-    training, left_out = _training(Patients(table[~is_held_out]), candidates, settings)
+    training, left_out = _training(StayTable(table[~is_held_out]), candidates, settings)
     # The matrices are small, so threads only slow them down; and one thread gives one result on any machine.
     with threadpool_limits(1):
         losses = _trial(training, candidates) if method == "compare" else {}
         fitted = {name: fit(training) for name, fit in methods.items()}
-        accounts = {name: result.account(held_out) for name, result in fitted.items()}
     predictors = {name: model for result in fitted.values() for name, model in result.predictors.items()}
     predictors = dict(sorted(predictors.items(), key=lambda named: losses.get(named[0], np.inf)))
     risks = {name: to_risk(model.explain(everyone.columns).log_odds) for name, model in predictors.items()}
-    scores = {name: Score(risk, True) for name, risk in risks.items()}
-    scores |= _yardsticks(everyone, training, comparators)
+    scores = {name: ScoreValues(risk, True) for name, risk in risks.items()}
+    scores |= _comparators(everyone, training, comparators)
     judged = {name: score.take(is_held_out) for name, score in scores.items()}
     return Development(
         everyone=everyone,
@@ -146,7 +149,7 @@ def develop(
         is_held_out=is_held_out,
         left_out=left_out,
         predictors=predictors,
-        accounts=accounts,
+        fitted=fitted,
         scores=scores,
         held_out=assess(held_out.outcomes, judged),
         all_pairs=[comparison(held_out.outcomes, judged, *pair) for pair in combinations(judged, 2)],

@@ -60,10 +60,10 @@ class Fitness:
         self._gaps = np.empty((2, _SHUFFLES, _FOLDS, count))
         self._covariances = np.empty((2, _SHUFFLES, _FOLDS, count, count), np.float32)
         for shuffle in range(_SHUFFLES):
-            hand = training.hands(_FOLDS, f"evolution {training.settings.seed} {shuffle}")
+            fold_of = training.assign_folds(_FOLDS, f"evolution {training.settings.seed} {shuffle}")
             for fold in range(_FOLDS):
-                curves = _curves(scores, died, hand != fold)
-                for part, rows in enumerate((hand != fold, hand == fold)):
+                curves = _curves(scores, died, fold_of != fold)
+                for part, rows in enumerate((fold_of != fold, fold_of == fold)):
                     at = part, shuffle, fold
                     self._gaps[at], self._covariances[at] = _moments(curves[:, rows], died[rows])
 

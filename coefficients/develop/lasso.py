@@ -1,21 +1,56 @@
 """The ARDS study's recipe: chained imputation, LASSO, logistic regression, odds ratios and a nomogram."""
 
-from base64 import b64decode
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.linear_model import Ridge
 
-from coefficients.develop import figures
-from coefficients.develop.imputation import with_chain
-from coefficients.develop.nomogram import nomogram
 from coefficients.develop.selection import LassoPath, keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import SEPARATION, Account, Patients, Training
+from coefficients.develop.training import Training
+from coefficients.model.candidates import ChainedEquation, Inputs
 from coefficients.model.developed import Developed
-from coefficients.reports.page import Block, Picture, Table
-from coefficients.reports.wording import interval, label, number, p_value
+from coefficients.model.predictor import Columns
 from coefficients.statistics.logistic import LogisticFit
 from coefficients.statistics.sample import Estimate
+
+_ROUNDS = 4
+_NEIGHBOURS = 20  # drawn by their correlation; all others would cost the cube of their number
+
+
+def chained_imputer(inputs: Inputs, columns: Columns, seed: int) -> IterativeImputer:
+    """Fitted on standardised values. The outcome is no predictor, since it is unknown at the bedside."""
+    imputer = IterativeImputer(
+        Ridge(alpha=10, solver="cholesky"),
+        max_iter=_ROUNDS,
+        n_nearest_features=_NEIGHBOURS,
+        initial_strategy="constant",
+        fill_value=0,
+        skip_complete=True,
+        min_value=inputs.standardise(inputs.each("low"))[:, 0],
+        max_value=inputs.standardise(inputs.each("high"))[:, 0],
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return imputer.fit(inputs.standardise(inputs.read(columns)).T)
+
+
+def with_chain(inputs: Inputs, columns: Columns, seed: int) -> Inputs:
+    if len(inputs.variables) < 2 or not np.isnan(inputs.read(columns)).any():
+        return inputs
+    chain = [
+        ChainedEquation(
+            target=int(target),
+            intercept=float(ridge.intercept_),
+            coefficients=dict(zip(sources.tolist(), ridge.coef_.tolist(), strict=True)),
+        )
+        for target, sources, ridge in chained_imputer(inputs, columns, seed).imputation_sequence_
+    ]
+    return Inputs(variables=inputs.variables, chain=chain)
 
 
 @dataclass(frozen=True)
@@ -28,7 +63,7 @@ class OddsRatio:
     p: float
 
 
-def _odds_ratio(name: str, spread: float, coefficient: float, error: float) -> OddsRatio:
+def odds_ratio(name: str, spread: float, coefficient: float, error: float) -> OddsRatio:
     per = 1.0 if spread < 100 and abs(coefficient) < 5 else float(10 ** np.floor(np.log10(spread)))
     log = Estimate.normal(coefficient * per, error * per)
     ratio = Estimate(*np.exp([log.value, log.low, log.high]).tolist())
@@ -41,48 +76,6 @@ class Lasso:
     path: LassoPath
     chosen: list[str]
     fit: LogisticFit
-
-    def account(self, held_out: Patients) -> Account:
-        (model,) = self.predictors.values()
-        each = zip(
-            model.given.variables, self.fit.coefficients.tolist(), self.fit.errors.tolist(), strict=True
-        )
-        ratios = [_odds_ratio(v.name, v.spread, coefficient, error) for v, coefficient, error in each]
-        blocks: list[Block] = [
-            f"Nulls were imputed by chained equations. LASSO kept {len(self.chosen)} variables, of which "
-            f"{len(ratios)} stayed significant in one logistic regression.",
-            Picture(
-                figures.lasso_path(self.path),
-                "The penalty was chosen by cross-validation in the training set.",
-            ),
-        ]
-        files = {}
-        if ratios:
-            rows = [
-                [label(r.variable, unit=True), number(r.per), interval(r.odds_ratio), p_value(r.p)]
-                for r in ratios
-            ]
-            drawing = nomogram(model.given, self.fit)
-            files["nomogram.svg"] = b64decode(drawing.partition(",")[2])
-            blocks += [
-                Table(
-                    ["Variable", "Per", "Odds ratio", "p"],
-                    rows,
-                    "The same patients chose these variables, so the intervals are too narrow",
-                ),
-                Picture(
-                    drawing,
-                    "Nomogram: read each value's points on the top scale, add them, and read the risk "
-                    "below the total. A value beyond its scale counts as the scale's end.",
-                ),
-            ]
-        found = {
-            "path": self.path,
-            "chosen": self.chosen,
-            "intercept": self.fit.intercept,
-            "odds_ratios": ratios,
-        }
-        return Account(blocks, found, [SEPARATION] * self.fit.restrained, files)
 
 
 def fit_lasso(training: Training) -> Lasso:

@@ -1,17 +1,18 @@
 """LIME for tables (Ribeiro, Singh and Guestrin 2016): a linear model of the risk around one patient."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from coefficients.develop.card import span_text
+from coefficients.model.candidates import ModelVariable
 from coefficients.model.developed import Developed
-from coefficients.reports.wording import label
 from windows.arrays import Floats
 from windows.logistic import to_risk
 
 _NEIGHBOURS = 20_000
+Namer = Callable[[ModelVariable, float | None, float | None], str]  # names the values between two cuts
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Explanation:
     fit: float  # the R² of the linear model
 
 
-def explain(model: Developed, patient: Floats, population: Floats, seed: int) -> Explanation:
+def explain(model: Developed, patient: Floats, population: Floats, seed: int, name: Namer) -> Explanation:
     """`patient` has a value for each variable, and `population` is variables × stays."""
     random = np.random.default_rng(seed)
     neighbours = np.array([random.choice(values, _NEIGHBOURS) for values in population])
@@ -36,7 +37,7 @@ def explain(model: Developed, patient: Floats, population: Floats, seed: int) ->
         quartile = np.searchsorted(cuts, neighbours[at])
         alike[at] = quartile == quartile[0]
         above, up_to = [None, *(float(f"{cut:.4g}") for cut in cuts), None][quartile[0] :][:2]
-        conditions.append(f"{label(variable.name)} {span_text(variable, above, up_to)}")
+        conditions.append(name(variable, above, up_to))
     risk = to_risk(model.equation.explain(model.given, neighbours).log_odds)
     nearness = np.exp(-(1 - alike).sum(axis=0) / (2 * 0.75**2 * len(alike)))
     local = Ridge().fit(alike.T, risk, nearness)

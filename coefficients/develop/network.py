@@ -42,12 +42,12 @@ def design_of(training: Training, chosen: Ints) -> Floats:
 
 def try_network(training: Training, chosen: Ints, units: int, decay: float) -> Trial:
     design, died, areas, loss = design_of(training, chosen), training.died, [], 0.0
-    for fit, judge in training.folds:
+    for fit, validation in training.folds:
         risk = train(design[fit], died[fit], units, decay, training.settings.seed).predict_proba(
-            design[judge]
+            design[validation]
         )[:, 1]
-        areas.append(concordance(died[judge], risk))
-        loss += log_losses(log_odds(risk), died[judge]).sum()
+        areas.append(concordance(died[validation], risk))
+        loss += log_losses(log_odds(risk), died[validation]).sum()
     return Trial(len(chosen), units, decay, float(np.mean(areas)), float(loss / len(died)))
 
 

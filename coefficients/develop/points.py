@@ -5,13 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq
 
-from coefficients.develop.card import risk_bands, score_card
 from coefficients.develop.selection import keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import SEPARATION, Account, Patients, Training
+from coefficients.develop.training import Training
 from coefficients.model.developed import Categories, Developed, Points
-from coefficients.reports.page import Block, Heading, Table, render
-from coefficients.reports.sections import optimism_table
-from coefficients.reports.wording import from_to, interval, percent
 from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from windows.arrays import Floats, Ints
 from windows.logistic import to_risk
@@ -84,69 +80,12 @@ def _build(training: Training, rows: Ints, design: Floats, penalty: float | None
     return _Card(used, card.model_copy(update={"intercept": intercept}), shrinkage, fit.restrained)
 
 
-def _unused_cuts(training: Training) -> list[str]:
-    return [
-        f"The cut of {v.name} at {cut:g} is not used: the training values run from {v.low:g} to {v.high:g}."
-        for v in training.inputs.variables
-        for cut in training.settings.cuts.get(v.name, ())
-        if not v.low <= cut < v.high
-    ]
-
-
 @dataclass(frozen=True)
 class PointScore:
     predictors: dict[str, Developed]
     training: Training
     card: _Card
     optimism: Optimism | None
-
-    def account(self, held_out: Patients) -> Account:
-        inputs, equation = self.predictors["points"].given, self.card.equation
-        bands = {
-            name: risk_bands(
-                equation, equation.points(inputs.filled(group.columns)).sum(axis=0), group.outcomes
-            )
-            for name, group in (("training", self.training), ("held-out", held_out))
-        }
-        rows = [
-            [
-                b.name,
-                from_to(f"{b.lowest:g}", f"{b.highest:g}"),
-                group,
-                f"{b.stays:,}",
-                percent(b.predicted),
-                interval(b.observed, ".1%"),
-            ]
-            for group, found in bands.items()
-            for b in found
-        ]
-        card = score_card(inputs, equation) if inputs.variables else []
-        odds_ratio = np.exp(equation.per_point)
-        blocks: list[Block] = [
-            f"Coefficients were shrunk by a factor of {self.card.shrinkage:.3f}. "
-            f"The smallest is worth one point, which multiplies the odds of death by {odds_ratio:.2f}.",
-            *card,
-            Heading("Risk bands"),
-            Table(["Band", "Points", "Patients of", "Stays", "Predicted", "Observed mortality"], rows),
-        ]
-        if self.optimism:
-            repeated = "Each sample of the training patients chose its own variables, categories and points."
-            blocks += [Heading("Bootstrap optimism"), repeated, optimism_table(self.optimism)]
-        found = {
-            "shrinkage": self.card.shrinkage,
-            "card": {
-                name: each.model_dump() for name, each in zip(inputs.names, equation.categories, strict=True)
-            },
-            "bands": bands,
-            "optimism": self.optimism,
-        }
-        origin = (
-            f"Developed on {len(self.training.died):,} stays of {self.training.table['source'].iloc[0]}, "
-            f"for use at hour {self.training.settings.hour} of a stay. {self.training.settings.scope}"
-        )
-        files = {"card.html": render("Score card", [*card, origin])} if card else {}
-        warnings = [SEPARATION] * self.card.restrained + _unused_cuts(self.training)
-        return Account(blocks, found, warnings, files)
 
 
 def optimism_of(training: Training, design: Floats, penalty: float | None) -> Optimism:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coefficients.develop.training import Patients
-from coefficients.model.candidates import Candidate, Inputs, Variable
+from coefficients.develop.training import StayTable
+from coefficients.model.candidates import Candidate, Inputs, ModelVariable
 from coefficients.statistics.calibration import separates
 from coefficients.statistics.discrimination import concordance
 from windows.arrays import Floats, Mask
@@ -37,7 +37,7 @@ def _gives_away(values: Floats, died: Mask) -> str | None:
     return None
 
 
-def _leaks(candidates: Sequence[Candidate], patients: Patients) -> dict[str, str]:
+def _leaks(candidates: Sequence[Candidate], patients: StayTable) -> dict[str, str]:
     """A column of categories is judged whole: if one of them is death, each of the others is survival."""
     by_column = defaultdict(list)
     for candidate in candidates:
@@ -57,7 +57,7 @@ def _unfit(values: Floats) -> str | None:
     return "constant" if np.nanmin(values) == np.nanmax(values) else None
 
 
-def _variable(candidate: Candidate, values: Floats) -> Variable:
+def _variable(candidate: Candidate, values: Floats) -> ModelVariable:
     """Limited to what the data hold, less a tail at each end, so that one wild value cannot rule."""
     known = values[~np.isnan(values)]
     low, lower, typical, upper, high = np.quantile(
@@ -69,12 +69,12 @@ def _variable(candidate: Candidate, values: Floats) -> Variable:
     if candidate.column in DRUGS and (known > 0).any():  # its null is an unknown dose, not none
         typical = min(np.median(known[known > 0]), high)
     yes_or_no = bool(np.isin(known, (0, 1)).all())
-    return Variable(
+    return ModelVariable(
         **dict(candidate), yes_or_no=yes_or_no, typical=typical, low=low, high=high, spread=spread
     )
 
 
-def screen(candidates: Sequence[Candidate], patients: Patients) -> tuple[Inputs, dict[str, str]]:
+def screen(candidates: Sequence[Candidate], patients: StayTable) -> tuple[Inputs, dict[str, str]]:
     """Those that remain, and why each other was left out."""
     variables, left_out, seen = [], {}, dict[bytes, str]()
     leaks = _leaks(candidates, patients)

@@ -61,9 +61,10 @@ def tune_lasso(training: Training, design: Floats, most: int | None = None) -> L
             break
         losses = [
             log_losses(
-                _lasso(design[fit], died[fit], penalty).decision_function(design[judge]), died[judge]
+                _lasso(design[fit], died[fit], penalty).decision_function(design[validation]),
+                died[validation],
             ).mean()
-            for fit, judge in training.folds
+            for fit, validation in training.folds
         ]
         penalties.append(penalty)
         means.append(float(np.mean(losses)))
@@ -74,7 +75,7 @@ def tune_lasso(training: Training, design: Floats, most: int | None = None) -> L
     return LassoPath(penalties, means, errors, sizes, penalties[simplest if sizes[simplest] else best])
 
 
-def _doomed(fit: LogisticFit, group: Ints, fixed: Mask, spare_last: bool) -> Mask:
+def _insignificant(fit: LogisticFit, group: Ints, fixed: Mask, spare_last: bool) -> Mask:
     """Backward elimination from one fit (Lawless and Singhal): each drop updates the others' estimates."""
     coefficients, covariance = fit.coefficients.copy(), fit.covariance.copy()
     dropped = np.zeros(len(coefficients), bool)
@@ -99,7 +100,7 @@ def keep_significant(
     group = kept if one_of_each is None else one_of_each
     while True:
         fit = fit_logistic(values[kept], died)
-        dropped = _doomed(fit, group[kept], fixed[kept], one_of_each is not None)
+        dropped = _insignificant(fit, group[kept], fixed[kept], one_of_each is not None)
         if not dropped.any():
             return kept, fit
         kept = kept[~dropped]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,7 @@ import pandas as pd
 from coefficients.model.candidates import Inputs
 from coefficients.model.developed import Developed, Equation, Regression
 from coefficients.model.predictor import Columns
-from coefficients.model.split import deal
-from coefficients.reports.page import Block
+from coefficients.model.split import assign_folds
 from coefficients.statistics.sample import Outcomes
 from windows.arrays import Array, Floats, Ints, Mask
 
@@ -37,7 +36,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Patients:
+class StayTable:
     """A labelled table with one row a stay."""
 
     table: pd.DataFrame
@@ -54,20 +53,20 @@ class Patients:
     def columns(self) -> Columns:
         return {str(name): values.to_numpy() for name, values in self.table.select_dtypes("number").items()}
 
-    def hands(self, count: int, shuffle: str) -> Array:
-        """Patients dealt out evenly, deaths and survivors alike, in an order that `shuffle` decides."""
+    def assign_folds(self, count: int, shuffle: str) -> Array:
+        """Each stay's fold, by patient and with the deaths spread evenly. `shuffle` seeds the order."""
         labels = pd.DataFrame(
             {"patient_id": f"{shuffle} " + self.table["patient_id"].astype(str), "died": self.died}
         )
-        return deal(labels, count)
+        return assign_folds(labels, count)
 
     def held_out(self, shuffle: str) -> Mask:
         """30% of the patients, as in the ARDS and COVID studies."""
-        return np.isin(self.hands(10, shuffle), (1, 4, 7))
+        return np.isin(self.assign_folds(10, shuffle), (1, 4, 7))
 
 
 @dataclass(frozen=True)
-class Training(Patients):
+class Training(StayTable):
     inputs: Inputs  # the candidates that passed screening
     settings: Settings
 
@@ -78,9 +77,9 @@ class Training(Patients):
 
     @cached_property
     def folds(self) -> list[tuple[Ints, Ints]]:
-        """The rows to fit on and to judge on, for tuning."""
-        hand = self.hands(FOLDS, f"folds {self.settings.seed}")
-        return [(np.flatnonzero(hand != fold), np.flatnonzero(hand == fold)) for fold in range(FOLDS)]
+        """The rows to fit on and to validate on, for tuning."""
+        fold_of = self.assign_folds(FOLDS, f"folds {self.settings.seed}")
+        return [(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)) for fold in range(FOLDS)]
 
     def only(self, chosen: Sequence[int] | Ints) -> Inputs:
         return Inputs(variables=[self.inputs.variables[at] for at in chosen])
@@ -107,26 +106,7 @@ class Training(Patients):
             self.settings.progress(label, len(steps), len(steps))
 
 
-@dataclass(frozen=True)
-class Account:
-    """A method's part of the report."""
-
-    blocks: list[Block]
-    figures: dict[str, Any]  # for report.json
-    warnings: list[str] = field(default_factory=list)
-    files: dict[str, bytes] = field(default_factory=dict)
-
-
 class Fitted(Protocol):
     @property
     def predictors(self) -> dict[str, Developed]:
         """By name; the first is the method's result."""
-
-    def account(self, held_out: Patients) -> Account: ...
-
-
-SEPARATION = (
-    "Separation: some variables or categories split deaths from survivors completely, or duplicate one "
-    "another, so no finite estimate exists. The coefficients were held back by a ridge penalty, and their "
-    "intervals are rough."
-)

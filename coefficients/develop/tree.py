@@ -1,32 +1,20 @@
 """One pruned decision tree, whose leaves read as rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from coefficients.develop.card import span_text
-from coefficients.develop.training import Account, Patients, Training
+from coefficients.develop.training import Training
 from coefficients.fitting.newton import log_losses
-from coefficients.model.candidates import Inputs
 from coefficients.model.developed import Branches, Developed
 from coefficients.model.trees import Tree, Trees
-from coefficients.reports.page import Table
-from coefficients.reports.wording import label, percent
 from windows.arrays import Floats, Ints, Mask
-from windows.logistic import to_risk
 
 _DEPTH = 5  # the longest rule
 _STRENGTHS = 15
-_DIFFERENCES = (
-    "This is a CART tree, not the C5.0 tree of the asthma study. Both split by information, but C5.0 uses "
-    "the gain ratio, can split a category many ways, sends an unknown value down every branch and prunes by "
-    "estimated errors. Here every split has two branches, an unknown value counts as the typical one, and "
-    "the pruning (cost-complexity) is chosen by cross-validated log loss."
-)
-Limits = dict[int, tuple[float | None, float | None]]  # by variable: above, and up to
 
 
 def export_tree(fitted: Any, values: Floats, leaf_value: Callable[[int, Ints], float], digits: int) -> Tree:
@@ -80,67 +68,10 @@ def _grow(values: Floats, died: Mask, strength: float, seed: int) -> DecisionTre
     return tree.fit(values.T, died)
 
 
-def _leaves(tree: Tree, node: int, limits: Limits) -> Iterator[tuple[int, Limits]]:
-    if (at := tree.column[node]) < 0:
-        yield node, limits
-        return
-    above, up_to = limits.get(at, (None, None))
-    yield from _leaves(tree, tree.left[node], limits | {at: (above, tree.threshold[node])})
-    yield from _leaves(tree, tree.right[node], limits | {at: (tree.threshold[node], up_to)})
-
-
-def _count(inputs: Inputs, limits: Limits, patients: Patients) -> dict[str, int]:
-    values, meets = inputs.filled(patients.columns), np.ones(len(patients.died), bool)
-    for at, (above, up_to) in limits.items():
-        meets &= (values[at] > (-np.inf if above is None else above)) & (
-            values[at] <= (np.inf if up_to is None else up_to)
-        )
-    return {"stays": int(meets.sum()), "deaths": int(patients.died[meets].sum())}
-
-
 @dataclass(frozen=True)
 class PrunedTree:
     predictors: dict[str, Developed]
     training: Training
-
-    def account(self, held_out: Patients) -> Account:
-        inputs, equation = self.predictors["tree"].given, self.predictors["tree"].equation
-        if not isinstance(equation, Branches):
-            return Account(["Pruning left no split.", _DIFFERENCES], {"rules": []})
-        (tree,) = equation.trees.trees
-        risks = to_risk(np.array(tree.value))
-        rules: list[dict[str, Any]] = [
-            {
-                "rule": " and ".join(
-                    f"{label(inputs.names[at], unit=True)} {span_text(inputs.variables[at], *span)}"
-                    for at, span in limits.items()
-                ),
-                "risk": float(risks[node]),
-                "training": _count(inputs, limits, self.training),
-                "held_out": _count(inputs, limits, held_out),
-            }
-            for node, limits in _leaves(tree, 0, {})
-        ]
-        rows = [
-            [
-                rule["rule"],
-                percent(rule["risk"]),
-                *("{deaths:,} of {stays:,}".format(**rule[part]) for part in ("training", "held_out")),
-            ]
-            for rule in sorted(rules, key=lambda rule: -rule["risk"])
-        ]
-        typical = [
-            [label(variable.name, unit=True), f"{variable.typical:.4g}"] for variable in inputs.variables
-        ]
-        tables = [
-            Table(
-                ["If", "Risk", "Training deaths", "Held-out deaths"],
-                rows,
-                "Each patient meets exactly one rule",
-            ),
-            Table(["Variable", "Counts as"], typical, "What an unknown value counts as", folded=True),
-        ]
-        return Account([*tables, _DIFFERENCES], {"rules": rules})
 
 
 def fit_tree(training: Training) -> PrunedTree:
@@ -155,11 +86,11 @@ def fit_tree(training: Training) -> PrunedTree:
 
     def loss(strength: float) -> float:
         total = 0.0
-        for fit, judge in training.folds:
+        for fit, validation in training.folds:
             grown = _grow(values[:, fit], died[fit], strength, seed)
             stays = grown.tree_.n_node_samples
             by_node = _leaf_log_odds(grown.tree_.value[:, 0, 1] * stays, stays, died[fit].mean())
-            total += log_losses(by_node[grown.apply(values[:, judge].T)], died[judge]).sum()
+            total += log_losses(by_node[grown.apply(values[:, validation].T)], died[validation]).sum()
         return total
 
     grown = _grow(values, died, min(training.steps("Pruning", strengths), key=loss), seed)

@@ -10,7 +10,7 @@ from coefficients.fitting.curves import fit_curves
 from coefficients.fitting.windowed import WindowedFit, schedule_for
 from coefficients.model.blend import BASELINE, Blend, Member, variables_of
 from coefficients.model.curves import LATE_HOUR
-from coefficients.model.windowed import Term, Windowed
+from coefficients.model.windowed import Covariate, Windowed
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
 from windows.logistic import to_risk
@@ -57,9 +57,9 @@ def _softened(cases: Cases, all_rows: Cases, teacher: Member) -> Cases:
     return replace(cases, died=(1 - _SOFTNESS) * cases.died + _SOFTNESS * last_risk[cases.stay])
 
 
-def as_it_is(column: str) -> Term:
+def as_it_is(column: str) -> Covariate:
     """A term for log-odds, which need no limits."""
-    return Term(column=column, normal=0, if_null=0, low=-1e30, high=1e30, spread=1)
+    return Covariate(column=column, normal=0, if_null=0, low=-1e30, high=1e30, spread=1)
 
 
 def _fit(cases: Cases, fit_members: Callable[[Cases], list[Member]], stride: int) -> Blend:
@@ -68,9 +68,10 @@ def _fit(cases: Cases, fit_members: Callable[[Cases], list[Member]], stride: int
     cases = replace(cases, columns=seen)
     fold, unseen = cases.folds(_FOLDS), np.zeros(len(cases))
     for one in np.unique(fold):
-        judges = cases.take(fold == one).columns
+        validation_rows = cases.take(fold == one).columns
         unseen[fold == one] = np.mean(
-            [member.explain(judges).log_odds for member in fit_members(cases.take(fold != one))], axis=0
+            [member.explain(validation_rows).log_odds for member in fit_members(cases.take(fold != one))],
+            axis=0,
         )
     schedule = schedule_for(cases, stride)
     lines = WindowedFit(cases.with_columns([BASELINE], unseen[None]), [as_it_is(BASELINE)], schedule).solve(

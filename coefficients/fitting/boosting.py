@@ -1,4 +1,8 @@
-"""Fits gradient-boosted trees with scikit-learn, and copies them into a model file's form."""
+"""Fits gradient-boosted trees with scikit-learn, and copies them into a model file's form.
+
+scikit-learn has no public way to read these trees. This is the only file that uses its private names
+(`_predictors`, `_baseline_prediction` and the nodes' fields), and the reason for the cap on its version.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.inputs import variable_of
-from coefficients.fitting.windowed import brief
+from coefficients.fitting.windowed import rounded
 from coefficients.model.trees import Tree, Trees
 from windows.catalogue import DRUGS
 
@@ -60,5 +64,5 @@ def _export(nodes: Any, named: int) -> Tree:
         null_left=nodes["missing_go_to_left"].astype(bool).tolist(),
         left=left.tolist(),
         right=right.tolist(),
-        value=[brief(mean) for mean in value],
+        value=[rounded(mean) for mean in value],
     )

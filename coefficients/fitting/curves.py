@@ -9,7 +9,7 @@ from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.inputs import variable_of
 from coefficients.fitting.msofa import term_for
-from coefficients.fitting.windowed import SITE_PRECISION, brief
+from coefficients.fitting.windowed import SITE_PRECISION, rounded
 from coefficients.model.curves import Curve, Curves, lateness
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
@@ -37,7 +37,7 @@ def knots_for(values: Array, count: int) -> list[float]:
         knots = np.unique(np.quantile(values, np.linspace(0.01, 0.99, count)))
         if len(knots) < count:  # much of the column is one value
             knots = np.append(knots, np.quantile(distinct, [0.25, 0.5, 0.75]))
-    return sorted({brief(knot, 4) for knot in knots}) or [0.0]
+    return sorted({rounded(knot, 4) for knot in knots}) or [0.0]
 
 
 def _basis(column: str, values: Array) -> _Basis:

@@ -1,12 +1,12 @@
 """mSOFA for scikit-learn."""
 
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -31,25 +31,34 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    stride : hours from one window's regression to the next.
-    smoothing : how far neighbouring windows share strength. At 0 each is fitted on its own.
-    C : the inverse of the L2 penalty on standardised coefficients, as in `LogisticRegression`.
-    tail : the share of values at each end of a variable that is clipped.
-    monotone_doses : whether a higher dose is kept from ever lowering the risk.
+    stride : int, at least 1
+        The hours from one window's regression to the next.
+    smoothing : float, at least 0
+        How strongly each coefficient is tied to the neighbouring windows'. At 0 each window stands alone.
+    C : float, above 0
+        The inverse of the L2 penalty on standardised coefficients, as in `LogisticRegression`.
+    tail : float, from 0 to 0.05
+        The share of values at each end of a variable that is clipped.
+    monotone_doses : bool
+        If true, a higher dose never lowers the risk.
 
     Attributes
     ----------
     hours_ : the hour from which each window serves.
     coef_, intercept_ : by window, in the variables' own units.
-    """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "stride": [Interval(Integral, 1, None, closed="left")],
-        "smoothing": [Interval(Real, 0, None, closed="left")],
-        "C": [Interval(Real, 0, None, closed="right")],
-        "tail": [Interval(Real, 0, 0.05, closed="both")],
-        "monotone_doses": ["boolean"],
-    }
+    Example
+    -------
+    Synthetic patients, of whom those with a low GCS die more often:
+
+    >>> random = np.random.default_rng(0)
+    >>> rows = pd.DataFrame({"hour": 24, "gcs": random.integers(3, 16, 500)})
+    >>> model = MSofa().fit(rows, random.random(500) < 2 / rows["gcs"])
+    >>> model.hours_.tolist()
+    [24]
+    >>> model.predict(pd.DataFrame({"hour": 24, "gcs": [3, 15]})).tolist()
+    [True, False]
+    """
 
     def __init__(
         self,
@@ -66,7 +75,7 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.monotone_doses = monotone_doses
 
     def fit(self, X: Any, y: Any) -> Self:
-        self._validate_params()
+        self._check_parameters()
         X, y = validate_data(self, _relevant(X), y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         if (target := type_of_target(y)) != "binary":
@@ -98,6 +107,18 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         dies = self.decision_function(X) > 0
         labels: Array = self.classes_[dies.astype(int)]
         return labels
+
+    def _check_parameters(self) -> None:
+        allowed: list[tuple[str, Any, Callable[[Any], bool], str]] = [
+            ("stride", Integral, lambda value: value >= 1, "an int of at least 1"),
+            ("smoothing", Real, lambda value: 0 <= value < np.inf, "a finite float of at least 0"),
+            ("C", Real, lambda value: value > 0, "a float above 0"),
+            ("tail", Real, lambda value: 0 <= value <= 0.05, "a float from 0 to 0.05"),
+            ("monotone_doses", bool | np.bool_, lambda value: True, "a bool"),
+        ]
+        for name, kind, in_range, expected in allowed:
+            if not (isinstance(value := getattr(self, name), kind) and in_range(value)):
+                raise ValueError(f"The {name!r} parameter of MSofa must be {expected}. Got {value!r}.")
 
     def _columns(self, X: Floats) -> dict[str, Floats]:
         unnamed = RAW_VARIABLES if X.shape[1] == len(RAW_VARIABLES) else [f"x{i}" for i in range(X.shape[1])]

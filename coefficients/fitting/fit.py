@@ -13,8 +13,7 @@ from coefficients.fitting.inputs import FULL, PLUS
 from coefficients.fitting.labelled import summarise
 from coefficients.fitting.msofa import fit_msofa
 from coefficients.fitting.windowed import supported_until
-from coefficients.model.kinds import AnyPredictor
-from coefficients.model.model import Cohort, Model
+from coefficients.model.model import AnyPredictor, Cohort, Model
 from coefficients.model.split import TEST, VALIDATION, Split, assign_parts
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
@@ -23,16 +22,16 @@ from windows.rules import Rules
 FEWEST_OF_EACH_OUTCOME = 5
 
 
-class Kind(NamedTuple):
+class ModelKind(NamedTuple):
     inputs: tuple[str, ...]
     fit: Callable[[Cases, Array, int], AnyPredictor]  # the rows, which of them are for validation, the stride
     every: int = 1  # it needs only the rows of every so many hours
 
 
 KINDS = {
-    "msofa": Kind(RAW_VARIABLES, fit_msofa),
-    "plus": Kind(PLUS, fit_plus, EVERY),
-    "full": Kind(FULL, fit_full, EVERY),
+    "msofa": ModelKind(RAW_VARIABLES, fit_msofa),
+    "plus": ModelKind(PLUS, fit_plus, EVERY),
+    "full": ModelKind(FULL, fit_full, EVERY),
 }
 
 

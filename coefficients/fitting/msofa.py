@@ -4,8 +4,8 @@ import numpy as np
 
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.newton import log_losses
-from coefficients.fitting.windowed import WindowedFit, brief, schedule_for
-from coefficients.model.windowed import Term, Windowed
+from coefficients.fitting.windowed import WindowedFit, rounded, schedule_for
+from coefficients.model.windowed import Covariate, Windowed
 from windows.arrays import Array
 from windows.catalogue import CATALOGUE, DRUGS, RAW_VARIABLES
 
@@ -36,31 +36,31 @@ TAIL = 0.02
 _ROWS_FOR_QUANTILES = 20_000
 
 
-def term_for(column: str, values: Array, tail: float = TAIL) -> Term:
+def term_for(column: str, values: Array, tail: float = TAIL) -> Covariate:
     """Limits a variable to what the data hold, less a `tail` at each end, so one wild value cannot rule."""
     values = values[values > 0 if column in DRUGS else ~np.isnan(values)].astype(np.float64, copy=False)
     if column in DRUGS:
-        typical = brief(np.median(values)) if len(values) else _TYPICAL_DOSE[column]
-        high = brief(np.quantile(values, 1 - tail)) if len(values) else 10 * typical
+        typical = rounded(np.median(values)) if len(values) else _TYPICAL_DOSE[column]
+        high = rounded(np.quantile(values, 1 - tail)) if len(values) else 10 * typical
         high = high if tail else CATALOGUE[column].range[1]
-        return Term(column=column, normal=0, if_null=typical, low=0, high=high, spread=2 * typical)
+        return Covariate(column=column, normal=0, if_null=typical, low=0, high=high, spread=2 * typical)
     if len(values) > _ROWS_FOR_QUANTILES:
         values = np.sort(values)[:: len(values) // _ROWS_FOR_QUANTILES]
     normal = NORMAL.get(column, float(np.median(values)) if len(values) else 0.0)
     if column == "ventilated":
-        return Term(column=column, normal=0, if_null=0, low=0, high=1, spread=0.5)
+        return Covariate(column=column, normal=0, if_null=0, low=0, high=1, spread=0.5)
     low, high = np.quantile(values, [tail, 1 - tail]) if len(values) else (normal, normal)
     if tail:
         low, high = np.minimum([low, high], _AMPLE.get(column, np.inf))
-    spread = brief(np.clip(values, low, high).std()) if len(values) else 0
+    spread = rounded(np.clip(values, low, high).std()) if len(values) else 0
     if not tail or (low == high and column not in _AMPLE):
         low, high = -1e30, 1e30
-    return Term(
+    return Covariate(
         column=column,
         normal=normal,
         if_null=normal,
-        low=min(brief(low), normal, _GRAVE.get(column, normal)),
-        high=max(brief(high), normal, _GRAVE.get(column, normal)),
+        low=min(rounded(low), normal, _GRAVE.get(column, normal)),
+        high=max(rounded(high), normal, _GRAVE.get(column, normal)),
         spread=spread if spread > 1e-9 * abs(normal) else abs(normal) / 2 or 1,
     )
 
@@ -70,13 +70,13 @@ def fit_msofa(cases: Cases, validation: Array, stride: int) -> Windowed:
     terms = [term_for(name, cases.columns[name]) for name in RAW_VARIABLES]
     schedule = schedule_for(cases, stride)
     smoothing = SMOOTHING
-    judges = cases.take(validation & (cases.site == 0))
-    if len(schedule.starts) > 1 and judges.died.any():
+    validation_rows = cases.take(validation & (cases.site == 0))
+    if len(schedule.starts) > 1 and validation_rows.died.any():
         trial = WindowedFit(cases.take(~validation), terms, schedule)
 
         def loss(smoothing: float) -> float:
-            log_odds = trial.solve(ridge=RIDGE, smoothing=smoothing).explain(judges.columns).log_odds
-            return float(log_losses(log_odds, judges.died).sum())
+            log_odds = trial.solve(ridge=RIDGE, smoothing=smoothing).explain(validation_rows.columns).log_odds
+            return float(log_losses(log_odds, validation_rows.died).sum())
 
         smoothing = min(SMOOTHINGS, key=loss)
     return WindowedFit(cases, terms, schedule).solve(ridge=RIDGE, smoothing=smoothing, with_errors=True)

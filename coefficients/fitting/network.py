@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.curves import knots_for
 from coefficients.fitting.inputs import variable_of
-from coefficients.fitting.windowed import brief
+from coefficients.fitting.windowed import rounded
 from coefficients.model.curves import Curve
 from coefficients.model.network import WEIGHT_UNIT, Rectifiers
 from windows.arrays import Array
@@ -75,7 +75,7 @@ def fit_networks(cases: Cases) -> Rectifiers:
         curves=curves,
         variable_of=variable_of(columns),
         weights=weights.tolist(),
-        biases=[brief(bias) for bias in biases],
-        outputs=[brief(output) for output in outputs],
-        intercept=brief(np.mean([network.intercepts_[1][0] for network in fitted])),
+        biases=[rounded(bias) for bias in biases],
+        outputs=[rounded(output) for output in outputs],
+        intercept=rounded(np.mean([network.intercepts_[1][0] for network in fitted])),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
 from coefficients.model.model import FIRST_DAY
-from coefficients.model.windowed import Term, Window, Windowed, from_normal, window_at
+from coefficients.model.windowed import Covariate, Windowed, WindowLine, from_normal, window_at
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
 
@@ -20,7 +20,7 @@ SITE_PRECISION = 0.25  # sites' log-odds differ by about 2 at most
 
 
 @dataclass(frozen=True)
-class Schedule:
+class WindowSchedule:
     """The hours at which windows start to serve."""
 
     starts: Array
@@ -33,21 +33,21 @@ def supported_until(cases: Cases) -> int:
     return int(np.flatnonzero(deaths >= FEWEST_DEATHS).max(initial=-1))
 
 
-def schedule_for(cases: Cases, stride: int) -> Schedule:
+def schedule_for(cases: Cases, stride: int) -> WindowSchedule:
     """Windows end 24 h after admission and every `stride` hours before and after."""
     supported = supported_until(cases)
     hours = np.flatnonzero(np.bincount(cases.hour.astype(np.int64)))
     on_stride = (hours - FIRST_DAY) % stride == 0
     starts, late = hours[on_stride & (hours <= supported)], hours[hours > supported]
     if not len(starts):
-        return Schedule(np.zeros(1, np.int64), pooled=True)
-    return Schedule(np.append(starts, late[:1]), pooled=len(late) > 0)
+        return WindowSchedule(np.zeros(1, np.int64), pooled=True)
+    return WindowSchedule(np.append(starts, late[:1]), pooled=len(late) > 0)
 
 
 class WindowedFit:
     """The regressions of one set of rows, ready to be solved under several penalties."""
 
-    def __init__(self, cases: Cases, terms: Sequence[Term], schedule: Schedule) -> None:
+    def __init__(self, cases: Cases, terms: Sequence[Covariate], schedule: WindowSchedule) -> None:
         self.terms, self.schedule = list(terms), schedule
         self.spreads = np.array([1, *(term.spread for term in terms)])
         window = window_at(schedule.starts, cases.hour)
@@ -93,7 +93,7 @@ class WindowedFit:
         with_errors: bool = False,
     ) -> Windowed:
         """`ridge` pulls each coefficient toward `centre` (windows × intercept and terms; else 0), and
-        `smoothing` toward its neighbours in time. Both act on log-odds per `Term.spread`."""
+        `smoothing` toward its neighbours in time. Both act on log-odds per `Covariate.spread`."""
         own, count = int(self._varies.sum()), self._solution.shape[1]
         table = np.zeros((len(self.samples), len(self.spreads))) + (0 if centre is None else centre)
         middle = np.zeros(self._solution.shape)
@@ -115,15 +115,15 @@ class WindowedFit:
                 newton.standard_errors(self.samples, prior, self._solution)[:, :own] / spreads
             )
         windows = [
-            Window(
+            WindowLine(
                 hour=int(hour),
                 pooled=self.schedule.pooled and hour == self.schedule.starts[-1],
                 stays=stays,
                 deaths=deaths,
-                intercept=brief(row[0]),
-                coefficients=[brief(value) for value in row[1:]],
-                intercept_error=brief(error[0], 4) or None,
-                standard_errors=[brief(value, 4) or None for value in error[1:]] if with_errors else None,
+                intercept=rounded(row[0]),
+                coefficients=[rounded(value) for value in row[1:]],
+                intercept_error=rounded(error[0], 4) or None,
+                standard_errors=[rounded(value, 4) or None for value in error[1:]] if with_errors else None,
             )
             for hour, (stays, deaths), row, error in zip(
                 self.schedule.starts, self.counts, table, errors, strict=True
@@ -132,6 +132,6 @@ class WindowedFit:
         return Windowed(terms=self.terms, windows=windows)
 
 
-def brief(value: float, digits: int = 6) -> float:
+def rounded(value: float, digits: int = 6) -> float:
     """Rounded, so that model files stay small and readable."""
     return float(f"{value:.{digits}g}") + 0.0

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from coefficients.model.curves import Curves
 from coefficients.model.network import Rectifiers
-from coefficients.model.predictor import Columns, Explained, Predictor
+from coefficients.model.predictor import CoefficientPath, Columns, Explained, Predictor
 from coefficients.model.trees import Trees
 from coefficients.model.windowed import Windowed
-from windows.arrays import Floats
 from windows.catalogue import DRUGS
 
 BASELINE = "baseline"  # the part of the log-odds that no variable accounts for
@@ -24,6 +23,8 @@ def variables_of(members: Sequence[Member]) -> tuple[str, ...]:
 
 
 class Blend(Predictor):
+    coefficients_are_weights: ClassVar[bool] = True
+
     type: Literal["blend"] = "blend"
     members: list[Member] = Field(min_length=1)
     weights: Windowed  # of the variables and then the baseline: what a live refit adjusts
@@ -48,8 +49,8 @@ class Blend(Predictor):
         names = {column: name for member in self.members for column, name in member.variable_of.items()}
         return [[c for c in self.inputs if names.get(c, c) == variable] for variable in self.variables]
 
-    def unweighted(self, columns: Columns) -> dict[str, Floats]:
-        """What `weights` takes."""
+    def windowed_inputs(self, columns: Columns) -> Columns:
+        """Each variable's part of the members' mean log-odds, and the baseline."""
         parts = {name: np.zeros(len(columns["hour"])) for name in self.weights.inputs}
         for member in self.members:
             log_odds, contributions = member.explain(columns)
@@ -60,11 +61,21 @@ class Blend(Predictor):
         return {"hour": columns["hour"]} | {name: part / len(self.members) for name, part in parts.items()}
 
     def explain(self, columns: Columns) -> Explained:
-        log_odds, contributions = self.weights.explain(self.unweighted(columns))
-        # That nobody measured a variable moves the risk, but the variable is no finding to act on.
+        log_odds, contributions = self.weights.explain(self.windowed_inputs(columns))
+        # A missing measurement can move the risk, but it is no finding to act on, so it is no driver.
         for variable, evidence, contribution in zip(
             self.variables, self._evidence, contributions, strict=False
         ):
             if variable not in DRUGS:
                 contribution[np.isnan([columns[column] for column in evidence]).all(axis=0)] = 0
         return Explained(log_odds, contributions[:-1])
+
+    def coefficient_paths(self) -> list[CoefficientPath]:
+        return self.weights.coefficient_paths(" weight")
+
+    @property
+    def windowed(self) -> Windowed:
+        return self.weights
+
+    def with_windowed(self, windowed: Windowed) -> "Blend":
+        return Blend(members=self.members, weights=windowed)

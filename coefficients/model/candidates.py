@@ -60,7 +60,7 @@ class Candidate(Stored):
         return values if self.equals is None else np.where(np.isnan(values), np.nan, values == self.equals)
 
 
-class Variable(Candidate):
+class ModelVariable(Candidate):
     yes_or_no: bool = False
     typical: float  # the training median
     low: float  # values beyond count as these limits
@@ -79,7 +79,7 @@ class ChainedEquation(Stored):
 class Inputs(Stored):
     """A null starts as the typical value, and the chain, if there is one, then refines it."""
 
-    variables: list[Variable]
+    variables: list[ModelVariable]
     chain: list[ChainedEquation] = Field(default_factory=list)
 
     @model_validator(mode="after")

@@ -1,13 +1,21 @@
 """The equations that `msofa develop` builds: a regression, a point score, a network or trees."""
 
 from itertools import pairwise
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from coefficients.model.candidates import TABLE_ONLY, Condition, Inputs, Origin
-from coefficients.model.predictor import Columns, Explained, Predictor, Stored, add_in_order
+from coefficients.model.candidates import TABLE_ONLY, Condition, Inputs, ModelVariable, Origin
+from coefficients.model.predictor import (
+    CONSTANT,
+    CoefficientPath,
+    Columns,
+    Explained,
+    Predictor,
+    Stored,
+    add_in_order,
+)
 from coefficients.model.trees import Trees
 from windows.arrays import Floats
 
@@ -51,9 +59,8 @@ class Points(Stored):
 
     def points(self, values: Floats) -> Floats:
         each = zip(self.categories, values, strict=True)
-        return np.array([np.take(c.points, np.searchsorted(c.cuts, row)) for c, row in each]).reshape(
-            values.shape
-        )
+        points = [np.take(c.points, np.searchsorted(c.cuts, row)) for c, row in each]
+        return np.array(points).reshape(values.shape)
 
     def explain(self, inputs: Inputs, values: Floats) -> Explained:
         points = self.points(values)  # halves add exactly, so equal totals have equal risks
@@ -117,6 +124,10 @@ class TableLayout(Stored):
 
 
 class Developed(Predictor):
+    """An equation with the variables that it reads and the stays that it is for."""
+
+    is_hourly: ClassVar[bool] = False
+
     type: Literal["developed"] = "developed"
     hour: int = Field(ge=0)  # at which the training stays were summarised
     population: list[Condition] = Field(default_factory=list)  # what they were chosen by
@@ -145,3 +156,26 @@ class Developed(Predictor):
 
     def explain(self, columns: Columns) -> Explained:
         return self.equation.explain(self.given, self.given.filled(columns))
+
+    @property
+    def fixed_hour(self) -> int:
+        return self.hour
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return self.population
+
+    @property
+    def table_layout(self) -> TableLayout | None:
+        return self.layout
+
+    @property
+    def chosen_variables(self) -> list[ModelVariable]:
+        return self.given.variables
+
+    def coefficient_paths(self) -> list[CoefficientPath]:
+        if not isinstance(self.equation, Regression):
+            return []
+        terms = zip(self.given.variables, self.equation.coefficients, strict=True)
+        paths = [CoefficientPath.steady(variable.name, value, variable.typical) for variable, value in terms]
+        return [CoefficientPath.steady(CONSTANT, self.equation.intercept), *paths]

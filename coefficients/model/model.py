@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator
 
+from coefficients.model.blend import Blend
 from coefficients.model.candidates import Condition
-from coefficients.model.kinds import AnyPredictor
+from coefficients.model.developed import Developed
 from coefficients.model.predictor import Columns, Stored, in_parts
+from coefficients.model.published import Published
 from coefficients.model.split import Split
-from coefficients.model.windowed import window_at
+from coefficients.model.trees import Trees
+from coefficients.model.version import digest
+from coefficients.model.windowed import Windowed, window_at
 from windows.arrays import HOUR, WINDOW, Array, Floats, Mask
 from windows.logistic import to_risk
 from windows.rules import Rules
@@ -27,6 +30,10 @@ LIVE_DATA = "live stays"  # the name of what a live refit was fitted on
 DRIVERS = 3
 _SLIGHTEST_DRIVER = 0.01  # in log-odds
 _RISK_DECIMALS = 6
+
+
+# Every predictor that a model file may hold.
+AnyPredictor = Annotated[Windowed | Blend | Trees | Published | Developed, Field(discriminator="type")]
 
 
 class DataSummary(Stored):
@@ -46,9 +53,7 @@ class Recalibration(Stored):
     slope: float
     # Another intercept and slope from each of these hours on.
     later: dict[Annotated[int, Field(gt=0, lt=2**31)], tuple[float, float]] = Field(default_factory=dict)
-    hours: tuple[int, int] | None = (
-        None  # the first and last that it was fitted on; None if they do not matter
-    )
+    hours: tuple[int, int] | None = None  # the first and last fitted on; None if hours do not matter
 
     @classmethod
     def by_hour(cls, starts: Array, intercepts: Floats, slopes: Floats) -> Self:
@@ -114,7 +119,7 @@ class Model(Stored):
     @cached_property
     def version(self) -> str:
         """Follows from the contents, so that an edited file never passes for the original."""
-        return f"{self.kind}-{blake2b(self.model_dump_json().encode(), digest_size=5).hexdigest()}"
+        return f"{self.kind}-{digest(self)}"
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -126,13 +131,12 @@ class Model(Stored):
 
     @property
     def population(self) -> list[Condition]:
-        """What the stays that it is for have in common."""
-        return self.predictor.population if self.predictor.type == "developed" else []
+        return self.predictor.conditions
 
     @property
     def supported_hours(self) -> tuple[float, float]:
         """The first and last at which both the equation and its recalibration saw enough deaths."""
-        first = self.predictor.hour if self.predictor.type == "developed" else 0
+        first = self.predictor.fixed_hour or 0
         last = np.inf if self.supported_until is None else self.supported_until
         since, until = (self.recalibration and self.recalibration.hours) or (first, last)
         return max(first, since), min(last, until)
@@ -143,7 +147,7 @@ class Model(Stored):
 
     def split_with(self, later: Split) -> Split:
         """The split of a model that is made from this one, on further stays."""
-        never_fitted = self.predictor.type == "published" and self.recalibration is None
+        never_fitted = self.predictor.published_score is not None and self.recalibration is None
         return (self.split or Split(partial=not never_fitted)).joined(later)
 
     def changed(self, **fields: Any) -> Self:

@@ -28,8 +28,8 @@ def _digests(ids: Iterable[object]) -> Array:
     return np.array([int.from_bytes(digest) for digest in digests], np.uint64)
 
 
-def deal(table: "pd.DataFrame", hands: int) -> Array:
-    """Each row's hand, when patients are shuffled and cut into equal hands, survivors and others apart.
+def assign_folds(table: "pd.DataFrame", folds: int) -> Array:
+    """Each row's fold. Patients are shuffled and cut into equal folds, with the deaths spread evenly.
 
     The shuffle follows from the identifiers alone, so the order of rows changes nothing, and a few
     patients more or less move hardly anyone.
@@ -37,16 +37,16 @@ def deal(table: "pd.DataFrame", hands: int) -> Array:
     patient, patient_ids = table["patient_id"].factorize()
     died = np.bincount(patient, table["died"].to_numpy()) > 0
     order = np.argsort(_digests(patient_ids))
-    hand = np.zeros(len(order), np.int64)
+    fold = np.zeros(len(order), np.int64)
     for group in (order[died[order]], order[~died[order]]):
-        hand[group] = np.arange(len(group)) * hands // max(len(group), 1)
-    by_row: Array = hand[patient]
+        fold[group] = np.arange(len(group)) * folds // max(len(group), 1)
+    by_row: Array = fold[patient]
     return by_row
 
 
 def assign_parts(table: "pd.DataFrame") -> Array:
     """TRAIN, VALIDATION or TEST for each labelled row."""
-    part: Array = np.array([TRAIN] * 4 + [VALIDATION] + [TRAIN] * 4 + [TEST])[deal(table, 10)]
+    part: Array = np.array([TRAIN] * 4 + [VALIDATION] + [TRAIN] * 4 + [TEST])[assign_folds(table, 10)]
     return part
 
 

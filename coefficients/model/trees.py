@@ -10,6 +10,7 @@ from coefficients.model.predictor import Columns, Explained, Grouped, Stored
 from windows.arrays import Array, Floats
 
 _STEPS_AT_ONCE = 1 << 16  # rows × trees: small enough to stay in the processor's cache
+_NODE_FIELDS = ("column", "threshold", "null_left", "left", "right", "value")
 _Index = Annotated[int, Field(ge=-1, lt=2**31)]  # a larger one would not fit an array
 
 
@@ -26,9 +27,7 @@ class Tree(Stored):
     @model_validator(mode="after")
     def _is_a_tree(self) -> Self:
         size = len(self.column)
-        if {len(part) for part in (self.threshold, self.null_left, self.left, self.right, self.value)} != {
-            size
-        }:
+        if any(len(getattr(self, part)) != size for part in _NODE_FIELDS):
             raise ValueError("a tree's lists must be equally long")
         splits = [node for node in range(size) if self.column[node] >= 0]
         if not all(node < self.left[node] < size and node < self.right[node] < size for node in splits):
@@ -72,7 +71,7 @@ class Trees(Grouped):
         sizes = [len(tree.column) for tree in self.trees]
         roots = np.cumsum([0, *sizes[:-1]])
         column, threshold, null_left, left, right, value = (
-            np.concatenate([getattr(tree, part) for tree in self.trees]) for part in Tree.model_fields
+            np.concatenate([getattr(tree, part) for tree in self.trees]) for part in _NODE_FIELDS
         )
         leaf, node = column < 0, np.arange(len(column))
         children = np.where(leaf, node, np.array([left, right]) + np.repeat(roots, sizes)).T
@@ -111,10 +110,8 @@ class Trees(Grouped):
         at = np.tile(nodes.roots, (rows, 1))
         credits = np.zeros(rows * places)
         for _ in range(nodes.depth):
-            goes_right = stacked.take(nodes.source.take(at) + row * 2 * len(values)) > nodes.threshold.take(
-                at
-            )
-            branch = 2 * at + goes_right
+            value = stacked.take(nodes.source.take(at) + row * 2 * len(values))
+            branch = 2 * at + (value > nodes.threshold.take(at))
             place = nodes.variable.take(at) + row * places
             credits += np.bincount(place.ravel(), nodes.gain.take(branch).ravel(), len(credits))
             at = nodes.children.take(branch)

@@ -3,16 +3,24 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from coefficients.model.predictor import Columns, Explained, Predictor, Stored, add_in_order
+from coefficients.model.predictor import (
+    CONSTANT,
+    CoefficientPath,
+    Columns,
+    Explained,
+    Predictor,
+    Stored,
+    add_in_order,
+)
 from windows.arrays import Array, Floats
 
 
-class Term(Stored):
+class Covariate(Stored):
     """How a column enters the regression: as its distance from normal."""
 
     column: str
@@ -23,7 +31,7 @@ class Term(Stored):
     spread: float = Field(gt=0)  # the unit in which fitting penalises this coefficient
 
 
-class Window(Stored):
+class WindowLine(Stored):
     """log-odds = intercept + Σ coefficient × (value − normal), from this hour until the next window's."""
 
     hour: int = Field(ge=0)
@@ -37,7 +45,7 @@ class Window(Stored):
     standard_errors: list[float | None] | None = None
 
 
-def from_normal(terms: Sequence[Term], columns: Columns) -> Floats:
+def from_normal(terms: Sequence[Covariate], columns: Columns) -> Floats:
     """The regression's inputs, as terms × rows."""
     values = np.array([columns[term.column] for term in terms], np.float64)
     normal, if_null, low, high = np.array([[t.normal, t.if_null, t.low, t.high] for t in terms]).T[..., None]
@@ -53,9 +61,11 @@ def window_at(starts: Array, hour: Array) -> Array:
 
 
 class Windowed(Predictor):
+    overfits: ClassVar[bool] = False
+
     type: Literal["windowed"] = "windowed"
-    terms: list[Term] = Field(min_length=1)
-    windows: list[Window] = Field(min_length=1)
+    terms: list[Covariate] = Field(min_length=1)
+    windows: list[WindowLine] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -83,3 +93,19 @@ class Windowed(Predictor):
         contributions = from_normal(self.terms, columns)
         contributions *= by_row[1:]
         return Explained(add_in_order(by_row[0], contributions), contributions)
+
+    def coefficient_paths(self, suffix: str = "") -> list[CoefficientPath]:
+        unknown = [None] * len(self.terms)
+        errors = np.array([[w.intercept_error, *(w.standard_errors or unknown)] for w in self.windows], float)
+        named = [(CONSTANT, np.nan), *((term.column + suffix, term.normal) for term in self.terms)]
+        return [
+            CoefficientPath(name, self.starts.astype(np.int64), values, error, reference)
+            for (name, reference), values, error in zip(named, self.table, errors.T, strict=True)
+        ]
+
+    @property
+    def windowed(self) -> "Windowed":
+        return self
+
+    def with_windowed(self, windowed: "Windowed") -> "Windowed":
+        return windowed

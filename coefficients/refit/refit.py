@@ -9,11 +9,10 @@ from scipy.linalg import block_diag
 
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
-from coefficients.fitting.windowed import SITE_PRECISION, brief
-from coefficients.model.blend import Blend
+from coefficients.fitting.windowed import SITE_PRECISION, rounded
 from coefficients.model.model import Model, Recalibration
-from coefficients.model.predictor import in_parts
-from coefficients.model.windowed import Window, Windowed, from_normal, window_at
+from coefficients.model.predictor import Predictor, in_parts
+from coefficients.model.windowed import Windowed, WindowLine, from_normal, window_at
 from coefficients.refit.stays import row_weights
 from windows.arrays import Array, Floats
 from windows.catalogue import DRUGS
@@ -22,24 +21,18 @@ from windows.catalogue import DRUGS
 _ANCHORS = np.array([0, 6, 24, 30, 48, 168])
 _ALIKE = 0.9  # the prior correlation of a change at neighbouring anchors
 _LEVEL_SD, _COURSE_SD, _SLOPE_SD, _GAIN_SD = 2.0, 1.0, 1.0, 0.6
-_LEAST_SD, _LOOSE_SD = 0.01, 0.3  # of a change, in log-odds per `Term.spread`
+_LEAST_SD, _LOOSE_SD = 0.01, 0.3  # of a change, in log-odds per `Covariate.spread`
 _POOLING = 0.1  # how far each term's spread leans on that of the others
 _SETTLING_STEPS = 15
 
 
-def can_refit(model: Model) -> bool:
-    return isinstance(model.predictor, Windowed | Blend)
-
-
-def refit(model: Model, cases: Cases) -> Windowed | Blend:
+def refit(model: Model, cases: Cases) -> Predictor:
     """The new predictor, which takes in the model's recalibration too."""
     predictor, line = model.predictor, model.recalibration or Recalibration(intercept=0, slope=1)
-    if isinstance(predictor, Blend):
-        parts = [predictor.unweighted(part) for part in in_parts(cases.columns, model.inputs)]
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return Blend(members=predictor.members, weights=_refit(predictor.weights, line, columns, cases))
-    assert isinstance(predictor, Windowed)
-    return _refit(predictor, line, cases.columns, cases)
+    assert predictor.windowed is not None
+    parts = [predictor.windowed_inputs(part) for part in in_parts(cases.columns, model.inputs)]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return predictor.with_windowed(_refit(predictor.windowed, line, columns, cases))
 
 
 def _nearness(hour: Array) -> Floats:
@@ -86,12 +79,12 @@ def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], ca
     for index, (hour, (intercept, *coefficients)) in enumerate(zip(starts, table.T, strict=True)):
         stays, deaths = cases.count(window == index)
         windows.append(
-            Window(
+            WindowLine(
                 hour=int(hour),
                 stays=stays,
                 deaths=deaths,
-                intercept=brief(intercept),
-                coefficients=[brief(value) for value in coefficients],
+                intercept=rounded(intercept),
+                coefficients=[rounded(value) for value in coefficients],
             )
         )
     return Windowed(terms=current.terms, windows=windows)

@@ -8,7 +8,6 @@ from coefficients.model.model import SEPSIS_COHORT_AGE, Model
 from coefficients.refit.follow_up import last_settled_admission, recorded_outcome
 from coefficients.refit.monitoring import running_figures
 from coefficients.refit.promotion import Contest, Round, play_round
-from coefficients.refit.refit import can_refit
 from coefficients.refit.stays import FollowedStay
 
 SETTLED_STAYS_KEPT = 10_000
@@ -44,7 +43,7 @@ def review(
         return Review(Round(contest, [], verdict), {}, outdated)
     if not may_replace:
         played = Round(contest, [], "the model is pinned")
-    elif not can_refit(model):
+    elif model.predictor.windowed is None:
         played = Round(contest, [], f"a model of kind {model.kind} has no windowed coefficients to refit")
     else:
         played = play_round(model, origin, known, outcome, contest)

@@ -6,13 +6,13 @@ import numpy as np
 
 from coefficients.model.model import Model
 from coefficients.reports import figures, sections
-from coefficients.reports.glossary import GLOSSARY
-from coefficients.reports.page import Alert, Block, Heading, Picture, Section, Table, render
-from coefficients.reports.wording import MODEL, OUTCOME_WORDS, label, number, patients, percent
+from coefficients.reports.page import Alert, Block, Heading, HtmlTable, Picture, Section, render
+from coefficients.reports.sections import GLOSSARY
+from coefficients.reports.wording import OUTCOME_WORDS, label, number, patients, percent
 from coefficients.statistics.cases import SameSofa
-from coefficients.statistics.coefficient_table import fitted_courses
 from coefficients.statistics.evaluation import Evaluation
 from coefficients.statistics.sample import Estimate, Withheld
+from coefficients.statistics.study import MODEL
 from windows.catalogue import DRUGS, ORGANS
 
 _SPLIT_WORDS = {"all": "all stays", "test": "the stays held out from fitting"}
@@ -78,9 +78,9 @@ def _charted(name: str, value: float) -> str:
     return ("yes" if value else "no") if name == "ventilated" else number(value)
 
 
-def _pair_table(same: SameSofa) -> Table:
+def _pair_table(same: SameSofa) -> HtmlTable:
     cases = [case for pair in same.examples for case in (pair.died, pair.survived)]
-    header = [f"SOFA {pair.sofa}, {fate}" for pair in same.examples for fate in ("died", "survived")]
+    header = [f"SOFA {pair.sofa}, {outcome}" for pair in same.examples for outcome in ("died", "survived")]
     rows = [["Risk", *(percent(case.risk) for case in cases)]]
     for name in cases[0].values:
         title = f"SOFA {name.replace('cns', 'CNS')}" if name in ORGANS else label(name, unit=True)
@@ -88,7 +88,7 @@ def _pair_table(same: SameSofa) -> Table:
         if any(value > 0 for value in values):
             rows.append([title, *(_charted(name, value) for value in values)])
     caption = "The pairs with the widest gaps in risk, not typical ones. Their stays are marked in cohort.csv"
-    return Table(["", *header], rows, caption)
+    return HtmlTable(["", *header], rows, caption)
 
 
 def _beside_sofa(found: Evaluation) -> list[Block]:
@@ -107,28 +107,30 @@ def _beside_sofa(found: Evaluation) -> list[Block]:
 
 
 def _coefficients(found: Evaluation, model: Model | None) -> list[Block]:
-    paths = [course for course in fitted_courses(model) if np.abs(course.values).max() > 1e-12]
-    if model is None or not paths or len(paths[0].hours) == 1:
-        return ["This model has no coefficients that change from hour to hour."] if model else []
+    if model is None:
+        return []
+    paths = [path for path in model.predictor.coefficient_paths() if np.abs(path.values).max() > 1e-12]
+    if not paths or len(paths[0].hours) == 1:
+        return ["This model has no coefficients that change from hour to hour."]
     meaning = "The constant is the log-odds of a patient with all values normal."
-    if model.predictor.type == "blend":
+    if model.predictor.coefficients_are_weights:
         meaning = "Each weight multiplies what the model's curves give for that variable."
     caption = (
-        f"From the model's training data{', before its recalibration' * bool(model.recalibration)}. "
+        f"From the model's training data{', before its recalibration' if model.recalibration else ''}. "
         f"{meaning} A variable that is not shown has a coefficient of 0."
     )
     if isinstance(found.transitions, Withheld):
-        return [Picture(figures.coefficient_courses(paths, []), caption), found.transitions.statement]
+        return [Picture(figures.coefficient_paths(paths, []), caption), found.transitions.statement]
     shifts = [
         [label(t.variable, unit=True), str(t.hour), number(t.before), number(t.after), f"{t.z:+.1f}"]
         for t in found.transitions
     ]
     return [
-        Picture(figures.coefficient_courses(paths, found.transitions), caption),
+        Picture(figures.coefficient_paths(paths, found.transitions), caption),
         Heading("Critical transitions"),
         "A transition, dashed above, is the hour that best divides a coefficient into two levels which "
         "differ by more than chance. The change around it may be gradual.",
-        Table(["Variable", "From hour", "Level before", "Level after", "z"], shifts)
+        HtmlTable(["Variable", "From hour", "Level before", "Level after", "z"], shifts)
         if shifts
         else "There is none.",
     ]
@@ -148,16 +150,16 @@ def _optimism(found: Evaluation) -> list[Block]:
 def headline(found: Evaluation) -> str:
     """An hourly model serves at every hour, so agreement at the main one is not enough."""
     verdict = sections.verdict(found.at_hour, found.hour if found.all_hours else None)
-    astray = [
+    off = [
         f"{ratio.value:.2f} at hour {hour}"
         for hour, ranking in sections.tabulated(found.by_hour).items()
         if hour != found.hour
         and isinstance(ratio := ranking.smr.get(MODEL), Estimate)
         and not ratio.low <= 1 <= ratio.high
     ]
-    if not (astray and found.all_hours):
+    if not (off and found.all_hours):
         return verdict
-    return f"{verdict} At other hours, observed over expected deaths are clearly off: {', '.join(astray)}."
+    return f"{verdict} At other hours, observed over expected deaths are clearly off: {', '.join(off)}."
 
 
 def validation_report(about: About, found: Evaluation, model: Model | None) -> bytes:
@@ -179,7 +181,7 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
     lead: list[Block] = [
         *map(Alert, about.warnings),
         headline(found),
-        Table(["Data", about.source], facts),
+        HtmlTable(["Data", about.source], facts),
         *(f"Note: {note}" for note in about.notes),
     ]
     return render(

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from coefficients.model.predictor import CoefficientPath
 from coefficients.reports.drawing import COLOURS, GREY, drawn, panels, short
 from coefficients.reports.wording import label
 from coefficients.statistics.assessment import Performance, Ranking
@@ -14,7 +15,7 @@ from coefficients.statistics.cases import SofaLevel
 from coefficients.statistics.decision import THRESHOLDS
 from coefficients.statistics.discrimination import FALSE_ALARM_RATES
 from coefficients.statistics.sample import Z95, Estimate, Withheld
-from coefficients.statistics.transitions import Course, Transition
+from coefficients.statistics.transitions import Transition
 
 _PERCENT = PercentFormatter(1, decimals=0)
 
@@ -128,23 +129,21 @@ def mortality_by_sofa(levels: Sequence[SofaLevel]) -> Figure:
 
 
 @drawn
-def coefficient_courses(courses: Sequence[Course], transitions: Sequence[Transition]) -> Figure:
-    rows = -(-len(courses) // 4)
+def coefficient_paths(paths: Sequence[CoefficientPath], transitions: Sequence[Transition]) -> Figure:
+    rows = -(-len(paths) // 4)
     figure, grid = panels(4, rows, height=1.9 * rows)
-    for axes, course in zip(grid, courses, strict=False):
-        margin = Z95 * course.errors
-        axes.plot(course.hours, course.values, marker="." if len(course.hours) < 5 else "")
-        axes.fill_between(
-            course.hours, course.values - margin, course.values + margin, alpha=0.2, linewidth=0
-        )
+    for axes, path in zip(grid, paths, strict=False):
+        margin = Z95 * path.errors
+        axes.plot(path.hours, path.values, marker="." if len(path.hours) < 5 else "")
+        axes.fill_between(path.hours, path.values - margin, path.values + margin, alpha=0.2, linewidth=0)
         axes.axhline(0, color=GREY, linewidth=0.6)
         for shift in transitions:
-            if shift.variable == course.variable:
+            if shift.variable == path.variable:
                 axes.axvline(shift.hour, color=COLOURS[1], linestyle="--", linewidth=1)
-        axes.set_title(short(label(course.variable, unit=True)), fontsize=9)
+        axes.set_title(short(label(path.variable, unit=True)), fontsize=9)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 1.2, 2.4, 6, 10], integer=True))
         axes.locator_params("y", nbins=4)
-    for unused in grid[len(courses) :]:
+    for unused in grid[len(paths) :]:
         unused.remove()
     figure.supxlabel("Hours since admission", fontsize=9)
     figure.supylabel("Log-odds of death per unit", fontsize=9)

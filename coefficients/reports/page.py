@@ -20,7 +20,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     """A row with fewer cells than the header stretches its last, for a statement in place of figures."""
 
     header: Sequence[str]
@@ -35,7 +35,7 @@ class Picture:
     caption: str
 
 
-Block = str | Alert | Heading | Table | Picture
+Block = str | Alert | Heading | HtmlTable | Picture
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from coefficients.reports import sections
-from coefficients.reports.glossary import GLOSSARY
-from coefficients.reports.page import Alert, Block, Section, Table, render
+from coefficients.reports.page import Alert, Block, HtmlTable, Section, render
+from coefficients.reports.sections import GLOSSARY
 from coefficients.reports.wording import interval, p_value, patients
 from coefficients.statistics.assessment import Performance
 from coefficients.statistics.recalibration import FOLDS, Customisation
@@ -21,7 +21,7 @@ def _method(done: Customisation) -> str:
     when = "" if done.hour is None else f" at hour {done.hour}"
     return (
         f"New log-odds{when} = {intercept:.4f} + {slope:.4f} × the old. "
-        + "Other hours have lines of their own. " * bool(done.lines.later)
+        + ("Other hours have lines of their own. " if done.lines.later else "")
         + f"The figures{when} are for {patients(done.held_out.tally)}, "
         f"each judged by a line fitted without them ({FOLDS}-fold cross-validation)."
     )
@@ -63,7 +63,7 @@ def _hour_by_hour(done: Customisation) -> list[Block]:
         ]
         for hour, ranking in sections.tabulated(done.by_hour).items()
     ]
-    return sections.over_time(done.by_hour) + ([Table(header, rows)] if rows else [])
+    return sections.over_time(done.by_hour) + ([HtmlTable(header, rows)] if rows else [])
 
 
 def recalibration_report(done: Customisation, warnings: Sequence[str], notes: Sequence[str]) -> bytes:

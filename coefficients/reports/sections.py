@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from coefficients.reports import figures
-from coefficients.reports.page import Block, Heading, Picture, Table
+from coefficients.reports.page import Block, Heading, HtmlTable, Picture, Section
 from coefficients.reports.wording import interval, label, number, p_value, percent
 from coefficients.statistics.assessment import Assessment, Calibration, Comparison, Performance, Ranking
 from coefficients.statistics.baseline import Characteristic, Spread
@@ -58,7 +58,7 @@ def verdict(assessment: Assessment, hour: int | None = None) -> str:
     return " ".join(sentences)
 
 
-def comparison_table(comparisons: Sequence[Comparison]) -> Table:
+def comparison_table(comparisons: Sequence[Comparison]) -> HtmlTable:
     rows = [
         [f"{label(c.score)} − {label(c.against)}", f"{c.tally.patients:,}"]
         + (
@@ -68,7 +68,7 @@ def comparison_table(comparisons: Sequence[Comparison]) -> Table:
         )
         for c in comparisons
     ]
-    return Table(["Comparison", "Patients with both", "Difference in AUROC", "p (DeLong)"], rows)
+    return HtmlTable(["Comparison", "Patients with both", "Difference in AUROC", "p (DeLong)"], rows)
 
 
 def performance(assessment: Assessment) -> list[Block]:
@@ -85,7 +85,7 @@ def performance(assessment: Assessment) -> list[Block]:
         ]
         for name, score in assessment.scores.items()
     ]
-    blocks: list[Block] = [Table(["Score", "Patients", "Deaths", "AUROC", "AUPRC"], ranking)]
+    blocks: list[Block] = [HtmlTable(["Score", "Patients", "Deaths", "AUROC", "AUPRC"], ranking)]
     if not (judged := _judged(assessment)):
         return blocks
     if assessment.comparisons:
@@ -107,7 +107,7 @@ def performance(assessment: Assessment) -> list[Block]:
             )
             for name, c in calibrations.items()
         ]
-        blocks.append(Table([*header, "Calibration slope", "Calibration intercept"], rows))
+        blocks.append(HtmlTable([*header, "Calibration slope", "Calibration intercept"], rows))
     caption = "ROC curves: nearer the top left is better."
     if calibrations:
         caption += (
@@ -116,7 +116,7 @@ def performance(assessment: Assessment) -> list[Block]:
     return [*blocks, Picture(figures.roc_and_calibration(judged), caption)]
 
 
-def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> Table:
+def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> HtmlTable:
     rows = [
         [
             _BAND_NAMES[fixed_bands(group.lowest_risk)]  # type: ignore[arg-type]
@@ -130,7 +130,7 @@ def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> 
         for group in test.groups
     ]
     header = ["Predicted risk", "Patients", "Expected deaths", "Observed deaths", "Observed mortality"]
-    return Table(
+    return HtmlTable(
         header, rows, f"{label(name)}, {'in the five fixed bands' if bands else 'by deciles'}", folded
     )
 
@@ -153,7 +153,7 @@ def goodness_of_fit(assessment: Assessment) -> list[Block]:
         "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands "
         "of patients even a harmless difference does, and a group with very few expected deaths can swing "
         "the test.",
-        Table(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
+        HtmlTable(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
         *sorted(tables, key=lambda table: table.folded),
     ]
 
@@ -176,7 +176,7 @@ def decisions(assessment: Assessment) -> list[Block]:
     return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
 
 
-def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> Table:
+def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> HtmlTable:
     """The first score in full, beside the others' AUROCs."""
     first = next(iter(rankings.values()))
     main, *others = first.auroc
@@ -191,8 +191,14 @@ def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> Table:
                 p = p_value(None if isinstance(test, Withheld) else test.p)
                 row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p\u00a0{p})")
         rows.append(row)
-    header = [title, "Patients", "Deaths", f"{label(main)} AUROC", *["Observed / expected"] * with_smr]
-    return Table([*header, *(f"{label(other)} AUROC" for other in others)], rows)
+    header = [
+        title,
+        "Patients",
+        "Deaths",
+        f"{label(main)} AUROC",
+        *(["Observed / expected"] if with_smr else []),
+    ]
+    return HtmlTable([*header, *(f"{label(other)} AUROC" for other in others)], rows)
 
 
 def tabulated(by_hour: Mapping[int, Ranking]) -> dict[int, Ranking]:
@@ -213,7 +219,7 @@ def _spread(spread: Spread | None, yes_or_no: bool) -> str:
     return f"{number(spread.median)} ({number(spread.lower_quartile)} to {number(spread.upper_quartile)})"
 
 
-def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded: bool = False) -> Table:
+def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded: bool = False) -> HtmlTable:
     cells = [
         [
             label(row.name, unit=True),
@@ -225,10 +231,10 @@ def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded
         for row in rows
     ]
     header = ["", f"Survivors (n={stays - deaths:,})", f"Non-survivors (n={deaths:,})", "Known in", "p"]
-    return Table(header, cells, "Median (interquartile range), or number (share)", folded)
+    return HtmlTable(header, cells, "Median (interquartile range), or number (share)", folded)
 
 
-def optimism_table(found: Optimism) -> Table:
+def optimism_table(found: Optimism) -> HtmlTable:
     row = [
         f"{found.samples:,}",
         interval(found.apparent_auroc),
@@ -236,7 +242,7 @@ def optimism_table(found: Optimism) -> Table:
         interval(found.corrected_auroc),
         f"{found.out_of_bag_auroc:.3f}",
     ]
-    return Table(
+    return HtmlTable(
         [
             "Bootstrap samples",
             "Apparent AUROC",
@@ -248,3 +254,36 @@ def optimism_table(found: Optimism) -> Table:
         "The correction is too small where variables were picked from many; "
         "the last column errs the other way",
     )
+
+
+_TERMS = HtmlTable(
+    ["Term", "Meaning"],
+    [
+        [
+            "(… to …)",
+            "A 95% interval. Patients are the units, so the many hours of one patient do not narrow it.",
+        ],
+        [
+            "AUROC",
+            "The chance that a patient who died ranks above one who survived: 0.5 is a coin toss, "
+            "0.7 acceptable, 0.8 good, 0.9 excellent.",
+        ],
+        [
+            "AUPRC",
+            "The share of deaths among those flagged, averaged over thresholds. "
+            "A coin toss scores the mortality itself.",
+        ],
+        ["Standardised mortality ratio", "Observed over expected deaths. Above 1, more died than predicted."],
+        [
+            "Brier score",
+            "The mean squared gap between risk and outcome. Lower is better; "
+            "it also falls with the mortality.",
+        ],
+        ["Calibration slope", "1 is ideal. Below 1 the risks are too extreme, and above 1 too timid."],
+        [
+            "Calibration intercept",
+            "0 is ideal. Above 0 the risks are too low on the whole, and below 0 too high.",
+        ],
+    ],
+)
+GLOSSARY = Section("How to read this report", [_TERMS])

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from coefficients.statistics.assessment import Tally
+from coefficients.statistics.assessment import SampleSize
 from coefficients.statistics.sample import Estimate, Withheld
-from windows.catalogue import CATALOGUE, Variable
+from coefficients.statistics.study import MODEL
+from windows.catalogue import CATALOGUE
 from windows.scores import NAMES
 from windows.scores.declaration import declared
 
-MODEL = "model"  # the key of the evaluated model among the scores
 UNKNOWN_TRAINING = (
     "It is not known whether the model was trained on these stays. If it was, the figures flatter it. "
     "Only the .patients file that was written beside the model file when it was first fitted can tell."
@@ -63,11 +63,6 @@ def label(name: str, unit: bool = False) -> str:
     return _NAMES.get(code, spelt) + statistic + (f" ({measure})" if unit and measure else "")
 
 
-def words_by_code(variable: Variable) -> dict[float, str]:
-    """Of several spellings, the first."""
-    return {code: word for word, code in reversed(variable.words.items())}
-
-
 def number(value: float) -> str:
     """Three significant digits, never in powers of ten."""
     return (
@@ -87,7 +82,7 @@ def from_to(low: str, high: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def p_value(p: float | None) -> str:
@@ -100,5 +95,5 @@ def interval(estimate: Estimate | Withheld, form: str = ".3f") -> str:
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 
-def patients(tally: Tally) -> str:
+def patients(tally: SampleSize) -> str:
     return f"{tally.patients:,} patients, of whom {tally.deaths:,} died"

@@ -16,25 +16,25 @@ from windows.logistic import to_risk
 
 
 @dataclass(frozen=True)
-class Score:
+class ScoreValues:
     """A score's value for each row, NaN where it has none. Higher is worse."""
 
     values: Floats
     is_risk: bool  # a probability of death, not points
 
-    def take(self, which: Array) -> "Score":
+    def take(self, which: Array) -> "ScoreValues":
         return replace(self, values=self.values[which])
 
 
 @dataclass(frozen=True)
-class Tally:
+class SampleSize:
     rows: int
     patients: int
     deaths: int  # patients who died
     mortality: float  # of the rows
 
     @classmethod
-    def of(cls, outcomes: Outcomes) -> "Tally":
+    def of(cls, outcomes: Outcomes) -> "SampleSize":
         return cls(
             len(outcomes),
             outcomes.patients,
@@ -57,7 +57,7 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Performance:
-    tally: Tally
+    tally: SampleSize
     auroc: Estimate
     auprc: Estimate
     calibration: Calibration | None  # None for points
@@ -69,13 +69,13 @@ class Performance:
 class Comparison:
     score: str
     against: str
-    tally: Tally  # of the rows that have both
+    tally: SampleSize  # of the rows that have both
     auroc: Difference | Withheld
 
 
 @dataclass(frozen=True)
 class Assessment:
-    tally: Tally
+    tally: SampleSize
     scores: dict[str, Performance | Withheld]
     comparisons: list[Comparison]
 
@@ -84,13 +84,13 @@ class Assessment:
 class Ranking:
     """The discrimination alone, for the many small sets: an hour, a subgroup."""
 
-    tally: Tally
+    tally: SampleSize
     auroc: dict[str, Estimate | Withheld]
     comparisons: list[Comparison]
     smr: dict[str, Estimate | Withheld]
 
 
-def _known(outcomes: Outcomes, *scores: Score) -> tuple[Outcomes, list[Floats]]:
+def _known(outcomes: Outcomes, *scores: ScoreValues) -> tuple[Outcomes, list[Floats]]:
     rows = np.logical_and.reduce([~np.isnan(score.values) for score in scores])
     if rows.all():
         return outcomes, [score.values for score in scores]
@@ -126,10 +126,10 @@ def _as_risk(outcomes: Outcomes, points: Floats) -> Floats:
     return to_risk(fit_logistic(points[None], outcomes.died).log_odds(points[None]))
 
 
-def _performance(outcomes: Outcomes, score: Score, hourly: bool) -> Performance | Withheld:
+def _performance(outcomes: Outcomes, score: ScoreValues, hourly: bool) -> Performance | Withheld:
     outcomes, (values,) = _known(outcomes, score)
     return outcomes.too_few() or Performance(
-        Tally.of(outcomes),
+        SampleSize.of(outcomes),
         auroc(outcomes, values),
         auprc(outcomes, values),
         _calibration(outcomes, values, hourly) if score.is_risk else None,
@@ -138,25 +138,25 @@ def _performance(outcomes: Outcomes, score: Score, hourly: bool) -> Performance 
     )
 
 
-def comparison(outcomes: Outcomes, scores: Mapping[str, Score], name: str, against: str) -> Comparison:
+def comparison(outcomes: Outcomes, scores: Mapping[str, ScoreValues], name: str, against: str) -> Comparison:
     outcomes, both = _known(outcomes, scores[name], scores[against])
     return Comparison(
-        name, against, Tally.of(outcomes), outcomes.too_few() or compare_aurocs(outcomes, *both)
+        name, against, SampleSize.of(outcomes), outcomes.too_few() or compare_aurocs(outcomes, *both)
     )
 
 
-def _first_against_the_rest(outcomes: Outcomes, scores: Mapping[str, Score]) -> list[Comparison]:
+def _first_against_the_rest(outcomes: Outcomes, scores: Mapping[str, ScoreValues]) -> list[Comparison]:
     first, *others = scores
     return [comparison(outcomes, scores, first, other) for other in others]
 
 
-def assess(outcomes: Outcomes, scores: Mapping[str, Score], hourly: bool = False) -> Assessment:
+def assess(outcomes: Outcomes, scores: Mapping[str, ScoreValues], hourly: bool = False) -> Assessment:
     """Each score on the rows that have it, and the first against each other on the rows that have both."""
     performances = {name: _performance(outcomes, score, hourly) for name, score in scores.items()}
-    return Assessment(Tally.of(outcomes), performances, _first_against_the_rest(outcomes, scores))
+    return Assessment(SampleSize.of(outcomes), performances, _first_against_the_rest(outcomes, scores))
 
 
-def rank(outcomes: Outcomes, scores: Mapping[str, Score]) -> Ranking:
+def rank(outcomes: Outcomes, scores: Mapping[str, ScoreValues]) -> Ranking:
     aurocs: dict[str, Estimate | Withheld] = {}
     ratios: dict[str, Estimate | Withheld] = {}
     for name, score in scores.items():
@@ -164,4 +164,4 @@ def rank(outcomes: Outcomes, scores: Mapping[str, Score]) -> Ranking:
         aurocs[name] = scored.too_few() or auroc(scored, values)
         if score.is_risk:
             ratios[name] = scored.too_few() or calibration.smr(scored, values)
-    return Ranking(Tally.of(outcomes), aurocs, _first_against_the_rest(outcomes, scores), ratios)
+    return Ranking(SampleSize.of(outcomes), aurocs, _first_against_the_rest(outcomes, scores), ratios)

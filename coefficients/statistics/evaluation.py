@@ -5,24 +5,53 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from coefficients.fitting.labelled import words_by_code
 from coefficients.fitting.msofa import term_for
 from coefficients.model.windowed import from_normal
-from coefficients.reports.wording import MODEL, label
-from coefficients.statistics.assessment import Assessment, Ranking, assess
+from coefficients.statistics.assessment import Assessment, Ranking, assess, rank
 from coefficients.statistics.baseline import Characteristic, characteristics
 from coefficients.statistics.cases import SameSofa, SofaLevel, example_pairs, same_sofa, sofa_levels
-from coefficients.statistics.coefficient_table import fitted_courses
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from coefficients.statistics.sample import Withheld
-from coefficients.statistics.study import Study
-from coefficients.statistics.subgroups import subgroups
+from coefficients.statistics.study import MODEL, Study, rows_by
 from coefficients.statistics.transitions import Transition, critical_transitions
 from windows.arrays import Floats, Ints
-from windows.catalogue import DRUGS, RAW_VARIABLES
+from windows.catalogue import CATALOGUE, DRUGS, RAW_VARIABLES
 
 _BOOTSTRAP_SAMPLES = 200
 _MOST_INPUTS_TO_REFIT = 40
+
+
+_AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–15", 16: "16–49", 50: "50–64", 65: "65–79", 80: "80 and over"}
+_YES_OR_NO = {0.0: "no", 1.0: "yes"}
+_WORDS = {
+    **{
+        fact: {code: word.replace("_", " ") for code, word in words_by_code(CATALOGUE[fact]).items()}
+        for fact in ("sex", "icu_type", "admission_type")
+    },
+    "ventilated": _YES_OR_NO,
+    "sepsis3": _YES_OR_NO,
+}
+
+
+def subgroups(stays: Study) -> dict[str, dict[str, Ranking]]:
+    """By each characteristic that the rows have, if it divides them."""
+    table, outcomes = stays.table, stays.outcomes
+    groups = {name: table[name].map(words) for name, words in _WORDS.items() if name in table} | stays.groups
+    if "age" in table:
+        bands = pd.cut(table["age"], [*_AGE_BANDS, np.inf], right=False, labels=list(_AGE_BANDS.values()))
+        groups = {"age": bands} | groups
+    found = {
+        name: {
+            str(word): rank(
+                outcomes.take(rows), {key: score.take(rows) for key, score in stays.scores.items()}
+            )
+            for word, rows in rows_by(words).items()
+        }
+        for name, words in groups.items()
+    }
+    return {name: rankings for name, rankings in found.items() if len(rankings) > 1 or name in stays.groups}
 
 
 @dataclass(frozen=True)
@@ -87,7 +116,7 @@ def _characteristics(stays: pd.DataFrame, at: Study) -> list[Characteristic]:
         if name not in DRUGS:
             at_hour[name] = values
         elif (values > 0).any():  # the quartiles of a dose that few get are all 0; a null is an unknown dose
-            at_hour[f"{label(name)} given"] = (values != 0).astype(np.float64)
+            at_hour[f"{name.capitalize()} given"] = (values != 0).astype(np.float64)
     at_hour |= {name: score.values for name, score in at.scores.items() if not score.is_risk}
     return characteristics(of_stays, stays["died"].to_numpy()) + characteristics(at_hour, at.outcomes.died)
 
@@ -150,5 +179,5 @@ def evaluate(study: Study, hour: int) -> Evaluation:
         same_sofa=pairs,
         subgroups=subgroups(at),
         refitted=_refitted(at),
-        transitions=critical_transitions(fitted_courses(study.model)),
+        transitions=critical_transitions(study.model.predictor.coefficient_paths() if study.model else []),
     )

@@ -14,13 +14,12 @@ from coefficients.fitting import newton
 from coefficients.fitting.labelled import summarise
 from coefficients.model.model import FIRST_DAY, Cohort, Model, Recalibration
 from coefficients.model.published import log_odds
-from coefficients.model.split import TEST, Split, assign_parts, deal
+from coefficients.model.split import TEST, Split, assign_folds, assign_parts
 from coefficients.model.windowed import window_at
-from coefficients.reports.wording import MODEL
-from coefficients.statistics.assessment import Assessment, Performance, Ranking, Score, assess
+from coefficients.statistics.assessment import Assessment, Performance, Ranking, ScoreValues, assess
 from coefficients.statistics.calibration import separates, uncertain
 from coefficients.statistics.logistic import fit_logistic
-from coefficients.statistics.study import Study, rows_by, telling_hours
+from coefficients.statistics.study import MODEL, Study, hours_with_enough_deaths, rows_by
 from windows.arrays import Floats
 from windows.logistic import to_risk
 
@@ -53,7 +52,7 @@ def _lines(old: Floats, study: Study) -> Recalibration:
     if len(study.table) == study.stays:
         return overall
     hour, stay = study.table["hour"].to_numpy(), study.table["stay_id"].cat.codes.to_numpy()
-    starts = np.array(list(telling_hours(hour, outcomes)) or [0])
+    starts = np.array(list(hours_with_enough_deaths(hour, outcomes)) or [0])
     centre, spread = old.mean(), old.std() or 1
     samples = [
         newton.Sample(
@@ -73,8 +72,8 @@ def _lines(old: Floats, study: Study) -> Recalibration:
 
 def _hours_seen(study: Study) -> tuple[int, int]:
     hour = study.table["hour"].to_numpy()
-    telling = list(telling_hours(hour, study.outcomes)) or [int(np.median(hour))]
-    return telling[0], telling[-1]
+    enough = list(hours_with_enough_deaths(hour, study.outcomes)) or [int(np.median(hour))]
+    return enough[0], enough[-1]
 
 
 def _refuse_unsound(old: Floats, study: Study) -> None:
@@ -90,7 +89,7 @@ def _refuse_unsound(old: Floats, study: Study) -> None:
 
 
 def _cross_validated(old: Floats, study: Study) -> Floats:
-    fold, hour, risk = deal(study.table, FOLDS), study.table["hour"].to_numpy(), np.empty(len(old))
+    fold, hour, risk = assign_folds(study.table, FOLDS), study.table["hour"].to_numpy(), np.empty(len(old))
     for judged in (fold == number for number in range(FOLDS)):
         lines = _lines(old[~judged], study.take(np.flatnonzero(~judged)))
         risk[judged] = to_risk(lines.apply(old[judged], hour[judged]))
@@ -116,9 +115,9 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
     fitted_on = study.take(np.flatnonzero(fitted))
     _refuse_unsound(old[fitted], fitted_on)
     lines = _lines(old[fitted], fitted_on)
-    if model.predictor.type != "published":  # a score was not made for any one hour
+    if model.predictor.published_score is None:  # a score was not made for any one hour
         lines = lines.model_copy(update={"hours": _hours_seen(fitted_on)})
-    has_parent = model.predictor.type != "published" or model.recalibration
+    has_parent = model.predictor.published_score is None or model.recalibration
     customised = model.changed(
         recalibration=lines.after(model.recalibration),
         parent=model.version if has_parent else None,
@@ -127,7 +126,7 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
         data=[*model.data, *summarise(table, fitted)],
         split=model.split_with(Split.of(table, parts)),
     )
-    both = replace(study, scores={"After": Score(_cross_validated(old, study), True), "Before": before})
+    both = replace(study, scores={"After": ScoreValues(_cross_validated(old, study), True), "Before": before})
     hourly = len(table) > study.stays
     at = both.at(hour, short_stays=False) if hourly else both
     held_out = _same_order(assess(at.outcomes, at.scores))

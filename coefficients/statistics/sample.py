@@ -36,7 +36,7 @@ class Withheld:
     statement: str
 
 
-class Counts(NamedTuple):
+class OutcomeCounts(NamedTuple):
     died: int
     survived: int
 
@@ -68,9 +68,11 @@ class Outcomes:
         return self.patients == len(self)
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> OutcomeCounts:
         """Patients, not rows. One who survived a stay and died in the next is in both."""
-        return Counts(*(int(np.count_nonzero(self.per_patient(rows))) for rows in (self.died, ~self.died)))
+        return OutcomeCounts(
+            *(int(np.count_nonzero(self.per_patient(rows))) for rows in (self.died, ~self.died))
+        )
 
     def per_patient(self, values: Array) -> Floats:
         return np.bincount(self.patient, values, self.patients).astype(np.float64, copy=False)

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model.model import Model
-from coefficients.reports.wording import MODEL
-from coefficients.statistics.assessment import Ranking, Score, rank
+from coefficients.statistics.assessment import Ranking, ScoreValues, rank
 from coefficients.statistics.sample import Outcomes
 from windows.arrays import Array, Floats, Ints
 from windows.logistic import to_risk
 
+MODEL = "model"  # the key of the evaluated model among the scores
 _EVERY_HOUR_UNTIL = 168  # then once a day
 RISK_OF_OTHER_EVENTS = ("a2best2",)  # its probability is of respiratory failure, not of death
 
@@ -21,19 +21,19 @@ RISK_OF_OTHER_EVENTS = ("a2best2",)  # its probability is of respiratory failure
 def risk_of(model: Model, table: pd.DataFrame, hourly_rows: bool = True) -> Floats:
     """The risk as it is served. Among hourly rows, only a published score has one without a SOFA."""
     risk = to_risk(model.log_odds({name: table[name].to_numpy() for name in ("hour", *model.inputs)}))
-    if hourly_rows and "sofa" in table and model.predictor.type != "published":
-        risk[table["sofa"].isna().to_numpy()] = np.nan
+    if hourly_rows and (required := model.predictor.required_column) in table:
+        risk[table[required].isna().to_numpy()] = np.nan
     return risk
 
 
-def published_scores(table: pd.DataFrame, names: Sequence[str]) -> dict[str, Score]:
+def published_scores(table: pd.DataFrame, names: Sequence[str]) -> dict[str, ScoreValues]:
     """Each score by its published probability if it has one, else by its points."""
     scores = {}
     for name in names:
         is_risk = f"{name}_risk" in table and bool(table[f"{name}_risk"].notna().any())
         is_risk &= name not in RISK_OF_OTHER_EVENTS or name not in table
         column = f"{name}_risk" if is_risk or name not in table else name
-        scores[name] = Score(table[column].to_numpy(np.float64), is_risk)
+        scores[name] = ScoreValues(table[column].to_numpy(np.float64), is_risk)
     return scores
 
 
@@ -56,7 +56,7 @@ def rows_by(keys: "pd.Series[Any]") -> dict[Any, Ints]:
     return {key: rows.index.to_numpy() for key, rows in keys.groupby(keys, observed=True)}
 
 
-def telling_hours(hour: Array, outcomes: Outcomes) -> dict[int, Ints]:
+def hours_with_enough_deaths(hour: Array, outcomes: Outcomes) -> dict[int, Ints]:
     """The rows of each hour that has enough deaths and survivors to be judged."""
     return {
         int(at): rows
@@ -67,8 +67,8 @@ def telling_hours(hour: Array, outcomes: Outcomes) -> dict[int, Ints]:
 
 @dataclass(frozen=True)
 class Study:
-    table: pd.DataFrame  # as `coefficients.labelled` describes; only the ids, `hour` and `died` are certain
-    scores: dict[str, Score]  # the first is compared with the rest
+    table: pd.DataFrame  # as `fitting.labelled` describes; only the ids, `hour` and `died` are certain
+    scores: dict[str, ScoreValues]  # the first is compared with the rest
     model: Model | None = None
     groups: dict[str, "pd.Series[str]"] = field(default_factory=dict)  # further subgroups' words, by row
 
@@ -85,13 +85,13 @@ class Study:
         """An hourly risk holds for those still in the ICU then; an admission score, for all admitted."""
         if self.model is None:
             return MODEL in self.scores
-        return self.model.predictor.type != "published"
+        return self.model.predictor.published_score is None
 
     def by_hour(self) -> dict[int, Ranking]:
         outcomes = self.outcomes
         return {
             hour: rank(outcomes.take(rows), {name: score.take(rows) for name, score in self.scores.items()})
-            for hour, rows in telling_hours(self.table["hour"].to_numpy(), outcomes).items()
+            for hour, rows in hours_with_enough_deaths(self.table["hour"].to_numpy(), outcomes).items()
         }
 
     def at(self, hour: int, short_stays: bool) -> "Study":

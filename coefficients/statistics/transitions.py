@@ -6,19 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from coefficients.model.predictor import CoefficientPath
 from coefficients.statistics.sample import Withheld
 from windows.arrays import Floats, Ints
-
-
-@dataclass(frozen=True)
-class Course:
-    """One variable's coefficient by hour, in log-odds per unit. An error is NaN where nothing was learnt."""
-
-    variable: str
-    hours: Ints
-    values: Floats
-    errors: Floats
-    reference: float = 0.0  # the coefficient multiplies the variable's distance from this
 
 
 @dataclass(frozen=True)
@@ -48,14 +38,14 @@ def _split(variable: str, hours: Ints, values: Floats, weights: Floats, bar: flo
         yield from _split(variable, hours[later], values[later], weights[later], bar)
 
 
-def critical_transitions(courses: Sequence[Course]) -> list[Transition] | Withheld:
+def critical_transitions(paths: Sequence[CoefficientPath]) -> list[Transition] | Withheld:
     """Shifts too large for chance at the 5% level, allowing for the number of variables."""
-    if not any((course.errors > 0).any() for course in courses):
+    if not any((path.errors > 0).any() for path in paths):
         return Withheld("This model's coefficients have no standard errors, so shifts cannot be tested.")
-    bar = ndtri(1 - 0.025 / max(len(courses), 1))
+    bar = ndtri(1 - 0.025 / max(len(paths), 1))
     found: list[Transition] = []
-    for course in courses:
-        known = course.errors > 0
-        weights = course.errors[known] ** -2.0
-        found += _split(course.variable, course.hours[known], course.values[known], weights, bar)
+    for path in paths:
+        known = path.errors > 0
+        weights = path.errors[known] ** -2.0
+        found += _split(path.variable, path.hours[known], path.values[known], weights, bar)
     return sorted(found, key=lambda transition: transition.hour)

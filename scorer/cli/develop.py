@@ -77,9 +77,9 @@ def develop(
 ) -> None:
     """Build a risk model from a site's own patients, and judge it on 30% of them that it never saw."""
     require_report_extra("develop")
-    from coefficients.develop.report import by_reason
     from coefficients.develop.screening import GIVES_AWAY
     from coefficients.develop.training import Settings
+    from coefficients.reports.development import by_reason
     from coefficients.reports.wording import interval, label, listed, patients
     from coefficients.statistics.assessment import Performance
     from scorer.io.output import check_writable

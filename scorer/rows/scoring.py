@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from coefficients.model.model import Model
-from coefficients.model.published import Published
 from scorer.errors import UnusableInput
 from scorer.runtime.prefetch import prefetch
 from windows.arrays import Array, Floats, Mask
@@ -59,8 +58,8 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
         )
     names, site_tables = _parse_scores(scores.split(",") if isinstance(scores, str) else scores)
     features = [name for name in model.inputs if name not in STANDARD_INPUTS]
-    if isinstance(model.predictor, Published):
-        names, features = [*names, model.predictor.score], []
+    if score := model.predictor.published_score:
+        names, features = [*names, score], []
     if unknown := [name for name in features if not is_feature(name)]:
         raise UnusableInput(
             f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
@@ -83,7 +82,7 @@ def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored:
 
 def risk_basis(model: Model) -> str:
     """The column without which a row has no risk."""
-    return model.predictor.column if isinstance(model.predictor, Published) else "sofa"
+    return model.predictor.required_column
 
 
 def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from coefficients.develop.screening import GIVES_AWAY, MOST_CATEGORIES
+from coefficients.fitting.labelled import words_by_code
 from coefficients.model.candidates import TABLE_ONLY, Candidate, Origin
-from coefficients.reports.wording import label, words_by_code
+from coefficients.reports.wording import label
 from scorer.errors import UnusableInput
 from scorer.studies import cells
 from scorer.studies.headers import Mapped, Unmapped, map_column, parse_header

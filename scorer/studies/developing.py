@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ import orjson
 import pandas as pd
 
 from coefficients.develop.development import Development, develop
-from coefficients.develop.report import Provenance, development_report, warnings_of
 from coefficients.develop.training import Settings
 from coefficients.fitting.labelled import summarise
 from coefficients.model.candidates import Candidate
 from coefficients.model.file import model_files
 from coefficients.model.model import Model
 from coefficients.model.split import TEST, TRAIN, Split
+from coefficients.reports.development import Provenance, development_report, warnings_of
+from coefficients.reports.methods import ReportSection, method_sections
 from coefficients.reports.wording import OUTCOME_WORDS
 from coefficients.statistics.study import published_scores
 from scorer.errors import UnusableInput
@@ -99,6 +101,10 @@ class DevelopmentResult:
     def warnings(self) -> list[str]:
         return warnings_of(self.development, self.provenance)
 
+    @cached_property
+    def sections(self) -> dict[str, ReportSection]:
+        return method_sections(self.development)
+
     def predictions(self) -> pd.DataFrame:
         scores = {name: score.values for name, score in self.development.scores.items()}
         part = np.where(self.development.is_held_out, "test", "train")
@@ -128,18 +134,18 @@ class DevelopmentResult:
             "models": described,
             "held_out": done.held_out,
             "all_pairs": done.all_pairs,
-            "methods": {name: account.figures for name, account in done.accounts.items()},
+            "methods": {name: section.figures for name, section in self.sections.items()},
             **CURVE_AXES,
         }
 
     def _files(self) -> dict[str, bytes]:
         done = self.development
         contents = {
-            "report.html": development_report(done, self.provenance, self.method, self.model.version),
+            "report.html": development_report(
+                done, self.provenance, self.sections, self.method, self.model.version
+            ),
             "predictions.csv": as_csv(self.predictions()),
-            **{
-                name: content for account in done.accounts.values() for name, content in account.files.items()
-            },
+            **{name: content for part in self.sections.values() for name, content in part.files.items()},
         }
         each = {f"model-{name}.json": model for name, model in self.models.items() if len(self.models) > 1}
         for name, model in ({"model.json": self.model} | each).items():

@@ -10,9 +10,9 @@ from coefficients.model.model import Model
 from coefficients.model.published import Published
 from coefficients.model.split import TEST
 from coefficients.reports.recalibration import recalibration_report
-from coefficients.reports.wording import MODEL, UNKNOWN_TRAINING
+from coefficients.reports.wording import UNKNOWN_TRAINING
 from coefficients.statistics.recalibration import Customisation, recalibrate
-from coefficients.statistics.study import Study
+from coefficients.statistics.study import MODEL, Study
 from scorer.errors import UnusableInput
 from scorer.io.output import write_together
 from scorer.rows.scoring import score_name
@@ -38,7 +38,7 @@ def _of_score(study: Study, name: str) -> tuple[Model, Study]:
 def _overfits(model: Model) -> bool:
     if model.kind == "plus":
         return sum(data.deaths for data in model.data) < _PLUS_OVERFITS_BELOW_DEATHS
-    return model.predictor.type not in ("windowed", "published")
+    return model.predictor.overfits
 
 
 def _without_training_stays(model: Model, study: Study) -> tuple[Study, list[str]]:
@@ -98,7 +98,7 @@ def run_recalibration(request: StudyRequest) -> RecalibrationResult:
         raise UnusableInput(f"{request.path.name}: no stay has a risk from this model")
     study = study.take(np.flatnonzero(np.isfinite(study.scores[MODEL].values)))
     # A model that is refitted for each hour serves them all; the others were made for one.
-    if request.hour is not None or model.predictor.type in ("published", "developed"):
+    if request.hour is not None or not model.predictor.is_hourly:
         study = study.at(loaded.hour, not study.is_hourly_model)
     study, warnings = _without_training_stays(model, study)
     done = recalibrate(model, study, loaded.hour, loaded.cohort)
@@ -106,8 +106,6 @@ def run_recalibration(request: StudyRequest) -> RecalibrationResult:
     warnings += loaded.warnings
     if done.model.split and done.model.split.partial:
         warnings.append(UNKNOWN_TRAINING)
-    if isinstance(model.predictor, Published) and model.predictor.score not in NAMES:
-        warnings.append(
-            f"Events cannot supply {model.predictor.score}, so the new model works only on tables."
-        )
+    if (score := model.predictor.published_score) and score not in NAMES:
+        warnings.append(f"Events cannot supply {score}, so the new model works only on tables.")
     return RecalibrationResult(done, loaded.notes, warnings)

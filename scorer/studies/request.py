@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
-from coefficients.reports.wording import MODEL
-from coefficients.statistics.assessment import Score
-from coefficients.statistics.study import Study, published_scores
+from coefficients.statistics.assessment import ScoreValues
+from coefficients.statistics.study import MODEL, Study, published_scores
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 from scorer.sources import read_source
@@ -92,14 +91,14 @@ def simulated_in(events: Events) -> list[str]:
 
 
 def hour_and_cohort(request: StudyRequest, model: Model | None) -> tuple[int, Cohort]:
-    own_hour = model.predictor.hour if model and model.predictor.type == "developed" else FIRST_DAY
-    hour = own_hour if request.hour is None else request.hour
+    choices = (request.hour, model.predictor.fixed_hour if model else None, FIRST_DAY)
+    hour = next(choice for choice in choices if choice is not None)
     return hour, request.cohort or (model.cohort if model else "all")
 
 
 def adults_only(model: Model | None, scores: Sequence[str]) -> bool:
     """Children are kept only for published scores, because the fitted models are for adults."""
-    return not scores and not (model and model.predictor.type == "published")
+    return not scores and not (model and model.predictor.published_score)
 
 
 def study_of(
@@ -110,7 +109,7 @@ def study_of(
     named = published_scores(table, names)
     scores = named | sofa
     if risk is not None and np.isfinite(risk).any():
-        scores = {MODEL: Score(risk, True)} | sofa | named
+        scores = {MODEL: ScoreValues(risk, True)} | sofa | named
     given = {name: score for name, score in scores.items() if np.isfinite(score.values).any()}
     if not given:
         wanted = "one of these scores" if names else "a risk; for children, name their scores with --scores"

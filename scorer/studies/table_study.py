@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from coefficients.model.candidates import Origin, Variable
+from coefficients.model.candidates import ModelVariable, Origin
 from coefficients.model.developed import TableLayout
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import LABEL_COLUMNS, Cohort, Model, Outcome
-from coefficients.reports.wording import MODEL
-from coefficients.statistics.study import risk_of
+from coefficients.statistics.study import MODEL, risk_of
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
 from scorer.io.tables.header import name_key
@@ -42,7 +41,7 @@ def _model_of_rows(table: Table) -> tuple[Model | None, str | None]:
     return shipped, ", ".join(versions[:5]) or None
 
 
-def _is_on_scale(table: Table, variable: Variable, origin: Origin) -> bool:
+def _is_on_scale(table: Table, variable: ModelVariable, origin: Origin) -> bool:
     """Another site may use the same header for another unit."""
     values = None if origin.word or variable.equals is not None else cells.values(table, origin.header)
     if values is None or np.isnan(values).all():
@@ -53,13 +52,11 @@ def _is_on_scale(table: Table, variable: Variable, origin: Origin) -> bool:
 def _model_columns(table: Table, model: Model) -> tuple[dict[str, Origin], dict[str, str]]:
     """Where the table holds the model's inputs, and why it does not hold the others."""
     predictor = model.predictor
-    if predictor.type == "published":
-        found = _columns_of_score(table, predictor.score)
-        return found, {} if predictor.column in found else {predictor.column: "it has no such column"}
+    if predictor.published_score is not None:
+        found, column = _columns_of_score(table, predictor.published_score), predictor.required_column
+        return found, {} if column in found else {column: "it has no such column"}
     own, doubts = {}, {}
-    for variable in (
-        predictor.given.variables if predictor.type == "developed" and not is_scored_rows(table) else ()
-    ):
+    for variable in () if is_scored_rows(table) else predictor.chosen_variables:
         if variable.origin and variable.origin.header in table:
             own[variable.column] = variable.origin
             if not _is_on_scale(table, variable, variable.origin):
@@ -104,7 +101,7 @@ def score_columns(table: Table, asked: tuple[str, ...]) -> tuple[tuple[str, ...]
 
 
 def _own_layout(model: Model | None) -> TableLayout | None:
-    return model.predictor.layout if model and model.predictor.type == "developed" else None
+    return model.predictor.table_layout if model else None
 
 
 def outcome_of_table(table: Table, asked: str | None, model: Model | None) -> tuple[str, Outcome]:
@@ -198,7 +195,7 @@ def from_table(table: Table, request: StudyRequest) -> LoadedStudy:
         rows, stays, notes = _site_rows(site, wanted, evaluated, cohort), len(site.labels), site.notes
 
     risk = rows["risk"].to_numpy(np.float64) if has_risk else risk_of(model, rows, scored) if model else None
-    for_adults = model and model.predictor.type not in ("published", "developed")
+    for_adults = model and model.predictor.is_hourly
     if risk is not None and for_adults and "age" in rows:
         risk = np.where(rows["age"] < ADULT_AGE, np.nan, risk)
     study = study_of(rows, model, risk, names, request)

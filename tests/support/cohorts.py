@@ -47,3 +47,12 @@ def with_features(table):
     made = {f"{name}_last_48h": table[name] for name in ("gcs", "map", "creatinine", "bilirubin")}
     absent = {name: np.nan for name in KINDS["full"].inputs if name not in table}
     return pd.concat([table, pd.DataFrame(absent | made, index=table.index)], axis=1)
+
+
+def wild_rows(model, count=300):
+    """Values over six orders of magnitude, with 30% nulls."""
+    random = np.random.default_rng(0)
+    columns = {name: 10 ** random.uniform(-2, 4, count) for name in model.inputs}
+    for values in columns.values():
+        values[random.random(count) < 0.3] = np.nan
+    return columns | {"hour": random.integers(0, 400, count).astype(float)}

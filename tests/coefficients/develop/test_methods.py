@@ -8,21 +8,22 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from coefficients.develop import baselines, card, development, lime, network, nomogram, points
+from coefficients.develop import baselines, development, lime, network, points
 from coefficients.develop.development import METHODS, develop
 from coefficients.develop.genetic import evolve
-from coefficients.develop.imputation import chained_imputer, with_chain
+from coefficients.develop.lasso import chained_imputer, with_chain
 from coefficients.develop.screening import screen
 from coefficients.develop.selection import keep_significant
-from coefficients.develop.training import Patients, Settings, Training
+from coefficients.develop.training import Settings, StayTable, Training
 from coefficients.model.candidates import Candidate
 from coefficients.model.developed import Categories, HiddenUnit, Network, Points
 from coefficients.model.file import from_json, load_model, to_json
 from coefficients.model.model import Model
+from coefficients.reports import nomogram, score_card
+from coefficients.reports.methods import method_sections
 from coefficients.statistics.logistic import fit_logistic
 from tests.support import synthetic_patients
 
-pytestmark = pytest.mark.usefixtures("undrawn")
 QUICK = Settings(evolutions=20, bootstrap=0)
 
 
@@ -35,7 +36,7 @@ def labelled(table):
 
 def training_on(table, settings=QUICK):
     table, candidates = labelled(table)
-    return Training(table, screen(candidates, Patients(table))[0], settings)
+    return Training(table, screen(candidates, StayTable(table))[0], settings)
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +47,7 @@ def planted():
 @pytest.fixture(scope="module")
 def compared():
     table, candidates = labelled(synthetic_patients.planted_table(variables=12))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **named: None)
-        return table, develop(table, candidates, "compare", QUICK, {})
+    return table, develop(table, candidates, "compare", QUICK, {})
 
 
 def test_on_pure_noise_every_method_is_at_chance_on_held_out_patients():
@@ -64,10 +63,11 @@ def test_every_method_finds_planted_effects(compared):
     for name, model in done.predictors.items():
         assert {"x0", "x1"} <= set(model.variables), name
         assert done.held_out.scores[name].auroc.low > 0.6, name
-    ratios = {r.variable: r.odds_ratio for r in done.accounts["lasso"].figures["odds_ratios"]}
+    sections = method_sections(done)
+    ratios = {r.variable: r.odds_ratio for r in sections["lasso"].figures["odds_ratios"]}
     assert len(ratios) <= 4
     assert ratios["x0"].low < np.exp(1.5) < ratios["x0"].high
-    assert set(list(done.accounts["ga-net"].figures["frequencies"])[:2]) == {"x0", "x1"}
+    assert set(list(sections["ga-net"].figures["frequencies"])[:2]) == {"x0", "x1"}
 
 
 def test_a_saved_model_predicts_bit_for_bit_what_was_reported_in_any_batch(compared):
@@ -176,7 +176,7 @@ def test_points_are_halves_of_the_smallest_coefficient():
 def test_a_card_gives_the_risk_of_each_total_that_a_patient_can_have(planted):
     categories = [Categories(cuts=[0], points=[0, 2]), Categories(cuts=[0], points=[0, 8.5])]
     equation = Points(intercept=-4, per_point=0.5, categories=categories)
-    _, bands, risks = card.score_card(planted.only([0, 1]), equation)
+    _, bands, risks = score_card.score_card(planted.only([0, 1]), equation)
     assert [row[:2] for row in bands.rows] == [["low", "0 to 2"], ["high", "8.5"], ["very high", "10.5"]]
     assert (risks.header[1:], risks.rows[0][1:]) == (["0", "2", "8.5", "10.5"], ["2%", "5%", "56%", "78%"])
 
@@ -208,8 +208,11 @@ def test_lime_matches_the_lime_package():
     values = np.random.default_rng(0).uniform(-2, 2, (3, 2000))
     uniform = training_on(pd.DataFrame(values.T).add_prefix("x").assign(died=np.resize([0, 1], 2000)))
     model = uniform.regression(uniform.inputs, -0.8, np.array([1.5, -1.2, 0]))
-    effects = lime.explain(model, np.array([1.5, 1.2, 0.1]), values, 0).effects
-    assert [text.split()[:2] for text in effects] == [["x0", ">"], ["x1", ">"], ["x2", ">"]]
+    effects = lime.explain(
+        model, np.array([1.5, 1.2, 0.1]), values, 0, lambda v, above, up_to: (v.name, up_to)
+    ).effects
+    assert [name for name, _ in effects] == ["x0", "x1", "x2"]
+    assert [up_to is None for _, up_to in effects] == [True, True, False]
     assert list(effects.values()) == pytest.approx([0.4552, -0.3292, -0.0010], abs=0.01)
 
 

@@ -1,4 +1,4 @@
-"""What every model must do, whatever its kind."""
+"""What every model from `msofa fit` must do, besides the contract of a predictor."""
 
 from functools import cache
 
@@ -12,7 +12,7 @@ from coefficients.fitting.cases import Cases
 from coefficients.fitting.fit import KINDS, fit_model
 from coefficients.fitting.network import fit_networks
 from coefficients.model.file import from_json, load_model, to_json
-from tests.support.cohorts import TRUTH, cohort, with_features
+from tests.support.cohorts import TRUTH, cohort, wild_rows, with_features
 from windows.catalogue import DRUGS, RAW_VARIABLES
 from windows.features import is_feature
 
@@ -34,14 +34,6 @@ def fitted(name):
 @pytest.fixture(params=[*KINDS, "starter msofa", "starter plus"])
 def model(request):
     return fitted(request.param)
-
-
-def wild_rows(model, count=300):
-    random = np.random.default_rng(0)
-    columns = {name: 10 ** random.uniform(-2, 4, count) for name in model.inputs}
-    for values in columns.values():
-        values[random.random(count) < 0.3] = np.nan
-    return columns | {"hour": random.integers(0, 400, count).astype(float)}
 
 
 def test_a_row_is_the_same_to_the_bit_in_any_batch(model):

@@ -157,3 +157,19 @@ def test_too_few_deaths_are_refused():
     table = cohort(stays=100).assign(died=lambda rows: rows.index < 12)
     with pytest.raises(ModelError, match="4 died and 96 survived"):
         fit_model(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("stride", 0),
+        ("stride", 1.5),
+        ("smoothing", np.inf),
+        ("C", 0),
+        ("tail", np.nan),
+        ("monotone_doses", 1),
+    ],
+)
+def test_a_parameter_out_of_range_is_named(name, value):
+    with pytest.raises(ValueError, match=f"'{name}' parameter"):
+        MSofa(**{name: value}).fit([[1], [2]], [0, 1])

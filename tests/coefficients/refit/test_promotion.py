@@ -4,7 +4,6 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.learning import ended_stays, judge, learn, shuffled_outcomes, spoiled
 from coefficients.fitting.fit import fit_model
 from coefficients.model.model import Recalibration
 from coefficients.model.split import TRAIN
@@ -14,6 +13,7 @@ from coefficients.refit.stays import is_kept, row_weights, to_cases
 from scorer.sources import read_source
 from scorer.studies.training import labelled_rows
 from tests.support.cohorts import TRUTH, cohort, with_features
+from tests.support.learning import ended_stays, judge, learn, shuffled_outcomes, spoiled
 from windows.catalogue import DRUGS, RAW_VARIABLES
 from windows.plan import Plan
 

@@ -9,15 +9,16 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 from statsmodels.discrete.discrete_model import Logit
 
+from coefficients.model.predictor import CoefficientPath
 from coefficients.statistics import calibration
-from coefficients.statistics.assessment import Score, assess
+from coefficients.statistics.assessment import ScoreValues, assess
 from coefficients.statistics.baseline import characteristics
 from coefficients.statistics.decision import THRESHOLDS, net_benefit
 from coefficients.statistics.discrimination import auprc, auroc, compare_aurocs, concordance
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.optimism import bootstrap_optimism
 from coefficients.statistics.sample import Outcomes, Withheld
-from coefficients.statistics.transitions import Course, critical_transitions
+from coefficients.statistics.transitions import critical_transitions
 
 ALL = pd.read_csv(Path(__file__).with_name("synthetic_patients.csv"))
 ONE = ALL.drop_duplicates("patient")
@@ -141,7 +142,8 @@ def test_few_deaths_give_a_statement_however_many_hours_they_last():
     patient = np.repeat(np.arange(100), 48)
     risk = np.random.default_rng(0).random(len(patient))
     result = assess(
-        Outcomes.of(patient < 9, patient), {"model": Score(risk, True), "sofa": Score(risk, False)}
+        Outcomes.of(patient < 9, patient),
+        {"model": ScoreValues(risk, True), "sofa": ScoreValues(risk, False)},
     )
     statement = Withheld("Too few deaths to judge: 9, where 10 are needed.")
     assert result.scores["model"] == result.comparisons[0].auroc == statement
@@ -151,17 +153,19 @@ def test_few_deaths_give_a_statement_however_many_hours_they_last():
     ("risk", "cause"), [(np.full(160, 0.2), "same"), (ONE.died.to_numpy(float), "separate")]
 )
 def test_no_slope_is_given_where_none_exists(risk, cause):
-    assert cause in assess(SINGLE, {"model": Score(risk, True)}).scores["model"].calibration.line.statement
+    assert (
+        cause in assess(SINGLE, {"model": ScoreValues(risk, True)}).scores["model"].calibration.line.statement
+    )
 
 
 def test_a_planted_shift_is_found_at_its_hour_and_noise_is_not():
     hours, errors = np.arange(49), np.full(49, 0.05)
     noise = np.random.default_rng(0).normal(0, 0.05, 49)
-    courses = [
-        Course("steady", hours, noise, errors),
-        Course("gcs", hours, noise - 0.5 * (hours >= 30), errors),
+    paths = [
+        CoefficientPath("steady", hours, noise, errors),
+        CoefficientPath("gcs", hours, noise - 0.5 * (hours >= 30), errors),
     ]
-    assert [(shift.variable, shift.hour) for shift in critical_transitions(courses)] == [("gcs", 30)]
+    assert [(shift.variable, shift.hour) for shift in critical_transitions(paths)] == [("gcs", 30)]
 
 
 def test_the_quick_regression_matches_statsmodels():

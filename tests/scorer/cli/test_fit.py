@@ -5,13 +5,13 @@ import sys
 import pytest
 
 import scorer
-from benchmarks.models import STARTER_SOURCES, accuracy
 from coefficients.fitting.fit import KINDS, fit_model
 from coefficients.model.file import load_model
 from coefficients.model.split import TEST
 from scorer.errors import UnusableInput
 from scorer.sources import read_source
 from scorer.studies.training import label_table, labelled_rows
+from tests.support.accuracy import STARTER_SOURCES, accuracy
 from windows.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # notes on the sources

@@ -7,18 +7,12 @@ from coefficients.develop.development import Development
 from coefficients.develop.screening import GIVES_AWAY
 from coefficients.model.candidates import TABLE_ONLY
 from coefficients.reports import sections
-from coefficients.reports.glossary import GLOSSARY
-from coefficients.reports.page import Alert, Block, Section, Table, render
+from coefficients.reports.methods import SECTIONS, ReportSection, method_warnings
+from coefficients.reports.page import Alert, Block, HtmlTable, Section, render
+from coefficients.reports.sections import GLOSSARY
 from coefficients.reports.wording import label, listed, patients
 from coefficients.statistics.baseline import characteristics
 
-_TITLES = {
-    "lasso": "LASSO and nomogram",
-    "points": "Point score",
-    "tree": "Decision tree",
-    "ga-net": "Genetic selection and networks",
-    "rivals": "Logistic regression, AdaBoost and SVM",
-}
 _DEATHS_PER_VARIABLE = 10
 
 
@@ -47,7 +41,7 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
         for why, names in by_reason(provenance.left_out | done.left_out).items()
         if GIVES_AWAY in why
     ]
-    found += dict.fromkeys(text for account in done.accounts.values() for text in account.warnings)
+    found += dict.fromkeys(text for fitted in done.fitted.values() for text in method_warnings(fitted))
     if not count:
         found.append(f"{name} found no variable that predicts the outcome: it gives everyone the same risk.")
     elif deaths < _DEATHS_PER_VARIABLE * count:
@@ -68,7 +62,7 @@ def _variables(done: Development, provenance: Provenance) -> list[Block]:
     blocks: list[Block] = [f"{len(training.inputs.variables):,} variables were candidates."]
     if left_out := by_reason(provenance.left_out | done.left_out):
         blocks.append(
-            Table(["Left out", "Columns"], [[why, ", ".join(names)] for why, names in left_out.items()])
+            HtmlTable(["Left out", "Columns"], [[why, ", ".join(names)] for why, names in left_out.items()])
         )
     served = [
         [
@@ -82,7 +76,7 @@ def _variables(done: Development, provenance: Provenance) -> list[Block]:
     ]
     if served:
         blocks.append(
-            Table(
+            HtmlTable(
                 ["The model's variable", "Served from events as"],
                 served,
                 "Check each unit",
@@ -96,7 +90,9 @@ def _variables(done: Development, provenance: Provenance) -> list[Block]:
     return [*blocks, "Survivors and non-survivors among the training patients:", table]
 
 
-def development_report(done: Development, provenance: Provenance, method: str, version: str) -> bytes:
+def development_report(
+    done: Development, provenance: Provenance, parts: Mapping[str, ReportSection], method: str, version: str
+) -> bytes:
     training, found = done.training, done.held_out
     facts = [
         ["Outcome", provenance.outcome],
@@ -124,7 +120,7 @@ def development_report(done: Development, provenance: Provenance, method: str, v
         )
     judged += [
         *sections.performance(found),
-        Table(["Model", "Variables", "AUROC on its own training patients"], sizes),
+        HtmlTable(["Model", "Variables", "AUROC on its own training patients"], sizes),
         *sections.goodness_of_fit(found),
         *sections.decisions(found),
     ]
@@ -133,12 +129,12 @@ def development_report(done: Development, provenance: Provenance, method: str, v
         [
             *map(Alert, warnings_of(done, provenance)),
             sections.verdict(found),
-            Table(["Data", provenance.source], facts),
+            HtmlTable(["Data", provenance.source], facts),
             *provenance.notes,
         ],
         [
             Section("On the held-out patients", judged),
-            *(Section(_TITLES[name], account.blocks) for name, account in done.accounts.items()),
+            *(Section(SECTIONS[name][0], part.blocks) for name, part in parts.items()),
             Section("The variables", _variables(done, provenance)),
             GLOSSARY,
         ],

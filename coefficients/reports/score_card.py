@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coefficients.model.candidates import Inputs, Variable
+from coefficients.model.candidates import Inputs, ModelVariable
 from coefficients.model.developed import Points
-from coefficients.reports.page import Block, Table
+from coefficients.reports.page import Block, HtmlTable
 from coefficients.reports.wording import from_to, label, percent
 from coefficients.statistics.calibration import mortality
 from coefficients.statistics.sample import Estimate, Outcomes
@@ -64,12 +64,12 @@ def risk_bands(equation: Points, totals: Floats, outcomes: Outcomes) -> list[Ban
     return bands
 
 
-def answers(variable: Variable) -> tuple[str, str]:
+def answers(variable: ModelVariable) -> tuple[str, str]:
     """What 0 and 1 stand for."""
     return ("female", "male") if variable.column == "sex" else ("no", "yes")
 
 
-def span_text(variable: Variable, above: float | None, up_to: float | None) -> str:
+def span_text(variable: ModelVariable, above: float | None, up_to: float | None) -> str:
     """The values above one cut and up to another, either of which may be absent."""
     if variable.yes_or_no:
         return answers(variable)[above is not None]
@@ -87,10 +87,10 @@ def score_card(inputs: Inputs, equation: Points) -> list[Block]:
     for variable, each in zip(inputs.variables, equation.categories, strict=True):
         spans = zip([None, *each.cuts], [*each.cuts, None], each.points, strict=True)
         for at, (above, up_to, points) in enumerate(spans):
-            unknown = ", or unknown" * int(at == np.searchsorted(each.cuts, variable.typical))
+            unknown = ", or unknown" if at == np.searchsorted(each.cuts, variable.typical) else ""
             rows.append(
                 [
-                    label(variable.name, unit=True) * (at == 0),
+                    label(variable.name, unit=True) if at == 0 else "",
                     span_text(variable, above, up_to) + unknown,
                     f"{points:g}",
                 ]
@@ -106,11 +106,13 @@ def score_card(inputs: Inputs, equation: Points) -> list[Block]:
         if len(span := totals[_band(equation, totals) == at])
     ]
     lookup = [
-        Table(["Total", *(f"{total:g}" for total in row)], [["Risk", *map(_rounded, _risk(equation, row))]])
+        HtmlTable(
+            ["Total", *(f"{total:g}" for total in row)], [["Risk", *map(_rounded, _risk(equation, row))]]
+        )
         for row in np.array_split(totals, -(-len(totals) // _TOTALS_IN_A_ROW))
     ]
     return [
-        Table(["Variable", "Value", "Points"], rows, "Add the points of each variable"),
-        Table(["Band", "Total", "Risk of death"], risks),
+        HtmlTable(["Variable", "Value", "Points"], rows, "Add the points of each variable"),
+        HtmlTable(["Band", "Total", "Risk of death"], risks),
         *lookup,
     ]

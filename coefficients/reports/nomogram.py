@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coefficients.develop.card import answers
 from coefficients.model.candidates import Inputs
 from coefficients.model.published import log_odds
 from coefficients.reports.drawing import drawn, panels, short
+from coefficients.reports.score_card import answers
 from coefficients.reports.wording import label
 from coefficients.statistics.logistic import LogisticFit
 from windows.arrays import Floats
