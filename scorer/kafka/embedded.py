@@ -5,10 +5,11 @@ This is the only file that calls librdkafka's mock interface, which may change i
 
 import ctypes
 import time
+from contextlib import AbstractContextManager
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import confluent_kafka
 
@@ -48,7 +49,7 @@ def _let_it_idle() -> None:
     time.sleep(0.005)
 
 
-class EmbeddedBroker:
+class EmbeddedBroker(AbstractContextManager["EmbeddedBroker"]):
     """It lives in memory, compacts nothing, and keeps only the newest 5 MB or so of each partition."""
 
     def __init__(self, partitions: int = 4, prefix: str = DEFAULT_PREFIX) -> None:
@@ -89,9 +90,6 @@ class EmbeddedBroker:
             self._library.rd_kafka_mock_cluster_destroy(self._cluster)
             self._library.rd_kafka_destroy(self._client)
             self._cluster = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -5,7 +5,8 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, Self
+from contextlib import AbstractContextManager
+from typing import Literal
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -79,7 +80,7 @@ class RecordWriter:
         self._producer.purge()
 
 
-class EventProducer:
+class EventProducer(AbstractContextManager["EventProducer"]):
     """Publishes events, keyed by stay, to the partitions where the workers expect them. Threads may share it.
 
     On the embedded broker it holds back until the workers make room. With `hold_back="once-scored"`, it
@@ -145,9 +146,6 @@ class EventProducer:
     def close(self) -> None:
         self._writer.close()
         self._offsets.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

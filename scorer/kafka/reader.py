@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
-from typing import NamedTuple, Self
+from contextlib import AbstractContextManager, suppress
+from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
@@ -24,7 +24,7 @@ class RecordsLost(BrokerError):
     """The broker deleted records before they were read."""
 
 
-class TopicReader:
+class TopicReader(AbstractContextManager["TopicReader"]):
     """Reads from the oldest record that the broker has, or from `start` (offsets by partition).
 
     For one thread at a time. While the broker is away, `poll` returns nothing.
@@ -117,9 +117,6 @@ class TopicReader:
 
     def close(self) -> None:
         self._consumer.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

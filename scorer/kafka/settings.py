@@ -70,6 +70,16 @@ def _file(variable: str) -> str | None:
     return path or None
 
 
+class _Prefixed:
+    """A name on the broker: the deployment's prefix, a dot and a suffix."""
+
+    def __init__(self, suffix: str) -> None:
+        self._suffix = suffix
+
+    def __get__(self, kafka: "Kafka | None", owner: type) -> str:
+        return f"{kafka.prefix if kafka else DEFAULT_PREFIX}.{self._suffix}"
+
+
 @dataclass(frozen=True)
 class Kafka:
     """A broker's address, and the names of one deployment's topics on it."""
@@ -77,6 +87,15 @@ class Kafka:
     address: str  # host:port, or several with commas
     prefix: str = DEFAULT_PREFIX
     security: Security = Security()
+
+    events = _Prefixed("events")
+    risk = _Prefixed("risk")
+    rejects = _Prefixed("rejects")
+    coefficients = _Prefixed("coefficients")
+    patients = _Prefixed("patients")  # the models' patient lists, which are patient data
+    changelog = _Prefixed("changelog")  # the workers' checkpoints
+    training = _Prefixed("training")  # the stays that the live refit learns from
+    group = _Prefixed("workers")  # the workers' consumer group
 
     @classmethod
     def from_options(cls, address: str, prefix: str = DEFAULT_PREFIX) -> "Kafka":
@@ -90,42 +109,6 @@ class Kafka:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", prefix):
             raise UnusableInput("--prefix takes up to 200 letters, digits, dots, dashes and underscores")
         return cls(",".join(servers), prefix.removesuffix("."), Security.from_environment())
-
-    @property
-    def events(self) -> str:
-        return f"{self.prefix}.events"
-
-    @property
-    def risk(self) -> str:
-        return f"{self.prefix}.risk"
-
-    @property
-    def rejects(self) -> str:
-        return f"{self.prefix}.rejects"
-
-    @property
-    def coefficients(self) -> str:
-        return f"{self.prefix}.coefficients"
-
-    @property
-    def changelog(self) -> str:
-        """The workers' own topic, for their checkpoints."""
-        return f"{self.prefix}.changelog"
-
-    @property
-    def training(self) -> str:
-        """The live refit's own topic, for the stays that it learns from."""
-        return f"{self.prefix}.training"
-
-    @property
-    def patients(self) -> str:
-        """Each model's patient list. It is patient data, so it stays off the coefficients topic."""
-        return f"{self.prefix}.patients"
-
-    @property
-    def group(self) -> str:
-        """The workers' consumer group."""
-        return f"{self.prefix}.workers"
 
     def client_config(self) -> dict[str, Any]:
         """What any confluent-kafka client needs in order to connect."""

@@ -211,9 +211,7 @@ class FaustDriver:
     def __init__(self, kafka: Kafka, workarounds: Workarounds, session_seconds: float) -> None:
         fetcher.PartitionRecords = _BareRecords
         self._topic, self._backlog = kafka.events, Backlog()
-        self._allowing_a_refused_sync = (
-            _allowing_a_refused_sync if workarounds.leader_delay_seconds else nullcontext
-        )
+        self._tolerant = _allowing_a_refused_sync if workarounds.leader_delay_seconds else nullcontext
         self._app: Any = _build_app(kafka, workarounds, session_seconds)
         self._running = asyncio.create_task(self._app.start())
 
@@ -253,7 +251,7 @@ class FaustDriver:
 
         async def checked() -> Assignment | None:
             # This counts as a poll: a consumer that was held up for minutes would otherwise never join again.
-            with self._allowing_a_refused_sync(), self._consumer._subscription.fetch_context():
+            with self._tolerant(), self._consumer._subscription.fetch_context():
                 self._consumer._coordinator.check_errors()
             return self._assignment()
 
@@ -282,10 +280,7 @@ class FaustDriver:
         async def commit() -> bool:
             if self._assignment() != assignment:
                 return False
-            with (
-                self._allowing_a_refused_sync(),
-                suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError),
-            ):
+            with self._tolerant(), suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
                 async with asyncio.timeout(5):
                     await self._consumer.commit(
                         {TopicPartition(self._topic, at): offset for at, offset in positions.items()}
@@ -340,7 +335,7 @@ class FaustDriver:
         """Of these partitions, or of any if none is named."""
         named = [TopicPartition(self._topic, partition) for partition in partitions]
         try:
-            with self._allowing_a_refused_sync(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
+            with self._tolerant(), suppress(errors.NoOffsetForPartitionError, TimeoutError):
                 async with asyncio.timeout(wait + 0.1):  # else it would wait through a whole rebalance
                     return dict(
                         await self._consumer.getmany(

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -287,15 +287,12 @@ class Detours:
         return clocks
 
 
-def read_changelog(
-    kafka: Kafka, cluster: Cluster, partitions: Collection[int]
-) -> dict[int, dict[bytes, bytes]]:
-    """What compaction would leave of each partition."""
+def read_changelog(kafka: Kafka, cluster: Cluster, partitions: list[int]) -> dict[int, dict[bytes, bytes]]:
     with TopicReader(kafka, kafka.changelog, cluster=cluster, partitions=partitions) as reader:
         return reader.compacted()
 
 
-def first_offsets(kafka: Kafka, cluster: Cluster, partitions: Collection[int]) -> dict[int, int]:
+def first_offsets(kafka: Kafka, cluster: Cluster, partitions: list[int]) -> dict[int, int]:
     """Where the input that the broker still has begins."""
     with TopicReader(kafka, kafka.events, cluster=cluster, partitions=partitions) as reader:
         return {partition: held.start for partition, held in reader.offsets().items()}
