@@ -2,12 +2,12 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 from coefficients.model.candidates import SIGNS, Condition, Sign
-from coefficients.model.model import Cohort
+from coefficients.model.model import FIRST_DAY, Cohort
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 from scorer.studies.request import Hooks
@@ -48,24 +48,24 @@ def parse_cuts(texts: list[str]) -> dict[str, list[float]]:
 
 @dataclass(frozen=True)
 class DevelopOptions:
-    """Which stays and which variables `develop` uses. Each field is the option of that name."""
+    """Which stays and which variables `develop` uses. `msofa develop --help` describes them."""
 
     path: Path
     reading: ReadOptions
-    hooks: Hooks
-    outcome: str | None
-    hour: int
-    cohort: Cohort
-    rules: Rules
-    where: tuple[Condition, ...]
-    summaries: tuple[str, ...]  # if empty: all five for a source, and `first` for a table
-    predictors: tuple[str, ...]
-    exclude: tuple[str, ...]
-    scores: tuple[str, ...]
-    maps: dict[str, str]
-    servable: bool
-    id: str | None
-    time: str | None
+    hooks: Hooks = field(default_factory=Hooks)
+    outcome: str | None = None
+    hour: int = FIRST_DAY
+    cohort: Cohort = "all"
+    rules: Rules = field(default_factory=Rules)
+    where: tuple[Condition, ...] = ()
+    summaries: tuple[str, ...] = ()  # if empty: all five for a source, and `first` for a table
+    predictors: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+    maps: dict[str, str] = field(default_factory=dict)
+    servable: bool = False
+    id: str | None = None
+    time: str | None = None
 
     def __post_init__(self) -> None:
         if unknown := [name for name in self.summaries if name not in SUMMARIES]:

@@ -150,7 +150,7 @@ def _site_rows(
 
 
 def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
-    """Without --model, a column `risk` is evaluated. A table with no score gets the starter."""
+    """The columns that describe a stay, or that tell whether it is in the model's population."""
     own, population = _own_layout(model), model.population if model else []
     columns = find_columns(table, (*_DESCRIPTIVE, *(condition.column for condition in population)))[0]
     known = {"sepsis3": Origin(header="sepsis3"), "age": own.age if own else None}

@@ -18,12 +18,10 @@ from scorer.replay.pipeline import Pipeline
 from scorer.replay.player import play
 from scorer.replay.schedule import schedule
 from scorer.ward.page import WardPage
-from tests.scorer.studies.conftest import (
-    undrawn,  # noqa: F401
-)
 from tests.support.browser import (
     tab,  # noqa: F401
 )
+from tests.support.commands import figures, msofa, undrawn  # noqa: F401
 from tests.support.model_files import save_model
 from tests.support.waiting import until
 from tests.windows.building import checked, event
