@@ -77,7 +77,7 @@ def _training(
 
 
 def _trial(training: Training, candidates: Sequence[Candidate]) -> dict[str, float]:
-    """Each model's log loss in a rehearsal among the training patients, or nothing if they are too few.
+    """Each model's log loss in a trial run among the training patients, or nothing if they are too few.
 
     Picking the best on the held-out patients instead would flatter it.
     """

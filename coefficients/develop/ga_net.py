@@ -40,7 +40,7 @@ def fit_ga_net(training: Training) -> GeneticNetworks:
     predictors, tuned = {}, {}
     for suffix, variables in chosen.items():
         predictors[f"ga-net{suffix}"], tuned[f"ga-net{suffix}"] = tuned_network(training, variables)
-    for suffix, variables in chosen.items():  # the study's yardstick: a regression on the same variables
+    for suffix, variables in chosen.items():  # the study's baseline: a regression on the same variables
         fit = fit_logistic(training.values[variables], training.died)
         predictors[f"ga-logistic{suffix}"] = training.regression(
             training.only(variables), fit.intercept, fit.coefficients

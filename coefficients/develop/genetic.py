@@ -54,6 +54,8 @@ def _moments(curves: Floats, died: Mask) -> tuple[Floats, Floats]:
 
 
 class Fitness:
+    """The cross-validated AUROC of each chromosome."""
+
     def __init__(self, training: Training) -> None:
         died, count = training.died, len(training.values)
         scores = ndtri(rankdata(training.values, axis=1) / (len(died) + 1))

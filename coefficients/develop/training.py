@@ -67,6 +67,8 @@ class StayTable:
 
 @dataclass(frozen=True)
 class Training(StayTable):
+    """The training stays, with the variables and settings that every method is given."""
+
     inputs: Inputs  # the candidates that passed screening
     settings: Settings
 

@@ -43,7 +43,7 @@ def fit_full(cases: Cases, validation: Array, stride: int) -> Blend:
 
 
 def _spaced(cases: Cases, turn: int) -> Cases:
-    """Each turn gets other hours. Late rows are further apart, or long stays would outweigh the rest."""
+    """A sample of the rows, different for each `turn`. Late rows are sparser, so long stays weigh less."""
     apart = _APART * np.maximum(cases.hour // LATE_HOUR, 1)
     chosen = (cases.hour // EVERY + cases.stay) % apart == turn
     return cases.take(chosen) if len(np.unique(cases.died[chosen])) == 2 else cases

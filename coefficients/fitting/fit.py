@@ -23,6 +23,8 @@ FEWEST_OF_EACH_OUTCOME = 5
 
 
 class ModelKind(NamedTuple):
+    """One value of `--kind`."""
+
     inputs: tuple[str, ...]
     fit: Callable[[Cases, Array, int], AnyPredictor]  # the rows, which of them are for validation, the stride
     every: int = 1  # it needs only the rows of every so many hours

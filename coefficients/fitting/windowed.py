@@ -60,17 +60,17 @@ class WindowedFit:
         ends = np.cumsum(np.bincount(window[rows], minlength=len(schedule.starts))).tolist()
         parts = [slice(start, end) for start, end in pairwise([0, *ends])]
         self.counts = [cases.count(part) for part in parts]
-        # Late windows hold the same few long stays hour after hour, which is less than it seems. So they
-        # count for less, and lean on the last well-filled one. Without smoothing this changes nothing.
+        # Late windows repeat the same few long stays, so they get less weight and stay close to the last
+        # well-filled window. Without smoothing, the weights change nothing.
         deaths_to_come = np.maximum.accumulate([max(deaths, 1) for _, deaths in self.counts[::-1]])[::-1]
-        self._worth = np.minimum(deaths_to_come / min(deaths_to_come[0], _AMPLE_DEATHS), 1) ** 2
+        self._weights = np.minimum(deaths_to_come / min(deaths_to_come[0], _AMPLE_DEATHS), 1) ** 2
         # A term that never leaves normal, such as a drug that no source records, is left out of the sums.
         self._varies = np.array(
             [True, *((cases.columns[term.column] != term.normal).any() for term in terms)]
         )
         used = list(compress(terms, self._varies[1:]))
         self.samples = []
-        for part, (stays, _), worth in zip(parts, self.counts, self._worth, strict=True):
+        for part, (stays, _), window_weight in zip(parts, self.counts, self._weights, strict=True):
             died = cases.died[part]
             design = np.ones((1 + len(used) + len(sites), len(died)))
             if used:
@@ -78,7 +78,7 @@ class WindowedFit:
                 np.divide(values, self.spreads[self._varies][1:, None], out=design[1 : 1 + len(used)])
             design[1 + len(used) :] = sites[:, part]
             # A pooled window has many rows of each stay, and is worth no more than its stays.
-            weight = np.full(len(died), worth * stays / max(len(died), 1))
+            weight = np.full(len(died), window_weight * stays / max(len(died), 1))
             self.samples.append(newton.Sample(design, died, weight, cases.patient[part]))
         self._solution = np.zeros((len(parts), 1 + len(used) + len(sites)))
         self._solution[:, 0] = np.log((cases.died.sum() + 1) / (len(cases) - cases.died.sum() + 1))
@@ -98,12 +98,12 @@ class WindowedFit:
         table = np.zeros((len(self.samples), len(self.spreads))) + (0 if centre is None else centre)
         middle = np.zeros(self._solution.shape)
         middle[:, :own] = (table * self.spreads)[:, self._varies]
-        ties = smoothing / np.sqrt(self._worth[1:]) / np.diff(self.schedule.starts) ** 2
+        ties = smoothing / np.sqrt(self._weights[1:]) / np.diff(self.schedule.starts) ** 2
         ridges = [_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * (count - own)]
         floored = [term.column in never_negative for term in compress(self.terms, self._varies[1:])]
         prior = newton.Prior(
             centre=middle,
-            precision=self._worth[:, None, None] * np.diag(ridges),
+            precision=self._weights[:, None, None] * np.diag(ridges),
             smoothing=np.outer(ties, np.ones(count)),
             never_negative=np.array([False, *floored, *[False] * (count - own)]),
         )

@@ -23,6 +23,8 @@ def variables_of(members: Sequence[Member]) -> tuple[str, ...]:
 
 
 class Blend(Predictor):
+    """The mean log-odds of its members, in which `weights` scales each variable's part."""
+
     coefficients_are_weights: ClassVar[bool] = True
 
     type: Literal["blend"] = "blend"

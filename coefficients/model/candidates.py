@@ -42,7 +42,7 @@ class Condition(Stored):
     origin: Origin | None = None
 
     def holds(self, values: Floats) -> Mask:
-        """Never for a null."""
+        """A null meets no condition."""
         return SIGNS[self.sign](values, self.value) & ~np.isnan(values)
 
     def __str__(self) -> str:
@@ -50,6 +50,8 @@ class Condition(Stored):
 
 
 class Candidate(Stored):
+    """A column, or one category of it, that a developed model may use."""
+
     name: str
     column: str
     equals: float | None = None  # it is 1 where the column has this code, and 0 where it has another
@@ -61,6 +63,8 @@ class Candidate(Stored):
 
 
 class ModelVariable(Candidate):
+    """A candidate with the typical value and the limits that it had in training."""
+
     yes_or_no: bool = False
     typical: float  # the training median
     low: float  # values beyond count as these limits

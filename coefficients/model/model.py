@@ -113,12 +113,12 @@ class Model(Stored):
     supported_until: int | None = None  # the last hour with enough deaths; None if hours do not matter
     recalibration: Recalibration | None = None
     predictor: AnyPredictor
-    # Patient data, and so in no dump and no version. None if the list is not at hand.
+    # The patient list is patient data, so it is in no model file and no version. None if it is missing.
     split: Split | None = Field(default=None, exclude=True, repr=False)
 
     @cached_property
     def version(self) -> str:
-        """Follows from the contents, so that an edited file never passes for the original."""
+        """The kind and a digest of the contents, so an edited file never passes for the original."""
         return f"{self.kind}-{digest(self)}"
 
     @property
@@ -135,7 +135,7 @@ class Model(Stored):
 
     @property
     def supported_hours(self) -> tuple[float, float]:
-        """The first and last at which both the equation and its recalibration saw enough deaths."""
+        """The first and last hour at which both the equation and its recalibration saw enough deaths."""
         first = self.predictor.fixed_hour or 0
         last = np.inf if self.supported_until is None else self.supported_until
         since, until = (self.recalibration and self.recalibration.hours) or (first, last)
@@ -155,7 +155,7 @@ class Model(Stored):
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | fields)
 
     def log_odds(self, columns: Columns) -> Floats:
-        """Unrounded, for statistics."""
+        """The log-odds of each row, not rounded, for statistics."""
         parts = [
             self._recalibrated(self.predictor.explain(part).log_odds, part["hour"])
             for part in in_parts(columns, self.inputs)
@@ -163,7 +163,7 @@ class Model(Stored):
         return np.concatenate(parts)
 
     def predict(self, columns: Columns) -> Prediction:
-        """Takes `hour` and the `inputs`, with NaN for unmeasured."""
+        """`columns` holds `hour` and the `inputs`, with NaN where a value was not measured."""
         parts = []
         for part in in_parts(columns, self.inputs):
             log_odds, contributions = self.predictor.explain(part)
@@ -179,7 +179,7 @@ class Model(Stored):
         )
 
     def _extrapolated(self, columns: Columns) -> Mask:
-        """A row that cannot show that it meets a condition does not meet it."""
+        """A row does not meet a condition whose column is null or missing."""
         hour, (first, last) = np.asarray(columns["hour"]), self.supported_hours
         supported = (hour >= first) & (hour <= last)
         for test in self.population:

@@ -122,8 +122,8 @@ class Split(Stored):
 def _recognised(asked: Array, known: Array, key: str) -> tuple[Array, Array]:
     """The indices of the asked stays whose id is known, and the parts that it is known in.
 
-    Two hospitals may use the same numbers, and the ages tell. Where most of them agree, or none can be
-    compared, these are the same patients, also those whose age is missing or has been corrected.
+    Two hospitals may use the same ids, so the ages decide. If at least half of the ages agree within a
+    year, every matching id is the same patient. Otherwise only a patient of exactly the same age is.
     """
     import pandas as pd
 

@@ -1,8 +1,8 @@
 """One round of the live refit: fit a candidate, try it on recent stays, and decide whether it takes over.
 
-Each settled stay has one say, before any candidate is fitted on it: the log loss that the candidate of
-the day saves on it. While the model in service is right, the exponential of the running sum is a
-supermartingale. By Ville's inequality it reaches 1/α with a chance of at most α, however often one looks.
+Each settled stay is used as evidence once, before any candidate is fitted on it. The evidence is the log
+loss that the current candidate saves on that stay. If the model in service is right, the exponential of the
+summed evidence is a supermartingale, so it ever reaches 1/α with a chance of at most α (Ville's inequality).
 """
 
 import math
@@ -22,9 +22,9 @@ from coefficients.refit.stays import FollowedStay, row_weights, to_cases
 from coefficients.statistics.discrimination import auroc, compare_aurocs
 from coefficients.statistics.sample import Outcomes
 
-DEATHS_TO_FIT = 200  # which pin the overall risk to about ±7%: log loss is slow to expose an error that small
+DEATHS_TO_FIT = 200  # these fix the overall risk to about ±7%; log loss would be slow to show that error
 DEATHS_TO_TEST = 30
-LUCK = 0.05  # the chance that a model which is right is ever replaced
+ALPHA = 0.05  # the chance that a model which is right is ever replaced
 LEAST_AUROC = 0.55  # the lower end of its 95% interval
 _DEATHS_TO_RANK = 100
 _GIVE_UP = -3.0
@@ -32,22 +32,22 @@ _GIVE_UP = -3.0
 
 @dataclass(frozen=True)
 class Contest:
-    """The case so far against the model in service."""
+    """The evidence so far that a refit would beat the model in service."""
 
     incumbent: str = ""
     outcome: Outcome = "icu"
     evidence: float = 0.0  # log loss saved, in nats
-    attempt: int = 1  # a lost case is begun anew, so that a later drift need not first make up for it
+    attempt: int = 1  # evidence below `_GIVE_UP` starts again at 0, so a later drift is found as soon
 
     @property
     def margin(self) -> float:
-        """The attempts share `LUCK` between them."""
-        return math.log(self.attempt * (self.attempt + 1) / LUCK)
+        """The attempts share `ALPHA` between them."""
+        return math.log(self.attempt * (self.attempt + 1) / ALPHA)
 
 
 class Round(NamedTuple):
     contest: Contest
-    judged: Sequence[FollowedStay]  # the stays that have now had their say
+    judged: Sequence[FollowedStay]  # the stays that this round used as evidence
     verdict: str | None  # None if there was nothing new to judge
     winner: Model | None = None
     unfinished: bool = False  # more stays wait for a round

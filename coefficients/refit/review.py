@@ -1,17 +1,94 @@
-"""The hourly look at all followed stays."""
+"""The hourly review of all followed stays: which of them count, and how well the published risks have held.
 
-from collections.abc import Collection
+Short stays end first, so learning from every ended stay would bias the model. A stay therefore counts
+("is settled") only when 98% of the stays admitted at the same time would have reached their outcome.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
-from coefficients.model.model import SEPSIS_COHORT_AGE, Model
-from coefficients.refit.follow_up import last_settled_admission, recorded_outcome
-from coefficients.refit.monitoring import running_figures
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import logit
+
+from coefficients.model.model import SEPSIS_COHORT_AGE, Model, Outcome
 from coefficients.refit.promotion import Contest, Round, play_round
 from coefficients.refit.stays import FollowedStay
+from coefficients.statistics.discrimination import concordance
+from coefficients.statistics.logistic import fit_logistic
+from coefficients.statistics.sample import FEWEST_DEATHS
+from windows.logistic import to_risk
 
 SETTLED_STAYS_KEPT = 10_000
-COMPLETE = 0.9  # the share of settled stays that must have an outcome, or those that do are a biased few
+COMPLETE = 0.9  # this share of the settled stays must have an outcome, or the sample is biased
+
+
+STILL_WAITING = 0.02  # the share of stays that may take longer than the follow-up
+LONGEST_FOLLOW_UP_HOURS = 180 * 24  # no outcome is accepted later
+_RECORDED = 0.2  # a site records an outcome if more than this share of its ended stays survive under it
+
+
+def recorded_outcome(stays: Collection[FollowedStay], own: Outcome) -> Outcome:
+    """The model's `own` outcome, unless the site reports its survivors only under the other one."""
+    discharged = [stay for stay in stays if stay.discharged]
+    other: Outcome = "icu" if own == "hospital" else "hospital"
+
+    def recorded(outcome: Outcome) -> bool:
+        return sum(stay.died.get(outcome) is False for stay in discharged) > _RECORDED * len(discharged)
+
+    return other if recorded(other) and not recorded(own) else own
+
+
+def last_settled_admission(stays: Collection[FollowedStay], outcome: Outcome, now: int) -> int:
+    """Stays admitted up to this hour have had the time that nearly all take to reach their outcome."""
+    admitted = np.array([stay.admitted for stay in stays], np.int64)
+    waited, ended = np.array([_wait(stay, outcome, now) for stay in stays], np.int64).reshape(-1, 2).T
+    # Kaplan–Meier, since the stays that have not ended yet are the long ones.
+    hours, which = np.unique(waited, return_inverse=True)
+    at_risk = np.bincount(which)[::-1].cumsum()[::-1]
+    waiting = np.cumprod(1 - np.bincount(which, ended) / at_risk)
+    follow_up = hours[waiting <= STILL_WAITING].min(initial=LONGEST_FOLLOW_UP_HOURS)
+    all_ended_until = admitted[ended == 0].min(initial=now + 1) - 1
+    return int(max(now - follow_up, all_ended_until))
+
+
+def _wait(stay: FollowedStay, outcome: Outcome, now: int) -> tuple[int, bool]:
+    """The hours that it has waited for its outcome, and whether the wait is over."""
+    if outcome == "icu" or not stay.discharged:
+        return stay.hours, stay.discharged
+    if outcome in stay.died:
+        return stay.hospital_outcome_after, True
+    return now - stay.admitted, False
+
+
+RECENT_STAYS = 1000
+
+
+def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str, float]:
+    """Judges the first-day risks of the latest settled stays. A risk of another outcome is left out."""
+    pairs = [
+        (stay.first_day_risk[0], stay.died[outcome])
+        for stay in stays
+        if stay.first_day_risk and stay.first_day_risk[1] == outcome
+    ][-RECENT_STAYS:]
+    if not pairs:
+        return {}
+    risk, died = (np.array(column) for column in zip(*pairs, strict=True))
+    figures = {
+        "monitored_stays": len(pairs),
+        "observed_deaths": float(died.sum()),
+        "expected_deaths": float(risk.sum()),
+        "observed_expected_ratio": float(died.sum() / risk.sum()),
+    }
+    if min(died.sum(), (~died).sum()) >= FEWEST_DEATHS:
+        log_odds = logit(risk)
+        figures |= {
+            "auroc": concordance(died, risk),
+            "calibration_slope": float(fit_logistic(log_odds[None], died).coefficients[0]),
+            "calibration_intercept": brentq(lambda shift: (to_risk(log_odds + shift) - died).sum(), -50, 50),
+        }
+    return figures
 
 
 class Review(NamedTuple):
@@ -42,16 +119,16 @@ def review(
         verdict = f"only {len(known)} of {len(eligible)} settled stays have their {outcome} outcome"
         return Review(Round(contest, [], verdict), {}, outdated)
     if not may_replace:
-        played = Round(contest, [], "the model is pinned")
+        result = Round(contest, [], "the model is pinned")
     elif model.predictor.windowed is None:
-        played = Round(contest, [], f"a model of kind {model.kind} has no windowed coefficients to refit")
+        result = Round(contest, [], f"a model of kind {model.kind} has no windowed coefficients to refit")
     else:
-        played = play_round(model, origin, known, outcome, contest)
+        result = play_round(model, origin, known, outcome, contest)
     figures = running_figures(known, outcome) | {
         "training_stays": len(known),
         "training_deaths": sum(stay.died[outcome] for stay in known),
     }
-    return Review(played, figures, outdated)
+    return Review(result, figures, outdated)
 
 
 def _in_cohort(stay: FollowedStay, model: Model) -> bool:

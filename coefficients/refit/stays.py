@@ -32,7 +32,7 @@ class FollowedStay:
     inputs: dict[int, bytes] = field(default_factory=dict)  # by hour: the inputs as float32, in order of name
     revision: int = 0  # of its latest row
     revisions: dict[int, int] = field(default_factory=dict)  # of the rows kept, by hour
-    judged: bool = False  # whether it has had its say between a candidate and the model in service
+    judged: bool = False  # whether it has been used as evidence for or against a candidate
 
 
 def is_kept(stay_id: str, hour: int) -> bool:
@@ -42,7 +42,7 @@ def is_kept(stay_id: str, hour: int) -> bool:
 
 
 def row_weights(hour: Array) -> Floats:
-    """Under 1 for a whole stay, which has one outcome. They never depend on how long it will last."""
+    """A stay has one outcome, so its rows' weights add up to under 1. They do not depend on its length."""
     late = np.maximum(hour, LATE_HOUR)
     late_weight = (1 - _EARLY_SHARE) * LATE_HOUR * (1 / late - 1 / (late + _LATE_GAP))
     return np.where(hour < LATE_HOUR, _EARLY_SHARE * _EARLY_GAP / LATE_HOUR, late_weight)

@@ -10,9 +10,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from coefficients.model.predictor import CoefficientPath
 from coefficients.reports.drawing import COLOURS, GREY, drawn, panels, short
 from coefficients.reports.wording import label
-from coefficients.statistics.assessment import Performance, Ranking
+from coefficients.statistics.assessment import THRESHOLDS, Performance, Ranking
 from coefficients.statistics.cases import SofaLevel
-from coefficients.statistics.decision import THRESHOLDS
 from coefficients.statistics.discrimination import FALSE_ALARM_RATES
 from coefficients.statistics.sample import Z95, Estimate, Withheld
 from coefficients.statistics.transitions import Transition

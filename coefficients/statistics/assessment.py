@@ -7,12 +7,21 @@ import numpy as np
 
 from coefficients.statistics import calibration
 from coefficients.statistics.calibration import CalibrationLine, HosmerLemeshow, RiskGroup
-from coefficients.statistics.decision import net_benefit
 from coefficients.statistics.discrimination import Difference, auprc, auroc, compare_aurocs, roc_curve
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.sample import Estimate, Outcomes, Withheld
-from windows.arrays import Array, Floats
+from windows.arrays import Array, Floats, Mask
 from windows.logistic import to_risk
+
+THRESHOLDS = np.arange(1, 81) / 100
+
+
+def net_benefit(died: Mask, risk: Floats) -> list[float]:
+    """The decision curve (Vickers and Elkin 2006): at each of THRESHOLDS, the net benefit per row."""
+    found, false_alarms = (
+        rows.sum() - np.searchsorted(np.sort(risk[rows]), THRESHOLDS) for rows in (died, ~died)
+    )
+    return list(((found - false_alarms * THRESHOLDS / (1 - THRESHOLDS)) / len(died)).tolist())
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,8 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Performance:
+    """Every statistic of one score."""
+
     tally: SampleSize
     auroc: Estimate
     auprc: Estimate

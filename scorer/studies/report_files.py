@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow.csv import write_csv
 
-from coefficients.statistics.decision import THRESHOLDS
+from coefficients.statistics.assessment import THRESHOLDS
 from coefficients.statistics.discrimination import FALSE_ALARM_RATES
 from scorer.errors import UnusableInput
 from scorer.io.csv import as_cells

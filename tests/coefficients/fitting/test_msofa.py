@@ -77,7 +77,7 @@ def test_an_array_of_13_columns_holds_the_raw_variables():
 
 
 def test_scoring_loads_no_fitting_library():
-    script = "import sys, coefficients.model_file as m; m.load_model('plus'); print(*sys.modules)"
+    script = "import sys, coefficients.model.file as m; m.load_model('plus'); print(*sys.modules)"
     modules = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout

@@ -6,10 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 from coefficients.model.file import load_model
 from coefficients.refit import review as reviewing
-from coefficients.refit.follow_up import last_settled_admission, recorded_outcome
-from coefficients.refit.monitoring import running_figures
 from coefficients.refit.promotion import Contest
-from coefficients.refit.review import review
+from coefficients.refit.review import last_settled_admission, recorded_outcome, review, running_figures
 from coefficients.refit.stays import FollowedStay
 from coefficients.statistics.calibration import calibration_line
 from coefficients.statistics.sample import Outcomes

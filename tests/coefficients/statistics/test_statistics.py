@@ -11,9 +11,8 @@ from statsmodels.discrete.discrete_model import Logit
 
 from coefficients.model.predictor import CoefficientPath
 from coefficients.statistics import calibration
-from coefficients.statistics.assessment import ScoreValues, assess
+from coefficients.statistics.assessment import THRESHOLDS, ScoreValues, assess, net_benefit
 from coefficients.statistics.baseline import characteristics
-from coefficients.statistics.decision import THRESHOLDS, net_benefit
 from coefficients.statistics.discrimination import auprc, auroc, compare_aurocs, concordance
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.optimism import bootstrap_optimism
