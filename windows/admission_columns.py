@@ -14,7 +14,9 @@ from windows.rows import ColumnKind
 _NO_DETAILS = Details()
 
 
-class Words(NamedTuple):
+class TextColumn(NamedTuple):
+    """A column of text: `values` are indices into the names or lists of `kind`."""
+
     values: Floats
     kind: ColumnKind
 
@@ -23,13 +25,13 @@ def admissions(hours: Hours) -> list[Details]:
     return [hours.details.get(key, _NO_DETAILS) for key in hours.stays.admission.tolist()]
 
 
-def _words(names: Sequence[str | None], index: Floats) -> Words:
+def _words(names: Sequence[str | None], index: Floats) -> TextColumn:
     """A column in which row `r` is `names[index[r]]`."""
     missing = np.array([not name for name in names], bool)
-    return Words(np.where(missing[index.astype(np.int64)], np.nan, index), ColumnKind("word", names))
+    return TextColumn(np.where(missing[index.astype(np.int64)], np.nan, index), ColumnKind("word", names))
 
 
-def patient_id(hours: Hours) -> Words:
+def patient_id(hours: Hours) -> TextColumn:
     return _words([entry.patient_id for entry in hours.shared(admissions)], hours.stay.astype(np.float64))
 
 
@@ -37,7 +39,7 @@ def is_test(hours: Hours) -> Mask:
     return np.array([entry.test for entry in hours.shared(admissions)], bool)[hours.stay]
 
 
-def ward_and_bed(hours: Hours) -> tuple[Words, Words]:
+def ward_and_bed(hours: Hours) -> tuple[TextColumn, TextColumn]:
     """A transfer that names only a bed keeps the ward; one that names only a ward leaves the bed unknown."""
     transfers = hours.series("transfer")
     transfers = transfers.where(transfers.time >= hours.stays.admitted[transfers.moments.stay])
@@ -55,15 +57,15 @@ def ward_and_bed(hours: Hours) -> tuple[Words, Words]:
     )
 
 
-def unrecorded(hours: Hours) -> Words:
+def unrecorded(hours: Hours) -> TextColumn:
     lists = [entry.unrecorded for entry in hours.shared(admissions)]
     distinct = {codes: index for index, codes in enumerate(dict.fromkeys(lists))}
     index = np.array([distinct[codes] for codes in lists], np.float64)
     known = [tuple(sorted({code.strip().lower() for code in codes} & CATALOGUE.keys())) for codes in distinct]
-    return Words(index[hours.stay], ColumnKind("list", lists=known))
+    return TextColumn(index[hours.stay], ColumnKind("list", lists=known))
 
 
-def is_unrecorded(column: Words, *codes: str) -> Mask:
+def is_unrecorded(column: TextColumn, *codes: str) -> Mask:
     """The rows whose source never supplies one of these codes."""
     lacks = np.array([any(code in listed for code in codes) for listed in column.kind.lists], bool)
     return lacks[column.values.astype(np.int64)]

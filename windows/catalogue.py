@@ -8,6 +8,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Variable:
+    """A code that events may carry. The head of `catalogue.toml` describes the fields."""
+
     name: str
     number: int
     kind: Literal["marker", "fact", "measurement", "setting", "drug"]
@@ -38,11 +40,10 @@ BY_NUMBER = {variable.number: variable for variable in CATALOGUE.values()}
 NUMBER = {name: variable.number for name, variable in CATALOGUE.items()}
 
 DRUGS = ("norepinephrine", "epinephrine", "dopamine", "dobutamine")
+VASOACTIVES = (*DRUGS, "vasopressin", "phenylephrine", "other_vasoactive")
 ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
-RAW_VARIABLES = (
-    *("pao2", "fio2", "ventilated", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map"),
-    *DRUGS,
-)
+_BESIDES_DRUGS = ("pao2", "fio2", "ventilated", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
+RAW_VARIABLES = (*_BESIDES_DRUGS, *DRUGS)
 
 # Values that stand for a word.
 UNKNOWN_DOSE = -1.0

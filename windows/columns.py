@@ -1,4 +1,4 @@
-"""The fields of an hourly row, from the rules that define them."""
+"""Computes the columns of the hourly rows."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from windows import admission_columns
 from windows.arrays import HOUR, NEVER, WINDOW, Floats, Ints, hour_ending
+from windows.carried_state import CarriedState
 from windows.catalogue import CATALOGUE, DRUGS, ORGANS
-from windows.coma import counted_gcs
 from windows.compiled import kernel
+from windows.derived import counted_gcs, urine_output
 from windows.features import readings
-from windows.hours import Hours, Memo
-from windows.intervals import in_force, known_dose
+from windows.hours import Hours
+from windows.intervals import in_force, known_dose, was_on
 from windows.log import code_mask
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, TIME, ColumnKind, Rows
 from windows.scores.columns import add_scores
 from windows.sepsis import sepsis_onset
 from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
-from windows.urine import urine_output
 
 STALE_AFTER = 4 * HOUR
 ORGAN_SET, OUTCOME = ColumnKind("set", ORGANS), ColumnKind("word", ("alive", "dead"))
@@ -44,7 +44,7 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     for organ, points in zip(ORGANS, subscores, strict=True):
         rows.add(organ, points, INTEGER)
     _add_raw_variables(rows, hours)
-    for name, feature in plan.further_features.items():
+    for name, feature in plan.extra_features.items():
         rows.add(name, feature.compute(hours))
     add_scores(rows, hours, plan.declared_scores)
 
@@ -72,7 +72,7 @@ def _add_raw_variables(rows: Rows, hours: Hours) -> None:
 
     rows.add("pao2", lowest("pao2"))
     rows.add("fio2", highest("fio2"))
-    rows.add("ventilated", in_force(hours, "ventilation", hours.ends).highest > 0, FLAG)
+    rows.add("ventilated", was_on(hours, "ventilation"), FLAG)
     rows.add("platelets", lowest("platelets"))
     rows.add("bilirubin", highest("bilirubin"))
     rows.add("creatinine", highest("creatinine"))
@@ -85,18 +85,18 @@ def _add_raw_variables(rows: Rows, hours: Hours) -> None:
 
 
 def _add_caveats(rows: Rows, hours: Hours, evidence: Floats) -> None:
-    """Why a low score may not mean a well patient."""
+    """Add the columns that warn when a low score may not mean a well patient."""
     bits = 1 << np.arange(len(ORGANS))
     unmeasured = bits @ np.isnan(evidence)
-    failed_before = np.fmax(hours.recall(Memo.FAILING_ORGANS).by_stay().last(), 0).astype(np.int64)
+    failed_before = np.fmax(hours.recall(CarriedState.FAILING_ORGANS).by_stay().last(), 0).astype(np.int64)
     failing = _last_known(hours.offsets, failed_before, bits @ (evidence > 0), unmeasured)
-    hours.remember(Memo.FAILING_ORGANS, hours.per_row(failing))
+    hours.remember(CarriedState.FAILING_ORGANS, hours.per_row(failing))
     rows.add("unmeasured", unmeasured, ORGAN_SET)
     rows.add("expired", unmeasured & failing, ORGAN_SET)
 
     gcs, carried = hours.shared(counted_gcs)
     rows.add("cns_carried", gcs.where(carried).over(hours.ends).count() > 0, FLAG)
-    ran = [in_force(hours, code, hours.ends).highest > 0 for code in UNSCORED_SUPPORT]
+    ran = [was_on(hours, code) for code in UNSCORED_SUPPORT]
     rows.add("unscored_support", np.any(ran, axis=0), FLAG)
 
 
@@ -113,7 +113,7 @@ def _add_outcomes(rows: Rows, hours: Hours) -> None:
 
 @kernel
 def _last_known(offsets: Ints, before: Ints, bits: Ints, unknown: Ints) -> Ints:
-    """`bits`, with each unknown one as it was in the row before."""
+    """Fill each `unknown` bit of `bits` from the row before."""
     for stay in range(len(before)):
         previous = before[stay]
         for row in range(offsets[stay], offsets[stay + 1]):

@@ -17,15 +17,14 @@ from windows.plan import Plan
 from windows.rows import Rows
 from windows.stays import CLOCK_CODES, StayBounds, start_and_end
 
-# A chunk is about this many events, with a row counting as several: it bounds the memory in use.
+# The size of a chunk, which bounds the memory in use. An output row counts as several events.
 CHUNK_EVENTS = 400_000
 EVENTS_PER_ROW = 8
 
 
 def hourly_rows(events: Events, plan: Plan) -> Iterator[Rows]:
     """The rows in chunks of whole stays. The events must be `within_limits`."""
-    for chunk in stay_chunks(events):
-        yield rows_of(chunk, plan)
+    return (rows_of(chunk, plan) for chunk in stay_chunks(events))
 
 
 def stay_chunks(events: Events) -> Iterator[Events]:
@@ -44,12 +43,12 @@ def rows_of(events: Events, plan: Plan) -> Rows:
     start, end = start_and_end(stays, log)
     stays = replace(stays, admitted=start)
     first_end, last_end = hour_ending(start), np.where(start < NEVER, hour_ending(end), ALWAYS)
-    hours = Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window)
+    hours = Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window_ms)
     return compute_rows(hours, events.stay_ids, plan)
 
 
 def within_limits(events: Events) -> tuple[Events, list[Reject]]:
-    """Refuse events too far from their admission, and all of a stay that would itself be too long."""
+    """Reject events too far from their admission, and every event of a stay that is itself too long."""
     suspect = np.flatnonzero((_extent(events) > LONGEST_STAY)[events.stay] & CLOCK_CODES[events.code])
     if not len(suspect):
         return events, []
@@ -59,9 +58,9 @@ def within_limits(events: Events) -> tuple[Events, list[Reject]]:
     start, end = start_and_end(stays, log)
     far = (np.abs(chosen.time - start[chosen.stay]) > LONGEST_STAY) & (start[chosen.stay] < NEVER)
     far_count, count = (np.bincount(stay, minlength=log.stays) for stay in (chosen.stay[far], chosen.stay))
-    # A stray date is refused alone where an admission, and most of the events, show it to be the stray.
-    vouched = (stays.admitted < NEVER) & (stays.discharged == NEVER) & (2 * far_count <= count)
-    refused = suspect[far | ((end - start > LONGEST_STAY) & ~vouched)[chosen.stay]]
+    # In an open stay with an `admit`, only the far events are rejected, if they are at most half of all.
+    trusted = (stays.admitted < NEVER) & (stays.discharged == NEVER) & (2 * far_count <= count)
+    refused = suspect[far | ((end - start > LONGEST_STAY) & ~trusted)[chosen.stay]]
     rejects = [
         Reject(position, "stay_too_long", TOO_LONG, events.stay_ids[stay])
         for position, stay in zip(refused.tolist(), events.stay[refused].tolist(), strict=True)
@@ -80,7 +79,7 @@ def _extent(events: Events) -> Ints:
 
 @kernel
 def _group(stay: Array, stays: int) -> tuple[Array, Ints]:
-    """The events' indices by stay and arrival, and where each stay's begin."""
+    """The events' indices, sorted by stay and arrival, and the offset of each stay among them."""
     offsets = np.zeros(stays + 2, np.int64)
     for index in range(len(stay)):
         offsets[stay[index] + 2] += 1

@@ -47,9 +47,9 @@ class Details:
     @cached_property
     def key(self) -> float:
         """The event's value: equal for equal details in any process, and larger for fuller ones."""
-        said = sum(map(bool, (self.ward, self.bed, self.patient_id, self.test, self.unrecorded)))
+        filled = sum(map(bool, (self.ward, self.bed, self.patient_id, self.test, self.unrecorded)))
         digest = int.from_bytes(blake2b(self.to_json().encode(), digest_size=8).digest()) >> 14
-        return float(said << 50 | digest) if said else 0.0
+        return float(filled << 50 | digest) if filled else 0.0
 
 
 class Reject(NamedTuple):

@@ -1,4 +1,4 @@
-"""Further columns for richer models, named for what they hold: `lactate_max`, `gcs_last_48h`, `sex`."""
+"""Extra columns that a model can ask for by name, such as `lactate_max`, `gcs_last_48h` or `sex`."""
 
 import re
 from collections.abc import Callable
@@ -9,11 +9,9 @@ import numpy as np
 
 from windows.arrays import HOUR, WINDOW, Floats
 from windows.catalogue import CATALOGUE, DRUGS
-from windows.coma import assessments
-from windows.gases import gases
+from windows.derived import assessments, gases, map_medians
 from windows.hours import Hours
 from windows.intervals import in_force, known_dose
-from windows.pressure import map_medians
 from windows.series import Series, Windows
 
 LONGEST_WINDOW = 48 * HOUR
@@ -31,6 +29,7 @@ _STATISTICS: dict[str, Callable[[Windows, Hours], Floats]] = {
     "age": lambda window, hours: (hours.end - window.last_time()) / HOUR,
 }
 _NAME = re.compile(rf"(\w+?)_({'|'.join(_STATISTICS)})(?:_([1-9][0-9]?)h)?")
+_INTERVAL_STATISTICS = {"ventilated": ("last", "mean"), **dict.fromkeys(DRUGS, ("last",))}
 _CODES_BEHIND = {
     "pf_ratio": ("pao2", "fio2", "ventilation"),
     "gcs": ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor"),
@@ -40,6 +39,8 @@ _CODES_BEHIND = {
 
 @dataclass(frozen=True)
 class Feature:
+    """A statistic of a variable over a window of `length` ms."""
+
     variable: str
     statistic: str = ""  # none for a fact
     length: int = WINDOW
@@ -65,7 +66,7 @@ class Feature:
 
 
 def readings(hours: Hours, variable: str) -> Series:
-    """A measured variable as windows see it."""
+    """The series that windows use for a variable: a derived one if it has one, else the charted one."""
     match variable:
         case "pf_ratio":
             return hours.shared(gases).ratio
@@ -92,14 +93,9 @@ def parse_feature(name: str) -> Feature | None:
     if not (match := _NAME.fullmatch(name)):
         return None
     feature = Feature(match[1], match[2], int(match[3]) * HOUR if match[3] else WINDOW)
-    if feature.variable in DRUGS:
-        possible = feature.statistic == "last"
-    elif feature.variable == "ventilated":
-        possible = feature.statistic in ("last", "mean")
-    else:
-        possible = feature.variable == "pf_ratio" or (
-            feature.variable in CATALOGUE and CATALOGUE[feature.variable].kind == "measurement"
-        )
+    variable = CATALOGUE.get(feature.variable)
+    is_measured = feature.variable == "pf_ratio" or (variable is not None and variable.kind == "measurement")
+    possible = is_measured or feature.statistic in _INTERVAL_STATISTICS.get(feature.variable, ())
     return feature if possible and feature.length <= LONGEST_WINDOW else None
 
 

@@ -66,6 +66,8 @@ class RawEvents:
 
 
 class Checked(NamedTuple):
+    """The result of `check`."""
+
     events: Events
     rejects: list[Reject]
     positions: Ints  # where each of `events` stood among the raw ones
@@ -84,12 +86,12 @@ class _Reading(NamedTuple):
     fraction: bool = False
     drug: bool = False
     switch: bool = False  # any rate above 0 means "on"
-    lapses: bool = False
+    has_until: bool = False
     monitor: bool = False
 
 
-def _cut(name: str) -> str:
-    """A code or unit too long to be one stays unknown, but takes no time to read nor room in a cache."""
+def _truncated(name: str) -> str:
+    """Cut an overlong code or unit. It stays unknown, and cannot slow the parser or fill the cache."""
     return name if len(name) <= MAX_ID_LENGTH else name[:MAX_ID_LENGTH] + "…"
 
 
@@ -101,7 +103,7 @@ def _reading(code: str, unit: str) -> _Reading:
     reading = _Reading(
         variable.number,
         drug=variable.kind == "drug",
-        lapses=variable.kind in ("drug", "setting"),
+        has_until=variable.kind in ("drug", "setting"),
         monitor=variable.monitor,
     )
     if "on" in variable.words:
@@ -110,7 +112,7 @@ def _reading(code: str, unit: str) -> _Reading:
     if how is None or not variable.range:
         return reading
     low, high = variable.range
-    if how.own_unit and reading.drug:  # a rate per patient is judged again once the weight is known
+    if how.own_unit and reading.drug:  # a rate per patient is checked again once the weight is known
         high *= CATALOGUE["weight"].range[1]
     elif how.own_unit:
         low, high = low / variable.own_unit_factor, high / variable.own_unit_factor
@@ -143,13 +145,14 @@ def _word_value(variable: Variable, text: str, has_number: bool) -> float | None
     return variable.words.get(word, variable.words.get(re.sub(r"[-\s_]", "", word)))
 
 
-def _why_not(code: str, number: float, text: str, unit: str) -> tuple[str, str]:
+def _rejection(code: str, number: float, text: str, unit: str) -> tuple[str, str]:
+    """The reason and the message for an event whose code, value or unit cannot be used."""
     variable = CATALOGUE.get(code.strip().lower())
     if variable is None:
         return "unknown_code", f"unknown code {code[:60]!r}"
-    name = variable.name
+    name, unit = variable.name, _truncated(unit)
     if np.isnan(number) or not variable.range:
-        takes = ["a number"] * bool(variable.range) + list(variable.words)
+        takes = ["a number", *variable.words] if variable.range else list(variable.words)
         given = repr(text[:60]) if text else "no value" if np.isnan(number) else f"{number:g}"
         return "bad_value", f"{name} takes {' or '.join(takes)}, not {given}"
     if variable.kind != "drug" and conversion(name, unit) is None:
@@ -159,7 +162,8 @@ def _why_not(code: str, number: float, text: str, unit: str) -> tuple[str, str]:
         return "missing_unit", f"{name} needs a unit: {units}"
     low, high = variable.range
     bounds = f"must be above 0, up to {high:g}" if variable.positive else f"is outside {low:g} to {high:g}"
-    bounds += " in whole" * variable.whole
+    if variable.whole:
+        bounds += " in whole"
     return "implausible", f"{name} {number:g} {unit}".strip() + f" {bounds} {variable.unit}"
 
 
@@ -175,7 +179,7 @@ def _pairs(first: Array, second: Array, second_count: int) -> tuple[list[tuple[i
 
 
 def check(raw: RawEvents) -> Checked:
-    """Convert what can be used, and say of every other event why not."""
+    """Convert the usable events, and give the reason for rejecting each of the others."""
     count = len(raw.time)
     if not count:
         return Checked(Events.empty(raw.stay.names), [], np.empty(0, np.int64))
@@ -186,7 +190,9 @@ def check(raw: RawEvents) -> Checked:
         number = np.where(np.isnan(number), in_text[text.indices], number)
 
     pairs, pair = _pairs(raw.code.indices, unit.indices, len(unit.names))
-    readings = [_reading(_cut(raw.code.names[code]), _cut(unit.names[name])) for code, name in pairs]
+    readings = [
+        _reading(_truncated(raw.code.names[code]), _truncated(unit.names[name])) for code, name in pairs
+    ]
     tables = dict(zip(_Reading._fields, map(np.array, zip(*readings, strict=True)), strict=True))
     code = tables["code"].astype(np.uint8)[pair]
     value, usable = _convert(number, tables, pair)
@@ -200,8 +206,8 @@ def check(raw: RawEvents) -> Checked:
     flags[rest] = 0
 
     details = {}
-    placed = np.flatnonzero((code == NUMBER["admit"]) | (code == NUMBER["transfer"]))
-    for position in placed.tolist():
+    with_details = np.flatnonzero((code == NUMBER["admit"]) | (code == NUMBER["transfer"]))
+    for position in with_details.tolist():
         entry = raw.details.get(position) or Details()
         value[position], details[entry.key] = entry.key, entry
 
@@ -211,7 +217,7 @@ def check(raw: RawEvents) -> Checked:
         problems.update(dict.fromkeys(np.flatnonzero(which).tolist(), (reason, detail)))
         usable[which] = False
 
-    until = None if raw.until is None else np.where(tables["lapses"][pair], raw.until, NEVER)
+    until = None if raw.until is None else np.where(tables["has_until"][pair], raw.until, NEVER)
     if until is not None:
         refuse(until < raw.time, "malformed", "until is before time")
     ids = raw.id
@@ -225,17 +231,13 @@ def check(raw: RawEvents) -> Checked:
     if bad_stay.any():
         refuse(bad_stay[raw.stay.indices], "malformed", f"stay_id must have 1 to {MAX_ID_LENGTH} characters")
 
-    rejects = [
-        Reject(
-            at,
-            *(problems.get(at) or _why_not(raw.code.at(at), number[at], text.at(at), _cut(unit.at(at)))),
-            raw.stay.at(at)[:MAX_ID_LENGTH],
-        )
-        for at in np.flatnonzero(~usable).tolist()
-    ]
+    rejects = []
+    for at in np.flatnonzero(~usable).tolist():
+        reason, detail = problems.get(at) or _rejection(raw.code.at(at), number[at], text.at(at), unit.at(at))
+        rejects.append(Reject(at, reason, detail, raw.stay.at(at)[:MAX_ID_LENGTH]))
+    stay = raw.stay.indices.astype(np.int32, copy=False)
     events = Events(
-        *(raw.stay.names, raw.stay.indices.astype(np.int32, copy=False), raw.time, code, value, flags),
-        *(until, ids, raw.version, raw.entered, details),
+        raw.stay.names, stay, raw.time, code, value, flags, until, ids, raw.version, raw.entered, details
     )
     positions = np.flatnonzero(usable)
     return Checked(events.take(positions) if rejects else events, rejects, positions)
@@ -251,7 +253,7 @@ def _convert(number: Floats, tables: Mapping[str, Array], pair: Ints) -> tuple[F
         usable &= ~tables["whole"][pair] | (value == np.floor(value))
     switch = np.flatnonzero(tables["switch"][pair])
     value[switch] = number[switch] > 0
-    # A running drug is never dropped: at a rate that cannot be right or be converted, its dose is unknown.
+    # A running drug is never dropped. If its rate is implausible or has no known unit, its dose is unknown.
     drug = np.flatnonzero(tables["drug"][pair] & np.isfinite(number))
     known = usable[drug] & (value[drug] > 0)
     value[drug] = np.where(number[drug] == 0, 0, np.where(known, value[drug], UNKNOWN_DOSE))

@@ -1,16 +1,43 @@
-"""The limits in time that a stay and its events are held to. Importing them loads no compiled code."""
+"""The time limits of stays and events, and how far back each rule looks. This loads no compiled code."""
 
-from windows.arrays import DAY, HOUR
+from windows.arrays import DAY, HOUR, MINUTE, NEVER
+from windows.catalogue import VASOACTIVES
 
 LONGEST_STAY = 1000 * DAY
 TOO_LONG = f"a stay may last at most {LONGEST_STAY // DAY:,} days"
 
 # How far a live event may be behind its stay's newest.
 LATENESS = 48 * HOUR
-INFECTION_LATENESS = 7 * DAY  # rows further behind than this can no longer change
+INFECTION_LATENESS = 7 * DAY  # a row further behind than this can no longer change
 OUTCOME_LATENESS = 180 * DAY
 
 AHEAD_OF_ARRIVAL = 1 * HOUR
 LONE_JUMP = 48 * HOUR  # how far one event alone may move the event clock
 ADMIT_WAIT = 96 * HOUR
 PARKED_AFTER = 72 * HOUR
+
+
+FIO2_HOLDS = 4 * HOUR
+FIO2_HOLDS_ON_SUPPORT = 24 * HOUR
+PEEP_HOLDS = 24 * HOUR
+GCS_PART_HOLDS = 6 * HOUR
+SEDATION_CLEARS = 24 * HOUR
+DRUG_COUNTS_AFTER = 60 * MINUTE
+LONGEST_DRUG_BREAK = 5 * MINUTE
+
+ANTIBIOTIC_AFTER_CULTURE = 72 * HOUR
+CULTURE_AFTER_ANTIBIOTIC = 24 * HOUR
+ONSET_BEFORE_SUSPICION = 48 * HOUR
+ONSET_AFTER_SUSPICION = 24 * HOUR
+
+# How far before a window each code is read and kept. Its last events before that are kept too.
+LOOKBACK = {
+    "fio2": FIO2_HOLDS_ON_SUPPORT,
+    "sedation": SEDATION_CLEARS,
+    **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor"), GCS_PART_HOLDS),
+    "peep": PEEP_HOLDS,
+    **dict.fromkeys(VASOACTIVES, DRUG_COUNTS_AFTER + LONGEST_DRUG_BREAK),
+    **dict.fromkeys(("chronic_disease", "coded_disease", "admission_diagnosis"), NEVER),  # lists
+    **dict.fromkeys(("antibiotic", "culture", "screening_culture"), 2 * ANTIBIOTIC_AFTER_CULTURE),
+    **dict.fromkeys(("admit", "transfer", "discharge", "hospital_outcome"), NEVER),
+}

@@ -1,4 +1,4 @@
-"""The events of many stays with repeats, corrections and retractions settled. Files and streams share it."""
+"""The events of many stays, after repeats, corrections and retractions are applied."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -66,8 +66,12 @@ class Log:
         return cls(np.empty(0, np.uint8), np.zeros(stays + 1, np.int64))
 
     @classmethod
+    def from_records(cls, stays: int, records: Array) -> "Log":
+        return cls.empty(stays).with_records(records)
+
+    @classmethod
     def of(cls, events: Events) -> "Log":
-        return cls.empty(len(events.stay_ids)).with_records(in_log_order(to_records(events, events.stay)))
+        return cls.from_records(len(events.stay_ids), in_log_order(to_records(events, events.stay)))
 
     @classmethod
     def join(cls, logs: Sequence[bytes]) -> "Log":
@@ -110,12 +114,12 @@ class Log:
         return Charted(np.zeros(self.stays + 1, np.int64), none, np.empty(0), np.empty(0, bool), none)
 
     def with_records(self, records: Array) -> "Log":
-        """The log after these records, given `in_log_order`, have arrived."""
+        """The log with these records added. They must be `in_log_order`."""
         keep_all = np.full(self.stays, NEVER)
         return Log(*packing.write(self.data, self._runs, records, keep_all, MONITOR_CODES))
 
     def replaced_after(self, time: Ints, records: Array) -> "Log":
-        """The log with these records in place of each stay's later ones. Their codes are memos."""
+        """The log with `records` in place of all after each stay's `time`. Only carried state needs this."""
         return Log(*packing.write(self.data, self._runs, records, time, _NO_CODES))
 
     def records(self) -> Array:
@@ -125,9 +129,9 @@ class Log:
     def read(
         self, code: int, since: Ints | None = None, floor: Ints | None = None, thin: bool = False
     ) -> Charted:
-        """A code's standing events from `since` on, with those of the last time before it.
+        """A code's events from `since` on, and those of the last time before it. Retracted ones are left out.
 
-        Nothing before `floor` is seen. `thin` keeps only the last time of each clock minute.
+        Events before `floor` are ignored. `thin` keeps only the last time of each clock minute.
         """
         if not self._present[code]:
             return self._nothing
@@ -147,6 +151,6 @@ class Log:
         return np.bincount(self._runs["stay"][codes[self._run_codes]], minlength=self.stays) > 0
 
     def latest_time(self, codes: Mask, moments: Moments) -> Ints:
-        """When any of these codes last had a standing event, as of moments in order; else ALWAYS."""
+        """For each of the sorted moments, the time of the last event of these codes, or ALWAYS."""
         offsets = np.searchsorted(moments.stay, np.arange(self.stays + 1))
         return packing.latest_times(self.data, self._runs[codes[self._run_codes]], offsets, moments.time)

@@ -18,13 +18,8 @@ from windows.arrays import ALWAYS, MINUTE, NEVER, SECOND, Array, Floats, Ints, M
 from windows.compiled import inlined, kernel
 from windows.events import OWN_UNIT, RETRACTED
 
-RECORD = np.dtype(
-    [
-        *[("time", "i8"), ("value", "f8"), ("until", "i8"), ("id", "i8"), ("version", "i8")],
-        *[("stay", "i4"), ("code", "u1"), ("flags", "u1")],
-    ],
-    align=True,
-)
+RECORD = np.dtype("i8, f8, i8, i8, i8, i4, u1, u1", align=True)
+RECORD.names = ("time", "value", "until", "id", "version", "stay", "code", "flags")
 RUN = np.dtype([("stay", "i8"), ("code", "i8"), ("start", "i8"), ("stop", "i8"), ("newest", "i8")])
 NO_VALUE = -np.inf  # unlike NaN, it sorts and equals itself
 
@@ -222,7 +217,7 @@ def _without_cleared(records: Array, order: Ints, start: int, stop: int) -> int:
 def _merge(records: Array, stored: int, count: int, monitor: bool, whole_run: bool, order: Ints) -> int:
     """Order `records[:stored]` (newest first) and the new ones after them (oldest first) for packing."""
     old, new, kept = 0, count - 1, 0
-    superseded_after = NEVER  # a reading without id stands for good, so its minute's earlier ones can go
+    superseded_after = NEVER  # a reading without id is final, so its minute's earlier ones can go
     cleared_after = NEVER
     while old < stored or new >= stored:
         time = max(
@@ -290,13 +285,9 @@ def write(data: Array, runs: Array, new: Array, drop_after: Ints, monitor: Mask)
             end = size + _RUN_HEADER
             for index in range(count):
                 record = records[order[index]]
-                older = (
-                    records[order[index + 1]].time
-                    if index + 1 < count
-                    else time
-                    if at < stop
-                    else record.time
-                )
+                older = time if at < stop else record.time
+                if index + 1 < count:
+                    older = records[order[index + 1]].time
                 end = _put_record(out, end, record, record.time - older)
             end = _copy(data, at, stop, out, end)
             out[size] = code
@@ -365,7 +356,7 @@ def read(
 
 @kernel
 def latest_times(data: Array, runs: Array, offsets: Ints, times: Ints) -> Ints:
-    """For each of a stay's rising `times`, that of the runs' latest standing record at or before it."""
+    """For each of a stay's rising `times`, that of the runs' latest unretracted record at or before it."""
     latest = np.full(len(times), ALWAYS, np.int64)
     for run in runs:
         at, time, first, index = run.start, run.newest, offsets[run.stay], offsets[run.stay + 1] - 1

@@ -16,23 +16,11 @@ from windows.sofa import UNSCORED_SUPPORT
 # The numbers in every row, which a model may take without asking for them.
 STANDARD_INPUTS = frozenset(("hour", "sofa", *ORGANS, *RAW_VARIABLES, "pf_ratio", "age"))
 CORE_CODES = frozenset(
-    (
-        *(name for name, variable in CATALOGUE.items() if variable.kind == "marker"),
-        *(
-            "hospital_outcome",
-            "age",
-            "sex",
-            "weight",
-            "pao2",
-            "fio2",
-            "ventilation",
-            "platelets",
-            "bilirubin",
-        ),
-        *("creatinine", "urine", "gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "map", "sedation"),
-        *DRUGS,
-        *UNSCORED_SUPPORT,
-    )
+    {name for name, variable in CATALOGUE.items() if variable.kind == "marker"}
+    | {"hospital_outcome", "age", "sex", "weight"}
+    | {"pao2", "fio2", "ventilation", "platelets", "bilirubin", "creatinine", "urine", "map"}
+    | {"gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "sedation"}
+    | {*DRUGS, *UNSCORED_SUPPORT}
 )
 _RULES_BEHIND = {
     "pf_ratio": ("respiratory_support", "gas_without_fio2"),
@@ -45,6 +33,8 @@ _RULES_BEHIND["sofa"] = tuple(rule for rules in _RULES_BEHIND.values() for rule 
 
 @dataclass(frozen=True)
 class Plan:
+    """What the engine computes. `features` and `scores` name the columns wanted besides the standard ones."""
+
     rules: Rules = field(default_factory=Rules)
     features: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
@@ -67,7 +57,7 @@ class Plan:
         return scores
 
     @cached_property
-    def further_features(self) -> dict[str, Feature]:
+    def extra_features(self) -> dict[str, Feature]:
         wanted = {name: parse_feature(name) for name in self.features if name not in STANDARD_INPUTS}
         return {name: feature for name, feature in wanted.items() if feature}
 
@@ -75,18 +65,18 @@ class Plan:
     def codes(self) -> frozenset[str]:
         """The codes whose values the rows depend on."""
         return CORE_CODES.union(
-            *(feature.codes for feature in self.further_features.values()),
+            *(feature.codes for feature in self.extra_features.values()),
             *(score.codes for score in self.declared_scores.values()),
         )
 
     @cached_property
-    def longest_window(self) -> int:
-        lengths = [feature.length for feature in self.further_features.values()]
-        return max([WINDOW, *lengths, *(score.reach for score in self.declared_scores.values())])
+    def longest_window_ms(self) -> int:
+        lengths = [feature.length for feature in self.extra_features.values()]
+        return max([WINDOW, *lengths, *(score.reach_ms for score in self.declared_scores.values())])
 
 
 def inputs_changed(one: Rules, other: Rules, inputs: Iterable[str]) -> list[str]:
-    """Those of a model's inputs that mean something else under the other rules."""
+    """The model's inputs whose meaning differs between the two sets of rules."""
 
     def changed(name: str) -> bool:
         if name.partition("_")[0] in NAMES:  # nearly every rule bears on some score

@@ -25,12 +25,8 @@ class ColumnKind:
     lists: Sequence[Sequence[str]] = ()
 
 
-NUMBER, INTEGER, FLAG, TIME = (
-    ColumnKind("number"),
-    ColumnKind("integer"),
-    ColumnKind("flag"),
-    ColumnKind("time"),
-)
+NUMBER, INTEGER = ColumnKind("number"), ColumnKind("integer")
+FLAG, TIME = ColumnKind("flag"), ColumnKind("time")
 
 
 @dataclass(frozen=True)
@@ -60,12 +56,8 @@ class Rows:
         """
         import pyarrow as pa
 
-        return pa.table(
-            {
-                name: _to_arrow(values, self.kinds[name], numbered_lists)
-                for name, values in self.columns.items()
-            }
-        )
+        arrays = [_to_arrow(self[name], self.kinds[name], numbered_lists) for name in self.columns]
+        return pa.table(arrays, names=list(self.columns))
 
 
 def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Array":
@@ -73,11 +65,9 @@ def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Arra
 
     def lists(distinct: Sequence[Sequence[str | None]]) -> "pa.Array":
         plain = pa.array(distinct, pa.list_(pa.string()))
-        return (
-            pa.ListArray.from_arrays(plain.offsets, plain.values.dictionary_encode())
-            if numbered_lists
-            else plain
-        )
+        if not numbered_lists:
+            return plain
+        return pa.ListArray.from_arrays(plain.offsets, plain.values.dictionary_encode())
 
     null = np.isnan(values)
     if kind.form == "number":

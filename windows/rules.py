@@ -1,7 +1,10 @@
-"""The clinical choices on which careful people differ, each with a name and a default."""
+"""The clinical choices on which published methods differ. docs/rules.md describes each."""
 
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Literal, get_args
+
+from windows.catalogue import INVASIVE, NONINVASIVE
+from windows.limits import DRUG_COUNTS_AFTER
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,16 @@ class Rules:
     chronic_disease: Literal["charted", "coded"] = "charted"
     admission_type: Literal["icu", "hospital"] = "icu"
     qsofa_gcs: Literal["below-15", "below-14"] = "below-15"
+
+    @property
+    def drug_delay_ms(self) -> int:
+        """How long a drug must run before it counts."""
+        return DRUG_COUNTS_AFTER if self.drugs_count == "after-60-minutes" else 0
+
+    @property
+    def least_support(self) -> float:
+        """The lowest value of `ventilation` that counts as respiratory support."""
+        return NONINVASIVE if self.respiratory_support == "any" else INVASIVE
 
     @classmethod
     def parse(cls, text: str) -> "Rules":
@@ -52,11 +65,9 @@ class Rules:
 
     def __str__(self) -> str:
         """The shortest text that `parse` reads back."""
+        own = asdict(self).items()
         spellings = (
-            [
-                name,
-                *(f"{key}={choice}" for key, choice in asdict(self).items() if choice != getattr(base, key)),
-            ]
+            [name, *(f"{key}={choice}" for key, choice in own if choice != getattr(base, key))]
             for name, base in PRESETS.items()
         )
         shortest = min(spellings, key=len)

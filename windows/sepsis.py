@@ -3,9 +3,10 @@
 import numpy as np
 
 from windows.arrays import HOUR, Floats, Ints, hour_ending
+from windows.carried_state import CarriedState
 from windows.compiled import kernel
-from windows.hours import Hours, Memo
-from windows.lookbacks import (
+from windows.hours import Hours
+from windows.limits import (
     ANTIBIOTIC_AFTER_CULTURE,
     CULTURE_AFTER_ANTIBIOTIC,
     ONSET_AFTER_SUSPICION,
@@ -15,14 +16,14 @@ from windows.packing import NO_VALUE
 from windows.series import Moments, Series
 
 SOFA_RISE = 2
-# A suspicion can still change a row this long afterwards, and its onset lies this much further back.
+# A suspicion can change rows for `_OPEN_FOR` after its time, and its onset may lie before that time.
 _OPEN_FOR = max(ANTIBIOTIC_AFTER_CULTURE, ONSET_AFTER_SUSPICION)
 SOFA_NEEDED_FOR = _OPEN_FOR + ONSET_BEFORE_SUSPICION
 
 
 def sepsis_onset(hours: Hours, sofa: Floats) -> Floats:
     """The hour of the earliest onset that each row knows of, else NaN."""
-    history = hours.remember(Memo.SOFA, hours.per_row(np.fmax(sofa, NO_VALUE)), SOFA_NEEDED_FOR)
+    history = hours.remember(CarriedState.SOFA, hours.per_row(np.fmax(sofa, NO_VALUE)), SOFA_NEEDED_FOR)
     suspected, known = _suspicions(hours)
     still_open = np.flatnonzero(suspected.time >= hours.settled[suspected.stay] - _OPEN_FOR)
     suspected, known = suspected.take(still_open), known[still_open]
@@ -42,11 +43,11 @@ def sepsis_onset(hours: Hours, sofa: Floats) -> Floats:
 
     stay = suspected.stay[found]
     row = hours.offsets[stay] + (first_known[found].astype(np.int64) - hours.first_end[stay]) // HOUR
-    earlier = hours.recall(Memo.SEPSIS_ONSET).by_stay().last()[hours.stay]
+    earlier = hours.recall(CarriedState.SEPSIS_ONSET).by_stay().last()[hours.stay]
     learned = np.where(earlier >= 0, earlier, np.inf)
     np.minimum.at(learned, row, (onset[found] - hour_zero[stay]) / HOUR)
     earliest = _running_lowest(hours.offsets, learned)
-    return hours.hold(Memo.SEPSIS_ONSET, earliest, np.isfinite(earliest))
+    return hours.hold(CarriedState.SEPSIS_ONSET, earliest, np.isfinite(earliest))
 
 
 def _suspicions(hours: Hours) -> tuple[Moments, Ints]:

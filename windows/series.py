@@ -1,17 +1,19 @@
-"""One variable of many stays over time, and the questions that windows ask of it."""
+"""One variable of many stays over time, and its statistics over windows."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from windows.arrays import NEVER, WINDOW, Array, Floats, Ints, Mask
 from windows.compiled import kernel
 
+_LOWEST, _HIGHEST, _SUM = range(3)
+
 
 class Moments(NamedTuple):
-    """The points at which a series is asked: a stay and a time each."""
+    """The points at which a series is read. Each is a stay and a time."""
 
     stay: Ints
     time: Ints
@@ -90,7 +92,7 @@ class Series:
         return Windows(self, self.offsets[:-1], self.offsets[1:])
 
     def latest(self, moments: Moments, within: int | Ints | None = None) -> Floats:
-        """The last value of a look-back that includes both its ends: the highest, on a tie."""
+        """The last value at or before each moment, at most `within` ms old. A tie takes the highest."""
         if not len(self):
             return np.full(len(moments.time), np.nan)
         earliest = np.full(len(moments.time), -2 * NEVER) if within is None else moments.time - within
@@ -99,7 +101,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Windows:
-    """Stretches of a series. An empty one gives NaN."""
+    """Slices of a series, from index `start` up to `stop`. An empty slice gives NaN."""
 
     series: Series
     start: Ints
@@ -110,13 +112,13 @@ class Windows:
         return count
 
     def lowest(self) -> Floats:
-        return self._reduce("lowest")
+        return _reduce(self.series.value, self.start, self.stop, _LOWEST)
 
     def highest(self) -> Floats:
-        return self._reduce("highest")
+        return _reduce(self.series.value, self.start, self.stop, _HIGHEST)
 
     def sum(self) -> Floats:
-        return self._reduce("sum")
+        return _reduce(self.series.value, self.start, self.stop, _SUM)
 
     def mean(self) -> Floats:
         return self.sum() / np.maximum(self.count(), 1)
@@ -141,9 +143,6 @@ class Windows:
         if not len(column):
             return np.full(len(index), np.nan)
         return np.where(self.stop > self.start, column.take(index, mode="clip"), np.nan)
-
-    def _reduce(self, how: Literal["lowest", "highest", "sum"]) -> Floats:
-        return _reduce(self.series.value, self.start, self.stop, ("lowest", "highest", "sum").index(how))
 
 
 @kernel
@@ -179,11 +178,13 @@ def _reduce(value: Floats, start: Ints, stop: Ints, how: int) -> Floats:
     result = np.full(len(start), np.nan)
     for window in range(len(start)):
         if start[window] < stop[window]:
-            so_far = value[start[window]]
+            total = value[start[window]]
             for index in range(start[window] + 1, stop[window]):
                 new = value[index]
-                so_far = min(so_far, new) if how == 0 else max(so_far, new) if how == 1 else so_far + new
-            result[window] = so_far
+                total = (
+                    min(total, new) if how == _LOWEST else max(total, new) if how == _HIGHEST else total + new
+                )
+            result[window] = total
     return result
 
 
@@ -222,7 +223,7 @@ def _merge(
 
 @dataclass(frozen=True)
 class Charted(Series):
-    """A series as it stands in the log, with what else its events said."""
+    """A series as read from the log, with the unit flag and the `until` of each event."""
 
     own_unit: Mask
     until: Ints

@@ -7,13 +7,9 @@ import numpy as np
 
 from windows.arrays import HOUR, Floats
 from windows.bands import Bands
-from windows.coma import counted_gcs
-from windows.gases import gases
+from windows.derived import counted_gcs, gases, map_medians, urine_output
 from windows.hours import Hours
 from windows.intervals import in_force
-from windows.lookbacks import DRUG_COUNTS_AFTER
-from windows.pressure import map_medians
-from windows.urine import urine_output
 
 PF_RATIO_WITH_SUPPORT = Bands("4 |100| 3 |200| 2 |300| 1 |400| 0")  # mmHg
 PF_RATIO_WITHOUT = Bands("2 |300| 1 |400| 0")
@@ -59,7 +55,7 @@ def cardiovascular(hours: Hours) -> Floats:
     points = MAP(hours.shared(map_medians).over(hours.ends).lowest())
     for drug, (bands, decimals) in DOSES.items():
         if len(hours.charted(drug)):
-            dose = counted_dose(hours, drug)
+            dose = in_force(hours, drug, hours.ends, counts_after_ms=hours.rules.drug_delay_ms).highest
             banded = bands(np.round(dose, decimals) if hours.rules.doses == "rounded" else dose)
             points = np.fmax(points, np.where(dose > 0, banded, np.nan))
     return points
@@ -71,18 +67,12 @@ def cns(hours: Hours) -> Floats:
 
 def renal(hours: Hours) -> Floats:
     urine = hours.shared(urine_output)
-    scores = (hours.end - hours.admitted >= URINE_SCORES_AFTER) & (urine.covered >= URINE_MUST_COVER)
+    scores = (hours.end - hours.admitted >= URINE_SCORES_AFTER) & (urine.covered_ms >= URINE_MUST_COVER)
     by_creatinine = points_in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
     return np.fmax(by_creatinine, np.where(scores, URINE(urine.per_day), np.nan))
 
 
 SUBSCORES = {organ.__name__: organ for organ in (respiration, coagulation, liver, cardiovascular, cns, renal)}
-
-
-def counted_dose(hours: Hours, drug: str) -> Floats:
-    """The window's highest dose among those that have run for long enough to count."""
-    delay = DRUG_COUNTS_AFTER if hours.rules.drugs_count == "after-60-minutes" else 0
-    return in_force(hours, drug, hours.ends, counts_after=delay).highest
 
 
 def points_in_own_unit(hours: Hours, code: str, mg_dl: Bands, umol_l: Bands) -> Floats:

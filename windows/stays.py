@@ -1,4 +1,4 @@
-"""When stays begin and end, by their standing events."""
+"""When stays begin and end. Retracted events do not count."""
 
 from dataclasses import dataclass
 
@@ -33,8 +33,10 @@ def _earliest(log: Log, code: str) -> tuple[Ints, Floats]:
 
 
 def start_and_end(stays: StayBounds, log: Log) -> tuple[Ints, Ints]:
-    """Of a finished log: without `admit` a stay starts at its first event, and without `discharge` it ends
-    with its last. Both are NEVER for a stay with no standing event."""
+    """The start and end of stays in a finished log. Both are NEVER for a stay with no event.
+
+    A stay without `admit` starts at its first event. A stay without `discharge` ends at its last.
+    """
     start = stays.admitted
     if (start == NEVER).any():
         start = np.where(start < NEVER, start, first_event_time(log))
@@ -43,7 +45,7 @@ def start_and_end(stays: StayBounds, log: Log) -> tuple[Ints, Ints]:
 
 
 def first_event_time(log: Log) -> Ints:
-    """NEVER for a stay with no standing event."""
+    """NEVER for a stay with no unretracted event."""
     first = np.full(log.stays, float(NEVER))
     for code in np.flatnonzero(CLOCK_CODES).tolist():
         if len(events := log.read(code)):
@@ -52,6 +54,6 @@ def first_event_time(log: Log) -> Ints:
 
 
 def last_event_time(log: Log, up_to: Ints | None = None) -> Ints:
-    """ALWAYS for a stay with no standing event."""
+    """ALWAYS for a stay with no unretracted event."""
     up_to = np.full(log.stays, -ALWAYS) if up_to is None else up_to
     return log.latest_time(CLOCK_CODES, Moments(np.arange(log.stays), up_to))

@@ -9,6 +9,8 @@ from windows.catalogue import CATALOGUE, Variable
 
 
 class Conversion(NamedTuple):
+    """The value in the catalogue's unit is (value + offset) * factor."""
+
     factor: float = 1.0
     offset: float = 0.0
     own_unit: bool = False  # the value stays in the variable's `own_unit`; for a drug, it is per patient

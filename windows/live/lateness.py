@@ -1,4 +1,4 @@
-"""Which events a live stay takes, and how they move its clock. Each is judged in the order of the log."""
+"""Decides which events a live stay accepts, in the order of the log, and moves its clock."""
 
 from typing import Any
 
@@ -18,11 +18,10 @@ from windows.limits import (
     TOO_LONG,
 )
 from windows.live.state_table import NO_ROUTE, SEVERAL_ROUTES
+from windows.log import code_mask
 
 ALLOWED_LATENESS = np.full(256, LATENESS)
-ALLOWED_LATENESS[[NUMBER[code] for code in ("antibiotic", "culture", "screening_culture")]] = (
-    INFECTION_LATENESS
-)
+ALLOWED_LATENESS[code_mask(["antibiotic", "culture", "screening_culture"])] = INFECTION_LATENESS
 ALLOWED_LATENESS[NUMBER["hospital_outcome"]] = OUTCOME_LATENESS
 
 ACCEPTED, _TOO_LATE, _CLOSED, _AHEAD, _TOO_LONG, _WRONG_PARTITION = range(6)

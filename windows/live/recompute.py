@@ -1,4 +1,4 @@
-"""Bringing the rows of touched stays up to date: from each one's earliest change to its open hour."""
+"""Brings the rows of touched stays up to date, from each stay's earliest change to its open hour."""
 
 from dataclasses import dataclass, field
 
@@ -7,12 +7,21 @@ import numpy as np
 from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
 from windows.catalogue import NUMBER
 from windows.columns import MEASUREMENTS, compute_rows
+from windows.compiled import kernel
 from windows.hours import Hours
 from windows.limits import INFECTION_LATENESS, LATENESS, LONE_JUMP, LONGEST_STAY, PARKED_AFTER
 from windows.live import last_row
-from windows.live.changes import changed_rows
-from windows.live.state_table import ACTIVE, AWAITING, ENDED, PARKED, SEVERAL_ROUTES, StateTable, pick, put
-from windows.live.trimming import MODEL_CODE
+from windows.live.state_table import (
+    ACTIVE,
+    AWAITING,
+    ENDED,
+    MODEL_CODE,
+    PARKED,
+    SEVERAL_ROUTES,
+    StateTable,
+    pick,
+    put,
+)
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, Rows
@@ -21,14 +30,18 @@ from windows.stays import StayBounds, first_event_time, last_event_time
 
 @dataclass(frozen=True)
 class RowUpdate:
+    """What a flush gives the worker to publish."""
+
     rows: Rows  # those that changed, with `closed`, `partition` and `model_key`
-    current: Rows  # the newest row of each active stay, where that is news
+    current: Rows  # the newest row of each active stay, where it changed
     withdrawn: list[tuple[str, int, int]] = field(default_factory=list)  # stay_id, hour, partition
     gone: list[str] = field(default_factory=list)  # stays that are no longer active
 
 
 @dataclass
 class Recomputer:
+    """Computes the rows of live stays, and records in the table what was published."""
+
     table: StateTable
     plan: Plan
     wall_clock: bool
@@ -52,12 +65,12 @@ class Recomputer:
         put(table.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
         withdrawn = self._withdraw(slots, state, last_hour, republish)
-        changed = changed_rows(rows, slots[hours.stay], table.published) | republish[hours.stay]
+        changed = _changed_rows(rows, slots[hours.stay], table.published) | republish[hours.stay]
 
         status = np.where(ended, ENDED, np.where(is_silent(silent_since, now), PARKED, ACTIVE))
         status[~admitted] = AWAITING
         newest_row = hours.offsets[1:][status == ACTIVE] - 1
-        is_news = (
+        is_new = (
             changed[newest_row]
             | ((state["status"] != ACTIVE) | (state["last_end"] != last_end))[status == ACTIVE]
         )
@@ -67,7 +80,7 @@ class Recomputer:
             table.state[name][slots] = values
         table.unsaved_from[slots] = np.minimum(table.unsaved_from[slots], hours.settled + 1)
         table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
-        return RowUpdate(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_news]), withdrawn, gone)
+        return RowUpdate(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_new]), withdrawn, gone)
 
     def hours_due(self, slots: Ints) -> Ints:
         """About how many rows `update` will compute for each of these stays."""
@@ -88,7 +101,7 @@ class Recomputer:
         table = self.table
         rows = last_row.thaw(pick(table.last_rows, slots), self.last_rows(slots[:0]).kinds)
         rows.columns["hospital_outcome"] = log.read(NUMBER["hospital_outcome"]).by_stay().last()
-        changed = changed_rows(rows, slots, table.published) | republish
+        changed = _changed_rows(rows, slots, table.published) | republish
         table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
         return RowUpdate(rows.take(changed), rows.take(slice(0)))
 
@@ -117,7 +130,7 @@ class Recomputer:
         # As in a file, retracting the last event takes its hours back.
         at_least = np.where(on_wall, state["newest"] - LATENESS, state["oldest_row"])
         last_event = np.maximum(last_event_time(log, clock), at_least)
-        # A census admits patients as of long ago: with nothing measured yet, silence starts at its arrival.
+        # A patient list may admit as of long ago. Until a measurement comes, silence counts from arrival.
         measured = log.has(MEASUREMENTS)
         silent_since = np.where(on_wall & measured, np.minimum(last_event, heard), heard)
         return np.where(on_wall, np.minimum(clock, silent_since + PARKED_AFTER), last_event), silent_since
@@ -128,7 +141,7 @@ class Recomputer:
         table, plan = self.table, self.plan
         details = {entry.key: entry for entries in pick(table.details, slots) for entry in entries}
         memory = Log.join(pick(table.memories, slots))
-        hours = Hours(log, stays, details, first_end, last_end, plan.rules, plan.longest_window, memory)
+        hours = Hours(log, stays, details, first_end, last_end, plan.rules, plan.longest_window_ms, memory)
         rows = compute_rows(hours, table.ids_of(slots), plan)
         rows.add("closed", (hours.end < clock[hours.stay]) | (stays.discharged < NEVER)[hours.stay], FLAG)
         rows.add("partition", table.partition[slots][hours.stay], INTEGER)
@@ -160,7 +173,7 @@ class Recomputer:
 def _past_overtakers(log: Log, clock: Ints, furthest: Ints) -> Ints:
     """The event clock, moved on to the latest event that is not lone.
 
-    One that overtook the events before it looked lone to the gate, so only the log can tell.
+    One that overtook the events before it looked lone to `check_lateness`, so only the log can tell.
     """
     latest = last_event_time(log, furthest)
     while True:
@@ -174,3 +187,32 @@ def _past_overtakers(log: Log, clock: Ints, furthest: Ints) -> Ints:
 def is_silent(since: Ints, now: Ints | int) -> Mask:
     """Whether the last hour before parking has closed."""
     return now > hour_ending(since + PARKED_AFTER)
+
+
+def _changed_rows(rows: Rows, slots: Ints, published: Ints) -> Mask:
+    """Which rows differ from the digests in `published`. The new digests replace the old ones."""
+    table = np.empty((len(rows.columns), len(rows)))
+    for column, (name, values) in zip(table, rows.columns.items(), strict=True):
+        kind = rows.kinds[name]
+        if name != "stay_id" and kind.form in ("word", "list"):  # their indices hold for this batch only
+            words = [*map(hash, kind.lists or kind.names), 0]
+            column.view(np.int64)[:] = np.array(words)[np.where(values >= 0, values, -1).astype(np.int64)]
+        else:
+            column[:] = 0 if name == "stay_id" else values
+    return _compare(table.view(np.uint64), slots, rows["hour"].astype(np.int64), published)
+
+
+@kernel
+def _compare(table: Array, slots: Ints, hours: Ints, published: Ints) -> Mask:
+    digests = np.ones(len(slots), np.uint64)
+    for column in table:
+        for row in range(len(slots)):
+            mixed = (digests[row] ^ column[row]) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
+            digests[row] = mixed ^ mixed >> np.uint64(32)
+    changed = np.empty(len(slots), np.bool_)
+    for row in range(len(slots) - 1, -1, -1):  # compared before any is stored: hours share places
+        changed[row] = published[slots[row], hours[row] % published.shape[1]] != np.int64(digests[row])
+    for row in range(len(slots)):
+        published[slots[row], hours[row] % published.shape[1]] = np.int64(digests[row])
+    return changed

@@ -1,4 +1,4 @@
-"""What is kept of each live stay, in arrays and lists that share one numbering: the stay's slot."""
+"""What is kept of each live stay."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,12 +11,13 @@ from windows.log import Log
 
 FREE, AWAITING, ACTIVE, PARKED, ENDED = range(5)
 NO_ROUTE, SEVERAL_ROUTES = -1, -2
+MODEL_CODE = 255  # in a log, the code whose value is the key of the model in use from that time on
 PUBLISHED_HOURS = 56  # rows remembered by digest: enough for any late result but an antibiotic or culture
 
 # Snapshots store these fields, so they are a format. Each has its type and a new stay's value.
 _FIELDS = {
-    # Kept by `gate`, one event at a time, so that they do not depend on batching.
-    "admit": ("<i8", ALWAYS),  # the admission that lateness is judged by
+    # Set by `check_lateness`, one event at a time, so that they do not depend on batching.
+    "admit": ("<i8", ALWAYS),  # the admission that lateness is measured from
     "next_admit": ("<i8", NEVER),  # a later one, which holds if that is retracted
     "earliest": ("<i8", NEVER),  # the earliest start that the stay has ever had
     "newest": ("<i8", ALWAYS),  # the newest event, other than an admit or a tick
@@ -37,7 +38,7 @@ _FIELDS = {
     "oldest_row": ("<i8", ALWAYS),  # that can still be computed since then
     # As of the last recomputation.
     "status": ("u1", AWAITING),
-    "first_era": ("<i4", 0),
+    "first_era": ("<i4", 0),  # the index of its first model in the partition's `model_keys`
     "admitted": ("<i8", NEVER),
     "last_end": ("<i8", ALWAYS),
 }
@@ -59,6 +60,8 @@ _ARRAYS: dict[str, Any] = {
 
 
 class StateTable:
+    """The state of every live stay. Each array and list is indexed by the stay's slot."""
+
     state: Array
     partition: Ints
     touched_from: Ints

@@ -10,12 +10,10 @@ import numpy as np
 from windows.arrays import ALWAYS, NEVER, Array, Ints, chunk_starts
 from windows.catalogue import NUMBER
 from windows.events import RETRACTED, Details, Events, Reject
-from windows.live import housekeeping, lateness, saving
+from windows.live import housekeeping, lateness, snapshots
 from windows.live.recompute import Recomputer, RowUpdate, is_silent
-from windows.live.saving import PartitionInfo, Saved
-from windows.live.segment import SnapshotError
-from windows.live.state_table import ACTIVE, AWAITING, ENDED, PARKED, StateTable
-from windows.live.trimming import MODEL_CODE
+from windows.live.snapshots import PartitionInfo, Saved, SnapshotError
+from windows.live.state_table import ACTIVE, AWAITING, ENDED, MODEL_CODE, PARKED, StateTable
 from windows.log import code_mask, in_log_order, new_records, to_records
 from windows.packing import RECORD
 from windows.plan import Plan
@@ -25,7 +23,7 @@ __all__ = ["RowUpdate", "Saved", "SnapshotError", "StayCounts", "StreamState"]
 CHUNK_BYTES = 8 << 20  # of logs recomputed at a time
 _BYTES_PER_STAY = 4096  # what a stay's rows weigh in a chunk, however short its log
 _BYTES_PER_HOUR = 128  # and each further row
-_PLACES = code_mask(["admit", "transfer"])
+_HAS_DETAILS = code_mask(["admit", "transfer"])
 _CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
 
 
@@ -37,7 +35,10 @@ class StayCounts(NamedTuple):
 
 
 class StreamState:
-    """A partition is a part of the feed with an order of its own. Times are milliseconds."""
+    """The live engine. Call `accept` for a batch of events, `flush` for the changed rows, then `save`.
+
+    A partition is a part of the feed with an order of its own. Times are milliseconds.
+    """
 
     def __init__(
         self,
@@ -49,7 +50,7 @@ class StreamState:
         self._recomputer = Recomputer(self._table, plan, clock == "wall", admit == "first-event")
         self._partitions: dict[int, PartitionInfo] = {}
         self._pending: list[Array] = []  # accepted records that no log has yet
-        self._announcements: list[tuple[int, RowUpdate]] = []
+        self._restored: list[tuple[int, RowUpdate]] = []
 
     @property
     def plan(self) -> Plan:
@@ -62,9 +63,9 @@ class StreamState:
     def accept(
         self, events: Events, partition: Array, arrived: Array, route: Array | None = None
     ) -> list[Reject]:
-        """Take in events, each with its partition and time of arrival, and say which were refused.
+        """Take in events, each with its partition and time of arrival. Return those that were rejected.
 
-        An event's `route` is the partition that it first came to. Only those of one route keep their order.
+        An event's `route` is the partition that it first came to. Only events of one route keep their order.
         """
         if not len(events):
             return []
@@ -72,18 +73,26 @@ class StreamState:
         route = partition if route is None else route.astype(np.int64)
         slots, opened = self._slots_for(events, partition)
         records = to_records(events, slots)
-        placed = np.flatnonzero(_PLACES[events.code] & (events.flags & RETRACTED == 0))
-        details = [events.details[key] for key in events.value[placed].tolist()]
+        with_details = np.flatnonzero(_HAS_DETAILS[events.code] & (events.flags & RETRACTED == 0))
+        details = [events.details[key] for key in events.value[with_details].tolist()]
         admits_a_test = np.zeros(len(events), bool)
-        admits_a_test[placed] = [entry.test for entry in details]
+        admits_a_test[with_details] = [entry.test for entry in details]
         admits_a_test &= events.code == NUMBER["admit"]
         verdicts = lateness.check_lateness(
-            *(records, partition, route, arrived, admits_a_test, table.state, table.partition),
-            *(lateness.ALLOWED_LATENESS, self._recomputer.wall_clock, self._recomputer.first_event_admits),
+            records,
+            partition,
+            route,
+            arrived,
+            admits_a_test,
+            table.state,
+            table.partition,
+            lateness.ALLOWED_LATENESS,
+            self._recomputer.wall_clock,
+            self._recomputer.first_event_admits,
         )
 
-        taken = verdicts[placed] == lateness.ACCEPTED
-        self._keep_details(slots[placed[taken]], compress(details, taken))
+        taken = verdicts[with_details] == lateness.ACCEPTED
+        self._keep_details(slots[with_details[taken]], compress(details, taken))
         refused = np.flatnonzero(verdicts)
         self._add(records[verdicts == lateness.ACCEPTED] if len(refused) else records)
         if len(opened):
@@ -97,11 +106,11 @@ class StreamState:
 
     def advance(self, partition: int, now: int) -> None:
         """Tell a partition the wall clock, which closes hours and parks stays."""
-        table, kept = self._table, self._partition(partition)
-        kept.now, kept.changed = max(kept.now, now), True
+        table, info = self._table, self._partition(partition)
+        info.now, info.changed = max(info.now, now), True
         slots = table.of_partition(partition)
         table.carry_over(slots, "newest", "noted")
-        self._follow_wall(slots, kept.now)
+        self._follow_wall(slots, info.now)
         state = table.state[slots]
         moves = self._recomputer.on_wall(state) & (state["last_end"] < now) | is_silent(state["heard"], now)
         table.touch(slots[moves & (state["status"] == ACTIVE)])
@@ -111,34 +120,34 @@ class StreamState:
 
         Only then are old events trimmed, silent stays shrunk and long waits ended. Call it after a flush.
         """
-        table, kept = self._table, self._partition(partition)
+        table, info = self._table, self._partition(partition)
         slots = table.of_partition(partition)
         if table.touched[slots].any():
             raise RuntimeError("flush before confirming")
         housekeeping.follow_admissions(table, slots)
         table.carry_over(slots, "noted", "confirmed")
-        rejects = housekeeping.expire_waiting(table, slots, kept.now)
-        housekeeping.shrink(self._recomputer, slots, kept.now)
+        rejects = housekeeping.expire_waiting(table, slots, info.now)
+        housekeeping.shrink(self._recomputer, slots, info.now)
         housekeeping.trim_old_events(self._recomputer, slots)
-        kept.forgotten += table.close(housekeeping.forgettable(table, slots, kept.now))
-        kept.changed = True
+        info.forgotten += table.close(housekeeping.forgettable(table, slots, info.now))
+        info.changed = True
         return rejects
 
     def switch_model(self, partition: int, model_key: int) -> None:
         """Score a partition's open hours, and all later ones, with this model. Call it after a flush."""
-        table, kept = self._table, self._partition(partition)
-        if kept.model_keys[-1:] == [model_key]:
+        table, info = self._table, self._partition(partition)
+        if info.model_keys[-1:] == [model_key]:
             return
-        kept.model_keys, kept.changed = [*kept.model_keys, model_key], True
+        info.model_keys, info.changed = [*info.model_keys, model_key], True
         slots = table.of_partition(partition)
         slots = slots[table.state["floor"][slots] < NEVER]
         state = table.state[slots]
         self._add(_model_records(slots, state["last_end"] + (state["status"] != ACTIVE), model_key))
 
     def flush(self, republish: Collection[int] = ()) -> Iterator[RowUpdate]:
-        """Recompute all that was touched. On the partitions to `republish`, even unchanged rows go out."""
-        while self._announcements:
-            yield self._announcements.pop()[1]
+        """Recompute the touched stays. For partitions in `republish`, unchanged rows are given too."""
+        while self._restored:
+            yield self._restored.pop()[1]
         pending, self._pending = self._pending, []
         for records in pending:
             self._keep_unsaved(records)
@@ -151,7 +160,7 @@ class StreamState:
         return StayCounts(count[ACTIVE], count[AWAITING], int(parked), count[ENDED])
 
     def model_keys(self, partition: int) -> list[int]:
-        """The model_keys that the partition's rows may still be in; the last is the current one."""
+        """The keys of the models that may still score the partition's rows. The current one is last."""
         model_keys = self._partition(partition).model_keys
         first = self._table.state["first_era"][self._table.of_partition(partition)]
         return model_keys[first.min(initial=max(len(model_keys) - 1, 0)) :]
@@ -160,21 +169,21 @@ class StreamState:
         """The partition's next segment. Call it straight after a flush."""
         if self._table.touched[self._table.of_partition(partition)].any():
             raise RuntimeError("flush before saving")
-        return saving.save(self._table, self._partition(partition), self.plan, whole)
+        return snapshots.save(self._table, self._partition(partition), self.plan, whole)
 
     def restore(self, partition: int, segments: Sequence[bytes]) -> None:
         """Take a partition over from its segments, oldest first. The next flush gives its `current` rows."""
         table = self._table
         self.drop(partition)
         try:
-            records = saving.restore(table, self._partition(partition), self.plan, segments)
+            records = snapshots.restore(table, self._partition(partition), self.plan, segments)
         except SnapshotError:
             self.drop(partition)
             raise
         slots = table.of_partition(partition)
         self._follow_wall(slots, self._partition(partition).now)  # a stay is not saved for the clock alone
         for update in self._recompute(slots, records, ()):
-            self._announcements.append((partition, RowUpdate(update.rows.take(slice(0)), update.current)))
+            self._restored.append((partition, RowUpdate(update.rows.take(slice(0)), update.current)))
         table.unsaved[slots], table.unsaved_from[slots] = False, NEVER
 
     def drop(self, partition: int) -> list[str]:
@@ -183,7 +192,7 @@ class StreamState:
         self._pending = [
             records[self._table.partition[records["stay"]] != partition] for records in self._pending
         ]
-        self._announcements = [entry for entry in self._announcements if entry[0] != partition]
+        self._restored = [entry for entry in self._restored if entry[0] != partition]
         return self._table.close(self._table.of_partition(partition))
 
     def _partition(self, number: int) -> PartitionInfo:
@@ -209,11 +218,11 @@ class StreamState:
         table.close(slots[refused])
         slots = slots[~refused]
         for number in np.unique(table.partition[slots]).tolist():
-            kept, own = self._partition(number), slots[table.partition[slots] == number]
-            self._follow_wall(own, kept.now)
-            if kept.model_keys:
-                state["first_era"][own] = len(kept.model_keys) - 1
-                self._add(_model_records(own, np.full(len(own), ALWAYS + 1), kept.model_keys[-1]))
+            info, own = self._partition(number), slots[table.partition[slots] == number]
+            self._follow_wall(own, info.now)
+            if info.model_keys:
+                state["first_era"][own] = len(info.model_keys) - 1
+                self._add(_model_records(own, np.full(len(own), ALWAYS + 1), info.model_keys[-1]))
 
     def _follow_wall(self, slots: Ints, now: int) -> None:
         state = self._table.state
@@ -228,7 +237,7 @@ class StreamState:
             distinct = {entry.key: entry for entry in (*table.details[slot], *entries)}
             if len(distinct) > len(table.details[slot]):
                 table.details[slot] = tuple(distinct.values())
-                self._partition(int(table.partition[slot])).placed.add(slot)
+                self._partition(int(table.partition[slot])).unsaved_details.add(slot)
 
     def _add(self, records: Array) -> None:
         table, slots = self._table, records["stay"].astype(np.int64)
@@ -254,24 +263,24 @@ class StreamState:
         # StayBounds shrunk to their last row come last, in chunks of their own.
         shrunk = table.state["floor"][slots] == NEVER
         slots, full = np.concatenate((slots[~shrunk], slots[shrunk])), int((~shrunk).sum())
-        place = np.empty(len(table.ids), np.int32)
-        place[slots] = np.arange(len(slots))
+        position = np.empty(len(table.ids), np.int32)
+        position[slots] = np.arange(len(slots))
         records = np.concatenate([np.empty(0, RECORD), *pending])
-        records["stay"] = place[records["stay"]]
+        records["stay"] = position[records["stay"]]
         records = in_log_order(records)
         starts = np.searchsorted(records["stay"], np.arange(len(slots) + 1))
         partitions = table.partition[slots]
         now = np.array([self._partition(number).now for number in range(partitions.max() + 1)])[partitions]
         again = np.isin(partitions, list(republish)) if republish else np.zeros(len(slots), bool)
 
-        rows_weigh = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
-        weights = table.size[slots] + 64 * np.diff(starts) + rows_weigh
+        row_bytes = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
+        weights = table.size[slots] + 64 * np.diff(starts) + row_bytes
         for first, stop in pairwise(sorted({0, full, len(slots), *chunk_starts(weights, CHUNK_BYTES)})):
-            chunk, news = slots[first:stop], records[starts[first] : starts[stop]]
+            chunk, added = slots[first:stop], records[starts[first] : starts[stop]]
             log = table.log(chunk)
-            if len(news):
-                news["stay"] -= first
-                log = log.with_records(news)
+            if len(added):
+                added["stay"] -= first
+                log = log.with_records(added)
                 table.store(chunk, log)
             if first < full:
                 yield self._recomputer.update(chunk, log, now[first:stop], again[first:stop])

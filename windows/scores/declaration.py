@@ -30,19 +30,23 @@ class Term:
 
 
 class ScoreTable:
+    """Terms that are summed over one window."""
+
     def __init__(self, window: ScoreWindow, *terms: Term) -> None:
         self.window, self.terms = window, terms
 
 
 @dataclass(frozen=True)
 class Score:
+    """A published score: `constant` plus the totals of its tables."""
+
     title: str
-    number: int  # it places the score's memos in snapshots: never change or reuse one (0-26)
+    number: int  # 0-26; snapshots file its carried state under it, so never change or reuse one
     tables: tuple[ScoreTable, ...]
     constant: float = 0
     kind: ColumnKind = INTEGER
-    needs_a_measurement: bool = True  # with none in its window it is null: a dead feed is not a well patient
-    population: Callable[[Hours], Mask] | None = None  # where its windows alone do not say
+    needs_a_measurement: bool = True  # null without one, so that a dead feed does not look healthy
+    population: Callable[[Hours], Mask] | None = None  # narrows the population of its windows
     risk: Callable[[Floats], Floats] | None = None  # from the score
     log_odds_terms: ScoreTable | None = None  # what the risk takes besides the score
     shows_terms: bool = False  # each term's points get a column
@@ -63,9 +67,9 @@ class Score:
         return frozenset().union(*terms, *(table.window.codes for table in self.all_tables))
 
     @property
-    def reach(self) -> int:
+    def reach_ms(self) -> int:
         """How far before a row's end its windows can start."""
-        return max(table.window.reach for table in self.all_tables)
+        return max(table.window.reach_ms for table in self.all_tables)
 
 
 @cache

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from windows.arrays import HOUR, Floats
-from windows.lookbacks import FIO2_HOLDS
+from windows.limits import FIO2_HOLDS
 from windows.scores.declaration import Term
-from windows.scores.inputs import admission_type, known, ventilation
 from windows.scores.spans import BEFORE_ADMISSION, Span
-from windows.scores.terms import by_word, fact_in_words
+from windows.scores.terms import admission_type, by_word, fact_in_words, known, ventilation
 
 UNKNOWN_SBP = 120.0
 _BOTH_FIXED = by_word("pupils", {"both_fixed": 1})

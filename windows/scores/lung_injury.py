@@ -9,25 +9,31 @@ from functools import cache
 import numpy as np
 
 from windows.arrays import HOUR, Floats, Mask
+from windows.carried_state import CarriedState
 from windows.catalogue import INVASIVE
-from windows.gases import gases
+from windows.derived import gases
 from windows.hours import Hours
 from windows.intervals import in_force
-from windows.lookbacks import PEEP_HOLDS
-from windows.scores.carried_state import Memo, first_time
+from windows.limits import PEEP_HOLDS
 from windows.series import Moments, Series
 
 CODES = ("pao2", "fio2", "ventilation", "peep")
 BERLIN = {  # the highest PaO2/FiO2 of each severity
-    "mild": (300, Memo.MILD_ARDS),
-    "moderate": (200, Memo.MODERATE_ARDS),
-    "severe": (100, Memo.SEVERE_ARDS),
+    "mild": (300, CarriedState.MILD_ARDS),
+    "moderate": (200, CarriedState.MODERATE_ARDS),
+    "severe": (100, CarriedState.SEVERE_ARDS),
 }
 LEAST_PEEP = 5  # cmH2O; taken as met where none is charted
 
 
-def on_a_tube(hours: Hours, moments: Moments, length: int = 0) -> Mask:
+def is_intubated(hours: Hours, moments: Moments, length: int = 0) -> Mask:
     return in_force(hours, "ventilation", moments, length).highest >= INVASIVE
+
+
+def _first_time(hours: Hours, key: CarriedState, occasions: Series) -> Floats:
+    """The time of the stay's first occasion, in the rows that end at or after it."""
+    first = hours.remember(key, occasions.with_values(np.ones(len(occasions)))).by_stay().first_time()
+    return np.where(first[hours.stay] <= hours.end, first[hours.stay], np.nan)
 
 
 def ventilation_began(hours: Hours) -> Floats:
@@ -35,23 +41,25 @@ def ventilation_began(hours: Hours) -> Floats:
     stays, changes = np.arange(hours.log.stays), hours.series("ventilation")
     changes = changes.where(changes.time > hours.stays.admitted[changes.moments.stay])
     moments = Series.at(Moments(stays, hours.stays.admitted), stays, len(stays)).merged(changes)
-    return first_time(hours, Memo.VENTILATION_BEGAN, moments.where(on_a_tube(hours, moments.moments)))
+    return _first_time(
+        hours, CarriedState.VENTILATION_BEGAN, moments.where(is_intubated(hours, moments.moments))
+    )
 
 
 def ventilation_ended(hours: Hours) -> Floats:
     """The end of the first clock hour without it, after it began."""
-    off = (hours.end > hours.shared(ventilation_began)) & ~on_a_tube(hours, hours.ends, HOUR)
-    return first_time(hours, Memo.VENTILATION_ENDED, hours.per_row(off).where(off))
+    off = (hours.end > hours.shared(ventilation_began)) & ~is_intubated(hours, hours.ends, HOUR)
+    return _first_time(hours, CarriedState.VENTILATION_ENDED, hours.per_row(off).where(off))
 
 
 @cache
 def onset(severity: str) -> Callable[[Hours], Floats]:
     """The time of the stay's first gas of at least that severity."""
-    highest, memo = BERLIN[severity]
+    highest, key = BERLIN[severity]
 
     def first(hours: Hours) -> Floats:
         ratios = hours.shared(_ratios_on_peep)
-        return first_time(hours, memo, ratios.where(ratios.value <= highest))
+        return _first_time(hours, key, ratios.where(ratios.value <= highest))
 
     return first
 

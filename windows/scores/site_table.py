@@ -1,4 +1,4 @@
-"""A table of points that a site supplies, for a score whose own is not at hand."""
+"""A table of points that a site supplies, for a score whose published table is not included."""
 
 import tomllib
 from collections.abc import Callable, Sequence

@@ -3,32 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import cast
 
 import numpy as np
 
 from windows.arrays import DAY, HOUR, WINDOW, Floats, Ints, Mask
 from windows.features import readings
-from windows.hours import Hours
+from windows.hours import Hours, Memoized
 from windows.packing import NO_VALUE
 from windows.series import Moments, Series, Windows
 from windows.sofa import ADULT_AGE
-
-Result = TypeVar("Result")
 
 BEFORE_ADMISSION = 6 * HOUR  # the earliest that a first-day window starts
 # An adult's respiratory rates without 0, which over a day is nearly always a loose lead.
 BREATHING = "breathing"
 
 
-class Span:
+class Span(Memoized):
     """A window, for each of the rows in which it is open: from `start` to `stop`, both ends included."""
 
     def __init__(self, hours: Hours, rows: Ints, start: Ints, stop: Ints, closes: Floats | None = None):
         self.hours, self.rows, self.start, self.closes = hours, rows, start, closes
         self.stop = Moments(hours.stay[rows], stop)
         self.admitted = hours.admitted[rows]
-        self._shared: dict[object, Any] = {}
+        self._shared = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -39,31 +37,22 @@ class Span:
     def readings(self, variable: str) -> Windows:
         if variable not in self._shared:
             series = readings(self.hours, "respiratory_rate" if variable == BREATHING else variable)
-            self._shared[variable] = self.of(
-                series.where(series.value > 0) if variable == BREATHING else series
-            )
-        window: Windows = self._shared[variable]
-        return window
+            if variable == BREATHING:
+                series = series.where(series.value > 0)
+            self._shared[variable] = self.of(series)
+        return cast(Windows, self._shared[variable])
 
     def extremes(self, variable: str) -> tuple[Floats, Floats]:
         """The lowest reading and the highest."""
         if (variable,) not in self._shared:
             self._shared[variable,] = self.readings(variable).lowest(), self.readings(variable).highest()
-        extremes: tuple[Floats, Floats] = self._shared[variable,]
-        return extremes
+        return cast(tuple[Floats, Floats], self._shared[variable,])
 
     def fact(self, code: str) -> Floats:
         return self.hours.charted(code).latest(self.stop)
 
-    def shared(self, derive: Callable[["Span"], Result]) -> Result:
-        """`derive(self)`, computed once however many terms ask."""
-        if derive not in self._shared:
-            self._shared[derive] = derive(self)
-        result: Result = self._shared[derive]
-        return result
-
-    def in_every_row(self, memo: int, values: Floats) -> Floats:
-        """`values` while the window is open, and after that those that it closed with."""
+    def in_every_row(self, key: int, values: Floats) -> Floats:
+        """`values` while the window is open. Later rows repeat the value at the window's close."""
         hours, spread = self.hours, np.full(len(self.hours), np.nan)
         spread[self.rows] = values
         if self.closes is None or not (closed := hours.end >= self.closes).any():
@@ -72,16 +61,18 @@ class Span:
         final = Series.at(
             hours.ends.take(self.rows[closing]), np.fmax(values[closing], NO_VALUE), hours.log.stays
         )
-        held = hours.remember(memo, final).by_stay().last()
+        held = hours.remember(key, final).by_stay().last()
         return np.where(closed, np.where(held == NO_VALUE, np.nan, held)[hours.stay], spread)
 
 
 @dataclass(frozen=True)
 class ScoreWindow:
+    """A kind of window, such as the first 24 h. `span` places it for each row."""
+
     span: Callable[[Hours], Span]
     complete: Callable[[Hours], Mask]  # whether it has run its full length
-    reach: int  # how far before the end of a row it can start
-    remembers: bool = True  # its terms depend on more than that reach
+    reach_ms: int  # how far before the end of a row it can start
+    remembers: bool = True  # its terms depend on events from before `reach_ms`
     codes: tuple[str, ...] = ()
     for_adults: bool = True
 

@@ -59,7 +59,9 @@ class Feed:
 
     def save(self, whole=False):
         saved = self.stream.save(0, whole)
-        self.segments = (self.segments + [saved.data] * bool(saved.data))[-saved.needs :]
+        if saved.data:
+            self.segments.append(saved.data)
+        self.segments = self.segments[-saved.needs :]
 
     def restart(self):
         self.stream, self.current = StreamState(*self.settings), {}

@@ -1,6 +1,6 @@
 """A synthetic paediatric ICU in which PIM2 is miscalibrated by a known amount. No child in it is real.
 
-Write it with `python -m tests.scores.simulated_picu simulated-picu.csv`.
+Write it with `python -m tests.windows.scores.simulated_picu simulated-picu.csv`.
 """
 
 import sys

@@ -54,9 +54,8 @@ def test_it_is_null_outside_its_cohort(events):
 
 def test_severity_is_the_worst_of_the_first_48_hours():
     events = [*charted(**OF_THE_STAY), tube(-5, 99), *gas(1, 300), *gas(2, 200), *gas(3, 290), *gas(49, 50)]
-    assert [stay_rows("ards", *events, until=50)[hour]["severity"] for hour in (0, 1, 2, 3, 50)] == [
-        *(None, "mild", "moderate", "moderate", "moderate")
-    ]
+    severities = [stay_rows("ards", *events, until=50)[hour]["severity"] for hour in (0, 1, 2, 3, 50)]
+    assert severities == [None, "mild", "moderate", "moderate", "moderate"]
     assert stay_rows("ards", *events, *gas(48, 100), until=50)[50]["severity"] == "severe"
 
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from windows.arrays import Floats, Mask
 from windows.bands import Bands
+from windows.carried_state import CarriedState
 from windows.hours import Hours
 from windows.rows import NUMBER
-from windows.scores.carried_state import Memo
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import diagnosed
 from windows.scores.site_table import SitePoints
 from windows.scores.spans import ADULTS_FIRST_DAY, ADULTS_NOW, Span
+from windows.scores.terms import diagnosed
 
 RISK = Bands("0.0137 |>4| 0.1492 |>8| 0.5740 |>11| 0.9032")  # low, moderate, high, very high
 HIGHEST_TOTAL, LEAST_AGE = 13.5, 18
@@ -49,11 +49,10 @@ def predictor(now: Span, name: str) -> Floats:
     """Albumin is the first of the first day, and BMI is as of that day; the others are facts."""
     day = now.hours.shared(ADULTS_FIRST_DAY.span)
     if name == "albumin":
-        return day.in_every_row(Memo.FIRST_ALBUMIN, day.readings(name).first())[now.rows]
+        return day.in_every_row(CarriedState.FIRST_ALBUMIN, day.readings(name).first())[now.rows]
     if name == "bmi":
-        return day.in_every_row(Memo.FIRST_BMI, day.fact("weight") / (day.fact("height") / 100) ** 2)[
-            now.rows
-        ]
+        bmi = day.fact("weight") / (day.fact("height") / 100) ** 2
+        return day.in_every_row(CarriedState.FIRST_BMI, bmi)[now.rows]
     return now.fact(name)
 
 
@@ -68,7 +67,9 @@ def on_site_table(table: SitePoints) -> Score:
         return Term(name, points, ("weight", "height") if name == "bmi" else (), unknown=np.nan)
 
     total = Term("a2best2_total", lambda now: np.nan_to_num(now.shared(supplied)))
-    window = replace(ADULTS_NOW, reach=ADULTS_FIRST_DAY.reach, remembers=True, codes=("admission_diagnosis",))
+    window = replace(
+        ADULTS_NOW, reach_ms=ADULTS_FIRST_DAY.reach_ms, remembers=True, codes=("admission_diagnosis",)
+    )
     return replace(
         SCORE, tables=(ScoreTable(window, total, *map(term, PREDICTORS)),), population=has_asthma_or_a_total
     )

@@ -4,10 +4,9 @@ import numpy as np
 
 from windows.arrays import Floats
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import admission_type, chronic_disease
 from windows.scores.published import aps3
 from windows.scores.spans import Span
-from windows.scores.terms import fact
+from windows.scores.terms import admission_type, chronic_disease, fact
 
 CHRONIC_HEALTH = chronic_disease(
     aids=23,

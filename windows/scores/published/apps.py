@@ -2,9 +2,8 @@
 
 from windows.scores import lung_injury
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import GAS_CODES
 from windows.scores.spans import day_after
-from windows.scores.terms import fact, latest
+from windows.scores.terms import GAS_CODES, fact, latest
 
 TABLE = ScoreTable(
     day_after(lung_injury.onset("mild"), lung_injury.CODES),

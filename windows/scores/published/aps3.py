@@ -8,31 +8,30 @@ import numpy as np
 from windows.arrays import Floats
 from windows.bands import NOISE_DECIMALS, Bands
 from windows.catalogue import INVASIVE
-from windows.coma import assessments, counted_gcs
-from windows.gases import gases
+from windows.derived import assessments, counted_gcs, gases
 from windows.intervals import in_force
 from windows.logistic import to_risk
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import (
+from windows.scores.lung_injury import is_intubated
+from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING, Span
+from windows.scores.terms import (
     GAS_CODES,
     GCS_CODES,
     aa_gradients,
+    choose,
     chronic_disease,
     daily_urine,
     known,
     urine,
     ventilated,
+    worst,
 )
-from windows.scores.lung_injury import on_a_tube
-from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING, Span
-from windows.scores.terms import choose, worst
 from windows.series import Series
 
 RESPIRATORY_RATE = Bands("17 |6| 8 |12| 7 |14| 0 |25| 6 |35| 9 |40| 11 |50| 18")
 PAO2 = Bands("15 |50| 5 |70| 2 |80| 0")
-AA_GRADIENT = Bands(
-    "0 |100| 7 |250| 9 |350| 11 |500| 14"
-)  # in its place, if intubated with FiO2 of 50% or more
+# The gradient replaces the PaO2 if the patient is intubated with an FiO2 of 50% or more.
+AA_GRADIENT = Bands("0 |100| 7 |250| 9 |350| 11 |500| 14")
 CREATININE = Bands("3 |0.5| 0 |1.5| 4 |1.95| 7")
 ACUTE_RENAL_FAILURE = 10  # creatinine of 1.5 or more and urine under 410 mL, without chronic dialysis
 
@@ -83,12 +82,8 @@ def around(variable: str, normal: float, table: str) -> Term:
 def breathing(day: Span) -> Floats:
     if day.hours.rules.aps3_ventilated_rate == "below-14":  # after any ventilation that day
         on = ventilated(day) == 1
-        return worse(
-            day,
-            *day.extremes(BREATHING),
-            19,
-            lambda rate: np.where(on & (rate < 14), 0, RESPIRATORY_RATE(rate)),
-        )
+        low, high = day.extremes(BREATHING)
+        return worse(day, low, high, 19, lambda rate: np.where(on & (rate < 14), 0, RESPIRATORY_RATE(rate)))
     rates = day.hours.series("respiratory_rate")
     slow = np.flatnonzero((rates.value >= 6) & (rates.value < 13))  # no points on a ventilator at the time
     value = rates.value.copy()
@@ -119,7 +114,7 @@ def oxygenation(day: Span) -> Floats:
 def _as_mimic_code(day: Span, taking_gradient: Series, on_oxygen: Series) -> Floats:
     """The highest PaO2 off the ventilator and under 50%, or else a gradient that the laboratory reported."""
     pao2, reported = day.hours.series("pao2"), day.hours.series("aa_gradient")
-    unaided = ~on_a_tube(day.hours, pao2.moments) & np.isnan(on_oxygen.latest(pao2.moments, 0))
+    unaided = ~is_intubated(day.hours, pao2.moments) & np.isnan(on_oxygen.latest(pao2.moments, 0))
     by_pao2 = PAO2(day.of(pao2.where(unaided)).highest())
     reported = reported.where(~np.isnan(taking_gradient.latest(reported.moments, 0)))
     return np.where(np.isnan(by_pao2), AA_GRADIENT(day.of(reported).highest()), by_pao2)

@@ -14,9 +14,9 @@ from windows.hours import Hours
 from windows.rows import FLAG, NUMBER, ColumnKind
 from windows.scores import lung_injury
 from windows.scores.declaration import Detail, Score, ScoreTable, Term
-from windows.scores.inputs import GAS_CODES, aa_gradients, known
 from windows.scores.lung_injury import BERLIN, onset, ventilation_began, ventilation_ended
 from windows.scores.spans import ADULTS_FIRST_DAY, BREATHING, Span, day_after
+from windows.scores.terms import GAS_CODES, aa_gradients, known
 from windows.series import Windows
 
 COHORT_HOURS = 48 * HOUR  # ARDS must show within this much invasive ventilation, which must last as long

@@ -2,9 +2,8 @@
 
 from windows.bands import Bands
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import GCS_CODES, latest_consciousness
 from windows.scores.spans import ADULTS_NOW
-from windows.scores.terms import latest
+from windows.scores.terms import GCS_CODES, latest, latest_consciousness
 
 AVPU = Bands("0 |1| 1 |2| 2 |3| 3")  # alert, reacts to voice, to pain, unresponsive
 AVPU_FROM_GCS = Bands("3 |4| 2 |10| 1 |14| 0")  # the paper has no GCS: these bands are ricu's

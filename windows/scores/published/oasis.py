@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from windows.logistic import to_risk
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import admission_type, lowest_gcs, urine, ventilated
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING
-from windows.scores.terms import fact, worst
+from windows.scores.terms import admission_type, fact, lowest_gcs, urine, ventilated, worst
 
 TABLE = ScoreTable(
     ADULTS_FIRST_DAY_BY_RULE,

@@ -4,14 +4,13 @@ from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
 from windows.scores.declaration import Score, ScoreTable
-from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
+from windows.scores.terms import diagnosed
 
-SPECIFIED = diagnosed(
-    *("cardiac_arrest_out_of_hospital", "severe_combined_immunodeficiency", "leukemia_or_lymphoma"),
-    *("cerebral_hemorrhage", "cardiomyopathy_or_myocarditis", "hypoplastic_left_heart", "hiv"),
-    *("iq_below_35", "neurodegenerative"),
-)
+SPECIFIED = diagnosed("""
+    cardiac_arrest_out_of_hospital severe_combined_immunodeficiency leukemia_or_lymphoma cerebral_hemorrhage
+    cardiomyopathy_or_myocarditis hypoplastic_left_heart hiv iq_below_35 neurodegenerative
+""")
 TABLE = ScoreTable(
     CHILDRENS_FIRST_HOUR,
     first.fixed_pupils(2.357),

@@ -4,15 +4,15 @@ from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
 from windows.scores.declaration import Score, ScoreTable
-from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
+from windows.scores.terms import diagnosed
 
-HIGH_RISK = diagnosed(
-    *("cardiac_arrest", "cardiac_arrest_out_of_hospital", "severe_combined_immunodeficiency"),
-    *("leukemia_or_lymphoma", "cerebral_hemorrhage", "cardiomyopathy_or_myocarditis"),
-    *("hypoplastic_left_heart", "hiv", "liver_failure", "neurodegenerative"),
-)
-LOW_RISK = diagnosed("asthma", "bronchiolitis", "croup", "obstructive_sleep_apnea", "diabetic_ketoacidosis")
+HIGH_RISK = diagnosed("""
+    cardiac_arrest cardiac_arrest_out_of_hospital severe_combined_immunodeficiency leukemia_or_lymphoma
+    cerebral_hemorrhage cardiomyopathy_or_myocarditis hypoplastic_left_heart hiv liver_failure
+    neurodegenerative
+""")
+LOW_RISK = diagnosed("asthma bronchiolitis croup obstructive_sleep_apnea diabetic_ketoacidosis")
 RECOVERY, BYPASS = -1.0244, 0.7507
 
 TABLE = ScoreTable(

@@ -7,20 +7,20 @@ from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
 from windows.scores.declaration import Score, ScoreTable
-from windows.scores.inputs import diagnosed
 from windows.scores.spans import CHILDRENS_FIRST_HOUR, Span
+from windows.scores.terms import diagnosed
 
-VERY_HIGH_RISK = diagnosed(
-    *("cardiac_arrest", "cardiac_arrest_out_of_hospital", "severe_combined_immunodeficiency"),
-    *("leukemia_or_lymphoma", "marrow_transplant", "liver_failure"),
-)
-HIGH_RISK = diagnosed(
-    *("cerebral_hemorrhage", "cardiomyopathy_or_myocarditis", "hypoplastic_left_heart"),
-    *("neurodegenerative", "necrotizing_enterocolitis"),
-)
-LOW_RISK = diagnosed(
-    "asthma", "bronchiolitis", "croup", "obstructive_sleep_apnea", "diabetic_ketoacidosis", "seizure_disorder"
-)
+VERY_HIGH_RISK = diagnosed("""
+    cardiac_arrest cardiac_arrest_out_of_hospital severe_combined_immunodeficiency leukemia_or_lymphoma
+    marrow_transplant liver_failure
+""")
+HIGH_RISK = diagnosed("""
+    cerebral_hemorrhage cardiomyopathy_or_myocarditis hypoplastic_left_heart neurodegenerative
+    necrotizing_enterocolitis
+""")
+LOW_RISK = diagnosed("""
+    asthma bronchiolitis croup obstructive_sleep_apnea diabetic_ketoacidosis seizure_disorder
+""")
 
 
 def highest_tier(day: Span) -> Floats:

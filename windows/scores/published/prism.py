@@ -5,9 +5,8 @@ from dataclasses import replace
 from windows.bands import Bands
 from windows.logistic import to_risk
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import GAS_CODES, admission_type, lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
-from windows.scores.terms import worst, worst_by_age, worst_in_words
+from windows.scores.terms import GAS_CODES, admission_type, lowest_gcs, worst, worst_by_age, worst_in_words
 
 INFANT_OR_CHILD = Bands("0 |1| 1")  # years
 OVER_A_MONTH = Bands("0 |>0.083334| 1")

@@ -4,9 +4,8 @@ import numpy as np
 
 from windows.bands import Bands
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import lowest_gcs
 from windows.scores.spans import CHILDRENS_FIRST_DAY
-from windows.scores.terms import by_age, worst, worst_as_charted, worst_by_age, worst_in_words
+from windows.scores.terms import by_age, lowest_gcs, worst, worst_as_charted, worst_by_age, worst_in_words
 
 AGE_GROUP = Bands("0 |0.083333| 1 |1| 2 |12| 3")  # years: neonate, infant, child, adolescent
 NEONATE_OR_OLDER = Bands("0 |0.083333| 1")

@@ -2,9 +2,8 @@
 
 from windows.bands import Bands
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import GCS_CODES, latest_consciousness
 from windows.scores.spans import ADULTS_NOW
-from windows.scores.terms import latest
+from windows.scores.terms import GCS_CODES, latest, latest_consciousness
 
 NOT_ALERT = Bands("0 |1| 1")
 LOW_GCS = {"below-15": Bands("1 |15| 0"), "below-14": Bands("1 |14| 0")}  # by the rule `qsofa_gcs`

@@ -4,12 +4,20 @@ import numpy as np
 
 from windows.arrays import Floats
 from windows.bands import Bands
-from windows.gases import gases
+from windows.derived import gases
 from windows.logistic import to_risk
 from windows.scores.declaration import Score, ScoreTable, Term
-from windows.scores.inputs import GAS_CODES, admission_type, chronic_disease, lowest_gcs, urine, ventilation
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
-from windows.scores.terms import fact, worst
+from windows.scores.terms import (
+    GAS_CODES,
+    admission_type,
+    chronic_disease,
+    fact,
+    lowest_gcs,
+    urine,
+    ventilation,
+    worst,
+)
 
 PF_RATIO = Bands("11 |100| 9 |200| 6")  # only while ventilated or on CPAP
 

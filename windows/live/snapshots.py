@@ -1,43 +1,104 @@
-"""A partition's state as a chain of segments.
+"""Saves and restores a partition's state as a chain of segments.
 
-Most of a segment is the events accepted since the one before. It also rewrites a few whole stays, those
-longest unwritten, for as many bytes again. So the chain that recovery needs stays about twice the size of
-the state, and no checkpoint is large.
+A segment holds the events accepted since the previous one. It spends as many bytes again on whole copies of
+the stays that were copied longest ago. So no segment is large, and the chain that recovery needs stays about
+twice the size of the state.
+
+A segment's bytes are the magic word, the format version (2 bytes), a CRC-32 of the rest (4), and its parts.
+Each part follows its length (8). The parts are the fields of `SnapshotSegment` in order, the header as JSON.
 """
 
+import json
+import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
 from windows.limits import INFECTION_LATENESS
-from windows.live.segment import SnapshotError, SnapshotSegment
 from windows.live.state_table import STATE, StateTable, pick, put
 from windows.log import Log, in_log_order
 from windows.packing import RECORD
 from windows.plan import Plan
 
+FORMAT_VERSION = 1
+_MAGIC = b"msofa-state"
+_PREFIX = struct.Struct(f"<{len(_MAGIC)}sHI")
+_LENGTH = struct.Struct("<Q")
+
+
+class SnapshotError(ValueError):
+    """Saved state that cannot be restored whole."""
+
+
+@dataclass(frozen=True)
+class SnapshotSegment:
+    """The first `header["whole"]` stays are whole. Of the others, the log has only the new events."""
+
+    header: dict[str, Any]
+    states: Array
+    changed_from: Ints
+    logs: Log
+    memories: Log  # of the whole stays, as are the last rows
+    last_rows: Log
+
+    def to_bytes(self) -> bytes:
+        parts = [json.dumps(self.header, separators=(",", ":")).encode(), self.states.tobytes()]
+        parts.append(self.changed_from.astype("<i8").tobytes())
+        for log in (self.logs, self.memories, self.last_rows):
+            parts += [np.diff(log.offsets).astype("<u4").tobytes(), log.data.tobytes()]
+        body = b"".join(piece for part in parts for piece in (_LENGTH.pack(len(part)), part))
+        return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "SnapshotSegment":
+        if len(data) <= _PREFIX.size or not data.startswith(_MAGIC):
+            raise SnapshotError("the saved state is not a snapshot of msofa")
+        _, version, checksum = _PREFIX.unpack_from(data)
+        if version > FORMAT_VERSION:
+            raise SnapshotError(f"the saved state has format {version}: it needs a newer msofa")
+        body = memoryview(data)[_PREFIX.size :]
+        if version < 1 or zlib.crc32(body) != checksum:
+            raise SnapshotError("the saved state is damaged or cut short")
+        parts = []
+        while body:
+            stop = _LENGTH.size + _LENGTH.unpack_from(body)[0]
+            parts.append(body[_LENGTH.size : stop])
+            body = body[stop:]
+        logs = (
+            Log(np.frombuffer(packed, np.uint8), np.cumsum([0, *np.frombuffer(sizes, "<u4").tolist()]))
+            for sizes, packed in zip(parts[3::2], parts[4::2], strict=True)
+        )
+        states, changed_from = np.frombuffer(parts[1], STATE), np.frombuffer(parts[2], "<i8")
+        return cls(json.loads(bytes(parts[0])), states, changed_from, *logs)
+
+
 LONGEST_CHAIN = 1024  # segments, however little each holds
 
 
 class Saved(NamedTuple):
+    """The result of saving a partition."""
+
     data: bytes | None  # None if nothing changed
     needs: int  # how many of the newest segments recovery needs
 
 
 @dataclass
 class PartitionInfo:
+    """A partition's clock and models, and its changes that no segment holds yet."""
+
     number: int
     now: int = ALWAYS  # of the last clock record
     model_keys: list[int] = field(default_factory=list)
     segments: int = 0  # how many have ever been saved
-    credit: float = 0  # bytes of whole stays that the next segment may rewrite
+    rewrite_bytes: float = 0  # bytes of whole stays that the next segment may rewrite
     changed: bool = False
     unsaved: list[Array] = field(default_factory=list)  # records, with slots for stays
-    placed: set[int] = field(default_factory=set)  # the slots with unsaved details
+    unsaved_details: set[int] = field(default_factory=set)  # slots
     forgotten: list[str] = field(default_factory=list)
 
 
@@ -52,8 +113,8 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
     by_age = slots[saved_in >= 0][np.argsort(saved_in[saved_in >= 0], kind="stable")]
     cost = np.cumsum(table.size[by_age] + 4 * STATE.itemsize)
     total = cost[-1] if len(cost) else 0
-    partition.credit = min(partition.credit, total)
-    rewritten = int(np.searchsorted(cost, partition.credit, side="right"))
+    partition.rewrite_bytes = min(partition.rewrite_bytes, total)
+    rewritten = int(np.searchsorted(cost, partition.rewrite_bytes, side="right"))
     whole = np.concatenate((slots[saved_in < 0], by_age[:rewritten]))
     partial = by_age[rewritten:][table.unsaved[by_age[rewritten:]]]
     stays = np.concatenate((whole, partial))
@@ -61,13 +122,13 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
     needs = partition.segments + 1 - int(table.saved_in[slots].min(initial=partition.segments))
 
     records = np.concatenate([np.empty(0, RECORD), *partition.unsaved])
-    place = np.full(len(table.ids), -1)
-    place[partial] = np.arange(len(partial))
-    records["stay"] = place[records["stay"]]
-    news = Log.empty(len(partial)).with_records(in_log_order(records[records["stay"] >= 0]))
-    placed = [
+    position = np.full(len(table.ids), -1)
+    position[partial] = np.arange(len(partial))
+    records["stay"] = position[records["stay"]]
+    added = Log.from_records(len(partial), in_log_order(records[records["stay"] >= 0]))
+    with_details = [
         *range(len(whole)),
-        *(len(whole) + int(place[slot]) for slot in partition.placed if place[slot] >= 0),
+        *(len(whole) + int(position[slot]) for slot in partition.unsaved_details if position[slot] >= 0),
     ]
     header = {
         "number": partition.segments,
@@ -80,24 +141,24 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
         "forgotten": partition.forgotten,
         "whole": len(whole),
         "ids": table.ids_of(stays),
-        "details": [[at, [entry.to_json() for entry in table.details[stays[at]]]] for at in placed],
+        "details": [[at, [entry.to_json() for entry in table.details[stays[at]]]] for at in with_details],
     }
-    data = SnapshotSegment(
-        *(header, table.state[stays], table.unsaved_from[stays]),
-        table.log(whole).followed_by(news),
-        *(Log.join(pick(column, whole)) for column in (table.memories, table.last_rows)),
-    ).to_bytes()
+    logs = table.log(whole).followed_by(added)
+    memories, last_rows = Log.join(pick(table.memories, whole)), Log.join(pick(table.last_rows, whole))
+    segment = SnapshotSegment(
+        header, table.state[stays], table.unsaved_from[stays], logs, memories, last_rows
+    )
 
-    earned = len(news.data) + len(partial) * STATE.itemsize + total / LONGEST_CHAIN
-    partition.credit += earned - (cost[rewritten - 1] if rewritten else 0)
+    earned = len(added.data) + len(partial) * STATE.itemsize + total / LONGEST_CHAIN
+    partition.rewrite_bytes += earned - (cost[rewritten - 1] if rewritten else 0)
     partition.segments, partition.changed = partition.segments + 1, False
-    partition.unsaved, partition.placed, partition.forgotten = [], set(), []
+    partition.unsaved, partition.unsaved_details, partition.forgotten = [], set(), []
     table.unsaved[stays], table.unsaved_from[stays] = False, NEVER
-    return Saved(data, needs)
+    return Saved(segment.to_bytes(), needs)
 
 
 def restore(table: StateTable, partition: PartitionInfo, plan: Plan, saved: Sequence[bytes]) -> list[Array]:
-    """Fill the table from the chain, and give the records that its logs are yet to take in."""
+    """Fill the table from a chain of segments. Return the records that must still be added to its logs."""
     segments = [SnapshotSegment.from_bytes(data) for data in saved]
     if not segments:
         return []
@@ -109,11 +170,11 @@ def restore(table: StateTable, partition: PartitionInfo, plan: Plan, saved: Sequ
     if last["rules"] != str(plan.rules):
         raise SnapshotError(f"the saved stays were scored under the rules {last['rules']}, not {plan.rules}")
 
-    news = []
+    added = []
     for segment in segments:
         forgotten = _slots(table, partition, segment.header["forgotten"])
         table.close(forgotten[forgotten >= 0])
-        news.append(_take_in(table, partition, segment))
+        added.append(_apply_segment(table, partition, segment))
     slots = table.of_partition(partition.number)
     if len(slots) != last["stays"]:
         raise SnapshotError(f"the saved state is incomplete: it has {len(slots)} of {last['stays']} stays")
@@ -128,7 +189,7 @@ def restore(table: StateTable, partition: PartitionInfo, plan: Plan, saved: Sequ
             (table.saved_in[records["stay"]] < number)
             & (table.partition[records["stay"]] == partition.number)
         ]
-        for number, records in zip(numbers, news, strict=True)
+        for number, records in zip(numbers, added, strict=True)
     ]
 
 
@@ -139,7 +200,7 @@ def _slots(table: StateTable, partition: PartitionInfo, stay_ids: list[str]) -> 
     return slots
 
 
-def _take_in(table: StateTable, partition: PartitionInfo, segment: SnapshotSegment) -> Array:
+def _apply_segment(table: StateTable, partition: PartitionInfo, segment: SnapshotSegment) -> Array:
     header, count = segment.header, segment.header["whole"]
     slots = _slots(table, partition, header["ids"])
     new = np.flatnonzero(slots[:count] < 0)
