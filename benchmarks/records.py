@@ -20,7 +20,7 @@ from pathlib import Path
 
 from isal import igzip
 
-from scorer.sources.database.folder import find_tables
+from scorer.sources.database.download import find_tables
 from tests.support.paths import DATA
 
 IDS = {"subject_id", "hadm_id", "stay_id", "icustay_id", "specimen_id", "patientunitstayid", "uniquepid"}

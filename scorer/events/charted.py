@@ -20,21 +20,23 @@ for _variable in CATALOGUE.values():
         _WORDS[_variable.number][UNKNOWN_DOSE] = "unknown"
 
 
-class Field(NamedTuple):
+class FieldValues(NamedTuple):
+    """One field of many events."""
+
     positions: Ints  # of the events that have this field
     values: list[Any]
 
 
-def _where(present: Mask, values: Array) -> Field:
-    return Field(np.flatnonzero(present), values[present].tolist())
+def _where(present: Mask, values: Array) -> FieldValues:
+    return FieldValues(np.flatnonzero(present), values[present].tolist())
 
 
-def as_charted(events: Events) -> dict[str, Field]:
+def as_charted(events: Events) -> dict[str, FieldValues]:
     """Every field of the format, in its order. Times are datetimes in UTC, without a zone."""
     everywhere = np.arange(len(events))
     retracted = events.flags & RETRACTED > 0
-    placing = ((events.code == NUMBER["admit"]) | (events.code == NUMBER["transfer"])) & ~retracted
-    valued = ~np.isnan(events.value) & ~placing
+    is_placement = ((events.code == NUMBER["admit"]) | (events.code == NUMBER["transfer"])) & ~retracted
+    valued = ~np.isnan(events.value) & ~is_placement
     value, unit = events.value.astype(object), _UNITS[events.code, events.flags & OWN_UNIT]
     numeric = valued.copy()
     for code in np.flatnonzero(np.bincount(events.code)).tolist():
@@ -44,22 +46,22 @@ def as_charted(events: Events) -> dict[str, Field]:
     until, ids, version = (events.column(name) for name in ("until", "id", "version"))
     named = np.flatnonzero((ids != 0) | retracted)
     fields = {
-        "stay_id": Field(everywhere, list(map(events.stay_ids.__getitem__, events.stay.tolist()))),
-        "time": Field(everywhere, events.time.astype("M8[ms]").tolist()),
-        "code": Field(everywhere, _CODES[events.code].tolist()),
+        "stay_id": FieldValues(everywhere, list(map(events.stay_ids.__getitem__, events.stay.tolist()))),
+        "time": FieldValues(everywhere, events.time.astype("M8[ms]").tolist()),
+        "code": FieldValues(everywhere, _CODES[events.code].tolist()),
         "value": _where(valued, value),
         "unit": _where(numeric, unit),
         "until": _where(until != NEVER, until.astype("M8[ms]")),
         # The letter keeps spreadsheets and data frames from taking it for a number.
-        "id": Field(named, [f"h{digest:016x}" if digest else NO_ID for digest in ids[named].tolist()]),
+        "id": FieldValues(named, [f"h{digest:016x}" if digest else NO_ID for digest in ids[named].tolist()]),
         "version": _where(version != 0, version),
         "retract": _where(retracted, retracted),
     }
-    placed = np.flatnonzero(placing)
+    placed = np.flatnonzero(is_placement)
     details = [events.details[key] for key in events.value[placed].tolist()]
     for name in ("ward", "bed", "patient_id", "test", "unrecorded"):
-        said = [getattr(entry, name) for entry in details]
-        fields[name] = Field(
-            placed[np.array([bool(given) for given in said], bool)], list(filter(None, said))
+        entries = [getattr(entry, name) for entry in details]
+        fields[name] = FieldValues(
+            placed[np.array([bool(given) for given in entries], bool)], list(filter(None, entries))
         )
     return fields

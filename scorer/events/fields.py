@@ -1,4 +1,4 @@
-"""The checks that messages and tables share."""
+"""The checks that events in messages and events in tables share."""
 
 from dataclasses import fields, replace
 
@@ -14,7 +14,7 @@ MAX_MESSAGE_BYTES = 1_000_000
 Problems = dict[int, tuple[str, str]]  # the reason and detail of each event that cannot be read
 
 
-def placing(code: Labels) -> list[int]:
+def placement_rows(code: Labels) -> list[int]:
     """The positions of the events that carry a ward, a bed and the like."""
     places = np.array([name.strip().lower() in ("admit", "transfer") for name in code.names], bool)
     return np.flatnonzero(places[code.indices]).tolist()
@@ -50,7 +50,7 @@ def _only(raw: RawEvents, kept: Ints) -> RawEvents:
 
 
 def check_readable(raw: RawEvents, problems: Problems) -> Checked:
-    """`intake.check` on all but the events with a problem, which join its rejects."""
+    """Run `intake.check` on the readable events, and add the unreadable ones to its rejects."""
     if not problems:
         return check(raw)
     kept = np.delete(np.arange(len(raw.time)), list(problems))

@@ -1,22 +1,96 @@
-"""Events as JSON objects: a Kafka message or a line of a file each."""
+"""Events as JSON objects, one in each Kafka message or line of a file.
+
+Each message is parsed alone. If they were joined first, a broken message could read as two events.
+"""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic_core import from_json
 
 from scorer.events.charted import as_charted
-from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
-from scorer.events.objects import as_columns
-from scorer.events.schema import OPTIONAL, PLACEMENT, REQUIRED, placements, validated
+from scorer.events.fields import (
+    MAX_MESSAGE_BYTES,
+    Problems,
+    check_readable,
+    lapse_times,
+    placement_rows,
+    time_problems,
+)
+from scorer.events.schema import FIELDS, OPTIONAL, PLACEMENT, REQUIRED, field_named, placements, validated
 from scorer.io.json import dump_each
 from scorer.io.options import RepeatedHour, time_zone
 from scorer.io.times import Times, read_times
 from windows.arrays import Array, Floats
 from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids
+
+_AT_ONCE = 512  # few enough that their Python objects stay in the processor's cache
+
+
+def _problem(text: bytes | None) -> tuple[str, str]:
+    if not text:
+        return "malformed", "the message is empty"
+    if len(text) > MAX_MESSAGE_BYTES:
+        return "too_large", f"{len(text):,} bytes is over the limit of 1 MB"
+    try:
+        from_json(text)
+    except ValueError as error:
+        return "malformed", f"not JSON: {error}"
+    return "malformed", "not a JSON object"
+
+
+def _objects(texts: Sequence[Any]) -> list[dict[str, Any]] | None:
+    """None unless each is a JSON object within the limit."""
+    with suppress(ValueError, TypeError):
+        if max(map(len, texts)) <= MAX_MESSAGE_BYTES:
+            parsed = list(map(from_json, texts))
+            if set(map(type, parsed)) == {dict}:
+                return parsed
+    return None
+
+
+def _one_by_one(texts: Sequence[bytes | None], first: int, problems: Problems) -> list[dict[str, Any]]:
+    objects = []
+    for at, text in enumerate(texts, first):
+        if (alone := _objects([text])) is None:
+            problems[at] = _problem(text)
+        objects += alone or [{}]
+    return objects
+
+
+def _rename_keys(
+    objects: list[dict[str, Any]], names: dict[str, str], first: int, problems: Problems
+) -> None:
+    """A field may be given twice, as `unit` and `Unit`, if the two agree or one is null."""
+    for at, fields in enumerate(objects, first):
+        for key in [key for key in fields if key in names and fields[key] is not None]:
+            if fields.get(names[key]) is None:
+                fields[names[key]] = fields[key]
+            elif fields[names[key]] != fields[key]:
+                problems.setdefault(at, ("malformed", f"{names[key]} is given twice, with different values"))
+
+
+def as_columns(texts: Sequence[bytes | None], problems: Problems) -> dict[str, list[Any]]:
+    """The required fields, and the others that any object names; None where one is absent."""
+    columns: dict[str, list[Any]] = {name: [None] * len(texts) for name in REQUIRED}
+    for first in range(0, len(texts), _AT_ONCE):
+        some = texts[first : first + _AT_ONCE]
+        objects = _objects(some) or _one_by_one(some, first, problems)
+        keys = set().union(*objects)
+        names = {key: name for key in keys - FIELDS.keys() if (name := field_named(key))}
+        if names:
+            _rename_keys(objects, names, first, problems)
+        for name in FIELDS.keys() & keys | {*names.values()}:
+            if name not in columns:
+                columns[name] = [None] * len(texts)
+            columns[name][first : first + len(some)] = map(dict.get, objects, repeat(name))
+    return columns
 
 
 def _distinct(texts: list[str | None]) -> tuple[Array, pa.Array]:
@@ -61,8 +135,8 @@ def decode(
     time, until = times("time"), times("until") if "until" in fields else None
     code = _labels(fields["code"])
     number, text = _values(fields.get("value") or [None] * len(values))
-    placed = placing(code)
-    said = {name: [given[name][at] for at in placed] for name in PLACEMENT if name in given}
+    placed = placement_rows(code)
+    given_fields = {name: [given[name][at] for at in placed] for name in PLACEMENT if name in given}
     raw = RawEvents(
         stay=_labels(fields["stay_id"]),
         time=time.ms,
@@ -74,7 +148,7 @@ def decode(
         id=hash_ids(name.strip() if name else "" for name in fields["id"]) if "id" in fields else None,
         version=np.array([one or 0 for one in fields["version"]], np.int64) if "version" in fields else None,
         retract=np.array(fields["retract"], bool) if "retract" in fields else None,
-        details=placements(placed, said, problems),
+        details=placements(placed, given_fields, problems),
     )
     return check_readable(raw, time_problems(time, until) | problems)
 

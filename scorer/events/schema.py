@@ -1,4 +1,4 @@
-"""The fields of an event and their types. Meanings and ranges are for `windows.intake` to judge."""
+"""The fields of an event and their types. `windows.intake` checks their meanings and ranges."""
 
 import re
 from collections.abc import Mapping
@@ -27,43 +27,45 @@ def _listed(codes: Any) -> Any:
 
 
 def _known_codes(names: list[str]) -> tuple[str, ...]:
-    """A misspelt code would let fitting learn from that code's absence."""
+    """Refuse unknown codes: after a typing error, a fit would treat an unrecorded code as recorded."""
     codes = {name.strip().lower() for name in names}
     if not codes <= CATALOGUE.keys():
         raise ValueError("unknown code")
     return tuple(sorted(codes))
 
 
-_FirstThatFits = Field(union_mode="left_to_right")
+_LeftToRight = Field(union_mode="left_to_right")
 _IdText = Annotated[str, Field(max_length=MAX_ID_LENGTH)]
 _IdInteger = Annotated[
     int, Strict(), Field(gt=-(10 ** (MAX_ID_LENGTH - 1)), lt=10**MAX_ID_LENGTH), AfterValidator(str)
 ]
 # Data frames write 17 as 17.0 in a column with gaps. Past 2**53 a float has lost digits.
 _IdFloat = Annotated[float, Strict(), Field(gt=-(2**53), lt=2**53), AfterValidator(_whole)]
-_Id = Annotated[_IdText | _IdInteger | _IdFloat, _FirstThatFits]
-_Value = Annotated[Annotated[float, Strict(), Field(allow_inf_nan=False)] | str, _FirstThatFits]
+_Id = Annotated[_IdText | _IdInteger | _IdFloat, _LeftToRight]
+_Value = Annotated[Annotated[float, Strict(), Field(allow_inf_nan=False)] | str, _LeftToRight]
 _Codes = Annotated[list[str], BeforeValidator(_listed), AfterValidator(_known_codes)]
 
 
-class Kind(NamedTuple):
+class FieldType(NamedTuple):
+    """A field's type for pydantic, and how a reject describes it."""
+
     type: Any
     in_words: str
     reason: str = "malformed"  # of the reject, if a value is not of this kind
 
 
-_ID = Kind(_Id, f"text of at most {MAX_ID_LENGTH} characters, or a whole number")
-_TIME = Kind(str, "ISO 8601 text", "bad_time")
-_TEXT = Kind(str, "text")
-_FLAG = Kind(bool, "true or false")
+_ID = FieldType(_Id, f"text of at most {MAX_ID_LENGTH} characters, or a whole number")
+_TIME = FieldType(str, "ISO 8601 text", "bad_time")
+_TEXT = FieldType(str, "text")
+_FLAG = FieldType(bool, "true or false")
 
 REQUIRED = {"stay_id": _ID, "time": _TIME, "code": _TEXT}
 OPTIONAL = {
-    "value": Kind(_Value, "a finite number or text", "bad_value"),
+    "value": FieldType(_Value, "a finite number or text", "bad_value"),
     "unit": _TEXT,
     "until": _TIME,
     "id": _ID,
-    "version": Kind(Annotated[int, Field(ge=0, le=MAX_VERSION)], "a whole number from 0 to 2^63 - 1"),
+    "version": FieldType(Annotated[int, Field(ge=0, le=MAX_VERSION)], "a whole number from 0 to 2^63 - 1"),
     "retract": _FLAG,
 }
 # Only an `admit` and a `transfer` have these.
@@ -72,7 +74,7 @@ PLACEMENT = {
     "bed": _ID,
     "patient_id": _ID,
     "test": _FLAG,
-    "unrecorded": Kind(_Codes, "a list of known codes"),
+    "unrecorded": FieldType(_Codes, "a list of known codes"),
 }
 FIELDS = REQUIRED | OPTIONAL | PLACEMENT
 
@@ -90,13 +92,13 @@ def _validator(name: str) -> TypeAdapter[list[Any]]:
     return TypeAdapter(list[one])  # type: ignore[valid-type]
 
 
-def unfit(name: str, given: Any) -> tuple[str, str]:
+def type_problem(name: str, given: Any) -> tuple[str, str]:
     """The reason and detail of the reject for a value that is not of its field's kind."""
     return FIELDS[name].reason, f"{name} must be {FIELDS[name].in_words}, not {given!r:.60}"
 
 
 def validated(name: str, column: list[Any], problems: Problems) -> list[Any]:
-    """A field of many events. A value that does not fit becomes None, and its event's problem."""
+    """Validate one field of many events. A value of the wrong type becomes None and is added to `problems`."""
     if name in REQUIRED and not all(column):
         for at in [at for at, value in enumerate(column) if value is None]:
             problems.setdefault(at, ("malformed", f"{name} is missing"))
@@ -105,16 +107,18 @@ def validated(name: str, column: list[Any], problems: Problems) -> list[Any]:
     except ValidationError as error:
         fitting = list(column)
         for at in {int(each["loc"][0]) for each in error.errors(include_url=False, include_context=False)}:
-            problems.setdefault(at, unfit(name, column[at]))
+            problems.setdefault(at, type_problem(name, column[at]))
             fitting[at] = None
         return _validator(name).validate_python(fitting)
 
 
-def placements(positions: list[int], said: Mapping[str, list[Any]], problems: Problems) -> dict[int, Details]:
-    """From the `PLACEMENT` fields of the events at these positions. An empty text is absent."""
+def placements(
+    positions: list[int], given_fields: Mapping[str, list[Any]], problems: Problems
+) -> dict[int, Details]:
+    """Build the `Details` of the events at these positions. An empty text counts as absent."""
     own: Problems = {}
     fields: list[dict[str, Any]] = [{} for _ in positions]
-    for name, column in said.items():
+    for name, column in given_fields.items():
         for given, value in zip(fields, validated(name, column, own), strict=True):
             if value := value.strip() if isinstance(value, str) else value:
                 given[name] = value

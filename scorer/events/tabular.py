@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from scorer.errors import UnusableInput
 from scorer.events.charted import as_charted
-from scorer.events.fields import Problems, check_readable, lapse_times, placing, time_problems
-from scorer.events.schema import MAX_VERSION, field_named, placements, unfit
+from scorer.events.fields import Problems, check_readable, lapse_times, placement_rows, time_problems
+from scorer.events.schema import MAX_VERSION, field_named, placements, type_problem
 from scorer.io.tables.table import FLAGS, Table
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
@@ -31,7 +31,7 @@ def _labels(table: Table, name: str) -> Labels:
 
 
 def _ids(table: Table, name: str) -> Labels:
-    """`NA` may be a name. It means nothing only in an optional column that has no empty cell for that."""
+    """A column of ids. `NA` may be a real id, so it is empty only in an optional column with no empty cell."""
     column = table.column(name)
     names = (column.texts if name == "stay_id" or column.blank.any() else column.filled_texts).to_pylist()
     for at, text in enumerate(names):
@@ -44,7 +44,7 @@ def _ids(table: Table, name: str) -> Labels:
 
 
 def _stays(table: Table) -> Labels:
-    """In the order of their first rows, and as one where only outer spaces differ."""
+    """The stay ids, in the order of their first rows. Ids that differ only in outer spaces are one."""
     indices, names = _ids(table, "stay_id")
     first_rows = np.full(len(names), len(indices))
     first_rows[indices[::-1]] = np.arange(len(indices))[::-1]
@@ -56,7 +56,7 @@ def _stays(table: Table) -> Labels:
 def _refuse(problems: Problems, name: str, cells: Labels, wrong: list[bool]) -> None:
     if any(wrong):
         for row in np.flatnonzero(np.array(wrong)[cells.indices]).tolist():
-            problems[row] = unfit(name, cells.at(row))
+            problems[row] = type_problem(name, cells.at(row))
 
 
 def _values(table: Table) -> tuple[Floats, Labels | None]:
@@ -65,9 +65,8 @@ def _values(table: Table) -> tuple[Floats, Labels | None]:
     if not worded.any():
         return numbers[column.indices], None
     words = ["", *column.filled_texts.filter(pa.array(worded)).to_pylist()]
-    return numbers[column.indices], Labels(
-        (np.cumsum(worded, dtype=np.int32) * worded)[column.indices], words
-    )
+    indices = np.cumsum(worded, dtype=np.int32) * worded
+    return numbers[column.indices], Labels(indices[column.indices], words)
 
 
 def _event_ids(table: Table, problems: Problems) -> Array | None:
@@ -77,7 +76,7 @@ def _event_ids(table: Table, problems: Problems) -> Array | None:
 
 
 def _versions(table: Table, problems: Problems) -> Ints | None:
-    """From their digits: a version may be a time in nanoseconds, which a float would round."""
+    """Read versions as integers: a version may be a time in nanoseconds, which a float would round."""
     cells = _labels(table, "version")
     digits = [re.fullmatch(r"([0-9]{1,19})(?:[.,]0+)?", text or "0") for text in cells.names]
     versions = [int(match[1]) if match and int(match[1]) <= MAX_VERSION else -1 for match in digits]
@@ -95,13 +94,13 @@ def _retractions(table: Table, problems: Problems) -> Mask | None:
 def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Details]:
     columns = {name: _ids(table, name) for name in ("ward", "bed", "patient_id") if name in table}
     columns |= {name: _labels(table, name) for name in ("test", "unrecorded") if name in table}
-    rows = placing(code)
-    said: dict[str, list[Any]] = {
+    rows = placement_rows(code)
+    given_fields: dict[str, list[Any]] = {
         name: [cells.at(row) or None for row in rows] for name, cells in columns.items()
     }
-    if "test" in said:
-        said["test"] = [text and FLAGS.get(text.lower(), text) for text in said["test"]]
-    return placements(rows, said, problems)
+    if "test" in given_fields:
+        given_fields["test"] = [text and FLAGS.get(text.lower(), text) for text in given_fields["test"]]
+    return placements(rows, given_fields, problems)
 
 
 def from_table(table: Table) -> Checked:

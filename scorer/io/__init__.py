@@ -1,1 +1,1 @@
-"""Files, tables, dates and numbers, as users save them."""
+"""Reading and writing files: tables, times and numbers as users save them, and atomic output."""

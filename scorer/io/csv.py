@@ -1,4 +1,4 @@
-"""Tables as the cells of a CSV file, whose text a spreadsheet will not run."""
+"""Tables as the cells of a CSV file. Text is marked so that a spreadsheet will not run it as a formula."""
 
 import pyarrow as pa
 import pyarrow.compute as pc

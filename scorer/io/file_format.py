@@ -21,7 +21,7 @@ _GZIP = b"\x1f\x8b"
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-    """The content, and the file under it, whose position tells the progress."""
+    """Open a file. Yields its uncompressed content, and the raw file, whose position shows the progress."""
     try:
         with path.open("rb") as file:
             content = igzip.open(file) if file.peek(2)[:2] == _GZIP else file  # type: ignore[no-untyped-call]
@@ -35,7 +35,7 @@ def opened(path: Path) -> Iterator[tuple[BinaryIO, BinaryIO]]:
 
 
 def form_of(path: Path, options: ReadOptions) -> Literal["parquet", "workbook", "json", "delimited"]:
-    """By its first bytes where they tell, as a file's name often does not."""
+    """Detect a file's format from its first bytes. Its name counts only where they leave doubt."""
     with opened(path) as (content, _):
         start = content.read(4096)
     if not start:
@@ -55,19 +55,17 @@ def text_blocks(path: Path, options: ReadOptions, size: int, errors: str = "stri
     with opened(path) as (content, file):
         text = io.TextIOWrapper(content, options.encoding, errors)
         try:
-            while block := text.read(size) + text.readline():
+            for number, block in enumerate(iter(lambda: text.read(size) + text.readline(), "")):
                 options.progress(f"reading {path.name}", file.tell(), total)
-                # Joined files carry a byte-order mark at each joint, not only at the start.
-                yield block.replace("\ufeff", "")
+                block = block.replace("\ufeff", "")  # joined files have a byte-order mark at each joint
+                if number == 0 and "\0" in block[:4]:  # UTF-16 can decode as UTF-8 without an error
+                    raise UnicodeError
+                yield block
         except UnicodeError:
-            raise not_text(path, options) from None
-
-
-def not_text(path: Path, options: ReadOptions) -> UnusableInput:
-    return UnusableInput(
-        f"{path.name} is not {codecs.lookup(options.encoding).name} text: save it as UTF-8, "
-        "or name its encoding with --encoding (such as cp1252 or utf-16)"
-    )
+            raise UnusableInput(
+                f"{path.name} is not {codecs.lookup(options.encoding).name} text: save it as UTF-8, "
+                "or name its encoding with --encoding (such as cp1252 or utf-16)"
+            ) from None
 
 
 def _is_cut_short(line: str) -> bool:
@@ -80,11 +78,9 @@ def _is_cut_short(line: str) -> bool:
 
 def json_records(path: Path, options: ReadOptions) -> Iterator[tuple[str, list[int], list[bytes]]]:
     """Batches of JSON texts with what they are (`line`, or `item` of one array) and their numbers."""
-    # Bytes that are no text spoil only their own line.
+    # A byte that cannot be decoded spoils only its own line.
     blocks = text_blocks(path, options, 1 << 19, "surrogateescape")
     first = next(blocks, "")
-    if "\0" in first[:4]:
-        raise not_text(path, options)
     if first.lstrip().startswith("["):
         first += "".join(blocks)
         try:

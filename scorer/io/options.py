@@ -19,7 +19,9 @@ def _no_progress(label: str, done: int, total: int) -> None:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    # The codes that will be used, or None for all. A database may leave out the rest, but keeps one
+    """How to read a source. docs/events.md explains the options that settle doubt in a file."""
+
+    # The codes that will be used, or None for all. A database reader may leave out the others. It keeps one
     # measurement of each stay and clock hour, so that `stale` does not depend on the model.
     codes: frozenset[str] | None = None
     timezone: str = "UTC"

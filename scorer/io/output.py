@@ -1,4 +1,4 @@
-"""Output files that are whole or absent."""
+"""Atomic output: a file is either written whole or left as it was."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _ENDINGS = (".csv", ".jsonl", ".parquet", ".csv.gz", ".jsonl.gz")
+_JSON_ROWS = 8192  # encoded at once
 
 
 def format_of(path: Path) -> str:
@@ -47,7 +48,7 @@ def check_writable(path: Path, *others: Path | None) -> None:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once the block has ended well."""
+    """Write to a temporary file, which replaces `path` only if the block ends without an error."""
     target = path.resolve()
     partial = target.with_name(f".msofa-{os.urandom(6).hex()}.part")
     try:
@@ -121,7 +122,8 @@ def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:
     if form == "jsonl":
         from scorer.io.json import encode
 
-        write_lines((encode(part) for table in tables for part in _slices(table)), path)
+        parts = (table.slice(at, _JSON_ROWS) for table in tables for at in range(0, len(table), _JSON_ROWS))
+        write_lines(map(encode, parts), path)
         return
     if form == "csv":
         from pyarrow.csv import CSVWriter as Writer
@@ -135,7 +137,3 @@ def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:
     first = next(rest)
     with _output(path) as file:
         _write_behind(chain([first], rest), Writer(file, first.schema))
-
-
-def _slices(table: "pa.Table", rows: int = 8192) -> Iterator["pa.Table"]:
-    return (table.slice(start, rows) for start in range(0, len(table), rows))

@@ -1,4 +1,4 @@
-"""Times as text, to milliseconds since 1970 in UTC."""
+"""Times as text, in ISO 8601 or as people write them, read as milliseconds since 1970 in UTC."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -17,7 +17,7 @@ from windows.arrays import DAY, HOUR, MINUTE, NEVER, SECOND, Array, Ints
 
 _EPOCH = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
-# Outside these years a time is a placeholder or a slip. De-identified databases reach the 2200s.
+# Outside these years a time is a placeholder or a typing error. De-identified databases reach the 2200s.
 EARLIEST, LATEST = ((datetime(year, 1, 1) - _EPOCH) // _MILLISECOND for year in (1900, 3000))
 
 OFFSET = r"(?:(?P<utc>z)|(?P<sign>[-+])(?P<offset_hours>\d\d)(?::?(?P<offset_minutes>\d\d))?)"
@@ -27,27 +27,39 @@ _ISO = re.compile(
 )
 
 REPEATED = "that hour is repeated when the clocks go back"
+ORDERS: tuple[Order, ...] = get_args(Order)
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH = {name[:length]: at for at, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
+_DATE_AND_CLOCK = re.compile(
+    r"(?P<date>.{5,40}?)(?:t|,?\s+(?:at\s+|-\s+)?)"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    rf"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<named_utc>utc|gmt)?\s*{OFFSET}?",
+    re.IGNORECASE,
+)
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 
 
 class Times(NamedTuple):
+    """A column of times, with the reason for each that could not be read."""
+
     ms: Ints  # NEVER where there is none, or a problem
     problems: dict[int, str]  # by position
 
     def take(self, indices: Array) -> "Times":
-        """From the times of a column's distinct cells, those of its rows."""
+        """Given the times of a column's distinct cells, return those of its rows."""
         failed = np.flatnonzero(np.isin(indices, list(self.problems))).tolist() if self.problems else []
         return Times(self.ms[indices], {at: self.problems[indices[at]] for at in failed})
 
 
 class Written(NamedTuple):
-    """A time as its writer's clock showed it."""
+    """A time as the local clock showed it, with its UTC offset if the text gave one."""
 
     clock_ms: int
     offset_ms: int | None
 
 
 def written(year: int, month: int, day: int, hour: int, rest: re.Match[str]) -> Written:
-    """Raises ValueError, whose message goes after the quoted text, if there is no such time."""
+    """Build a time from its parts. If there is no such time, the ValueError says why."""
     minute, second, digits = int(rest["minute"] or 0), int(rest["second"] or 0), rest["fraction"] or ""
     # Up, not down: 05:00:00.0004 lies after the window that ends at 05:00.
     fraction = int(digits[:3].ljust(3, "0")) + bool(digits[3:].strip("0"))
@@ -88,7 +100,7 @@ def _steady_offset(zone: ZoneInfo, day: int) -> int:
 
 
 def from_local(clock_ms: Ints, zone: ZoneInfo, repeated: RepeatedHour = "reject") -> Times:
-    """Local times in UTC. One that the zone skips is a problem, and by default one that it repeats."""
+    """Convert local times to UTC. A time that the zone skips is a problem."""
     if zone.key == "UTC":
         return Times(clock_ms, {})
     days, day = np.unique(clock_ms // DAY, return_inverse=True)
@@ -168,25 +180,12 @@ def read_times(
 
 
 def refuse_repeated_hours(causes: Iterable[tuple[str, str]]) -> None:
-    """A file can be read again, so its user is asked. Takes each problem's place and cause."""
+    """Stop at the first time in a repeated hour, so that the user chooses. Takes (place, cause) pairs."""
     for where, cause in causes:
         if cause.endswith(REPEATED):
             raise UnusableInput(
                 f"{where}: {cause}; write its offset, or set --repeated-hour first, second or reject"
             )
-
-
-ORDERS: tuple[Order, ...] = get_args(Order)
-
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = {name[:length]: at for at, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)}
-_DATE_AND_CLOCK = re.compile(
-    r"(?P<date>.{5,40}?)(?:t|,?\s+(?:at\s+|-\s+)?)"
-    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    rf"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<named_utc>utc|gmt)?\s*{OFFSET}?",
-    re.IGNORECASE,
-)
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*")
 
 
 def _calendar(year: str, month: int, day: str) -> date | None:
@@ -201,7 +200,7 @@ def _calendar(year: str, month: int, day: str) -> date | None:
 
 @lru_cache(maxsize=1 << 16)
 def _dates(text: str) -> dict[Order, date | None]:
-    """The day that a text means under each order. Where the spelling fixes the order, they are all one."""
+    """The day that a text means under each order. `2027-01-13` and `13 Jan 2027` mean one day under all."""
     parts = re.findall(
         r"[0-9]+|[^\W0-9]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower()))
     )
@@ -255,7 +254,7 @@ def read_spelled(text: str, order: Order) -> Written:
         return read_iso(text)
     day, hour = _dates(match["date"])[order], int(match["hour"])
     if day is None:
-        under = f" under --date-order {order}" * any(_dates(match["date"]).values())
+        under = f" under --date-order {order}" if any(_dates(match["date"]).values()) else ""
         raise ValueError(f"is not a date in the calendar{under}")
     if match["half"]:
         if hour > 12:

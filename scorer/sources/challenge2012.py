@@ -15,15 +15,15 @@ from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 from scorer.runtime.prefetch import prefetch
 from scorer.sources.database.batch import Batch
-from scorer.sources.database.collector import Collector, keep_urine_apart, unrecorded
-from scorer.sources.database.raw import labels_at, named, raw_events, take
-from scorer.sources.database.stays import Stays, add_outcomes
+from scorer.sources.database.collector import Collector, unrecorded, with_urine_ids
+from scorer.sources.database.raw import labels_at, map_names, named, raw_events, take
+from scorer.sources.database.stays import StayIndex, add_outcomes
 from scorer.sources.source import Source, SourceReject
 from scorer.vocabulary.item_map import Items, load_items
 from windows.arrays import HOUR, MINUTE, NEVER
 from windows.intake import Labels
 
-ADMISSION = 1_325_376_000_000  # the records have no dates, so all begin on 2012-01-01 at 00:00
+ADMISSION_MS = 1_325_376_000_000  # the records have no dates, so all begin on 2012-01-01 at 00:00
 LENGTH = 48 * HOUR
 UNKNOWN = "-1"
 
@@ -121,7 +121,7 @@ def _parse(records: dict[int, bytes]) -> tuple[Batch, list[int]]:
 
 def _time(clock: str) -> int:
     match = _CLOCK.fullmatch(clock)
-    return ADMISSION + int(match[1]) * HOUR + int(match[2]) * MINUTE if match else NEVER
+    return ADMISSION_MS + int(match[1]) * HOUR + int(match[2]) * MINUTE if match else NEVER
 
 
 def _note_unread(collector: Collector, parameters: Labels) -> None:
@@ -135,19 +135,21 @@ def _add_records(collector: Collector, items: Items, batch: Batch, counts: list[
     sink, entry = collector.sink("records"), items.find(parameter)
     _note_unread(collector, labels_at(parameter, (entry == 0) & ~named(parameter, "recordid", "")))
     clock, value = batch.labels("time"), batch.labels("value")
-    time = np.array([_time(name) for name in clock.names])[clock.indices]
+    time = map_names(clock, _time, np.int64)
     stay = np.repeat(np.arange(first, first + len(counts), dtype=np.int32), counts)
     for row in np.flatnonzero((entry > 0) & (time == NEVER)).tolist():
         name, detail = collector.stays.names[stay[row]], f"{clock.at(row)[:60]!r} is not hours:minutes"
         sink.rejects.append(SourceReject(f"{name}.txt", "malformed", detail, name))
-    given = np.array([name.strip().removesuffix(".0") != UNKNOWN for name in value.names])[value.indices]
+    given = map_names(value, lambda name: name.strip().removesuffix(".0") != UNKNOWN)
     rows = np.flatnonzero((entry > 0) & given)
-    raw, says = items.translate(entry[rows], raw_events(stay[rows], time[rows], value=labels_at(value, rows)))
+    raw, has_value = items.translate(
+        entry[rows], raw_events(stay[rows], time[rows], value=labels_at(value, rows))
+    )
     # The records do not say where urine came from, so each of a record's rows is a reading of its own.
     urine = items.having(entry[rows], code="urine")
     line = rows - (np.cumsum(counts) - counts)[stay[rows] - first]
-    sink.add(take(raw, says & ~urine))
-    sink.add(keep_urine_apart(take(raw, says & urine), line[says & urine]))
+    sink.add(take(raw, has_value & ~urine))
+    sink.add(with_urine_ids(take(raw, has_value & urine), line[has_value & urine]))
 
 
 def _deaths(sets: list[Path]) -> dict[int, float]:
@@ -172,10 +174,10 @@ def _deaths(sets: list[Path]) -> dict[int, float]:
 
 def _admitted(ids: list[int], sets: list[Path], items: Items, options: ReadOptions) -> Collector:
     count = len(ids)
-    admit = np.full(count, ADMISSION)
+    admit = np.full(count, ADMISSION_MS)
     patients = Labels(np.arange(count), [str(number) for number in ids])
     collector = Collector(
-        Stays(np.array(ids), admit, admit + LENGTH, patients, Labels.same("", count)), options
+        StayIndex(np.array(ids), admit, admit + LENGTH, patients, Labels.same("", count)), options
     )
 
     deaths = _deaths(sets)

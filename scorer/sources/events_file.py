@@ -33,7 +33,9 @@ def read(path: Path, options: ReadOptions) -> Source:
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
     table = read_table(source, options, REQUIRED, keep_damaged=True)
     events, rejects, _ = from_table(table)
-    refused = [SourceReject(table.where(row), *why) for row, *why in rejects]  # type: ignore[arg-type]
+    refused = [
+        SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id) for one in rejects
+    ]
     notes = []
     if "unit" not in table and (others := [name for name in table.names if not field_named(name)]):
         notes.append(
@@ -48,7 +50,10 @@ def _read_messages(path: Path, options: ReadOptions) -> Source:
     for place, numbers, messages in json_records(path, options):
         events, refused, _ = decode(messages, options.timezone, options.repeated_hour or "reject")
         parts.append(events)
-        rejects += [SourceReject(f"{place} {numbers[at]}", *why) for at, *why in refused]  # type: ignore[arg-type]
+        for one in refused:
+            rejects.append(
+                SourceReject(f"{place} {numbers[one.position]}", one.reason, one.detail, one.stay_id)
+            )
     if options.repeated_hour is None:
         refuse_repeated_hours((f"{path.name}, {reject.where}", reject.detail) for reject in rejects)
     return Source(path.name, Events.concat(parts), rejects)

@@ -1,4 +1,4 @@
-"""Options that were set but can have no effect on what is read. Their user is told."""
+"""Notes that tell the user which of their options have no effect on this input."""
 
 from scorer.io.options import ReadOptions
 
@@ -6,7 +6,7 @@ _TIMES = ("timezone", "repeated_hour")
 _CELLS = (*_TIMES, "date_order", "midnight", "decimal")
 _ALL = (*_CELLS, "encoding", "sheet", "items")
 # By a source's reader, or a file's form: what it is called, and the options that it heeds.
-_HEEDED = {
+_USED = {
     "mimic4": ("MIMIC-IV", ()),
     "mimic3": ("MIMIC-III", ()),
     "eicu": ("eICU-CRD", ()),
@@ -29,16 +29,16 @@ def unused_option_notes(when: str, **options: object) -> list[str]:
 
 
 def unused_read_option_notes(form: str, options: ReadOptions) -> list[str]:
-    called, heeded = _HEEDED[form]
-    idle = {name: getattr(options, name) != getattr(ReadOptions, name) for name in _ALL if name not in heeded}
+    called, used = _USED[form]
+    unused = {name: getattr(options, name) != getattr(ReadOptions, name) for name in _ALL if name not in used}
     notes = []
-    if (section := _ITEM_SECTIONS.get(form)) and idle.pop("items"):
+    if (section := _ITEM_SECTIONS.get(form)) and unused.pop("items"):
         from scorer.vocabulary.item_map import read_additions
 
         empty = not read_additions(options.items).get(section)
         notes += unused_option_notes(
             f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty
         )
-    if "repeated_hour" in heeded and options.timezone == ReadOptions.timezone:
+    if "repeated_hour" in used and options.timezone == ReadOptions.timezone:
         notes += unused_option_notes("without --timezone", repeated_hour=options.repeated_hour)
-    return unused_option_notes(f"on {called}", **idle) + notes
+    return unused_option_notes(f"on {called}", **unused) + notes

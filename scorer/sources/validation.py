@@ -1,4 +1,4 @@
-"""What holds for every source, whichever reader made it: limits, too many rejects, absent variables."""
+"""The checks that every source passes after it is read: limits, too many rejects, absent variables."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -36,7 +36,7 @@ class Item:
     arterial: bool = False
     arterial_from: float = np.inf
 
-    def says(self, text: str) -> str | None:
+    def meaning(self, text: str) -> str | None:
         """The value that a row with this text stands for, or None if it is to be taken as charted."""
         for pattern, meaning in self.words.items():
             if _compiled(pattern).search(text.strip()):
@@ -48,7 +48,7 @@ _UNLISTED = Item(IGNORE)
 
 
 class Items:
-    """The items of one table. Of two entries that match, the later holds."""
+    """The item map of one table. If two entries match an item, the later one wins."""
 
     def __init__(self, entries: Sequence[Item]) -> None:
         self.entries = [_UNLISTED, *entries]
@@ -90,23 +90,23 @@ class Items:
         return np.array(match, bool)[entry]
 
     def translate(self, entry: Array, raw: RawEvents) -> tuple[RawEvents, Mask]:
-        """Rows with their entries' codes, units and words, and which of the rows say anything."""
+        """Give rows their entries' codes, units and words. Also returns which rows have a value."""
         number, text = raw.number, raw.text or Labels.same("", len(entry))
         blank = np.array([not name.strip() for name in text.names], bool)
-        says = ~np.isnan(number) | ~blank[text.indices]
+        has_value = ~np.isnan(number) | ~blank[text.indices]
         worded = np.flatnonzero(np.array([bool(item.words or item.value) for item in self.entries])[entry])
         if len(worded):
             keys = entry[worded].astype(np.int64) * len(text.names) + text.indices[worded]
             pairs, pair = np.unique(keys, return_inverse=True)
             meanings = [
-                self.entries[key // len(text.names)].says(text.names[key % len(text.names)])
+                self.entries[key // len(text.names)].meaning(text.names[key % len(text.names)])
                 for key in pairs.tolist()
             ]
             meant = np.array([meaning is not None for meaning in meanings])[pair]
             rows, pair = worded[meant], pair[meant]
             number, indices = number.copy(), text.indices.astype(np.int32)
             number[rows], indices[rows] = np.nan, len(text.names) + pair
-            says[rows] = np.array([meaning != IGNORE for meaning in meanings])[pair]
+            has_value[rows] = np.array([meaning != IGNORE for meaning in meanings])[pair]
             text = Labels(indices, [*text.names, *(meaning or "" for meaning in meanings)])
         unit = Labels(entry, [item.unit for item in self.entries])
         if raw.unit is not None:  # the row's own unit holds where it has one
@@ -114,7 +114,7 @@ class Items:
             indices = np.where(charted, raw.unit.indices + len(unit.names), entry)
             unit = Labels(indices, [*unit.names, *raw.unit.names])
         code = Labels(entry, [item.code for item in self.entries])
-        return replace(raw, code=code, number=number, text=text, unit=unit), says
+        return replace(raw, code=code, number=number, text=text, unit=unit), has_value
 
 
 def load_items(source: str, additions: Path | None = None) -> dict[str, Items]:

@@ -37,9 +37,9 @@ def read_table(
     *,
     keep_damaged: bool = False,
 ) -> Table:
-    """The table under the first row that names the `required` columns, without its blank rows.
+    """Read the table under the first row that names the `required` columns. Blank rows are dropped.
 
-    A row whose cells do not line up with the header is refused, unless the caller sees to `Table.damaged`.
+    A row with more cells than the header is an error. With `keep_damaged`, it is listed in `Table.damaged`.
     """
     options = options or ReadOptions()
     if isinstance(source, str | Path):

@@ -47,6 +47,8 @@ def _is_plain(kind: pa.DataType) -> bool:
 
 @dataclass(frozen=True)
 class Column:
+    """A dictionary-encoded column: its distinct cells, and each row's index into them."""
+
     indices: Array  # for each row, into `distinct`; of the narrowest type, so not for arithmetic
     distinct: pa.Array  # text, or the numbers or times of a format that has types
     stored_numbers: Mask | None = None  # the texts that were numbers in their file, so have a decimal point
@@ -68,7 +70,7 @@ class Column:
             indices = indices.cast(pa.int32()).fill_null(len(distinct))
             distinct = pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
         if pa.types.is_float32(distinct.type) or pa.types.is_decimal(distinct.type):
-            # By way of its digits, or a dose of 0.1 would come out above 0.1.
+            # Convert through text, or a float32 dose of 0.1 would come out above 0.1.
             distinct = distinct.cast(pa.string()).cast(pa.float64())
         column = cls(indices.to_numpy().astype(np.min_scalar_type(len(distinct))), distinct)
         return column.only(slice(None)) if pa.types.is_dictionary(kind) else column
@@ -155,7 +157,7 @@ class CellNumbers(NamedTuple):
         return cls(point, comma, frozenset(mark for mark in only if only[mark]))
 
     def ambiguous(self) -> Sequence[int]:
-        """The cells, such as 1,200, that are another number under each mark."""
+        """The cells whose number depends on the decimal mark, such as 1,200."""
         return np.flatnonzero((self.point < self.comma) | (self.point > self.comma)).tolist()
 
     def under(self, mark: Mark) -> Floats:

@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 
 from scorer.errors import UnusableInput
 from scorer.io.csv import unguard_formulas
-from scorer.io.file_format import not_text, text_blocks
+from scorer.io.file_format import text_blocks
 from scorer.io.options import ReadOptions
 from scorer.io.tables.column import Column
 from scorer.io.tables.header import ROWS_SEARCHED, find_header, usual_width
@@ -25,7 +25,7 @@ _MAX_COLUMNS = 20_000
 
 
 def _first_rows(block: str, delimiter: str) -> list[list[str]]:
-    """Line by line, so that a stray quote in a title hides nothing."""
+    """Split each line alone, so that a stray quote in a title cannot hide the header."""
     lines = block[: 1 << 20].split("\n", ROWS_SEARCHED)[:ROWS_SEARCHED]
     limit = csv.field_size_limit()
     return [
@@ -34,9 +34,9 @@ def _first_rows(block: str, delimiter: str) -> list[list[str]]:
 
 
 def _fit(rows: list[list[str]], required: Sequence[str]) -> tuple[int, bool, int]:
-    """A list in a cell, as `a;b;c`, may have more parts than the table has columns, but not in every line."""
-    (found, columns), _ = find_header(rows, required)
-    return found, columns > 1 and len({len(row) for row in rows if any(row)}) == 1, columns
+    """Rank a delimiter. Equal row widths beat more columns, as a cell such as `a;b;c` has many parts."""
+    header, widths = find_header(rows, required), {len(row) for row in rows if any(row)}
+    return header.names_found, header.columns > 1 and len(widths) == 1, header.columns
 
 
 def _compact(chunk: pa.Array) -> pa.Array:
@@ -108,7 +108,7 @@ class _Body:
             raise UnusableInput(
                 f"{self.name}, line {line}: a quote is not closed, or the file is truncated ({error})"
             ) from None
-        # People who leave out empty cells do so more than once.
+        # A single short row at the very end is a cut. A writer that omits empty cells does so often.
         if last_is_short and not ends_well and short_rows <= 1:
             raise UnusableInput(
                 f"{self.name} is truncated: it ends in the middle of line {line - 1} "
@@ -130,12 +130,10 @@ def _misaligned(cells: int, columns: int) -> str:
 def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) -> Sheet:
     blocks = text_blocks(path, options, BLOCK_CHARACTERS)
     first = next(blocks, "")
-    if "\0" in first[:4]:
-        raise not_text(path, options)
     tries = {delimiter: _first_rows(first, delimiter) for delimiter in ",;\t|"}
     delimiter = max(tries, key=lambda delimiter: _fit(tries[delimiter], required))
     rows = tries[delimiter]
-    _, header = find_header(rows, required)
+    header = find_header(rows, required).row
     names = rows[header]
     if not any(names):
         raise UnusableInput(f"{path.name} has no header in its first {ROWS_SEARCHED} lines")

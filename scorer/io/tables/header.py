@@ -3,8 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 ROWS_SEARCHED = 100
+
+
+class HeaderMatch(NamedTuple):
+    row: int
+    names_found: int  # how many of the required names it has
+    columns: int
 
 
 def name_key(name: str) -> str:
@@ -17,17 +24,17 @@ def usual_width(rows: Sequence[Sequence[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], -width), default=0)
 
 
-def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> tuple[tuple[int, int], int]:
-    """How well the best row fits (required names found, then columns), and its index.
+def find_header(rows: Sequence[Sequence[str]], required: Sequence[str]) -> HeaderMatch:
+    """Find the row with most of the required names.
 
-    Titles above it have few cells, so it is the first row that is over half as full as the fullest.
+    Of several, take the first that is over half as full as the fullest, because titles have few cells.
     """
     if not rows:
-        return (0, 0), 0
+        return HeaderMatch(0, 0, 0)
     wanted = set(map(name_key, required))
     found = [len(wanted.intersection(map(name_key, row))) for row in rows]
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     best = [at for at, count in enumerate(found) if count == max(found)]
     fullest = max(filled[at] for at in best)
     index = next((at for at in best if 2 * filled[at] > fullest), 0)
-    return (found[index], min(filled[index], usual_width(rows[index:]))), index
+    return HeaderMatch(index, found[index], min(filled[index], usual_width(rows[index:])))

@@ -35,18 +35,18 @@ FLAGS = {
 
 @dataclass(frozen=True)
 class Sheet:
-    """What the reader of a format found."""
+    """The names and columns that the reader of one file format found."""
 
     names: Sequence[str]
     column: Callable[[int], Column]
     place: str  # what the format calls a row
-    numbers: Ints  # by which the user finds each row
-    damaged: Mapping[int, str] = field(default_factory=dict)  # by those numbers
+    numbers: Ints  # the line or row number of each row, for messages
+    damaged: Mapping[int, str] = field(default_factory=dict)  # by line or row number
     decimal_commas_are_usual: bool = False
 
 
 class Table:
-    """Names are looked up as written, or else without regard to letter case, spaces and underscores."""
+    """A user's table. If no column has a name exactly, letter case, spaces and underscores are ignored."""
 
     def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
         self.name, self._sheet, self._options = name, sheet, options
@@ -95,7 +95,7 @@ class Table:
             )
 
     def rename(self, name_for: Callable[[str], str | None]) -> None:
-        """Columns that get one name become equals, so asking for it is refused instead of one being lost."""
+        """Rename the columns. If two get the same name, asking for it is an error, so neither is lost."""
         self._name([name_for(name) or name for name in self._names])
 
     def where(self, row: int) -> str:
@@ -120,16 +120,14 @@ class Table:
     def filled(self, name: str) -> Mask:
         """Which rows hold more than nothing, `NA`, `NULL` and the like."""
         column = self.column(name)
-        return (~column.blank if column.is_number else as_mask(pc.not_equal(column.filled_texts, "")))[
-            column.indices
-        ]
+        filled = ~column.blank if column.is_number else as_mask(pc.not_equal(column.filled_texts, ""))
+        return filled[column.indices]
 
     def flags(self, name: str) -> Floats:
         """1 for true or yes, 0 for false or no, and otherwise NaN."""
         column = self.column(name)
-        return np.array([FLAGS.get(text.lower(), np.nan) for text in column.texts.to_pylist()])[
-            column.indices
-        ]
+        flags = np.array([FLAGS.get(text.lower(), np.nan) for text in column.texts.to_pylist()])
+        return flags[column.indices]
 
     def is_numeric(self, name: str) -> bool:
         """Whether every filled cell is a number."""
@@ -167,7 +165,7 @@ class Table:
 
     @cached_property
     def _marks_shown(self) -> frozenset[Mark]:
-        """By the columns that hold only numbers; a bed `3.1` among names says nothing."""
+        """The decimal marks that the numeric columns use. A bed `3.1` in a column of names does not count."""
         numeric = [name for name in self.names if self.names.count(name) == 1 and self.is_numeric(name)]
         return frozenset().union(*(self._cell_numbers(self._index(name)).shown for name in numeric))
 

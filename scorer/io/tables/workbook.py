@@ -33,7 +33,7 @@ def _choose(book: CalamineWorkbook, name: str, wanted: str | None, required: Seq
     sheets = [sheet for sheet in map(load, shown) if sheet.height]
     if not sheets:
         raise UnusableInput(f"{name} is empty")
-    found = [find_header(_first_rows(sheet), required)[0][0] for sheet in sheets]
+    found = [find_header(_first_rows(sheet), required).names_found for sheet in sheets]
     fitting = [sheet.name for sheet, count in zip(sheets, found, strict=True) if count == len(set(required))]
     if len(fitting) > 1:
         raise UnusableInput(f"{name} has tables on the sheets {', '.join(fitting)}: choose one with --sheet")
@@ -58,7 +58,7 @@ def read_workbook(path: Path, options: ReadOptions, required: Sequence[str]) -> 
     first_rows = _first_rows(sheet)
     if not first_rows:
         raise UnusableInput(f"{path.name}: the sheet {sheet.name} is empty")
-    _, header = find_header(first_rows, required)
+    header = find_header(first_rows, required).row
     for (top, left), (bottom, _right) in sheet.merged_cell_ranges or ():
         if top > header and left < len(rows[0]):  # a cell merged downwards holds for each of its rows
             for row in rows[top + 1 : bottom + 1]:

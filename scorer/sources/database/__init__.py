@@ -1,1 +1,1 @@
-"""What the readers of research databases share: tables, item maps, stays and settings."""
+"""What the readers of research databases share: streamed tables, stays, infusions and ventilation."""

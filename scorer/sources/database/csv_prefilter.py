@@ -32,7 +32,7 @@ def _bucket(text: Array, start: int, stop: int) -> int:
 
 
 def buckets(names: Iterable[str] | None, *, numbered: bool) -> Mask:
-    """What `sift` needs to keep the rows of these items, or of all. A few others may pass too.
+    """What `filter_rows` needs to keep the rows of these items, or of all. A few others may pass too.
 
     Where items are `numbered`, any other spelling is kept, for the parser to read or refuse.
     """
@@ -68,7 +68,7 @@ def _set_bit(bits: int, number: int) -> int:
 
 
 @kernel
-def sift(
+def filter_rows(
     text: Array, size: int, key: int, fields: int, wanted: Mask, out: Array, filled: int
 ) -> tuple[int, int]:
     """Appends to `out` the whole rows of `text[:size]` whose field number `key` is wanted.

@@ -1,11 +1,11 @@
-"""From what ran between two times, or was charted as running, to the settings of drugs and devices."""
+"""Turns charted infusions and device runs into the events that start, change and stop them."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from scorer.sources.database.raw import join, named, of_kind, raw_events, take
-from scorer.sources.database.stays import Stays, spread
+from scorer.sources.database.raw import join, map_names, named, of_kind, raw_events, take
+from scorer.sources.database.stays import StayIndex, expand_ranges
 from windows.arrays import HOUR, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
@@ -19,39 +19,41 @@ def runs(code: Labels) -> Mask:
     return of_kind(code, "drug") | named(code, *SWITCHES)
 
 
-def until_next(rows: RawEvents, line: Array, stopped: Mask, lapse: int = NEVER, tail: int = 0) -> RawEvents:
-    """Intervals from rates charted now and then, each `line` of a stay being one drug.
+def until_next(
+    rows: RawEvents, drug: Array, stopped: Mask, lapse_ms: int = NEVER, tail_ms: int = 0
+) -> RawEvents:
+    """Turn rates that were charted now and then into intervals. `drug` tells a stay's infusions apart.
 
-    A rate holds until the line's next rate or stop, else `tail` past its last row, and at most for `lapse`.
-    Rows with neither a rate nor a word (amounts given) change nothing.
+    A rate holds until that drug's next rate or stop, and for at most `lapse_ms`. With neither, it ends
+    `tail_ms` after the drug's last row. Rows that only give an amount change no rate.
     """
-    order = np.lexsort((rows.time, line, rows.stay.indices))
-    rows, line, stopped = take(rows, order), line[order], stopped[order]
+    order = np.lexsort((rows.time, drug, rows.stay.indices))
+    rows, drug, stopped = take(rows, order), drug[order], stopped[order]
     if not len(order):
         return rows
     stay, time = rows.stay.indices, rows.time
-    new_line = np.concatenate([[True], (stay[1:] != stay[:-1]) | (line[1:] != line[:-1])])
-    moment = np.cumsum(new_line | np.concatenate([[True], time[1:] != time[:-1]]))
+    new_drug = np.concatenate([[True], (stay[1:] != stay[:-1]) | (drug[1:] != drug[:-1])])
+    moment = np.cumsum(new_drug | np.concatenate([[True], time[1:] != time[:-1]]))
     rated = ~np.isnan(rows.number) | (named(rows.text, "unknown", "on") if rows.text else False)
-    last_rows = np.flatnonzero(np.append(new_line[1:], True))
+    last_rows = np.flatnonzero(np.append(new_drug[1:], True))
     changes = np.flatnonzero(rated | stopped)
     following = np.append(changes, len(time))[np.searchsorted(moment[changes], moment, "right")]
-    last = last_rows[np.cumsum(new_line) - 1]
-    end = time[np.minimum(following, last)] + np.where(following > last, tail, 0)
+    last = last_rows[np.cumsum(new_drug) - 1]
+    end = time[np.minimum(following, last)] + np.where(following > last, tail_ms, 0)
     # A rate beside a stop is a new bag if the charting goes on, and otherwise the old bag's last rate.
     ended = np.isin(moment, moment[stopped | (rows.number == 0)]) & (end - time > LAPSE)
-    return take(replace(rows, until=np.minimum(end, time + lapse)), rated & ~stopped & ~ended)
+    return take(replace(rows, until=np.minimum(end, time + lapse_ms)), rated & ~stopped & ~ended)
 
 
 def dosing_weights(rates: RawEvents, weight: Floats) -> RawEvents:
     """The weight that the pump was set to, wherever a rate per patient needs one."""
     assert rates.unit is not None
-    per_kg = np.array(["kg" in name.lower() for name in rates.unit.names])[rates.unit.indices]
+    per_kg = map_names(rates.unit, lambda name: "kg" in name.lower())
     needed = of_kind(rates.code, "drug") & (rates.number > 0) & ~per_kg & (weight > 1)
     return take(raw_events(rates.stay.indices, rates.time, "weight", weight), needed)
 
 
-def resolve(intervals: RawEvents, stays: Stays, known_off: Mask) -> RawEvents:
+def resolve(intervals: RawEvents, stays: StayIndex, known_off: Mask) -> RawEvents:
     """Settings from intervals, which may overlap. `known_off`: the stays whose sedation is recorded."""
     assert intervals.text is not None
     until = intervals.time + LAPSE if intervals.until is None else intervals.until
@@ -69,7 +71,7 @@ def resolve(intervals: RawEvents, stays: Stays, known_off: Mask) -> RawEvents:
     return join(parts)
 
 
-def _changes(intervals: RawEvents, stays: Stays, also: Ints) -> tuple[Ints, Ints, Ints, Mask]:
+def _changes(intervals: RawEvents, stays: StayIndex, also: Ints) -> tuple[Ints, Ints, Ints, Mask]:
     """The moments when any interval starts or ends, each one's range of them, and whether any runs then."""
     assert intervals.until is not None
     starts = stays.moment(intervals.stay.indices, intervals.time)
@@ -80,19 +82,19 @@ def _changes(intervals: RawEvents, stays: Stays, also: Ints) -> tuple[Ints, Ints
     return moments, first, last, depth > 0
 
 
-def _doses(code: str, intervals: RawEvents, stays: Stays) -> RawEvents:
-    """At each change, every rate that runs then, of which the engine takes the highest; else a stop."""
+def _doses(code: str, intervals: RawEvents, stays: StayIndex) -> RawEvents:
+    """At each change, emit every rate that is running, or a stop if none is. The engine takes the highest."""
     moments, first, last, running = _changes(intervals, stays, np.empty(0, np.int64))
     stay, time = stays.stay_and_time(moments)
-    which, at = spread(first, last)
+    which, at = expand_ranges(first, last)
     rates = replace(take(intervals, which), time=time[at], until=None)
     return join([rates, raw_events(stay[~running], time[~running], code, np.zeros((~running).sum()))])
 
 
-def _switches(code: str, intervals: RawEvents, stays: Stays, off_at_admission: Ints) -> RawEvents:
+def _switches(code: str, intervals: RawEvents, stays: StayIndex, off_at_admission: Ints) -> RawEvents:
     admissions = stays.moment(off_at_admission, stays.admit[off_at_admission])
     moments, _, _, running = _changes(intervals, stays, admissions)
     stay, time = stays.stay_and_time(moments)
-    news = np.ones(len(stay), bool)
-    news[1:] = (running[1:] != running[:-1]) | (stay[1:] != stay[:-1])
-    return raw_events(stay[news], time[news], code, running[news].astype(float))
+    changed = np.ones(len(stay), bool)
+    changed[1:] = (running[1:] != running[:-1]) | (stay[1:] != stay[:-1])
+    return raw_events(stay[changed], time[changed], code, running[changed].astype(float))

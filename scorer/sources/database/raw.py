@@ -1,6 +1,6 @@
 """Building, slicing and joining events that are not checked yet."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from zlib import crc32
 
@@ -42,9 +42,23 @@ def labels_at(labels: Labels, which: Array) -> Labels:
     return Labels(indices, [labels.names[index] for index in used.tolist()])
 
 
+def map_names(labels: Labels, function: Callable[[str], object], dtype: type = bool) -> Array:
+    """The function's result for each row. It is called once for each distinct name."""
+    return np.array([function(name) for name in labels.names], dtype)[labels.indices]
+
+
+def renamed(labels: Labels, function: Callable[[str], str]) -> Labels:
+    return Labels(labels.indices, [function(name) for name in labels.names])
+
+
+def with_name(labels: Labels, rows: Mask, name: str) -> Labels:
+    """The same labels, with this name in these rows."""
+    return Labels(np.where(rows, len(labels.names), labels.indices), [*labels.names, name])
+
+
 def named(labels: Labels, *names: str) -> Mask:
     """Which rows have one of these lower-case names."""
-    return np.array([name.strip().lower() in names for name in labels.names], bool)[labels.indices]
+    return map_names(labels, lambda name: name.strip().lower() in names)
 
 
 def of_kind(code: Labels, kind: str) -> Mask:
@@ -60,15 +74,14 @@ def paired(first: Labels, second: Labels) -> Labels:
     )
 
 
-def fingerprints(labels: Labels) -> Array:
+def name_hashes(labels: Labels) -> Array:
     """A 31-bit number for each row's name, the same in every batch."""
-    return np.array([crc32(name.strip().encode()) >> 1 for name in labels.names], np.uint32)[labels.indices]
+    return map_names(labels, lambda name: crc32(name.strip().encode()) >> 1, np.uint32)
 
 
 def with_word(raw: RawEvents, rows: Mask, word: str) -> RawEvents:
     """The same events, with a word in place of the values of these rows."""
-    text = raw.text or Labels.same("", len(rows))
-    text = Labels(np.where(rows, len(text.names), text.indices), [*text.names, word])
+    text = with_name(raw.text or Labels.same("", len(rows)), rows, word)
     return replace(raw, number=np.where(rows, np.nan, raw.number), text=text)
 
 
@@ -87,21 +100,16 @@ def join(parts: Sequence[RawEvents]) -> RawEvents:
     """One part after the other. All must index the same stays."""
     if not parts:
         return raw_events(np.empty(0, np.int32), np.empty(0, np.int64))
-    columns: dict[str, Labels | Array] = {
-        name: np.concatenate(
-            [
-                np.full(len(part.time), absent) if getattr(part, name) is None else getattr(part, name)
-                for part in parts
-            ]
-        )
-        for name, absent in _ARRAYS.items()
-        if any(getattr(part, name) is not None for part in parts)
-    }
+    columns: dict[str, Labels | Array] = {}
+    for name, absent in _ARRAYS.items():
+        given = [(getattr(part, name), len(part.time)) for part in parts]
+        if any(column is not None for column, _ in given):
+            filled = [np.full(count, absent) if column is None else column for column, count in given]
+            columns[name] = np.concatenate(filled)
     columns["stay"] = Labels(np.concatenate([part.stay.indices for part in parts]), ())
-    for name in _LABELS[1:]:
-        columns[name] = _join_labels(
-            [getattr(part, name) or Labels.same("", len(part.time)) for part in parts]
-        )
+    for name in ("code", "text", "unit"):
+        labels = [getattr(part, name) or Labels.same("", len(part.time)) for part in parts]
+        columns[name] = _join_labels(labels)
     return RawEvents(**columns)  # type: ignore[arg-type]
 
 

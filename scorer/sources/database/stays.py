@@ -18,10 +18,11 @@ _LONGEST = 1001 * DAY  # a longer stay is refused later; this only bounds what i
 _SPAN = 2 * _LONGEST
 _LATEST_OUTCOME = 170 * DAY  # after discharge: a replay must deliver it while a worker still takes it
 OLDEST_AGE = 91.0  # the databases hide ages over 89; MIMIC-IV writes them as this
+ADMISSION_TYPES = ("medical", "unscheduled_surgery", "scheduled_surgery")
 
 
-def spread(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
-    """Every index of every range [start, stop), with the number of its range first."""
+def expand_ranges(start: Ints, stop: Ints) -> tuple[Ints, Ints]:
+    """Every index of every range [start, stop). Returns the number of its range, and the index."""
     count = np.maximum(stop - start, 0)
     which = np.repeat(np.arange(len(count)), count)
     return which, np.arange(len(which)) + (start - np.cumsum(count) + count)[which]
@@ -34,8 +35,8 @@ def _search(ordered: Ints, ids: Ints) -> Ints:
 
 
 @dataclass(frozen=True)
-class Stays:
-    """Stays in the order of their ids."""
+class StayIndex:
+    """A database's stays in the order of their ids, with lookups from a row's id or patient to its stay."""
 
     id: Ints
     admit: Ints
@@ -60,6 +61,10 @@ class Stays:
         """The end of each stay's last window."""
         return hour_ending(np.clip(self.end, self.admit, self.admit + _LONGEST))
 
+    def on_admission(self, code: str = "", value: Floats | Labels | str = "") -> RawEvents:
+        """One event for each stay, at its time of admission."""
+        return raw_events(np.arange(len(self)), self.admit, code, value)
+
     def covers(self, stay: Array, time: Ints) -> Mask:
         return (time >= self.first[stay]) & (time <= self.last[stay])
 
@@ -78,7 +83,7 @@ class Stays:
     def of_patient(self, patient: Ints, time: Ints) -> tuple[Ints, Ints]:
         """Pairs of a row and a stay of its patient that covers its time. A row can serve two stays."""
         order, patients = self._by_patient
-        rows, at = spread(_search(patients, patient), _search(patients, patient + 1))
+        rows, at = expand_ranges(_search(patients, patient), _search(patients, patient + 1))
         covered = self.covers(order[at], time[rows])
         return rows[covered], order[at[covered]]
 
@@ -141,8 +146,5 @@ def add_outcomes(
     every = np.arange(len(end))
     add(raw_events(every, end, "discharge", words(died)))
     when = np.where(left_hospital == NEVER, end, np.clip(left_hospital, end, end + _LATEST_OUTCOME))
-    add(
-        take(
-            raw_events(every, when, "hospital_outcome", words(died_in_hospital)), ~np.isnan(died_in_hospital)
-        )
-    )
+    outcomes = raw_events(every, when, "hospital_outcome", words(died_in_hospital))
+    add(take(outcomes, ~np.isnan(died_in_hospital)))

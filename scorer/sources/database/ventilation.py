@@ -1,17 +1,17 @@
-"""From scattered charting of devices, modes and procedures to the settings of breathing support."""
+"""Turns charted devices, modes and procedures into `ventilation` and `high_flow` events."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from scorer.sources.database.raw import join, named, raw_events, take
-from scorer.sources.database.stays import Stays
+from scorer.sources.database.stays import StayIndex
 from windows.arrays import HOUR, NEVER, Ints, Mask
 from windows.intake import Labels, RawEvents
 
 LAPSE = 14 * HOUR  # how long a charted state holds if nothing follows it
 
-# What a row can say. `invasive` is a mode or setting, which a mask overrules; a `tube` is proof.
+# What a row can say. `invasive` comes from a mode or setting, and a mask overrules it. `tube` is proof.
 EVIDENCE = ("none", "noninvasive", "invasive", "tube", "extubated", "high_flow")
 _SUPPORT = EVIDENCE[:3]
 
@@ -23,7 +23,7 @@ def _latest_end(at: Ints, start: Ints, end: Ints) -> Ints:
     return reach[np.searchsorted(start[order], at, "right")]
 
 
-def resolve(evidence: RawEvents, stays: Stays) -> RawEvents:
+def resolve(evidence: RawEvents, stays: StayIndex) -> RawEvents:
     """The support at each time when something was charted. Evidence with an `until` is a procedure."""
     stay, time, text = evidence.stay.indices, evidence.time, evidence.text
     assert text is not None
@@ -36,23 +36,23 @@ def resolve(evidence: RawEvents, stays: Stays) -> RawEvents:
     stay, time = np.concatenate([stay, stay[final]]), np.concatenate([time, until[final]])
     distinct, which = np.unique(stays.moment(stay, time), return_inverse=True)
 
-    def said(word: str) -> Mask:
+    def charted(word: str) -> Mask:
         return np.bincount(which[: len(at)][named(text, word)], minlength=len(distinct)) > 0
 
-    extubated = said("extubated")
+    extubated = charted("extubated")
     extubated[which[len(at) :][named(text, "tube")[final]]] = True
     support = np.select(
-        [said("tube") & ~extubated, said("noninvasive"), said("invasive") & ~extubated], [2, 1, 2], 0
+        [charted("tube") & ~extubated, charted("noninvasive"), charted("invasive") & ~extubated], [2, 1, 2], 0
     )
     holds = np.maximum(LAPSE, _latest_end(distinct, starts, ends) - distinct)
     stay, time = stays.stay_and_time(distinct)
     settings = raw_events(stay, time, "ventilation", Labels(support, _SUPPORT))
     settings = replace(settings, until=np.where(support > 0, time + holds, NEVER))
-    return join([settings, _high_flow(stay, time, said("high_flow") & (support == 0))])
+    return join([settings, _high_flow(stay, time, charted("high_flow") & (support == 0))])
 
 
 def _high_flow(stay: Ints, time: Ints, on: Mask) -> RawEvents:
-    """It is no ventilation, so it has a setting of its own, which the stay's next state ends."""
+    """High flow is not ventilation, so it has its own code. The next charted state of the stay ends it."""
     was_on = np.zeros_like(on)
     was_on[1:] = on[:-1] & (stay[1:] == stay[:-1])
     settings = raw_events(stay, time, "high_flow", on.astype(float))

@@ -7,11 +7,9 @@ import numpy as np
 
 from scorer.io.options import ReadOptions
 from scorer.sources.database.collector import Collector, unrecorded
-from scorer.sources.database.download import Download
-from scorer.sources.database.folder import find_tables, read_header
-from scorer.sources.eicu.background import add_background
-from scorer.sources.eicu.patients import Patients
-from scorer.sources.eicu.tables import READERS, Table
+from scorer.sources.database.download import Download, find_tables, read_header
+from scorer.sources.eicu.patients import PatientTable, add_background
+from scorer.sources.eicu.tables import READERS, EicuTable
 from scorer.sources.source import Source
 from scorer.vocabulary.item_map import load_items
 
@@ -29,9 +27,9 @@ def form(path: Path, options: ReadOptions) -> str:
 
 def read(folder: Path, options: ReadOptions) -> Source:
     download, items = Download("eICU-CRD", folder, options, ["patient"]), load_items("eicu", options.items)
-    patients = Patients(download)
+    patients = PatientTable(download)
     collector = Collector(patients.stays, options)
-    tables = [Table(name, download, items[name], collector) for name in READERS if name in download]
+    tables = [EicuTable(name, download, items[name], collector) for name in READERS if name in download]
     download.run([partial(READERS[table.name], table) for table in tables])
     collector.notes += download.notes(READERS)
 

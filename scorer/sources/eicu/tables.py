@@ -8,9 +8,19 @@ import numpy as np
 
 from scorer.sources.database import infusions
 from scorer.sources.database.batch import Batch, Kind
-from scorer.sources.database.collector import Collector, keep_urine_apart
+from scorer.sources.database.collector import Collector, with_urine_ids
 from scorer.sources.database.download import Download
-from scorer.sources.database.raw import fingerprints, join, labels_at, named, paired, raw_events, take
+from scorer.sources.database.raw import (
+    join,
+    labels_at,
+    map_names,
+    name_hashes,
+    named,
+    paired,
+    raw_events,
+    renamed,
+    take,
+)
 from scorer.sources.eicu.patients import at_offset
 from scorer.vocabulary.item_map import Items
 from windows.arrays import HOUR, NEVER, Floats, Ints
@@ -24,16 +34,14 @@ _UNIT_IN_NAME = re.compile(r"\(([^()]*)\)\s*$")
 _NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
 
 
-def _respelt(labels: Labels, spelling: Callable[[str], str]) -> Labels:
-    return Labels(labels.indices, [spelling(name) for name in labels.names])
-
-
-def _with_beginnings(names: list[str]) -> list[str]:
-    """Any colon may be the one that joins an item's two columns, or none."""
+def _with_prefixes(names: list[str]) -> list[str]:
+    """Each name, and its part before each colon: any colon may be where two columns were joined."""
     return [name[: end.start()] for name in names for end in re.finditer(": |$", name)]
 
 
-class Table:
+class EicuTable:
+    """One table while it is read. `has_rows` says which stays appear in it."""
+
     def __init__(self, name: str, download: Download, items: Items, collector: Collector) -> None:
         self.name, self.items, self.sink = name, items, collector.sink(name)
         self.has_rows = np.zeros(len(collector.stays), bool)
@@ -55,7 +63,7 @@ class Table:
         columns = {"patientunitstayid": "int", offset: "int", **columns}
         entered = entered if self._download.options.entry_times else ""
         optional = {**(optional or {}), entered: "int"}
-        names = _with_beginnings(self.items.names) if key and self.items.names else None
+        names = _with_prefixes(self.items.names) if key and self.items.names else None
         for batch in self._download.scan(self.name, columns, optional, key=key, items=names):
             rows, stay = self._stays.with_id(batch.ints("patientunitstayid"))
             self.has_rows[stay] = True
@@ -63,7 +71,7 @@ class Table:
             yield batch, rows, raw_events(stay, at_offset(batch.ints(offset)[rows]), entered=known)
 
     def translated(self, item: Labels, raw: RawEvents) -> RawEvents:
-        """What the rows of known items say."""
+        """The events of the rows whose item is in the item map."""
         entry = self.items.find(item)
         return take(*self.items.translate(entry[entry > 0], take(raw, entry > 0)))
 
@@ -77,20 +85,20 @@ class Charting:
     value: str
     entered: str = ""
 
-    def __call__(self, table: Table) -> None:
+    def __call__(self, table: EicuTable) -> None:
         columns: dict[str, Kind] = dict.fromkeys((*self.item, self.value), "label")
         for batch, rows, raw in table.scan(self.offset, columns, entered=self.entered, key=self.item[0]):
             names = [labels_at(batch.labels(column), rows) for column in self.item]
             item = paired(*names) if len(names) > 1 else names[0]
-            value = _respelt(labels_at(batch.labels(self.value), rows), lambda text: text.removesuffix("%"))
+            value = renamed(labels_at(batch.labels(self.value), rows), lambda text: text.removesuffix("%"))
             raw = replace(raw, text=value)
             if "urine" in table.items.codes:
                 code = Labels(table.items.find(item), [entry.code for entry in table.items.entries])
-                raw = keep_urine_apart(replace(raw, code=code), fingerprints(item))
+                raw = with_urine_ids(replace(raw, code=code), name_hashes(item))
             table.sink.add(table.translated(item, raw))
 
 
-def _read_vitals(table: Table) -> None:
+def _read_vitals(table: EicuTable) -> None:
     """A table whose items are its columns."""
     columns: dict[str, Kind] = dict.fromkeys(table.items.names or (), "number")
     for batch, rows, raw in table.scan("observationoffset", columns):
@@ -100,36 +108,38 @@ def _read_vitals(table: Table) -> None:
             table.sink.add(table.translated(Labels.same(column, len(filled.time)), filled))
 
 
-def _read_labs(table: Table) -> None:
+def _read_labs(table: EicuTable) -> None:
     """A corrected result is a second row, of which the one revised last holds."""
     revised = "labresultrevisedoffset"
     optional: dict[str, Kind] = {"labresulttext": "label", "labmeasurenamesystem": "label", revised: "int"}
     columns: dict[str, Kind] = {"labname": "label", "labresult": "number"}
     for batch, rows, raw in table.scan("labresultoffset", columns, optional, entered=revised, key="labname"):
         item, number = labels_at(batch.labels("labname"), rows), batch.numbers("labresult")[rows]
-        unit = _respelt(batch.labels("labmeasurenamesystem"), lambda name: name.replace("Units/", "U/"))
+        unit = renamed(batch.labels("labmeasurenamesystem"), lambda name: name.replace("Units/", "U/"))
         when = at_offset(batch.ints(revised)[rows])
         text = labels_at(batch.labels("labresulttext"), rows)
         # Of two revised in one minute the higher holds, so that the order of the rows never decides.
         tie_break = (np.nan_to_num(number) * 100).clip(0, 59_999).astype(np.int64)
         version = np.where(when == NEVER, raw.time, when) + tie_break
-        ids = fingerprints(item).astype(np.uint64) + np.uint64(1)
+        ids = name_hashes(item).astype(np.uint64) + np.uint64(1)
         raw = replace(raw, number=number, text=text, unit=labels_at(unit, rows), id=ids, version=version)
         table.sink.add(table.translated(item, raw))
 
 
-def _read_infusions(table: Table) -> None:
+def _read_infusions(table: EicuTable) -> None:
     """The rate's unit ends the drug's name, as in `Dopamine (mcg/kg/min)`."""
-    parts, lines = [], []
+    parts, drugs = [], []
     columns: dict[str, Kind] = {"drugname": "label", "drugrate": "label"}
     for batch, rows, raw in table.scan("infusionoffset", columns, {"patientweight": "label"}):
         name, rate = (labels_at(batch.labels(column), rows) for column in columns)
-        unit = _respelt(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")
+        unit = renamed(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")
         entry = table.items.find(name)
-        raw, says = table.items.translate(entry, replace(raw, number=_numbers(rate), text=rate, unit=unit))
-        wanted = says & (entry > 0) & (raw.time != NEVER)
+        raw, has_value = table.items.translate(
+            entry, replace(raw, number=_numbers(rate), text=rate, unit=unit)
+        )
+        wanted = has_value & (entry > 0) & (raw.time != NEVER)
         parts.append(take(raw, wanted))
-        lines.append(fingerprints(name)[wanted])
+        drugs.append(name_hashes(name)[wanted])
         weight = _numbers(labels_at(batch.labels("patientweight"), rows))
         table.sink.add(infusions.dosing_weights(raw, np.where(wanted, weight, np.nan)))
     if parts:
@@ -137,17 +147,15 @@ def _read_infusions(table: Table) -> None:
         assert rates.text is not None
         stopped = named(rates.text, "off")
         table.sink.add(
-            infusions.until_next(rates, np.concatenate(lines), stopped, RATE_HOLDS, LAST_RATE_HOLDS)
+            infusions.until_next(rates, np.concatenate(drugs), stopped, RATE_HOLDS, LAST_RATE_HOLDS)
         )
 
 
 def _numbers(cells: Labels) -> Floats:
-    return np.array([float(name) if _NUMBER.fullmatch(name.strip()) else np.nan for name in cells.names])[
-        cells.indices
-    ]
+    return map_names(cells, lambda name: float(name) if _NUMBER.fullmatch(name.strip()) else np.nan, float)
 
 
-def _read_medication(table: Table) -> None:
+def _read_medication(table: EicuTable) -> None:
     """Many orders have a drug code and no name; they are matched as `HICL 4042: IV`."""
     columns: dict[str, Kind] = dict.fromkeys(("drugname", "routeadmin", "drugordercancelled"), "label")
     for batch, rows, raw in table.scan("drugstartoffset", columns, {"drughiclseqno": "label"}):
@@ -156,13 +164,13 @@ def _read_medication(table: Table) -> None:
             np.where(named(name, ""), code.indices + len(name.names), name.indices),
             [*name.names, *(f"HICL {number}" for number in code.names)],
         )
-        stands = ~named(batch.labels("drugordercancelled"), "yes")[rows]
-        order = labels_at(paired(drug, batch.labels("routeadmin")), rows[stands])
-        table.sink.add(table.translated(order, take(raw, stands)))
+        valid = ~named(batch.labels("drugordercancelled"), "yes")[rows]
+        order = labels_at(paired(drug, batch.labels("routeadmin")), rows[valid])
+        table.sink.add(table.translated(order, take(raw, valid)))
 
 
 # The largest first.
-READERS: dict[str, Callable[[Table], None]] = {
+READERS: dict[str, Callable[[EicuTable], None]] = {
     "nursecharting": Charting(
         "nursingchartoffset",
         ("nursingchartcelltypevallabel", "nursingchartcelltypevalname"),

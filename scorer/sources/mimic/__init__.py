@@ -6,17 +6,16 @@ from pathlib import Path
 from scorer.io.options import ReadOptions
 from scorer.sources.database.collector import Collector, unrecorded
 from scorer.sources.database.download import Download
-from scorer.sources.database.folder import mimic_release
-from scorer.sources.mimic import bedside, inputs, labs, orders
+from scorer.sources.mimic import hosp, icu
 from scorer.sources.mimic.admissions import Admissions
 from scorer.sources.mimic.background import add_background
-from scorer.sources.mimic.release import MIMIC_III, MIMIC_IV, Reading
+from scorer.sources.mimic.release import MIMIC_III, MIMIC_IV, MimicContext, mimic_release
 from scorer.sources.source import Source
 from scorer.vocabulary.item_map import load_items
 
 
 def recognises(path: Path) -> bool:
-    return mimic_release(path) in (3, 4)
+    return mimic_release(path) is not None
 
 
 def form(path: Path, options: ReadOptions) -> str:
@@ -30,24 +29,25 @@ def read(folder: Path, options: ReadOptions) -> Source:
     items = load_items("mimic", options.items)
     admissions = Admissions(download, release)
     collector = Collector(admissions.stays, options)
-    reading = Reading(release, download, collector, admissions.charted)
+    context = MimicContext(release, download, collector, admissions.charted)
 
     # Each table with its section of the item map and its reader, the largest first.
     tables = [
-        ("chartevents", "chartevents", bedside.read_chart),
-        ("labevents", "labevents", labs.read_labs),
-        ("prescriptions", "prescriptions", orders.read_prescriptions),
-        (release.input_tables[0], "inputevents", inputs.read_metavision),
-        *((table, "inputevents", inputs.read_carevue) for table in release.input_tables[1:]),
-        ("outputevents", "outputevents", bedside.read_outputs),
-        (release.procedure_table, "procedureevents", inputs.read_procedures),
-        ("microbiologyevents", "microbiologyevents", orders.read_cultures),
+        ("chartevents", "chartevents", icu.read_chart),
+        ("labevents", "labevents", hosp.read_labs),
+        ("prescriptions", "prescriptions", hosp.read_prescriptions),
+        (release.input_tables[0], "inputevents", icu.read_metavision),
+        *((table, "inputevents", icu.read_carevue) for table in release.input_tables[1:]),
+        ("outputevents", "outputevents", icu.read_outputs),
+        (release.procedure_table, "procedureevents", icu.read_procedures),
+        ("microbiologyevents", "microbiologyevents", hosp.read_cultures),
     ]
     present = [(table, items[section], reader) for table, section, reader in tables if table in download]
-    download.run([partial(reader, reading, table, section) for table, section, reader in present])
+    download.run([partial(reader, context, table, section) for table, section, reader in present])
 
     collector.notes += download.notes(["patients", "admissions", *(table for table, _, _ in tables)])
-    supplied = admissions.add_facts(collector, items).union(*(section.codes for _, section, _ in present))
-    supplied |= add_background(reading, admissions, items["diagnoses_icd"])
+    supplied = admissions.add_facts(collector, items["wards"])
+    supplied.update(code for _, section, _ in present for code in section.codes)
+    supplied |= add_background(context, admissions, items["diagnoses_icd"])
     collector.admit("icustays", [unrecorded(supplied)] * len(admissions.stays))
     return admissions.ended(collector)

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from scorer.sources.database.batch import Batch, Kind
 from scorer.sources.database.collector import Collector
-from scorer.sources.database.download import Download
+from scorer.sources.database.download import Download, find_tables, read_header
 from windows.arrays import NEVER, Ints, Mask
 
 
 @dataclass(frozen=True)
 class Release:
+    """The names and columns in which MIMIC-III and MIMIC-IV differ."""
+
     name: str
     stay_id: str
     input_tables: tuple[str, ...]  # MetaVision's, then CareVue's
@@ -43,7 +46,9 @@ MIMIC_IV = Release(
 
 
 @dataclass(frozen=True)
-class Reading:
+class MimicContext:
+    """What the reader of each table needs while one download is read."""
+
     release: Release
     download: Download
     collector: Collector
@@ -51,7 +56,7 @@ class Reading:
 
     @property
     def stay_columns(self) -> dict[str, Kind]:
-        """What `place` needs. Only MIMIC-III has bedside rows without a stay."""
+        """What `find_stays` needs. Only MIMIC-III has bedside rows without a stay."""
         patient: dict[str, Kind] = {} if self.release.specimen_ids else {"subject_id": "int"}
         return {self.release.stay_id: "int", **patient}
 
@@ -62,7 +67,7 @@ class Reading:
     def entered(self, batch: Batch, rows: Ints) -> Ints | None:
         return batch.ints("storetime")[rows] if self.download.options.entry_times else None
 
-    def place(self, batch: Batch, wanted: Mask, time: Ints) -> tuple[Ints, Ints]:
+    def find_stays(self, batch: Batch, wanted: Mask, time: Ints) -> tuple[Ints, Ints]:
         """The wanted rows and their stays: the one named, or else the patient's at that time."""
         stays, ids = self.collector.stays, batch.ints(self.release.stay_id)
         rows, stay = stays.with_id(ids)
@@ -72,3 +77,12 @@ class Reading:
             found, theirs = stays.of_patient(batch.ints("subject_id")[unnamed], time[unnamed])
             rows, stay = np.concatenate([rows, unnamed[found]]), np.concatenate([stay, theirs])
         return rows, stay
+
+
+def mimic_release(folder: Path) -> int | None:
+    """3 or 4 for a folder with any of MIMIC's main tables, so that a missing one can be named."""
+    tables = find_tables(folder)
+    for name in ("icustays", "chartevents", "outputevents", "labevents"):
+        if name in tables:
+            return 3 if {"icustay_id", "row_id"}.intersection(read_header(tables[name])) else 4
+    return None

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 
 from scorer.errors import UnusableInput
-from scorer.events import objects
+from scorer.events import messages as messages_module
 from scorer.events.messages import decode, encode
 from scorer.events.tabular import to_table
 from scorer.io.output import write_tables
@@ -50,7 +50,7 @@ def damaged(rng, content):
 
 @pytest.mark.parametrize("timezone", [None, "Europe/Berlin"])
 def test_a_message_means_the_same_alone_as_in_any_batch(monkeypatch, timezone):
-    monkeypatch.setattr(objects, "_AT_ONCE", 3)
+    monkeypatch.setattr(messages_module, "_AT_ONCE", 3)
     rng, lines = random.Random(1), json_lines().splitlines()
     lines += [line.replace(b"Z", b"") for line in lines[:7]]
     fields = [*clean_rows()[0], "Unit", "VALUE"]

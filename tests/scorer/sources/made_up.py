@@ -15,11 +15,11 @@ from windows.engine import hourly_rows
 from windows.plan import Plan
 from windows.rules import Rules
 
-ADMISSION = datetime(2150, 3, 1, 8)
+ADMISSION_MS = datetime(2150, 3, 1, 8)
 
 
 def at(hours):
-    return str(ADMISSION + timedelta(seconds=round(hours * 3600)))
+    return str(ADMISSION_MS + timedelta(seconds=round(hours * 3600)))
 
 
 def rows_of(events, rules="standard"):

@@ -1,6 +1,6 @@
 """Sorts every difference from mimic-code on the MIMIC-IV demo into a cause.
 
-    python -m tests.records.reconciliation DATA_FOLDER
+    python -m tests.scorer.sources.reconciliation DATA_FOLDER
 
 A cause is an edit that makes our events what mimic-code sees. The edits pile up, the engine scores the events
 after each, and an hour belongs to the edit from which on it agrees. Urine is a formula and no edit, so there
