@@ -98,7 +98,7 @@ def type_problem(name: str, given: Any) -> tuple[str, str]:
 
 
 def validated(name: str, column: list[Any], problems: Problems) -> list[Any]:
-    """Validate one field of many events. A value of the wrong type becomes None and is added to `problems`."""
+    """Validate one field of many events. A value of the wrong type becomes None and joins `problems`."""
     if name in REQUIRED and not all(column):
         for at in [at for at, value in enumerate(column) if value is None]:
             problems.setdefault(at, ("malformed", f"{name} is missing"))

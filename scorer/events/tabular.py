@@ -31,7 +31,7 @@ def _labels(table: Table, name: str) -> Labels:
 
 
 def _ids(table: Table, name: str) -> Labels:
-    """A column of ids. `NA` may be a real id, so it is empty only in an optional column with no empty cell."""
+    """`NA` may be a real id. It counts as empty only in an optional column with no empty cell."""
     column = table.column(name)
     names = (column.texts if name == "stay_id" or column.blank.any() else column.filled_texts).to_pylist()
     for at, text in enumerate(names):

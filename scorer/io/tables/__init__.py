@@ -9,8 +9,7 @@ from scorer.io.file_format import form_of
 from scorer.io.options import ReadOptions
 from scorer.io.tables.delimited import read_delimited
 from scorer.io.tables.table import Sheet, Table
-from scorer.io.tables.typed import read_frame, read_json, read_parquet
-from scorer.io.tables.workbook import read_workbook
+from scorer.io.tables.typed import read_frame, read_json, read_parquet, read_workbook
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -114,9 +114,7 @@ def join(parts: Sequence[RawEvents]) -> RawEvents:
 
 
 def _join_labels(parts: Sequence[Labels]) -> Labels:
-    index: dict[str, int] = {}
-    indices = [
-        np.array([index.setdefault(name, len(index)) for name in part.names], np.int32)[part.indices]
-        for part in parts
-    ]
-    return Labels(np.concatenate(indices), list(index))
+    joined = Labels.of([name for part in parts for name in part.names])
+    starts = np.cumsum([0, *(len(part.names) for part in parts[:-1])])
+    indices = [joined.indices[start:][part.indices] for start, part in zip(starts, parts, strict=True)]
+    return Labels(np.concatenate(indices), joined.names)

@@ -7,8 +7,7 @@ from scorer.io.options import ReadOptions
 from scorer.sources.database.collector import Collector, unrecorded
 from scorer.sources.database.download import Download
 from scorer.sources.mimic import hosp, icu
-from scorer.sources.mimic.admissions import Admissions
-from scorer.sources.mimic.background import add_background
+from scorer.sources.mimic.admissions import Admissions, add_background
 from scorer.sources.mimic.release import MIMIC_III, MIMIC_IV, MimicContext, mimic_release
 from scorer.sources.source import Source
 from scorer.vocabulary.item_map import load_items

@@ -7,15 +7,7 @@ import numpy as np
 
 from scorer.io.numbers import leading_bound
 from scorer.sources.database.batch import Batch, Kind
-from scorer.sources.database.raw import (
-    join,
-    labels_at,
-    named,
-    paired,
-    raw_events,
-    renamed,
-    take,
-)
+from scorer.sources.database.raw import join, labels_at, named, paired, raw_events, renamed, take
 from scorer.sources.mimic.release import MimicContext
 from scorer.vocabulary.item_map import SPECIMEN, Items
 from windows.arrays import NEVER, Array, Floats, Ints
