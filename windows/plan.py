@@ -9,7 +9,7 @@ from windows.catalogue import CATALOGUE, DRUGS, ORGANS, RAW_VARIABLES
 from windows.features import Feature, parse_feature
 from windows.rules import Rules
 from windows.scores import NAMES
-from windows.scores.declaration import Score, declared
+from windows.scores.declaration import Scale, declared
 from windows.scores.site_table import SitePoints
 from windows.sofa import UNSCORED_SUPPORT
 
@@ -47,7 +47,7 @@ class Plan:
         _ = self.declared_scores  # which refuses unknown names and unusable tables
 
     @cached_property
-    def declared_scores(self) -> dict[str, Score]:
+    def declared_scores(self) -> dict[str, Scale]:
         scores = {name: declared(name) for name in self.scores}
         for table in self.site_tables:
             if not (on_site_table := declared(table.score).on_site_table):

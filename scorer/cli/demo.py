@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from scorer.cli.options import ModelOption, ScoresOption
-from scorer.cli.replay import MetricsPortOption, SpeedOption, WardPortOption, parse_speed
+from scorer.cli.replay import MetricsPortOption, SpeedOption, WardPortOption, parse_speed, worker_options
 
 
 def demo(
@@ -23,16 +23,17 @@ def demo(
     ward_port: WardPortOption = None,
 ) -> None:
     """Run a ward of synthetic patients through the whole pipeline, with the ward page and metrics."""
-    pace = parse_speed(speed)
+    speedup = parse_speed(speed)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         print("Starting a broker and a worker. The first start compiles the engine.", flush=True)
+        from scorer.cli.demo_table import show_ward
         from scorer.demo.run import play_ward
         from scorer.replay.pipeline import Pipeline
         from scorer.ward.page import WardPage
 
         # Frozen, since invented outcomes have nothing to teach a model.
-        options = ["--frozen", "--scores", scores, *(["--model", model] if model else [])]
+        options = worker_options(frozen=True, model=model, scores=scores)
         with Pipeline(options, port) as pipeline, WardPage(pipeline.kafka, ward_port) as page:
             print(f"ward page: {page.url}\nmetrics: {pipeline.metrics_url}", flush=True)
-            play_ward(pipeline, page, beds, seed, pace, hours)
+            show_ward(play_ward(pipeline, page, beds, seed, speedup, hours), page.stays)

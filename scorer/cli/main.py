@@ -12,6 +12,7 @@ from coefficients.errors import ModelError
 from scorer.cli import demo, develop, gateway, models, replay, score, serve, studies, ward
 from scorer.cli.console import say_note
 from scorer.errors import UnusableInput
+from scorer.runtime.child import report
 
 _COMMA_LISTS = {
     "--scores",
@@ -83,6 +84,7 @@ def _root(
 
 def _refuse(cause: str) -> NoReturn:
     print("msofa:", *cause.split(), file=sys.stderr)
+    report(failure=" ".join(cause.split()))
     sys.exit(2)
 
 

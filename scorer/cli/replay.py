@@ -2,7 +2,9 @@
 
 import math
 import signal
+import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,6 +50,10 @@ def parse_speed(text: str) -> float | None:
     return speed
 
 
+def worker_options(frozen: bool, model: str | None, scores: str) -> list[str]:
+    return ["--scores", scores, *(["--frozen"] if frozen else []), *(["--model", model] if model else [])]
+
+
 @reads_sources
 def replay(
     source: SourceArgument,
@@ -74,7 +80,7 @@ def replay(
     reading: "ReadOptions",
 ) -> None:
     """Play a source as a live ward: onto --broker, or else through the embedded broker and a worker."""
-    pace = parse_speed(speed)
+    speedup = parse_speed(speed)
     if broker and out:
         raise UnusableInput("--out needs the embedded worker; with --broker, read that broker's risk topic")
     if model_out and (broker or frozen):
@@ -83,8 +89,9 @@ def replay(
         )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from scorer.cli.console import read_and_report, say, say_unused
-    from scorer.replay.run import replay_onto, replay_through
+    from scorer.cli.console import progress_bars, read_and_report, say, say_unused
+    from scorer.replay.player import play_onto, play_through
+    from scorer.replay.schedule import schedule
     from windows.events import Events
 
     def read(codes: frozenset[str] | None) -> Events:
@@ -98,7 +105,10 @@ def replay(
         scoring = {"frozen": frozen, "model": model, "rules": rules != "standard", "scores": scores}
         ports = {"port": port is not None, "ward_port": ward_port is not None}
         say_unused("with --broker, where replay only publishes events", **scoring, **ports)
-        replay_onto(kafka, read(None), pace, beds)
+        planned = schedule(read(None), int(time.time() * 1000), beds)
+        with progress_bars() as show:
+            play_onto(planned, kafka, speedup, partial(show, "replay"), say)
+        say(f"published {len(planned.events):,} events to {kafka.events}")
         return
 
     from coefficients.model.file import load_model, model_files
@@ -115,19 +125,18 @@ def replay(
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)
     events = read(plan.codes)
-    options = [
-        "--rules",
-        rules,
-        "--scores",
-        scores,
-        *["--frozen"] * frozen,
-        *(["--model", model] if model else []),
-    ]
+    options = [*worker_options(frozen, model, scores), "--rules", rules]
     with Pipeline(options, port) as pipeline, WardPage(pipeline.kafka, ward_port) as page:
         say(f"metrics: {pipeline.metrics_url}")
         say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
-        replay_through(pipeline, events, pace, beds, out, row_schema)
+        planned = schedule(events, int(time.time() * 1000), beds)
+        with progress_bars() as show:
+            rejected = play_through(planned, pipeline, speedup, partial(show, "replay"), out, row_schema)
+        wrote = f"; wrote {out}" if out else ""
+        say(f"replayed {len(planned.events):,} events of {len(events.stay_ids):,} stays{wrote}")
+        for reason, times in rejected.most_common():
+            say(f"  the worker rejected {times:,} as {reason}")
         if model_out:
             from scorer.learning.result import final_model
 

@@ -16,7 +16,9 @@ class Illness(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Course:
+class ClinicalCourse:
+    """How one kind of invented stay goes, from admission to its outcome."""
+
     name: str
     cases: int  # in each round of admissions
     outcome: Literal["alive", "dead"]
@@ -26,20 +28,20 @@ class Course:
 
 
 COURSES = (
-    Course(
+    ClinicalCourse(
         "recovery after surgery",
         7,
         "alive",
         {0: Illness(1.5, 0.8, 0.7, 1, 0.6, 0.3), 14: Illness(0.8, 0.9, 0.6, 0.2), 50: Illness(0.3, 0.4)},
     ),
-    Course(
+    ClinicalCourse(
         "observation, with a monitor that drops off the network",
         1,
         "alive",
         {0: Illness(0.8, 0, 0, 0.8, 1, 1), 60: Illness(0.4, 0, 0, 0.2, 0, 0.5)},
         feed_lost=(12, 46),
     ),
-    Course(
+    ClinicalCourse(
         "septic shock that responds",
         3,
         "alive",
@@ -53,7 +55,7 @@ COURSES = (
         },
         infected_at=8,
     ),
-    Course(
+    ClinicalCourse(
         "septic shock with failure of every organ",
         1,
         "dead",
@@ -65,7 +67,7 @@ COURSES = (
         },
         infected_at=3,
     ),
-    Course(
+    ClinicalCourse(
         "respiratory failure from pneumonia",
         3,
         "alive",
@@ -77,7 +79,7 @@ COURSES = (
         },
         infected_at=1,
     ),
-    Course(
+    ClinicalCourse(
         "kidney failure",
         2,
         "alive",
@@ -88,7 +90,7 @@ COURSES = (
             110: Illness(0.3, 0.2, 0, 0, 0, 1.6),
         },
     ),
-    Course(
+    ClinicalCourse(
         "liver failure with coma",
         1,
         "dead",

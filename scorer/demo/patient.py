@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scorer.demo.courses import Course, Illness
+from scorer.demo.courses import ClinicalCourse, Illness
 
 QUARTER = timedelta(minutes=15)
 HOUR = timedelta(hours=1)
 
 
-class Entry(NamedTuple):
+class ChartEntry(NamedTuple):
     """An event, and when it reaches the record: a lab's result comes well after its draw."""
 
     entered: datetime
     event: dict[str, Any]
 
 
-class Patient:
-    def __init__(self, stay_id: str, course: Course, admitted: datetime, random: Random) -> None:
+class SimulatedPatient:
+    def __init__(self, stay_id: str, course: ClinicalCourse, admitted: datetime, random: Random) -> None:
         self._stay_id, self._course, self._random = stay_id, course, random
         self._admitted = self._now = admitted
         self._pace = random.uniform(0.8, 1.25)
@@ -30,7 +30,7 @@ class Patient:
         self._settings: dict[str, float | str] = {}
         self._quarters = round(max(course.stages) * self._pace * 4)
 
-    def chart(self, ward: str, bed: str) -> Iterator[Entry]:
+    def chart(self, ward: str, bed: str) -> Iterator[ChartEntry]:
         """Every event of the stay, in the order in which they became true."""
         yield self._entry("admit", ward=ward, bed=bed, test=True)
         yield self._entry("age", self._random.randint(34, 88))
@@ -50,7 +50,7 @@ class Patient:
         self._now = self._admitted + self._quarters * QUARTER
         yield self._entry("discharge", self._course.outcome)
 
-    def _hourly_round(self, hour: int, ill: Illness) -> Iterator[Entry]:
+    def _hourly_round(self, hour: int, ill: Illness) -> Iterator[ChartEntry]:
         yield from self._support(ill)
         yield from self._labs(hour, ill)
         if hour:
@@ -78,7 +78,7 @@ class Patient:
         typical = float(np.interp(illness, range(5), values))
         return typical * self._random.triangular(1 - noise, 1 + noise)
 
-    def _vital_signs(self, ill: Illness) -> Iterator[Entry]:
+    def _vital_signs(self, ill: Illness) -> Iterator[ChartEntry]:
         pressure = self._reading(ill.circulation, (86, 70, 67, 65, 57), 0.08)
         yield self._entry("map", round(pressure), "mmHg")
         yield self._entry("sbp", round(pressure * 1.45), "mmHg")
@@ -86,7 +86,7 @@ class Patient:
         yield self._entry("respiratory_rate", round(self._reading(ill.lungs, (14, 18, 24, 26, 30), 0.15)))
         yield self._entry("spo2", round(self._reading(ill.lungs, (98, 96, 94, 92, 88), 0.02)), "%")
 
-    def _support(self, ill: Illness) -> Iterator[Entry]:
+    def _support(self, ill: Illness) -> Iterator[ChartEntry]:
         # Support is kept for a while after the patient has improved past the point at which it began.
         ventilated = max(ill.lungs, ill.brain - 0.4) > (1.9 if self._intubated else 2.7)
         dialysed = ill.kidneys > (2.8 if self._settings.get("rrt") == "on" else 3.5)
@@ -107,7 +107,7 @@ class Patient:
     def _intubated(self) -> bool:
         return self._settings.get("ventilation") == "invasive"
 
-    def _coma_scale(self, ill: Illness) -> Iterator[Entry]:
+    def _coma_scale(self, ill: Illness) -> Iterator[ChartEntry]:
         level = 3 if self._intubated and ill.brain < 3 else round(ill.brain)  # sedation hides a better brain
         eye, verbal, motor = ((4, 5, 6), (4, 4, 6), (3, 3, 5), (2, 2, 4), (1, 1, 2))[level]
         yield self._entry("gcs_eye", eye)
@@ -116,7 +116,7 @@ class Patient:
         fever = 1.6 * (self._course.infected_at is not None) * min(1, max(ill) / 3)
         yield self._entry("temperature", round(self._random.gauss(36.9 + fever, 0.25), 1), "Cel")
 
-    def _labs(self, hour: int, ill: Illness) -> Iterator[Entry]:
+    def _labs(self, hour: int, ill: Illness) -> Iterator[ChartEntry]:
         if hour % 4 == 0:
             oxygen = 5 * round(self._reading(ill.lungs, (25, 30, 40, 55, 85), 0) / 5)
             yield self._entry("fio2", oxygen, "%")
@@ -134,18 +134,20 @@ class Patient:
                 bilirubin = self._reading(ill.liver, (0.6, 1.5, 3.5, 8.5, 16), 0.08)
                 yield from self._result("bilirubin", bilirubin, "mg/dL", minutes=90)
 
-    def _result(self, code: str, value: float, unit: str, minutes: float) -> Iterator[Entry]:
+    def _result(self, code: str, value: float, unit: str, minutes: float) -> Iterator[ChartEntry]:
         """A result after its usual wait. Now and then it is hours late, or wrong and then corrected."""
         luck = self._random.random()
         wait = timedelta(minutes=minutes * self._random.uniform(0.6, 1.5) + 360 * (luck < 0.05))
         result = self._entry(code, round(value, 1), unit, id=f"lab-{self._now:%j%H%M}", version=2).event
         if luck > 0.98:
-            yield Entry(self._now + wait, result | {"value": round(value * 1.3, 1), "version": 1})
+            yield ChartEntry(self._now + wait, result | {"value": round(value * 1.3, 1), "version": 1})
             wait += 2 * HOUR
-        yield Entry(self._now + wait, result)
+        yield ChartEntry(self._now + wait, result)
 
     def _entry(
         self, code: str, value: float | str | None = None, unit: str | None = None, **fields: object
-    ) -> Entry:
+    ) -> ChartEntry:
         event = {"stay_id": self._stay_id, "time": self._now, "code": code, "value": value, "unit": unit}
-        return Entry(self._now, {name: part for name, part in event.items() if part is not None} | fields)
+        return ChartEntry(
+            self._now, {name: part for name, part in event.items() if part is not None} | fields
+        )

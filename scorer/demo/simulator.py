@@ -7,8 +7,8 @@ from itertools import count
 from random import Random
 from typing import Any
 
-from scorer.demo.courses import COURSES, Course
-from scorer.demo.patient import HOUR, Entry, Patient
+from scorer.demo.courses import COURSES, ClinicalCourse
+from scorer.demo.patient import HOUR, ChartEntry, SimulatedPatient
 
 BEDS_PER_WARD = 12
 
@@ -29,32 +29,32 @@ class SimulatedWard:
             entry, self._next = self._next, next(self._entries)
             yield entry.event
 
-    def _bed(self, bed: int, start: datetime) -> Iterator[Entry]:
+    def _bed(self, bed: int, start: datetime) -> Iterator[ChartEntry]:
         ward, number = divmod(bed, BEDS_PER_WARD)
         course = next(self._courses)
         admitted = start - timedelta(minutes=round(60 * self._random.uniform(2, 0.78 * max(course.stages))))
         while True:
-            patient = Patient(f"SYNTH-{next(self._stay_numbers):04}", course, admitted, self._random)
+            patient = SimulatedPatient(f"SYNTH-{next(self._stay_numbers):04}", course, admitted, self._random)
             for entry in _as_entered(
                 patient.chart(f"Synthetic ICU {ward + 1}", f"{ward + 1}-{number + 1:02}")
             ):
                 yield entry
             course, admitted = next(self._courses), entry.entered + self._random.randint(1, 4) * HOUR
 
-    def _case_mix(self) -> Iterator[Course]:
+    def _case_mix(self) -> Iterator[ClinicalCourse]:
         """Courses in shuffled rounds, so that even a small ward sees every one."""
         cases = [course for course in COURSES for _ in range(course.cases)]
         while True:
             yield from self._random.sample(cases, len(cases))
 
 
-def _entered(entry: Entry) -> datetime:
+def _entered(entry: ChartEntry) -> datetime:
     return entry.entered
 
 
-def _as_entered(chart: Iterator[Entry]) -> Iterator[Entry]:
+def _as_entered(chart: Iterator[ChartEntry]) -> Iterator[ChartEntry]:
     """A chart in the order in which it reaches the record."""
-    waiting: list[tuple[datetime, int, Entry]] = []
+    waiting: list[tuple[datetime, int, ChartEntry]] = []
     for position, entry in enumerate(chart):
         heapq.heappush(waiting, (entry.entered, position, entry))
         while waiting and waiting[0][0] <= entry.event["time"]:

@@ -45,6 +45,7 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         with suppress(KafkaException):  # without the leaders at hand, the first fetch waits half a second
             self._consumer.list_topics(topic, timeout=5)
         self._start = dict(start or {})
+        self.next_offsets: dict[int, int] = {}  # where to go on, in each partition that has been read
         self._assigned = False
         self._compacted: dict[int, dict[bytes, bytes]] = {at: {} for at in self._partitions}
 
@@ -63,6 +64,7 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         for message in [] if first is None else [first, *self._consumer.consume(most - 1, 0)]:
             if not (error := message.error()):
                 partition, offset = message.partition() or 0, message.offset() or 0
+                self.next_offsets[partition] = offset + 1
                 records.append(
                     TopicRecord(partition, offset, message.timestamp()[1], message.key(), message.value())
                 )

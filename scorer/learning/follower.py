@@ -6,21 +6,20 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-import orjson
-
 from coefficients.fitting.cases import codes_behind
 from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS
 from coefficients.refit.review import SETTLED_STAYS_KEPT
 from coefficients.refit.stays import FollowedStay, is_kept
+from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
 from windows.limits import LONGEST_STAY
 
-MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # beyond it, new stays are passed over until some have settled
+MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # above this, new stays are skipped until some have settled
 
 
 class Follower:
-    """A stay is followed only if seen from its hour 0, since those met midway are mostly long ones."""
+    """Follows a stay only from its hour 0: stays first seen midway are mostly long, which would be a bias."""
 
     def __init__(self, inputs: Sequence[str], learn_from_test: bool) -> None:
         self.stays: dict[str, FollowedStay] = {}
@@ -32,16 +31,11 @@ class Follower:
         self._codes = {code for name in inputs for code in codes_behind(name)}
         self._pack = struct.Struct(f"<{len(inputs)}f").pack
 
-    def read(self, records: Iterable[tuple[bytes | None, bytes | None]]) -> None:
-        """Takes keys and values. Reading one again, or an older revision, changes nothing."""
-        for key, value in records:
-            if value and b'"closed":false' in value and b'"discharged":false' in value:
-                # Most rows are of open hours. They matter only if they take back a discharge.
-                stay = self.stays.get((key or b"").decode(errors="replace"))
-                if stay is None or not stay.discharged:
-                    continue
+    def read(self, records: Iterable[bytes | None]) -> None:
+        """Take the topic's values. A repeated record, or one of an older revision, changes nothing."""
+        for record in records:
             try:
-                self._take(orjson.loads(value or b""))
+                self._take(*read_row(record or b""))
             except (ValueError, TypeError, KeyError, AttributeError, OverflowError, struct.error):
                 self.unreadable += 1
 
@@ -50,70 +44,74 @@ class Follower:
             del self.stays[stay.stay_id]
             self.changed.add(stay.stay_id)
 
-    def _take(self, row: dict[str, Any]) -> None:
-        stay_id, hour, revision = str(row["stay_id"]), int(row["hour"]), int(row["revision"])
-        if not 0 <= hour <= LONGEST_STAY // HOUR + 1:
+    def _take(self, row: RiskRow, fields: dict[str, Any]) -> None:
+        stay_id, hour, revision = row.stay_id, row.hour, row.revision
+        if hour > LONGEST_STAY // HOUR + 1:
             raise ValueError("no stay has this hour")
         stay = self.stays.get(stay_id)
+        if not (row.closed or row.discharged or row.withdrawn or (stay and stay.discharged)):
+            return  # an open hour matters only if it takes back a discharge
         if stay is None:
-            if hour or row.get("withdrawn") or (row["test"] and not self._learn_from_test):
+            if hour or row.withdrawn or (row.test and not self._learn_from_test):
                 return
             if len(self.stays) >= MOST_STAYS:
-                self.now = max(self.now, _end(row))
+                self.now = max(self.now, _end_hour(row))
                 return
-            stay = self.stays[stay_id] = FollowedStay(stay_id, stay_id, admitted=_end(row))
-        if row.get("withdrawn") and not hour and revision >= stay.revision:
-            self.forget([stay])
-            return
-        if revision >= stay.revision and (hour >= stay.hours or row.get("discharged")):
-            self._move_on(stay, hour, row)
-            stay.revision = revision
-            self.changed.add(stay_id)
-        if (hour == FIRST_DAY or is_kept(stay_id, hour)) and revision >= stay.revisions.get(hour, 0):
-            self._keep(stay, hour, row)
+            stay = self.stays[stay_id] = FollowedStay(stay_id, stay_id, admitted=_end_hour(row))
+        if supersedes(revision, stay.revision):
+            if row.withdrawn and not hour:
+                self.forget([stay])
+                return
+            if hour >= stay.hours or row.discharged:
+                self._update_stay(stay, row, fields)
+                stay.revision = revision
+                self.changed.add(stay_id)
+        if (hour == FIRST_DAY or is_kept(stay_id, hour)) and supersedes(
+            revision, stay.revisions.get(hour, 0)
+        ):
+            self._keep_hour(stay, row, fields)
             stay.revisions[hour] = revision
             self.changed.add(stay_id)
 
-    def _move_on(self, stay: FollowedStay, hour: int, row: dict[str, Any]) -> None:
-        """Takes in what the stay's newest row says of the stay."""
-        if row.get("withdrawn"):
-            if hour == stay.hours:
+    def _update_stay(self, stay: FollowedStay, row: RiskRow, fields: dict[str, Any]) -> None:
+        """Copy the patient's details and the outcome from the stay's newest row."""
+        if row.withdrawn:
+            if row.hour == stay.hours:
                 stay.discharged, stay.died = False, {}
             return
-        end = _end(row)
+        end = _end_hour(row)
         self.now = max(self.now, end)
-        stay.admitted, stay.hours = end - hour, hour
-        stay.patient_id = str(row["patient_id"] or stay.stay_id)
-        stay.age = None if row["age"] is None else int(row["age"])
-        stay.septic = bool(row["sepsis3"])
-        stay.unrecorded = tuple(sorted(self._codes.intersection(row["unrecorded"] or ())))
-        died = {outcome: row[name] == "dead" for outcome, name in LABEL_COLUMNS.items() if row[name]}
+        stay.admitted, stay.hours = end - row.hour, row.hour
+        stay.patient_id = str(fields["patient_id"] or stay.stay_id)
+        stay.age = None if fields["age"] is None else int(fields["age"])
+        stay.septic = bool(row.sepsis3)
+        stay.unrecorded = tuple(sorted(self._codes.intersection(fields["unrecorded"] or ())))
+        died = {outcome: fields[name] == "dead" for outcome, name in LABEL_COLUMNS.items() if fields[name]}
         if died.get("icu"):  # a site may report hospital outcomes only of its wards
             died.setdefault("hospital", True)
-        if row["discharged"] and (died != stay.died or not stay.discharged):
+        if row.discharged and (died != stay.died or not stay.discharged):
             self.outcomes += 1
             if "hospital" in died and not (stay.discharged and "hospital" in stay.died):
                 stay.hospital_outcome_after = (self.now if stay.discharged else end) - stay.admitted
         if "hospital" not in died:
             stay.hospital_outcome_after = 0
-        stay.discharged, stay.died = bool(row["discharged"]), died
+        stay.discharged, stay.died = bool(row.discharged), died
 
-    def _keep(self, stay: FollowedStay, hour: int, row: dict[str, Any]) -> None:
-        usable = row.get("risk") is not None and (
-            datetime.fromisoformat(row["discharge_time"]) >= datetime.fromisoformat(row["window_end"])
-            if row["discharged"]
-            else row["closed"]
+    def _keep_hour(self, stay: FollowedStay, row: RiskRow, fields: dict[str, Any]) -> None:
+        """Keep the inputs of an hour that has a risk and that ended while the patient was in the unit."""
+        hour = row.hour
+        usable = row.risk is not None and (
+            row.window_end and datetime.fromisoformat(fields["discharge_time"]) >= row.window_end
+            if row.discharged
+            else row.closed
         )
         if hour == FIRST_DAY:
-            judged = usable and 0 < row["risk"] < 1 and row["risk_of"] in LABEL_COLUMNS
-            stay.first_day_risk = (float(row["risk"]), row["risk_of"]) if judged else None
+            monitored = usable and row.risk not in (0, 1) and row.risk_of in LABEL_COLUMNS
+            stay.first_day_risk = (float(fields["risk"]), fields["risk_of"]) if monitored else None
         stay.inputs.pop(hour, None)
         # Rows from before a change of `--model` may lack an input.
-        if usable and is_kept(stay.stay_id, hour) and all(name in row for name in self._inputs):
-            values = (row[name] for name in self._inputs)
-            stay.inputs[hour] = self._pack(
-                *(_number(name, value) for name, value in zip(self._inputs, values, strict=True))
-            )
+        if usable and is_kept(stay.stay_id, hour) and all(name in fields for name in self._inputs):
+            stay.inputs[hour] = self._pack(*[_number(name, fields[name]) for name in self._inputs])
 
 
 def _number(name: str, value: float | str | None) -> float:
@@ -122,5 +120,7 @@ def _number(name: str, value: float | str | None) -> float:
     return math.nan if value is None else value
 
 
-def _end(row: dict[str, Any]) -> int:
-    return int(datetime.fromisoformat(row["window_end"]).timestamp()) * SECOND // HOUR
+def _end_hour(row: RiskRow) -> int:
+    """The end of the row's window, in hours since 1970."""
+    assert row.window_end
+    return int(row.window_end.timestamp()) * SECOND // HOUR

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 class Learner:
-    """`report` takes the figures for the metrics. `confirm` returns only while it is elected."""
+    """`report` takes the figures for the metrics. `confirm` blocks a write unless the worker is elected."""
 
     def __init__(
         self,
@@ -38,7 +38,7 @@ class Learner:
         self._reader = TopicReader(kafka, kafka.risk, self.progress.offsets)
         self._reviewed = (0, self.follower.outcomes)
         self._review_at = self._save_at = 0.0
-        self._listed: dict[str, Model] = {}
+        self._models_with_patients: dict[str, Model] = {}
 
     def step(self) -> None:
         self._read()
@@ -47,7 +47,7 @@ class Learner:
         self.progress.review_due |= (follower.now, follower.outcomes) != self._reviewed
         if self.progress.review_due and (started := time.monotonic()) >= self._review_at:
             self._review()
-            # Hours pass quickly in a replay, and reading must keep up.
+            # Reviews get a half or a fifth of the time, so that reading keeps up with a fast replay.
             self._review_at = started + (time.monotonic() - started) * (2 if self.progress.review_due else 5)
         if time.monotonic() >= self._save_at:
             self.save()
@@ -61,14 +61,14 @@ class Learner:
             # Rows that are read twice do no harm.
             self._reader = TopicReader(self._kafka, self._kafka.risk)
             return
-        self.follower.read((record.key, record.value) for record in records)
-        self.progress.offsets |= {record.partition: record.offset + 1 for record in records}
+        self.follower.read(record.value for record in records)
+        self.progress.offsets |= self._reader.next_offsets
 
     def _review(self) -> None:
         follower, lineage, progress = self.follower, self._lineage, self.progress
         self._reviewed = (follower.now, follower.outcomes)
         lineage.archive.refresh()
-        played, figures, outdated = review(
+        result, figures, outdated = review(
             self._with_patients(lineage.serving()),
             self._with_patients(lineage.origin()),
             follower.stays.values(),
@@ -76,28 +76,28 @@ class Learner:
             progress.contest,
             not lineage.pinned,
         )
-        if played.winner:
+        if result.winner:
             self._confirm()
-            if lineage.promote(played.winner):
+            if lineage.promote(result.winner):
                 log.info(
-                    "model promoted", extra={"version": played.winner.version, "verdict": played.verdict}
+                    "model promoted", extra={"version": result.winner.version, "verdict": result.verdict}
                 )
-        for stay in played.judged:
+        for stay in result.judged:
             stay.judged = True
             follower.changed.add(stay.stay_id)
         follower.forget(outdated)
-        progress.contest, progress.review_due = played.contest, played.unfinished
-        progress.verdict = played.verdict or progress.verdict
+        progress.contest, progress.review_due = result.contest, result.unfinished
+        progress.verdict = result.verdict or progress.verdict
         if not lineage.frozen:
-            figures |= {"refit_evidence": played.contest.evidence, "refit_margin": played.contest.margin}
+            figures |= {"refit_evidence": result.contest.evidence, "refit_margin": result.contest.margin}
         self._report(
             figures | {"followed_stays": len(follower.stays), "unreadable_rows": follower.unreadable}
         )
 
     def _with_patients(self, model: Model) -> Model:
-        if model.version not in self._listed:
-            self._listed[model.version] = self._lineage.archive.with_patients(model)
-        return self._listed[model.version]
+        if model.version not in self._models_with_patients:
+            self._models_with_patients[model.version] = self._lineage.archive.with_patients(model)
+        return self._models_with_patients[model.version]
 
     def save(self) -> None:
         follower = self.follower

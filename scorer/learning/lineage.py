@@ -26,6 +26,8 @@ class Started(BaseModel, frozen=True):
 
 
 class Pin(BaseModel, frozen=True):
+    """The model that an operator chose."""
+
     format: Literal[1] = 1
     id: str
     version: str
@@ -33,15 +35,17 @@ class Pin(BaseModel, frozen=True):
 
 
 class Promotion(BaseModel, frozen=True):
+    """The model that the learner chose."""
+
     format: Literal[1] = 1
     version: str
     after_pin: str | None = None  # a later pin overrules it
 
 
-Note = TypeVar("Note", Started, Pin, Promotion)
+Record = TypeVar("Record", Started, Pin, Promotion)
 
 
-def _read(archive: ModelArchive, key: str, kind: type[Note]) -> Note | None:
+def _read(archive: ModelArchive, key: str, kind: type[Record]) -> Record | None:
     try:
         return kind.model_validate_json(archive.records[key]) if key in archive.records else None
     except ValidationError:
@@ -51,7 +55,7 @@ def _read(archive: ModelArchive, key: str, kind: type[Note]) -> Note | None:
 
 
 class Lineage:
-    """It answers as of the archive's last `refresh`. Frozen workers serve `base`, whatever the notes say."""
+    """The models that follow from `base`, as of the archive's last `refresh`. Frozen workers serve `base`."""
 
     def __init__(self, archive: ModelArchive, base: Model, frozen: bool = False) -> None:
         self.archive, self.base, self.frozen = archive, base, frozen
@@ -85,7 +89,7 @@ class Lineage:
         return self._serving
 
     def origin(self) -> Model:
-        """The pinned model or `--model` that the one in service was refitted from, or else that itself."""
+        """The pinned model or `--model` that the one in service descends from. It may be that very model."""
         model = self.serving()
         if self._origin[0] != model.version:
             while (
@@ -98,7 +102,7 @@ class Lineage:
         return self._origin[1]
 
     def promote(self, model: Model) -> bool:
-        """False if another model has taken its parent's place meanwhile."""
+        """Put the model in service. Returns False if a pin holds, or if its parent no longer serves."""
         self.archive.refresh()
         if self.pinned or self.serving().version != model.parent:
             return False
@@ -132,8 +136,8 @@ class Lineage:
     def _pin(self) -> Pin | None:
         return _read(self.archive, f"pinned/{self.base.version}", Pin)
 
-    def _write(self, key: str, note: BaseModel) -> None:
-        self.archive.write(key, note.model_dump_json().encode())
+    def _write(self, key: str, record: BaseModel) -> None:
+        self.archive.write(key, record.model_dump_json().encode())
         self.archive.refresh()
 
     def _interchangeable(self, model: Model) -> Model:

@@ -2,10 +2,13 @@
 
 import json
 import logging
+import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from prometheus_client import CollectorRegistry
+from prometheus_client.core import GaugeMetricFamily
 
 from coefficients.errors import ModelError
 from coefficients.model.model import Model
@@ -14,10 +17,27 @@ from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
 from scorer.learning.lineage import Lineage
-from scorer.learning.supervisor import Supervisor
+from scorer.runtime.child import ChildProcess
 
-_TURN_SECONDS = 0.5
-_MONITOR_AFTER_SECONDS = 5  # a frozen worker's start, and a short replay, need not share the machine with it
+_REFRESH_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.1
+_RESTART_SECONDS = 10
+_MONITOR_AFTER_SECONDS = 5  # a frozen worker's learner starts late, to leave the CPU to a short replay
+_FIGURES = {
+    "auroc": "AUROC of the risk at hour 24, in the monitored stays.",
+    "calibration_slope": "1 if the monitored stays' risks are as spread as they should be.",
+    "calibration_intercept": "With the slope held at 1: above 0, more died than predicted.",
+    "observed_deaths": "Deaths among the monitored stays.",
+    "expected_deaths": "The sum of the monitored stays' risks at hour 24.",
+    "observed_expected_ratio": "Observed over expected deaths.",
+    "monitored_stays": "The most recent stays with a risk at hour 24 and a settled outcome.",
+    "followed_stays": "Stays that the live refit holds, ended or not.",
+    "training_stays": "Settled stays with an outcome.",
+    "training_deaths": "Deaths among the training stays.",
+    "refit_evidence": "Log loss that candidates have saved against the model in service.",
+    "refit_margin": "The evidence at which a candidate may take over.",
+    "unreadable_rows": "Records of the risk topic that the learner could not read.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +63,7 @@ class Learning:
             self._lineage = Lineage(ModelArchive(kafka), model)
             self._lineage.announce()
             self._wanted = self._lineage.serving()
-        settings = {
+        self._settings = {
             "address": kafka.address,
             "prefix": kafka.prefix,
             "version": model.version,
@@ -52,10 +72,20 @@ class Learning:
             "log_level": logging.getLevelName(log.getEffectiveLevel()),
         }
         # Scoring comes first, but the embedded broker soon drops what a slow refit has not read.
-        niceness = 19 if frozen else 0 if cluster.embedded else 10
-        self._supervisor = Supervisor([json.dumps(settings)], niceness, _MONITOR_AFTER_SECONDS * frozen)
+        self._niceness = 19 if frozen else 0 if cluster.embedded else 10
+        self._delay_seconds = _MONITOR_AFTER_SECONDS if frozen else 0
+        self._learner: ChildProcess | None = None
         self._stopping = threading.Event()
-        registry.register(self._supervisor)
+        registry.register(self)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """The learner's figures, for Prometheus."""
+        learner = self._learner
+        running = learner is not None and learner.process.poll() is None
+        yield GaugeMetricFamily("msofa_learner", "1 on the worker that monitors and refits.", running)
+        if learner and running:
+            for name, value in learner.reported.get("figures", {}).items():
+                yield GaugeMetricFamily(f"msofa_{name}", _FIGURES[name], value)
 
     def wanted(self) -> Model:
         return self._wanted
@@ -63,21 +93,39 @@ class Learning:
     def start(self, elected: Callable[[], bool]) -> None:
         if self._lineage:
             threading.Thread(target=self._follow, args=[self._lineage], daemon=True).start()
-        self._supervising = threading.Thread(
-            target=self._supervisor.run, args=[elected, self._stopping], daemon=True
-        )
+        self._supervising = threading.Thread(target=self._supervise, args=[elected], daemon=True)
         self._supervising.start()
 
     def stop(self) -> None:
         self._stopping.set()
         self._supervising.join(2)
 
+    def _supervise(self, elected: Callable[[], bool]) -> None:
+        start_at = time.monotonic() + self._delay_seconds
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        while not self._stopping.wait(_HEARTBEAT_SECONDS):
+            if self._learner and (not elected() or self._learner.exit_status() is not None):
+                start_at = time.monotonic() + (_RESTART_SECONDS if elected() else 0)
+                self._kill_learner()
+            elif self._learner:
+                self._learner.send_heartbeat()
+            elif elected() and time.monotonic() >= start_at:
+                arguments = [json.dumps(self._settings)]
+                self._learner = ChildProcess("scorer.cli.learner", arguments, environment, self._niceness)
+        self._kill_learner()
+
+    def _kill_learner(self) -> None:
+        """This is safe at any point: what the learner has not saved is still on the risk topic."""
+        if learner := self._learner:
+            self._learner = None
+            learner.stop(grace_seconds=0)
+
     def _follow(self, lineage: Lineage) -> None:
-        trouble = ""
-        while not self._stopping.wait(_TURN_SECONDS):
+        last_error = ""
+        while not self._stopping.wait(_REFRESH_SECONDS):
             try:
                 lineage.archive.refresh()
-                self._wanted, trouble = lineage.serving(), ""
+                self._wanted, last_error = lineage.serving(), ""
             except (UnusableInput, ModelError) as error:
-                if str(error) != trouble:
-                    log.warning("keeping the model in service: %s", trouble := str(error))
+                if str(error) != last_error:
+                    log.warning("keeping the model in service: %s", last_error := str(error))

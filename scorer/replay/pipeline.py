@@ -13,7 +13,7 @@ METRICS_PORT = 8000
 
 
 class Pipeline:
-    """`port` is the worker's; None takes the usual one, or any free one if that is taken."""
+    """Runs for the length of a `with` block. With no `port`, the worker takes 8000 or else a free one."""
 
     def __init__(self, worker_options: Sequence[str] = (), port: int | None = None) -> None:
         # The producer holds back until offsets are committed, so checkpoints set the pace.
@@ -26,8 +26,8 @@ class Pipeline:
             self.producer = stack.enter_context(EventProducer(self.kafka, waiting=self.check))
             try:
                 self._start_worker(stack, METRICS_PORT if self._port is None else self._port)
-            except WorkerFailed as error:
-                if self._port is not None or not str(error).startswith("cannot listen"):
+            except WorkerFailed:
+                if self._port is not None or not self.worker.reported.get("cannot_listen"):
                     raise
                 self._start_worker(stack, 0)
             self.metrics_url = f"{self.worker.url}/metrics"

@@ -1,21 +1,36 @@
-"""Publishing a source's events at their scheduled times."""
+"""Publishing a source's events at their scheduled times: onto a site's broker, or through a pipeline."""
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
+import orjson
+import pyarrow as pa
 
+from scorer.errors import UnusableInput
 from scorer.events.messages import encode
 from scorer.kafka.producer import EventProducer
-from scorer.replay.schedule import Schedule
+from scorer.kafka.reader import TopicReader, TopicRecord
+from scorer.kafka.settings import Kafka
+from scorer.replay.pipeline import Pipeline
+from scorer.replay.recording import recording
+from scorer.replay.schedule import Timetable
+from scorer.rows.risk_row import read_row
+from windows.arrays import HOUR, SECOND, hour_ending
+from windows.catalogue import NUMBER
+from windows.events import Events
 
+ShowProgress = Callable[[int, int], None]  # takes the events sent, and their total
+
+_PATIENCE_SECONDS = 10
 _EVENTS_AT_ONCE = 8192
 _STEP_SECONDS = 0.02
 
 
-def play(
-    planned: Schedule, producer: EventProducer, speed: float | None, progress: Callable[[int, int], None]
-) -> None:
+def play(planned: Timetable, producer: EventProducer, speed: float | None, progress: ShowProgress) -> None:
     """`speed` times faster than life, or at once if None.
 
     `progress` is called many times a second, and may raise in order to stop the play.
@@ -35,3 +50,81 @@ def play(
         progress(sent, len(events))
         if sent == due < len(events):
             time.sleep(_STEP_SECONDS)
+
+
+def play_onto(
+    planned: Timetable, kafka: Kafka, speed: float | None, show: ShowProgress, say: Callable[[str], None]
+) -> None:
+    """Only publish. `say` is told when the events have waited 10 seconds for a worker."""
+    refuse_clashes(kafka, planned.events)
+    say_at = time.monotonic() + _PATIENCE_SECONDS
+
+    def waiting() -> None:
+        nonlocal say_at
+        if time.monotonic() > say_at:
+            say("waiting for a worker (msofa serve) to read on, as the embedded broker holds little")
+            say_at = float("inf")
+
+    def progress(done: int, total: int) -> None:
+        nonlocal say_at
+        say_at = time.monotonic() + _PATIENCE_SECONDS
+        show(done, total)
+
+    with EventProducer(kafka, waiting=waiting) as producer:
+        play(planned, producer, speed, progress)
+
+
+def play_through(
+    planned: Timetable,
+    pipeline: Pipeline,
+    speed: float | None,
+    show: ShowProgress,
+    out: Path | None,
+    row_schema: pa.Schema,
+) -> Counter[str]:
+    """Publish, and wait until all is scored. Returns how many events the worker rejected, by reason."""
+    kafka, rejected = pipeline.kafka, Counter[str]()
+
+    def count_rejects(messages: Sequence[TopicRecord]) -> None:
+        rejected.update(orjson.loads(message.value or b"")["reason"] for message in messages)
+
+    def progress(done: int, total: int) -> None:
+        pipeline.check()
+        check_recording()
+        count_rejects(rejects.poll(0))
+        show(done, total)
+
+    with (
+        TopicReader(kafka, kafka.rejects) as rejects,
+        recording(kafka, out, row_schema) if out else nullcontext(lambda: None) as check_recording,
+    ):
+        play(planned, pipeline.producer, speed, progress)
+        pipeline.producer.wait_until_scored()
+        for messages in rejects.catch_up():
+            count_rejects(messages)
+    return rejected
+
+
+def refuse_clashes(kafka: Kafka, events: Events) -> None:
+    """A replay must not add its events to another stay of the same id, least of all a real patient's.
+
+    The same test stay at the same times is no clash, because its repeated events count once.
+    """
+    admits = events.take(events.code == NUMBER["admit"])
+    keys = [events.stay_ids[stay].encode() for stay in admits.stay.tolist()]
+    planned = set(zip(keys, hour_ending(admits.time).tolist(), strict=True))
+    unchecked = set(keys)
+    with TopicReader(kafka, kafka.risk) as reader:
+        for message in (message for messages in reader.catch_up() for message in messages):
+            if (key := message.key) is None or key not in unchecked:
+                continue
+            row, _ = read_row(message.value or b"")
+            if row.withdrawn or not row.window_end:
+                continue
+            hour_0 = round(row.window_end.timestamp() * SECOND) - row.hour * HOUR
+            if not row.test or (key, hour_0) not in planned:
+                raise UnusableInput(
+                    f"{kafka.risk} already has a stay {row.stay_id!r}, which this would change: "
+                    "give it ids of its own with --stay-prefix"
+                )
+            unchecked.remove(key)

@@ -4,26 +4,24 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from io import BytesIO
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
-from pyarrow import json
 
 from scorer.io.output import format_of, write_lines, write_tables
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
-
-_TOPIC_FIELDS = (("closed", pa.bool_()), ("revision", pa.int64()), ("withdrawn", pa.bool_()))
+from scorer.rows.risk_row import read_table
 
 
 class _Abandoned(Exception):
-    pass
+    """The replay failed, so its file must not appear."""
 
 
 @contextmanager
 def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Callable[[], None]]:
-    """The file appears when the block has ended well. Gives a check that raises if the writing has failed."""
+    """The file appears only if the block ends without error. Yields a check that raises a write error."""
     ended, complete = threading.Event(), threading.Event()
 
     def records() -> Iterator[list[bytes]]:
@@ -39,7 +37,8 @@ def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Calla
         if format_of(path) == "jsonl":
             write_lines(records(), path)
         else:
-            write_tables(_tables(records(), pa.schema([*row_schema, *_TOPIC_FIELDS])), path)
+            batches = chain([list[bytes]()], filter(None, records()))  # the empty one gives the columns
+            write_tables((read_table(batch, row_schema) for batch in batches), path)
 
     with ThreadPoolExecutor(1) as thread:
         writing = thread.submit(write)
@@ -49,10 +48,3 @@ def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Calla
         finally:
             ended.set()
         writing.result()
-
-
-def _tables(batches: Iterator[list[bytes]], schema: pa.Schema) -> Iterator[pa.Table]:
-    options = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-    yield schema.empty_table()
-    for lines in filter(None, batches):
-        yield json.read_json(BytesIO(b"\n".join(lines)), parse_options=options)

@@ -16,12 +16,14 @@ _LATEST_RESULT = DAY
 _RESULTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
 
 
-class Schedule(NamedTuple):
-    events: Events  # in order of arrival
+class Timetable(NamedTuple):
+    """Events in order of arrival, and when each arrives, in milliseconds."""
+
+    events: Events
     arrival: Ints
 
 
-def schedule(events: Events, start: int, beds: int) -> Schedule:
+def schedule(events: Events, start: int, beds: int) -> Timetable:
     """The first stays begin in the hour before `start`, and each further one when a bed is free."""
     log = Log.of(events)
     stays = StayBounds.of(log)
@@ -41,7 +43,7 @@ def schedule(events: Events, start: int, beds: int) -> Schedule:
     until = None if events.until is None else np.where(events.until == NEVER, NEVER, events.until + shift)
     events = replace(events, time=events.time + shift, until=until, entered=None)
     order = np.lexsort((rank, arrival))
-    return Schedule(events.take(order), arrival[order])
+    return Timetable(events.take(order), arrival[order])
 
 
 def _markers(like: Events, code: str, stay: Array, time: Ints) -> Events:

@@ -2,11 +2,7 @@
 
 import json
 import os
-import subprocess
-import sys
-import threading
 import time
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from http.client import HTTPConnection
@@ -15,53 +11,41 @@ from urllib.parse import urlsplit
 
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import Kafka
+from scorer.runtime.child import ChildProcess
 
 
 class WorkerFailed(UnusableInput):
-    pass
+    """The worker has ended, halted a partition, or never become ready."""
 
 
-class WorkerProcess:
+class WorkerProcess(ChildProcess):
+    """`msofa serve` with these options. The end of a `with` block stops it."""
+
     def __init__(
-        self, kafka: Kafka, options: Sequence[str], environment: Mapping[str, str] | None = None
+        self, kafka: Kafka, options: Sequence[str], environment: Mapping[str, str] = os.environ
     ) -> None:
-        self.log: deque[dict[str, Any]] = deque(maxlen=1000)
-        self.url: str | None = None
-        self._halted: str | None = None
-        command = [sys.executable, "-P", "-m", "scorer.cli.child", "serve", *options]
-        self.process = subprocess.Popen(
-            [*command, "--broker", kafka.address, "--prefix", kafka.prefix],
-            stdin=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**(os.environ if environment is None else environment), "MSOFA_LOG_LEVEL": "info"},
-            start_new_session=True,  # Ctrl-C is for the parent, which then stops it in good order
+        arguments = ["serve", *options, "--broker", kafka.address, "--prefix", kafka.prefix]
+        super().__init__(
+            "scorer.cli.child", arguments, {**environment, "MSOFA_LOG_LEVEL": "info"}, keep_stderr=True
         )
-        self._reader = threading.Thread(target=self._read_log, daemon=True)
-        self._reader.start()
 
-    def _read_log(self) -> None:
-        assert self.process.stderr
-        with self.process.stderr as lines:
-            for line in lines:
-                try:
-                    entry = dict(json.loads(line))
-                except (ValueError, TypeError):
-                    entry = {"message": line.decode(errors="replace").strip().removeprefix("msofa: ")}
-                self.log.append(entry)
-                self.url = entry.get("url", self.url)
-                if entry["message"] == "partition halted":
-                    self._halted = entry["cause"]
+    @property
+    def url(self) -> str | None:
+        return self.reported.get("url")
+
+    @property
+    def log(self) -> list[dict[str, Any]]:
+        """The worker's last lines of log. A line that is not JSON has only a `message`."""
+        return [_log_entry(line) for line in list(self.stderr)]
 
     def check(self) -> None:
-        """Raise if the worker has ended or given up on a partition."""
-        if self._halted:
-            raise WorkerFailed(f"the worker halted: {self._halted}")
-        if (status := self.process.poll()) is not None:
-            self._reader.join()
-            last: dict[str, Any] = next(
-                (entry for entry in reversed(self.log) if entry.get("level", "critical") == "critical"), {}
-            )
-            cause = " ".join(str(last[name]) for name in ("message", "error", "trace") if name in last)
+        """Raise if the worker has ended or halted a partition."""
+        if cause := self.reported.get("halted"):
+            raise WorkerFailed(f"the worker halted: {cause}")
+        if (status := self.exit_status()) is not None:
+            # A crash reports nothing, so quote what Python or a C library wrote last.
+            crash = [entry["message"] for entry in self.log if "level" not in entry]
+            cause = self.reported.get("failure", crash[-1] if crash else "")
             raise WorkerFailed(cause or f"the worker ended with status {status}")
 
     def get(self, path: str) -> tuple[int, str]:
@@ -82,20 +66,15 @@ class WorkerProcess:
                 raise WorkerFailed(f"the worker was not ready after {timeout:g} s: {self.get('/readyz')[1]}")
             time.sleep(0.05)
 
-    def stop(self) -> int:
-        self.process.terminate()
-        try:
-            return self.process.wait(10)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            return self.process.wait()
-        finally:
-            assert self.process.stdin
-            self.process.stdin.close()
-            self._reader.join(1)
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop()
+
+
+def _log_entry(line: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError):
+        return {"message": line.decode(errors="replace").strip()}

@@ -15,6 +15,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from scorer.errors import UnusableInput
+from scorer.runtime.child import report
 from scorer.runtime.secrets import read_secret
 
 LOOPBACK = "127.0.0.1"
@@ -32,6 +33,8 @@ def is_loopback(host: str) -> bool:
 
 @dataclass(frozen=True)
 class Listener:
+    """Where a server listens, and the token that it asks for."""
+
     host: str = LOOPBACK
     port: int = 0
     token: str | None = field(default=None, repr=False)
@@ -63,9 +66,11 @@ async def listening(
             await web.TCPSite(runner, listener.host, listener.port).start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            report(cannot_listen=True)
             raise UnusableInput(f"cannot listen on {listener.host}:{listener.port}: {cause}") from None
         host = f"[{listener.host}]" if ":" in listener.host else listener.host
-        yield f"http://{host}:{runner.addresses[0][1]}"
+        report(url=(url := f"http://{host}:{runner.addresses[0][1]}"))
+        yield url
     finally:
         await runner.cleanup()
 

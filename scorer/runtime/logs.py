@@ -11,24 +11,28 @@ _BUILT_IN = {*logging.makeLogRecord({}).__dict__, "message", "asctime"}
 _REPEAT_SECONDS = 10
 
 
+def log_fields(record: logging.LogRecord) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname.lower(),
+        "logger": record.name,
+        "message": record.getMessage(),
+    }
+    fields |= {name: value for name, value in record.__dict__.items() if name not in _BUILT_IN}
+    if record.exc_info and (error := record.exc_info[1]):
+        # An exception's text may quote the value that caused it, so only its type and place are logged.
+        fields["error"] = type(error).__name__
+        places = traceback.extract_tb(error.__traceback__)
+        fields["trace"] = " > ".join(f"{place.filename}:{place.lineno}" for place in places)
+    return fields
+
+
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-        }
-        line |= {name: value for name, value in record.__dict__.items() if name not in _BUILT_IN}
-        if record.exc_info and (error := record.exc_info[1]):
-            # An exception's text may quote the value that caused it, so only its type and place are told.
-            line["error"] = type(error).__name__
-            places = traceback.extract_tb(error.__traceback__)
-            line["trace"] = " > ".join(f"{place.filename}:{place.lineno}" for place in places)
-        return json.dumps(line, default=str)
+        return json.dumps(log_fields(record), default=str)
 
 
-class _NotTooOften(logging.Filter):
+class _RateLimit(logging.Filter):
     """The Kafka client reports every retry, ten times a second, for as long as a broker is away."""
 
     def __init__(self) -> None:
@@ -47,7 +51,7 @@ class _NotTooOften(logging.Filter):
 def log_as_json(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonLines())
-    handler.addFilter(_NotTooOften())
+    handler.addFilter(_RateLimit())
     # The libraries stay at warnings whatever the level: below that they log the records themselves.
     logging.basicConfig(
         level=max(logging.WARNING, logging.getLevelName(level.upper())), handlers=[handler], force=True

@@ -10,7 +10,7 @@ _EVERY_SECONDS = 30
 
 
 def release_unused() -> None:
-    """Logs that grow leave holes which are too small for the next, and glibc would keep them."""
+    """A stay's growing log frees blocks that are too small to use again, and glibc would keep them."""
     pa.default_memory_pool().release_unused()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -10,7 +10,7 @@ import orjson
 from aiohttp import web
 
 from scorer.ward import fhir, openapi
-from scorer.ward.feed import RiskFeed, Watcher
+from scorer.ward.feed import RiskFeed, Subscriber
 from scorer.ward.summary import in_detail
 from scorer.ward.views import Stay, Update, Ward
 
@@ -36,9 +36,9 @@ def application(feed: RiskFeed) -> web.Application:
 
 
 async def _end_updates(app: web.Application) -> None:
-    for watcher in app[_FEED].watchers:
-        watcher.dismissed = True
-        watcher.woken.set()
+    for subscriber in app[_FEED].subscribers:
+        subscriber.closed = True
+        subscriber.woken.set()
 
 
 def _json(body: object, status: int = 200, media: str = "application/json") -> web.Response:
@@ -106,28 +106,28 @@ async def _risk_assessment(request: web.Request) -> web.Response:
 
 @routes.get("/api/updates", allow_head=False)
 async def _updates(request: web.Request) -> web.StreamResponse:
-    feed, watcher = request.app[_FEED], Watcher()
+    feed, subscriber = request.app[_FEED], Subscriber()
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
     await response.prepare(request)
-    watcher.changed = set(feed.board.in_unit) if feed.loaded else set()
-    feed.watchers.add(watcher)
+    subscriber.changed = set(feed.board.in_unit) if feed.loaded else set()
+    feed.subscribers.add(subscriber)
     try:
         with suppress(ConnectionError, TimeoutError):
-            while not watcher.dismissed:
-                update = orjson.dumps(_next_update(feed, watcher), option=orjson.OPT_UTC_Z)
+            while not subscriber.closed:
+                update = orjson.dumps(_next_update(feed, subscriber), option=orjson.OPT_UTC_Z)
                 async with asyncio.timeout(_STALLED_SECONDS):
                     await response.write(b"data: " + update + b"\n\n")
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                        await watcher.woken.wait()
+                        await subscriber.woken.wait()
     finally:
-        feed.watchers.discard(watcher)
+        feed.subscribers.discard(subscriber)
     return response
 
 
-def _next_update(feed: RiskFeed, watcher: Watcher) -> Update:
-    changed, watcher.changed = watcher.changed, set()
-    watcher.woken.clear()
+def _next_update(feed: RiskFeed, subscriber: Subscriber) -> Update:
+    changed, subscriber.changed = subscriber.changed, set()
+    subscriber.woken.clear()
     in_unit = feed.board.in_unit if feed.loaded else {}
     stays = [in_unit[stay_id] for stay_id in changed if stay_id in in_unit]
     return Update(feed.status(), feed.board.marks, stays, [name for name in changed if name not in in_unit])

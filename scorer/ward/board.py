@@ -1,33 +1,37 @@
-"""Every stay that the risk topic speaks of. Times are seconds, and always arguments."""
+"""Every stay that has rows on the risk topic. Times are in seconds, and the caller passes the clock in."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 
+from scorer.rows.risk_row import RiskRow, read_row
 from scorer.ward.history import History, Hour
-from scorer.ward.rows import Row, read_row
 from scorer.ward.summary import LEAST_URGENT, by_urgency, summarise
 from scorer.ward.views import Marks, Summary
 from windows.arrays import SECOND
 from windows.limits import LONGEST_STAY
 
 HOUR, DAY = 3600, 86400
-GRACE = 300  # for a worker to close an hour
+GRACE_SECONDS = 300  # for a worker to close an hour
 ENDED_IN_FULL = 500  # these can still be opened, and come back whole if the discharge is cancelled
 ENDED_REMEMBERED = 50_000  # a late result for one of these does not put it back in the unit
 
 
 @dataclass(slots=True)
 class _Entry:
+    """One stay on the board."""
+
     history: History = field(default_factory=History)
     summary: Summary | None = None
-    due: float = inf  # when the next row should have come
-    set_aside: float = inf  # when a stay without data goes to the end of the list
-    forgotten: float = inf
+    due_at: float = inf  # when the next row should have come
+    demoted_at: float = inf  # when a stay without data goes to the end of the list
+    forgotten_at: float = inf
 
 
 class Board:
+    """The stays in the unit, and those that ended lately."""
+
     def __init__(self, marks: Marks) -> None:
         self.marks = marks
         self.unreadable = 0
@@ -69,15 +73,15 @@ class Board:
         """Let time pass for the stays that get no rows. Returns the ids of all that changed."""
         changed = self.refresh(now)
         for stay_id, entry in list(self._stays.items()):
-            if now > entry.forgotten:
+            if now > entry.forgotten_at:
                 self._forget(stay_id)
                 changed.add(stay_id)
-            elif now > entry.set_aside and entry.summary:
+            elif now > entry.demoted_at and entry.summary:
                 # Most have left without a discharge, and in time they would bury those who are there.
-                entry.summary.overdue, entry.summary.urgency, entry.set_aside = True, LEAST_URGENT, inf
+                entry.summary.overdue, entry.summary.urgency, entry.demoted_at = True, LEAST_URGENT, inf
                 entry.history.keep_last(1)
                 changed.add(stay_id)
-            elif now > entry.due and entry.summary and not entry.summary.overdue:
+            elif now > entry.due_at and entry.summary and not entry.summary.overdue:
                 entry.summary.overdue = True
                 changed.add(stay_id)
         return changed
@@ -95,17 +99,22 @@ class Board:
         self._unlist(stay_id)
         entry = self._stays[stay_id]
         hours, published = entry.history.hours(), entry.history.published
-        entry.summary, entry.due, entry.set_aside, entry.forgotten = None, inf, inf, published + 8 * DAY
+        entry.summary, entry.due_at, entry.demoted_at, entry.forgotten_at = (
+            None,
+            inf,
+            inf,
+            published + 8 * DAY,
+        )
         if hours:
             row, fields = read_row(hours[-1].record)
             entry.summary = summary = summarise(hours, row, fields, self.marks)
-            entry.forgotten = published + _remembered_for(row)
+            entry.forgotten_at = published + _remembered_for(row)
             if not row.discharged:
                 # A test stay has a clock of its own, which still closes an hour at least every real hour.
                 closes = row.window_end.timestamp() if row.window_end and not row.test else published + HOUR
-                entry.due = closes + GRACE
-                entry.set_aside = published + DAY if _has_no_data(row) else inf
-                summary.overdue = now > entry.due
+                entry.due_at = closes + GRACE_SECONDS
+                entry.demoted_at = published + DAY if _has_no_data(row) else inf
+                summary.overdue = now > entry.due_at
                 self.in_unit[stay_id] = summary
                 return
         self._ended_in_full[stay_id] = None
@@ -120,12 +129,12 @@ class Board:
         del self._stays[stay_id]
 
 
-def _has_no_data(row: Row) -> bool:
+def _has_no_data(row: RiskRow) -> bool:
     """True of the last row of a stay that a worker has parked."""
     return bool(row.stale) and row.sofa is None
 
 
-def _remembered_for(newest: Row) -> float:
+def _remembered_for(newest: RiskRow) -> float:
     """How long a stay is kept after its last record."""
     if newest.test:  # a replay that was stopped discharges nobody
         return 3 * HOUR

@@ -1,4 +1,4 @@
-"""Keeps a board up with the risk topic, and knows when it is not."""
+"""Keeps the board up to date with the risk topic, and knows when it is out of date."""
 
 import asyncio
 import time
@@ -22,28 +22,34 @@ _PROBE_SECONDS = 1.0
 _BATCH = 2000
 
 
-class Watcher:
-    """What one open page has not been told yet. A slow one holds ids, never a queue of updates."""
+def _published_at(record: TopicRecord, now: float) -> float:
+    """In seconds. A time that is missing or in the future counts as `now`."""
+    return min(now, record.timestamp_ms / 1000) if record.timestamp_ms > 0 else now
+
+
+class Subscriber:
+    """The stays that one open page has not been sent yet. A slow page costs a set of ids, not a queue."""
 
     def __init__(self) -> None:
         self.changed: set[str] = set()
         self.woken = asyncio.Event()
-        self.dismissed = False
+        self.closed = False
 
 
 class RiskFeed:
+    """Reads the risk topic into `board`, and tells the open pages which stays have changed."""
+
     def __init__(self, kafka: Kafka, cluster: Cluster, marks: Marks) -> None:
         self.board = Board(marks)
-        self.watchers: set[Watcher] = set()
+        self.subscribers: set[Subscriber] = set()
         self._kafka, self._cluster = kafka, cluster
-        self._positions: dict[int, int] = {}
         self.reading = TimeLag(TopicOffsets(kafka, kafka.risk, cluster.partitions[kafka.risk]))
         self._scoring = TimeLag(TopicOffsets(kafka, kafka.events, cluster.partitions[kafka.events]))
         self._broker_heard_at = time.monotonic()
 
     @property
     def loaded(self) -> bool:
-        """Until then the board holds the past: patients who have left, and old scores."""
+        """Whether the topic has been read to its end. Until then the board holds old stays and scores."""
         return self.reading.current_at is not None
 
     def status(self) -> Feed:
@@ -79,24 +85,23 @@ class RiskFeed:
                 ThreadPoolExecutor(1) as thread,  # leaving waits for the poll, before the reader closes
             ):
                 while True:
-                    self._read(await loop.run_in_executor(thread, reader.poll, 0.1, _BATCH))
+                    records = await loop.run_in_executor(thread, reader.poll, 0.1, _BATCH)
+                    self._read(records, reader.next_offsets)
             # A lost row may have been a discharge, so nothing read before the gap can be trusted.
-            self._tell(set(self.board.in_unit))
+            self._notify(set(self.board.in_unit))
             self.board = Board(self.board.marks)
             self.reading.start_over()
-            self._positions.clear()
 
-    def _read(self, records: list[TopicRecord]) -> None:
+    def _read(self, records: list[TopicRecord], next_offsets: dict[int, int]) -> None:
         now = time.time()
-        self.board.read((record.value or b"", _published(record, now)) for record in records)
-        self._positions.update({record.partition: record.offset + 1 for record in records})
+        self.board.read((record.value or b"", _published_at(record, now)) for record in records)
         was_loaded = self.loaded
-        if self.reading.reached(self._positions):
+        if self.reading.reached(next_offsets):
             if was_loaded:
-                self._tell(self.board.refresh(now))
+                self._notify(self.board.refresh(now))
             else:
                 self.board.sweep(now)
-                self._tell(set(self.board.in_unit))
+                self._notify(set(self.board.in_unit))
 
     async def _probe_broker(self) -> None:
         while True:
@@ -123,13 +128,9 @@ class RiskFeed:
             else:
                 changed = self.board.refresh(time.time()) if self.loaded else set()
             if self.loaded:
-                self._tell(changed)
+                self._notify(changed)
 
-    def _tell(self, changed: set[str]) -> None:
-        for watcher in self.watchers if changed else ():
-            watcher.changed |= changed
-            watcher.woken.set()
-
-
-def _published(record: TopicRecord, now: float) -> float:
-    return min(now, record.timestamp_ms / 1000) if record.timestamp_ms > 0 else now
+    def _notify(self, changed: set[str]) -> None:
+        for subscriber in self.subscribers if changed else ():
+            subscriber.changed |= changed
+            subscriber.woken.set()

@@ -4,9 +4,9 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-from scorer.ward.rows import ORGANS, Row
+from scorer.rows.risk_row import ORGANS, RiskRow, supersedes
 
-# More than a late discharge can withdraw (72 h of silence and 48 h of lateness), so the last row is kept.
+# A late discharge can withdraw 120 hours (72 of silence, 48 of lateness). The row before them must remain.
 KEPT_HOURS = 168
 _TRIM_EVERY = 12
 
@@ -29,6 +29,8 @@ def _shared(subscores: tuple[int | None, ...]) -> tuple[int | None, ...]:
 
 
 class History:
+    """The recent hours of one stay."""
+
     __slots__ = ("_hours", "_withdrawn", "published")
 
     def __init__(self) -> None:
@@ -36,10 +38,10 @@ class History:
         self._withdrawn: dict[int, int] = {}  # by hour, the revision that withdrew it
         self.published = 0.0  # when the last record was written, in seconds
 
-    def apply(self, row: Row, record: bytes, published: float) -> bool:
-        """Whether the record was news: a worker that lost its partition may still send old revisions."""
+    def apply(self, row: RiskRow, record: bytes, published: float) -> bool:
+        """Take the row, unless a higher revision of its hour is held. Returns whether it was taken."""
         known = self._hours.get(row.hour)
-        if row.revision < (known.revision if known else self._withdrawn.get(row.hour, 0)):
+        if not supersedes(row.revision, known.revision if known else self._withdrawn.get(row.hour, 0)):
             return False
         self.published = max(self.published, published)
         if row.withdrawn:
@@ -56,15 +58,15 @@ class History:
         return True
 
     def hours(self) -> list[Hour]:
-        """The rows that stand, oldest first. Hours left over from before a discharge was known do not."""
+        """The rows, oldest first. Hours after a discharge are left out, unless one has a higher revision."""
         hours = sorted(self._hours.values())
         for end in [at for at, hour in enumerate(hours) if hour.discharged]:
-            if all(later.revision <= hours[end].revision for later in hours[end + 1 :]):
+            if all(supersedes(hours[end].revision, later.revision) for later in hours[end + 1 :]):
                 return hours[: end + 1]
         return hours
 
     def keep_last(self, count: int) -> None:
-        """Drop older hours, but for each organ's last measured one, which holds its last value."""
+        """Keep the last `count` hours, the discharge, and the last hour in which each organ was measured."""
         hours = sorted(self._hours.values(), reverse=True)
         kept = hours[:count] + [hour for hour in hours if hour.discharged][:1]
         for organ in range(len(ORGANS)):

@@ -5,19 +5,19 @@ from typing import Any
 
 import orjson
 
+from scorer.rows.risk_row import EVIDENCE, ORGANS, RiskRow
 from scorer.ward import trends
 from scorer.ward.history import KEPT_HOURS, Hour
-from scorer.ward.rows import EVIDENCE, ORGANS, Row
 from scorer.ward.views import Feed, LastMeasured, Marks, Organ, Score, Stay, Summary
 from windows.scores import NAMES
 
 SOFA_RISE = 2
 MOST_URGENT, LEAST_URGENT = 2, -2
-# A reading is in its last window for that window's first hour, 23 to 24 hours before its end.
+# The last window that holds a reading ends 23 to 24 hours after that reading.
 _AGE_IN_LAST_WINDOW = 23
 
 
-def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks: Marks) -> Summary:
+def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], marks: Marks) -> Summary:
     """`row` and `fields` are the newest hour's."""
     risks = trends.comparable_risks(hours)
     risk_change, sofa_change = trends.risk_change(risks, marks.rise), trends.sofa_change(hours, SOFA_RISE)
@@ -59,7 +59,7 @@ def summarise(hours: Sequence[Hour], row: Row, fields: Mapping[str, Any], marks:
     )
 
 
-def _urgency(row: Row, no_organ_measured: bool) -> float:
+def _urgency(row: RiskRow, no_organ_measured: bool) -> float:
     """A dead feed may hide the sickest patient, so it comes first. Those without a risk go last, by SOFA."""
     if no_organ_measured or (row.stale and row.risk is None):
         return MOST_URGENT

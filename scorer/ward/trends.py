@@ -1,4 +1,4 @@
-"""Trends, in which a first lab result, a lapsed one or a new model must not pass for the patient's change."""
+"""Trends in risk and SOFA. A first lab result, an expired one or a new model is no change in the patient."""
 
 from collections.abc import Sequence
 
@@ -27,8 +27,8 @@ def comparable_risks(hours: Sequence[Hour]) -> list[float | None]:
     return risks
 
 
-def _telling(changes: Sequence[Change], rise: float) -> Change | None:
-    """The first, unless one reaches `rise`: a recovery must not hide the relapse that followed it."""
+def _change_to_show(changes: Sequence[Change], rise: float) -> Change | None:
+    """The largest if it reaches `rise`, or else the first. A recovery must not hide a later relapse."""
     if not changes:
         return None
     largest = max(changes, key=lambda change: change.by)
@@ -40,7 +40,9 @@ def risk_change(risks: Sequence[float | None], rise: float) -> Change | None:
     if (now := risks[-1]) is None:
         return None
     earlier = ((ago, risks[-ago - 1]) for ago in range(CHANGE_HOURS, 0, -1))
-    return _telling([Change(round(now - then, 6), ago) for ago, then in earlier if then is not None], rise)
+    return _change_to_show(
+        [Change(round(now - then, 6), ago) for ago, then in earlier if then is not None], rise
+    )
 
 
 def sofa_change(hours: Sequence[Hour], rise: int) -> Change | None:
@@ -51,4 +53,4 @@ def sofa_change(hours: Sequence[Hour], rise: int) -> Change | None:
         steps = [score - then for organ, score in measured if (then := hour.subscores[organ]) is not None]
         if steps:
             changes.append((len(steps), Change(sum(steps), now.hour - hour.hour)))
-    return _telling([change for _, change in sorted(changes, key=lambda pair: -pair[0])], rise)
+    return _change_to_show([change for _, change in sorted(changes, key=lambda pair: -pair[0])], rise)

@@ -13,6 +13,7 @@ from scorer.kafka.offsets import TopicOffsets
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
+from scorer.runtime.child import report
 from scorer.worker.checkpoints import next_checkpoint, recover
 from scorer.worker.control import Control
 from scorer.worker.faust_driver import Assignment, FaustDriver
@@ -187,6 +188,7 @@ class Worker:
     def _halt_failed(self) -> None:
         for owned in [owned for owned in self._owned.values() if owned.halt_reason]:
             log.error("partition halted", extra={"partition": owned.partition, "cause": owned.halt_reason})
+            report(halted=owned.halt_reason)
             self._health.halted = self._health.halted | {owned.partition: str(owned.halt_reason)}
             self._release([owned.partition])
 

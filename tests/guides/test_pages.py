@@ -42,3 +42,14 @@ def test_the_readme_links_every_page():
 def test_each_command_links_its_page():
     linked = re.findall(r"(?m)^\| \[`(\w+)`\]\(", (DOCS / "commands.md").read_text())
     assert set(linked) == set(typer.main.get_command(app).commands)
+
+
+def test_each_step_of_the_architecture_page_can_be_found_by_its_name():
+    page = (DOCS / "architecture.md").read_text()
+    steps = re.findall(r"`([\w/]+\.py)`: `([\w.]+)`", page)
+    assert len(steps) > 10
+    for file, name in steps:
+        source = (DOCS.parent / file).read_text()
+        assert all(re.search(rf"(class|def) {part}\b", source) for part in name.split(".")), (file, name)
+    for path in re.findall(r"`((?:scorer|windows|coefficients|tests)/[\w/.-]*)`", page):
+        assert (DOCS.parent / path).exists(), path

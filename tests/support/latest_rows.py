@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from scorer.rows.risk_row import read_row, supersedes
+
 Row = dict[str, Any]
 Rows = dict[tuple[str, int], Row]
 
@@ -19,11 +21,12 @@ class LastWord:
 
     def add(self, records: Iterable[Row]) -> None:
         for record in records:
-            best = self.top.setdefault(key := (record["stay_id"], record["hour"]), record)
-            if record["revision"] > best["revision"]:
-                self.top[key] = record
-            elif record["revision"] == best["revision"] and record != best:
+            row, _ = read_row(json.dumps(record).encode())
+            best = self.top.setdefault(key := (row.stay_id, row.hour), record)
+            if row.revision == best["revision"] and record != best:
                 self.ties.append((best, record))
+            elif supersedes(row.revision, best["revision"]):
+                self.top[key] = record
 
     @property
     def rows(self) -> Rows:

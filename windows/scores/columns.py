@@ -12,7 +12,7 @@ from windows.catalogue import CATALOGUE
 from windows.hours import Hours
 from windows.logistic import to_risk
 from windows.rows import FLAG, INTEGER, NUMBER, ColumnKind, Rows
-from windows.scores.declaration import Detail, Score, ScoreTable, Term
+from windows.scores.declaration import Detail, Scale, ScoreTable, Term
 from windows.scores.spans import Span, adults
 
 
@@ -23,7 +23,7 @@ class TableTotal(NamedTuple):
     missing: Floats  # a bit for each term
 
 
-def add_scores(rows: Rows, hours: Hours, scores: Mapping[str, Score]) -> None:
+def add_scores(rows: Rows, hours: Hours, scores: Mapping[str, Scale]) -> None:
     if not scores and not hours.remembers(CarriedState.SCORES_ENABLED):
         return
     enabled = _enabled_since_start(hours, (score.number for score in scores.values()))[hours.stay]
@@ -45,7 +45,7 @@ def _enabled_since_start(hours: Hours, numbers: Iterable[int]) -> Ints:
     return bits
 
 
-def _columns(hours: Hours, score: Score, enabled: Mask, silent: Mask) -> Iterator[Detail]:
+def _columns(hours: Hours, score: Scale, enabled: Mask, silent: Mask) -> Iterator[Detail]:
     totals = [
         _table_total(hours, table, table_keys(score.number, at)) for at, table in enumerate(score.all_tables)
     ]
@@ -105,7 +105,7 @@ def _counted(span: Span, term: Term) -> Floats:
     return np.where(np.isnan(points), unknown, points)
 
 
-def _without_measurements(hours: Hours, score: Score, missing: Floats, silent: Mask) -> Mask:
+def _without_measurements(hours: Hours, score: Scale, missing: Floats, silent: Mask) -> Mask:
     """The rows in which none of the score's measured inputs is known, or whose rolling window is empty."""
     measured = sum(
         1 << bit

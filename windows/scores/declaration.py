@@ -37,7 +37,7 @@ class ScoreTable:
 
 
 @dataclass(frozen=True)
-class Score:
+class Scale:
     """A published score: `constant` plus the totals of its tables."""
 
     title: str
@@ -51,7 +51,7 @@ class Score:
     log_odds_terms: ScoreTable | None = None  # what the risk takes besides the score
     shows_terms: bool = False  # each term's points get a column
     details: Callable[[Hours], Iterable[Detail]] | None = None
-    on_site_table: Callable[["SitePoints"], "Score"] | None = None
+    on_site_table: Callable[["SitePoints"], "Scale"] | None = None
 
     @property
     def all_tables(self) -> tuple[ScoreTable, ...]:
@@ -73,8 +73,8 @@ class Score:
 
 
 @cache
-def declared(name: str) -> Score:
+def declared(name: str) -> Scale:
     if name not in NAMES:
         raise ValueError(f"unknown score {name!r}: use {', '.join(NAMES)}")
-    score: Score = import_module(f"windows.scores.published.{name}").SCORE
+    score: Scale = import_module(f"windows.scores.published.{name}").SCORE
     return score

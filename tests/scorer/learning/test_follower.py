@@ -38,7 +38,7 @@ def rows(revision, leaves=30.5, outcome="dead", pressure=60, hospital=None, test
 def follow(*batches, learn_from_test=False):
     follower = Follower(INPUTS, learn_from_test)
     for batch in batches:
-        follower.read((b"A", json.dumps(row, separators=(",", ":")).encode()) for row in batch)
+        follower.read(json.dumps(row).encode() for row in batch)
     assert not follower.unreadable
     return follower.stays.get("A")
 
@@ -91,7 +91,7 @@ def test_damaged_rows_never_stop_it_or_spoil_what_it_stores():
         row = chance.choice([good[0], good[24], good[-1], *good]) | {"revision": revision}
         row[chance.choice(list(row))] = chance.choice([None, "x", -1, 1e300, 10**19, [], [1], {}, True, 0.5])
         value = json.dumps(row).encode()
-        follower.read([(b"A", chance.choice([value, value, value, value[:-9], None, b"[]"]))])
+        follower.read([chance.choice([value, value, value, value[:-9], None, b"[]"])])
         for stay in follower.stays.values():
             assert 0 <= stay.hours <= 24_001
             StoredStay.model_validate_json(StoredStay(stay=stay).model_dump_json())

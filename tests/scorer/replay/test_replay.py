@@ -18,7 +18,7 @@ from scorer.io.options import ReadOptions
 from scorer.kafka.producer import producer_config
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import connect
-from scorer.replay.clashes import refuse_clashes
+from scorer.replay.player import refuse_clashes
 from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
 from scorer.sources import read_source
@@ -98,12 +98,14 @@ def test_a_replay_never_adds_to_another_stay_of_its_id(kafka, test, shifted_by, 
     row = {
         "stay_id": "A17",
         "hour": 3,
+        "revision": 1,
         "window_end": datetime.fromtimestamp(hour_3 / 1000, UTC),
         "test": test,
     }
     connect(kafka)
     producer = Producer(producer_config(kafka))
-    for key, value in (("B2", {"stay_id": "B2"}), ("A17", {"hour": 9, "withdrawn": True}), ("A17", row)):
+    withdrawn = {"stay_id": "A17", "hour": 9, "revision": 1, "withdrawn": True}
+    for key, value in (("B2", {"stay_id": "B2"}), ("A17", withdrawn), ("A17", row)):
         producer.produce(kafka.risk, orjson.dumps(value), key)
     assert producer.flush(10) == 0
     with pytest.raises(UnusableInput, match=r"'A17'.*--stay-prefix") if refused else nullcontext():

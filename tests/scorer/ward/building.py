@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from confluent_kafka import Producer
 
 from scorer.kafka.producer import producer_config
-from scorer.ward.rows import ORGANS
+from scorer.rows.risk_row import ORGANS
 
 
 def row(stay_id="A", hour=0, revision=1, **fields):

@@ -108,7 +108,11 @@ def test_events_that_no_worker_scores_are_reported(kafka, ward, monkeypatch):
 def test_the_past_is_not_shown_while_the_topic_is_read(kafka, monkeypatch):
     publisher(kafka)(row(), row(hour=1, discharged=True))
     poll = TopicReader.poll
-    monkeypatch.setattr(TopicReader, "poll", lambda *given: poll(*given)[:1])  # the discharge never comes
+
+    def only_the_first_record(reader, timeout=0.1, most=1):
+        return time.sleep(timeout) or [] if reader.next_offsets else poll(reader, timeout, 1)
+
+    monkeypatch.setattr(TopicReader, "poll", only_the_first_record)  # the discharge never comes
     with WardPage(kafka, 0) as ward:
         until(ward.stays)
         assert [get(ward.url + path)[0] for path in ("/api/stays", "/api/stays/A")] == [503, 503]

@@ -5,11 +5,11 @@ import tracemalloc
 import orjson
 import pytest
 
+from scorer.rows.risk_row import ORGANS
 from scorer.ward import board as board_module
 from scorer.ward.board import DAY, HOUR, Board
 from scorer.ward.fhir import risk_assessment
 from scorer.ward.history import KEPT_HOURS
-from scorer.ward.rows import ORGANS
 from scorer.ward.summary import in_detail
 from scorer.ward.views import Change, LastMeasured, Marks
 from tests.scorer.ward.building import at, row, silent, withdrawal

@@ -4,9 +4,9 @@ import time
 import pytest
 from playwright.sync_api import expect
 
+from scorer.rows.risk_row import ORGANS
 from scorer.ward import api, feed
 from scorer.ward.page import WardPage
-from scorer.ward.rows import ORGANS
 from tests.scorer.ward.building import at, publisher, row, silent, withdrawal
 
 

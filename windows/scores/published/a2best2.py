@@ -12,7 +12,7 @@ from windows.bands import Bands
 from windows.carried_state import CarriedState
 from windows.hours import Hours
 from windows.rows import NUMBER
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.site_table import SitePoints
 from windows.scores.spans import ADULTS_FIRST_DAY, ADULTS_NOW, Span
 from windows.scores.terms import diagnosed
@@ -56,7 +56,7 @@ def predictor(now: Span, name: str) -> Floats:
     return now.fact(name)
 
 
-def on_site_table(table: SitePoints) -> Score:
+def on_site_table(table: SitePoints) -> Scale:
     """A supplied total still holds. Without one, every predictor is needed: no band is known to be safe."""
     lines = table.points(PREDICTORS, HIGHEST_TOTAL)
 
@@ -75,7 +75,7 @@ def on_site_table(table: SitePoints) -> Score:
     )
 
 
-SCORE = Score(
+SCORE = Scale(
     "A2-BEST2",
     number=14,
     tables=(ScoreTable(ADULTS_NOW, Term("a2best2_total", supplied)),),

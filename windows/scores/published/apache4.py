@@ -3,7 +3,7 @@
 import numpy as np
 
 from windows.arrays import Floats
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.published import aps3
 from windows.scores.spans import Span
 from windows.scores.terms import admission_type, chronic_disease, fact
@@ -32,4 +32,4 @@ TABLE = ScoreTable(
     fact("age", "0 |45| 5 |60| 11 |65| 13 |70| 16 |75| 17 |85| 24"),
     Term("chronic_disease", chronic_health, (*CHRONIC_HEALTH.codes, *SCHEDULED.codes)),
 )
-SCORE = Score("APACHE IV", number=3, tables=(TABLE,))
+SCORE = Scale("APACHE IV", number=3, tables=(TABLE,))

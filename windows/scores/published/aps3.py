@@ -11,7 +11,7 @@ from windows.catalogue import INVASIVE
 from windows.derived import assessments, counted_gcs, gases
 from windows.intervals import in_force
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.lung_injury import is_intubated
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING, Span
 from windows.scores.terms import (
@@ -184,4 +184,4 @@ TABLE = ScoreTable(
     Term("gcs_parts", coma_parts, GCS_CODES),
 )
 # The equation is no part of APACHE: it is Johnson's refit of the score (thesis, Oxford).
-SCORE = Score("APS III", number=2, tables=(TABLE,), risk=lambda points: to_risk(-4.4360 + 0.04726 * points))
+SCORE = Scale("APS III", number=2, tables=(TABLE,), risk=lambda points: to_risk(-4.4360 + 0.04726 * points))

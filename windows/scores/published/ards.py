@@ -13,7 +13,7 @@ from windows.arrays import HOUR, Floats, Mask
 from windows.hours import Hours
 from windows.rows import FLAG, NUMBER, ColumnKind
 from windows.scores import lung_injury
-from windows.scores.declaration import Detail, Score, ScoreTable, Term
+from windows.scores.declaration import Detail, Scale, ScoreTable, Term
 from windows.scores.lung_injury import BERLIN, onset, ventilation_began, ventilation_ended
 from windows.scores.spans import ADULTS_FIRST_DAY, BREATHING, Span, day_after
 from windows.scores.terms import GAS_CODES, aa_gradients, known
@@ -68,7 +68,7 @@ def details(hours: Hours) -> Iterator[Detail]:
     yield "cohort", hours.end >= hours.shared(ventilation_began) + COHORT_HOURS, FLAG
 
 
-SCORE = Score(
+SCORE = Scale(
     "ARDS model",
     number=13,
     tables=(OF_THE_STAY, OF_VENTILATION),

@@ -1,7 +1,7 @@
 """The Modified Early Warning Score (Subbe et al., QJM 2001), from the latest observations."""
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_NOW
 from windows.scores.terms import GCS_CODES, latest, latest_consciousness
 
@@ -16,4 +16,4 @@ TABLE = ScoreTable(
     latest("temperature", "2 |35| 0 |38.5| 2"),
     Term("avpu", lambda now: latest_consciousness(now, AVPU, AVPU_FROM_GCS), ("avpu", *GCS_CODES)),
 )
-SCORE = Score("MEWS", number=5, tables=(TABLE,))
+SCORE = Scale("MEWS", number=5, tables=(TABLE,))

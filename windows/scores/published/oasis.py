@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_FIRST_DAY_BY_RULE, BREATHING
 from windows.scores.terms import admission_type, fact, lowest_gcs, urine, ventilated, worst
 
@@ -21,4 +21,4 @@ TABLE = ScoreTable(
     Term("ventilation", lambda day: 9 * ventilated(day)),
     admission_type(scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=6),
 )
-SCORE = Score("OASIS", number=1, tables=(TABLE,), risk=lambda points: to_risk(-6.1746 + 0.1275 * points))
+SCORE = Scale("OASIS", number=1, tables=(TABLE,), risk=lambda points: to_risk(-6.1746 + 0.1275 * points))

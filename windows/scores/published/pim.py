@@ -3,7 +3,7 @@
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, ScoreTable
+from windows.scores.declaration import Scale, ScoreTable
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 from windows.scores.terms import diagnosed
 
@@ -21,4 +21,4 @@ TABLE = ScoreTable(
     first.systolic(lambda sbp: 0.021 * abs(sbp - 120)),
     first.diagnosis(lambda day: 1.826 * SPECIFIED(day)),
 )
-SCORE = Score("PIM", 8, (TABLE,), constant=-4.873, kind=NUMBER, needs_a_measurement=False, risk=to_risk)
+SCORE = Scale("PIM", 8, (TABLE,), constant=-4.873, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

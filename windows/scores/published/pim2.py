@@ -3,7 +3,7 @@
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, ScoreTable
+from windows.scores.declaration import Scale, ScoreTable
 from windows.scores.spans import CHILDRENS_FIRST_HOUR
 from windows.scores.terms import diagnosed
 
@@ -26,4 +26,4 @@ TABLE = ScoreTable(
     first.recovery(noncardiac=RECOVERY, cardiac=RECOVERY, bypass=RECOVERY + BYPASS),
     first.diagnosis(lambda day: 1.6829 * HIGH_RISK(day) - 1.577 * LOW_RISK(day)),
 )
-SCORE = Score("PIM2", 9, (TABLE,), constant=-4.8841, kind=NUMBER, needs_a_measurement=False, risk=to_risk)
+SCORE = Scale("PIM2", 9, (TABLE,), constant=-4.8841, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

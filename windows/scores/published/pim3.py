@@ -6,7 +6,7 @@ from windows.arrays import Floats
 from windows.logistic import to_risk
 from windows.rows import NUMBER
 from windows.scores import first_hour as first
-from windows.scores.declaration import Score, ScoreTable
+from windows.scores.declaration import Scale, ScoreTable
 from windows.scores.spans import CHILDRENS_FIRST_HOUR, Span
 from windows.scores.terms import diagnosed
 
@@ -40,4 +40,4 @@ TABLE = ScoreTable(
     first.recovery(bypass=-1.2246, cardiac=-0.8762, noncardiac=-1.5164),
     first.diagnosis(highest_tier),
 )
-SCORE = Score("PIM3", 10, (TABLE,), constant=-1.7928, kind=NUMBER, needs_a_measurement=False, risk=to_risk)
+SCORE = Scale("PIM3", 10, (TABLE,), constant=-1.7928, kind=NUMBER, needs_a_measurement=False, risk=to_risk)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from windows.bands import Bands
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import CHILDRENS_FIRST_DAY
 from windows.scores.terms import GAS_CODES, admission_type, lowest_gcs, worst, worst_by_age, worst_in_words
 
@@ -34,7 +34,7 @@ TABLE = ScoreTable(
     worst("glucose", "8 |40| 4 |>60| 0 |250| 4 |>400| 8"),
     worst("bicarbonate", "3 |16| 0 |>32| 3"),
 )
-SCORE = Score(
+SCORE = Scale(
     "PRISM",
     number=11,
     tables=(TABLE,),

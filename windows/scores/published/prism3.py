@@ -3,7 +3,7 @@
 import numpy as np
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import CHILDRENS_FIRST_DAY
 from windows.scores.terms import by_age, lowest_gcs, worst, worst_as_charted, worst_by_age, worst_in_words
 
@@ -51,4 +51,4 @@ TABLE = ScoreTable(
         "pt_or_ptt", worst("pt", "0 |>22| 3"), worst_by_age("ptt", NEONATE_OR_OLDER, "0 |>85| 3", "0 |>57| 3")
     ),
 )
-SCORE = Score("PRISM III", number=12, tables=(TABLE,))
+SCORE = Scale("PRISM III", number=12, tables=(TABLE,))

@@ -1,7 +1,7 @@
 """Quick SOFA (Singer et al., JAMA 2016), from the latest observations. Two points are positive."""
 
 from windows.bands import Bands
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_NOW
 from windows.scores.terms import GCS_CODES, latest, latest_consciousness
 
@@ -18,4 +18,4 @@ TABLE = ScoreTable(
         ("avpu", *GCS_CODES),
     ),
 )
-SCORE = Score("qSOFA", number=6, tables=(TABLE,))
+SCORE = Scale("qSOFA", number=6, tables=(TABLE,))

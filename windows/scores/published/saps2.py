@@ -6,7 +6,7 @@ from windows.arrays import Floats
 from windows.bands import Bands
 from windows.derived import gases
 from windows.logistic import to_risk
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
 from windows.scores.terms import (
     GAS_CODES,
@@ -46,7 +46,7 @@ TABLE = ScoreTable(
     chronic_disease(metastatic_cancer=9, leukemia=10, lymphoma=10, myeloma=10, aids=17),
     admission_type(scheduled_surgery=0, medical=6, scheduled_medical=6, unscheduled_surgery=8),
 )
-SCORE = Score(
+SCORE = Scale(
     "SAPS II",
     number=0,
     tables=(TABLE,),

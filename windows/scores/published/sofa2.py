@@ -15,7 +15,7 @@ from windows.features import readings
 from windows.hours import Hours
 from windows.intervals import in_force, was_on
 from windows.limits import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT
-from windows.scores.declaration import Score, ScoreTable, Term
+from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.terms import GAS_CODES, GCS_CODES
 from windows.series import Moments, Series, Windows
@@ -198,4 +198,4 @@ TABLE = ScoreTable(
         "bicarbonate",
     ),
 )
-SCORE = Score("SOFA-2", number=7, tables=(TABLE,), shows_terms=True)
+SCORE = Scale("SOFA-2", number=7, tables=(TABLE,), shows_terms=True)

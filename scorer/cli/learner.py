@@ -1,11 +1,9 @@
-"""The learner's process. Its worker writes a byte each second while elected, and reads figures from it."""
+"""The learner's process. Its worker sends heartbeats while elected, and serves its figures."""
 
 import json
 import logging
 import os
 import sys
-import threading
-import time
 
 from coefficients.errors import ModelError
 from scorer.errors import UnusableInput
@@ -13,34 +11,18 @@ from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
 from scorer.learning.learner import Learner
 from scorer.learning.lineage import Lineage, find
+from scorer.runtime.child import ParentProcess, report
 from scorer.runtime.logs import log_as_json
 
-_LEASE_SECONDS = 3
+_LEASE_SECONDS = 3  # without a heartbeat for so long, the worker has stalled and its learner must not write
 
 log = logging.getLogger("scorer.learning")
-
-
-class Lease:
-    """Keeps the learner of a stalled worker from writing, and ends that of a dead one."""
-
-    def __init__(self) -> None:
-        self._renewed = time.monotonic()
-        threading.Thread(target=self._listen, daemon=True).start()
-
-    def _listen(self) -> None:
-        while os.read(sys.stdin.fileno(), 4096):
-            self._renewed = time.monotonic()
-        os._exit(0)
-
-    def wait(self) -> None:
-        while time.monotonic() - self._renewed > _LEASE_SECONDS:
-            time.sleep(0.1)
 
 
 def main(
     address: str, prefix: str, version: str, frozen: bool, learn_from_test: bool, log_level: str
 ) -> None:
-    lease = Lease()
+    worker = ParentProcess(on_end=lambda: os._exit(0))
     log_as_json(log_level)
     try:
         kafka = Kafka.from_options(address, prefix)
@@ -52,8 +34,8 @@ def main(
             kafka,
             lineage,
             learn_from_test,
-            report=lambda figures: print(json.dumps(figures), flush=True),
-            confirm=lease.wait,
+            report=lambda figures: report(figures=figures),
+            confirm=lambda: worker.wait_for_heartbeat(_LEASE_SECONDS),
         )
         while True:
             learner.step()

@@ -1,10 +1,15 @@
-"""What the ward reads of a record on the risk topic."""
+"""A record of the risk topic: its type, its reader, and which of two revisions stands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from io import BytesIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
 from pydantic import AwareDatetime, Field, TypeAdapter
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Each organ, and the row's values that its subscore rests on.
 EVIDENCE = {
@@ -22,7 +27,12 @@ _Subscore = Annotated[int, Field(ge=0, le=4)] | None
 
 
 @dataclass(slots=True)
-class Row:
+class RiskRow:
+    """The fields that the ward, the learner and replay act on. docs/rows.md describes each of them.
+
+    A withdrawn row has only `stay_id`, `hour` and `revision`.
+    """
+
     stay_id: str
     hour: _Count
     revision: _Count
@@ -57,13 +67,40 @@ class Row:
         return tuple([None if organ in unmeasured else getattr(self, organ) for organ in ORGANS])
 
 
-_validate = TypeAdapter(Row).validator.validate_python
+_validate = TypeAdapter(RiskRow).validator.validate_python
 
 
-def read_row(record: bytes) -> tuple[Row, dict[str, Any]]:
-    """The fields that the ward acts on, and all of the record's. Raises ValueError if it is no row."""
+def read_row(record: bytes) -> tuple[RiskRow, dict[str, Any]]:
+    """The checked row, and all of the record's fields. Raises ValueError if the record is no row.
+
+    >>> row, fields = read_row(b'{"stay_id": "A", "hour": 3, "revision": 7, "withdrawn": true}')
+    >>> row.hour, row.withdrawn, row.risk
+    (3, True, None)
+    """
     fields = orjson.loads(record)
-    row: Row = _validate(fields)
+    row: RiskRow = _validate(fields)
     if row.window_end is None and not row.withdrawn:
         raise ValueError("a row needs a window_end")
     return row, fields
+
+
+def supersedes(revision: int, held_revision: int) -> bool:
+    """Whether a row takes the place of the one held: the highest revision wins, in any order of arrival.
+
+    A worker that lost its partition may still send old revisions. Equal revisions are equal rows.
+    """
+    return revision >= held_revision
+
+
+def read_table(records: Sequence[bytes], file_schema: "pa.Schema") -> "pa.Table":
+    """Many records at once, with the columns of a file's rows and then those that only the topic has."""
+    import pyarrow as pa
+    from pyarrow import json
+
+    schema = pa.schema(
+        [*file_schema, ("closed", pa.bool_()), ("revision", pa.int64()), ("withdrawn", pa.bool_())]
+    )
+    if not records:
+        return schema.empty_table()
+    options = json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+    return json.read_json(BytesIO(b"\n".join(records)), parse_options=options)
