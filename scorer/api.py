@@ -37,6 +37,7 @@ def score(
     encoding: str = "utf-8",
     sheet: str | None = None,
     items: str | Path | None = None,
+    icu_locations: Sequence[str] | str = (),
 ) -> pd.DataFrame:
     """SOFA and risk for every hour of every stay: the rows that `msofa score` writes.
 
@@ -45,7 +46,8 @@ def score(
     Parameters
     ----------
     source
-        An events file, the folder of a database download, or a data frame with an events file's columns.
+        An events file, a file or folder of HL7 messages or FHIR resources, the folder of a database download,
+        or a data frame with an events file's columns.
     model
         A model, a model file, or the name of a shipped model. The default is the starter.
     rules
@@ -67,7 +69,9 @@ def score(
     sheet
         The sheet to read, if a workbook has several.
     items
-        A TOML file with a site's additions to a database's item map, or to the FHIR code map.
+        A TOML file with a site's additions to a database's item map, or to the code map of HL7 and FHIR.
+    icu_locations
+        For HL7 and FHIR, the wards that are ICUs, such as `["MICU", "*CCU"]` or `"MICU,*CCU"`. `"*"` is all.
 
     Raises
     ------
@@ -100,6 +104,7 @@ def score(
         encoding=encoding,
         sheet=sheet,
         items=None if items is None else Path(items),
+        icu_locations=icu_locations if isinstance(icu_locations, str) else ",".join(icu_locations),
     )
     if isinstance(source, pd.DataFrame):
         read = validate_source(read_rows(source, options), options, "frame")

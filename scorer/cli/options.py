@@ -18,7 +18,8 @@ def _known_timezone(name: str | None) -> str | None:
 
 
 _SOURCE_HELP = (
-    "An events file, or the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR download."
+    "An events file, HL7 messages, or the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR "
+    "download."
 )
 SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP, show_default=False)]
 SourcesArgument = Annotated[
@@ -116,6 +117,9 @@ def _reading(
     encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
     sheet: Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")] = None,
     items: Annotated[Path | None, typer.Option(help="A site's additions to a database's item map.")] = None,
+    icu_locations: Annotated[
+        str, typer.Option(help="For HL7 and FHIR: the wards that are ICUs, with commas; * is any text.")
+    ] = "",
 ) -> None:
     """Never called: `reads_sources` copies these parameters to each command that reads a source."""
 

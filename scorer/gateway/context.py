@@ -43,6 +43,7 @@ class GatewayContext:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise
         self.metrics.count_findings(findings)
+        self.dispatcher.router.unknowns.add(findings.unmapped)
         self.metrics.messages[protocol, "accepted"].inc()
         self.metrics.ack_seconds.observe(time.monotonic() - arrived)
         return sorted(left_out.union(findings.skipped))

@@ -119,7 +119,10 @@ class Dispatcher:
         # 1. Publish what an earlier batch or process committed but did not publish.
         if self._unsent or self._in_outbox:
             await asyncio.to_thread(self._publish)
-        if not (jobs or self.failure) and time.monotonic() < self._next_expiry:
+        if (
+            not (jobs or self.failure or self.router.unknowns.has_unsaved)
+            and time.monotonic() < self._next_expiry
+        ):
             return
         try:
             # 2. Write the state and its events in one transaction.
@@ -147,6 +150,7 @@ class Dispatcher:
         if time.monotonic() >= self._next_expiry:
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
             self.router.expire(now)
+        self.router.unknowns.save()
         before = store.changes
         outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
         if outgoing and store.changes != before:  # else a resend gives the same events again

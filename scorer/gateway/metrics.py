@@ -7,7 +7,6 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from scorer.interop.messages import Findings
 
-_MAX_LISTED = 5000
 _PROTOCOLS = ("hl7", "fhir", "events")
 _RESULTS = ("accepted", "unreadable", "unavailable")
 
@@ -42,16 +41,12 @@ class GatewayMetrics:
             buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10),
             registry=registry,
         )
-        self.unmapped: Tally[tuple[str, str]] = Tally()
 
     def count_findings(self, findings: Findings) -> None:
         for reason in findings.skipped:
             self._skipped.labels(reason).inc()
         if findings.unmapped:
             self._unmapped.inc(len(findings.unmapped))
-        for code in findings.unmapped:
-            if code in self.unmapped or len(self.unmapped) < _MAX_LISTED:
-                self.unmapped[code] += 1
 
     def count_routed(self, counts: Tally[str]) -> None:
         for reason, count in counts.items():

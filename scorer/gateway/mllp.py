@@ -16,7 +16,7 @@ from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
-from scorer.interop.hl7.mapping import read_message
+from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import read_header, read_segments
 from scorer.interop.messages import Unreadable
 from scorer.runtime.http import LOOPBACK, is_loopback
@@ -83,8 +83,7 @@ async def answer(context: GatewayContext, data: bytes) -> bytes | None:
         segments = read_segments(data)
         header, refusal = segments[0], BAD_CONTENT
         findings = read_message(segments, context.codes, context.zone, now_ms())
-        # A resend may have a new time in its header.
-        content = data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
+        content = resend_content(data, header)
         left_out = ", ".join(await context.accept("hl7", arrived, content, findings))
     except Unreadable as problem:
         context.refuse("hl7", str(problem))

@@ -165,9 +165,7 @@ class _Handlers:
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
 
     async def unmapped(self, request: web.Request) -> web.Response:
-        commonest = self._context.metrics.unmapped.most_common()
-        listed = [{"system": system, "code": code, "count": count} for (system, code), count in commonest]
-        return _json(listed, kind="application/json")
+        return _json(self._context.dispatcher.router.unknowns.entries(), kind="application/json")
 
     async def metrics(self, request: web.Request) -> web.Response:
         body = generate_latest(self._context.metrics.registry)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
+from scorer.interop.unknowns import Unknown
 from windows.catalogue import CATALOGUE
 from windows.intake import MAX_ID_LENGTH
 
@@ -188,5 +189,5 @@ class Findings:
     """The result of mapping one HL7 message or FHIR resource."""
 
     messages: list[Message] = field(default_factory=list)
-    unmapped: list[tuple[str, str]] = field(default_factory=list)  # system and code
+    unmapped: list[Unknown] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out

@@ -94,6 +94,14 @@ class PatientIndex:
             self._patients[patient_id] = patient
         return patient
 
+    def patients(self) -> Iterator[PatientRecord]:
+        return map(self.get, self._store.column("select id from patients"))
+
+    def numbers_of(self, patient_id: str) -> list[str]:
+        """The digests of the patient's identifiers: the record numbers, if there are any."""
+        own = self._own(patient_id)
+        return [one.value for one in own if one.is_record_number] or [one.value for one in own]
+
     def save(self, patient: PatientRecord, now: int) -> None:
         store = self._store
         open_stays = sum(stay.end is None for stay in patient.stays)

@@ -25,6 +25,7 @@ from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.publication import Publication
 from scorer.interop.results import ResultRouter
 from scorer.interop.store import Store
+from scorer.interop.unknowns import UnknownList
 from scorer.interop.visits import LOOK_BACK_MS, Event, IcuEpisode, IcuStay, Visit
 from windows.arrays import NEVER
 
@@ -49,8 +50,9 @@ class Router:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.counts: Counter[str] = Counter()  # readings held, and what was left out by its cause
-        self._index, self.publication = PatientIndex(store), Publication(store)
-        self._results = ResultRouter(store, self._index, self.publication, self.counts)
+        self.index, self.publication = PatientIndex(store), Publication(store)
+        self._results = ResultRouter(store, self.index, self.publication, self.counts)
+        self.unknowns = UnknownList(store)
         definitions = store.execute("select reference, resource from definitions")
         self.definitions: dict[str, Any] = {name: orjson.loads(resource) for name, resource in definitions}
 
@@ -79,7 +81,7 @@ class Router:
 
     def discard_uncommitted(self) -> None:
         """Forget what was worked out in a transaction that is rolled back."""
-        self._index.forget_cached()
+        self.index.forget_cached()
         self._results.forget_changed_settings()
         self.counts.clear()
         self.publication.take()
@@ -110,12 +112,12 @@ class Router:
     def _concerns_a_real_visit(self, message: _Change | Merge) -> bool:
         """Whether production messages admitted this patient. A census row does not count as one."""
         subjects = [message.subject, message.prior] if isinstance(message, Merge) else [message.subject]
-        patients = [self._index.get(name) for subject in subjects for name in self._index.find(subject)]
+        patients = [self.index.get(name) for subject in subjects for name in self.index.find(subject)]
         arrivals = [move for patient in patients for move in patient.moves if move.kind == "admit"]
         return any(not move.test and move.source != CENSUS for move in arrivals)
 
     def _identify(self, subject: Subject, now: int) -> PatientRecord:
-        index = self._index
+        index = self.index
         found = index.find(subject)
         if index.is_recorded(subject):
             return index.get(found[0])
@@ -130,21 +132,21 @@ class Router:
         """Merge these patients. The record with the earliest stay survives, and so does that stay."""
         if len(names) < 2:
             return names[0] if names else None
-        patients = [self._index.get(name) for name in names]
+        patients = [self.index.get(name) for name in names]
         survivor, *others = sorted(patients, key=lambda one: min((s.start for s in one.stays), default=2**63))
         with self._changing(survivor, now, wholly=True):
             for other in others:
                 survivor.inherit(other)
                 self._results.publish_settings(now)
                 self._results.stored.reassign(other.id, survivor.id)
-                self._index.remove(other.id, survivor.id)
+                self.index.remove(other.id, survivor.id)
             in_icu = [visit for visit in survivor.visits if any(stay.end is None for stay in visit.stays)]
             if in_icu:
                 _merge_visits(survivor, in_icu)
         return survivor.id
 
     def _merge(self, merge: Merge, now: int) -> None:
-        index = self._index
+        index = self.index
         prior = merge.prior if merge.prior.patient else merge.prior._replace(patient=merge.subject.patient)
         name = self._merge_patients(sorted({*index.find(merge.subject), *index.find(prior)}), now)
         name = index.record(prior, index.record(merge.subject, name, now), now)
@@ -200,7 +202,7 @@ class Router:
         for stay_id, events in patient.update_stays(partial(self._new_stay_id, patient.id)):
             self.publication.restate(stay_id, events, None)
         patient.visits = [visit for visit in patient.visits if visit.moves or visit.issued]
-        self._index.save(patient, now)
+        self.index.save(patient, now)
         changed = patient.moves ^ moves
         starts ^= {(stay.id, stay.start) for stay in patient.stays}
         times = [-NEVER] if wholly else [move.time for move in changed]
@@ -224,6 +226,6 @@ class Router:
         for table in ("readings", "published", "messages"):
             store.execute(f"delete from {table} where expires < ?", (now,))
         for name in store.column("select id from patients where expires < ? limit 1000", now):
-            scopes = [(stay.id,) for stay in self._index.get(name).stays]
+            scopes = [(stay.id,) for stay in self.index.get(name).stays]
             store.execute_many("delete from published where scope = ?", scopes)
-            self._index.remove(name)
+            self.index.remove(name)

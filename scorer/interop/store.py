@@ -43,6 +43,12 @@ create index messages_by_expiry on messages (expires);
 create table definitions (reference text primary key, resource blob) without rowid;
 create table outbox (messages blob);
 """
+# Tables that a file of format 1 may lack. They start empty, and an earlier version ignores them.
+_ADDED = """
+create table if not exists unknowns (
+    kind text, system text, code text, label text, unit text, rank integer, count integer,
+    unique (kind, system, code, label, unit));
+"""
 
 
 def default_path(cluster: str, prefix: str) -> Path:
@@ -61,9 +67,12 @@ def _private_file(path: Path) -> Path:
 
 
 class Store:
-    """The SQLite connection. Without a path, the state is kept in memory."""
+    """The SQLite connection. Without a path, the state is kept in memory.
 
-    def __init__(self, path: Path | None) -> None:
+    `key` replaces the file's own secret key, for a reader of files, whose digests must not vary between runs.
+    """
+
+    def __init__(self, path: Path | None, key: bytes | None = None) -> None:
         where = _private_file(path) if path else ":memory:"
         self._connection = sqlite3.connect(where, timeout=0, isolation_level=None, check_same_thread=False)
         self.execute, self.execute_many = self._connection.execute, self._connection.executemany
@@ -73,7 +82,7 @@ class Store:
             self.close()
             busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
             raise UnusableInput(f"{path}: {'another gateway is using it' if busy else error}") from None
-        self._keyed = blake2b(key=self.fact("key"), digest_size=10)
+        self._keyed = blake2b(key=self.fact("key") if key is None else key, digest_size=10)
 
     def _open(self, path: Path | None) -> None:
         self.execute("pragma locking_mode = exclusive")
@@ -88,6 +97,7 @@ class Store:
                 f"begin; {_SCHEMA} pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT};"
                 f"insert into facts values ('key', x'{secrets.token_hex(32)}'), ('version', 0); commit"
             )
+        self._connection.executescript(_ADDED)
 
     def one(self, query: str, *values: object) -> Any:
         row = self.execute(query, values).fetchone()

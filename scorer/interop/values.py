@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from scorer.interop.messages import Findings, Reading, Value
+from scorer.interop.unknowns import Unknown
 from scorer.io.numbers import message_number
 from scorer.vocabulary.codes import CodeMap, Coding, Meaning
 from windows.arrays import HOUR, MINUTE
@@ -72,7 +73,7 @@ def unit_of(codes: CodeMap, code: str, spellings: Sequence[str], findings: Findi
     for unit in candidates:
         if (known := _convertible(code, unit)) is not None:
             return known
-    findings.unmapped.append((f"unit of {code}", candidates[0]))
+    findings.unmapped.append(Unknown.of_unit(code, candidates[0]))
     return UNRECOGNISED_UNIT
 
 
@@ -115,7 +116,14 @@ def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Re
     return reading._replace(until=until)
 
 
-def note_unmapped(codes: CodeMap, codings: Sequence[Coding], findings: Findings, kind: str = "") -> None:
+def note_unmapped(
+    codes: CodeMap, codings: Sequence[Coding], findings: Findings, kind: str = "", unit: str = ""
+) -> None:
+    """List a code that the map lacks. `kind` is "drug" for a drug."""
     if codings:
-        first = codings[0]
-        findings.unmapped.append((kind or codes.system(first)[:120], (first.code or first.text)[:60]))
+        first, label = codings[0], next((coding.text for coding in codings if coding.text), "")
+        if kind == "drug":
+            system = codes.system(first) if first.code else ""
+            findings.unmapped.append(Unknown.of_drug(first.code, label, unit, system or "drug"))
+        else:
+            findings.unmapped.append(Unknown.of_code(codes.system(first), first.code, label, unit))

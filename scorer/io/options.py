@@ -32,6 +32,7 @@ class ReadOptions:
     encoding: str = "utf-8"
     sheet: str | None = None
     items: Path | None = None  # a site's additions to the item map
+    icu_locations: str = ""  # of HL7 and FHIR, with commas
     entry_times: bool = False  # fill `Events.entered`, for a replay
     progress: Callable[[str, int, int], None] = _no_progress
 

@@ -10,7 +10,7 @@ from scorer.sources.source import Source
 
 # Modules with `recognises(path)`, `form(path, options)` and `read(path, options)`, in the order of trial.
 _FOLDER_READERS = ("mimic", "eicu")
-READERS = (*_FOLDER_READERS, "challenge2012", "fhir", "events_file")
+READERS = (*_FOLDER_READERS, "challenge2012", "fhir", "hl7", "events_file")
 
 
 def find_reader(path: Path) -> ModuleType | None:
@@ -32,5 +32,5 @@ def read_source(path: Path | str, options: ReadOptions | None = None) -> Source:
         raise UnusableInput(f"{path} does not exist")
     raise UnusableInput(
         f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or "
-        "FHIR download"
+        "FHIR download, nor one of HL7 messages"
     )

@@ -190,6 +190,8 @@ class CodeMap:
 
     def is_icu(self, *names: str) -> bool:
         """Whether a location with any of these names is an ICU. All are, unless some are named."""
-        return not self._icu or any(
-            fnmatchcase(name.casefold(), pattern) for name in names if name for pattern in self._icu
+        return (
+            not self._icu
+            or "*" in self._icu
+            or any(fnmatchcase(name.casefold(), pattern) for name in names if name for pattern in self._icu)
         )

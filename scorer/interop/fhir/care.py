@@ -4,6 +4,7 @@ from scorer.interop import values
 from scorer.interop.fhir import resources
 from scorer.interop.fhir.references import FhirContext, codings_of, words_of
 from scorer.interop.messages import SETTINGS, Findings, Reading, Status, Value
+from scorer.interop.unknowns import Unknown
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.catalogue import CATALOGUE
 
@@ -63,7 +64,8 @@ def read_observation(
     for part in (observation, *observation.get("component", ())):
         meaning = _meaning(context, observation, part)
         if meaning is None and _has_value(part):
-            values.note_unmapped(context.codes, codings_of(part["code"]), findings)
+            unit = next(filter(None, _units(part.get("valueQuantity", {}))), "")
+            values.note_unmapped(context.codes, codings_of(part["code"]), findings, unit=unit)
         if meaning is None or meaning.code == IGNORE:
             continue
         code = meaning.code
@@ -85,8 +87,7 @@ def read_observation(
         elif value is None and CATALOGUE[code].kind != "marker":
             if _has_value(part):
                 findings.skipped.append("bad_value")
-            if code == "ventilation":
-                findings.unmapped.append(("answer of ventilation", _words(part)[-1][:60]))
+                findings.unmapped.append(Unknown.of_answer(code, _words(part)[-1]))
             if reading.is_void:
                 readings.append(reading)
         else:
@@ -138,7 +139,7 @@ def read_administration(
     codings = codings_of(concept or {"text": reference.get("display") or reference.get("reference", "")})
     meaning = context.codes.drug(codings)
     if meaning is None:
-        values.note_unmapped(context.codes, codings, findings, "" if codings and codings[0].code else "drug")
+        values.note_unmapped(context.codes, codings, findings, "drug")
     route = context.codes.drug_named(" ".join(words_of(dosage.get("route")))[:200])
     if meaning is None or IGNORE in (meaning.code, route and route.code):
         return []

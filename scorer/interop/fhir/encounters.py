@@ -63,7 +63,7 @@ def _outcome(context: FhirContext, encounter: Encounter) -> Outcome:
 def _may_be_icu(context: FhirContext, encounter: Encounter) -> bool:
     systems = {identifier.get("system") for identifier in encounter.get("identifier", ())}
     outpatient = encounter.get("class", {}).get("code") in _WITHOUT_A_BED
-    return not systems & context.codes.not_icu_encounters and (context.codes.names_icus or not outpatient)
+    return not systems & context.codes.not_icu_encounters and not (outpatient and context.codes.is_icu())
 
 
 def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState:
@@ -94,7 +94,7 @@ def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState
         raise Unreadable("Encounter.period ends before it starts")
 
     moves: list[Move] = []
-    eligible, everywhere = _may_be_icu(context, encounter), not context.codes.names_icus
+    eligible, everywhere = _may_be_icu(context, encounter), context.codes.is_icu()
     times = sorted({began, *(at for at in starts + ends if began < at and (ended is None or at < ended))})
     for time in times:
         place, icu = _place_at(bed_intervals, began, time)

@@ -26,6 +26,11 @@ def _groups(segments: list[Segment]) -> list[PatientGroup]:
     return groups
 
 
+def resend_content(data: bytes, header: Segment) -> bytes:
+    """What is the same when the message is sent again. A resend may have a new time in its header."""
+    return data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
+
+
 def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None, now: int) -> Findings:
     header, groups = segments[0], _groups(segments)
     reader = Hl7Reader(codes, Clock(zone, now, parse_time(header.get(7))), header, Findings())

@@ -9,10 +9,11 @@ from hl7lw.exceptions import Hl7Exception
 
 from scorer.interop.clock import Clock
 from scorer.interop.messages import Findings, Unreadable
+from scorer.interop.unknowns import Unknown
 from scorer.interop.values import unit_spellings
 from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 
-_HEADER = re.compile(r"MSH([^\w\s])([^\w\s]{4,5})\1")
+_HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){4,5})\1")
 # Some senders end segments with a line feed. It ends a segment only if a segment name follows.
 _SEGMENT_END = re.compile(r"\r\n?|\n(?=[A-Z][A-Z0-9]{2}(?:[^\w\s]|[\r\n]))")
 _LATIN = re.compile(rb"MSH(.)(?:[^\r\n]*?\1)8859/([1-9]|15)(?:\1|[\r\n])")
@@ -113,7 +114,9 @@ class Hl7Reader:
         """The drug's meaning, or None if it is ignored or unmapped. An unmapped drug is recorded."""
         meaning = self.codes.drug(codings)
         if meaning is None and codings:
-            self.findings.unmapped.append(("drug", (codings[0].text or codings[0].code)[:60]))
+            self.findings.unmapped.append(
+                Unknown.of_drug(codings[0].text or codings[0].code, codings[0].text)
+            )
         return None if meaning is None or meaning.code == IGNORE else meaning
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.pumps import PUMP_ITEMS, read_pumps
 from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject, Value
+from scorer.interop.unknowns import Unknown
 from scorer.interop.values import charted_setting, fits_specimen, note_unmapped, number_in, unit_of, value_in
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.catalogue import CATALOGUE
@@ -84,7 +85,7 @@ class _OrderReader:
         meaning = codes.meaning(codings)
         if meaning is None:
             if segment.raw(5) and letter != "X" and not self.culture:
-                note_unmapped(codes, codings, findings)
+                note_unmapped(codes, codings, findings, unit=segment.get(6, 2) or segment.get(6))
             return None
         if meaning.code.endswith("culture"):
             self.culture = self.culture or meaning
@@ -128,8 +129,7 @@ class _OrderReader:
             if value is None:
                 if said := segment.get(5, 2) or segment.get(5):
                     findings.skipped.append("bad_value")
-                    if code == "ventilation":
-                        findings.unmapped.append(("answer of ventilation", said[:60]))
+                    findings.unmapped.append(Unknown.of_answer(code, said))
                 if reading.status is Status.CORRECTED:  # a correction to "haemolysed" withdraws the number
                     return reading._replace(status=Status.WITHDRAWN)
                 return reading if said and reading.is_void else None

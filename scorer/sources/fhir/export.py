@@ -30,12 +30,13 @@ from scorer.interop.messages import (
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.store import Store
+from scorer.interop.unknowns import UnknownList, unknown_notes
 from scorer.interop.versions import current_versions
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
+from scorer.sources.locations import code_map_for
 from scorer.sources.source import Source, SourceReject
-from scorer.vocabulary.codes import CodeMap
 from windows.arrays import NEVER
 from windows.events import Details
 from windows.intake import Labels, RawEvents, check, hash_ids
@@ -77,15 +78,15 @@ class _ExportPatients:
 
 
 class _Export:
-    def __init__(self, files: Sequence[Path], options: ReadOptions, patients: _ExportPatients) -> None:
-        self._files, self._options, self._patients = files, options, patients
+    def __init__(self, files: Sequence[Path], options: ReadOptions, store: Store) -> None:
+        self._files, self._options, self._patients = files, options, _ExportPatients(store)
         self._known: dict[str, Any] = {}
-        self._context = FhirContext(CodeMap(options.items), Clock(time_zone(options.timezone)), self._known)
+        self._context = FhirContext(code_map_for(options), Clock(time_zone(options.timezone)), self._known)
         self._has_encounters = False
         self._encounter_of_stay: dict[str, str] = {}
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
-        self.unmapped: Counter[tuple[str, str]] = Counter()
+        self.unknowns = UnknownList(store)
         self.left_out: Counter[str] = Counter()
         self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
         self.details: dict[int, Details] = {}
@@ -115,7 +116,7 @@ class _Export:
         except Unreadable as problem:
             self.rejects.append(SourceReject(where, "malformed", str(problem)))
             return []
-        self.unmapped.update(findings.unmapped)
+        self.unknowns.add(findings.unmapped)
         self.rejects += [SourceReject(where, *_REJECTED[why]) for why in findings.skipped if why in _REJECTED]
         return findings.messages
 
@@ -221,13 +222,11 @@ class _Export:
 
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     with closing(Store(None)) as store:
-        export = _Export(files, options, _ExportPatients(store))
+        export = _Export(files, options, store)
         export.read_stays()
         export.read_results()
+        unknowns = unknown_notes(export.unknowns)
     events, refused, _ = check(export.raw_events())
     rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]
     notes = [f"left out {count:,} readings {why}" for why, count in export.left_out.items() if count]
-    if unmapped := export.unmapped:
-        commonest = ", ".join(f"{system} {code} ({n:,})" for (system, code), n in unmapped.most_common(5))
-        notes.append(f"{len(unmapped):,} codes are not in the code map (see --items), most often {commonest}")
-    return Source(name, events, export.rejects + rejects, notes)
+    return Source(name, events, export.rejects + rejects, notes + unknowns)

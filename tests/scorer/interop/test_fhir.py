@@ -234,9 +234,9 @@ def test_refusals(gateway, path, body, status, cause):
 def test_what_is_of_no_use_is_accepted_and_unmapped_codes_are_listed(icu):
     icu.send({"resourceType": "Condition"}, observation(1, 1, "9999-9"), observation(2, 1, "9999-9"))
     valid(icu.request("POST", "/Observation", json=observation(1, 1, unit="furlongs"))[1])
-    assert icu.request("GET", "/unmapped")[1] == [
-        {"system": "loinc", "code": "9999-9", "count": 2},
-        {"system": "unit of creatinine", "code": "furlongs", "count": 1},
+    assert [(one["system"], one["code"], one["count"]) for one in icu.request("GET", "/unmapped")[1]] == [
+        ("unit of creatinine", "furlongs", 1),
+        ("loinc", "9999-9", 2),
     ]
     assert "msofa_gateway_unmapped_total 3.0" in icu.request("GET", "/metrics")[1]
     valid(icu.request("GET", "/fhir/metadata")[1])

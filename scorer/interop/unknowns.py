@@ -1,0 +1,130 @@
+"""What senders wrote that the vocabulary or the ADT feed does not know, listed for whoever can map it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from scorer.interop.store import Store
+
+FREE_TEXT = "(free text)"
+MAX_LISTED = 20_000
+_LONGEST = 60
+# A choice from a list is a few words. A note has a sentence, a long number, or a word about a person.
+_MAX_WORDS, _MAX_LETTERS = 4, 40
+_NOTE = re.compile(
+    r"[0-9]{4}|[0-9]+[-./][0-9]+[-./][0-9]|[@!?;\"]|\w\w[.,]\s|\b(mrs?|ms|miss|dr|prof|rn|herrn?|frau|mme|by"
+    r"|call(ed)?|spoke|told|informed|notified|aware|wife|husband|son|daughter|mother|father|family)\b",
+    re.IGNORECASE,
+)
+# Parts of the labels and units of what SOFA is made of, in the languages that laboratories abbreviate.
+_SOFA_LABEL = re.compile(
+    r"[ck]rea|bili|platelet|thrombo[czk]|trombo[cz]|plaquet|gcs|glasgow|pao2|fio2|urin|diures|ventil|oxygen"
+    r"|sauerstoff|beatm|adren|epineph|dopamin|dobutamin|vasopress|pressor|arterial|verbal|motor|abp|nibp"
+    r"|\b(plt|thr|p?o2|map|mad|pam|bp|art|uo|foley|eyes?|vent|mean|cr|weight|wt)\b",
+    re.IGNORECASE,
+)
+_SOFA_UNIT = re.compile(r"mm\W?hg|kpa|[uµμ]mol/l|10\W+[39]|(k|g)/[uµμ]l|/nl|/kg/min", re.IGNORECASE)
+
+
+class Unknown(NamedTuple):
+    """One entry of the list. Make it with one of the class methods, which keep free text out."""
+
+    kind: Literal["code", "drug", "answer", "unit", "bed", "disposition", "sender"]
+    system: str  # a code's system; else where the entry stood, such as "unit of creatinine"
+    code: str
+    label: str = ""
+    unit: str = ""
+
+    @classmethod
+    def of_code(cls, system: str, code: str, label: str = "", unit: str = "") -> "Unknown":
+        """A test, an observation or a procedure."""
+        label = label[:_LONGEST]
+        return cls("code", system[:120], code[:_LONGEST] or label, label, _phrase(unit))
+
+    @classmethod
+    def of_drug(cls, code: str, label: str = "", unit: str = "", system: str = "drug") -> "Unknown":
+        label = label[:_LONGEST]
+        return cls("drug", system[:120], code[:_LONGEST] or label, label, _phrase(unit))
+
+    @classmethod
+    def of_answer(cls, variable: str, text: str, label: str = "") -> "Unknown":
+        """A value of a catalogue's `variable` that was not understood. `label` is that of a coded value."""
+        return cls("answer", f"answer of {variable}", _phrase(text), label[:_LONGEST])
+
+    @classmethod
+    def of_unit(cls, variable: str, unit: str) -> "Unknown":
+        return cls("unit", f"unit of {variable}", _phrase(unit), unit=_phrase(unit))
+
+    @classmethod
+    def of_disposition(cls, code: str, label: str = "") -> "Unknown":
+        return cls("disposition", "disposition", _phrase(code or label), _phrase(label))
+
+    @property
+    def rank(self) -> int:
+        """0 if it surely costs a score or an outcome; 1 or 2 if its label or unit suggests so; else 3."""
+        if self.kind not in ("code", "drug"):
+            return 0
+        if _SOFA_LABEL.search(f"{self.code} {self.label}".replace("_", " ")):
+            return 1
+        return 2 if _SOFA_UNIT.search(self.unit) else 3
+
+
+def _phrase(text: str) -> str:
+    """A short answer as it was sent, or `FREE_TEXT` if someone may have typed it."""
+    is_short = len(text) <= _MAX_LETTERS and len(text.split()) <= _MAX_WORDS
+    return text if is_short and (not _NOTE.search(text) or re.fullmatch(r"\w{1,6}", text)) else FREE_TEXT
+
+
+class UnknownList:
+    """The entries and their counts, in the state file."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pending: dict[Unknown, int] = {}
+
+    def add(self, unknowns: Iterable[Unknown]) -> None:
+        pending = self._pending
+        for one in unknowns:
+            if one in pending or len(pending) < MAX_LISTED:
+                pending[one] = pending.get(one, 0) + 1
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._pending)
+
+    def save(self) -> None:
+        """Past `MAX_LISTED` entries, the rarest of the least likely make room."""
+        if not self._pending:
+            return
+        store, pending, self._pending = self._store, self._pending, {}
+        store.execute_many(
+            "insert into unknowns values (?, ?, ?, ?, ?, ?, ?)"
+            " on conflict do update set count = count + excluded.count",
+            [(*one, one.rank, count) for one, count in pending.items()],
+        )
+        if 1 in pending.values() and (excess := store.one("select count(*) from unknowns") - MAX_LISTED) > 0:
+            last = "select rowid from unknowns order by rank desc, count limit ?"
+            store.execute(f"delete from unknowns where rowid in ({last})", (excess,))
+
+    def entries(self) -> list[dict[str, Any]]:
+        """The likeliest inputs of SOFA first, and among equals the commonest."""
+        query = "select kind, system, code, label, unit, count from unknowns"
+        counts = {Unknown(*row[:-1]): row[-1] for row in self._store.execute(query)}
+        for one, count in self._pending.items():
+            counts[one] = counts.get(one, 0) + count
+        listed = sorted(counts, key=lambda one: (one.rank, -counts[one], one))
+        return [one._asdict() | {"count": counts[one]} for one in listed]
+
+
+def unknown_notes(unknowns: UnknownList) -> list[str]:
+    """The list as notes on a file."""
+    entries = unknowns.entries()
+    notes = [
+        f"{len(entries):,} unknown, and so not scored (see --items); the likeliest inputs of SOFA come first"
+    ]
+    for one in entries:
+        what = one["system"] if one["system"].startswith(one["kind"]) else f"{one['kind']} {one['system']}"
+        label = f" ({one['label']})" if one["label"] not in ("", one["code"]) else ""
+        unit = f" in {one['unit']}" if one["unit"] and one["kind"] != "unit" else ""
+        notes.append(f"unknown {what.strip()}: {one['code']}{label}{unit}, {one['count']:,} ×")
+    return notes if entries else []

@@ -1,0 +1,131 @@
+"""Passes a file's messages through the gateway's router, and keeps the events that stand at the end."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from scorer.errors import UnusableInput
+from scorer.events.messages import decode
+from scorer.interop.hl7.mapping import read_message, resend_content
+from scorer.interop.hl7.message import read_segments
+from scorer.interop.messages import Definition, Findings, Movement, Unreadable
+from scorer.interop.publication import message_of
+from scorer.interop.router import Router
+from scorer.interop.store import Store
+from scorer.interop.unknowns import unknown_notes
+from scorer.interop.visits import Event
+from scorer.io.json import dump_each
+from scorer.io.options import ReadOptions, time_zone
+from scorer.sources.hl7.files import Sent, messages_in
+from scorer.sources.locations import code_map_for, locations_seen
+from scorer.sources.source import Source, SourceReject
+from windows.events import NO_ID
+
+_REJECTED = {
+    "no_time": ("bad_time", "the result has no time of day"),
+    "bad_value": ("bad_value", "the value is neither a number nor a known answer"),
+}
+
+
+class _Feed:
+    def __init__(self, store: Store, options: ReadOptions) -> None:
+        self._store, self.router = store, Router(store)
+        self.codes, self._zone = code_map_for(options), time_zone(options.timezone)
+        self.standing: dict[tuple[object, ...], tuple[Sent, Event]] = {}
+        self.rejects: list[SourceReject] = []
+        self.left_out: Counter[str] = Counter()
+        self.wards: Counter[str] = Counter()
+        self._numbers: dict[str, None] = {}  # of patients and visits, in the order of their first use
+
+    def take(self, sent: Sent) -> None:
+        try:
+            segments = read_segments(sent.data)
+            findings = read_message(segments, self.codes, self._zone, sent.time)
+        except Unreadable as problem:
+            self.rejects.append(SourceReject(sent.where, "malformed", str(problem)))
+            return
+        self._note(sent, findings)
+        name = self._store.digest(resend_content(sent.data, segments[0]))
+        for event in self.router.take(name, findings.messages, sent.time):
+            key = *event.key, event.id or event.fields.get("value")
+            self.standing.pop(key, None)
+            if "retract" not in event.fields or event.id == NO_ID:  # the engine knows what that one hides
+                self.standing[key] = sent._replace(data=b""), event
+
+    def _note(self, sent: Sent, findings: Findings) -> None:
+        self.router.unknowns.add(findings.unmapped)
+        for why in findings.skipped:
+            if why in _REJECTED:
+                self.rejects.append(SourceReject(sent.where, *_REJECTED[why]))
+            else:
+                self.left_out[why] += 1
+        for message in findings.messages:
+            if not isinstance(message, Definition):
+                subject = message.subject
+                self._numbers.update(dict.fromkeys([*subject.visit, *(one.value for one in subject.patient)]))
+                if isinstance(message, Movement) and subject.place.ward:
+                    self.wards[subject.place.ward] += 1
+
+    def own_ids(self) -> dict[str, tuple[str, str | None]]:
+        """For each pseudonym of a stay: its visit's number, else its patient's; and the patient's number."""
+        known = {self._store.digest(number): (at, number) for at, number in enumerate(self._numbers)}
+
+        def first(digests: Sequence[str]) -> str | None:
+            return min((known[one] for one in digests if one in known), default=(0, None))[1]
+
+        stays = [
+            (stay.start, first(visit.numbers), stay.id, first(self.router.index.numbers_of(patient.id)))
+            for patient in self.router.index.patients()
+            for visit in patient.visits
+            for stay in visit.stays
+        ]
+        ids, taken = {}, set[str]()
+        for _, visit, pseudonym, patient in sorted(stays, key=lambda one: (one[0], one[2])):
+            name = base = visit or patient or pseudonym
+            count = 1
+            while name in taken:
+                name = f"{base}-{(count := count + 1)}"
+            taken.add(name)
+            ids[pseudonym] = name, patient
+        return ids
+
+
+def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
+    messages = messages_in(files, options)
+    with closing(Store(None, key=b"")) as store:
+        feed = _Feed(store, options)
+        store.execute("begin")
+        for done, sent in enumerate(messages):
+            if done % 1000 == 0:
+                options.progress(f"reading {name}", done, len(messages))
+            feed.take(sent)
+        ids, notes = feed.own_ids(), unknown_notes(feed.router.unknowns)
+    if len(feed.rejects) < len(messages) or feed.wards:
+        if not feed.codes.names_icus:
+            raise UnusableInput(f"{name} needs --icu-locations, or '*' for all{locations_seen(feed.wards)}")
+        if not ids:
+            raise UnusableInput(
+                f"{name} has no admission to one of --icu-locations{locations_seen(feed.wards)}"
+            )
+
+    kept = [(sent, event) for sent, event in feed.standing.values() if event.stay_id in ids]
+    objects = [message_of(event) | {"stay_id": ids[event.stay_id][0]} for _, event in kept]
+    for fields, (_, event) in zip(objects, kept, strict=True):
+        if "patient_id" in fields:
+            fields["patient_id"] = ids[event.stay_id][1]
+    events, refused, positions = decode(dump_each(objects), None)
+    if options.entry_times:
+        events = replace(events, entered=np.array([sent.time for sent, _ in kept], np.int64)[positions])
+    rejects = [
+        SourceReject(kept[one.position][0].where, one.reason, one.detail, one.stay_id) for one in refused
+    ]
+    left_out = feed.left_out + feed.router.counts
+    del left_out["held"]
+    if left_out:
+        causes = ", ".join(f"{count:,} {why}" for why, count in left_out.most_common())
+        notes.insert(0, f"left out, as the gateway would: {causes}")
+    return Source(name, events, feed.rejects + rejects, notes)
