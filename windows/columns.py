@@ -10,7 +10,8 @@ from windows.carried_state import CarriedState
 from windows.catalogue import CATALOGUE, DRUGS, ORGANS
 from windows.compiled import kernel
 from windows.derived import counted_gcs, urine_output
-from windows.features import readings
+from windows.features import Feature, has_lapsed, held_until, readings
+from windows.held import HELD_COLUMNS
 from windows.hours import Hours
 from windows.intervals import in_force, known_dose, was_on
 from windows.log import code_mask
@@ -21,6 +22,7 @@ from windows.sepsis import sepsis_onset
 from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
 
 STALE_AFTER = 4 * HOUR
+_WORST_IS_HIGHEST = ("fio2", "bilirubin", "creatinine")
 ORGAN_SET, OUTCOME = ColumnKind("set", ORGANS), ColumnKind("word", ("alive", "dead"))
 MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
 
@@ -40,12 +42,13 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     silent_for = hours.end - hours.log.latest_time(MEASUREMENTS, hours.ends)
     evidence = np.array([SUBSCORES[organ](hours) for organ in ORGANS])
     subscores = np.where(child, np.nan, np.fmax(evidence, 0))
-    rows.add("sofa", np.where(silent_for < WINDOW, subscores.sum(axis=0), np.nan), INTEGER)
+    measured = (silent_for < WINDOW) & ~np.isnan(evidence).all(axis=0)
+    rows.add("sofa", np.where(measured, subscores.sum(axis=0), np.nan), INTEGER)
     for organ, points in zip(ORGANS, subscores, strict=True):
         rows.add(organ, points, INTEGER)
     _add_raw_variables(rows, hours)
     for name, feature in plan.extra_features.items():
-        rows.add(name, feature.compute(hours))
+        rows.add(name, feature.compute(hours, plan.holds))
     add_scores(rows, hours, plan.declared_scores)
 
     unrecorded = hours.shared(admission_columns.unrecorded)
@@ -56,6 +59,7 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
 
     rows.add("stale", silent_for >= STALE_AFTER, FLAG)
     _add_caveats(rows, hours, evidence)
+    _add_held(rows, hours, plan)
     _add_outcomes(rows, hours)
     rows.add("patient_id", *admission_columns.patient_id(hours))
     rows.add("age", age)
@@ -98,6 +102,25 @@ def _add_caveats(rows: Rows, hours: Hours, evidence: Floats) -> None:
     rows.add("cns_carried", gcs.where(carried).over(hours.ends).count() > 0, FLAG)
     ran = [was_on(hours, code) for code in UNSCORED_SUPPORT]
     rows.add("unscored_support", np.any(ran, axis=0), FLAG)
+
+
+def _add_held(rows: Rows, hours: Hours, plan: Plan) -> None:
+    """Add what the model reads in place of a raw variable, where the two differ, and name those variables."""
+    values = {name: _held_value(hours, name) if plan.holds else rows[name] for name in HELD_COLUMNS}
+    held = {name: (value != rows[name]) & ~np.isnan(value) for name, value in values.items()}
+    for feature in plan.extra_features.values() if plan.holds else ():
+        if feature.can_be_held and feature.variable not in held:
+            held[feature.variable] = has_lapsed(hours, feature.variable)
+    bits = 1 << np.arange(len(held))
+    rows.add("held", bits @ np.array(list(held.values())), ColumnKind("set", tuple(held)))
+    for name, column in HELD_COLUMNS.items():
+        rows.add(column, np.where(held[name], values[name], np.nan), rows.kinds[name])
+
+
+def _held_value(hours: Hours, variable: str) -> Floats:
+    if variable == "urine":
+        return urine_output(hours.asked_at(held_until(hours, variable))).per_day
+    return Feature(variable, "max" if variable in _WORST_IS_HIGHEST else "min").compute(hours, held=True)
 
 
 def _add_outcomes(rows: Rows, hours: Hours) -> None:

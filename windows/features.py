@@ -7,12 +7,14 @@ from functools import cache
 
 import numpy as np
 
-from windows.arrays import HOUR, WINDOW, Floats
+from windows.arrays import ALWAYS, HOUR, WINDOW, Floats, Ints, Mask, hour_ending
 from windows.catalogue import CATALOGUE, DRUGS
 from windows.derived import assessments, gases, map_medians
+from windows.held import HELD_COLUMNS
 from windows.hours import Hours
 from windows.intervals import in_force, known_dose
-from windows.series import Series, Windows
+from windows.limits import HELD_FOR
+from windows.series import Moments, Series, Windows
 
 LONGEST_WINDOW = 48 * HOUR
 
@@ -28,6 +30,9 @@ _STATISTICS: dict[str, Callable[[Windows, Hours], Floats]] = {
     "slope": lambda window, _: window.spread_and_slope()[1] * HOUR,
     "age": lambda window, hours: (hours.end - window.last_time()) / HOUR,
 }
+_EXTREMES = ("min", "max")
+_NEVER_HELD = ("count", "age")  # they describe the measuring itself
+_CHARTED = [variable for variable in HELD_COLUMNS if not CATALOGUE[variable].monitor]
 _NAME = re.compile(rf"(\w+?)_({'|'.join(_STATISTICS)})(?:_([1-9][0-9]?)h)?")
 _INTERVAL_STATISTICS = {"ventilated": ("last", "mean"), **dict.fromkeys(DRUGS, ("last",))}
 _CODES_BEHIND = {
@@ -49,7 +54,11 @@ class Feature:
     def codes(self) -> tuple[str, ...]:
         return _CODES_BEHIND.get(self.variable, (self.variable,))
 
-    def compute(self, hours: Hours) -> Floats:
+    @property
+    def can_be_held(self) -> bool:
+        return self.statistic not in ("", *_NEVER_HELD) and self.variable not in _INTERVAL_STATISTICS
+
+    def compute(self, hours: Hours, held: bool = False) -> Floats:
         if not self.statistic:
             return hours.fact(self.variable)
         if self.variable in DRUGS:
@@ -61,7 +70,10 @@ class Feature:
             length = np.minimum(self.length, hours.end - hours.admitted)
             time_on = in_force(hours, "ventilation", hours.ends, length).time_on
             return np.where(length > 0, time_on / np.maximum(length, 1), now)
-        window = hours.shared(_windows(self.variable, self.length))
+        held &= self.can_be_held
+        window = hours.shared(
+            _windows(self.variable, self.length, held, held and self.statistic in _EXTREMES)
+        )
         return _STATISTICS[self.statistic](window, hours)
 
 
@@ -81,9 +93,48 @@ def readings(hours: Hours, variable: str) -> Series:
 
 
 @cache
-def _windows(variable: str, length: int) -> Callable[[Hours], Windows]:
+def _last_measured(variable: str) -> Callable[[Hours], Ints]:
+    """For each row, the end of the last hour with a reading."""
+
+    def derive(hours: Hours) -> Ints:
+        series = readings(hours, "pao2" if variable == "pf_ratio" else variable)
+        return hour_ending(np.fmax(series.up_to(hours.ends).last_time(), ALWAYS).astype(np.int64))
+
+    return derive
+
+
+def _last_charted(hours: Hours) -> Ints:
+    """For each row, the end of the last hour with a raw variable that comes from no monitor."""
+    latest: Ints = np.max([hours.shared(_last_measured(variable)) for variable in _CHARTED], axis=0)
+    return latest
+
+
+def held_until(hours: Hours, variable: str, length: int = WINDOW, extreme: bool = False) -> Moments:
+    """Where the window ends that a model reads: at the variable's last reading, for up to `HELD_FOR`.
+
+    An `extreme` is different, or a gas that a better one followed would count for days. While other variables
+    are still charted, its window moves on until only the last hour's readings are left in it.
+    """
+    last = hours.shared(_last_measured(variable))
+    end = np.clip(hours.shared(_last_charted), last, last + length - HOUR) if extreme else last
+    return Moments(hours.stay, np.where(hours.end - last < HELD_FOR, end, hours.end))
+
+
+def has_lapsed(hours: Hours, variable: str) -> Mask:
+    """Whether the variable has no reading in the row's window, but one that is still held."""
+    silent_for: Ints = hours.end - hours.shared(_last_measured(variable))
+    return (silent_for >= WINDOW) & (silent_for < HELD_FOR)
+
+
+@cache
+def _windows(variable: str, length: int, held: bool, extreme: bool) -> Callable[[Hours], Windows]:
     """One function for each window, so that its statistics share it."""
-    return lambda hours: readings(hours, variable).over(hours.ends, length)
+
+    def derive(hours: Hours) -> Windows:
+        ends = held_until(hours, variable, length, extreme) if held else hours.ends
+        return readings(hours, variable).over(ends, length)
+
+    return derive
 
 
 @cache

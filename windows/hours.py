@@ -14,14 +14,16 @@ import numpy as np
 from windows.arrays import ALWAYS, HOUR, WINDOW, Array, Floats, Ints, Mask, hour_ending
 from windows.catalogue import CATALOGUE
 from windows.events import Details
-from windows.limits import LONGEST_STAY, LOOKBACK
-from windows.log import Log, new_records
+from windows.limits import HELD_FOR, HELD_WITH, LONGEST_STAY, LOOKBACK
+from windows.log import Log, code_mask, new_records
 from windows.packing import NO_VALUE, RECORD
 from windows.rules import Rules
 from windows.series import Charted, Moments, Series
 from windows.stays import StayBounds
 
 Result = TypeVar("Result")
+
+_ONLY = {name: code_mask([name]) for name in HELD_WITH}
 
 
 class Memoized:
@@ -65,6 +67,7 @@ class Hours(Memoized):
         self._floor = stays.admitted - LONGEST_STAY
         self._memory = memory
         self._new_memory: dict[int, Array] = {}
+        self._silences: dict[str, Ints] = {}
         self._shared = {}
 
     def __len__(self) -> int:
@@ -74,8 +77,18 @@ class Hours(Memoized):
         """A code's events as charted, each in its own unit."""
         if code not in self._shared:
             variable, since = CATALOGUE[code], self._since - LOOKBACK.get(code, 0)
+            if code in HELD_WITH and self._memory is not None:
+                since -= np.max([self._silence(other) for other in HELD_WITH[code]], axis=0)
             self._shared[code] = self.log.read(variable.number, since, self._floor, variable.monitor)
         return cast(Charted, self._shared[code])
+
+    def _silence(self, code: str) -> Ints:
+        """How long before each stay's first row the code was last measured, or 0 if too long to be held."""
+        if code not in self._silences:
+            first_rows = Moments(np.arange(self.log.stays), self.first_end)
+            silence = self.first_end - hour_ending(self.log.latest_time(_ONLY[code], first_rows))
+            self._silences[code] = np.where(silence < HELD_FOR, silence, 0)
+        return self._silences[code]
 
     def series(self, code: str) -> Series:
         """A code's events in the catalogue's unit."""

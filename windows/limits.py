@@ -1,7 +1,7 @@
 """The time limits of stays and events, and how far back each rule looks. This loads no compiled code."""
 
 from windows.arrays import DAY, HOUR, MINUTE, NEVER
-from windows.catalogue import VASOACTIVES
+from windows.catalogue import CATALOGUE, VASOACTIVES
 
 LONGEST_STAY = 1000 * DAY
 TOO_LONG = f"a stay may last at most {LONGEST_STAY // DAY:,} days"
@@ -41,3 +41,12 @@ LOOKBACK = {
     **dict.fromkeys(("antibiotic", "culture", "screening_culture"), 2 * ANTIBIOTIC_AFTER_CULTURE),
     **dict.fromkeys(("admit", "transfer", "discharge", "hospital_outcome"), NEVER),
 }
+
+HELD_FOR = 4 * DAY  # how long a model keeps a variable that is no longer measured
+# A held window ends at its variable's last reading. So each code is also read and kept before that of these.
+HELD_WITH: dict[str, tuple[str, ...]] = {
+    name: (name,) for name, variable in CATALOGUE.items() if variable.kind == "measurement"
+}
+_GCS = ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")
+HELD_WITH |= dict.fromkeys(_GCS, _GCS)
+HELD_WITH |= {"fio2": ("fio2", "pao2"), "ventilation": ("pao2",), "irrigation": ("urine",)}

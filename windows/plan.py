@@ -33,12 +33,16 @@ _RULES_BEHIND["sofa"] = tuple(rule for rules in _RULES_BEHIND.values() for rule 
 
 @dataclass(frozen=True)
 class Plan:
-    """What the engine computes. `features` and `scores` name the columns wanted besides the standard ones."""
+    """What the engine computes. `features` and `scores` name the columns wanted besides the standard ones.
+
+    With `holds`, a variable that is no longer measured keeps its value in the features and the held columns.
+    """
 
     rules: Rules = field(default_factory=Rules)
     features: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
     site_tables: tuple[SitePoints, ...] = ()
+    holds: bool = True
 
     def __post_init__(self) -> None:
         for name in self.features:

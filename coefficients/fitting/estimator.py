@@ -15,6 +15,7 @@ from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, term_for
 from coefficients.fitting.windowed import WindowedFit, schedule_for
 from windows.arrays import HOUR, Array, Floats
 from windows.catalogue import DRUGS, RAW_VARIABLES
+from windows.held import HELD_COLUMNS, held_inputs
 from windows.limits import LONGEST_STAY
 from windows.logistic import to_risk
 
@@ -24,8 +25,10 @@ _LAST_HOUR = LONGEST_STAY // HOUR + 1
 class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A logistic regression for each window of the stay, with unmeasured values taken as normal.
 
-    `X` is a table with the 13 raw variables and `hour`, such as `scorer.score` returns; its other
-    columns are ignored. Without `hour` there is one window. An array of 13 columns holds the raw
+    `X` is a table with the 13 raw variables and `hour`, such as `scorer.score` returns. Its held values,
+    such as `gcs_held`, stand in for the raw ones, and its other columns are ignored.
+
+    Without `hour` there is one window. An array of 13 columns holds the raw
     variables, in the order of `windows.catalogue.RAW_VARIABLES`. Of any other input each column is a
     term, and its median stands for normal.
 
@@ -139,4 +142,6 @@ def _relevant(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame) or not set(RAW_VARIABLES) <= set(X.columns):
         return X
     names = [*RAW_VARIABLES, *(["hour"] if "hour" in X else [])]
-    return pd.DataFrame({name: X[name].to_numpy(np.float64, na_value=np.nan) for name in names})
+    held = [column for column in HELD_COLUMNS.values() if column in X]
+    columns = {name: X[name].to_numpy(np.float64, na_value=np.nan) for name in (*names, *held)}
+    return pd.DataFrame(columns | held_inputs(columns))[names]

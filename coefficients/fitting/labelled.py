@@ -10,6 +10,7 @@
 | `stay_hours` | the hour of the stay's last row: for describing a cohort, never an input |
 | `hour`, `age`, `sex`, `sofa`, the organs, the raw variables, features, scores | floats, NaN for null |
 
+The raw variables are as the model reads them: where the rows give a held value, it is filled in.
 Each stay's rows stand together, by hour. Only adults with a known outcome are there, and only
 their windows that hold a measurement and end by the discharge.
 """

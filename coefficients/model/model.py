@@ -17,6 +17,7 @@ from coefficients.model.trees import Trees
 from coefficients.model.version import digest
 from coefficients.model.windowed import Windowed, window_at
 from windows.arrays import HOUR, WINDOW, Array, Floats, Mask
+from windows.held import held_inputs
 from windows.logistic import to_risk
 from windows.rules import Rules
 
@@ -158,14 +159,17 @@ class Model(Stored):
         """The log-odds of each row, not rounded, for statistics."""
         parts = [
             self._recalibrated(self.predictor.explain(part).log_odds, part["hour"])
-            for part in in_parts(columns, self.inputs)
+            for part in self._parts(columns)
         ]
         return np.concatenate(parts)
 
     def predict(self, columns: Columns) -> Prediction:
-        """`columns` holds `hour` and the `inputs`, with NaN where a value was not measured."""
+        """`columns` holds `hour` and the `inputs`, with NaN where a value was not measured.
+
+        Of the hourly rows, pass the held columns too: their values stand in for the raw variables.
+        """
         parts = []
-        for part in in_parts(columns, self.inputs):
+        for part in self._parts(columns):
             log_odds, contributions = self.predictor.explain(part)
             sign = np.sign(self.recalibration.at(part["hour"])[1]) if self.recalibration else 1
             parts.append((self._recalibrated(log_odds, part["hour"]), *_strongest(sign * contributions)))
@@ -177,6 +181,10 @@ class Model(Stored):
             drivers=drivers,
             shares=shares,
         )
+
+    def _parts(self, columns: Columns) -> list[Columns]:
+        held = held_inputs(columns) if self.predictor.is_hourly else {}
+        return in_parts({name: held.get(name, columns[name]) for name in ("hour", *self.inputs)}, self.inputs)
 
     def _extrapolated(self, columns: Columns) -> Mask:
         """A row does not meet a condition whose column is null or missing."""

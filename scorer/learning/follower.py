@@ -13,6 +13,7 @@ from coefficients.refit.stays import FollowedStay, is_kept
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from windows.arrays import HOUR, SECOND
 from windows.catalogue import CATALOGUE
+from windows.held import HELD_COLUMNS
 from windows.limits import LONGEST_STAY
 
 MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # above this, new stays are skipped until some have settled
@@ -111,10 +112,13 @@ class Follower:
         stay.inputs.pop(hour, None)
         # Rows from before a change of `--model` may lack an input.
         if usable and is_kept(stay.stay_id, hour) and all(name in fields for name in self._inputs):
-            stay.inputs[hour] = self._pack(*[_number(name, fields[name]) for name in self._inputs])
+            stay.inputs[hour] = self._pack(*[_input(fields, name) for name in self._inputs])
 
 
-def _number(name: str, value: float | str | None) -> float:
+def _input(row: dict[str, Any], name: str) -> float:
+    """The value that the model read."""
+    held = row.get(HELD_COLUMNS[name]) if name in HELD_COLUMNS else None
+    value: float | str | None = row[name] if held is None else held
     if isinstance(value, str):
         return CATALOGUE[name].words[value]
     return math.nan if value is None else value

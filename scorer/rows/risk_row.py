@@ -57,6 +57,7 @@ class RiskRow:
     stale: bool | None = False
     unmeasured: tuple[str, ...] | None = None
     expired: tuple[str, ...] | None = None
+    held: tuple[str, ...] | None = None
     cns_carried: bool | None = False
     unscored_support: bool | None = False
     discharged: bool | None = False

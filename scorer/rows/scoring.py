@@ -65,8 +65,9 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
             f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
         )
     features += filter(is_feature, (condition.column for condition in model.population))
+    names = list(dict.fromkeys(filter(None, names)))
     try:
-        return Plan(rules, tuple(features), tuple(dict.fromkeys(filter(None, names))), site_tables)
+        return Plan(rules, tuple(features), tuple(names), site_tables, holds=model.predictor.is_hourly)
     except ValueError as error:
         raise UnusableInput(str(error)) from None
 

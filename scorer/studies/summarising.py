@@ -93,7 +93,7 @@ def _from_source(options: DevelopOptions) -> StaySummaries:
         *_OF_THE_DAY,
         *_summaries(codes, options),
     ]
-    plan = replace(plan, features=(*plan.features, *names))
+    plan = replace(plan, features=(*plan.features, *names), holds=False)
     # Rows are kept in steps from hour 24. For hour 6, a step of 18 keeps only hours 6, 24, 42 and so on.
     only_that_hour = abs(options.hour - FIRST_DAY) or np.iinfo(np.int32).max
     notes = simulated_in(source.events)

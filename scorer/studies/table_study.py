@@ -24,6 +24,7 @@ from scorer.studies.request import (
 from scorer.studies.site_table import SiteTable
 from scorer.studies.table_rows import WantedColumns, find_columns, hourly_table, is_scored_rows, stay_table
 from windows.catalogue import ORGANS, RAW_VARIABLES
+from windows.held import HELD_COLUMNS
 from windows.scores import NAMES
 from windows.sofa import ADULT_AGE
 
@@ -150,10 +151,12 @@ def _site_rows(
 
 
 def _context_columns(table: Table, model: Model | None) -> dict[str, Origin]:
-    """The columns that describe a stay, or that tell whether it is in the model's population."""
+    """The columns that describe a stay, tell whether it is in the model's population, or give held values."""
     own, population = _own_layout(model), model.population if model else []
     columns = find_columns(table, (*_DESCRIPTIVE, *(condition.column for condition in population)))[0]
     known = {"sepsis3": Origin(header="sepsis3"), "age": own.age if own else None}
+    if is_scored_rows(table) and (model is None or model.predictor.is_hourly):
+        known |= {column: Origin(header=column) for column in HELD_COLUMNS.values()}
     if not is_scored_rows(table):
         known |= {condition.column: condition.origin for condition in population if condition.origin}
     return columns | {name: at for name, at in known.items() if at and at.header in table}

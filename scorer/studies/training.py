@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
+from coefficients.model.predictor import Columns
 from scorer.errors import UnusableInput
 from scorer.sources.source import Source
 from windows.arrays import Array
 from windows.engine import hourly_rows
+from windows.held import HELD_COLUMNS, held_inputs
 from windows.plan import Plan
 from windows.rows import Rows
 from windows.sofa import ADULT_AGE
@@ -81,7 +84,9 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
 
 
 def _usable_rows(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) -> pd.DataFrame:
-    """The rows that may be learned from, each with its stay's outcomes."""
+    """The rows that may be learned from, each with its stay's outcomes, and with held values filled in."""
+    held = held_inputs(cast(Columns, frame))
+    frame = frame.assign(**held).drop(columns=["held", *HELD_COLUMNS.values()], errors="ignore")
     absent = [
         name for name in (*LABEL_COLUMNS.values(), "patient_id", "age", "unrecorded") if name not in frame
     ]

@@ -26,7 +26,9 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         expired = organ in (row.expired or ())
         last = _last_measured(hours, organ) if expired else None
         organs[organ] = Organ(score, _values(fields, organ), expired, last)
-    no_organ_measured = row.sofa is not None and all(score is None for score in hours[-1].subscores)
+    is_adult = row.cns is not None
+    no_organ_measured = is_adult and not row.stale and all(score is None for score in hours[-1].subscores)
+    lapsed = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
     return Summary(
         stay_id=row.stay_id,
         ward=row.ward,
@@ -45,6 +47,7 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         sepsis3=row.sepsis3,
         stale=bool(row.stale),
         no_organ_measured=no_organ_measured,
+        held={name: fields.get(f"{name}_held") for name in lapsed},
         overdue=False,
         cns_carried=bool(row.cns_carried),
         unscored_support=bool(row.unscored_support),

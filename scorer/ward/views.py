@@ -80,7 +80,9 @@ class Summary(_Described):
     stale: bool
     """No measurement in the window's last 4 hours."""
     no_organ_measured: bool
-    """The patient has a SOFA, but it rests on nothing: only other signs, such as the pulse, were measured."""
+    """Only signs that SOFA does not take, such as the pulse, were measured. So there is no SOFA."""
+    held: dict[str, Any]
+    """Variables with no value in the last 24 hours, each with the earlier one that the risk uses."""
     overdue: bool
     """The next row should have come: no worker is scoring this stay, or it is behind."""
     cns_carried: bool

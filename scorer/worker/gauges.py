@@ -12,10 +12,11 @@ from scorer.rows.scoring import risk_basis
 from scorer.worker.outputs import stay_ids_of
 from windows.arrays import Array, Floats
 from windows.catalogue import ORGANS
+from windows.held import HELD_COLUMNS
 from windows.rows import Rows
 
 _WORDS = ("stay_id", "ward", "bed")
-_ALWAYS = ("model_key", "hour", "sofa", "stale", "test", "unmeasured", *ORGANS)
+_ALWAYS = ("model_key", "hour", "sofa", "stale", "test", "unmeasured", *ORGANS, *HELD_COLUMNS.values())
 
 
 class StayGauges:
@@ -120,7 +121,7 @@ def _risks(columns: dict[str, Array], models: Mapping[int, Model]) -> Floats:
     for model_key, model in models.items():
         if (which := (columns["model_key"] == model_key) & ~np.isnan(columns[risk_basis(model)])).any():
             risks[which] = model.predict(
-                {name: columns[name][which] for name in ("hour", *model.inputs)}
+                {name: columns[name][which] for name in ("hour", *model.inputs, *HELD_COLUMNS.values())}
             ).risk
     return risks
 

@@ -243,6 +243,22 @@ class Stay:
             **{drug: None if dose == UNKNOWN else dose for drug, dose in doses.items()},
         }
 
+    def held(self, end, assessments):
+        def raw(until):
+            return self.raw(until, [each for each in assessments if until - DAY < each[0] <= until])
+
+        names = ("pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
+        times = {name: self.when(name, last=end) for name in names}
+        times["gcs"] = [each[0] for each in assessments if each[0] <= end]
+        last = {name: ceil_to(max(times[name]), HOUR) for name in names if times[name]}
+        charted = max((time for name, time in last.items() if name != "map"), default=0)
+        now, held = raw(end), {}
+        for name, time in last.items():
+            until = time if name == "urine" else min(max(charted, time), time + 23 * HOUR)
+            if until < end < time + 4 * DAY and (value := raw(until)[name]) not in (None, now[name]):
+                held[name] = value
+        return {f"{name}_held": held.get(name) for name in names} | {"held": list(held)}
+
     def rows(self):
         if self.admitted is None:
             return []
@@ -255,6 +271,7 @@ class Stay:
             subscores = {organ: max(points, default=0) for organ, points in evidence.items()}
             last_score |= {organ: subscores[organ] for organ in ORGANS if evidence[organ]}
             silent_for = min((end - time for time in self.measured if time <= end), default=math.inf)
+            unscored = silent_for >= DAY or not any(evidence.values())
             discharged = end == last_end and self.discharged is not None
             outcomes = [
                 value for value in self.latest("discharge", self.discharged or 0) if value and discharged
@@ -264,9 +281,10 @@ class Stay:
                 {
                     "hour": (end - hour_zero) // HOUR,
                     "window_end": end,
-                    "sofa": None if child or silent_for >= DAY else sum(subscores.values()),
+                    "sofa": None if child or unscored else sum(subscores.values()),
                     **(dict.fromkeys(ORGANS) if child else subscores),
                     **self.raw(end, gcs),
+                    **self.held(end, assessments),
                     "stale": silent_for >= 4 * HOUR,
                     "unmeasured": [organ for organ in ORGANS if not evidence[organ]],
                     "expired": [organ for organ in ORGANS if not evidence[organ] and last_score.get(organ)],

@@ -6,7 +6,16 @@ from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, chunk_starts, hour_
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED, Reject
-from windows.limits import ADMIT_WAIT, INFECTION_LATENESS, LATENESS, LONGEST_STAY, LOOKBACK, OUTCOME_LATENESS
+from windows.limits import (
+    ADMIT_WAIT,
+    HELD_FOR,
+    HELD_WITH,
+    INFECTION_LATENESS,
+    LATENESS,
+    LONGEST_STAY,
+    LOOKBACK,
+    OUTCOME_LATENESS,
+)
 from windows.live import last_row
 from windows.live.lateness import ALLOWED_LATENESS
 from windows.live.recompute import Recomputer
@@ -99,6 +108,7 @@ def forgettable(table: StateTable, slots: Ints, now: int) -> Ints:
 
 _LOOKBACK = np.zeros(256, np.int64)
 _LOOKBACK[[NUMBER[code] for code in LOOKBACK]] = list(LOOKBACK.values())
+_LOOKBACK[[NUMBER[code] for code, others in HELD_WITH.items() if others != (code,)]] += HELD_FOR
 _FINAL_AFTER = ALLOWED_LATENESS.copy()
 _FINAL_AFTER[NUMBER["admit"]] = INFECTION_LATENESS  # as late as one may follow a retraction
 
@@ -112,10 +122,12 @@ def _trim_stays(table: StateTable, slots: Ints, revisable: int, longest_window_m
     # Hour 0 is computed without memory, so it needs every event.
     start = np.where(oldest_row > hour_ending(admitted), oldest_row - longest_window_ms, ALWAYS)
     ended = np.where((state["status"] == ENDED) & (last_end < newest - LATENESS), last_end, NEVER)
-    kept = _trim(table.log(slots).records(), start, _LOOKBACK, newest, _FINAL_AFTER, admitted, ended)
+    kept = _trim(
+        table.log(slots).records(), start, oldest_row, _LOOKBACK, newest, _FINAL_AFTER, admitted, ended
+    )
     table.store(slots, Log.from_records(len(slots), kept))
     carried, never = Log.join(pick(table.memories, slots)).records(), np.full(len(slots), NEVER)
-    kept = _trim(carried, start, np.full(256, SOFA_NEEDED_FOR), never, _FINAL_AFTER, start, never)
+    kept = _trim(carried, start, start, np.full(256, SOFA_NEEDED_FOR), never, _FINAL_AFTER, start, never)
     put(table.memories, slots, Log.empty(len(slots)).replaced_after(never, kept).split())
     table.state["trimmed"][slots], table.unsaved[slots] = newest, True
     table.state["oldest_row"][slots] = np.maximum(state["oldest_row"], oldest_row)
@@ -125,6 +137,7 @@ def _trim_stays(table: StateTable, slots: Ints, revisable: int, longest_window_m
 def _trim(
     records: Array,
     start: Ints,
+    oldest_row: Ints,
     lookback: Ints,
     newest: Ints,
     lateness: Ints,
@@ -132,12 +145,12 @@ def _trim(
     discharged: Ints,
 ) -> Array:
     first = len(records)  # the records kept are moved to the end
-    run, kept_time, kept_final, later_time = -1, NEVER, False, NEVER
+    run, kept_time, kept_final, later_time, silence = -1, NEVER, False, NEVER, -1
     for index in range(len(records) - 1, -1, -1):
         record = records[index]
         stay, code, time = record.stay, record.code, record.time
         if stay * 256 + code != run:
-            run, kept_time, kept_final, later_time = stay * 256 + code, NEVER, False, NEVER
+            run, kept_time, kept_final, later_time, silence = stay * 256 + code, NEVER, False, NEVER, -1
         before = records[max(index - 1, 0)]
         alone = time != later_time and not (
             index and (before.stay, before.code, before.time) == (stay, code, time)
@@ -147,7 +160,9 @@ def _trim(
         final = max(time, admitted[stay]) < newest[stay] - lateness[code]
         if final and (record.flags & RETRACTED or (time > discharged[stay] and lookback[code] < NEVER)):
             continue
-        if kept_final and kept_time < start[stay] - lookback[code] and time != kept_time:
+        if silence < 0 and final and time <= oldest_row[stay]:  # a held window may end here
+            silence = oldest_row[stay] - time if oldest_row[stay] - time < HELD_FOR + HOUR else 0
+        if kept_final and kept_time < start[stay] - lookback[code] - max(silence, 0) and time != kept_time:
             continue
         kept_time, kept_final = time, final
         if final and alone and code != MODEL_CODE:  # an id that tells no two events apart

@@ -37,9 +37,15 @@ function organs(stay) {
   return section("organs", "Behind each subscore", table(["Organ", "Points", "Worst in the last 24 hours"], rows));
 }
 
+function driver(row, variable) {
+  const value = row[`${variable}_held`] ?? row[variable];
+  const held = row.held?.includes(variable);
+  return `${value === undefined || (held && value === null) ? nameOf(variable) : measured(variable, value)}${held ? " (held)" : ""}`;
+}
+
 function drivers(stay, row) {
   const rows = (row.drivers ?? []).map(({ variable, share }) => [
-    cell(variable in row ? measured(variable, row[variable]) : nameOf(variable)),
+    cell(driver(row, variable)),
     cell(html("meter", { value: share }), ` ${Math.round(share * 100)}%`),
   ]);
   return section(

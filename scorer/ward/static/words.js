@@ -73,17 +73,19 @@ export const inDoubt = (stay) => stay.stale || stay.overdue || stay.no_organ_mea
 export function flagsOf(stay) {
   const unscored = stay.sofa === null;
   const unmeasured = Object.values(stay.organs).filter((organ) => organ.score === null).length;
+  const held = Object.entries(stay.held).map(([name, value]) => [nameOf(name), value !== null && amount(value)].filter(Boolean).join(" "));
   const flags = [
     stay.overdue && ["doubt", `Not updated since ${dayAndClock(stay.window_end)}`, "No newer score has arrived. The scoring service may be down, behind, or have set this silent stay aside."],
     stay.stale && unscored && ["doubt", "No data", "Nothing was measured lately, and there is no SOFA. Check the patient and the feed."],
     stay.stale && !unscored && ["doubt", "No data for 4 h+", "The scores rest on older readings. Check the patient and the feed."],
-    stay.no_organ_measured && ["doubt", "No organ measured", "All six count as normal, so the scores say nothing of them. Check the patient and the feed."],
-    !stay.stale && unscored && ["note", stay.risk === null ? "Not scored" : "No SOFA", "SOFA is for patients of 16 and over."],
+    stay.no_organ_measured && ["doubt", "No organ measured", "Only signs that SOFA does not take are arriving, so there is no SOFA. Check the patient and the feed."],
+    !stay.stale && !stay.no_organ_measured && unscored && ["note", stay.risk === null ? "Not scored" : "No SOFA", "SOFA is for patients of 16 and over."],
     !unscored && stay.risk === null && ["note", "No risk", "The model does not cover this patient, or lacks an input. The stay is listed last, however sick."],
     stay.rising && ["rising", "▲ Rising", "Risk or SOFA has risen, counting only organs measured both then and now."],
     stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
     stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],
-    !unscored && unmeasured > 0 && !stay.no_organ_measured && ["note", `${unmeasured} unmeasured`, "An organ without a reading counts as normal, so the scores may understate."],
+    !unscored && unmeasured > 0 && !stay.no_organ_measured && ["note", `${unmeasured} unmeasured`, "SOFA counts an organ without a reading as 0. The risk takes it as normal, unless it holds an earlier value."],
+    held.length > 0 && ["note", `${held.length} held`, `No longer measured, so the risk uses earlier values: ${held.join(", ")}.`],
     !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths at this hour of a stay, or among such patients."],
   ];
   return flags.filter(Boolean);

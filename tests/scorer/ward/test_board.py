@@ -231,7 +231,7 @@ def test_what_rests_on_no_organ_comes_first_and_what_has_no_risk_goes_by_sofa():
         row("b sick, no risk", risk=None, renal=4),
         row("c sick", risk=0.9),
         row("d well", risk=0),
-        row("e pulse only", unmeasured=list(ORGANS)),
+        row("e pulse only", unmeasured=list(ORGANS), sofa=None, risk=None),
         silent("f silent"),
     )
     assert [stay.stay_id[0] for stay in board.stays()] == list("efcdba")

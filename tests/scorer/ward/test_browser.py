@@ -42,15 +42,16 @@ def test_the_ward_follows_the_topic(tab, ward, publish):
 
 def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     lapsed = {"unmeasured": ["liver", "renal"], "expired": ["liver"], "bilirubin": None}
+    held = {"held": ["bilirubin", "urine"], "bilirubin_held": 7.5, "urine_held": 1700}
     publish(
         row("well"),
         silent("dead"),
         *(row("stale", hour, stale=True) for hour in range(2)),
         row("overdue", window_end=at(time.time() - 3600)),
-        *(row("pulse", hour, unmeasured=list(ORGANS)) for hour in range(2)),
+        *(row("pulse", hour, unmeasured=list(ORGANS), sofa=None, risk=None) for hour in range(2)),
         row("uncovered", risk=None, renal=4),
         row("gaps", 0, liver=3, bilirubin=7.5),
-        row("gaps", 2, **lapsed),
+        row("gaps", 2, **lapsed, **held, drivers=[{"variable": "bilirubin", "share": 1}]),
         row("supported", unscored_support=True, cns_carried=True, gcs=3, cardiovascular=3, epinephrine=None),
     )
     tab.goto(ward.url)
@@ -59,7 +60,7 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     expect(stay(tab, "stale")).to_contain_text("No data for 4 h+")
     expect(stay(tab, "stale")).not_to_contain_text("steady")
     expect(stay(tab, "pulse")).to_contain_text("No organ measured")
-    expect(stay(tab, "pulse")).not_to_contain_text("steady")
+    expect(stay(tab, "pulse")).not_to_contain_text(re.compile("steady|not scored", re.IGNORECASE))
     expect(stay(tab, "uncovered")).to_contain_text("No risk")
     expect(stay(tab, "overdue")).to_contain_text("Not updated since")
     expect(stay(tab, "gaps").locator("[data-organ=liver]")).to_have_text("?was Bili 7.525 h ago")
@@ -70,6 +71,11 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     expect(stay(tab, "well").locator(".flag, .unknown")).to_have_count(0)
     tab.click("[data-only=doubt]")
     expect(beds(tab)).to_have_text(["dead-bed", "pulse-bed", "overdue-bed", "stale-bed"])
+    tab.goto(ward.url)
+    expect(stay(tab, "gaps")).to_contain_text("1 held")
+    stay(tab, "gaps").click()
+    expect(tab.locator("body")).to_contain_text("the risk uses earlier values: Bilirubin 7.5.")
+    expect(tab.locator("#drivers")).to_contain_text("Bilirubin 7.5 mg/dL (held)")
 
 
 def test_a_stays_page_explains_its_risk_and_shows_any_published_score(tab, ward, publish):
