@@ -107,7 +107,7 @@ def test_training_the_learner_and_the_gauges_read_what_the_model_read():
     assert labelled["gcs"].tolist()[LOST:] == [rows[LOST]["gcs"]] * (71 - LOST)
 
     follower, more = Follower(list(HELD_COLUMNS), learn_from_test=False), {"closed": True, "revision": 1}
-    follower.read((b"A", json.dumps(json.loads(line) | more).encode()) for line in encode(table))
+    follower.read(json.dumps(json.loads(line) | more).encode() for line in encode(table))
     hour = next(hour for hour in range(LOST + 24, 70) if is_kept("A", hour))
     assert follower.stays["A"].inputs[hour] == struct.pack("<8f", *map(rows[LOST].get, HELD_COLUMNS))
 
