@@ -65,13 +65,18 @@ def _wait(stay: FollowedStay, outcome: Outcome, now: int) -> tuple[int, bool]:
 RECENT_STAYS = 1000
 
 
+def _monitored(stays: Sequence[FollowedStay], outcome: Outcome) -> list[FollowedStay]:
+    with_risk = [stay for stay in stays if stay.first_day_risk and stay.first_day_risk[1] == outcome]
+    return with_risk[-RECENT_STAYS:]
+
+
 def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str, float]:
     """Judges the first-day risks of the latest settled stays. A risk of another outcome is left out."""
     pairs = [
         (stay.first_day_risk[0], stay.died[outcome])
-        for stay in stays
-        if stay.first_day_risk and stay.first_day_risk[1] == outcome
-    ][-RECENT_STAYS:]
+        for stay in _monitored(stays, outcome)
+        if stay.first_day_risk
+    ]
     if not pairs:
         return {}
     risk, died = (np.array(column) for column in zip(*pairs, strict=True))
@@ -104,6 +109,7 @@ def review(
     now: int,
     contest: Contest,
     may_replace: bool = True,
+    monitor_only: bool = False,
 ) -> Review:
     """`now` is in hours since 1970."""
     outcome = recorded_outcome(stays, model.outcome)
@@ -113,20 +119,23 @@ def review(
         key=lambda stay: (stay.admitted, crc32(stay.stay_id.encode())),
     )
     outdated, settled = settled[:-SETTLED_STAYS_KEPT], settled[-SETTLED_STAYS_KEPT:]
-    eligible = [stay for stay in settled if stay.inputs and _in_cohort(stay, model)]
+    eligible = [stay for stay in settled if (stay.inputs or stay.first_day_risk) and _in_cohort(stay, model)]
     known = [stay for stay in eligible if stay.discharged and outcome in stay.died]
+    if monitor_only and len(monitored := _monitored(known, outcome)) == RECENT_STAYS:
+        outdated += [stay for stay in settled if stay.admitted < monitored[0].admitted and not stay.judged]
     if len(known) < COMPLETE * len(eligible):
         verdict = f"only {len(known)} of {len(eligible)} settled stays have their {outcome} outcome"
         return Review(Round(contest, [], verdict), {}, outdated)
+    training = [stay for stay in known if stay.inputs]
     if not may_replace:
         result = Round(contest, [], "the model is pinned")
     elif model.predictor.windowed is None:
         result = Round(contest, [], f"a model of kind {model.kind} has no windowed coefficients to refit")
     else:
-        result = play_round(model, origin, known, outcome, contest)
+        result = play_round(model, origin, training, outcome, contest)
     figures = running_figures(known, outcome) | {
-        "training_stays": len(known),
-        "training_deaths": sum(stay.died[outcome] for stay in known),
+        "training_stays": len(training),
+        "training_deaths": sum(stay.died[outcome] for stay in training),
     }
     return Review(result, figures, outdated)
 

@@ -188,3 +188,15 @@ groups:
         labels: { severity: warning, team: model }
         annotations:
           summary: 'Deaths are {{ $value | printf "%.2f" }} times what the model expects'
+
+      - alert: MsofaModelPromoted
+        expr: time() - max by (version) (msofa_promotion_timestamp_seconds > 0) < 24 * 3600
+        labels: { severity: info, team: model }
+        annotations:
+          summary: "The live refit has put model {{ $labels.version }} in service"
+
+      - alert: MsofaCandidateWaiting
+        expr: max by (version) (msofa_candidate_timestamp_seconds) > 0
+        labels: { severity: info, team: model }
+        annotations:
+          summary: "Model {{ $labels.version }} predicts another outcome, and serves only once pinned"

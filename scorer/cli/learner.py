@@ -20,7 +20,13 @@ log = logging.getLogger("scorer.learning")
 
 
 def main(
-    address: str, prefix: str, version: str, frozen: bool, learn_from_test: bool, log_level: str
+    address: str,
+    prefix: str,
+    version: str,
+    frozen: bool,
+    learn_from_test: bool,
+    training_days: int,
+    log_level: str,
 ) -> None:
     worker = ParentProcess(on_end=lambda: os._exit(0))
     log_as_json(log_level)
@@ -34,6 +40,7 @@ def main(
             kafka,
             lineage,
             learn_from_test,
+            training_days,
             report=lambda figures: report(figures=figures),
             confirm=lambda: worker.wait_for_heartbeat(_LEASE_SECONDS),
         )

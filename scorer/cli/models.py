@@ -32,11 +32,13 @@ def list_versions(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -
     from scorer.learning.lineage import find, versions
 
     with _lineage(broker, prefix) as lineage:
-        serving = lineage.serving().version
-        held = "frozen" if lineage.frozen else "pinned" if lineage.pinned else "serving"
+        states = {waiting.version: "candidate"} if (waiting := lineage.candidate()) else {}
+        states[lineage.serving().version] = (
+            "frozen" if lineage.frozen else "pinned" if lineage.pinned else "serving"
+        )
         lines = [["version", "state", "outcome", "parent", "stays", "deaths"]]
         for model in (find(lineage.archive, version) for version in versions(lineage.archive)):
-            state = held if model.version == serving else "-"
+            state = states.get(model.version, "-")
             counts = (sum(data.stays for data in model.data), sum(data.deaths for data in model.data))
             lines.append([model.version, state, model.outcome, model.parent or "-", *map(str, counts)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

@@ -143,3 +143,5 @@ def replay(
             last_model, verdict = final_model(pipeline.kafka, pipeline.check)
             write_together(model_files(last_model, model_out))
             say(f"wrote {last_model.version} to {model_out}; the last review: {verdict}")
+            if last_model.outcome != starting_model.outcome:
+                say(f"  it predicts the {last_model.outcome} outcome, unlike --model, so it scored no row")

@@ -24,7 +24,7 @@ from scorer.cli.options import (
     ScoresOption,
 )
 from scorer.cli.startup import rare_garbage_collection
-from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, Kafka
+from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, DEFAULT_TRAINING_DAYS, Kafka
 
 
 @rare_garbage_collection()
@@ -44,6 +44,14 @@ def serve(
     learn_from_test: Annotated[
         bool, typer.Option("--learn-from-test", help="Let test stays train the model on a real broker too.")
     ] = False,
+    training_days: Annotated[
+        int | None,
+        typer.Option(
+            min=30,
+            max=36_500,
+            help=f"How long the training topic keeps a stay. Default: {DEFAULT_TRAINING_DAYS}.",
+        ),
+    ] = None,
     timezone: LiveTimezoneOption = None,
     host: HostOption = "127.0.0.1",
     port: PortOption = 8000,
@@ -71,7 +79,7 @@ def serve(
     kafka = Kafka.from_options(broker, prefix)
 
     from coefficients.model.file import load_model
-    from scorer.kafka.topics import connect
+    from scorer.kafka.topics import connect, limit_training
     from scorer.rows.scoring import plan_for
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
@@ -82,6 +90,8 @@ def serve(
     plan = plan_for(starting_model, rules, scores)
     log_as_json(log_level)
     cluster = connect(kafka, partitions, replication)
+    if not cluster.embedded:
+        limit_training(kafka, training_days)
 
     from scorer.learning.service import Learning
     from scorer.worker import serve as process
@@ -89,7 +99,13 @@ def serve(
 
     settings = WorkerSettings(clock, admit, timezone, checkpoint_seconds, session_seconds, accept_data_loss)
     learning = partial(
-        Learning, kafka, cluster, starting_model, frozen=frozen, learn_from_test=learn_from_test
+        Learning,
+        kafka,
+        cluster,
+        starting_model,
+        frozen=frozen,
+        learn_from_test=learn_from_test,
+        training_days=training_days or DEFAULT_TRAINING_DAYS,
     )
     _exit(process.serve(kafka, cluster, listener, settings, plan, starting_model, learning, lambda: _exit(0)))
 

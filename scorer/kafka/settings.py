@@ -11,6 +11,7 @@ from scorer.runtime.secrets import read_secret
 
 DEFAULT_PREFIX = "msofa"
 DEFAULT_PARTITIONS = 12
+DEFAULT_TRAINING_DAYS = 3 * 365
 TIMEOUT_SECONDS = 30  # for a read or a write
 MECHANISMS = ("SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN")
 

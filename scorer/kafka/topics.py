@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-from scorer.kafka.settings import DEFAULT_PARTITIONS, BrokerError, Kafka
+from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_TRAINING_DAYS, BrokerError, Kafka
 from scorer.kafka.workarounds import EMBEDDED, Workarounds
 
 MAX_MODEL_BYTES = 32 << 20
@@ -49,7 +49,10 @@ def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
         kafka.patients: by_model,
         # Only closed segments are compacted, so they are kept short: recovery reads all that is left.
         kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)},
-        kafka.training: {"cleanup.policy": "compact,delete", "retention.ms": str(5 * 365 * _DAY_MS)},
+        kafka.training: {
+            "cleanup.policy": "compact,delete",
+            "retention.ms": str(DEFAULT_TRAINING_DAYS * _DAY_MS),
+        },
     }
 
 
@@ -136,3 +139,24 @@ def declare(
         needed = configs[topic.name]["cleanup.policy"]
         if set(policy.replace(" ", "").split(",")) != set(needed.split(",")):
             raise BrokerError(f"topic {topic.name} has cleanup.policy={policy}, but needs {needed}")
+
+
+def limit_training(kafka: Kafka, days: int | None) -> None:
+    """Set the training topic's retention. Without `days`, only shorten one that is above the default."""
+    admin, wanted_ms = AdminClient(kafka.client_config()), (days or DEFAULT_TRAINING_DAYS) * _DAY_MS
+    topic = ConfigResource(ResourceType.TOPIC, kafka.training)
+    try:
+        (described,) = admin.describe_configs([topic], request_timeout=_PATIENCE_SECONDS).values()
+        kept_ms = int(described.result()["retention.ms"].value)
+        if kept_ms == wanted_ms or (days is None and 0 <= kept_ms < wanted_ms):
+            return
+        topic.add_incremental_config(
+            ConfigEntry("retention.ms", str(wanted_ms), incremental_operation=AlterConfigOpType.SET)
+        )
+        (altered,) = admin.incremental_alter_configs([topic], request_timeout=_PATIENCE_SECONDS).values()
+        altered.result()
+        log.warning("changed retention.ms of topic %s from %d to %d", kafka.training, kept_ms, wanted_ms)
+    except KafkaException as error:
+        log.warning(
+            "cannot set retention.ms=%d on topic %s: %s", wanted_ms, kafka.training, error.args[0].str()
+        )

@@ -2,16 +2,17 @@
 
 import math
 import struct
+import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from coefficients.fitting.cases import codes_behind
-from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS
+from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE
 from coefficients.refit.review import SETTLED_STAYS_KEPT
 from coefficients.refit.stays import FollowedStay, is_kept
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
-from windows.arrays import HOUR, SECOND
+from windows.arrays import DAY, HOUR, SECOND
 from windows.catalogue import CATALOGUE
 from windows.held import HELD_COLUMNS
 from windows.limits import LONGEST_STAY
@@ -20,17 +21,27 @@ MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # above this, new stays are skipped un
 
 
 class Follower:
-    """Follows a stay only from its hour 0: stays first seen midway are mostly long, which would be a bias."""
+    """Follows a stay only from its hour 0: stays first seen midway are mostly long, which would be a bias.
 
-    def __init__(self, inputs: Sequence[str], learn_from_test: bool) -> None:
+    With `monitor_only`, it keeps no clinical values, no patient's id and no adult's age.
+    """
+
+    def __init__(self, inputs: Sequence[str], learn_from_test: bool, monitor_only: bool = False) -> None:
         self.stays: dict[str, FollowedStay] = {}
         self.changed: set[str] = set()  # since the caller last cleared it
         self.now = 0  # the end of the latest row, in hours since 1970
         self.outcomes = 0  # how many were read
         self.unreadable = 0
         self._inputs, self._learn_from_test = inputs, learn_from_test
+        self._monitor_only = monitor_only
         self._codes = {code for name in inputs for code in codes_behind(name)}
         self._pack = struct.Struct(f"<{len(inputs)}f").pack
+
+    def resume(self, stays: dict[str, FollowedStay]) -> None:
+        self.stays = stays
+        for stay in stays.values():
+            if self._strip(stay):
+                self.changed.add(stay.stay_id)
 
     def read(self, records: Iterable[bytes | None]) -> None:
         """Take the topic's values. A repeated record, or one of an older revision, changes nothing."""
@@ -44,6 +55,24 @@ class Follower:
         for stay in stays:
             del self.stays[stay.stay_id]
             self.changed.add(stay.stay_id)
+
+    def expire(self, days: int) -> None:
+        """Forget the stays whose last row is older. A row dated in the future makes no stay older."""
+        now = min(self.now, int(time.time()) * SECOND // HOUR)
+        oldest = now - days * DAY // HOUR
+        self.forget([stay for stay in self.stays.values() if stay.admitted + stay.hours < oldest])
+
+    def _strip(self, stay: FollowedStay) -> bool:
+        """Drop what monitoring does not need, and say whether there was any.
+
+        A stay that a refit has used stays whole, so that freezing for a week does not undo years of learning.
+        """
+        if not self._monitor_only or stay.judged:
+            return False
+        before = stay.patient_id, stay.age, stay.inputs
+        stay.patient_id, stay.inputs = stay.stay_id, {}
+        stay.age = stay.age and min(stay.age, SEPSIS_COHORT_AGE)
+        return before != (stay.patient_id, stay.age, stay.inputs)
 
     def _take(self, row: RiskRow, fields: dict[str, Any]) -> None:
         stay_id, hour, revision = row.stay_id, row.hour, row.revision
@@ -73,6 +102,7 @@ class Follower:
             self._keep_hour(stay, row, fields)
             stay.revisions[hour] = revision
             self.changed.add(stay_id)
+        self._strip(stay)
 
     def _update_stay(self, stay: FollowedStay, row: RiskRow, fields: dict[str, Any]) -> None:
         """Copy the patient's details and the outcome from the stay's newest row."""

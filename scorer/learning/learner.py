@@ -25,13 +25,16 @@ class Learner:
         kafka: Kafka,
         lineage: Lineage,
         learn_from_test: bool,
+        training_days: int,
         report: Callable[[dict[str, float]], None],
         confirm: Callable[[], None] = lambda: None,
     ) -> None:
         self._kafka, self._lineage, self._report, self._confirm = kafka, lineage, report, confirm
         self._store = TrainingStore(kafka, lineage.base, learn_from_test)
-        self.follower = Follower(sorted(lineage.base.inputs), learn_from_test)
-        self.follower.stays, self.progress = self._store.load()
+        self.follower = Follower(sorted(lineage.base.inputs), learn_from_test, lineage.frozen)
+        stays, self.progress = self._store.load()
+        self.follower.resume(stays)
+        self._training_days = training_days
         self.follower.now = self.progress.now
         self._saved = self.progress.model_copy(deep=True)
         self.progress.review_due = bool(self.follower.stays)
@@ -67,6 +70,7 @@ class Learner:
     def _review(self) -> None:
         follower, lineage, progress = self.follower, self._lineage, self.progress
         self._reviewed = (follower.now, follower.outcomes)
+        follower.expire(self._training_days)
         lineage.archive.refresh()
         result, figures, outdated = review(
             self._with_patients(lineage.serving()),
@@ -75,12 +79,15 @@ class Learner:
             follower.now,
             progress.contest,
             not lineage.pinned,
+            lineage.frozen,
         )
         if result.winner:
             self._confirm()
             if lineage.promote(result.winner):
-                log.info(
-                    "model promoted", extra={"version": result.winner.version, "verdict": result.verdict}
+                serves = lineage.serving().version == result.winner.version
+                log.warning(
+                    "model promoted" if serves else "a refit of another outcome waits to be pinned",
+                    extra={"version": result.winner.version, "verdict": result.verdict},
                 )
         for stay in result.judged:
             stay.judged = True

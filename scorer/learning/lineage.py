@@ -4,6 +4,7 @@ A lineage is a `--model` and all that followed from it. Learner and operator eac
 own, so neither can overwrite the other, and a pin always wins.
 """
 
+import time
 import uuid
 from typing import Literal, TypeVar
 
@@ -40,6 +41,7 @@ class Promotion(BaseModel, frozen=True):
     format: Literal[1] = 1
     version: str
     after_pin: str | None = None  # a later pin overrules it
+    time: float = 0  # in seconds since 1970
 
 
 Record = TypeVar("Record", Started, Pin, Promotion)
@@ -80,13 +82,21 @@ class Lineage:
     def serving(self) -> Model:
         if self.frozen:
             return self.base
-        pin, promotion = self._pin(), _read(self.archive, f"promoted/{self.base.version}", Promotion)
+        pin, promotion = self._pin(), self.last_promotion()
         version = pin.version if pin else self.base.version
         if promotion and not self.pinned and promotion.after_pin == (pin and pin.id):
             version = promotion.version
         if version != self._serving.version:
             self._serving = self._interchangeable(find(self.archive, version))
         return self._serving
+
+    def last_promotion(self) -> Promotion | None:
+        return _read(self.archive, f"promoted/{self.base.version}", Promotion)
+
+    def candidate(self) -> Promotion | None:
+        """The refit that has proved better but predicts another outcome, until the operator pins a model."""
+        pin, offered = self._pin(), _read(self.archive, f"candidate/{self.base.version}", Promotion)
+        return offered if offered and not self.pinned and offered.after_pin == (pin and pin.id) else None
 
     def origin(self) -> Model:
         """The pinned model or `--model` that the one in service descends from. It may be that very model."""
@@ -102,15 +112,19 @@ class Lineage:
         return self._origin[1]
 
     def promote(self, model: Model) -> bool:
-        """Put the model in service. Returns False if a pin holds, or if its parent no longer serves."""
+        """Put the model in service or, if it would change what the risk means, list it as the candidate.
+
+        Returns False if a pin holds, or if its parent no longer serves.
+        """
         self.archive.refresh()
         if self.pinned or self.serving().version != model.parent:
             return False
         pin = self._pin()
         self._publish(model)
+        state = "promoted" if model.outcome == self.serving().outcome else "candidate"
         self._write(
-            f"promoted/{self.base.version}",
-            Promotion(version=model.version, after_pin=pin.id if pin else None),
+            f"{state}/{self.base.version}",
+            Promotion(version=model.version, after_pin=pin.id if pin else None, time=time.time()),
         )
         return True
 

@@ -8,14 +8,17 @@ from coefficients.model.model import Model
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
-from scorer.learning.lineage import Lineage
+from scorer.learning.lineage import Lineage, find
 from scorer.learning.store import Progress
 
 _PATIENCE_SECONDS = 120
 
 
 def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple[Model, str]:
-    """The model in service and the last verdict, once the learner has reviewed the whole risk topic."""
+    """The best model and the last verdict, once the learner has reviewed the whole risk topic.
+
+    That is the one in service, unless a refit of another outcome waits to be pinned.
+    """
     with TopicReader(kafka, kafka.risk) as rows:
         ends = rows.unread_ends()
     progress, heard = Progress(), time.monotonic()
@@ -28,4 +31,6 @@ def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple
             if time.monotonic() - heard > _PATIENCE_SECONDS:
                 raise BrokerError("the live refit has stopped: see the worker's log")
     with closing(ModelArchive(kafka)) as archive:
-        return archive.with_patients(Lineage.of_workers(archive).serving()), progress.verdict
+        lineage = Lineage.of_workers(archive)
+        model = find(archive, waiting.version) if (waiting := lineage.candidate()) else lineage.serving()
+        return archive.with_patients(model), progress.verdict

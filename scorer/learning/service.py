@@ -16,7 +16,7 @@ from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
-from scorer.learning.lineage import Lineage
+from scorer.learning.lineage import Lineage, Promotion
 from scorer.runtime.child import ChildProcess
 
 _REFRESH_SECONDS = 0.5
@@ -32,11 +32,15 @@ _FIGURES = {
     "observed_expected_ratio": "Observed over expected deaths.",
     "monitored_stays": "The most recent stays with a risk at hour 24 and a settled outcome.",
     "followed_stays": "Stays that the live refit holds, ended or not.",
-    "training_stays": "Settled stays with an outcome.",
+    "training_stays": "Settled stays with an outcome and with inputs to learn from.",
     "training_deaths": "Deaths among the training stays.",
     "refit_evidence": "Log loss that candidates have saved against the model in service.",
     "refit_margin": "The evidence at which a candidate may take over.",
     "unreadable_rows": "Records of the risk topic that the learner could not read.",
+}
+_NOTICES = {
+    "promotion": "When the live refit last promoted a model, or 0.",
+    "candidate": "When the live refit listed the model of another outcome that waits to be pinned, or 0.",
 }
 
 log = logging.getLogger(__name__)
@@ -57,8 +61,10 @@ class Learning:
         *,
         frozen: bool,
         learn_from_test: bool,
+        training_days: int,
     ) -> None:
         self._lineage, self._wanted = None, model
+        self._notices: dict[str, Promotion | None] = {}
         if not frozen:
             self._lineage = Lineage(ModelArchive(kafka), model)
             self._lineage.announce()
@@ -69,6 +75,7 @@ class Learning:
             "version": model.version,
             "frozen": frozen,
             "learn_from_test": learn_from_test or cluster.embedded,
+            "training_days": training_days,
             "log_level": logging.getLevelName(log.getEffectiveLevel()),
         }
         # Scoring comes first, but the embedded broker soon drops what a slow refit has not read.
@@ -83,6 +90,11 @@ class Learning:
         learner = self._learner
         running = learner is not None and learner.process.poll() is None
         yield GaugeMetricFamily("msofa_learner", "1 on the worker that monitors and refits.", running)
+        for name, meaning in _NOTICES.items():
+            gauge = GaugeMetricFamily(f"msofa_{name}_timestamp_seconds", meaning, labels=["version"])
+            notice = self._notices.get(name) or Promotion(version="")
+            gauge.add_metric([notice.version], notice.time)
+            yield gauge
         if learner and running:
             for name, value in learner.reported.get("figures", {}).items():
                 yield GaugeMetricFamily(f"msofa_{name}", _FIGURES[name], value)
@@ -126,6 +138,7 @@ class Learning:
             try:
                 lineage.archive.refresh()
                 self._wanted, last_error = lineage.serving(), ""
+                self._notices = {"promotion": lineage.last_promotion(), "candidate": lineage.candidate()}
             except (UnusableInput, ModelError) as error:
                 if str(error) != last_error:
                     log.warning("keeping the model in service: %s", last_error := str(error))

@@ -229,3 +229,32 @@ tests:
       - expr: count by () (ALERTS{alertname="MsofaCalibrationDrift", alertstate="firing"})
         eval_time: 1190m
         exp_samples: [{ labels: '{}', value: 1 }]
+
+  - name: each promotion is told once for all workers, for a day, and a candidate until it is pinned
+    interval: 1m
+    input_series:
+      - { series: 'msofa_promotion_timestamp_seconds{instance="a",version=""}', values: 0x9 stale }
+      - { series: 'msofa_promotion_timestamp_seconds{instance="a",version="m1"}', values: _x10 600x49 stale }
+      - { series: 'msofa_promotion_timestamp_seconds{instance="b",version="m1"}', values: _x10 600x49 stale }
+      - { series: 'msofa_promotion_timestamp_seconds{instance="a",version="m2"}', values: _x60 3600x1600 }
+      - { series: 'msofa_candidate_timestamp_seconds{version=""}', values: 0x9 stale _x49 0x60 }
+      - { series: 'msofa_candidate_timestamp_seconds{version="m3"}', values: _x10 600x49 stale }
+    promql_expr_test:
+      - expr: count by (version) (ALERTS{alertname="MsofaModelPromoted", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (version) (ALERTS{alertname="MsofaModelPromoted", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{version="m1"}', value: 1 }]
+      - expr: count by (version) (ALERTS{alertname="MsofaModelPromoted", alertstate="firing"})
+        eval_time: 24h
+        exp_samples: [{ labels: '{version="m2"}', value: 1 }]
+      - expr: count by (version) (ALERTS{alertname="MsofaModelPromoted", alertstate="firing"})
+        eval_time: 26h
+        exp_samples: []
+      - expr: count by (version) (ALERTS{alertname="MsofaCandidateWaiting", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{version="m3"}', value: 1 }]
+      - expr: count by (version) (ALERTS{alertname="MsofaCandidateWaiting", alertstate="firing"})
+        eval_time: 90m
+        exp_samples: []

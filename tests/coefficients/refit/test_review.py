@@ -94,3 +94,12 @@ def test_running_figures_are_of_recent_risks_of_the_sites_outcome():
     reported = calibration_line(Outcomes.of(died[recent], np.arange(1000)), risk[recent])
     assert figures["calibration_intercept"] == pytest.approx(reported.intercept.value)
     assert "auroc" not in running_figures(stays[:15], "icu")
+
+
+def test_monitoring_alone_keeps_only_the_stays_that_it_monitors_or_that_a_refit_has_used(monkeypatch):
+    monkeypatch.setattr(reviewing, "RECENT_STAYS", 10)
+    ended = {"discharged": True, "died": {"hospital": False}, "first_day_risk": (0.1, "hospital")}
+    stays = [FollowedStay(str(at), str(at), at, judged=at == 0, **ended) for at in range(14)]
+    _, figures, outdated = review(model := load_model(), model, stays, 100, Contest(), False, True)
+    assert (outdated, figures["monitored_stays"], figures["training_stays"]) == (stays[1:4], 10, 0)
+    assert review(model, model, stays, 100, Contest()).outdated == []

@@ -160,6 +160,28 @@ def test_missing_topics_are_declared_to_match_the_events_topic():
         topics.declare(Admin(refusal=KafkaError.TOPIC_AUTHORIZATION_FAILED), kafka, metadata, 12, None)
 
 
+@pytest.mark.parametrize(
+    ("kept", "option", "set_to"),
+    [(1825, None, 1095), (-1, None, 1095), (1095, None, None), (365, None, None), (1095, 1825, 1825)],
+)
+def test_the_training_topic_is_limited_but_never_lengthened_unasked(kept, option, set_to, monkeypatch):
+    day, altered = 86_400_000, []
+
+    class Retaining:
+        def describe_configs(self, resources, request_timeout):
+            outcome = Future()
+            outcome.set_result({"retention.ms": SimpleNamespace(value=str(max(kept * day, -1)))})
+            return dict.fromkeys(resources, outcome)
+
+        def incremental_alter_configs(self, resources, request_timeout):
+            altered.extend((entry.name, int(entry.value)) for entry in resources[0].incremental_configs)
+            return self.describe_configs(resources, request_timeout)
+
+    monkeypatch.setattr(topics, "AdminClient", lambda config: Retaining())
+    topics.limit_training(Kafka("unused:1"), option)
+    assert altered == ([("retention.ms", set_to * day)] if set_to else [])
+
+
 def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
     stable, end, asked = 5, 9, []
 

@@ -3,12 +3,14 @@
 import json
 import random
 import struct
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from coefficients.model.file import load_model
-from coefficients.refit.stays import is_kept
+from coefficients.refit.stays import FollowedStay, is_kept
 from scorer.events.messages import decode
 from scorer.io.json import encode
 from scorer.learning.follower import Follower
@@ -35,8 +37,8 @@ def rows(revision, leaves=30.5, outcome="dead", pressure=60, hospital=None, test
     return found
 
 
-def follow(*batches, learn_from_test=False):
-    follower = Follower(INPUTS, learn_from_test)
+def follow(*batches, learn_from_test=False, monitor_only=False):
+    follower = Follower(INPUTS, learn_from_test, monitor_only)
     for batch in batches:
         follower.read(json.dumps(row).encode() for row in batch)
     assert not follower.unreadable
@@ -102,6 +104,25 @@ def test_stored_records_of_format_1_read_back_the_same():
     stored = json.loads((Path(__file__).parent / "stored" / "records-1.json").read_text())
     for kind in (StoredStay, Progress, Started, Pin, Promotion):
         record = kind.model_validate_json(json.dumps(stored[kind.__name__]))
-        assert record.model_dump(mode="json") == stored[kind.__name__]
+        assert record.model_dump(mode="json", exclude_unset=True) == stored[kind.__name__]
     stay = StoredStay.model_validate_json(json.dumps(stored["StoredStay"])).stay
     assert stay.inputs == follow(rows(1)).inputs
+
+
+def test_monitoring_keeps_no_values_and_no_patient_but_spares_what_a_refit_has_used():
+    whole, monitored = follow(rows(1)), follow(rows(1), monitor_only=True)
+    assert monitored == replace(whole, patient_id="A", inputs={}) != whole
+    used = replace(whole, stay_id="B", age=70, judged=True)
+    follower = Follower(INPUTS, False, monitor_only=True)
+    follower.resume({"A": replace(whole, age=70), "B": replace(used)})
+    assert follower.stays == {"A": replace(monitored, age=18), "B": used}
+    assert follower.changed == {"A"}
+
+
+def test_old_stays_expire_but_not_because_a_row_is_dated_in_the_future():
+    follower, now = Follower(INPUTS, False), int(time.time()) // 3600
+    days_ago = {"old": 102, "long": 150, "new": 99}
+    follower.resume({name: FollowedStay(name, name, now - 24 * days) for name, days in days_ago.items()})
+    follower.stays["long"].hours, follower.now = 24 * 60, now + 24 * 36_500
+    follower.expire(100)
+    assert (list(follower.stays), follower.changed) == (["long", "new"], {"old"})
