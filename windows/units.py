@@ -20,30 +20,44 @@ class Conversion(NamedTuple):
 _SPELLINGS = [
     (re.compile(pattern), standard)
     for pattern, standard in (
-        (r"\{[^}]*\}|[\s\[\]]", ""),  # UCUM annotations and brackets
-        (r"μ|micro|mc(?=[glm])", "u"),
+        (r"\{[^}]*\}|\(s\)|[\s\[\]]", ""),  # UCUM annotations and brackets
+        (r"^[?\ufffd](?=[cf]$)", "deg"),  # a sign that was lost in another encoding
+        (r"μ|micro|mikro|mc(?=[glm])|\ufffd|^my(?=mol|g)", "u"),
         (r"milli", "m"),
         (r"kilo", "k"),
         (r"nano", "n"),
         (r"deci", "d"),
-        (r"gram(me)?s?|gms?\b", "g"),
+        (r"gram(me?)?s?|gms?\b", "g"),
         (r"lit(er|re)s?", "l"),
+        (r"moles?", "mol"),
         (r"pounds?", "lb"),
-        (r"\b([umk]g|ml|min|minute|hr|hour|yr)s\b", r"\1"),
-        (r"per(?=kg|min|h)", "/"),
+        (r"\b([umk]g|ml|min|minute|hr|hour|yr|sec|second|unit)s\b", r"\1"),
+        (r"inches", "inch"),
+        (r"per(?=kg|min|h|[mdun]?l$)", "/"),
         (r"·", "."),
         (r"−", "-"),
-        (r"^mg(%|/100ml)$", "mg/dl"),
-        (r"°|degrees?", "deg"),
-        (r"percent", "%"),
+        (r"^([^./]+)\.([mdun]?l|min)-1$", r"\1/\2"),
+        (r"^(m?g)(%|/100ml)$", r"\1/dl"),
+        (r"°|degrees?|deg\.|^grad", "deg"),
+        (r"celsius", "c"),
+        (r"fahrenheit", "f"),
+        (r"percent|^vol\.?%$|^%(sat\.?|cv|o2)$", "%"),
+        (r"^mm\W*hg\)?$", "mmhg"),
+        (r"^mm/l$", "mmol/l"),
+        (r"^mval", "meq"),
+        (r"^(unit|ie|ui|e)(?=/l$)", "u"),
         (r"^[x×*]", ""),
-        (r"^10(\*\*?|e|\^|\()?([39])\)?(?=/)", r"10^\2"),
-        (r"^(k|th|thous?|thousand|1000)(?=/)", "10^3"),
+        (r"^10(\*\*?|e\+?|\^|\(|exp)?0?([369])\)?/?(?=[mun]|l$|cu?mm)", r"10^\2/"),
+        (r"^10\(?3\)?$", "10^3/ul"),  # as in "x10 3", a count whose volume goes unsaid
+        (r"^(k|ths?|thous?|thousand|tsd\.?|tys\.?|mil|1000)(?=/)", "10^3"),
+        (r"^(giga|gpt|mrd\.?|billion)(?=/)", "10^9"),
         (r"^(cells|1)(?=/)", ""),
-        (r"/(mm\^?3|cumm|cmm)$", "/ul"),
+        (r"/(mm\^?3|cu\.?mm|cmm|mmcu)$", "/ul"),
+        (r"^10\^6/ml$", "10^9/l"),
         (r"^(points?|score)$", ""),
     )
 ]
+_RUN_TOGETHER = re.compile(r"(?<=[munk]g)(?=(?:kg)?(?:min|hr?)$)")  # CareVue's mcgkgmin
 _MICROGRAMS = {"ng": 1e-3, "ug": 1.0, "mg": 1e3, "g": 1e6}
 _MINUTES = {
     "s": 1 / 60,
@@ -66,7 +80,7 @@ def _spelling(unit: str) -> str:
 
 
 def _dose_conversion(unit: str) -> Conversion | None:
-    mass, *divisors = re.split(r"[/.]", re.sub(r"[()]|(?<=[a-z])-1", "", unit))
+    mass, *divisors = re.split(r"[/.]", re.sub(r"[()]|(?<=[a-z])-1", "", _RUN_TOGETHER.sub("/", unit)))
     per_kg = "kg" in divisors
     if per_kg:
         divisors.remove("kg")
@@ -82,7 +96,11 @@ def _listed_conversion(variable: Variable, unit: str) -> Conversion | None:
         if unit == _spelling(other):
             if other == variable.own_unit:
                 return Conversion(own_unit=True)
-            return Conversion(factor[1], factor[0]) if isinstance(factor, list) else Conversion(factor)
+            if isinstance(factor, list):
+                return Conversion(factor[1], factor[0])
+            if other.endswith("mol/L") and variable.own_unit:  # it has the cut points of the other molar unit
+                return Conversion(round(factor / variable.own_unit_factor, 9), own_unit=True)
+            return Conversion(factor)
     return None
 
 

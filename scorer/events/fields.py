@@ -1,13 +1,14 @@
 """The checks that events in messages and events in tables share."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
+from scorer.events.everyday import check_everyday, rows_of
 from scorer.io.times import EARLIEST, LATEST, Times
 from windows.arrays import NEVER, Ints
 from windows.events import Reject
-from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, check
+from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents
 
 MAX_MESSAGE_BYTES = 1_000_000
 
@@ -37,25 +38,13 @@ def lapse_times(until: Times | None) -> Ints | None:
     return None if until is None else np.where(until.ms >= LATEST, NEVER, until.ms)
 
 
-def _only(raw: RawEvents, kept: Ints) -> RawEvents:
-    columns = {}
-    for name in (field.name for field in fields(raw)):
-        column = getattr(raw, name)
-        if isinstance(column, Labels):
-            columns[name] = column._replace(indices=column.indices[kept])
-        elif isinstance(column, np.ndarray):
-            columns[name] = column[kept]  # type: ignore[assignment]
-    details = dict(zip(np.searchsorted(kept, list(raw.details)).tolist(), raw.details.values(), strict=True))
-    return replace(raw, **columns, details=details)  # type: ignore[arg-type]
-
-
 def check_readable(raw: RawEvents, problems: Problems) -> Checked:
     """Run `intake.check` on the readable events, and add the unreadable ones to its rejects."""
     if not problems:
-        return check(raw)
+        return check_everyday(raw)
     kept = np.delete(np.arange(len(raw.time)), list(problems))
     details = {at: entry for at, entry in raw.details.items() if at not in problems}
-    events, rejects, positions = check(_only(replace(raw, details=details), kept))
+    events, rejects, positions = check_everyday(rows_of(replace(raw, details=details), kept))
     rejects = [reject._replace(position=int(kept[reject.position])) for reject in rejects]
     rejects += [Reject(at, *why, raw.stay.at(at)[:MAX_ID_LENGTH] or None) for at, why in problems.items()]
     return Checked(events, sorted(rejects), kept[positions])

@@ -2,22 +2,22 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from scorer.interop.messages import Findings, Reading, Value
 from scorer.interop.unknowns import Unknown
 from scorer.io.numbers import message_number
 from scorer.vocabulary.codes import CodeMap, Coding, Meaning
-from windows.arrays import HOUR, MINUTE
+from scorer.vocabulary.words import SUPPORT_HOLDS_MS, as_events
+from windows.arrays import MINUTE
 from windows.catalogue import CATALOGUE
 from windows.units import conversion
 
 UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's dose as unknown
-VENTILATOR_MODE_HOLDS_MS = 14 * HOUR  # a ventilator that is switched off does not say so
 SHORTEST_INFUSION_MS = 5 * MINUTE  # an amount that is given faster is a bolus
 
-_SCORED_ANSWER = re.compile(r"[EVM]?([1-6])(?:$|\s*[-=:(]?\s*[^\W\d]{2})")
+_BESIDE = {"sbp": "dbp", "ventilation": "high_flow"}
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
 _ARTERIAL = re.compile(r"\b(blda|art|arterial|abg)\b", re.IGNORECASE)
 _NOT_ARTERIAL = re.compile(r"\b(bldv|bldc|bldmv|ven|venous|vbg|capillary)\b", re.IGNORECASE)
@@ -36,20 +36,23 @@ def usable(number: float | None) -> float | None:
 
 def value_in(codes: CodeMap, code: str, texts: Sequence[str]) -> Value:
     """What a coded or written value means for this code, or None."""
-    variable, texts = CATALOGUE[code], [text[:200] for text in texts]
-    answer = codes.answer(code, " ".join(texts)) if variable.words or variable.whole else None
-    if answer in variable.words:  # the charted 1 of an intubated patient is not a score
-        return answer
-    for text in texts:
-        if (word := text.lower()) in variable.words or (word == "unknown" and variable.kind == "drug"):
-            return word
-        if code != "ventilation" and (number := number_in(text)) is not None and answer is None:
-            return number
-    if answer is not None:
-        return float(answer)
-    if code.startswith("gcs_") and (scored := next(filter(None, map(_SCORED_ANSWER.match, texts)), None)):
-        return float(scored[1])
-    return None
+    value = codes.words.value(code, texts)
+    return usable(value) if isinstance(value, float) else value
+
+
+def split_readings(readings: Iterable[Reading]) -> list[Reading]:
+    """A reading for each thing that a value says. `82/44` is two pressures."""
+    split = []
+    for reading in readings:
+        if reading.value is None and reading.code in _BESIDE:  # what is withdrawn or void may have been split
+            split += [reading, reading._replace(code=_BESIDE[reading.code])]
+        elif not isinstance(reading.value, str):
+            split.append(reading)
+        else:
+            for code, value in as_events(reading.code, reading.value):
+                part = reading._replace(code=code, value=value)
+                split.append(part._replace(until=None, lapses=False) if is_stop(value) else part)
+    return split
 
 
 def unit_spellings(codes: CodeMap, spellings: Sequence[str]) -> list[str]:
@@ -102,7 +105,7 @@ def stopped(code: str) -> Value:
 
 
 def is_stop(value: Value) -> bool:
-    return value in (0, "off", "none")
+    return value in (0, "off", "none", "extubated")
 
 
 def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Reading:
@@ -112,7 +115,7 @@ def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Re
     if is_stop(reading.value):
         return reading
     if until is None and reading.code == "ventilation":
-        return reading._replace(until=reading.time + VENTILATOR_MODE_HOLDS_MS, lapses=True)
+        return reading._replace(until=reading.time + SUPPORT_HOLDS_MS, lapses=True)
     return reading._replace(until=until)
 
 

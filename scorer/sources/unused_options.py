@@ -34,9 +34,10 @@ def unused_read_option_notes(form: str, options: ReadOptions) -> list[str]:
     unused = {name: getattr(options, name) != getattr(ReadOptions, name) for name in _ALL if name not in used}
     notes = []
     if (section := _ITEM_SECTIONS.get(form)) and unused.pop("items"):
-        from scorer.vocabulary.item_map import read_additions
+        from scorer.vocabulary.site_file import read_site_file
 
-        empty = not read_additions(options.items).get(section)
+        given = read_site_file(options.items).model_dump(exclude_defaults=True)
+        empty = not given.keys() & {section, "drugs", "routes", "states", "answers", "units"}
         notes += unused_option_notes(
             f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty
         )

@@ -140,8 +140,8 @@ def read_administration(
     meaning = context.codes.drug(codings)
     if meaning is None:
         values.note_unmapped(context.codes, codings, findings, "drug")
-    route = context.codes.drug_named(" ".join(words_of(dosage.get("route")))[:200])
-    if meaning is None or IGNORE in (meaning.code, route and route.code):
+    route = context.codes.words.route(*words_of(dosage.get("route")))
+    if meaning is None or meaning.code == IGNORE or route == "local":
         return []
     code, period = meaning.code, given.get("effectivePeriod", {})
     start, end = _span(context, given, given.get("effectiveDateTime", ""), period)

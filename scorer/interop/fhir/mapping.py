@@ -23,6 +23,7 @@ from scorer.interop.messages import (
     Subject,
     Unreadable,
 )
+from scorer.interop.values import split_readings
 
 CARE: dict[str, Callable[[FhirContext, Any, Findings], list[Reading]]] = {
     "Observation": read_observation,
@@ -59,7 +60,9 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
     if readings or restates:
         issued = context.issued(resource)
         is_newest = bool(restates and (put or issued))
-        results = Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
+        results = Results(
+            subject, split_readings(readings), issued, restates, anywhere=True, is_newest=is_newest
+        )
         findings.messages.append(results)
 
 

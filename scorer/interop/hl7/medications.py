@@ -7,7 +7,6 @@ from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject
 from windows.arrays import DAY, HOUR, MINUTE, SECOND
 
-_LOCAL_ROUTES = ("AP", "EP", "IH", "IN", "NS", "OP", "OT", "TP", "VG", "WND")  # of HL7 table 0162
 _PER_TIME = re.compile(r"([SMHD])([1-9][0-9]{0,3})")  # RXA-12: H1 is "per hour"
 _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
 
@@ -35,7 +34,7 @@ def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) ->
 
 def _administration(reader: Hl7Reader, control: Segment, given: Segment, route: Segment) -> Reading | None:
     meaning = reader.drug(given.codings(5))
-    if meaning is None or route.get(1).upper() in _LOCAL_ROUTES:
+    if meaning is None or reader.codes.words.route(*route.words(1)) == "local":
         return None
     time = reader.clock.first(given.get(3))
     reading = Reading(

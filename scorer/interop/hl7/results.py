@@ -7,7 +7,15 @@ from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.pumps import PUMP_ITEMS, read_pumps
 from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject, Value
 from scorer.interop.unknowns import Unknown
-from scorer.interop.values import charted_setting, fits_specimen, note_unmapped, number_in, unit_of, value_in
+from scorer.interop.values import (
+    charted_setting,
+    fits_specimen,
+    note_unmapped,
+    number_in,
+    split_readings,
+    unit_of,
+    value_in,
+)
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.catalogue import CATALOGUE
 
@@ -180,7 +188,9 @@ def read_results(reader: Hl7Reader, kind: str, subject: Subject, group: PatientG
         if any(reading.code in SETTINGS for reading in readings):
             readings = _in_standby(readings, order)
         if readings or pumps:
-            messages.append(Results(subject, readings, _issued(reader, order), pumps=tuple(pumps)))
+            messages.append(
+                Results(subject, split_readings(readings), _issued(reader, order), pumps=tuple(pumps))
+            )
 
 
 def read_facts(reader: Hl7Reader, subject: Subject, event: Segment, group: PatientGroup) -> None:

@@ -6,10 +6,9 @@ import numpy as np
 
 from scorer.sources.database.raw import join, named, raw_events, take
 from scorer.sources.database.stays import StayIndex
-from windows.arrays import HOUR, NEVER, Ints, Mask
+from scorer.vocabulary.words import SUPPORT_HOLDS_MS
+from windows.arrays import NEVER, Ints, Mask
 from windows.intake import Labels, RawEvents
-
-LAPSE = 14 * HOUR  # how long a charted state holds if nothing follows it
 
 # What a row can say. `invasive` comes from a mode or setting, and a mask overrules it. `tube` is proof.
 EVIDENCE = ("none", "noninvasive", "invasive", "tube", "extubated", "high_flow")
@@ -44,7 +43,7 @@ def resolve(evidence: RawEvents, stays: StayIndex) -> RawEvents:
     support = np.select(
         [charted("tube") & ~extubated, charted("noninvasive"), charted("invasive") & ~extubated], [2, 1, 2], 0
     )
-    holds = np.maximum(LAPSE, _latest_end(distinct, starts, ends) - distinct)
+    holds = np.maximum(SUPPORT_HOLDS_MS, _latest_end(distinct, starts, ends) - distinct)
     stay, time = stays.stay_and_time(distinct)
     settings = raw_events(stay, time, "ventilation", Labels(support, _SUPPORT))
     settings = replace(settings, until=np.where(support > 0, time + holds, NEVER))
@@ -56,4 +55,4 @@ def _high_flow(stay: Ints, time: Ints, on: Mask) -> RawEvents:
     was_on = np.zeros_like(on)
     was_on[1:] = on[:-1] & (stay[1:] == stay[:-1])
     settings = raw_events(stay, time, "high_flow", on.astype(float))
-    return take(replace(settings, until=np.where(on, time + LAPSE, NEVER)), on | was_on)
+    return take(replace(settings, until=np.where(on, time + SUPPORT_HOLDS_MS, NEVER)), on | was_on)

@@ -115,7 +115,7 @@ def _read_labs(table: EicuTable) -> None:
     columns: dict[str, Kind] = {"labname": "label", "labresult": "number"}
     for batch, rows, raw in table.scan("labresultoffset", columns, optional, entered=revised, key="labname"):
         item, number = labels_at(batch.labels("labname"), rows), batch.numbers("labresult")[rows]
-        unit = renamed(batch.labels("labmeasurenamesystem"), lambda name: name.replace("Units/", "U/"))
+        unit = batch.labels("labmeasurenamesystem")
         when = at_offset(batch.ints(revised)[rows])
         text = labels_at(batch.labels("labresulttext"), rows)
         # Of two revised in one minute the higher holds, so that the order of the rows never decides.
@@ -134,6 +134,9 @@ def _read_infusions(table: EicuTable) -> None:
         name, rate = (labels_at(batch.labels(column), rows) for column in columns)
         unit = renamed(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")
         entry = table.items.find(name)
+        rate = renamed(
+            rate, lambda text: "off" if text[:1].isalpha() and table.items.words.is_stop(text) else text
+        )
         raw, has_value = table.items.translate(
             entry, replace(raw, number=_numbers(rate), text=rate, unit=unit)
         )

@@ -1,6 +1,5 @@
 """MIMIC's ICU tables: chartevents, outputevents, inputevents and procedureevents."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,7 +16,6 @@ from scorer.sources.database.raw import (
     named,
     of_kind,
     raw_events,
-    renamed,
     take,
     with_name,
     with_word,
@@ -29,7 +27,6 @@ from windows.intake import RawEvents
 
 _COLUMNS: dict[str, Kind] = {"itemid": "item", "charttime": "time", "value": "label"}
 _RATE: dict[str, Kind] = {"rate": "number", "rateuom": "label"}
-_RUN_TOGETHER = re.compile(r"^(mc?g)(kg)?(min|hr)$", re.IGNORECASE)  # CareVue's mcgkgmin
 
 
 def read_chart(context: MimicContext, table: str, items: Items) -> None:
@@ -108,10 +105,6 @@ def read_metavision(context: MimicContext, table: str, items: Items) -> None:
         sink.add(infusions.dosing_weights(raw, weight))
 
 
-def _with_slashes(unit: str) -> str:
-    return _RUN_TOGETHER.sub(lambda parts: "/".join(filter(None, parts.groups())), unit)
-
-
 def read_carevue(context: MimicContext, table: str, items: Items) -> None:
     """CareVue charts a rate about every hour, so a drug's rows are put in order after the table's end."""
     sink = context.collector.sink(table)
@@ -123,14 +116,13 @@ def read_carevue(context: MimicContext, table: str, items: Items) -> None:
         item, time, unit = batch.labels("itemid"), batch.ints("charttime"), batch.labels("rateuom")
         entry, status = items.find(item), batch.labels("stopped")
         rows, stay = context.find_stays(batch, (entry > 0) & (time != NEVER), time)
-        unit = renamed(unit, _with_slashes)
         charted = raw_events(stay, time[rows], "", batch.numbers("rate")[rows], unit=labels_at(unit, rows))
         raw, _ = items.translate(entry[rows], charted)
         runs = infusions.runs(raw.code)
         sink.add(take(raw, ~runs))
         parts.append(take(raw, runs))
         drugs.append(name_hashes(item)[rows[runs]])
-        stopped = map_names(status, lambda name: name.strip().lower().startswith(("stopped", "d/c")))
+        stopped = map_names(status, items.words.is_stop)
         stops.append(stopped[rows[runs]])
     if parts:
         sink.add(infusions.until_next(join(parts), np.concatenate(drugs), np.concatenate(stops)))

@@ -11,7 +11,7 @@ from tests.scorer.events.sample import CLEAN
 
 
 def test_the_table_of_codes_is_the_catalogue():
-    assert PAGE.read_text("utf-8") == page_in_step(), "run python -m tests.files.code_table"
+    assert PAGE.read_text("utf-8") == page_in_step(), "run python -m tests.scorer.events.code_table"
 
 
 def test_the_example_events_are_accepted():

@@ -165,8 +165,8 @@ def test_a_site_adds_and_drops_items(mimic4, tmp_path):
         ("[[mimic.chartevents]]\ncode = 'map'", "needs `items` or a `pattern`"),
         ("[[mimic.chartevents]]\ncode = 'map'\npattern = '('", "no regular expression"),
         ("[[mimic.chart]]\ncode = 'map'\nitems = [1]", "no items in 'chart'"),
-        ("[[hirid.chart]]\ncode = 'map'\nitems = [1]", "unknown source 'hirid'"),
-        ("map = ", "cannot be read as an item map"),
+        ("[[hirid.chart]]\ncode = 'map'\nitems = [1]", "hirid: .*the sections are .*mimic, eicu"),
+        ("map = ", "cannot be read as TOML"),
     ],
 )
 def test_a_faulty_item_map_is_named(mimic4, tmp_path, text, message):

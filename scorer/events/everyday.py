@@ -1,0 +1,93 @@
+"""Events in everyday words, such as `noradrenaline`, `Stopped`, `2.4 H` or `82/44`."""
+
+import math
+from dataclasses import fields, replace
+from functools import lru_cache
+
+import numpy as np
+
+from scorer.io.numbers import message_number
+from scorer.vocabulary.words import IGNORE, SUPPORT_HOLDS_MS, Value, Words, as_events
+from windows.arrays import NEVER, Ints
+from windows.catalogue import CATALOGUE
+from windows.intake import Checked, Labels, RawEvents, check
+from windows.units import Conversion, conversion
+
+BUILT_IN = Words()
+
+
+def rows_of(raw: RawEvents, rows: Ints) -> RawEvents:
+    """The events at these positions, which are in order and include those that have details."""
+    columns = {}
+    for name in (field.name for field in fields(raw)):
+        column = getattr(raw, name)
+        if isinstance(column, Labels):
+            columns[name] = column._replace(indices=column.indices[rows])
+        elif isinstance(column, np.ndarray):
+            columns[name] = column[rows]  # type: ignore[assignment]
+    details = dict(zip(np.searchsorted(rows, list(raw.details)).tolist(), raw.details.values(), strict=True))
+    return replace(raw, **columns, details=details)  # type: ignore[arg-type]
+
+
+@lru_cache(4096)
+def _in_plain_words(words: Words, name: str, text: str) -> list[tuple[str, Value]] | None:
+    """The events that a code and a text stand for, or None. A value of None leaves the one that was sent."""
+    code = name.strip().lower()
+    value: Value = None
+    if code not in CATALOGUE:
+        meaning = words.label(name)
+        if meaning is None or meaning.arterial:
+            return None
+        if meaning.code == IGNORE:
+            return []
+        if meaning.unit and conversion(meaning.code, meaning.unit) != Conversion():
+            return None  # an event's unit is its own field
+        code, value = meaning.code, meaning.value or None
+    # A bare number was read already, by the rules of its file.
+    if value is None and text and math.isnan(message_number(text)):
+        value = words.value(code, [text])
+    return None if value is None and code == name.strip().lower() else as_events(code, value)
+
+
+def _relabelled(labels: Labels, rows: Ints, names: list[str]) -> Labels:
+    added, indices = Labels.of(names), labels.indices.astype(np.int32)
+    indices[rows] = added.indices + len(labels.names)
+    return Labels(indices, [*labels.names, *added.names])
+
+
+def check_everyday(raw: RawEvents, words: Words = BUILT_IN) -> Checked:
+    """Run `intake.check`. The vocabulary is asked only about what that rejects, which costs no speed."""
+    if raw.unit is not None:
+        raw = replace(raw, unit=raw.unit._replace(names=list(map(words.unit, raw.unit.names))))
+    checked = check(raw)
+    text = raw.text or Labels.same("", len(raw.time))
+    plain = {
+        at: events
+        for at in (one.position for one in checked.rejects if one.reason in ("unknown_code", "bad_value"))
+        if (events := _in_plain_words(words, raw.code.at(at)[:200], text.at(at)[:200])) is not None
+    }
+    if not plain:
+        return checked
+    counts = np.ones(len(raw.time), np.int64)
+    counts[list(plain)] = [len(events) for events in plain.values()]
+    origin = np.repeat(np.arange(len(counts)), counts)
+    raw, rows = rows_of(replace(raw, text=text), origin), np.flatnonzero(np.isin(origin, list(plain)))
+    meant = [event for events in plain.values() for event in events]
+    texts = [
+        text.at(at) if value is None else str(value)
+        for at, (_, value) in zip(origin[rows].tolist(), meant, strict=True)
+    ]
+    raw.number[rows[np.array([value is not None for _, value in meant], bool)]] = np.nan
+    assert raw.text is not None
+    code = _relabelled(raw.code, rows, [code for code, _ in meant])
+    raw = replace(raw, code=code, text=_relabelled(raw.text, rows, texts))
+    # The word `none` ends ventilation alone, so high flow needs an end of its own.
+    if len(flows := rows[np.array([event == ("high_flow", "on") for event in meant], bool)]):
+        until = np.full(len(origin), NEVER) if raw.until is None else raw.until
+        until[flows] = np.where(until[flows] == NEVER, raw.time[flows] + SUPPORT_HOLDS_MS, until[flows])
+        raw = replace(raw, until=until)
+    usable, rejects, positions = check(raw)
+    by_origin = {int(origin[one.position]): one for one in reversed(rejects)}
+    return Checked(
+        usable, [by_origin[at]._replace(position=at) for at in sorted(by_origin)], origin[positions]
+    )

@@ -1,0 +1,119 @@
+"""A site's own file, given as `--codes` or `--items`: one file may hold every section."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from scorer.errors import UnusableInput
+from scorer.vocabulary.item_map import SOURCES, SPECIMEN, Item, built_in_items, compiled
+from scorer.vocabulary.phrases import OTHER
+from scorer.vocabulary.words import AIRWAY, IGNORE, Meaning, Words, built_in
+from windows.catalogue import CATALOGUE
+
+_STAY_CODES = ("admit", "transfer", "discharge", "hospital_outcome", "tick")  # only movements give these
+
+_Lists = dict[str, list[str]]
+
+
+class SiteFile(BaseModel):
+    """The sections of `codes.toml`, of `words.toml` and of the item maps."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    icu_locations: list[str] = []
+    death_dispositions: list[str] = []
+    not_icu_encounters: list[str] = []
+    authorities: dict[str, str] = {}
+    systems: dict[str, str] = {}
+    codes: dict[str, _Lists] = {}
+    units: dict[str, str] = {}
+
+    drugs: _Lists = {}
+    routes: _Lists = {}
+    cultures: _Lists = {}
+    specimens: _Lists = {}
+    states: _Lists = {}
+    answers: dict[str, _Lists] = {}
+    labels: _Lists = {}
+
+    mimic: dict[str, list[Item]] = {}
+    eicu: dict[str, list[Item]] = {}
+    challenge2012: dict[str, list[Item]] = {}
+
+    def words(self) -> Words:
+        return Words(dict(self))
+
+
+def meaning_of(key: str, name: str = "") -> Meaning:
+    """What a key such as `creatinine`, `rrt on` or `pao2 arterial` stands for."""
+    code, _, value = key.lower().partition(" ")
+    if code != IGNORE and (code not in CATALOGUE or code in _STAY_CODES):
+        raise ValueError(f"{code!r} is not a code that a result can have")
+    if value == "arterial":
+        return Meaning(code, arterial=True, name=name)
+    if value and (code == IGNORE or not _is_word(code, value)):
+        raise ValueError(f"{code} has no value {value!r}")
+    return Meaning(code, value, name=name)
+
+
+def _is_word(code: str, word: str) -> bool:
+    return word in CATALOGUE[code].words or (code == "ventilation" and word in AIRWAY)
+
+
+def read_site_file(path: Path | None) -> SiteFile:
+    if path is None:
+        return SiteFile()
+    try:
+        content = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UnusableInput(f"{path} cannot be read as TOML: {error}") from None
+    try:
+        site = SiteFile.model_validate(content)
+        _check_words(site)
+        _check_items(site)
+    except ValidationError as error:
+        first = error.errors()[0]
+        unknown = first["type"] == "extra_forbidden" and len(first["loc"]) == 1
+        hint = f"; the sections are {', '.join(SiteFile.model_fields)}" if unknown else ""
+        raise UnusableInput(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}{hint}") from None
+    except ValueError as error:
+        raise UnusableInput(f"{path}: {error}") from None
+    return site
+
+
+def _check_words(site: SiteFile) -> None:
+    for lists in (*site.codes.values(), site.drugs, site.cultures, site.labels):
+        for key in lists.keys() - {OTHER}:
+            meaning_of(key)
+    for section in ("routes", "specimens", "states"):
+        known = built_in("words.toml")[section]
+        for key in getattr(site, section).keys() - {OTHER, *known}:
+            raise ValueError(f"{section} has no key {key!r}; use {', '.join(known)}")
+    for code, lists in site.answers.items():
+        for key in lists.keys() - {OTHER}:
+            answer = key.lower().partition(" ")[0]
+            if code not in CATALOGUE or not (answer.isdecimal() or _is_word(code, answer)):
+                raise ValueError(f"{key!r} is not a value of {code!r}")
+
+
+def _check_items(site: SiteFile) -> None:
+    for source in SOURCES:
+        for table, entries in getattr(site, source).items():
+            if table not in (known := built_in_items(source)):
+                raise ValueError(f"{source} has no items in {table!r}; use {', '.join(known)}")
+            for entry in entries:
+                _check_entry(entry, f"{source}.{table}")
+
+
+def _check_entry(entry: Item, where: str) -> None:
+    if entry.code not in (*CATALOGUE, IGNORE, SPECIMEN):
+        raise ValueError(f"{where}: unknown code {entry.code!r}")
+    if not entry.items and not entry.pattern and not entry.drugs:
+        raise ValueError(f"{where}: the entry for {entry.code} needs `items` or a `pattern`")
+    for pattern in (entry.pattern, *entry.words):
+        try:
+            compiled(pattern)
+        except re.error as error:
+            raise ValueError(f"{where}: {pattern!r} is no regular expression: {error}") from None

@@ -1,0 +1,271 @@
+"""What a drug's name, a route, a specimen, an answer or a label means, by `words.toml` and a site's file."""
+
+import math
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from scorer.io.numbers import message_number
+from scorer.vocabulary.phrases import OTHER, Match, Phrases, Text, words_in
+from windows.arrays import HOUR
+from windows.catalogue import CATALOGUE, DRUGS
+from windows.units import Conversion, conversion
+
+IGNORE = "ignore"  # as a meaning: it is known, and is no event
+# What a device or a mode can say besides the catalogue's words, and the ventilation that follows from it.
+AIRWAY = {"tube": "invasive", "extubated": "none", "high_flow": "none"}
+SUPPORT_HOLDS_MS = 14 * HOUR  # a ventilator that is switched off does not say so
+
+Value = float | str | None
+
+_INJECTED = {"iv", "ivpb", "infusion", "injection", "inj", "intravenous"}
+_SUPPORT = {"tube", "noninvasive", "invasive", "noninvasive cpap"}
+_PRESSURES = ("sbp", "dbp", "map")
+_PRESSURE_PAIR = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?[(/] ?(\d{1,3})\)?)?(?: ?mm ?hg)?", re.IGNORECASE)
+_TOTAL_WITH_TUBE = re.compile(r"(\d{1,2}) ?-?\(?(?:T|ET|ETT)\)?", re.IGNORECASE)
+_TOTAL_OF_PARTS = re.compile(r"E ?([1-4])\W*V ?([1-5]|1?T)\W*M ?([1-6])", re.IGNORECASE)
+_NUMBER_BESIDE_LABEL = re.compile(
+    r"[EVM]?(\d{1,2})(?:\.0)?(?:$|[\s\-=:>.)]*\(?(?:[^\W\d]{2}|[EVM]\d))|\D+[(=] ?[EVM]?(\d)\)?$",
+    re.IGNORECASE,
+)
+_NUMBER_AND_REST = re.compile(r"([<>=≤≥ ]*[-+]?[\d.,]*\d) ?(\D.*)")
+_FLAG = re.compile(
+    r"[(\[]?(?:[*!]*(?:HH?|LL?|A|high|low|crit|critical|abnormal)[*!]*|[*!↑↓]+)[)\]]?", re.IGNORECASE
+)
+_MAY_BE_GROUPED = re.compile(r"\D*[1-9]\d{0,2}\.\d{3}")
+_LABEL_AND_UNIT = re.compile(r"(.+)[(\[]([^()]+)[)\]]|(.+)[ _]([^ _]+)")
+
+
+class Meaning(NamedTuple):
+    """What a sender's code or name stands for: a code of the catalogue, and sometimes its value."""
+
+    code: str
+    value: str = ""  # which the sender's code implies
+    arterial: bool = False  # it counts only if the specimen is
+    name: str = ""  # the code or word that matched, which tells one drug from another of its kind
+    unit: str = ""  # which a label names
+
+
+@cache
+def built_in(*path: str) -> dict[str, Any]:
+    """One of this package's TOML files."""
+    return tomllib.loads(files("scorer.vocabulary").joinpath(*path).read_text("utf-8"))
+
+
+def _first_word(key: str) -> str:
+    return key.partition(" ")[0]
+
+
+def as_events(code: str, value: Value) -> list[tuple[str, Value]]:
+    """The codes and values of the events that a result of `Words.value` stands for.
+
+    >>> as_events("sbp", "82/44")
+    [('sbp', 82.0), ('dbp', 44.0)]
+    """
+    if code == "ventilation" and isinstance(value, str):
+        support = AIRWAY.get(value, value)
+        flow = [("high_flow", "on" if value == "high_flow" else "off")] if support == "none" else []
+        return [(code, support), *flow]
+    if code in _PRESSURES and isinstance(value, str) and "/" in value:
+        return list(zip(_PRESSURES, map(float, value.split("/")), strict=False))
+    return [(code, value)]
+
+
+class Words:
+    """The built-in words, under those of a site. `site` has the sections of `words.toml`, and `units`."""
+
+    def __init__(self, site: Mapping[str, Any] | None = None) -> None:
+        self._site = site or {}
+        self._units: dict[str, str] = {
+            name.casefold(): to for name, to in self._site.get("units", {}).items()
+        }
+        self._lists = cache(self._layers)
+        self.drug = lru_cache(4096)(self._drug)
+        self.answer = lru_cache(4096)(self._answer)
+        self._first_key = lru_cache(4096)(self._find_first_key)
+
+    def _layers(self, *section: str) -> list[Phrases]:
+        layers = [self._site, built_in("words.toml")]
+        for name in section:
+            layers = [layer.get(name, {}) for layer in layers]
+        return [Phrases(layer) for layer in layers]
+
+    def _find(self, text: Text, *section: str) -> list[Match]:
+        """The site's matches, or else the built-in ones."""
+        return next(filter(None, (phrases.find(text) for phrases in self._lists(*section))), [])
+
+    def _find_first_key(self, section: str, said: str) -> str | None:
+        text = Text(said)
+        found = [one for one in self._find(text, section) if section != "states" or not text.negates(one)]
+        return found[0].key if found else None
+
+    def _drug(self, name: str) -> Meaning | None:
+        """The drug that a product's name stands for. One that acts only locally is `ignore`."""
+        text = Text(name)
+        found = self._find(text, "drugs")
+        if _INJECTED.intersection(text.plain.split()):
+            found = [match for match in found if match.key != "ignore unless_injected"]
+        if not found:
+            return None
+        first = found[0]
+        if first.key == "antibiotic":  # a combination goes by its first drug
+            first = min((match for match in found if match.key == first.key), key=lambda match: match.start)
+        return Meaning(_first_word(first.key), name=first.words)
+
+    def unit(self, spelling: str) -> str:
+        """The unit that a site's own spelling stands for, or else the spelling."""
+        return self._units.get(spelling.casefold(), spelling)
+
+    def route(self, *texts: str) -> str | None:
+        """`systemic`, `push` or `local`, by the first of a route's codes and texts that is known."""
+        return next(filter(None, (self._first_key("routes", text) for text in texts if text)), None)
+
+    def specimen(self, text: str) -> str | None:
+        """`arterial`, `not_arterial`, or `fluid` for what is not blood."""
+        return self._first_key("specimens", text)
+
+    def culture(self, name: str) -> str | None:
+        found = self._first_key("cultures", name)
+        if found == "screening_culture" and "cultur" not in name.casefold():
+            return None  # a drug screen, say
+        return None if found == IGNORE else found
+
+    def is_stop(self, text: str) -> bool:
+        """Whether a status or an action says that an infusion has stopped."""
+        return self._first_key("states", text) == "stopped"
+
+    def _answer(self, code: str, said: str) -> str | None:
+        """The word or number that an answer stands for. For ventilation it may be one of `AIRWAY`."""
+        text = Text(said)
+        site, ours = self._lists("answers", "discharge" if code == "hospital_outcome" else code)
+        # "No response ETT" negates the response, and not the tube.
+        keys, defaults = (
+            [one.key for one in phrases.find(text) if not text.negates(one, one.key != "intubated")]
+            for phrases in (site, ours)
+        )
+        if keys:
+            return _first_word(keys[0])
+        if code == "ventilation":
+            return _support(defaults)
+        if defaults[:1] in (["intubated"], ["dead"]) or len(set(defaults)) == 1:
+            return defaults[0]
+        return None
+
+    def value(self, code: str, texts: Sequence[str]) -> Value:
+        """What a value means, given as a text or as a code with its texts. None if that is in doubt.
+
+        >>> words = Words()
+        >>> words.value("gcs_eye", ["4 - Spontaneous"]), words.value("creatinine", ["2.4 H"])
+        (4.0, 2.4)
+        """
+        variable, texts = CATALOGUE[code], [text.strip()[:200] for text in texts]
+        if variable.whole:
+            return self._points(code, texts)
+        if answer := variable.words and self.answer(code, ", ".join(texts)):
+            return float(answer) if answer.isdecimal() else answer
+        runs = variable.kind == "drug" or "on" in variable.words
+        for text in texts:
+            if (word := text.lower()) in variable.words or (word == "unknown" and variable.kind == "drug"):
+                return word
+            if code in _PRESSURES and (pair := _PRESSURE_PAIR.fullmatch(text)):
+                return "/".join(filter(None, pair.groups())) if int(pair[1]) > int(pair[2]) else None
+            if code != "ventilation" and (number := _number(code, text)) is not None:
+                return number
+        state = self._first_key("states", ", ".join(texts)) if runs else None
+        if state and variable.kind == "drug":
+            return 0.0 if state == "stopped" else "unknown"
+        return state and ("off" if state == "stopped" else "on")
+
+    def _points(self, code: str, texts: Sequence[str]) -> Value:
+        """A number that was sent holds over its label. But the 1 of an intubated patient is no score."""
+        low, high = CATALOGUE[code].range
+        answer = next(filter(None, (self.answer(code, text) for text in reversed(texts))), None)
+        numbers = [number for text in texts if (number := _scored(code, text)) is not None]
+        sent = next((number for number in numbers if low <= number <= high), None)
+        if answer == "intubated" and sent in (None, low):
+            return answer
+        for text in map(Text, texts):  # a site's own answer list may number its answers in another order
+            for match in self._lists("answers", code)[0].find(text):
+                if match.words == text.plain[3:-3] and _first_word(match.key).isdecimal():
+                    return float(_first_word(match.key))
+        if sent is not None:
+            return sent
+        return float(answer) if answer else next(iter(numbers), None)
+
+    @cached_property
+    def _labels(self) -> tuple[set[str], list[tuple[set[str], Meaning]]]:
+        """The words that are passed over, and each label's words: the longest label first."""
+        ours, site = built_in("words.toml")["labels"], self._site.get("labels", {})
+        own = {name: [name] for name, variable in CATALOGUE.items() if variable.kind != "marker"}
+        # Not the sedatives and the like: they share a code, so one's stop would stop them all.
+        drugs = {
+            code: built_in("words.toml")["drugs"][code] for code in (*DRUGS, "vasopressin", "phenylephrine")
+        }
+        labels = [
+            (
+                set(words_in(label)),
+                Meaning(code, "" if rest == "arterial" else rest, rest == "arterial", label),
+            )
+            for lists in (site, ours, own, drugs)
+            for key in lists
+            if key != OTHER
+            for code, _, rest in [key.lower().partition(" ")]
+            for label in lists[key]
+        ]
+        return {*ours[OTHER], *site.get(OTHER, ())}, sorted(labels, key=lambda one: -len(one[0]))
+
+    def _labelled(self, text: str) -> Meaning | None:
+        (fillers, labels), words = self._labels, set(words_in(text))
+        needed = words - fillers
+        return (
+            next((meaning for label, meaning in labels if needed <= label <= words), None) if needed else None
+        )
+
+    def label(self, text: str) -> Meaning | None:
+        """The code that a column's header or an item's label surely means, with the unit that it names.
+
+        >>> found = Words().label("CREATININE, SERUM (mg/dL)")
+        >>> found.code, found.unit, Words().label("Creatinine, urine")
+        ('creatinine', 'mg/dL', None)
+        """
+        if parts := _LABEL_AND_UNIT.fullmatch(text.strip()[:200]):
+            found, unit = self._labelled(parts[1] or parts[3]), parts[2] or parts[4]
+            if found and found.code in CATALOGUE and conversion(found.code, unit):
+                return found._replace(unit=unit)
+        return self._labelled(text)
+
+
+def _support(keys: list[str]) -> str | None:
+    if not keys:
+        return None
+    if keys[0] != "none standby" and "none" in keys and _SUPPORT.intersection(keys):
+        return None
+    return "noninvasive" if keys[0] == "invasive" and "none mask" in keys else _first_word(keys[0])
+
+
+def _number(code: str, text: str) -> float | None:
+    """A number, perhaps followed by a laboratory's flag or by the only unit that it could have."""
+    number = message_number(text)
+    if math.isnan(number) and (parts := _NUMBER_AND_REST.fullmatch(text)):
+        variable, as_unit = CATALOGUE[code], conversion(code, parts[2])
+        is_own_unit = as_unit == Conversion() and not variable.unit_required and variable.kind != "drug"
+        is_flag = as_unit is None and variable.kind == "measurement" and _FLAG.fullmatch(parts[2])
+        if max(variable.range, default=0) >= 1000 and _MAY_BE_GROUPED.fullmatch(parts[1]):
+            return None  # 45.000 platelets
+        if is_own_unit or is_flag:  # the L of "1.5 L" of urine is no flag
+            number = message_number(parts[1])
+    return None if math.isnan(number) else number
+
+
+def _scored(code: str, text: str) -> float | None:
+    if code == "gcs" and (total := _TOTAL_WITH_TUBE.fullmatch(text)):
+        return 3.0 if total[1] == "2" else float(total[1])  # 2T leaves out the verbal point
+    if code == "gcs" and (parts := _TOTAL_OF_PARTS.fullmatch(text)):
+        return float(sum(int(part) if part.isdecimal() else 1 for part in parts.groups()))
+    if not math.isnan(number := message_number(text)):
+        return number
+    beside = _NUMBER_BESIDE_LABEL.match(text)
+    return float(beside[1] or beside[2]) if beside else None
