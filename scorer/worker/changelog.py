@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-FORMAT = 1
+FORMAT = 2  # so that a worker of 0.1.0 halts, rather than discard snapshots that it cannot read
 PART_BYTES = 800_000
 
 _KEY = re.compile(rb"([0-9]{1,19})/(?:manifest|[0-9]{1,19}/[0-9]{1,9})")
@@ -49,7 +49,7 @@ def stretches(segments: Iterable[ChangelogSegment]) -> list[SegmentRange]:
 class Manifest(BaseModel, frozen=True):
     """The record that completes a checkpoint."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     epoch: int  # the offset of its writer's claim
     position: int  # the first input offset that the segments do not cover
     partitions: int  # of the input topic, which decides where a stay lives
@@ -57,7 +57,6 @@ class Manifest(BaseModel, frozen=True):
     model: str  # the version in service at `position`
     older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised
     rerouted: dict[int, int] = Field(default_factory=dict)  # by origin: the last offset taken from there
-    clock_offset: int = -1  # of the last control record that told the time
     stretches: list[SegmentRange] = Field(default_factory=list)
 
     @property

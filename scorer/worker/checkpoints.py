@@ -45,7 +45,6 @@ def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:
         model=owned.model,
         older_models=sorted(processor.history.models[model_key].version for model_key in older),
         rerouted=owned.rerouted,
-        clock_offset=owned.clock_offset,
         stretches=stretches(owned.segments),
     )
     values = [*parts, manifest.model_dump_json().encode()]
@@ -110,7 +109,7 @@ def _restore(
         facts = {"partition": owned.partition, "epoch": manifest.epoch, "cause": str(error)}
         log.error("a checkpoint is unusable, so recovery starts further back", extra=facts)
         return False
-    owned.position, owned.model, owned.clock_offset = manifest.position, manifest.model, manifest.clock_offset
+    owned.position, owned.model = manifest.position, manifest.model
     owned.rerouted, owned.segments = dict(manifest.rerouted), list(manifest.segments())
     owned.obsolete_keys.difference_update(key for segment in owned.segments for key in segment.part_keys())
     return True

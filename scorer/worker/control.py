@@ -17,14 +17,13 @@ Headers = list[tuple[str, bytes | None]]
 class Control(BaseModel, frozen=True):
     """A `claim` marks where a new owner took the partition over, and stops every earlier owner there.
 
-    Like `clock` and `model`, it also tells the time, by its Kafka timestamp. `rerouted` follows one of these,
-    once every message that reached the broker before that one is on its stay's partition.
+    Like `clock` and `model`, it also tells the time, by its Kafka timestamp.
+    Only version 0.1.0 wrote `rerouted`, which is passed over.
     """
 
     format: Literal[1] = 1
     control: Literal["claim", "clock", "model", "rerouted"]
     model: str | None = None  # the version that scores from here on
-    through: int | None = None  # the offset of the record that `rerouted` follows
 
 
 class UnreadableControl(Exception):

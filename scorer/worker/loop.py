@@ -3,13 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from coefficients.model.model import Model
-from scorer.kafka.offsets import TopicOffsets
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
@@ -25,8 +23,6 @@ from windows.arrays import HOUR
 
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
-_RECORDS_PER_CLOCK = 500_000  # so that old events are trimmed in a fast replay too
-_DETOUR_POLL_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +56,6 @@ class Worker:
         self._partitions = processor.cluster.partitions[processor.kafka.events]
         self._assignment = Assignment(-1, frozenset())
         self._owned: dict[int, OwnedPartition] = {}
-        self._detours = Detours(processor.kafka, processor.cluster)
         self._model = ""
         self._claim_at = self._checkpoint_at = self._housekeeping_at = 0.0
 
@@ -204,19 +199,15 @@ class Worker:
             return
         self._health.heard_from_broker()
         caught_up = [owned for owned in self._owned.values() if owned.position > owned.awaited]
-        rerouted = self._detours.passed(caught_up)
-        due = [(owned, control) for owned in caught_up if (control := self._control_due(owned, rerouted))]
+        due = [(owned, control) for owned in caught_up if (control := self._control_due(owned))]
         offsets = await self._driver.publish([self._control(owned.partition, what) for owned, what in due])
         for (owned, _), offset in zip(due, offsets, strict=True):
             owned.awaited = offset
 
-    def _control_due(self, owned: OwnedPartition, rerouted: Mapping[int, int]) -> Control | None:
+    def _control_due(self, owned: OwnedPartition) -> Control | None:
         if owned.model != self._model:
             return Control(control="model", model=self._model)
-        if rerouted.get(owned.partition) == owned.clock_offset:
-            return Control(control="rerouted", through=owned.clock_offset)
-        hour_turned = owned.clock_ms <= int(time.time() * 1000) // HOUR * HOUR
-        if hour_turned or (owned.confirmed and owned.position - owned.clock_offset > _RECORDS_PER_CLOCK):
+        if owned.clock_ms <= int(time.time() * 1000) // HOUR * HOUR:
             return Control(control="clock")
         return None
 
@@ -258,35 +249,6 @@ class Worker:
         metrics.parked.set(counts.parked)
         metrics.partitions.set(len(self._owned))
         metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in self._owned.values()))
-
-
-class Detours:
-    """Finds out when no earlier message can still be on its way from another partition."""
-
-    def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
-        self._kafka, self._partitions = kafka, cluster.partitions[kafka.events]
-        self._waiting: asyncio.Task[dict[int, int]] | None = None
-
-    def passed(self, owned_partitions: Iterable[OwnedPartition]) -> dict[int, int]:
-        """By partition, the offset of a clock record that no message is behind any more. It never waits."""
-        if self._waiting is None:
-            if clocks := {
-                owned.partition: owned.clock_offset for owned in owned_partitions if not owned.confirmed
-            }:
-                self._waiting = asyncio.create_task(asyncio.to_thread(self._once_rerouted, clocks))
-        elif self._waiting.done():
-            waited, self._waiting = self._waiting, None
-            with suppress(BrokerError):  # the next call tries again
-                return waited.result()
-        return {}
-
-    def _once_rerouted(self, clocks: dict[int, int]) -> dict[int, int]:
-        """A worker commits an offset only after it has passed on the messages before it."""
-        with closing(TopicOffsets(self._kafka, self._kafka.events, self._partitions)) as progress:
-            ends = progress.ends()
-            while not progress.scored_up_to(ends):
-                time.sleep(_DETOUR_POLL_SECONDS)
-        return clocks
 
 
 def read_changelog(kafka: Kafka, cluster: Cluster, partitions: list[int]) -> dict[int, dict[bytes, bytes]]:

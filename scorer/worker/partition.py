@@ -30,8 +30,6 @@ class OwnedPartition:
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
     clock_ms: int = 0  # the last time that a control record told
-    clock_offset: int = -1  # where that record is
-    confirmed: bool = False  # its `rerouted` has been applied
     awaited: int = 0  # the offset of the last control record that this worker wrote
     fenced: bool = False  # a later claim was met
     halt_reason: str | None = None  # why it cannot go on
@@ -92,12 +90,12 @@ def demultiplex(
     """
     values, start = fetched.values, 0
     origins = np.full((len(MessageOrigin._fields), len(values)), owned.partition)
-    routes, offsets, timestamps = origins
+    partitions, offsets, timestamps = origins
     if values:
         offsets[:], timestamps[:] = np.concatenate(fetched.offsets), np.concatenate(fetched.timestamps)
 
     def messages_before(stop: int) -> tuple[list[bytes | None], Ints]:
-        if (kept := routes[start:stop] != _REPEAT).all():
+        if (kept := partitions[start:stop] != _REPEAT).all():
             return values[start:stop], origins[:, start:stop]
         return list(compress(values[start:stop], kept)), origins[:, start:stop][:, kept]
 
@@ -106,9 +104,9 @@ def demultiplex(
             # Whoever reroutes does so in order, but starts again from its last checkpoint after a crash.
             if origin.offset > owned.rerouted.get(origin.partition, -1):
                 owned.rerouted[origin.partition] = origin.offset
-                routes[at], offsets[at], timestamps[at] = origin
+                partitions[at], offsets[at], timestamps[at] = origin
             else:
-                routes[at] = _REPEAT
+                partitions[at] = _REPEAT
             continue
         offset = int(offsets[at])
         try:

@@ -81,19 +81,19 @@ class _Messages(NamedTuple):
 
     values: list[bytes | None]
     partition: Ints
-    route: Ints  # the partition that each first came to,
+    origin_partition: Ints  # the partition that each first came to,
     offset: Ints  # where,
     arrived: Ints  # and when
 
     def origin(self, at: int) -> MessageOrigin:
-        return MessageOrigin(self.route.item(at), self.offset.item(at), self.arrived.item(at))
+        return MessageOrigin(self.origin_partition.item(at), self.offset.item(at), self.arrived.item(at))
 
 
 def _chunks(present: list[MessageRun]) -> Iterator[_Messages]:
     values = list(chain.from_iterable(run.values for run in present))
     partition = np.repeat([run.owned.partition for run in present], [len(run.values) for run in present])
-    route, offset, timestamps = np.concatenate([run.origins for run in present], axis=1)
-    whole = _Messages(values, partition, route, offset, _arrivals(timestamps))
+    origin, offset, timestamps = np.concatenate([run.origins for run in present], axis=1)
+    whole = _Messages(values, partition, origin, offset, _arrivals(timestamps))
     for start in range(0, len(values), _DECODED_AT_ONCE):
         yield _Messages._make(column[start : start + _DECODED_AT_ONCE] for column in whole)
 
@@ -168,28 +168,26 @@ class Processor:
         if control is None:
             return
         if control.control == "rerouted":
-            if control.through == owned.clock_offset:  # else a new owner's claim came between
-                owned.confirmed = True
-                for reject in self.state.confirm(owned.partition):
-                    self._reject(reject, owned.partition)
             owned.position += 1
             return
-        if control.model:
-            try:
+        try:
+            if control.model:
                 self.history.load(control.model)
-            except MissingModel as error:
-                owned.halt_reason = str(error)
-                return
+        except MissingModel as error:
+            owned.halt_reason = str(error)
+            return
+        owned.clock_ms = int(_arrivals(np.array(run.time_ms)))
+        for reject in self.state.confirm(owned.partition):
+            self._reject(reject, owned.partition)
+        self.state.advance(owned.partition, owned.clock_ms)
+        if control.model:
             self.state.switch_model(owned.partition, model_key_of(control.model))
             owned.model = control.model
-        owned.clock_ms, owned.clock_offset = int(_arrivals(np.array(run.time_ms))), owned.position
-        owned.confirmed = False
-        self.state.advance(owned.partition, owned.clock_ms)
         owned.position += 1
 
     def _accept(self, messages: _Messages) -> tuple[Ints, list[RecordBatch]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
-        values, partition, route, _, arrived = messages
+        values, partition, _, _, arrived = messages
         events, rejects, positions = decode(values, self.timezone)
 
         home = home_partitions(events.stay_ids, self._partitions)[events.stay]
@@ -199,7 +197,7 @@ class Processor:
             rerouted = self._reroute(events.take(misplaced), positions[misplaced], home[misplaced], messages)
             events, positions = events.take(~misplaced), positions[~misplaced]
 
-        refused = self.state.accept(events, partition[positions], arrived[positions], route[positions])
+        refused = self.state.accept(events, partition[positions], arrived[positions])
         taken = np.ones(len(events), bool)
         taken[[reject.position for reject in refused]] = False
         self.metrics.accepted(events.code[taken])

@@ -1,4 +1,3 @@
-import asyncio
 import random
 import shutil
 import subprocess
@@ -7,19 +6,16 @@ from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import OFFSET_END, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import KafkaError, KafkaException
 
 from scorer.errors import UnusableInput
 from scorer.kafka import topics
 from scorer.kafka.producer import EventProducer
 from scorer.kafka.reader import RecordsLost, TopicReader
 from scorer.kafka.settings import BrokerError, Kafka, Security
-from scorer.worker import loop
 from scorer.worker.faust_driver import sign_in_settings
 from scorer.worker.outputs import home_partitions
-from scorer.worker.partition import OwnedPartition
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
-from tests.scorer.worker.owners import CLUSTER, KAFKA
 from tests.support.waiting import wait_until_drained
 from tests.support.workers import event, last_word, ready_worker
 
@@ -180,34 +176,3 @@ def test_the_training_topic_is_limited_but_never_lengthened_unasked(kept, option
     monkeypatch.setattr(topics, "AdminClient", lambda config: Retaining())
     topics.limit_training(Kafka("unused:1"), option)
     assert altered == ([("retention.ms", set_to * day)] if set_to else [])
-
-
-def test_messages_behind_an_open_transaction_count_as_on_their_way(monkeypatch):
-    stable, end, asked = 5, 9, []
-
-    class Consumer:
-        """The embedded broker has no transactions. A real one hides what follows an open one."""
-
-        def __init__(self, config):
-            self.end = stable if config["isolation.level"] == "read_committed" else end
-
-        def offsets_for_times(self, partitions, timeout):
-            return [TopicPartition(KAFKA.events, 0, self.end if partitions[0].offset == OFFSET_END else 0)]
-
-        def committed(self, partitions, timeout):
-            asked.append(stable if len(asked) < 3 else end)
-            return [TopicPartition(KAFKA.events, 0, asked[-1])]
-
-        def close(self):
-            pass
-
-    async def survey():
-        watch, owned = loop.Detours(KAFKA, CLUSTER), OwnedPartition(0, 0, 4, "", clock_offset=3)
-        while not (passed := watch.passed([owned])):
-            await asyncio.sleep(0.01)
-        return passed
-
-    monkeypatch.setattr(loop, "_DETOUR_POLL_SECONDS", 0)
-    monkeypatch.setattr("scorer.kafka.offsets.Consumer", Consumer)
-    assert asyncio.run(survey()) == {0: 3}
-    assert asked[-1] == end

@@ -36,12 +36,14 @@ def test_records_of_format_1_are_read_and_written():
     )
     assert HEADERS.control(headers("control_header"), value, 1) is None
     rerouted = HEADERS.control(headers("control_header"), json.dumps(STORED["rerouted"]).encode(), 2)
-    assert rerouted == Control(control="rerouted", through=90)
+    assert rerouted == Control(control="rerouted")
     assert HEADERS.origin(headers("origin_header")) == MessageOrigin(3, 1742, 1709251200000)
     [(manifest, segments)] = checkpoints(CHANGELOG)
     assert segments == [b"an older owner's", b"first", b"second"]
     assert stretches(manifest.segments()) == manifest.stretches
-    assert manifest.model_dump_json().encode() == CHANGELOG[manifest.key]
+    stored = json.loads(CHANGELOG[manifest.key])
+    del stored["clock_offset"]  # nothing needs it now
+    assert json.loads(manifest.model_dump_json()) == stored
     assert written_before(CHANGELOG, 90) == {b"5/8/0", b"5/8/1"}
     outputs = Outputs(KAFKA, CLUSTER)
     outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, MessageOrigin(3, 1742, 0), b"{}")
@@ -49,8 +51,8 @@ def test_records_of_format_1_are_read_and_written():
 
 
 def test_a_newer_checkpoint_is_refused_and_a_partial_one_is_no_checkpoint():
-    with pytest.raises(NewerFormat, match="format 2"):
-        list(checkpoints(CHANGELOG | {b"95/manifest": b'{"format": 2}'}))
+    with pytest.raises(NewerFormat, match="format 3"):
+        list(checkpoints(CHANGELOG | {b"95/manifest": b'{"format": 3}'}))
     for key in CHANGELOG:
         rest = {other: value for other, value in CHANGELOG.items() if other != key}
         assert not any(segments for _, segments in checkpoints(rest))

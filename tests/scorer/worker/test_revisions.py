@@ -19,16 +19,16 @@ from tests.support.workers import START, event
 def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     chance, log, changelog, owners = random.Random(seed), Log(), {}, []
     messages = wave(seed, stays=4)
-    hour = told = 0
+    hour = 0
     for number, message in enumerate(messages):
         if not message.refused:
             sent = json.loads(message.value)["time"]
             hour = max(hour, (START.fromisoformat(sent) - START) / timedelta(hours=1))
         log.add(message.value, hour=hour)
         if chance.random() < 0.02:
-            told = log.control("clock", hour)
+            log.control("clock", hour)
         if chance.random() < 0.02:
-            log.control("rerouted", hour, through=told)
+            log.control("rerouted", hour)  # as 0.1.0 wrote them
         if chance.random() < 0.005:
             log.control("model", hour, model=chance.choice(list(ARCHIVE)))
         if not number or chance.random() < 0.01:
@@ -96,21 +96,6 @@ def test_a_rerouted_message_is_judged_by_its_first_arrival_though_the_broker_sta
     published = Owner(home, {}, 3, "wall", at, partitions=2).score().published
     assert [(each["reason"], each["offset"]) for each in published[KAFKA.rejects]] == [("ahead_of_time", 2)]
     assert LastWord(published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
-
-
-@pytest.mark.parametrize(("claimed_between", "reasons"), [(False, ["too_late"]), (True, [])])
-def test_word_that_all_is_rerouted_holds_only_for_the_clock_record_that_it_names(claimed_between, reasons):
-    log, changelog = Log(), {}
-    owner = Owner(log, changelog, log.control("claim"))
-    for hour, code in [(0, "admit"), (30, "culture"), (60, "culture")]:
-        log.add(event("A", hour, code).value)
-    clock = log.control("clock")
-    owner.score().checkpoint()
-    epoch = log.control("claim") if claimed_between else None
-    log.control("rerouted", through=clock)
-    log.add(event("A", 1, "map", 50).value, HEADERS.for_origin(MessageOrigin(3, 0, log[0].timestamp)))
-    successor = Owner(log, changelog, epoch or log.control("claim")).score()
-    assert [each["reason"] for each in successor.published[KAFKA.rejects]] == reasons
 
 
 def test_another_topics_control_record_is_only_a_bad_message_and_a_newer_one_halts():

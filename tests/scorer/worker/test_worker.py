@@ -129,11 +129,6 @@ def test_a_ten_day_backlog_loses_nothing_that_came_by_other_partitions(kafka, tm
         assert read_json(kafka, kafka.rejects) == []
         assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
 
-        def confirmed():
-            return [each for each in read_json(kafka, kafka.events) if each.get("control") == "rerouted"]
-
-        wait_for(lambda: len(confirmed()) >= 4, "each partition to hear that nothing is on its way")
-
 
 def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
     kafka, ahead = embedded_broker.kafka, tmp_path / "seconds ahead"
