@@ -70,10 +70,9 @@ def main() -> None:
             release_unused()
         for partition in range(PARTITIONS):
             stream.advance(partition, start + 24 * HOUR + 1)
-        settle(stream)
-        for partition in range(PARTITIONS):
-            stream.confirm(partition)
             release_unused()
+        settle(stream)
+        release_unused()
         print(f"day {day + 1:3}: {resident_mb():6.0f} MB resident, {stream.counts()}", flush=True)
     print(f"peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3:.0f} MB")
 

@@ -6,14 +6,9 @@ from windows.catalogue import CATALOGUE, VASOACTIVES
 LONGEST_STAY = 1000 * DAY
 TOO_LONG = f"a stay may last at most {LONGEST_STAY // DAY:,} days"
 
-# How far a live event may be behind its stay's newest.
-LATENESS = 48 * HOUR
-INFECTION_LATENESS = 7 * DAY  # a row further behind than this can no longer change
-OUTCOME_LATENESS = 180 * DAY
-
+KEPT_DAYS = 8  # how long a live stay keeps its data, from their arrival
+ENDED_KEPT_FOR = 180 * DAY  # how long an ended stay waits for its hospital outcome
 AHEAD_OF_ARRIVAL = 1 * HOUR
-LONE_JUMP = 48 * HOUR  # how far one event alone may move the event clock
-ADMIT_WAIT = 96 * HOUR
 PARKED_AFTER = 72 * HOUR
 
 

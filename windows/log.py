@@ -146,10 +146,6 @@ class Log:
                 return Charted(offsets, *columns)  # type: ignore[arg-type]
             room = min(most, room * 8)
 
-    def has(self, codes: Mask) -> Mask:
-        """Which stays have had an event of one of these codes."""
-        return np.bincount(self._runs["stay"][codes[self._run_codes]], minlength=self.stays) > 0
-
     def latest_time(self, codes: Mask, moments: Moments) -> Ints:
         """For each of the sorted moments, the time of the last event of these codes, or ALWAYS."""
         offsets = np.searchsorted(moments.stay, np.arange(self.stays + 1))

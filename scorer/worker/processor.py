@@ -24,7 +24,7 @@ from scorer.worker.control import ControlHeaders, MessageOrigin
 from scorer.worker.metrics import WorkerMetrics
 from scorer.worker.outputs import Outputs, RecordBatch, home_partitions
 from scorer.worker.partition import Fetched, MessageRun, OwnedPartition, demultiplex
-from windows.arrays import MINUTE, Ints
+from windows.arrays import DAY, MINUTE, Ints
 from windows.catalogue import CATALOGUE
 from windows.events import Events, Reject
 from windows.live.stream_state import StreamState
@@ -177,9 +177,8 @@ class Processor:
             owned.halt_reason = str(error)
             return
         owned.clock_ms = int(_arrivals(np.array(run.time_ms)))
-        for reject in self.state.confirm(owned.partition):
+        for reject in self.state.advance(owned.partition, owned.clock_ms):
             self._reject(reject, owned.partition)
-        self.state.advance(owned.partition, owned.clock_ms)
         if control.model:
             self.state.switch_model(owned.partition, model_key_of(control.model))
             owned.model = control.model
@@ -243,13 +242,15 @@ def warm_up(plan: Plan, model: Model) -> None:
         )
         for day in range(1, 5)
         for name, variable in CATALOGUE.items()
-        if name in plan.codes and name != "discharge"
+        if name in plan.codes and (name != "discharge" or day == 4)
     ]
     events = decode(messages, None).events
     state = StreamState(plan, clock="event")
     state.accept(events, np.zeros(len(events), np.int64), events.time)
     for update in state.flush():
         json.encode(with_risk(update.rows, model))
-    state.advance(0, int(events.time.max()))
-    state.confirm(0)
+    for days in (1, 10):
+        list(state.flush())
+        state.advance(0, int(events.time.max()) + days * DAY)
+    list(state.flush())
     state.restore(0, [state.save(0).data or b""])

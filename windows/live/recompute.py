@@ -8,24 +8,29 @@ from windows.arrays import ALWAYS, HOUR, NEVER, Array, Ints, Mask, hour_ending
 from windows.catalogue import NUMBER
 from windows.columns import MEASUREMENTS, compute_rows
 from windows.compiled import kernel
+from windows.events import RETRACTED, Details
 from windows.hours import Hours
-from windows.limits import INFECTION_LATENESS, LATENESS, LONE_JUMP, LONGEST_STAY, PARKED_AFTER
-from windows.live import last_row
+from windows.limits import LONGEST_STAY, PARKED_AFTER
+from windows.live import format_1
 from windows.live.state_table import (
     ACTIVE,
     AWAITING,
     ENDED,
     MODEL_CODE,
     PARKED,
-    SEVERAL_ROUTES,
+    PUBLISHED_HOURS,
     StateTable,
+    oldest_row,
     pick,
     put,
 )
 from windows.log import Log
 from windows.plan import Plan
 from windows.rows import FLAG, INTEGER, Rows
-from windows.stays import StayBounds, first_event_time, last_event_time
+from windows.series import Moments
+from windows.stays import CLOCK_CODES, StayBounds, first_event_time, last_event_time
+
+_NO_DETAILS = Details()
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,13 @@ class Recomputer:
     def update(self, slots: Ints, log: Log, now: Ints, republish: Mask) -> RowUpdate:
         """Recompute stays whose `log` holds all their events. `now` is each stay's wall clock."""
         table, state = self.table, self.table.state[slots]
-        stays = self._stays(log, state)
+        stays, details = self.bounds(log, state), self._details(slots)
         admitted, ended = stays.admitted < NEVER, stays.discharged < NEVER
-        stay_end, silent_since = self._reached(log, state)
-        clock = np.where(self.on_wall(state), state["clock"], stay_end)
+        for stay in np.flatnonzero(state["test_admit_seen"]).tolist():
+            state["test"][stay] = admitted[stay] and details.get(stays.admission[stay], _NO_DETAILS).test
+        # As in a file, retracting the last event takes its hours back.
+        last_event = np.maximum(last_event_time(log, stays.admitted + LONGEST_STAY), oldest_row(state))
+        clock, stay_end, silent_since = self._reached(log, state, last_event, now)
         hour_zero = hour_ending(stays.admitted)
         last_end = np.maximum(hour_ending(np.where(ended, stays.discharged, stay_end)), hour_zero)
         last_end = np.where(admitted, np.minimum(last_end, hour_zero + LONGEST_STAY), ALWAYS)
@@ -61,11 +69,11 @@ class Recomputer:
         changed_from[stays.admitted != state["admitted"]] = ALWAYS
         first_end = np.maximum(np.minimum(changed_from, last_end), hour_zero)
 
-        rows, hours = self._rows(slots, log, stays, first_end, last_end, clock)
+        rows, hours = self._rows(slots, log, stays, details, first_end, last_end, clock)
         put(table.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
-        withdrawn = self._withdraw(slots, state, last_hour, republish)
-        changed = _changed_rows(rows, slots[hours.stay], table.published) | republish[hours.stay]
+        withdrawn = self._withdraw(slots, state, last_hour, np.maximum(last_event, clock), republish)
+        changed = _changed_rows(rows, slots, hours.offsets, table) | republish[hours.stay]
 
         status = np.where(ended, ENDED, np.where(is_silent(silent_since, now), PARKED, ACTIVE))
         status[~admitted] = AWAITING
@@ -78,68 +86,75 @@ class Recomputer:
 
         for name, values in (("status", status), ("admitted", stays.admitted), ("last_end", last_end)):
             table.state[name][slots] = values
+        table.state["test"][slots] = state["test"]
         table.unsaved_from[slots] = np.minimum(table.unsaved_from[slots], hours.settled + 1)
         table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
         return RowUpdate(rows.take(np.flatnonzero(changed)), rows.take(newest_row[is_new]), withdrawn, gone)
 
-    def hours_due(self, slots: Ints) -> Ints:
+    def hours_due(self, slots: Ints, now: Ints) -> Ints:
         """About how many rows `update` will compute for each of these stays."""
-        state = self.table.state
-        since = np.minimum(self.table.touched_from[slots], state["last_end"][slots])
-        until = np.maximum(state["clock"][slots], state["furthest"][slots])
-        hours: Ints = (until - np.maximum(since, state["earliest"][slots])) // HOUR
+        state = self.table.state[slots]
+        since = np.maximum(np.minimum(self.table.touched_from[slots], state["last_end"]), state["earliest"])
+        until = np.maximum(state["new_to"], state["last_end"])
+        until = np.where(self.on_wall(state) & (state["status"] != ENDED), np.maximum(until, now), until)
+        hours: Ints = (until - since) // HOUR
         return hours.clip(0, LONGEST_STAY // HOUR)
 
-    def last_rows(self, slots: Ints) -> Rows:
-        """The newest row of each of these stays, which are up to date."""
-        log, state = self.table.log(slots), self.table.state[slots]
-        last_end = state["last_end"].copy()
-        return self._rows(slots, log, self._stays(log, state), last_end, last_end, state["clock"])[0]
-
     def update_outcomes(self, slots: Ints, log: Log, republish: Mask) -> RowUpdate:
-        """Of stays shrunk to their last row, only the hospital outcome can change."""
-        table = self.table
-        rows = last_row.thaw(pick(table.last_rows, slots), self.last_rows(slots[:0]).kinds)
+        """Of stays that format 1 had shrunk to their last row, only the hospital outcome can change."""
+        table, none, empty = self.table, slots[:0], Log.empty(0)
+        kinds = self._rows(none, empty, StayBounds.of(empty), {}, none, none, none)[0].kinds
+        rows = format_1.last_rows(pick(table.memories, slots), kinds)
         rows.columns["hospital_outcome"] = log.read(NUMBER["hospital_outcome"]).by_stay().last()
-        changed = _changed_rows(rows, slots, table.published) | republish
+        changed = _changed_rows(rows, slots, np.arange(len(slots) + 1), table) | republish
         table.unsaved[slots], table.touched[slots], table.touched_from[slots] = True, False, NEVER
         return RowUpdate(rows.take(changed), rows.take(slice(0)))
 
-    def _stays(self, log: Log, state: Array) -> StayBounds:
+    def bounds(self, log: Log, state: Array) -> StayBounds:
+        """The stays' bounds as a file has them, without the events that are too far from the admission."""
         stays = StayBounds.of(log)
         if self.first_event_admits and (unadmitted := stays.admitted == NEVER).any():
-            # Once it can no longer move, the first event may have been trimmed away.
-            final = state["admitted"] < np.maximum(state["trimmed"] - INFECTION_LATENESS, state["floor"])
-            start = state["admitted"]
-            if (unadmitted & ~final).any():
-                start = np.where(final, start, first_event_time(log))
+            start, trimmed = state["admitted"], state["floor"] > ALWAYS  # the first event may be gone
+            if (unadmitted & ~trimmed).any():
+                start = np.where(trimmed, start, _first_event_near_most(log))
             stays.admitted[unadmitted] = start[unadmitted]
+        far = np.abs(stays.discharged - stays.admitted) > LONGEST_STAY
+        for stay in np.flatnonzero(far & (stays.admitted < NEVER) & (stays.discharged < NEVER)).tolist():
+            records = log.part(stay, stay + 1).records()
+            near = records[np.abs(records["time"] - stays.admitted[stay]) <= LONGEST_STAY]
+            own = StayBounds.of(Log.from_records(1, near))
+            stays.discharged[stay], stays.outcome[stay] = own.discharged[0], own.outcome[0]
         return stays
 
     def on_wall(self, state: Array) -> Mask:
         on_wall: Mask = self.wall_clock & ~state["test"]
         return on_wall
 
-    def _reached(self, log: Log, state: Array) -> tuple[Ints, Ints]:
-        """How far each stay has come, but for a discharge, and since when it has been silent."""
+    def _reached(self, log: Log, state: Array, last_event: Ints, now: Ints) -> tuple[Ints, Ints, Ints]:
+        """Each stay's clock, how far its rows go but for a discharge, and since when it has been silent."""
         on_wall, heard = self.on_wall(state), state["heard"]
-        clock = np.where(on_wall, state["clock"], np.maximum(state["clock"], state["admit"]))
-        unordered = ~on_wall & (state["route"] == SEVERAL_ROUTES) & (state["furthest"] > clock)
-        if unordered.any():
-            clock = _past_overtakers(log, clock, np.where(unordered, state["furthest"], clock))
-        # As in a file, retracting the last event takes its hours back.
-        at_least = np.where(on_wall, state["newest"] - LATENESS, state["oldest_row"])
-        last_event = np.maximum(last_event_time(log, clock), at_least)
+        silent_since = np.where(on_wall, np.minimum(last_event, heard), heard)
+        clock = np.where(on_wall, np.maximum(now, silent_since), last_event)
         # A patient list may admit as of long ago. Until a measurement comes, silence counts from arrival.
-        measured = log.has(MEASUREMENTS)
-        silent_since = np.where(on_wall & measured, np.minimum(last_event, heard), heard)
-        return np.where(on_wall, np.minimum(clock, silent_since + PARKED_AFTER), last_event), silent_since
+        if (on_wall & (clock > silent_since + PARKED_AFTER)).any():
+            measured = log.latest_time(MEASUREMENTS, Moments(np.arange(log.stays), last_event)) > ALWAYS
+            silent_since = np.where(measured, silent_since, heard)
+        return clock, np.where(on_wall, np.minimum(clock, silent_since + PARKED_AFTER), clock), silent_since
+
+    def _details(self, slots: Ints) -> dict[float, Details]:
+        return {entry.key: entry for entries in pick(self.table.details, slots) for entry in entries}
 
     def _rows(
-        self, slots: Ints, log: Log, stays: StayBounds, first_end: Ints, last_end: Ints, clock: Ints
+        self,
+        slots: Ints,
+        log: Log,
+        stays: StayBounds,
+        details: dict[float, Details],
+        first_end: Ints,
+        last_end: Ints,
+        clock: Ints,
     ) -> tuple[Rows, Hours]:
         table, plan = self.table, self.plan
-        details = {entry.key: entry for entries in pick(table.details, slots) for entry in entries}
         memory = Log.join(pick(table.memories, slots))
         hours = Hours(log, stays, details, first_end, last_end, plan.rules, plan.longest_window_ms, memory)
         rows = compute_rows(hours, table.ids_of(slots), plan)
@@ -149,12 +164,12 @@ class Recomputer:
         return rows, hours
 
     def _withdraw(
-        self, slots: Ints, state: Array, last_hour: Ints, republish: Mask
+        self, slots: Ints, state: Array, last_hour: Ints, reached: Ints, republish: Mask
     ) -> list[tuple[str, int, int]]:
         """The hours past `last_hour` that were published or, when republishing, that may have been."""
         published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, -1)
         furthest = np.minimum(
-            np.maximum(state["clock"], state["furthest"]),
+            np.maximum(reached, state["new_to"]),
             np.where(self.on_wall(state), state["heard"] + PARKED_AFTER, NEVER),
         )
         possible = (
@@ -170,18 +185,15 @@ class Recomputer:
         return withdrawn
 
 
-def _past_overtakers(log: Log, clock: Ints, furthest: Ints) -> Ints:
-    """The event clock, moved on to the latest event that is not lone.
-
-    One that overtook the events before it looked lone to `check_lateness`, so only the log can tell.
-    """
-    latest = last_event_time(log, furthest)
-    while True:
-        before = np.maximum(last_event_time(log, latest - 1), clock)
-        lone = latest - before > LONE_JUMP
-        if not lone.any():
-            return np.maximum(clock, latest)
-        latest = np.where(lone, before, latest)
+def _first_event_near_most(log: Log) -> Ints:
+    """Each stay's first event. One that is more than a longest stay before most of the others is not it."""
+    first = first_event_time(log)
+    for stay in np.flatnonzero(last_event_time(log) - first > LONGEST_STAY).tolist():
+        records = log.part(stay, stay + 1).records()
+        times = records["time"][CLOCK_CODES[records["code"]] & (records["flags"] & RETRACTED == 0)]
+        hours = np.unique(hour_ending(times))
+        first[stay] = times[times >= hours[(len(hours) - 1) // 2] - LONGEST_STAY].min()
+    return first
 
 
 def is_silent(since: Ints, now: Ints | int) -> Mask:
@@ -189,8 +201,23 @@ def is_silent(since: Ints, now: Ints | int) -> Mask:
     return now > hour_ending(since + PARKED_AFTER)
 
 
-def _changed_rows(rows: Rows, slots: Ints, published: Ints) -> Mask:
-    """Which rows differ from the digests in `published`. The new digests replace the old ones."""
+def _changed_rows(rows: Rows, slots: Ints, offsets: Ints, table: StateTable) -> Mask:
+    """Which rows differ from the digests in the table. The new digests replace the old ones."""
+    digests, hours, counts = _digests(rows), rows["hour"].astype(np.int64), np.diff(offsets)
+    changed = _compare(digests, np.repeat(slots, counts), hours, table.published)
+    # An event mistyped far ahead makes every update of its stay long, though few of the rows change.
+    earlier = {slot: table.more_published.pop(slot) for slot in table.more_published.keys() & slots.tolist()}
+    for stay in np.flatnonzero(counts > PUBLISHED_HOURS).tolist():
+        own, slot = np.arange(offsets[stay], offsets[stay + 1]), int(slots[stay])
+        table.more_published[slot] = int(hours[own[0]]), digests[own]
+        if slot in earlier:
+            first_hour, known = earlier[slot]
+            own = own[(hours[own] >= first_hour) & (hours[own] < first_hour + len(known))]
+            changed[own] = digests[own] != known[hours[own] - first_hour]
+    return changed
+
+
+def _digests(rows: Rows) -> Ints:
     table = np.empty((len(rows.columns), len(rows)))
     for column, (name, values) in zip(table, rows.columns.items(), strict=True):
         kind = rows.kinds[name]
@@ -199,20 +226,25 @@ def _changed_rows(rows: Rows, slots: Ints, published: Ints) -> Mask:
             column.view(np.int64)[:] = np.array(words)[np.where(values >= 0, values, -1).astype(np.int64)]
         else:
             column[:] = 0 if name == "stay_id" else values
-    return _compare(table.view(np.uint64), slots, rows["hour"].astype(np.int64), published)
+    return _mix(table.view(np.uint64)).view(np.int64)
 
 
 @kernel
-def _compare(table: Array, slots: Ints, hours: Ints, published: Ints) -> Mask:
-    digests = np.ones(len(slots), np.uint64)
+def _mix(table: Array) -> Array:
+    digests = np.ones(table.shape[1], np.uint64)
     for column in table:
-        for row in range(len(slots)):
+        for row in range(len(digests)):
             mixed = (digests[row] ^ column[row]) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
             digests[row] = mixed ^ mixed >> np.uint64(32)
+    return digests
+
+
+@kernel
+def _compare(digests: Ints, slots: Ints, hours: Ints, published: Ints) -> Mask:
     changed = np.empty(len(slots), np.bool_)
-    for row in range(len(slots) - 1, -1, -1):  # compared before any is stored: hours share places
-        changed[row] = published[slots[row], hours[row] % published.shape[1]] != np.int64(digests[row])
+    for row in range(len(slots)):  # compared before any is stored: hours share places
+        changed[row] = published[slots[row], hours[row] % published.shape[1]] != digests[row]
     for row in range(len(slots)):
-        published[slots[row], hours[row] % published.shape[1]] = np.int64(digests[row])
+        published[slots[row], hours[row] % published.shape[1]] = digests[row]
     return changed

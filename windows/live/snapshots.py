@@ -6,6 +6,7 @@ twice the size of the state.
 
 A segment's bytes are the magic word, the format version (2 bytes), a CRC-32 of the rest (4), and its parts.
 Each part follows its length (8). The parts are the fields of `SnapshotSegment` in order, the header as JSON.
+Format 1 has other states, and one more log: the last rows of the stays that had long ended.
 """
 
 import json
@@ -19,13 +20,13 @@ import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
-from windows.limits import INFECTION_LATENESS
-from windows.live.state_table import STATE, StateTable, pick, put
+from windows.live import format_1
+from windows.live.state_table import STATE, StateTable, oldest_row, pick, put
 from windows.log import Log, in_log_order
 from windows.packing import RECORD
 from windows.plan import Plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"msofa-state"
 _PREFIX = struct.Struct(f"<{len(_MAGIC)}sHI")
 _LENGTH = struct.Struct("<Q")
@@ -43,13 +44,13 @@ class SnapshotSegment:
     states: Array
     changed_from: Ints
     logs: Log
-    memories: Log  # of the whole stays, as are the last rows
-    last_rows: Log
+    memories: Log  # of the whole stays
+    version: int = FORMAT_VERSION
 
     def to_bytes(self) -> bytes:
         parts = [json.dumps(self.header, separators=(",", ":")).encode(), self.states.tobytes()]
         parts.append(self.changed_from.astype("<i8").tobytes())
-        for log in (self.logs, self.memories, self.last_rows):
+        for log in (self.logs, self.memories):
             parts += [np.diff(log.offsets).astype("<u4").tobytes(), log.data.tobytes()]
         body = b"".join(piece for part in parts for piece in (_LENGTH.pack(len(part)), part))
         return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
@@ -69,12 +70,15 @@ class SnapshotSegment:
             stop = _LENGTH.size + _LENGTH.unpack_from(body)[0]
             parts.append(body[_LENGTH.size : stop])
             body = body[stop:]
-        logs = (
+        logs, memories, *last_rows = (
             Log(np.frombuffer(packed, np.uint8), np.cumsum([0, *np.frombuffer(sizes, "<u4").tolist()]))
             for sizes, packed in zip(parts[3::2], parts[4::2], strict=True)
         )
-        states, changed_from = np.frombuffer(parts[1], STATE), np.frombuffer(parts[2], "<i8")
-        return cls(json.loads(bytes(parts[0])), states, changed_from, *logs)
+        states = format_1.states(parts[1]) if version == 1 else np.frombuffer(parts[1], STATE)
+        if version == 1:  # a stay has carried state or a last row, never both
+            memories = Log.join(list(map(bytes.__add__, memories.split(), last_rows[0].split())))
+        header, changed_from = json.loads(bytes(parts[0])), np.frombuffer(parts[2], "<i8")
+        return cls(header, states, changed_from, logs, memories, version)
 
 
 LONGEST_CHAIN = 1024  # segments, however little each holds
@@ -144,10 +148,8 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
         "details": [[at, [entry.to_json() for entry in table.details[stays[at]]]] for at in with_details],
     }
     logs = table.log(whole).followed_by(added)
-    memories, last_rows = Log.join(pick(table.memories, whole)), Log.join(pick(table.last_rows, whole))
-    segment = SnapshotSegment(
-        header, table.state[stays], table.unsaved_from[stays], logs, memories, last_rows
-    )
+    memories = Log.join(pick(table.memories, whole))
+    segment = SnapshotSegment(header, table.state[stays], table.unsaved_from[stays], logs, memories)
 
     earned = len(added.data) + len(partial) * STATE.itemsize + total / LONGEST_CHAIN
     partition.rewrite_bytes += earned - (cost[rewritten - 1] if rewritten else 0)
@@ -181,16 +183,18 @@ def restore(table: StateTable, partition: PartitionInfo, plan: Plan, saved: Sequ
     partition.now, partition.model_keys, partition.segments = last["now"], last["eras"], last["number"] + 1
     if any(segment.header["scores"] != sorted(plan.scores) for segment in segments):
         # A score that was off has remembered nothing, so it goes over all that can still be computed.
-        state = table.state[slots]
-        table.touch(slots, np.maximum(state["confirmed"] - INFECTION_LATENESS, state["floor"]))
+        table.touch(slots, oldest_row(table.state[slots]))
     # Events from before a stay's last whole copy are in that copy.
-    return [
+    added = [
         records[
             (table.saved_in[records["stay"]] < number)
             & (table.partition[records["stay"]] == partition.number)
         ]
         for number, records in zip(numbers, added, strict=True)
     ]
+    if segments[-1].version < FORMAT_VERSION:  # so that no chain mixes formats
+        table.saved_in[slots] = -1
+    return added
 
 
 def _slots(table: StateTable, partition: PartitionInfo, stay_ids: list[str]) -> Ints:
@@ -211,7 +215,6 @@ def _apply_segment(table: StateTable, partition: PartitionInfo, segment: Snapsho
     table.touch(slots[known], segment.changed_from[known])
     table.store(whole, segment.logs.part(0, count))
     put(table.memories, whole, segment.memories.split())
-    put(table.last_rows, whole, segment.last_rows.split())
     table.saved_in[whole], table.touched_from[whole] = header["number"], NEVER
     for at, entries in header["details"]:
         if known[at]:

@@ -10,47 +10,41 @@ from windows.events import Details
 from windows.log import Log
 
 FREE, AWAITING, ACTIVE, PARKED, ENDED = range(5)
-NO_ROUTE, SEVERAL_ROUTES = -1, -2
+ARRIVAL_CODE = 254  # in a log, the code of the arrival marks: see `housekeeping`
 MODEL_CODE = 255  # in a log, the code whose value is the key of the model in use from that time on
-PUBLISHED_HOURS = 56  # rows remembered by digest: enough for any late result but an antibiotic or culture
+PUBLISHED_HOURS = 56  # the newest rows, which are remembered by digest so that they are not sent again
 
 # Snapshots store these fields, so they are a format. Each has its type and a new stay's value.
 _FIELDS = {
     # Set by `check_lateness`, one event at a time, so that they do not depend on batching.
-    "admit": ("<i8", ALWAYS),  # the admission that lateness is measured from
-    "next_admit": ("<i8", NEVER),  # a later one, which holds if that is retracted
-    "earliest": ("<i8", NEVER),  # the earliest start that the stay has ever had
-    "newest": ("<i8", ALWAYS),  # the newest event, other than an admit or a tick
-    "clock": ("<i8", ALWAYS),
-    "held": ("<i8", ALWAYS),  # a lone event far ahead, which a second one would confirm
-    "furthest": ("<i8", ALWAYS),  # the latest event, lone or not
     "heard": ("<i8", ALWAYS),  # when the last event arrived
-    "created": ("<i8", ALWAYS),  # when the first did
-    "floor": ("<i8", ALWAYS),  # older events are refused, as the stay has shrunk; NEVER once to its last row
-    "route": ("<i4", NO_ROUTE),  # the one that all its events have come by
-    "held_code": ("u1", 0),
-    "admit_wanted": ("?", True),  # none has come, or it was retracted since
-    "test": ("?", False),
-    # Kept by the clock records. Nothing is forgotten on the strength of a newer event than `confirmed`.
-    "noted": ("<i8", ALWAYS),  # `newest` at the last clock record
-    "confirmed": ("<i8", ALWAYS),  # and at the last one that no earlier event can still be behind
-    "trimmed": ("<i8", ALWAYS),  # `confirmed` when the log was last trimmed
-    "oldest_row": ("<i8", ALWAYS),  # that can still be computed since then
+    "new_from": ("<i8", NEVER),  # the earliest event since the last arrival mark,
+    "new_to": ("<i8", ALWAYS),  # the latest,
+    "earliest": ("<i8", NEVER),  # and the earliest start that the stay has had since then
+    "test_admit_seen": ("?", False),
+    # Set by `housekeeping`.
+    "floor": ("<i8", ALWAYS),  # the data before this time is gone; NEVER if format 1 kept only the last row
+    "at_rest": ("?", False),  # all its data is old, and no more of it can go
+    # Set when a snapshot of format 1 is read.
+    "infection_grace_ms": ("<i4", 0),  # how far before `floor` it still takes antibiotics and cultures
+    "unpublished": ("?", False),  # its rows now end at another hour, and the change has yet to be sent
     # As of the last recomputation.
+    "test": ("?", False),
     "status": ("u1", AWAITING),
     "first_era": ("<i4", 0),  # the index of its first model in the partition's `model_keys`
     "admitted": ("<i8", NEVER),
     "last_end": ("<i8", ALWAYS),
 }
 STATE = np.dtype([(name, kind) for name, (kind, _) in _FIELDS.items()])
-_NEW_STATE = np.array(tuple(value for _, value in _FIELDS.values()), STATE)
+NEW_STATE = np.array(tuple(value for _, value in _FIELDS.values()), STATE)
 
 # Beside the state: each array's value for a new stay.
 _ARRAYS: dict[str, Any] = {
-    "state": _NEW_STATE,
+    "state": NEW_STATE,
     "partition": np.int64(-1),
     "touched_from": np.int64(NEVER),  # the earliest change that rows do not yet show
     "touched": np.False_,
+    "resend": np.False_,  # the next flush gives its unchanged rows too
     "unsaved_from": np.int64(NEVER),  # the earliest change that no segment yet has
     "unsaved": np.False_,
     "saved_in": np.int64(-1),  # the segment that last held the whole stay; -1 if the next one must
@@ -66,6 +60,7 @@ class StateTable:
     partition: Ints
     touched_from: Ints
     touched: Array
+    resend: Array
     unsaved_from: Ints
     unsaved: Array
     saved_in: Ints
@@ -78,9 +73,9 @@ class StateTable:
         self.slots: dict[str, int] = {}
         self.ids: list[str] = []
         self.logs: list[bytes] = []
-        self.memories: list[bytes] = []
+        self.memories: list[bytes] = []  # the carried state, or the last row where `floor` is NEVER
         self.details: list[tuple[Details, ...]] = []
-        self.last_rows: list[bytes] = []
+        self.more_published: dict[int, tuple[int, Ints]] = {}  # the first hour and digests of a long update
         self._free: list[int] = []
 
     def open(self, stay_ids: Sequence[str], partition: int | Ints) -> Ints:
@@ -101,7 +96,8 @@ class StateTable:
         for slot in slots.tolist():
             del self.slots[self.ids[slot]]
             self.ids[slot], self.details[slot] = "", ()
-            self.logs[slot] = self.memories[slot] = self.last_rows[slot] = b""
+            self.logs[slot] = self.memories[slot] = b""
+            self.more_published.pop(slot, None)
             self._free.append(slot)
         self.partition[slots], self.state["status"][slots] = -1, FREE
         self.touched[slots] = self.unsaved[slots] = False
@@ -125,11 +121,6 @@ class StateTable:
         self.touched[slots] = True
         np.minimum.at(self.touched_from, slots, since)
 
-    def carry_over(self, slots: Ints, source: str, target: str) -> None:
-        """Copy one field of the state to another, for the next segment to save."""
-        slots = slots[self.state[source][slots] != self.state[target][slots]]
-        self.state[target][slots], self.unsaved[slots] = self.state[source][slots], True
-
     def _grow(self, count: int) -> None:
         size = len(self.ids)
         for name, new in _ARRAYS.items():
@@ -137,9 +128,15 @@ class StateTable:
         self.state["status"][size:] = FREE
         self.ids += [""] * count
         self.details += [()] * count
-        for column in (self.logs, self.memories, self.last_rows):
+        for column in (self.logs, self.memories):
             column += [b""] * count
         self._free[:0] = range(size + count - 1, size - 1, -1)
+
+
+def oldest_row(state: Array) -> Ints:
+    """The rows that end at this time or later can still be computed."""
+    oldest: Ints = state["floor"] - state["infection_grace_ms"] - 1
+    return oldest
 
 
 def pick(column: list[Any], slots: Ints) -> list[Any]:

@@ -7,9 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from windows.arrays import ALWAYS, NEVER, Array, Ints, chunk_starts
+from windows.arrays import ALWAYS, NEVER, Array, Ints, Mask, chunk_starts
 from windows.catalogue import NUMBER
 from windows.events import RETRACTED, Details, Events, Reject
+from windows.limits import LONGEST_STAY
 from windows.live import housekeeping, lateness, snapshots
 from windows.live.recompute import Recomputer, RowUpdate, is_silent
 from windows.live.snapshots import PartitionInfo, Saved, SnapshotError
@@ -17,6 +18,7 @@ from windows.live.state_table import ACTIVE, AWAITING, ENDED, MODEL_CODE, PARKED
 from windows.log import code_mask, in_log_order, new_records, to_records
 from windows.packing import RECORD
 from windows.plan import Plan
+from windows.series import Moments
 
 __all__ = ["RowUpdate", "Saved", "SnapshotError", "StayCounts", "StreamState"]
 
@@ -60,17 +62,11 @@ class StreamState:
     def plan(self, plan: Plan) -> None:
         self._recomputer.plan = plan
 
-    def accept(
-        self, events: Events, partition: Array, arrived: Array, route: Array | None = None
-    ) -> list[Reject]:
-        """Take in events, each with its partition and time of arrival. Return those that were rejected.
-
-        An event's `route` is the partition that it first came to. Only events of one route keep their order.
-        """
+    def accept(self, events: Events, partition: Array, arrived: Array) -> list[Reject]:
+        """Take in events, each with its partition and time of arrival. Return those that were rejected."""
         if not len(events):
             return []
         table, partition, arrived = self._table, partition.astype(np.int64), arrived.astype(np.int64)
-        route = partition if route is None else route.astype(np.int64)
         slots, opened = self._slots_for(events, partition)
         records = to_records(events, slots)
         with_details = np.flatnonzero(_HAS_DETAILS[events.code] & (events.flags & RETRACTED == 0))
@@ -81,22 +77,22 @@ class StreamState:
         verdicts = lateness.check_lateness(
             records,
             partition,
-            route,
             arrived,
             admits_a_test,
             table.state,
             table.partition,
-            lateness.ALLOWED_LATENESS,
             self._recomputer.wall_clock,
             self._recomputer.first_event_admits,
         )
 
-        taken = verdicts[with_details] == lateness.ACCEPTED
-        self._keep_details(slots[with_details[taken]], compress(details, taken))
-        refused = np.flatnonzero(verdicts)
-        self._add(records[verdicts == lateness.ACCEPTED] if len(refused) else records)
+        kept = verdicts <= lateness.FAR
+        self._keep_details(slots[with_details[kept[with_details]]], compress(details, kept[with_details]))
+        self._add(records if kept.all() else records[kept])
         if len(opened):
             self._begin(opened)
+        if len(doubtful := np.flatnonzero(verdicts == lateness.PERHAPS_FAR)):
+            verdicts[doubtful] = np.where(self._too_far(records[doubtful]), lateness.FAR, lateness.ACCEPTED)
+        refused = np.flatnonzero(verdicts)
         return [
             Reject(position, *lateness.REFUSALS[verdict], events.stay_ids[stay])
             for position, verdict, stay in zip(
@@ -104,33 +100,31 @@ class StreamState:
             )
         ]
 
-    def advance(self, partition: int, now: int) -> None:
-        """Tell a partition the wall clock, which closes hours and parks stays."""
-        table, info = self._table, self._partition(partition)
-        info.now, info.changed = max(info.now, now), True
-        slots = table.of_partition(partition)
-        table.carry_over(slots, "newest", "noted")
-        self._follow_wall(slots, info.now)
-        state = table.state[slots]
-        moves = self._recomputer.on_wall(state) & (state["last_end"] < now) | is_silent(state["heard"], now)
-        table.touch(slots[moves & (state["status"] == ACTIVE)])
+    def advance(self, partition: int, now: int) -> list[Reject]:
+        """Tell a partition the wall clock, which closes hours, parks stays and lets old data go.
 
-    def confirm(self, partition: int) -> list[Reject]:
-        """Tell a partition that it has every event from before its last `advance`, by whatever route.
-
-        Only then are old events trimmed, silent stays shrunk and long waits ended. Call it after a flush.
+        Call it after a flush. It returns the events that have waited too long for an `admit`.
         """
         table, info = self._table, self._partition(partition)
         slots = table.of_partition(partition)
         if table.touched[slots].any():
-            raise RuntimeError("flush before confirming")
-        housekeeping.follow_admissions(table, slots)
-        table.carry_over(slots, "noted", "confirmed")
-        rejects = housekeeping.expire_waiting(table, slots, info.now)
-        housekeeping.shrink(self._recomputer, slots, info.now)
-        housekeeping.trim_old_events(self._recomputer, slots)
-        info.forgotten += table.close(housekeeping.forgettable(table, slots, info.now))
-        info.changed = True
+            raise RuntimeError("flush before advancing")
+        rejects: list[Reject] = []
+        if (turn := housekeeping.last_turn(partition, now)) > info.now:
+            marks, rejects = housekeeping.run(self._recomputer, slots, turn)
+            info.unsaved += marks
+            info.forgotten += table.close(housekeeping.forgettable(table, slots, now))
+            slots = table.of_partition(partition)
+        info.now, info.changed = max(info.now, now), True
+
+        state = table.state[slots]
+        active, on_wall = state["status"] == ACTIVE, self._recomputer.on_wall(state)
+        table.touch(slots[active & (on_wall & (state["last_end"] < now) | is_silent(state["heard"], now))])
+        table.touch(slots[state["unpublished"]], state["new_from"][state["unpublished"]])
+        table.resend[slots], table.state["unpublished"][slots] = state["unpublished"], False
+        older = active & ~on_wall & (state["first_era"] < len(info.model_keys) - 1)
+        if older.any():
+            self._renew_models(slots[older], info.model_keys[-1])
         return rejects
 
     def switch_model(self, partition: int, model_key: int) -> None:
@@ -140,8 +134,9 @@ class StreamState:
             return
         info.model_keys, info.changed = [*info.model_keys, model_key], True
         slots = table.of_partition(partition)
-        slots = slots[table.state["floor"][slots] < NEVER]
         state = table.state[slots]
+        may_go_on = (state["status"] != ENDED) | ~state["at_rest"] | (state["floor"] == ALWAYS)
+        slots, state = slots[may_go_on], state[may_go_on]
         self._add(_model_records(slots, state["last_end"] + (state["status"] != ACTIVE), model_key))
 
     def flush(self, republish: Collection[int] = ()) -> Iterator[RowUpdate]:
@@ -181,10 +176,18 @@ class StreamState:
             self.drop(partition)
             raise
         slots = table.of_partition(partition)
-        self._follow_wall(slots, self._partition(partition).now)  # a stay is not saved for the clock alone
+        saved_end = table.state["last_end"][slots]
         for update in self._recompute(slots, records, ()):
             self._restored.append((partition, RowUpdate(update.rows.take(slice(0)), update.current)))
         table.unsaved[slots], table.unsaved_from[slots] = False, NEVER
+        # Version 0.1.0 held some events back. Their rows go out with the next clock record, which has a
+        # higher revision than any row of that version.
+        state = table.state[slots]
+        moved = state["last_end"] != saved_end
+        state["unpublished"] |= moved
+        state["new_from"] = np.where(moved, np.minimum(state["new_from"], saved_end), state["new_from"])
+        state["new_to"] = np.where(moved, np.maximum(state["new_to"], saved_end), state["new_to"])
+        table.state[slots] = state
 
     def drop(self, partition: int) -> list[str]:
         """Forget a partition, and give the ids of its stays."""
@@ -212,22 +215,36 @@ class StreamState:
         return known[events.stay], opened
 
     def _begin(self, slots: Ints) -> None:
-        """Start new stays on their partition's clock and model. Forget those with only refused events."""
+        """Start new stays on their partition's model. Forget those with only refused events."""
         table, state = self._table, self._table.state
         refused = state["heard"][slots] == ALWAYS
         table.close(slots[refused])
         slots = slots[~refused]
         for number in np.unique(table.partition[slots]).tolist():
             info, own = self._partition(number), slots[table.partition[slots] == number]
-            self._follow_wall(own, info.now)
             if info.model_keys:
                 state["first_era"][own] = len(info.model_keys) - 1
                 self._add(_model_records(own, np.full(len(own), ALWAYS + 1), info.model_keys[-1]))
 
-    def _follow_wall(self, slots: Ints, now: int) -> None:
-        state = self._table.state
-        slots = slots[self._recomputer.on_wall(state[slots])]
-        state["clock"][slots] = np.maximum(state["clock"][slots], now)
+    def _too_far(self, records: Array) -> Mask:
+        """Which of these pending records are further from their stay's admission than a stay may last."""
+        slots, position = np.unique(records["stay"], return_inverse=True)
+        pending = np.concatenate([part[np.isin(part["stay"], slots)] for part in self._pending])
+        pending["stay"] = np.searchsorted(slots, pending["stay"])
+        log = self._table.log(slots).with_records(in_log_order(pending))
+        admitted = self._recomputer.bounds(log, self._table.state[slots]).admitted[position]
+        far: Mask = (admitted < NEVER) & (np.abs(records["time"] - admitted) > LONGEST_STAY)
+        return far
+
+    def _renew_models(self, slots: Ints, model_key: int) -> None:
+        """Hours that a retraction has opened again take the current model, not the one they closed under."""
+        last_end = self._table.state["last_end"][slots]
+        models = self._table.log(slots).read(MODEL_CODE, last_end)
+        stale = models.latest(Moments(np.arange(len(slots)), last_end)) != model_key
+        stay, time = models.moments
+        later = stale[stay] & (time > last_end[stay])
+        self._add(_model_records(slots[stale], last_end[stale], model_key))
+        self._add(_model_records(slots[stay[later]], time[later], model_key))
 
     def _keep_details(self, slots: Ints, details: Iterable[Details]) -> None:
         table, by_slot = self._table, defaultdict(list)
@@ -260,7 +277,7 @@ class StreamState:
         table = self._table
         if not len(slots):
             return
-        # StayBounds shrunk to their last row come last, in chunks of their own.
+        # Stays that format 1 had shrunk to their last row come last, in chunks of their own.
         shrunk = table.state["floor"][slots] == NEVER
         slots, full = np.concatenate((slots[~shrunk], slots[shrunk])), int((~shrunk).sum())
         position = np.empty(len(table.ids), np.int32)
@@ -272,8 +289,9 @@ class StreamState:
         partitions = table.partition[slots]
         now = np.array([self._partition(number).now for number in range(partitions.max() + 1)])[partitions]
         again = np.isin(partitions, list(republish)) if republish else np.zeros(len(slots), bool)
+        again, table.resend[slots] = again | table.resend[slots], False
 
-        row_bytes = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots)
+        row_bytes = _BYTES_PER_STAY + _BYTES_PER_HOUR * self._recomputer.hours_due(slots, now)
         weights = table.size[slots] + 64 * np.diff(starts) + row_bytes
         for first, stop in pairwise(sorted({0, full, len(slots), *chunk_starts(weights, CHUNK_BYTES)})):
             chunk, added = slots[first:stop], records[starts[first] : starts[stop]]

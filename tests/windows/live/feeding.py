@@ -1,9 +1,12 @@
-"""A `StreamState` driven as a worker would, with the last word on each row kept as a topic's reader would."""
+"""A `StreamState` driven as a worker would, with the last word on each row kept as a topic's reader would.
+
+Every verdict is checked against `Acceptance`.
+"""
 
 import numpy as np
 
 from tests.windows.building import as_dicts, at, checked
-from windows.arrays import ALWAYS
+from tests.windows.live.acceptance import Acceptance
 from windows.live.stream_state import StreamState
 from windows.plan import Plan
 
@@ -16,34 +19,33 @@ class Feed:
         self.stream = StreamState(*self.settings)
         self.published, self.current, self.segments = {}, {}, []
         self.accepted, self.reasons, self.sent = [], [], []
-        self.republish = ()
+        self.republish, self.acceptance = (), Acceptance(clock, admit)
 
-    def accept(self, events, arrived=0, route=0):
+    def accept(self, events, arrived=0):
         events_in, rejects, _ = checked(events)
         assert rejects == []
         arrival = np.broadcast_to(at(0) + np.round(np.multiply(arrived, 3_600_000)), len(events))
-        partition, route = np.zeros(len(events), int), np.broadcast_to(route, len(events))
+        partition = np.zeros(len(events), int)
         refused = {
-            reject.position: reject.reason
-            for reject in self.stream.accept(events_in, partition, arrival, route)
+            reject.position: reject.reason for reject in self.stream.accept(events_in, partition, arrival)
         }
+        self.acceptance.check(events, arrival.tolist(), map(refused.get, range(len(events))))
         self.accepted += [each for position, each in enumerate(events) if position not in refused]
         self.reasons += refused.values()
         return list(refused.values())
 
     def send(self, *events, arrived=0):
-        """By one route, so that old events can be trimmed at once."""
         reasons = self.accept(events, arrived)
         self.flush()
-        self.stream.advance(0, ALWAYS)
-        assert [len(update.rows) for update in self.stream.flush()] in ([], [0])
-        self.stream.confirm(0)
         return reasons
 
-    def advance(self, hours, confirmed=True):
-        self.stream.advance(0, at(hours) + 1)
+    def advance(self, hours):
+        """A clock record just after that hour."""
         self.flush()
-        return self.stream.confirm(0) if confirmed else []
+        rejects = self.stream.advance(0, at(hours) + 1)
+        self.acceptance.now = max(self.acceptance.now, at(hours) + 1)
+        self.flush()
+        return rejects
 
     def flush(self):
         """`sent` becomes the rows that this flush published."""

@@ -1,5 +1,5 @@
 import random
-from itertools import compress, groupby
+from itertools import groupby
 
 import pytest
 
@@ -42,8 +42,10 @@ def arrivals(seed, hours, bursts, admit=True):
     def delay(each):
         if each["code"] in ("admit", "discharge", "tick"):
             return rng.uniform(0, 8)
+        if rng.random() < 0.02 and each["stay"] != "s0":
+            return 360
         if each["code"] in ("antibiotic", "culture"):
-            return rng.choice([0, 30, 100, 165, 200])
+            return rng.choice([0, 30, 100, 165 if each["stay"] == "s2" else 0])
         return rng.choice([0, 0, 0, 0, 1, 5, 30, 47, 60])
 
     timed = [(max((each["time"] - START) / HOUR + delay(each), 0), each) for each in events]
@@ -60,6 +62,7 @@ def batches(rng, timed, sizes=(1, 3, 10, 60)):
 def send_through_restarts(feed, rng, batched):
     for events, arrived in batched:
         feed.send(*events, arrived=arrived)
+        feed.advance(arrived[-1])
         if rng.random() < 0.3:
             feed.save()
             if rng.random() < 0.3:
@@ -73,6 +76,8 @@ def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
     rng, admit = random.Random(seed), seed % 4 > 0
     feed = Feed(PLANS[seed % 3], "event", "event" if admit else "first-event")
     send_through_restarts(feed, rng, batches(rng, arrivals(seed, hours=500, bursts=400, admit=admit)))
+    probes = [event(1, "map", 40, stay=f"s{stay}") for stay in range(3)]
+    assert "too_late" in feed.send(*probes, arrived=1000)  # so data did go
     assert set(feed.reasons) == {"too_late"}
     assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
 
@@ -109,31 +114,6 @@ def test_batching_and_crashes_change_neither_verdicts_nor_rows(seed):
             crashing.republish, (position, crashing.reasons) = [0], (saved[0], list(saved[1]))
     assert crashing.reasons == steady.reasons
     assert crashing.published == steady.published
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_no_event_is_lost_however_far_one_route_falls_behind(seed):
-    rng, feed, on_the_way = random.Random(seed), Feed(PLANS[seed % 3]), []
-    timed = [(hour, each) for hour, each in arrivals(seed, hours=500, bursts=400) if each["code"] != "admit"]
-    timed = [(0, event(0, "admit", stay=f"s{stay}")) for stay in range(3)] + timed
-    one_route = Feed()
-    one_route.accept([each for _, each in timed], [hour for hour, _ in timed])
-    for events, arrived in batches(rng, timed, sizes=(20, 60)):
-        detoured = [rng.random() < 0.4 and each["code"] != "tick" for each in events]
-        on_the_way += compress(events, detoured)
-        feed.accept([each for each, away in zip(events, detoured, strict=True) if not away], arrived[-1])
-        feed.advance(arrived[-1], confirmed=False)
-        if rng.random() < 0.3:
-            feed.save()
-            feed.restart()
-        if rng.random() < 0.15 or events[-1] is timed[-1][1]:
-            feed.accept(on_the_way, arrived[-1], route=1)
-            feed.flush()
-            on_the_way = []
-            assert feed.stream.confirm(0) == []
-    assert "too_late" in feed.reasons
-    assert [each for each in one_route.accepted if each not in feed.accepted] == []
-    assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
 
 
 def troubled_arrivals(rng, stay, admit):
@@ -177,46 +157,34 @@ def test_the_last_word_equals_the_file_through_mistakes_parking_and_shrinking(cl
     assert feed.rows() == file_rows(feed.accepted + ticks)
 
 
-def log_with_detours(rng, timed):
-    """(what, hour, route) as one partition gets them: routes fall behind, and `confirm` waits for them."""
-    log, away, awaited = [], {1: [], 2: [], 3: []}, None
-    for number, (hour, each) in enumerate(timed):
-        if route := rng.randrange(4):
-            away[route].append((number, (each, hour, route)))
-        else:
-            log.append((each, hour, 0))
-        for queue in away.values():
-            if rng.random() < 0.02 or number == len(timed) - 1:
-                log += [record for _, record in queue]
-                queue.clear()
-        if rng.random() < 0.03:
-            log.append(("advance", hour, 0))
-            awaited = number
-        if awaited is not None and all(queue[0][0] > awaited for queue in away.values() if queue):
-            log.append(("confirm", hour, 0))
-            awaited = None
-    return log
+def shuffled_log(rng, timed):
+    """(event, hour) as one partition gets them, with None for a clock record. Some are passed on late."""
+    log, away, told = [], [], -1
+    for hour, each in timed:
+        (away if rng.random() < 0.5 else log).append((each, hour))
+        if rng.random() < 0.02 or (away and hour - away[0][1] > 24):
+            log, away = log + away, []
+        if hour - told > 6:
+            log.append((None, told := hour))
+    return log + away
 
 
 def apply(feed, records):
-    for is_event, run in groupby(records, lambda record: isinstance(record[0], dict)):
+    for is_event, run in groupby(records, lambda record: record[0] is not None):
         if is_event:
             feed.accept(*zip(*run, strict=True))
             feed.flush()
             continue
-        for what, hour, _ in run:
-            if what == "advance":
-                feed.advance(hour, confirmed=False)
-            else:
-                assert feed.stream.confirm(0) == []
+        for _, hour in run:
+            assert feed.advance(hour) == []
 
 
 @pytest.mark.parametrize("admit", [True, False])
 @pytest.mark.parametrize("clock", ["wall", "event"])
-def test_with_detours_too_the_rows_are_the_files_whatever_the_batching_and_the_crashes(clock, admit):
+def test_the_rows_are_the_files_whatever_the_order_the_batching_and_the_crashes(clock, admit):
     rng = random.Random(2)
     timed = [pair for stay in range(12) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
-    log = log_with_detours(rng, sorted(timed, key=lambda pair: pair[0]))
+    log = shuffled_log(rng, sorted(timed, key=lambda pair: pair[0]))
     steady, crashing = (Feed(clock=clock, admit="event" if admit else "first-event") for _ in range(2))
     apply(steady, log)
 

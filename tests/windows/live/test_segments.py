@@ -4,14 +4,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.windows.building import event, file_rows
+from tests.windows.building import at, checked, event, file_rows
 from tests.windows.live.feeding import Feed
 from windows.live.stream_state import SnapshotError, StreamState
 from windows.log import Log, in_log_order, new_records
 from windows.plan import Plan
 from windows.rules import Rules
 
-STORED = Path(__file__).parent / "format-1"
+HERE, DAY = Path(__file__).parent, 24
 
 
 def history():
@@ -34,6 +34,32 @@ def history():
     ]
 
 
+def aged_history():
+    """Synthetic (hour, batch), each followed by a clock record and a save. It may not change.
+
+    `format-1-aged` and `format-2` hold the segments that were needed after the last.
+    """
+    for hour in range(0, 301, 12):
+        batch = [event(0, "admit", stay=stay, ward="East", unrecorded=("rrt",)) for stay in STAYS if not hour]
+        batch += [event(0, "gcs_verbal", 2, stay=stay) for stay in STAYS if not hour]
+        for stay in (stay for stay, last in STAYS.items() if 0 < hour <= last):
+            batch += [event(hour - ago, "platelets", 160 - hour / 3, stay=stay, id="p") for ago in (6, 0)]
+            batch += [event(hour, "gcs_verbal", "intubated", stay=stay), event(hour, "gcs_eye", 1, stay=stay)]
+        if hour == 48:
+            batch += [event(48, "discharge", "alive", stay="ended")]
+        if hour == 300:
+            batch += [LONE, event(300, "map", 50, stay="waits")]
+        yield hour, batch
+
+
+STAYS = {"long": 300, "held": 288, "ended": 48, "parked": 96}  # and the hour of each one's last result
+LONE = event(400, "map", 50, stay="held")
+
+
+def stored(folder):
+    return [path.read_bytes() for path in sorted((HERE / folder).glob("*.segment"))]
+
+
 def saved_feed():
     feed = Feed()
     for batch in history():
@@ -44,7 +70,7 @@ def saved_feed():
 
 def test_stored_segments_of_format_1_open_whole():
     feed = Feed()
-    feed.segments = [path.read_bytes() for path in sorted(STORED.glob("*.segment"))]
+    feed.segments = stored("format-1")
     feed.restart()
     assert tuple(feed.stream.counts()) == (1, 1, 0, 1)
     later = [event(81, "map", 30, id="m", version=4), event(40, "bilirubin", 3), event(95, "tick")]
@@ -53,6 +79,46 @@ def test_stored_segments_of_format_1_open_whole():
     expected = file_rows([each for batch in history() for each in batch] + later)
     assert feed.rows().keys() == {*(("A", hour) for hour in range(40, 96)), ("waits", 0), ("B", 3)}
     assert feed.rows() == {key: expected[key] for key in feed.rows()}
+
+
+@pytest.mark.parametrize("folder", ["format-1-aged", "format-2"])
+def test_stored_stays_that_were_trimmed_held_ended_and_parked_open_whole(folder):
+    feed, history = Feed(), [each for _, batch in aged_history() for each in batch]
+    for hour, batch in aged_history():
+        feed.acceptance.check(batch, [at(hour)] * len(batch), [None] * len(batch))
+    feed.published = file_rows(
+        [each for each in history if each["stay"] != "waits" and (each is not LONE or folder == "format-2")]
+    )
+    feed.segments = stored(folder)
+    for _ in range(2):  # the second time, from what this version has saved
+        feed.restart()
+        assert tuple(feed.stream.counts()) == (2, 1, 1, 1)
+        feed.save()
+    feed.advance(301)
+    assert feed.column("hour", "held")[-1] == 400
+
+    later = [event(140, "culture", stay="long"), event(141, "antibiotic", stay="long")]
+    later += [event(264, "platelets", 10, stay="long", id="p"), event(299, "admit", stay="waits")]
+    later += [event(301, "map", 60, stay="parked"), event(301, "map", 60, stay="held")]
+    assert feed.send(*later, arrived=301) == []
+    gone = [event(12, "platelets", 10, stay=stay, id="p") for stay in STAYS]
+    assert feed.send(*gone, arrived=301) == ["too_late"] * 4
+    for day in (13, 14, 22, 23, 100):
+        feed.advance(day * DAY)
+        feed.save()
+    feed.restart()
+    outcomes = [event(100 * DAY, "hospital_outcome", "dead", stay=stay) for stay in STAYS]
+    feed.send(*outcomes, arrived=100 * DAY)
+    assert len(feed.sent) == 4 and feed.rows() == file_rows(history + later + outcomes)
+
+
+def test_a_result_whose_id_format_1_had_dropped_cannot_be_corrected():
+    stream = StreamState(Plan(), "event")
+    stream.restore(0, stored("format-1-aged"))
+    correction = checked([event(240, "platelets", 200, stay="long", id="p")]).events
+    assert [each.reason for each in stream.accept(correction, np.zeros(1), np.array([at(301)]))] == [
+        "too_late"
+    ]
 
 
 def test_a_missing_segment_is_loud():

@@ -1,6 +1,4 @@
-"""The rules of the stream: clocks, lateness, waiting, parking and shrinking."""
-
-from itertools import permutations
+"""The rules of the stream: clocks, parking, ending and models."""
 
 import numpy as np
 import pytest
@@ -9,7 +7,6 @@ from tests.windows.building import at, checked, event, file_rows
 from tests.windows.live.feeding import Feed
 
 SECOND, DAY = 1 / 3600, 24
-YEAR_2099, YEAR_1970 = 72 * 365 * DAY, -57 * 365 * DAY
 
 
 def admitted(clock="event", **details):
@@ -80,91 +77,6 @@ def test_a_backlog_is_scored_whole():
     assert (feed.reasons, feed.column("map")) == ([], [None] + [60] * 241)
 
 
-@pytest.mark.parametrize(
-    ("code", "value", "allowed"),
-    [
-        ("map", 60, 48),
-        ("culture", None, 7 * DAY),
-        ("antibiotic", None, 7 * DAY),
-        ("hospital_outcome", "dead", 180 * DAY),
-    ],
-)
-def test_lateness_is_judged_by_the_newest_event(code, value, allowed):
-    feed, newest = admitted("wall"), 200 * DAY
-    feed.send(event(newest, "map", 80), event(newest + 30, "tick"), arrived=newest + 30)
-    assert feed.send(event(newest - allowed, code, value), arrived=newest + 30) == []
-    assert feed.send(event(newest - allowed - SECOND, code, value), arrived=newest + 30) == ["too_late"]
-
-
-def test_an_event_from_before_admission_is_as_late_as_the_admission():
-    feed = admitted()
-    assert feed.send(event(48, "map", 80), event(-20, "bilirubin", 7)) == []
-    assert feed.column("liver")[:5] == [3, 3, 3, 3, 0]
-    assert feed.send(event(49, "map", 80), event(-1, "bilirubin", 13)) == ["too_late"]
-
-
-@pytest.mark.parametrize(
-    ("order", "routes"),
-    [
-        ((0, 1, 2), 0),
-        ((0, 2, 1), 0),
-        ((2, 0, 1), 0),
-        *((order, (1, 2, 3)) for order in permutations(range(3))),
-    ],
-)
-def test_lateness_follows_a_corrected_admission_in_any_order(order, routes):
-    feed, mistyped = Feed(), event(-30, "admit", id="in")
-    admits = [mistyped, {**mistyped, "retract": True, "version": 1}, event(0, "admit", id="in")]
-    feed.accept([admits[at] for at in order], route=routes)
-    feed.send(*every_six_hours(6, 12))
-    feed.save()
-    feed.restart()
-    feed.send(*every_six_hours(18, 48))
-    assert feed.send(event(-20, "bilirubin", 7), event(49, "map", 80)) == []
-    assert feed.send(event(-20, "bilirubin", 13)) == ["too_late"]
-    assert agrees_with_the_file(feed)
-
-
-def test_events_that_others_overtook_on_another_route_are_not_too_late():
-    feed, overtaken = admitted("wall"), event(5, "bilirubin", 7)
-    feed.accept(every_six_hours(6, 300), arrived=range(6, 301, 6))
-    feed.advance(300, confirmed=False)
-    assert feed.accept([overtaken], arrived=300, route=3) == []
-    feed.flush()
-    assert feed.column("liver")[4:6] == [0, 3]
-    feed.stream.confirm(0)
-    for route in (0, 3):
-        late = [event(252, "map", 60), event(252 - SECOND, "map", 60)]
-        assert feed.accept(late, arrived=300, route=route) == ["too_late"]
-
-
-def test_on_one_route_lateness_is_exact_whichever_it_is():
-    feed = Feed()
-    feed.accept([event(0, "admit"), *every_six_hours(6, 60)], route=3)
-    assert feed.accept([event(12, "map", 60), event(12 - SECOND, "map", 60)], route=3) == ["too_late"]
-
-
-def test_nothing_is_given_up_on_while_events_may_be_on_their_way():
-    feed = admitted("wall")
-    feed.send(event(5, "discharge", "alive"), event(1, "map", 50, stay="B"), arrived=5)
-    feed.advance(10 * DAY, confirmed=False)
-    detoured = [event(2, "bilirubin", 7), event(0, "admit", stay="B")]
-    assert feed.accept(detoured, arrived=10 * DAY, route=3) == []
-    assert feed.advance(10 * DAY) == []
-    assert (feed.column("liver")[2], feed.column("map", "B")[1]) == (3, 50)
-
-
-@pytest.mark.parametrize("typo", [30 * DAY, YEAR_2099])
-def test_an_admission_mistyped_far_ahead_can_be_corrected(typo):
-    feed, mistyped = Feed(), event(typo, "admit", id="in")
-    feed.send(mistyped)
-    right = [event(0, "admit", id="in"), event(1.5, "map", 60)]
-    assert feed.send({**mistyped, "retract": True}, *right) == []
-    assert hours_sent(feed) == [(0, True), (1, True), (2, False)] and feed.rows() == file_rows(right)
-    assert feed.send(event(20 * DAY, "map", 50), event(1.6, "map", 50)) == []
-    assert feed.column("map") == [None, None, 50]
-
-
 @pytest.mark.parametrize("admits", [(0, 5), (5, 0)])
 def test_a_second_admit_moves_the_event_clock_in_either_order(admits):
     feed = Feed()
@@ -172,75 +84,19 @@ def test_a_second_admit_moves_the_event_clock_in_either_order(admits):
     assert feed.column("hour") == list(range(6))
 
 
-@pytest.mark.parametrize("times_sent", [1, 2])
-def test_a_discharge_mistyped_far_ahead_can_be_corrected(times_sent):
-    feed, mistyped = admitted(), event(30 * DAY, "discharge", "alive", id="out")
-    feed.send(*[mistyped] * times_sent)
-    assert feed.column("hour")[-1] == 30 * DAY
-    assert feed.send({**mistyped, "retract": True}, event(20 * DAY, "map", 50), event(2, "map", 60)) == []
-    assert feed.column("hour") == [0, 1, 2]
-    assert feed.send(event(3, "discharge", "alive", id="out")) == []
-    assert agrees_with_the_file(feed)
-
-
-@pytest.mark.parametrize("overtaking", [[130], [130, 65], [130, 65, 170], [200, 300, 201, 301]])
-def test_an_event_that_overtook_the_others_is_not_taken_for_a_lone_one(overtaking):
-    feed, lone = admitted(), event(500, "map", 50)
-    feed.accept([event(hour, "map", 60) for hour in overtaking] + [lone])
-    feed.accept(every_six_hours(6, 120), route=3)
-    feed.flush()
-    assert feed.rows() == file_rows([each for each in feed.accepted if each is not lone])
-
-
 def test_a_new_owner_withdraws_the_hours_that_only_the_old_one_could_see():
     feed = admitted()
     feed.save()
     slips = [event(100, "map", 60, id="m"), event(300, "discharge", "dead", id="out")]
     feed.accept(slips)
-    feed.accept(every_six_hours(6, 60), route=3)
+    feed.accept(every_six_hours(6, 60))
     feed.flush()
     feed.restart()
     feed.republish = [0]
     feed.accept(slips)
-    feed.accept(every_six_hours(6, 60), route=3)
+    feed.accept(every_six_hours(6, 60))
     feed.send(*({**slip, "retract": True} for slip in slips))
     assert feed.column("hour") == list(range(61))
-
-
-@pytest.mark.parametrize("confirmed_before_admit", [True, False])
-def test_a_wrong_device_clock_before_the_admit_leaves_no_mark(confirmed_before_admit):
-    feed = Feed()
-    feed.accept([event(YEAR_2099, "map", 50), event(YEAR_2099 + 1, "map", 50)])
-    feed.advance(1, confirmed=confirmed_before_admit)
-    mistake = event(2, "bilirubin", 7, id="b")
-    feed.accept([event(0, "admit"), mistake, *every_six_hours(6, 12)])
-    feed.flush()
-    if not confirmed_before_admit:
-        feed.stream.confirm(0)
-    assert feed.accept([{**mistake, "retract": True}], route=3) == []
-    feed.flush()
-    assert feed.rows() == file_rows(feed.accepted[2:])
-
-
-def test_the_wait_for_an_admit_starts_with_the_first_event_taken_whatever_the_batch():
-    feed = Feed(clock="wall")
-    events = [event(9, "map", 50), event(-100, "weight", 80), event(10, "map", 60)]
-    assert feed.send(*events, arrived=[0, 10, 10]) == ["ahead_of_time"]
-    assert feed.advance(100) == []
-
-
-def test_wrong_device_clocks_change_nothing():
-    for clock, ahead in (("wall", "ahead_of_time"), ("event", "stay_too_long")):
-        feed = admitted(clock)
-        assert feed.send(event(YEAR_2099, "map", 50), event(YEAR_1970, "dopamine", 20)) == [
-            ahead,
-            "stay_too_long",
-        ]
-        assert feed.sent == []
-    feed = Feed()
-    feed.send(event(YEAR_2099, "map", 50), event(YEAR_2099 + 1, "map", 50), event(YEAR_1970, "dopamine", 20))
-    feed.send(event(0, "admit"), event(2, "map", 80))
-    assert (feed.reasons, feed.column("cardiovascular")) == ([], [0, 0, 0])
 
 
 def test_an_event_may_be_an_hour_ahead_of_its_arrival_but_a_test_stay_any():
@@ -249,24 +105,6 @@ def test_an_event_may_be_an_hour_ahead_of_its_arrival_but_a_test_stay_any():
     assert feed.send(event(30, "map", 80)) == []
     feed.advance(50)
     assert (feed.current["A"]["hour"], feed.current["A"]["test"]) == (30, True)
-
-
-def test_a_lone_event_far_ahead_moves_nothing_until_another_confirms_it():
-    feed = admitted()
-    feed.send(event(60, "map", 60), event(60, "map", 60), event(1, "map", 80))
-    assert feed.column("hour") == [0, 1]
-    feed.send(event(61, "map", 90))
-    assert feed.column("map")[59:] == [None, 60, 60]
-
-
-def test_events_wait_96_hours_for_their_admit():
-    feed = Feed(clock="wall")
-    feed.send(event(0, "creatinine", 4), event(0, "map", 50, stay="B"))
-    assert (feed.advance(95), feed.stream.counts().awaiting, feed.published) == ([], 2, {})
-    feed.send(event(2, "admit"), arrived=95)
-    assert feed.column("renal")[0] == 3
-    assert [(reject.reason, reject.stay_id) for reject in feed.advance(97)] == [("no_admit", "B")]
-    assert feed.stream.counts().awaiting == 0
 
 
 def test_a_late_discharge_withdraws_hours_and_only_its_retraction_reopens_the_stay():
@@ -288,42 +126,6 @@ def test_a_corrected_admission_renumbers_the_hours():
     assert feed.column("window_end") == [at(3), at(4), at(5)]
 
 
-def test_an_ended_stay_shrinks_to_its_last_row_and_is_forgotten_after_180_days():
-    feed = admitted("wall", ward="East", unrecorded=("culture",))
-    feed.send(
-        *(event(minute / 60, "map", 60) for minute in range(600)), event(10, "discharge", "alive"), arrived=10
-    )
-    last = feed.published["A", 10]
-    feed.save(whole=True)
-    size = len(feed.segments[-1])
-    feed.advance(9 * DAY)
-    feed.save()
-    assert len(feed.segments) == 1 and len(feed.segments[0]) < size / 2
-    feed.restart()
-    assert feed.send(event(0, "admit"), event(9, "map", 30), arrived=9 * DAY) == ["too_late"] * 2
-    feed.send(event(30 * DAY, "hospital_outcome", "dead"), arrived=30 * DAY)
-    assert feed.sent == [last | {"hospital_outcome": "dead"}]
-    feed.advance(181 * DAY)
-    feed.save()
-    feed.restart()
-    assert sum(feed.stream.counts()) == 0
-
-
-def test_a_parked_stay_shrinks_and_still_fills_its_gap():
-    feed = admitted("wall")
-    times = np.arange(1, 200, 0.25)
-    feed.send(*(event(float(hour), "map", 60) for hour in times), arrived=times)
-    feed.send(event(199, "dopamine", 9), arrived=200)
-    feed.advance(300)
-    feed.save(whole=True)
-    size = len(feed.segments[-1])
-    feed.advance(400)
-    feed.save()
-    assert len(feed.segments[-1]) < size * 0.7
-    assert feed.send(event(100, "culture"), event(400, "map", 90), arrived=400) == ["too_late"]
-    assert (feed.column("hour"), feed.current["A"]["sofa"]) == (list(range(402)), 3)
-
-
 def test_a_closed_hour_keeps_its_model():
     feed = Feed()
     feed.stream.switch_model(0, 11)
@@ -336,6 +138,19 @@ def test_a_closed_hour_keeps_its_model():
     feed.send(event(0, "map", 50), event(4, "tick"), event(0, "admit", stay="B"))
     assert (feed.column("model_key"), feed.column("model_key", "B")) == ([11, 11, 11, 22, 22], [22])
     assert feed.stream.model_keys(0) == [11, 22]
+
+
+def test_hours_that_a_retraction_opens_again_take_the_current_model():
+    feed, slip = Feed(), event(50, "map", 80, id="m")
+    feed.stream.switch_model(0, 11)
+    feed.send(event(0, "admit"), event(2.5, "map", 80), slip)
+    for model_key, hour in ((22, 60), (33, 61)):
+        feed.stream.switch_model(0, model_key)
+        feed.send(event(hour, "map", 80, id="m"))
+    feed.send(*(event(hour, "map", id="m", retract=True) for hour in (50, 60, 61)))
+    feed.advance(3)
+    feed.send(event(70, "tick"))
+    assert feed.column("model_key") == [11] * 3 + [33] * 68
 
 
 def test_a_stay_is_never_split_between_partitions():
@@ -363,11 +178,13 @@ def agrees_with_the_file(feed):
     return feed.rows() == file_rows(feed.accepted)
 
 
-def test_a_culture_from_before_admission_can_be_retracted_for_7_days():
+def test_a_culture_from_before_admission_can_be_retracted_a_week_later():
     feed, culture = admitted(), event(-20, "culture", id="c")
     feed.send(culture, event(1, "antibiotic"), *every_six_hours(6, 162))
     assert feed.column("sepsis3")[-1] is True
-    assert feed.send({**culture, "retract": True, "version": 1}) == []
+    feed.advance(0)
+    feed.advance(7 * DAY)
+    assert feed.send({**culture, "retract": True, "version": 1}, arrived=7 * DAY) == []
     assert not any(feed.column("sepsis3"))
 
 
@@ -381,13 +198,6 @@ def test_retracting_the_events_after_a_gap_takes_the_gap_back(last):
     assert feed.column("hour")[-1] == last and agrees_with_the_file(feed)
 
 
-def test_a_retraction_takes_back_no_hour_whose_events_are_forgotten():
-    feed, slips = admitted(), [event(hour, "map", 60, id="m") for hour in (700, 701)]
-    feed.send(*every_six_hours(6, 300), *slips)
-    feed.send(*({**slip, "retract": True} for slip in slips))
-    assert feed.rows() == file_rows([*feed.accepted, event(701 - 7 * DAY, "tick")])
-
-
 def test_a_late_retry_does_not_bring_a_retracted_admit_back():
     feed, wrong = admitted(), event(-3, "admit", id="wrong")
     feed.send(wrong, {**wrong, "retract": True, "version": 1}, *every_six_hours(6, 72))
@@ -395,35 +205,12 @@ def test_a_late_retry_does_not_bring_a_retracted_admit_back():
     assert feed.column("window_end")[0] == at(0)
 
 
-def test_a_retry_of_a_retracted_second_admit_does_not_become_the_admission():
-    feed, spurious = admitted(), event(30 * DAY, "admit", id="again")
-    feed.send(spurious, {**spurious, "retract": True, "version": 1}, spurious, *every_six_hours(6, 60))
-    assert feed.send(event(1, "map", 60)) == ["too_late"]
-    assert agrees_with_the_file(feed)
-
-
-def test_a_second_admit_does_not_make_forgotten_hours_revisable():
-    feed, spurious = admitted(), event(300, "admit", id="again")
-    feed.send(*every_six_hours(6, 300))
-    feed.send(spurious, {**spurious, "retract": True}, event(301, "admit"))
-    assert feed.send(event(20, "map", 60)) == ["too_late"]
-    assert agrees_with_the_file(feed)
-
-
-def test_a_stay_without_admit_keeps_its_start_when_it_shrinks():
-    feed = Feed(admit="first-event")
-    feed.send(*every_six_hours(0, 120))
-    feed.advance(80)
-    feed.advance(200)
-    feed.send(event(121, "map", 60), arrived=200)
-    assert feed.column("hour") == list(range(122)) and agrees_with_the_file(feed)
-
-
 def test_recomputing_from_hour_0_still_finds_the_last_testable_gcs():
     feed = admitted()
     intubated = [event(hour, "gcs_verbal", "intubated") for hour in (-50, -40, 1)]
     feed.send(event(-60, "gcs_verbal", 2), event(1, "gcs_eye", 1), *intubated, *every_six_hours(6, 162))
-    feed.send(event(0, "antibiotic"))
+    feed.advance(162)
+    feed.send(event(0, "antibiotic"), arrived=162)
     assert feed.column("cns")[1] == 2 and agrees_with_the_file(feed)
 
 

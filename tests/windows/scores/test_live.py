@@ -98,7 +98,10 @@ ON = Plan(scores=("saps2", "qsofa"))
 def chart(feed, hours):
     """A pulse of 30 (11 points) in hour 20 alone."""
     for hour in hours:
-        feed.send(reading(hour, "heart_rate", 30 if hour == 20 else 80), reading(hour, "sbp", 110))
+        feed.send(
+            reading(hour, "heart_rate", 30 if hour == 20 else 80), reading(hour, "sbp", 110), arrived=hour
+        )
+        feed.advance(hour)
 
 
 def restart_with(feed, plan):
@@ -108,7 +111,7 @@ def restart_with(feed, plan):
 
 
 @pytest.mark.parametrize(
-    ("switched_on", "expected"), [(10, 11), (100, 11), (160, 11), (180, None), (300, None)]
+    ("switched_on", "expected"), [(10, 11), (100, 11), (190, 11), (230, None), (300, None)]
 )
 def test_a_score_switched_on_later_is_right_or_null(switched_on, expected):
     feed = Feed()
