@@ -49,7 +49,7 @@ def compute_rows(hours: Hours, stay_ids: Sequence[str], plan: Plan) -> Rows:
     _add_raw_variables(rows, hours)
     for name, feature in plan.extra_features.items():
         rows.add(name, feature.compute(hours, plan.holds))
-    add_scores(rows, hours, plan.declared_scores)
+    add_scores(rows, hours, plan.declared_scores, child | (silent_for >= WINDOW))
 
     unrecorded = hours.shared(admission_columns.unrecorded)
     unknowable = child | admission_columns.is_unrecorded(unrecorded, "antibiotic", "culture")

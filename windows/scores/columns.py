@@ -23,11 +23,11 @@ class TableTotal(NamedTuple):
     missing: Floats  # a bit for each term
 
 
-def add_scores(rows: Rows, hours: Hours, scores: Mapping[str, Scale]) -> None:
+def add_scores(rows: Rows, hours: Hours, scores: Mapping[str, Scale], silent: Mask) -> None:
+    """`silent` marks the rows of children, and those whose window has no measurement."""
     if not scores and not hours.remembers(CarriedState.SCORES_ENABLED):
         return
     enabled = _enabled_since_start(hours, (score.number for score in scores.values()))[hours.stay]
-    silent = np.isnan(rows["sofa"])
     for name, score in scores.items():
         for suffix, values, kind in _columns(hours, score, enabled >> score.number & 1 > 0, silent):
             rows.add(f"{name}_{suffix}" if suffix else name, values, kind)
