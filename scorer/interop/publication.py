@@ -60,7 +60,7 @@ class Publication:
             self.retract(Event(stay_id, time, code, name, {}))
 
     def take(self) -> list[Event]:
-        """The pending events: admissions first, then by time. A newer event could make an older one late."""
+        """The pending events: admissions first, then by time."""
         events, self._events = self._events, []
         if len(events) < 2:
             return events

@@ -10,7 +10,7 @@ from scorer.interop.visits import LOOK_BACK_MS, is_bedside
 from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
 
-KEPT_FOR_MS = 10 * DAY  # the worker takes a culture 7 days late
+KEPT_FOR_MS = 10 * DAY  # the worker takes a correction for 8 to 9 days
 _SAMPLES_KEPT_FOR_MS = LOOK_BACK_MS + DAY
 _COLUMNS = (
     'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'

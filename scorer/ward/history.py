@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from scorer.rows.risk_row import ORGANS, RiskRow, supersedes
 
-# A late discharge can withdraw 120 hours (72 of silence, 48 of lateness). The row before them must remain.
-KEPT_HOURS = 168
+KEPT_HOURS = 168  # a discharge that comes later than this still remains: see `keep_last`
 _TRIM_EVERY = 12
 
 

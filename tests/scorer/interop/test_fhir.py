@@ -194,7 +194,6 @@ def test_a_transaction_with_its_own_references_in_any_order(gateway):
     whole["entry"][2]["fullUrl"] = "urn:uuid:1"
     status, reply = gateway.request("POST", "/fhir", json=whole)
     assert (status, valid(reply)["type"], len(reply["entry"])) == (200, "transaction-response", 3)
-    # By time, or the worker would find the lab too late after the discharge.
     codes = [json.loads(message)["code"] for message in gateway.messages]
     assert (codes, gateway.values("age")) == (["admit", "age", "sex", "creatinine", "discharge"], [(0, 76)])
 

@@ -93,9 +93,12 @@ def test_the_stream_holds_the_same_values_after_trimming():
     events[2:2] = [event(hour, "map", 70) for hour in range(20, feed_lost, 20)]
     feed = Feed(plan)
     for start in range(0, len(events), 12):
-        feed.send(*events[start : start + 12])
-        if events[start]["time"] > event(feed_lost + LOST + 170, "map")["time"]:  # revises the oldest rows
-            feed.send(event(0, "culture") | {"time": events[start]["time"] - 155 * 3_600_000})
+        hour = (events[start]["time"] - events[0]["time"]) / 3_600_000
+        feed.send(*events[start : start + 12], arrived=hour)
+        feed.advance(hour)
+        if events[start]["time"] > event(feed_lost + LOST + 205, "map")["time"]:  # revises the oldest rows
+            assert feed.send(event(hour - 190, "culture"), arrived=hour) == []
+    assert feed.send(event(feed_lost, "culture"), arrived=hour) == ["too_late"]  # so it was trimmed
     assert feed.rows() == file_rows(feed.accepted, plan)
 
 

@@ -109,7 +109,13 @@ def test_stored_stays_that_were_trimmed_held_ended_and_parked_open_whole(folder)
     feed.restart()
     outcomes = [event(100 * DAY, "hospital_outcome", "dead", stay=stay) for stay in STAYS]
     feed.send(*outcomes, arrived=100 * DAY)
-    assert len(feed.sent) == 4 and feed.rows() == file_rows(history + later + outcomes)
+    rows, expected = feed.rows(), file_rows(history + later + outcomes)
+    if folder != "format-2":  # format 1 has only this row of the stay, without the columns added since
+        last, whole = rows.pop(("ended", 48)), expected.pop(("ended", 48))
+        assert {name: value for name, value in last.items() if value is not None}.items() <= whole.items()
+        shown = "sofa", "platelets", "ward", "unrecorded", "outcome", "hospital_outcome"
+        assert [last[name] for name in shown] == [3, 144, "East", ["rrt"], "alive", "dead"]
+    assert len(feed.sent) == 4 and rows == expected
 
 
 def test_a_result_whose_id_format_1_had_dropped_cannot_be_corrected():

@@ -111,7 +111,7 @@ def restart_with(feed, plan):
 
 
 @pytest.mark.parametrize(
-    ("switched_on", "expected"), [(10, 11), (100, 11), (190, 11), (230, None), (300, None)]
+    ("switched_on", "expected"), [(10, 11), (100, 11), (190, 11), (260, None), (300, None)]
 )
 def test_a_score_switched_on_later_is_right_or_null(switched_on, expected):
     feed = Feed()
