@@ -218,7 +218,7 @@ def main() -> None:
         _process("-m", "scorer", "broker") as broker,
         _process(
             *("-m", "scorer", "gateway", "--broker", broker, "--port", "0", "--mllp-port", "0"),
-            *("--state", str(Path(folder) / "state.sqlite")),
+            *("--state", str(Path(folder) / "state.sqlite"), "--icu-locations", "*"),
         ) as started,
     ):
         mllp_port, http_port = map(int, re.findall(r":(\d+)", started))

@@ -99,7 +99,8 @@ services:
       # An address that nobody has. Not loopback: behind a rootless engine, every sender may seem to be that.
       MSOFA_MLLP_ALLOW: ${MSOFA_MLLP_ALLOW:-192.0.2.1}
       MSOFA_TIMEZONE:
-      MSOFA_ICU_LOCATIONS:
+      MSOFA_ICU_LOCATIONS: # required: the gateway does not start without it
+      MSOFA_RETURN_HOURS:
       MSOFA_CODES:
       MSOFA_CENSUS:
     ports:

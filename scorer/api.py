@@ -12,7 +12,7 @@ from coefficients.errors import ModelError
 from coefficients.model.file import load_model
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
-from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
+from scorer.io.options import RETURN_HOURS, Mark, Order, ReadOptions, RepeatedHour
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.sources import read_source
 from scorer.sources.events_file import read_rows
@@ -38,6 +38,7 @@ def score(
     sheet: str | None = None,
     items: str | Path | None = None,
     icu_locations: Sequence[str] | str = (),
+    return_hours: float = RETURN_HOURS,
 ) -> pd.DataFrame:
     """SOFA and risk for every hour of every stay: the rows that `msofa score` writes.
 
@@ -72,6 +73,8 @@ def score(
         A TOML file with a site's additions to a database's item map, or to the code map of HL7 and FHIR.
     icu_locations
         For HL7 and FHIR, the wards that are ICUs, such as `["MICU", "*CCU"]` or `"MICU,*CCU"`. `"*"` is all.
+    return_hours
+        For HL7 and FHIR, a patient who is back in the ICU within this time continues the stay.
 
     Raises
     ------
@@ -105,6 +108,7 @@ def score(
         sheet=sheet,
         items=None if items is None else Path(items),
         icu_locations=icu_locations if isinstance(icu_locations, str) else ",".join(icu_locations),
+        return_hours=return_hours,
     )
     if isinstance(source, pd.DataFrame):
         read = validate_source(read_rows(source, options), options, "frame")

@@ -21,5 +21,7 @@ configMapGenerator:
       - MSOFA_KAFKA_USERNAME=msofa
       - MSOFA_KAFKA_PASSWORD_FILE=/run/secrets/kafka/password
       - MSOFA_TOKEN_FILE=/run/secrets/http/token
+      # The wards that are ICUs, such as MICU,SICU, or * for all. The gateway does not start without them.
+      - MSOFA_ICU_LOCATIONS=
       # The HL7 senders' addresses or networks. As it stands, one that nobody has.
       - MSOFA_MLLP_ALLOW=192.0.2.1

@@ -177,6 +177,12 @@ groups:
         annotations:
           summary: The gateway cannot read some messages, or cannot tell whose they are
 
+      - alert: MsofaGatewayStateConflict
+        expr: msofa_gateway_state_conflict > 0
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "The gateway's state does not match the broker ({{ $labels.cause }}), so stays may lack readings"
+
       # Beyond both a quarter and three standard errors, so that neither chance nor a trifle raises it.
       - alert: MsofaCalibrationDrift
         expr: |

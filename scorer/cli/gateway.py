@@ -6,7 +6,15 @@ from typing import Annotated, Literal
 import typer
 
 from scorer.cli.console import say_unused
-from scorer.cli.options import BrokerOption, HostOption, LiveTimezoneOption, PortOption, PrefixOption
+from scorer.cli.options import (
+    BrokerOption,
+    HostOption,
+    LiveTimezoneOption,
+    PortOption,
+    PrefixOption,
+    ReturnHoursOption,
+)
+from scorer.io.options import RETURN_HOURS, ReadOptions
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
 
@@ -16,8 +24,9 @@ def gateway(
     port: PortOption = 8081,
     timezone: LiveTimezoneOption = None,
     icu_locations: Annotated[
-        str, typer.Option(help="The wards that are ICUs, with commas; * stands for any text. Default: all.")
+        str, typer.Option(help="The wards that are ICUs, with commas; * stands for any text. Required.")
     ] = "",
+    return_hours: ReturnHoursOption = RETURN_HOURS,
     census: Annotated[Path | None, typer.Option(help="A table of the patients already in the unit.")] = None,
     codes: Annotated[Path | None, typer.Option(help="A site's additions to the code map (TOML).")] = None,
     state: Annotated[
@@ -44,7 +53,6 @@ def gateway(
     from scorer.gateway.dispatch import now_ms
     from scorer.gateway.mllp import MllpListener
     from scorer.gateway.service import GatewaySettings, serve
-    from scorer.io.options import ReadOptions
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
     from scorer.vocabulary.codes import CodeMap
@@ -54,9 +62,9 @@ def gateway(
         mllp_host or host, mllp_port, mllp_allow, mllp_cert, mllp_key, mllp_client_ca
     )
     code_map = CodeMap(codes, icu_locations.split(","))
-    reading = ReadOptions(timezone=timezone or "UTC", date_order=date_order)
+    reading = ReadOptions(timezone=timezone or "UTC", date_order=date_order, return_hours=return_hours)
     patients = read_census(census, code_map, reading, timezone is not None, now_ms()) if census else []
     say_unused("without --census", date_order=date_order and not census)
     log_as_json("info")
-    settings = GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients)
+    settings = GatewaySettings(kafka, http, mllp, code_map, timezone, state, patients, reading.return_ms)
     serve(settings, lambda line: print(line, flush=True))

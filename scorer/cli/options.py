@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour, time_zone
+from scorer.io.options import RETURN_HOURS, Mark, Order, ReadOptions, RepeatedHour, time_zone
 
 
 def _known_timezone(name: str | None) -> str | None:
@@ -44,6 +44,13 @@ LiveTimezoneOption = Annotated[
         "--timezone",
         help="The zone of times without an offset, such as Europe/Berlin. Unless set, they are rejected.",
         callback=_known_timezone,
+    ),
+]
+ReturnHoursOption = Annotated[
+    float,
+    typer.Option(
+        "--return-hours",
+        help="For HL7 and FHIR: a patient who is back in the ICU within this time continues the stay.",
     ),
 ]
 FrozenOption = Annotated[
@@ -120,6 +127,7 @@ def _reading(
     icu_locations: Annotated[
         str, typer.Option(help="For HL7 and FHIR: the wards that are ICUs, with commas; * is any text.")
     ] = "",
+    return_hours: ReturnHoursOption = RETURN_HOURS,
 ) -> None:
     """Never called: `reads_sources` copies these parameters to each command that reads a source."""
 

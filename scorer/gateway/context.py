@@ -3,12 +3,13 @@
 import logging
 import time
 from collections.abc import Sequence
-from hashlib import blake2b
 
 from scorer.gateway.dispatch import Dispatcher, Outgoing, Producer, Unavailable
 from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.messages import Findings
+from scorer.interop.resends import Sending
 from scorer.interop.store import Store
+from scorer.interop.visits import RETURN_MS
 from scorer.io.options import time_zone
 from scorer.vocabulary.codes import CodeMap
 
@@ -18,11 +19,18 @@ log = logging.getLogger(__name__)
 
 
 class GatewayContext:
-    def __init__(self, codes: CodeMap, timezone: str | None, store: Store, producer: Producer) -> None:
+    def __init__(
+        self,
+        codes: CodeMap,
+        timezone: str | None,
+        store: Store,
+        producer: Producer,
+        return_ms: int = RETURN_MS,
+    ) -> None:
         self.codes, self.timezone = codes, timezone
         self.zone = time_zone(timezone) if timezone else None
         self.metrics = GatewayMetrics()
-        self.dispatcher = Dispatcher(store, producer, self.metrics)
+        self.dispatcher = Dispatcher(store, producer, self.metrics, return_ms)
         self._warned: dict[str, float] = {}
 
     async def accept(
@@ -34,11 +42,9 @@ class GatewayContext:
         ready: Sequence[Outgoing] = (),
     ) -> list[str]:
         """Store and publish one message. Returns why parts were left out. `content` identifies a resend."""
-        name = ""
-        if content is not None:  # what could not be mapped the first time is not a resend once it can
-            name = f"{blake2b(content).hexdigest()} {self.codes.fingerprint} {len(findings.unmapped)}"
+        sending = None if content is None else Sending.of(content, self.codes, findings)
         try:
-            left_out = await self.dispatcher.submit(name, findings.messages, ready)
+            left_out = await self.dispatcher.submit(sending, findings.messages, ready)
         except Unavailable:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise

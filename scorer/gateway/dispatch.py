@@ -14,6 +14,7 @@ import orjson
 from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.messages import Message
 from scorer.interop.publication import message_of
+from scorer.interop.resends import Sending
 from scorer.interop.router import Router
 from scorer.interop.store import Store
 from scorer.io.json import dump_each
@@ -41,8 +42,8 @@ class Outgoing(NamedTuple):
 
 
 class _Job(NamedTuple):
-    name: str
-    messages: Sequence[Message]
+    sending: Sending | None
+    messages: list[Message]
     ready: Sequence[Outgoing]
     done: "asyncio.Future[None]"
     left_out: set[str]
@@ -62,9 +63,11 @@ def log_fault(error: BaseException) -> None:
 class Dispatcher:
     """Stores and publishes messages in batches. `failure` says why messages are refused, if they are."""
 
-    def __init__(self, store: Store, producer: Producer, metrics: GatewayMetrics) -> None:
+    def __init__(self, store: Store, producer: Producer, metrics: GatewayMetrics, return_ms: int) -> None:
         self._store, self._producer, self._metrics = store, producer, metrics
-        self.router = Router(store)
+        self.router = Router(store, return_ms)
+        self.router.publication.outrun(now_ms())
+        self.saved_version: int = store.fact("version")
         self._jobs: list[_Job] = []
         self._woken = asyncio.Event()
         # Kept until the broker has them. Those that changed the state are in the outbox as well.
@@ -80,7 +83,7 @@ class Dispatcher:
         metrics.broker_up.set_function(lambda: self.failure is None)
 
     async def submit(
-        self, name: str, messages: Sequence[Message], ready: Sequence[Outgoing] = ()
+        self, sending: Sending | None, messages: list[Message], ready: Sequence[Outgoing] = ()
     ) -> set[str]:
         """Waits until the state is on disk and the broker has the events, or raises `Unavailable`.
 
@@ -88,7 +91,7 @@ class Dispatcher:
         """
         if not (messages or ready):
             return set()
-        job = _Job(name, messages, ready, asyncio.get_running_loop().create_future(), set())
+        job = _Job(sending, messages, ready, asyncio.get_running_loop().create_future(), set())
         self._jobs.append(job)
         self._woken.set()
         await job.done
@@ -161,6 +164,7 @@ class Dispatcher:
 
     def _commit(self, outgoing: list[Outgoing]) -> None:
         self._store.execute("commit")
+        self.saved_version = self._store.fact("version")
         self._unsent = outgoing
         self._publish()
 
@@ -169,7 +173,7 @@ class Dispatcher:
             return []
         self._store.execute("savepoint message")
         try:
-            events = self.router.take(job.name, job.messages, now)
+            events = self.router.take(job.sending, job.messages, now)
             texts = dump_each([message_of(event) for event in events])
             outgoing = [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
         except sqlite3.OperationalError:

@@ -35,6 +35,12 @@ class GatewayMetrics:
         self.broker_up = Gauge(
             "msofa_gateway_broker_up", "Whether the last events were stored.", registry=registry
         )
+        self.conflicts = Gauge(
+            "msofa_gateway_state_conflict",
+            "1 if the broker shows a lost or restored state file, or a second gateway.",
+            ["cause"],
+            registry=registry,
+        )
         self.ack_seconds = Histogram(
             "msofa_gateway_ack_seconds",
             "From a message's arrival to its acknowledgement.",

@@ -19,6 +19,7 @@ from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILE
 from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import read_header, read_segments
 from scorer.interop.messages import Unreadable
+from scorer.interop.router import explained
 from scorer.runtime.http import LOOPBACK, is_loopback
 
 START, END = b"\x0b", b"\x1c"
@@ -84,7 +85,7 @@ async def answer(context: GatewayContext, data: bytes) -> bytes | None:
         header, refusal = segments[0], BAD_CONTENT
         findings = read_message(segments, context.codes, context.zone, now_ms())
         content = resend_content(data, header)
-        left_out = ", ".join(await context.accept("hl7", arrived, content, findings))
+        left_out = ", ".join(map(explained, await context.accept("hl7", arrived, content, findings)))
     except Unreadable as problem:
         context.refuse("hl7", str(problem))
         return acknowledgement(read_header(data), refusal, str(problem))

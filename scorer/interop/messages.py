@@ -139,12 +139,14 @@ class Movement:
     announced: int | None = None  # the event's own time, where the move's is the visit's admission time
     origin: Place = field(default_factory=Place)
     admitted: int | None = None  # for an update: the visit's admission time
+    account: str = field(default="", repr=False)  # by which the visit may be moved to another patient
+    in_house: bool = field(default=False, repr=False)  # an update says that the patient is in that bed now
 
 
 @dataclass(frozen=True)
 class Cancellation:
     subject: Subject
-    kind: Literal["admit", "transfer", "discharge"]
+    kind: Literal["admit", "transfer", "discharge", "visit"]
     time: int | None = None  # of the move that is cancelled, if the sender says
 
 
@@ -174,6 +176,23 @@ class Merge:
 
 
 @dataclass(frozen=True)
+class VisitMove:
+    """A visit was registered under the wrong patient. `prior` has that patient, and the visit or account."""
+
+    subject: Subject
+    prior: Subject
+
+
+@dataclass(frozen=True)
+class Death:
+    """A time of death; or without one, that the patient was alive at `as_of`."""
+
+    subject: Subject
+    time: int | None
+    as_of: int = 0
+
+
+@dataclass(frozen=True)
 class Definition:
     """A FHIR Location or Medication, kept for the resources that will refer to it."""
 
@@ -181,7 +200,9 @@ class Definition:
     resource: dict[str, Any]
 
 
-Message = Results | Movement | Cancellation | EncounterState | Demographics | Merge | Definition
+Message = (
+    Results | Movement | Cancellation | EncounterState | Demographics | Death | Merge | VisitMove | Definition
+)
 
 
 @dataclass

@@ -1,16 +1,19 @@
 """Finds a patient by identifier, visit number or bed. Identifiers and numbers are stored as digests."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from pydantic import TypeAdapter
 
-from scorer.interop.messages import Demographics, Identifier, Move, Place, Subject
+from scorer.interop.messages import Death, Demographics, Identifier, Move, Place, Subject
 from scorer.interop.store import Store
 from scorer.interop.visits import Event, IcuEpisode, IcuStay, Visit, icu_episodes, stay_events
 from windows.arrays import DAY
 
 VISIT = "\nvisit"  # stands for the authority of a visit number
+TEST = "test"  # part of the digest of a test patient's numbers
 KEPT_FOR_MS = 190 * DAY  # a hospital outcome may follow the ICU stay by 180 days
 _MAX_CACHED = 50_000
 _NOTE_IDENTIFIER = (
@@ -29,6 +32,7 @@ class PatientRecord:
     born: int | None = None
     sex: str | None = None
     visits: list[Visit] = field(default_factory=list)
+    died: int | None = None
 
     @property
     def moves(self) -> set[Move]:
@@ -38,26 +42,76 @@ class PatientRecord:
     def stays(self) -> list[IcuStay]:
         return [stay for visit in self.visits for stay in visit.stays]
 
-    def visits_numbered(self, numbers: set[str]) -> list[Visit]:
-        return [visit for visit in self.visits if numbers.intersection(visit.numbers)]
+    @property
+    def is_test(self) -> bool:
+        return bool(self.visits) and all(visit.is_test for visit in self.visits)
+
+    def join_visits(self, visits: list[Visit]) -> Visit:
+        """Merge visits that turn out to be the same one."""
+        first, *others = visits
+        for other in others:
+            first.numbers += other.numbers
+            first.accounts += other.accounts
+            first.moves += other.moves
+            first.stays += other.stays
+            first.issued |= other.issued
+        self.visits = [visit for visit in self.visits if not any(visit is other for other in others)]
+        return first
+
+    def visit_numbered(self, numbers: set[str]) -> Visit | None:
+        """The visit with any of these numbers, which gets the others too. Visits that share them are one."""
+        if not (found := [visit for visit in self.visits if numbers.intersection(visit.numbers)]):
+            return None
+        visit = self.join_visits(found)
+        visit.numbers = sorted({*visit.numbers, *numbers})
+        return visit
+
+    def _episodes(self, return_ms: int) -> list[tuple[Visit, IcuEpisode]]:
+        """Each episode with the visit in which it began. One that soon follows another continues it."""
+        each = [(visit, one) for visit in self.visits for one in icu_episodes(visit.moves, self.died)]
+        apart = [stay for stay in self.stays if not stay.may_join]
+        found: list[tuple[Visit, IcuEpisode]] = []
+        for visit, episode in sorted(each, key=lambda pair: pair[1].span[0]):
+            earlier = next((one for _, one in found[::-1] if one.is_continued_by(episode, return_ms)), None)
+            if earlier and not any(
+                one.overlaps(*episode.span) and not one.overlaps(*earlier.span) for one in apart
+            ):
+                earlier.take_in(episode)
+            else:
+                found.append((visit, episode))
+        return found
 
     def update_stays(
-        self, new_id: Callable[[IcuEpisode, list[IcuStay]], str]
+        self, new_id: Callable[[IcuEpisode, list[IcuStay]], str], return_ms: int
     ) -> Iterator[tuple[str, list[Event]]]:
         """Rebuild the stays from the moves. Yields each stay's id and events; a cancelled stay has none.
 
         A stay keeps its id while an ICU episode overlaps it. `new_id` gets an episode and the other stays.
         """
+        episodes = self._episodes(return_ms)
+        former = [
+            (visit, stay) for visit in self.visits for stay in sorted(visit.stays, key=lambda one: one.start)
+        ]
         for visit in self.visits:
-            former, visit.stays = sorted(visit.stays, key=lambda stay: stay.start), []
-            for episode in icu_episodes(visit.moves):
-                start, end = episode.moves[0].time, episode.end.time if episode.end else None
-                if old := next((stay for stay in former if stay.overlaps(start, end)), None):
-                    former.remove(old)
-                name = old.id if old else new_id(episode, self.stays + former)
-                visit.stays.append(stay := IcuStay(name, old.patient_id if old else self.id, start, end))
-                yield name, stay_events(stay, episode, self.born, self.sex)
-            yield from ((stay.id, []) for stay in former)
+            visit.stays, visit.died = [], self.died
+        for visit, episode in episodes:
+            fits = (
+                at for at, (of, stay) in enumerate(former) if of is visit and stay.overlaps(*episode.span)
+            )
+            if (at := next(fits, None)) is not None:
+                stay = former.pop(at)[1]
+                stay.start, stay.end = episode.span
+            else:
+                name = new_id(episode, self.stays + [stay for _, stay in former])
+                stay = IcuStay(name, self.id, *episode.span, may_join=True)
+            visit.stays.append(stay)
+            yield stay.id, stay_events(stay, episode, self.born, self.sex)
+        yield from ((stay.id, []) for _, stay in former)
+
+    def note_death(self, said: Death) -> None:
+        """A message from before the death cannot take it back."""
+        if said.time is not None or (self.died is not None and said.as_of >= self.died):
+            self.died = said.time
 
     def note(self, said: Demographics) -> None:
         if said.born is not None and (self.born is None or not said.estimated):
@@ -67,6 +121,7 @@ class PatientRecord:
     def inherit(self, other: "PatientRecord") -> None:
         """Take over the facts and visits of another record of the same person."""
         self.born = self.born if self.born is not None else other.born
+        self.died = self.died if self.died is not None else other.died
         self.sex, self.visits = self.sex or other.sex, self.visits + other.visits
 
 
@@ -78,7 +133,7 @@ class PatientIndex:
         self._store = store
         self._patients: dict[str, PatientRecord] = {}
         self._identified: dict[Subject, list[str]] = {}
-        self._in_bed: dict[str, list[tuple[int, int, Place, str]]] = {}
+        self._in_bed: dict[str, list[tuple[int, int, Place, str, bool]]] = {}
 
     def forget_cached(self) -> None:
         self._patients.clear()
@@ -123,10 +178,15 @@ class PatientIndex:
             store.execute(f"delete from {table} where {column} = ?", (patient_id,))
         self.forget_cached()
 
-    def _occupancies(self, bed: str) -> list[tuple[int, int, Place, str]]:
+    def move_visit_numbers(self, numbers: list[str], source: str, target: str) -> None:
+        query = "update or replace identifiers set patient = ? where (value, authority, patient) = (?, ?, ?)"
+        self._store.execute_many(query, [(target, number, VISIT, source) for number in numbers])
+        self._identified.clear()
+
+    def _occupancies(self, bed: str) -> list[tuple[int, int, Place, str, bool]]:
         if (known := self._in_bed.get(bed)) is None:
             known = [
-                (start, end, place, name)
+                (start, end, place, name, visit.is_test)
                 for name in self._store.column("select patient from beds where bed = ?", bed)
                 for visit in self.get(name).visits
                 for start, end, place in visit.bed_intervals()
@@ -136,15 +196,27 @@ class PatientIndex:
                 self._in_bed[bed] = known
         return known
 
-    def occupant(self, place: Place, time: int) -> str | None:
-        ever = self._occupancies(place.bed_key)
-        found = {name for start, end, there, name in ever if start <= time < end and there.is_bed(place)}
+    def knows_bed(self, place: Place) -> bool:
+        return any(there.is_bed(place) for _, _, there, _, _ in self._occupancies(place.bed_key))
+
+    def locations(self) -> Counter[str]:
+        """The wards that the stored patients have been in."""
+        return Counter(move.place.ward for one in self.patients() for move in one.moves if move.place.ward)
+
+    def occupant(self, place: Place, time: int, test: bool = False) -> str | None:
+        """Who was in the bed. Real and test patients have each their own beds, even of one name."""
+        found = {
+            name
+            for start, end, there, name, is_test in self._occupancies(place.bed_key)
+            if start <= time < end and is_test == test and there.is_bed(place)
+        }
         if len(found) > 1:
             raise Ambiguous
         return found.pop() if found else None
 
     def _digests(self, subject: Subject) -> tuple[list[Identifier], list[Identifier]]:
-        digest = self._store.digest
+        # A training system is often a copy of the real one, with the same numbers.
+        digest = partial(self._store.digest, TEST) if subject.test else self._store.digest
         named = [one._replace(value=digest(one.value)) for one in subject.patient]
         return named, [Identifier(digest(number), VISIT) for number in subject.visit]
 

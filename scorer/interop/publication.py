@@ -12,6 +12,7 @@ from windows.arrays import NEVER
 from windows.events import NO_ID
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_VERSIONS_PER_MS = 1000  # far more than can be sent, and still exact as a JSON number
 _RECORD = "replace into published values (?, ?, ?, ?, ?, ?, ?)"
 
 
@@ -66,6 +67,11 @@ class Publication:
             return events
         withdrawn = {event.key for event in events if "retract" in event.fields}
         return sorted(events, key=lambda one: (one.code != "admit" or one.key in withdrawn, one.time))
+
+    def outrun(self, now: int) -> None:
+        """Continue from the clock, so that a state from a backup never gives a version twice."""
+        self._version = max(self._version, now * _VERSIONS_PER_MS)
+        self.save_version()
 
     def save_version(self) -> None:
         self._store.execute("update facts set value = ? where name = 'version'", (self._version,))

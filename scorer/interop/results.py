@@ -1,6 +1,7 @@
 """Stores readings and publishes them to their stays, at once or after a later admission."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,7 +15,7 @@ from scorer.interop.store import Store
 from scorer.interop.values import is_stop, stopped
 from scorer.interop.versions import is_outdated, supersedes
 from scorer.interop.visits import Event, stays_for
-from windows.arrays import DAY, HOUR
+from windows.arrays import DAY, HOUR, NEVER
 from windows.catalogue import CATALOGUE
 
 _REFRESH_MS = HOUR  # how often a device's unchanged setting is passed on
@@ -45,8 +46,11 @@ class ResultRouter:
         self.stored, self._rate_limiter = ResultStore(store), RateLimiter()
         self._changed_settings: dict[tuple[str, str], int] = {}  # the earliest change, by patient and code
 
-    def file(self, results: Results, patient: str | None, now: int) -> None:
-        """Store and publish the results. Without a patient, a reading goes to whoever was in the bed."""
+    def file(self, results: Results, patient: str | None, now: int, again: bool = False) -> None:
+        """Store and publish the results. Without a patient, a reading goes to whoever was in the bed.
+
+        A message is read `again` if it was taken before with another code map.
+        """
         place, digest = results.subject.place, self._digest_of_number
         visit = digest(results.subject.visit[0]) if results.subject.visit else ""
         replaced = self.stored.of_order(digest(results.restates)) if results.restates else []
@@ -55,6 +59,8 @@ class ResultRouter:
         if any(is_outdated(results.issued, old.issued) for old in replaced):
             return
         kept = set()
+        if again:
+            self._rename_urine(results, patient, now)
         stops = self._implied_stops(results, patient) if results.pumps else []
         for reading in results.readings + stops:
             if results.restates and reading.status is Status.WITHDRAWN and (replaced or reading.time is None):
@@ -66,6 +72,34 @@ class ResultRouter:
         for old in replaced:
             if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
+
+    def _rename_urine(self, results: Results, patient: str | None, now: int) -> None:
+        """Find the volumes that the message gave before, perhaps under another item or an earlier time.
+
+        Each takes its new item and time, and is then found like any repeated result. So none counts twice.
+        """
+        unmatched, matched = [], set()
+        for reading in results.readings:
+            if reading.code == "urine" and reading.time is not None and reading.value is not None:
+                owner = patient or self._owner(results.subject.place, reading.time)
+                filed = reading._replace(order=self._digest_of_number(reading.order))
+                old = self.stored.original(owner, filed)
+                if old and old.reading.value == reading.value:
+                    matched.add(old.row)
+                else:
+                    unmatched.append((owner, filed, reading.time))
+        for owner, new, time in unmatched:
+            fitting = [
+                old
+                for old in self.stored.of_code(owner, "urine")
+                if old.row not in matched and (old.reading.order, old.reading.value) == (new.order, new.value)
+                if old.time == time or (old.reading.item == new.item and time - DAY <= old.time < time)
+            ]
+            if old := max(fitting, key=lambda one: one.time, default=None):
+                matched.add(old.row)
+                entry = replace(old, reading=old.reading._replace(time=time, item=new.item))
+                self._publish(entry, old)
+                self.stored.put(entry, now)
 
     def _owner(self, place: Place, time: int) -> str:
         try:
@@ -118,6 +152,9 @@ class ResultRouter:
             self._counts["nothing_to_withdraw"] += 1
             if reading.time is None:
                 return None
+            if reading.code not in SETTINGS:  # a state from a backup has forgotten what it published since
+                for stay_id in self._stays(entry):
+                    self._publication.retract(_event(stay_id, reading, self._new_id(entry)))
         entry.id, entry.row = (old.id, old.row) if old else (self._new_id(entry), None)
         self._publish(entry, old, count=True)
         self.stored.put(entry, now)
@@ -170,7 +207,8 @@ class ResultRouter:
             entry.id = self._new_id(entry)
         wanted = [_event(stay_id, entry.reading, entry.id) for stay_id in entry.stays]
         for event in wanted:
-            if event not in published:
+            # A correction is sent even if it changes nothing here, since the state may be from a backup.
+            if event not in published or (count and entry.reading.status == Status.CORRECTED):
                 self._publication.send(event)
         for event in published:
             if all((event.key, event.id) != (other.key, other.id) for other in wanted):
@@ -200,6 +238,14 @@ class ResultRouter:
         """Assign a patient's readings again, after their stays changed."""
         for entry in self.stored.of_patient(patient, since):
             self._reassign(entry, patient, now)
+
+    def hand_over(self, source: str, target: str, goes: Callable[[str, int], bool], now: int) -> None:
+        """Give the target those of the source's readings that `goes` picks by visit number and time."""
+        for entry in self.stored.of_patient(source, -NEVER):
+            if goes(entry.visit, entry.time):
+                self._reassign(entry, target, now)
+            elif entry.reading.code in SETTINGS and entry.stays:
+                self._changed_settings[target, entry.reading.code] = -NEVER
 
     def _reassign(self, old: StoredResult, patient: str, now: int) -> None:
         entry = replace(old, patient=patient)

@@ -1,8 +1,9 @@
 """Turns mapped messages into events: follows each patient, and gives each stay a pseudonym."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,8 @@ import orjson
 
 from scorer.interop import result_store
 from scorer.interop.messages import (
-    CENSUS,
     Cancellation,
+    Death,
     Definition,
     Demographics,
     EncounterState,
@@ -20,35 +21,36 @@ from scorer.interop.messages import (
     Movement,
     Results,
     Subject,
+    VisitMove,
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.publication import Publication
+from scorer.interop.resends import Resends, Sending
 from scorer.interop.results import ResultRouter
 from scorer.interop.store import Store
-from scorer.interop.unknowns import UnknownList
-from scorer.interop.visits import LOOK_BACK_MS, Event, IcuEpisode, IcuStay, Visit
+from scorer.interop.unknowns import Unknown, UnknownList
+from scorer.interop.visits import LOOK_BACK_MS, RETURN_MS, Event, IcuEpisode, IcuStay, Visit
 from windows.arrays import NEVER
 
-_Change = Demographics | Movement | Cancellation | EncounterState
+_Change = Demographics | Death | Movement | Cancellation | EncounterState
 
 
-def _merge_visits(patient: PatientRecord, visits: Sequence[Visit]) -> Visit:
-    """Merge visits that turn out to be the same one."""
-    first, *others = visits
-    for other in others:
-        first.numbers += other.numbers
-        first.moves += other.moves
-        first.stays += other.stays
-        first.issued |= other.issued
-    patient.visits = [visit for visit in patient.visits if not any(visit is other for other in others)]
-    return first
+def explained(reason: str) -> str:
+    """A reason for leaving something out, with what to do about it if the word alone does not say."""
+    if reason == "test_message":
+        return f"{reason} (processing id T or D: if this sender is live, name it in production_senders)"
+    return reason
+
+
+class _RealPatient(Exception):
+    """A training message is about a real patient or bed, or about nobody whom training has admitted."""
 
 
 class Router:
     """Applies messages to the state. Call it within a transaction of the store."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, return_ms: int = RETURN_MS) -> None:
+        self._store, self._return_ms, self._resends = store, return_ms, Resends(store)
         self.counts: Counter[str] = Counter()  # readings held, and what was left out by its cause
         self.index, self.publication = PatientIndex(store), Publication(store)
         self._results = ResultRouter(store, self.index, self.publication, self.counts)
@@ -56,27 +58,29 @@ class Router:
         definitions = store.execute("select reference, resource from definitions")
         self.definitions: dict[str, Any] = {name: orjson.loads(resource) for name, resource in definitions}
 
-    def take(self, name: str, messages: Sequence[Message], now: int) -> list[Event]:
-        """The events of one HL7 or FHIR message. A message whose `name` was seen before gives none."""
-        store = self._store
+    def take(self, sending: Sending | None, messages: list[Message], now: int) -> list[Event]:
+        """The events of one HL7 or FHIR message. A resend under the same code map gives none."""
         # A device's messages are too frequent to remember, and a repeated one changes nothing.
-        of_device = all(isinstance(one, Results) and one.is_of_device for one in messages)
-        digest = "" if of_device or not name else store.digest(name)
-        if digest and store.one("select 1 from messages where digest = ?", digest):
+        if all(isinstance(one, Results) and one.is_of_device for one in messages):
+            sending = None
+        seen = sending and self._resends.seen(sending, messages, now)
+        if seen == "same":
             self.counts["resent"] += 1
             return []
-        understood = True
+        left_out = set()
         for message in messages:
             try:
-                self._apply(message, now)
+                self._apply(message, now, again=bool(seen))
             except Ambiguous:
                 self.counts["ambiguous"] += 1
-                understood = False
+                left_out.add("ambiguous")
+            except _RealPatient:
+                self.counts["test_message"] += "test_message" not in left_out
+                left_out.add("test_message")
         self._results.publish_settings(now)
-        if digest and understood:
+        if sending and not left_out:
             of_census = any(isinstance(one, Movement) and one.action == "census" for one in messages)
-            expires = None if of_census else now + result_store.KEPT_FOR_MS
-            store.execute("insert into messages values (?, ?)", (digest, expires))
+            self._resends.remember(sending, None if of_census else now + result_store.KEPT_FOR_MS)
         return self.publication.take()
 
     def discard_uncommitted(self) -> None:
@@ -86,7 +90,7 @@ class Router:
         self.counts.clear()
         self.publication.take()
 
-    def _apply(self, message: Message, now: int) -> None:
+    def _apply(self, message: Message, now: int, again: bool) -> None:
         if isinstance(message, Definition):
             row = message.reference, orjson.dumps(message.resource)
             self._store.execute("replace into definitions values (?, ?)", row)
@@ -95,26 +99,55 @@ class Router:
         subject = message.subject
         named = bool(subject.patient or subject.visit)
         if isinstance(message, Results):
-            if named or subject.place.bed or (message.restates and not message.readings):
-                self._results.file(message, self._identify(subject, now).id if named else None, now)
+            if subject.test:
+                self._results.file(message, self._test_patient(message), now, again)
+            elif named:
+                self._results.file(message, self._identify(subject, now).id, now, again)
+            elif subject.place.bed or (message.restates and not message.readings):
+                self._results.file(message, None, now, again)
+                if subject.place.bed and not self.index.knows_bed(subject.place):
+                    self.counts["unknown_bed"] += 1
+                    self.unknowns.add([Unknown.of_bed(*subject.place)])
             else:
                 self.counts["no_patient"] += 1
-        elif not named:
+            return
+        if not named:
             self.counts["no_patient"] += 1
-        elif subject.test and self._concerns_a_real_visit(message):
-            self.counts["test_message"] += 1
-        elif isinstance(message, Merge):
+            return
+        if subject.test:
+            message = replace(message, subject=self._test_subject(subject))
+            if isinstance(message, Merge | VisitMove):
+                message = replace(message, prior=self._test_subject(message.prior))
+        if isinstance(message, Merge):
             self._merge(message, now)
-        else:
-            with self._changing(self._identify(subject, now), now) as patient:
-                self._change(patient, message, now)
+        elif isinstance(message, VisitMove):
+            self._move_visit(message, now)
+        elif not (again and isinstance(message, Cancellation)):  # which would now cancel another move
+            with self._changing(self._identify(message.subject, now), now) as patient:
+                self._change(patient, message, now, again)
 
-    def _concerns_a_real_visit(self, message: _Change | Merge) -> bool:
-        """Whether production messages admitted this patient. A census row does not count as one."""
-        subjects = [message.subject, message.prior] if isinstance(message, Merge) else [message.subject]
-        patients = [self.index.get(name) for subject in subjects for name in self.index.find(subject)]
-        arrivals = [move for patient in patients for move in patient.moves if move.kind == "admit"]
-        return any(not move.test and move.source != CENSUS for move in arrivals)
+    def _test_subject(self, subject: Subject) -> Subject:
+        """The subject of a training message, unless it names a real patient and no test patient."""
+        index, real = self.index, subject._replace(test=False)
+        if any(index.get(name).visits for name in index.find(subject)):
+            return subject
+        known = [patient for patient in map(index.get, index.find(real)) if patient.visits]
+        if not all(patient.is_test for patient in known):
+            raise _RealPatient
+        return real if known else subject  # 0.1.0 kept test patients among the real ones
+
+    def _test_patient(self, results: Results) -> str:
+        subject, index = results.subject, self.index
+        if subject.patient or subject.visit:
+            found = [name for name in index.find(self._test_subject(subject)) if index.get(name).visits]
+        else:
+            times = [reading.time for reading in results.readings if reading.time is not None]
+            found = list(
+                filter(None, [index.occupant(subject.place, max(times, default=results.issued), True)])
+            )
+        if len(found) != 1:
+            raise _RealPatient
+        return found[0]
 
     def _identify(self, subject: Subject, now: int) -> PatientRecord:
         index = self.index
@@ -142,7 +175,7 @@ class Router:
                 self.index.remove(other.id, survivor.id)
             in_icu = [visit for visit in survivor.visits if any(stay.end is None for stay in visit.stays)]
             if in_icu:
-                _merge_visits(survivor, in_icu)
+                survivor.join_visits(in_icu)
         return survivor.id
 
     def _merge(self, merge: Merge, now: int) -> None:
@@ -152,15 +185,58 @@ class Router:
         name = index.record(prior, index.record(merge.subject, name, now), now)
         numbers = [self._store.digest(number) for number in merge.subject.visit + prior.visit]
         with self._changing(index.get(name), now) as patient:
-            if prior.visit and (same := patient.visits_numbered(set(numbers))):
-                visit = _merge_visits(patient, same)
-                visit.numbers = sorted({*visit.numbers, *numbers})
+            if prior.visit:
+                patient.visit_numbered(set(numbers))
+
+    def _move_visit(self, move: VisitMove, now: int) -> None:
+        """Give a visit, its stays and its readings to another patient. The two patients stay apart."""
+        index, digest = self.index, self._store.digest
+        target_id = self._identify(move.subject._replace(visit=()), now).id
+        numbers = set(map(digest, move.prior.visit))
+        for source in map(
+            index.get, index.find(move.prior._replace(visit=()) if move.prior.patient else move.prior)
+        ):
+            visits = [one for one in source.visits if numbers.intersection(one.numbers + one.accounts)]
+            # The account of a visit is unknown if its messages had none, or if 0.1.0 stored it.
+            visits = visits or [one for one in source.visits if one.is_open and not one.accounts]
+            if len(visits) > 1 and not any(
+                numbers.intersection(one.numbers + one.accounts) for one in visits
+            ):
+                raise Ambiguous
+            for visit in visits:
+                if source.id != target_id:
+                    self._hand_over(visit, source, index.get(target_id), now)
+                if len(visits) == 1:
+                    visit.numbers = sorted({*visit.numbers, *map(digest, move.subject.visit)})
+        with self._changing(self._identify(move.subject, now), now) as patient:
+            patient.visit_numbered(set(map(digest, move.subject.visit)))
+
+    def _hand_over(self, visit: Visit, source: PatientRecord, target: PatientRecord, now: int) -> None:
+        own, intervals = {*visit.numbers, *visit.accounts}, visit.bed_intervals()
+        others = {number for one in source.visits if one is not visit for number in one.numbers}
+        start, end = (intervals[0][0], NEVER if visit.is_open else intervals[-1][0]) if intervals else (0, 0)
+
+        def is_of_visit(number: str, time: int) -> bool:
+            return number in own or (number not in others and start <= time <= end)
+
+        with self._changing(target, now, wholly=True), self._changing(source, now, wholly=True):
+            source.visits = [one for one in source.visits if one is not visit]
+            target.visits.append(visit)
+            for stay in visit.stays:
+                stay.patient_id = target.id
+            target.visit_numbered(set(visit.numbers))
+            self.index.save(source, now)
+            self.index.save(target, now)
+            self.index.move_visit_numbers(sorted(own), source.id, target.id)
+            self._results.hand_over(source.id, target.id, is_of_visit, now)
 
     def _visit(self, patient: PatientRecord, message: Movement | Cancellation | EncounterState) -> Visit:
         subject = message.subject
         numbers = {self._store.digest(number) for number in subject.visit}
-        if found := patient.visits_numbered(numbers):
-            found = [_merge_visits(patient, found)]
+        if numbered := patient.visit_numbered(numbers):
+            found = [numbered]
+        elif isinstance(message, Cancellation) and message.kind == "visit":  # never guess what to delete
+            found = [] if numbers else patient.visits
         else:
             is_encounter = isinstance(message, EncounterState)
             move = message.move if isinstance(message, Movement) else None
@@ -180,11 +256,15 @@ class Router:
             patient.visits.append(Visit())
         visit = found[0] if found else patient.visits[-1]
         visit.numbers = sorted({*visit.numbers, *numbers})
+        if isinstance(message, Movement) and message.account:
+            visit.accounts = sorted({*visit.accounts, self._store.digest(message.account)})
         return visit
 
-    def _change(self, patient: PatientRecord, message: _Change, now: int) -> None:
+    def _change(self, patient: PatientRecord, message: _Change, now: int, again: bool) -> None:
         if isinstance(message, Demographics):
             patient.note(message)
+        elif isinstance(message, Death):
+            patient.note_death(message)
         elif isinstance(message, Cancellation):
             self._visit(patient, message).cancel(message)
         elif isinstance(message, EncounterState):
@@ -192,24 +272,32 @@ class Router:
         elif message.action == "update":
             self._visit(patient, message).update(message)
         elif message.action == "add" or all(one.end and one.end < message.move.time for one in patient.stays):
-            self._visit(patient, message).add(message)  # a census row never overrides the feed
+            self._visit(patient, message).add(message, again)  # a census row never overrides the feed
 
     @contextmanager
     def _changing(self, patient: PatientRecord, now: int, wholly: bool = False) -> Iterator[PatientRecord]:
         """After the block, publish the changes to the patient's stays and assign their results again."""
-        moves, starts = patient.moves, {(stay.id, stay.start) for stay in patient.stays}
+
+        def bounds() -> set[tuple[str, int]]:
+            """The times from which readings belong to each stay, and after which they do not."""
+            starts = {(stay.id, stay.start - LOOK_BACK_MS) for stay in patient.stays}
+            return starts | {(stay.id, stay.end) for stay in patient.stays if stay.end is not None}
+
+        moves, former_bounds, died = patient.moves, bounds(), patient.died
         yield patient
-        for stay_id, events in patient.update_stays(partial(self._new_stay_id, patient.id)):
+        for stay_id, events in patient.update_stays(partial(self._new_stay_id, patient.id), self._return_ms):
             self.publication.restate(stay_id, events, None)
-        patient.visits = [visit for visit in patient.visits if visit.moves or visit.issued]
+        patient.visits = [one for one in patient.visits if one.moves or one.issued or one.cancelled]
         self.index.save(patient, now)
         changed = patient.moves ^ moves
-        starts ^= {(stay.id, stay.start) for stay in patient.stays}
         times = [-NEVER] if wholly else [move.time for move in changed]
+        times += [time for time in {died} ^ {patient.died} if time is not None]
         for bed in {move.place.bed_key for move in moves | changed} - {""} if times else ():
             self._results.reassign_bed(bed, min(times), now)
-        if times := times + [start - LOOK_BACK_MS for _, start in starts]:
+        if times := times + [time for _, time in former_bounds ^ bounds()]:
             self._results.reassign_patient(patient.id, min(times), now)
+        for place in {move.place for move in changed if move.place.bed}:
+            self.unknowns.forget_bed(*place)
 
     def _new_stay_id(self, patient_id: str, episode: IcuEpisode, taken: list[IcuStay]) -> str:
         """An admission that is cancelled and then sent again gets the same id again."""

@@ -43,11 +43,12 @@ create index messages_by_expiry on messages (expires);
 create table definitions (reference text primary key, resource blob) without rowid;
 create table outbox (messages blob);
 """
-# Tables that a file of format 1 may lack. They start empty, and an earlier version ignores them.
+# What a file that 0.1.0 wrote lacks. That version ignores it, so the format stays the same.
 _ADDED = """
 create table if not exists unknowns (
     kind text, system text, code text, label text, unit text, rank integer, count integer,
     unique (kind, system, code, label, unit));
+insert or ignore into facts select 'former names until', max(expires) from messages;
 """
 
 

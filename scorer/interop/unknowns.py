@@ -1,13 +1,17 @@
 """What senders wrote that the vocabulary or the ADT feed does not know, listed for whoever can map it."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from scorer.interop.store import Store
 
 FREE_TEXT = "(free text)"
 MAX_LISTED = 20_000
+NEEDS_ICU_LOCATIONS = "needs --icu-locations: the wards that are ICUs, with commas, or '*' for all"
+_MAX_LOCATIONS = 200
 _LONGEST = 60
 # A choice from a list is a few words. A note has a sentence, a long number, or a word about a person.
 _MAX_WORDS, _MAX_LETTERS = 4, 40
@@ -59,6 +63,25 @@ class Unknown(NamedTuple):
     def of_disposition(cls, code: str, label: str = "") -> "Unknown":
         return cls("disposition", "disposition", _phrase(code or label), _phrase(label))
 
+    @classmethod
+    def of_bed(cls, ward: str, bed: str, facility: str) -> "Unknown":
+        """A bed that has readings but no patient, since no admission or transfer has named it."""
+        return cls("bed", "bed", f"{ward}/{bed}"[:_LONGEST], facility[:_LONGEST])
+
+    @classmethod
+    def of_sender(cls, name: str, processing_id: str) -> "Unknown":
+        return cls("sender", "sender", name[:_LONGEST], f"processing id {processing_id}")
+
+    def without(self, personal: Collection[str]) -> "Unknown":
+        """The entry, with `FREE_TEXT` for each part that has one of these words in lower case."""
+
+        def hidden(text: str) -> str:
+            return FREE_TEXT if any(word in personal for word in words_in(text)) else text
+
+        if self.kind in ("bed", "sender"):
+            return self
+        return Unknown(self.kind, self.system, hidden(self.code), hidden(self.label), hidden(self.unit))
+
     @property
     def rank(self) -> int:
         """0 if it surely costs a score or an outcome; 1 or 2 if its label or unit suggests so; else 3."""
@@ -67,6 +90,12 @@ class Unknown(NamedTuple):
         if _SOFA_LABEL.search(f"{self.code} {self.label}".replace("_", " ")):
             return 1
         return 2 if _SOFA_UNIT.search(self.unit) else 3
+
+
+@lru_cache(maxsize=4096)
+def words_in(text: str) -> list[str]:
+    """Those that are long enough to name a person."""
+    return re.findall(r"[^\W\d_]{3,}|[0-9]{5,}", text.casefold())
 
 
 def _phrase(text: str) -> str:
@@ -87,6 +116,20 @@ class UnknownList:
         for one in unknowns:
             if one in pending or len(pending) < MAX_LISTED:
                 pending[one] = pending.get(one, 0) + 1
+
+    def forget(self, kind: str, is_known: Callable[[Unknown], bool]) -> None:
+        self.save()
+        query = "select kind, system, code, label, unit, rowid from unknowns where kind = ?"
+        rows = self._store.execute(query, (kind,)).fetchall()
+        known = [row[-1:] for row in rows if is_known(Unknown(*row[:-1]))]
+        self._store.execute_many("delete from unknowns where rowid = ?", known)
+
+    def forget_bed(self, ward: str, bed: str, facility: str) -> None:
+        _, _, code, label, _ = Unknown.of_bed(ward.casefold(), bed.casefold(), facility.casefold())
+        self.forget(
+            "bed",
+            lambda one: one.code.casefold() == code and (not label or one.label.casefold() in ("", label)),
+        )
 
     @property
     def has_unsaved(self) -> bool:
@@ -128,3 +171,12 @@ def unknown_notes(unknowns: UnknownList) -> list[str]:
         unit = f" in {one['unit']}" if one["unit"] and one["kind"] != "unit" else ""
         notes.append(f"unknown {what.strip()}: {one['code']}{label}{unit}, {one['count']:,} ×")
     return notes if entries else []
+
+
+def locations_seen(locations: Counter[str]) -> str:
+    """The end of a sentence about `--icu-locations`, which helps the user to choose."""
+    if not locations:
+        return ""
+    names = sorted(name for name, _ in locations.most_common(_MAX_LOCATIONS))
+    more = f" and {len(locations) - len(names):,} more" if len(locations) > len(names) else ""
+    return f"; the locations seen are {', '.join(map(repr, names))}{more}"

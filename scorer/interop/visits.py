@@ -16,10 +16,12 @@ from scorer.interop.messages import (
     Reading,
 )
 from scorer.interop.versions import is_outdated
+from scorer.io.options import RETURN_HOURS
 from windows.arrays import DAY, HOUR, NEVER
 from windows.catalogue import CATALOGUE
 
 LOOK_BACK_MS = 96 * HOUR  # results from this long before an admission belong to the stay
+RETURN_MS = RETURN_HOURS * HOUR
 YEAR = 365.2425 * DAY
 _time = attrgetter("time")
 _ENDS = ("leave", "discharge")
@@ -39,11 +41,30 @@ class Event(NamedTuple):
 
 @dataclass
 class IcuEpisode:
-    """An unbroken time in the ICU."""
+    """A time in the ICU, which may be broken by short absences."""
 
     moves: list[Move]
     end: Move | None = None
     hospital_discharge: Move | None = None
+
+    @property
+    def span(self) -> tuple[int, int | None]:
+        return self.moves[0].time, self.end.time if self.end else None
+
+    def is_continued_by(self, later: "IcuEpisode", within_ms: int) -> bool:
+        if self.end is None or any(
+            one and one.outcome == "dead" and one.time <= later.span[0]
+            for one in (self.end, self.hospital_discharge)
+        ):
+            return False
+        return within_ms > 0 and 0 <= later.span[0] - self.end.time <= within_ms
+
+    def take_in(self, later: "IcuEpisode") -> None:
+        self.moves, self.end, self.hospital_discharge = (
+            self.moves + later.moves,
+            later.end,
+            later.hospital_discharge,
+        )
 
 
 @dataclass
@@ -52,6 +73,7 @@ class IcuStay:
     patient_id: str
     start: int
     end: int | None
+    may_join: bool = False  # an earlier stay. The stays in a state file of 0.1.0 keep their own ids and hours
 
     def covers(self, time: int) -> bool:
         return self.start <= time and (self.end is None or time <= self.end)
@@ -61,7 +83,7 @@ class IcuStay:
         return self.start == start or (begins_in_time and (self.end is None or start < self.end))
 
 
-def _in_order(moves: list[Move]) -> list[Move]:
+def _in_order(moves: list[Move], died: int | None) -> list[Move]:
     """The moves by time. If the ICU has encounters of its own, their times replace the hospital's."""
     if any(move.part and move.icu for move in moves):
         last = max(move.time for move in moves if move.part)
@@ -70,18 +92,26 @@ def _in_order(moves: list[Move]) -> list[Move]:
             for move in moves
             if move.part or move.kind == "discharge"
         ]
-    return sorted(moves, key=lambda one: (one.time, one.kind == "leave", bool(one.source and not one.part)))
+    moves = sorted(moves, key=lambda one: (one.time, one.kind == "leave", bool(one.source and not one.part)))
+    if died is not None and (
+        before := [one for one in moves if (one.time, one.kind != "admit") < (died, True)]
+    ):
+        # A death after the visit is not its outcome. Only a hospital encounter shows the visit's end.
+        kind, followed = before[-1].kind, any(not move.part for move in moves)
+        if kind != "discharge" and (kind != "leave" or followed):
+            moves.insert(len(before), Move("discharge", died, outcome="dead"))
+    return moves
 
 
-def icu_episodes(moves: list[Move]) -> list[IcuEpisode]:
+def icu_episodes(moves: list[Move], died: int | None) -> list[IcuEpisode]:
     found: list[IcuEpisode] = []
     followed = any(not move.part for move in moves)  # the hospital visit is known, so a death would be too
     dead = False
-    for move in _in_order(moves):
+    for move in _in_order(moves, died):
         current = found[-1] if found and found[-1].end is None else None
         dead = dead and move.kind != "admit"
         if move.kind == "discharge":
-            dead = move.outcome == "dead"
+            dead = dead or move.outcome == "dead"
             for episode in found:
                 episode.end = episode.end or move
                 episode.hospital_discharge = episode.hospital_discharge or move
@@ -131,10 +161,19 @@ class Visit:
     moves: list[Move] = field(default_factory=list)
     stays: list[IcuStay] = field(default_factory=list)
     issued: dict[str, int] = field(default_factory=dict)  # when each FHIR encounter was last updated
+    accounts: list[str] = field(default_factory=list)  # as digests
+    died: int | None = None  # the patient's time of death
+    cancelled: bool = False  # so a later update that still shows the bed opens no stay
+
+    @property
+    def is_test(self) -> bool:
+        return any(move.test for move in self.moves) and all(
+            move.test for move in self.moves if any(move.place)
+        )
 
     def bed_intervals(self) -> list[tuple[int, int, Place]]:
         """The start, end and place of each interval between two moves."""
-        moves = _in_order(self.moves)
+        moves = _in_order(self.moves, self.died)
         ends = [move.time for move in moves[1:]] + [NEVER]
         return [(move.time, end, move.place) for move, end in zip(moves, ends, strict=False)]
 
@@ -157,17 +196,18 @@ class Visit:
     def _latest(self, kind: str) -> Move | None:
         return max((move for move in self.moves[::-1] if move.kind == kind), key=_time, default=None)
 
-    def add(self, movement: Movement) -> None:
+    def add(self, movement: Movement, again: bool = False) -> None:
+        """A message that is read `again` only renews its move, since that may have been cancelled."""
         move, discharge = movement.move, self._latest("discharge")
         # A readmission under the same visit number may repeat the first admission's time.
         if discharge and move.kind == "admit" and move.time <= discharge.time < (movement.announced or 0):
             move = move._replace(time=movement.announced or 0)
         key = move.kind, move.time
         twin = next((at for at, old in enumerate(self.moves) if (old.kind, old.time) == key), None)
-        if twin is None:
-            self.moves.append(move)
-        else:
+        if twin is not None:
             self.moves[twin] = move._replace(outcome=move.outcome or self.moves[twin].outcome)
+        elif not again:
+            self.moves.append(move)
 
     def update(self, movement: Movement) -> None:
         """An A08 corrects a visit's times and disposition, and at some sites it reports a change of bed."""
@@ -177,26 +217,34 @@ class Visit:
             others = [old for old in self.moves if old is not admissions[0]]
             if admissions[0].source != CENSUS and all(movement.admitted < old.time for old in others):
                 self.moves = [admissions[0]._replace(time=movement.admitted), *others]
-        if last is None:
-            return
-        if move.kind == last.kind == "discharge":
+        if last is None:  # the visit began with a registration, or before the feed did
+            if movement.in_house and move.icu and not self.cancelled:
+                self.moves.append(move)
+        elif move.kind == last.kind == "discharge":
             self.moves[self.moves.index(last)] = move._replace(outcome=move.outcome or last.outcome)
-        elif move.kind == "transfer" and self.is_open and move.place.ward and move.time > last.time:
-            same_ward = move.place.ward == last.place.ward
-            if not same_ward or move.place.bed not in ("", last.place.bed):
+        elif move.kind == "discharge":
+            if move.outcome == "dead" and self.is_open and move.time > last.time:
+                self.moves.append(move)
+        elif self.is_open and move.place.ward:
+            # A bed is often assigned within the minute of the admission.
+            is_later = move.time > last.time or (move.time == last.time and move.icu and last.kind == "admit")
+            if is_later and (
+                move.place.ward != last.place.ward or move.place.bed not in ("", last.place.bed)
+            ):
                 self.moves.append(move)
 
     def cancel(self, cancellation: Cancellation) -> None:
         kind = cancellation.kind
         named = (move for move in self.moves if move.kind == kind and move.time == cancellation.time)
         cancelled = next(named, None) or self._latest(kind)
-        if kind == "admit":  # and with it all that followed
+        if kind in ("admit", "visit"):  # and with it all that followed
             self.moves = [move for move in self.moves if cancelled and move.time < cancelled.time]
         elif cancelled:  # an A08 and an A02 may each have reported the one transfer
             runs = groupby(sorted(self.moves, key=_time), lambda move: (move.kind, move.place))
             same = next(run for run in (list(run) for _, run in runs) if cancelled in run)
             undone = same if kind == "transfer" else [cancelled]
             self.moves = [move for move in self.moves if move not in undone]
+        self.cancelled = not self.moves
 
     def restate(self, state: EncounterState, now: int) -> None:
         if is_outdated(state.issued, self.issued.get(state.source, 0)):

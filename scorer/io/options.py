@@ -11,6 +11,7 @@ from scorer.errors import UnusableInput
 Order = Literal["dmy", "mdy", "ymd"]  # of the parts of a date
 RepeatedHour = Literal["first", "second", "reject"]
 Mark = Literal["point", "comma"]  # before decimals
+RETURN_HOURS, MAX_RETURN_HOURS = 12, 48  # a patient who is back in the ICU so soon continues the stay
 
 
 def _no_progress(label: str, done: int, total: int) -> None:
@@ -33,11 +34,18 @@ class ReadOptions:
     sheet: str | None = None
     items: Path | None = None  # a site's additions to the item map
     icu_locations: str = ""  # of HL7 and FHIR, with commas
+    return_hours: float = RETURN_HOURS
     entry_times: bool = False  # fill `Events.entered`, for a replay
     progress: Callable[[str, int, int], None] = _no_progress
 
+    @property
+    def return_ms(self) -> int:
+        return round(self.return_hours * 3_600_000)
+
     def __post_init__(self) -> None:
         time_zone(self.timezone)
+        if not 0 <= self.return_hours <= MAX_RETURN_HOURS:
+            raise UnusableInput(f"--return-hours is from 0 to {MAX_RETURN_HOURS}, not {self.return_hours:g}")
         for name, choices in (("date_order", Order), ("repeated_hour", RepeatedHour), ("decimal", Mark)):
             if (given := getattr(self, name)) not in (None, *get_args(choices)):
                 raise UnusableInput(f"{name} is {' or '.join(get_args(choices))}, not {given!r}")

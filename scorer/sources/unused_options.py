@@ -4,15 +4,15 @@ from scorer.io.options import ReadOptions
 
 _TIMES = ("timezone", "repeated_hour")
 _CELLS = (*_TIMES, "date_order", "midnight", "decimal")
-_ALL = (*_CELLS, "encoding", "sheet", "items", "icu_locations")
+_ALL = (*_CELLS, "encoding", "sheet", "items", "icu_locations", "return_hours")
 # By a source's reader, or a file's form: what it is called, and the options that it heeds.
 _USED = {
     "mimic4": ("MIMIC-IV", ()),
     "mimic3": ("MIMIC-III", ()),
     "eicu": ("eICU-CRD", ()),
     "challenge2012": ("Challenge 2012", ()),
-    "fhir": ("FHIR resources", ("timezone", "encoding", "items", "icu_locations")),
-    "hl7": ("HL7 messages", ("timezone", "encoding", "items", "icu_locations")),
+    "fhir": ("FHIR resources", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
+    "hl7": ("HL7 messages", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
     "messages": ("events in JSON", (*_TIMES, "encoding")),
     "json": ("a table in JSON", (*_CELLS, "encoding")),
     "delimited": ("a CSV file", (*_CELLS, "encoding")),

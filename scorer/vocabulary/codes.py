@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from zlib import crc32
 
+from scorer.vocabulary.former import former_fingerprints
 from scorer.vocabulary.item_map import Item, built_in_items
 from scorer.vocabulary.phrases import LONGEST_TEXT, Text
 from scorer.vocabulary.site_file import SiteFile, meaning_of, read_site_file
@@ -45,12 +46,16 @@ class CodeMap:
         self._build([own, SiteFile.model_validate(built_in("codes.toml"))], icu_locations)
         texts = [file.read_bytes() for file in (site, files("scorer.vocabulary") / "words.toml") if file]
         self.fingerprint = crc32(repr((texts, built_in("codes.toml"), self._icu)).encode())
+        self.former_fingerprints = former_fingerprints(site, icu_locations)
 
     def _build(self, parts: list[SiteFile], icu_locations: Sequence[str]) -> None:
         """An earlier file in `parts` overrides a later one."""
         named = [*icu_locations, *(name for part in parts for name in part.icu_locations)]
         self._icu = [name.strip().casefold().replace("[", "[[]") for name in named if name.strip()]
         self._deaths = {name.casefold() for part in parts for name in part.death_dispositions}
+        self._survivals = {name.casefold() for part in parts for name in part.alive_dispositions}
+        self.production_senders = {name.casefold() for part in parts for name in part.production_senders}
+        self.icu_encounters = {name for part in parts for name in part.icu_encounters}
         self.not_icu_encounters = {system for part in parts for system in part.not_icu_encounters}
         layers = parts[::-1]
         self._authorities = {k.casefold(): v.casefold() for p in layers for k, v in p.authorities.items()}
@@ -100,13 +105,17 @@ class CodeMap:
     def authority(self, name: str) -> str:
         return self._authorities.get(name := name.casefold(), name)
 
-    def is_death(self, *dispositions: str) -> bool:
-        """Whether a disposition means death. A code must match whole; a word may be part of a phrase."""
-        return any(
-            death == name.casefold() or (len(death) > 3 and Text(death).plain[2:-2] in Text(name).plain)
-            for name in dispositions
-            for death in self._deaths
-        )
+    def outcome(self, *dispositions: str) -> Literal["alive", "dead"] | None:
+        """What a disposition means, if known. A code must match whole; a word may be part of a phrase."""
+
+        def is_one_of(known: set[str]) -> bool:
+            return any(
+                one == name.casefold() or (len(one) > 3 and Text(one).plain[2:-2] in Text(name).plain)
+                for name in dispositions
+                for one in known
+            )
+
+        return "dead" if is_one_of(self._deaths) else "alive" if is_one_of(self._survivals) else None
 
     @property
     def names_icus(self) -> bool:

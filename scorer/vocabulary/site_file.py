@@ -24,6 +24,9 @@ class SiteFile(BaseModel):
 
     icu_locations: list[str] = []
     death_dispositions: list[str] = []
+    alive_dispositions: list[str] = []
+    production_senders: list[str] = []
+    icu_encounters: list[str] = []
     not_icu_encounters: list[str] = []
     authorities: dict[str, str] = {}
     systems: dict[str, str] = {}

@@ -167,7 +167,14 @@ tests:
       - { series: 'msofa_consumer_lag{instance="b"}', values: 50x60 20000x30 }
       - { series: 'msofa_gateway_broker_up{instance="g"}', values: 1x60 0x30 }
       - { series: 'msofa_gateway_skipped_total{reason="ambiguous"}', values: 0x60 1x30 }
+      - { series: 'msofa_gateway_state_conflict{cause="other_state"}', values: 0x60 1x30 }
     promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaGatewayStateConflict", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaGatewayStateConflict", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{}', value: 1 }]
       - expr: count by () (ALERTS{alertname="MsofaNoWorker", alertstate="firing"})
         eval_time: 55m
         exp_samples: []

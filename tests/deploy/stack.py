@@ -82,6 +82,7 @@ def running(compose, kafka, folder, tokens):
                 "MSOFA_PORT": str(port),
                 "MSOFA_MLLP_PORT": str(mllp_port),
                 "MSOFA_MLLP_ALLOW": "127.0.0.1",
+                "MSOFA_ICU_LOCATIONS": "*ICU",
                 "MSOFA_STATE": str(folder / "gateway.sqlite"),
             }
             command = [sys.executable, "-m", "scorer", *compose["services"][name]["command"]]

@@ -47,7 +47,7 @@ def standing(events):
 
 
 class Gateway:
-    def __init__(self, state, icu=(), timezone=None, codes=None):
+    def __init__(self, state, icu=("*",), timezone=None, codes=None):
         self.messages, self.broker_is_down = [], False
         self._state, self._options = state, (CodeMap(codes, icu), timezone)
         self._loop = uvloop.new_event_loop()

@@ -2,9 +2,19 @@
 
 from typing import NamedTuple
 
-from scorer.interop.fhir.references import FhirContext, name_of, relative, visit_numbers, words_of
+from scorer.interop.fhir.references import FhirContext, codings_of, name_of, relative, visit_numbers, words_of
 from scorer.interop.fhir.resources import Concept, Encounter, EncounterLocation, Location, Reference
-from scorer.interop.messages import EncounterState, Move, Outcome, Place, Subject, Unreadable, bounded
+from scorer.interop.messages import (
+    EncounterState,
+    Findings,
+    Move,
+    Outcome,
+    Place,
+    Subject,
+    Unreadable,
+    bounded,
+)
+from scorer.interop.unknowns import Unknown
 
 _NOT_BEGUN = ("planned", "cancelled", "entered-in-error")
 _WITHOUT_A_BED = ("AMB", "FLD", "HH", "PRENC", "VR")
@@ -24,10 +34,24 @@ def _level(*types: Concept | None) -> str:
     return next((_LEVELS[word] for kind in types for word in words_of(kind) if word in _LEVELS), "")
 
 
+def _says_icu(context: FhirContext, types: list[Concept]) -> bool:
+    codes = (coding.get("code") for one in types for coding in one.get("coding", ()))
+    return not context.codes.icu_encounters.isdisjoint(codes)
+
+
+def _is_icu_throughout(context: FhirContext, encounter: Encounter) -> bool:
+    """`--icu-locations` decides. A file may be read without it, if its encounters say what they are."""
+    if context.codes.names_icus:
+        return context.codes.is_icu()
+    systems = {identifier.get("system") for identifier in encounter.get("identifier", ())}
+    types = [*encounter.get("type", ()), encounter.get("serviceType", {})]
+    return bool(systems & context.codes.icu_encounters) or _says_icu(context, types)
+
+
 def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLocation) -> _BedInterval:
     reference: Reference | None = entry["location"]
     labels: dict[str, str] = {}
-    names, stated = [], entry.get("physicalType")
+    names, types, stated = [], list[Concept](), entry.get("physicalType")
     for _ in range(_MAX_LOCATION_DEPTH):
         if not reference:
             break
@@ -36,12 +60,14 @@ def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLo
         name, identifier = location.get("name", ""), reference.get("identifier", {}).get("value", "")
         known_as = [name, reference.get("display", ""), identifier, target.rpartition("/")[2], target]
         names += known_as
+        types += location.get("type", ())
         level = _level(stated, location.get("physicalType"))
         labels.setdefault(level or "ward", bounded(next(filter(None, known_as), "")))
         reference, stated = location.get("partOf"), None
     period = entry.get("period", {})
     start, end = context.clock.first(period.get("start", "")), context.clock.first(period.get("end", ""))
-    return _BedInterval(start, end, labels, next(iter(labels), ""), context.codes.is_icu(*names))
+    icu = context.codes.is_icu(*names) if context.codes.names_icus else _says_icu(context, types)
+    return _BedInterval(start, end, labels, next(iter(labels), ""), icu)
 
 
 def _place_at(bed_intervals: list[_BedInterval], began: int, time: int) -> tuple[Place, bool]:
@@ -55,9 +81,12 @@ def _place_at(bed_intervals: list[_BedInterval], began: int, time: int) -> tuple
     return Place(labels.get("ward", ""), bounded(bed)), any(interval.icu for interval in latest.values())
 
 
-def _outcome(context: FhirContext, encounter: Encounter) -> Outcome:
-    disposition = words_of(encounter.get("hospitalization", {}).get("dischargeDisposition"))
-    return "dead" if context.codes.is_death(*disposition) else "alive" if disposition else None
+def _outcome(context: FhirContext, encounter: Encounter, findings: Findings) -> Outcome:
+    disposition = encounter.get("hospitalization", {}).get("dischargeDisposition")
+    outcome = context.codes.outcome(*words_of(disposition))
+    if outcome is None and (codings := codings_of(disposition)):
+        findings.unmapped.append(Unknown.of_disposition(codings[0].code, codings[0].text))
+    return outcome
 
 
 def _may_be_icu(context: FhirContext, encounter: Encounter) -> bool:
@@ -66,7 +95,7 @@ def _may_be_icu(context: FhirContext, encounter: Encounter) -> bool:
     return not systems & context.codes.not_icu_encounters and not (outpatient and context.codes.is_icu())
 
 
-def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState:
+def read_encounter(context: FhirContext, encounter: Encounter, findings: Findings) -> EncounterState:
     source, issued = name_of(encounter), context.issued(encounter)
     if not source:
         raise Unreadable("an Encounter needs an id or an identifier")
@@ -94,7 +123,7 @@ def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState
         raise Unreadable("Encounter.period ends before it starts")
 
     moves: list[Move] = []
-    eligible, everywhere = _may_be_icu(context, encounter), context.codes.is_icu()
+    eligible, everywhere = _may_be_icu(context, encounter), _is_icu_throughout(context, encounter)
     times = sorted({began, *(at for at in starts + ends if began < at and (ended is None or at < ended))})
     for time in times:
         place, icu = _place_at(bed_intervals, began, time)
@@ -102,6 +131,8 @@ def read_encounter(context: FhirContext, encounter: Encounter) -> EncounterState
         if not moves or ((place, icu) != (moves[-1].place, moves[-1].icu) and (any(place) or not icu)):
             moves.append(Move("transfer" if moves else "admit", time, place, icu))
     if ended is not None:
-        moves.append(Move("leave" if whole else "discharge", ended, outcome=_outcome(context, encounter)))
+        moves.append(
+            Move("leave" if whole else "discharge", ended, outcome=_outcome(context, encounter, findings))
+        )
     moves = [move._replace(source=source, part=bool(whole)) for move in moves]
     return EncounterState(subject, source, moves, issued, undated=bool(bed_intervals) and not starts)

@@ -12,6 +12,7 @@ from scorer.interop.fhir.care import read_administration, read_observation, read
 from scorer.interop.fhir.encounters import read_encounter
 from scorer.interop.fhir.references import FhirContext, name_of, relative
 from scorer.interop.messages import (
+    Death,
     Definition,
     Demographics,
     EncounterState,
@@ -24,6 +25,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 from scorer.interop.values import split_readings
+from windows.arrays import NEVER
 
 CARE: dict[str, Callable[[FhirContext, Any, Findings], list[Reading]]] = {
     "Observation": read_observation,
@@ -33,7 +35,9 @@ CARE: dict[str, Callable[[FhirContext, Any, Findings], list[Reading]]] = {
 DEFINITIONS = ("Location", "Medication")
 
 
-def _read_patient(context: FhirContext, patient: resources.FhirPatient, findings: Findings) -> None:
+def _read_patient(
+    context: FhirContext, patient: resources.FhirPatient, put: bool, findings: Findings
+) -> None:
     subject = Subject(context.identifiers(patient))
     for link in patient.get("link", ()):
         other = Subject(context.patient(link.get("other"), patient))
@@ -42,6 +46,13 @@ def _read_patient(context: FhirContext, patient: resources.FhirPatient, findings
             findings.messages.append(merge)
     sex = patient.get("gender") if patient.get("gender") in ("female", "male") else None
     findings.messages.append(Demographics(subject, birth_time(patient.get("birthDate", "")), sex))
+    if (died := context.clock.first(patient.get("deceasedDateTime", ""))) is not None:
+        findings.messages.append(Death(subject, died))
+    elif "deceasedDateTime" not in patient and not patient.get(
+        "deceasedBoolean", not put or "link" in patient
+    ):
+        # It says that the patient lives, or replaces a version that may have had a death.
+        findings.messages.append(Death(subject, None, context.issued(patient) or NEVER))
 
 
 def _read_care(context: FhirContext, resource: resources.Care, put: bool, findings: Findings) -> None:
@@ -73,9 +84,9 @@ def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Fin
     if kind in CARE:
         _read_care(context, resource, put, findings)
     elif kind == "Encounter":
-        findings.messages.append(read_encounter(context, resource))
+        findings.messages.append(read_encounter(context, resource, findings))
     elif kind == "Patient":
-        _read_patient(context, resource, findings)
+        _read_patient(context, resource, put, findings)
     elif kind in DEFINITIONS and (name := name_of(resource)):
         findings.messages.append(Definition(name, resource | {"contained": []}))
     elif kind != "Specimen":

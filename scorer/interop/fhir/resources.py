@@ -68,6 +68,8 @@ class Resource(TypedDict, total=False):
 class FhirPatient(Resource, total=False):
     gender: str
     birthDate: str
+    deceasedDateTime: str
+    deceasedBoolean: bool
     link: Annotated[list["Link"], _MAX_1000]
 
 
@@ -78,6 +80,7 @@ class Link(TypedDict, total=False):
 
 class Location(Resource, total=False):
     name: Id
+    type: list[Concept]
     physicalType: Concept
     partOf: Reference
 
@@ -106,6 +109,8 @@ _Classed = TypedDict("_Classed", {"class": FhirCoding}, total=False)
 
 class Encounter(Resource, _Classed, total=False):
     status: Required[str]
+    type: list[Concept]
+    serviceType: Concept
     subject: Reference
     period: Period
     location: Annotated[list[EncounterLocation], _MAX_1000]

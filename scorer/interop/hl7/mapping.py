@@ -1,13 +1,14 @@
 """Maps an HL7 message according to its type."""
 
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.medications import read_administrations
 from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
-from scorer.interop.hl7.patients import read_movement, subject_of
+from scorer.interop.hl7.patients import personal_words, read_movement, subject_of, training_sender
 from scorer.interop.hl7.results import read_facts, read_results
-from scorer.interop.messages import Findings, Unreadable
+from scorer.interop.messages import Definition, Findings, Merge, Message, Movement, Unreadable, VisitMove
 from scorer.vocabulary.codes import CodeMap
 
 _RESULTS = ("ORU", "OUL", "ORM", "OML")
@@ -24,6 +25,16 @@ def _groups(segments: list[Segment]) -> list[PatientGroup]:
             has_patient = True
         groups[-1].segments.append(segment)
     return groups
+
+
+def _as_test(message: Message) -> Message:
+    assert not isinstance(message, Definition)
+    message = replace(message, subject=message.subject._replace(test=True))
+    if isinstance(message, Merge | VisitMove):
+        return replace(message, prior=message.prior._replace(test=True))
+    return (
+        replace(message, move=message.move._replace(test=True)) if isinstance(message, Movement) else message
+    )
 
 
 def resend_content(data: bytes, header: Segment) -> bytes:
@@ -54,4 +65,10 @@ def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None,
             read_administrations(reader, subject_of(codes, group), group)
     else:
         reader.findings.skipped.append("message_type")
+    if reader.findings.unmapped:
+        personal = personal_words(segments)
+        reader.findings.unmapped = [one.without(personal) for one in reader.findings.unmapped]
+    if reader.findings.messages and (sender := training_sender(codes, header)):
+        reader.findings.messages = list(map(_as_test, reader.findings.messages))
+        reader.findings.unmapped.append(sender)
     return reader.findings

@@ -8,6 +8,7 @@ from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
 from scorer.interop.messages import (
     NOT_PERSONAL,
     Cancellation,
+    Death,
     Demographics,
     Identifier,
     Merge,
@@ -17,21 +18,31 @@ from scorer.interop.messages import (
     Place,
     Subject,
     Unreadable,
+    VisitMove,
     bounded,
 )
+from scorer.interop.unknowns import Unknown, words_in
 from scorer.vocabulary.codes import CodeMap
 from windows.arrays import DAY
 
 TRANSFERS = ("A02", "A06", "A07", "A17")
-CANCELLATIONS: dict[str, Literal["admit", "transfer", "discharge"]] = {
+CANCELLATIONS: dict[str, Literal["admit", "transfer", "discharge", "visit"]] = {
     "A11": "admit",
     "A12": "transfer",
     "A13": "discharge",
+    "A23": "visit",
 }
 MERGES = ("A06", "A07", "A18", "A30", "A34", "A35", "A36", "A39", "A40", "A41", "A42", "A47", "A49", "A50")
 UPDATES = ("A04", "A05", "A08", "A28", "A31")
-_KNOWN = {"A01", *TRANSFERS, "A03", *CANCELLATIONS, *MERGES, *UPDATES}
+VISIT_MOVES = ("A44", "A45")
+_KNOWN = {"A01", *TRANSFERS, "A03", *CANCELLATIONS, *MERGES, *VISIT_MOVES, *UPDATES}
+_NOT_IN_A_BED = ("P", "N")  # of HL7 table 0004: a planned admission, and no visit at all
 _MAX_IDENTIFIERS = 50
+_PERSONAL = {  # fields, and how many of their components
+    "PID": ((2, 1), (3, 1), (5, 3), (6, 3), (9, 3), (13, 1), (18, 1), (19, 1)),
+    "PV1": ((7, 3), (19, 1)),
+    "NK1": ((2, 3),),
+}
 
 
 def _issuer(number: Segment) -> str:
@@ -88,30 +99,73 @@ def _discharge(reader: Hl7Reader, group: PatientGroup, time: int, is_update: boo
     disposition, day = visit.components(36)[:2], date_of(patient.get(29))
     died_later = day is not None and day > time + DAY // 2  # a date has no zone
     undated = died is None and not died_later and (day is not None or patient.get(30) == "Y")
-    if re.fullmatch(r"[0-9]{2}", visit.get(36)):  # a standard code, where a local one might mean death
+    outcome: Outcome = reader.codes.outcome(*disposition)
+    if outcome is None and any(disposition):
+        reader.findings.unmapped.append(Unknown.of_disposition(*disposition))
+    if outcome and re.fullmatch(r"[0-9]{2}", visit.get(36)):  # a standard code holds over the patient's flag
         undated = False
-    outcome: Outcome = None
-    if reader.codes.is_death(*disposition) or (undated and not is_update):
-        outcome = "dead"
-    elif not undated and (any(disposition) or patient.get(30) == "N"):
+    if undated and outcome != "dead":
+        outcome = None if is_update else "dead"
+    elif outcome is None and (died_later or patient.get(30) == "N"):
         outcome = "alive"
     return Move("discharge", time, outcome=outcome)
 
 
+def _death(
+    reader: Hl7Reader, trigger: str, subject: Subject, event: Segment, patient: Segment
+) -> list[Death]:
+    """A time of death, or that the patient lives: PID-30 says so, PID-29 is deleted, or the discharge is."""
+    died = reader.clock.first(patient.get(29))
+    if died is None and not (patient.get(30) == "N" or patient.raw(29) == '""' or trigger == "A13"):
+        return []
+    sent = reader.clock.if_clear(reader.header.get(7), event.get(2)) or reader.clock.now or 0
+    return [Death(subject, died, sent)]
+
+
+def personal_words(segments: list[Segment]) -> set[str]:
+    """The numbers and names that a message gives for its patients, their relatives and their doctors."""
+    return {
+        word
+        for segment in segments
+        for field, components in _PERSONAL.get(segment.name, ())
+        for one in segment.repetitions(field)[:_MAX_IDENTIFIERS]
+        for word in words_in(" ".join(one.components(1)[:components])[:200])
+    }
+
+
+def training_sender(codes: CodeMap, header: Segment) -> Unknown | None:
+    """The sender, if the message is for training or debugging and the site has not said otherwise."""
+    if (processing_id := header.get(11).upper()) not in ("T", "D"):
+        return None
+    application, facility = (header.get(field) or header.get(field, 2) for field in (3, 4))
+    name = f"{application}/{facility}"
+    is_production = {application.casefold(), name.casefold()} & codes.production_senders
+    return None if is_production else Unknown.of_sender(name, processing_id)
+
+
 def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: PatientGroup) -> None:
     codes, clock, messages = reader.codes, reader.clock, reader.findings.messages
+    subject, patient, visit = subject_of(codes, group), group.first("PID"), group.first("PV1")
+    named = subject.patient or subject.visit
     if trigger not in _KNOWN:
         reader.findings.skipped.append("message_type")
+        if named and patient.get(29):
+            messages += _death(reader, trigger, subject, event, patient)
         return
-    subject, patient, visit = subject_of(codes, group), group.first("PID"), group.first("PV1")
-    if not subject.patient and not subject.visit:
+    if not named:
         raise Unreadable("the message names neither a patient (PID-3) nor a visit (PV1-19)")
-    subject = subject._replace(test=reader.header.get(11).upper() in ("T", "D"))
-    if trigger in MERGES and (merge := group.first("MRG")).fields:
+    merge, account = group.first("MRG"), bounded(patient.get(18))
+    if trigger in MERGES and merge.fields:
         prior = Subject(_identifiers(codes, merge, 1, 4), _visit(merge.get(5), merge.get(3)))
         messages.append(Merge(subject, prior))
+    elif trigger in VISIT_MOVES:
+        if not merge.fields:
+            raise Unreadable(f"an {trigger} needs an MRG segment")
+        number = _visit(merge.get(5), merge.get(3), visit.get(19), account)
+        messages.append(VisitMove(subject, Subject(_identifiers(codes, merge, 1, 4), number)))
     sex = {"F": "female", "M": "male"}.get(patient.get(8).upper())
     messages.append(Demographics(subject, birth_time(patient.get(7)), sex))
+    messages += _death(reader, trigger, subject, event, patient)
 
     def time(*preferred: str) -> int:
         found = clock.first(*preferred, event.get(6), event.get(2), reader.header.get(7))
@@ -120,14 +174,18 @@ def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: Patien
         return found
 
     def arrival(kind: Literal["admit", "transfer"], *preferred: str) -> Move:
-        return Move(kind, time(*preferred), subject.place, is_icu(codes, subject.place), test=subject.test)
+        return Move(kind, time(*preferred), subject.place, is_icu(codes, subject.place))
 
     placed = bool(subject.place.ward or subject.place.bed)
     if trigger == "A01":
         move = arrival("admit", visit.get(44))
-        messages.append(Movement(subject, "add", move, announced=clock.first(event.get(6), event.get(2))))
+        messages.append(
+            Movement(subject, "add", move, clock.first(event.get(6), event.get(2)), account=account)
+        )
     elif trigger in TRANSFERS and placed:
-        messages.append(Movement(subject, "add", arrival("transfer"), origin=_place(visit, 6)))
+        messages.append(
+            Movement(subject, "add", arrival("transfer"), origin=_place(visit, 6), account=account)
+        )
     elif trigger in TRANSFERS:
         reader.findings.skipped.append("no_location")
     elif trigger == "A03":
@@ -137,4 +195,14 @@ def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: Patien
     elif trigger == "A08" and visit.fields:
         left = clock.first(visit.get(45))
         move = arrival("transfer") if left is None else _discharge(reader, group, left, is_update=True)
-        messages.append(Movement(subject, "update", move, admitted=clock.first(visit.get(44))))
+        admitted = clock.first(visit.get(44))
+        has_left = (
+            visit.get(45)
+            or codes.outcome(*visit.components(36)[:2])
+            or patient.get(29)
+            or patient.get(30) == "Y"
+        )
+        in_house = not has_left and visit.get(2) not in _NOT_IN_A_BED and (admitted or 0) <= move.time
+        messages.append(
+            Movement(subject, "update", move, admitted=admitted, account=account, in_house=in_house)
+        )

@@ -17,6 +17,7 @@ from scorer.interop.fhir.references import FhirContext
 from scorer.interop.infusions import merge_infusions
 from scorer.interop.messages import (
     SETTINGS,
+    Death,
     Demographics,
     EncounterState,
     Merge,
@@ -35,7 +36,7 @@ from scorer.interop.versions import current_versions
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
-from scorer.sources.locations import code_map_for
+from scorer.sources.locations import code_map_for, no_icu_stay
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
 from windows.events import Details
@@ -83,6 +84,7 @@ class _Export:
         self._known: dict[str, Any] = {}
         self._context = FhirContext(code_map_for(options), Clock(time_zone(options.timezone)), self._known)
         self._has_encounters = False
+        self._wards: Counter[str] = Counter()
         self._encounter_of_stay: dict[str, str] = {}
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
@@ -131,7 +133,7 @@ class _Export:
             except Ambiguous:
                 self.rejects.append(SourceReject(where, "malformed", "two patients have its identifier"))
         for patient in self._patients.by_pseudonym.values():
-            for stay_id, events in patient.update_stays(self._new_stay_id):
+            for stay_id, events in patient.update_stays(self._new_stay_id, self._options.return_ms):
                 for _, time, code, _, fields in events:
                     if code in ("admit", "transfer"):
                         details = Details(fields.get("ward"), fields.get("bed"), fields.get("patient_id"))
@@ -139,17 +141,24 @@ class _Export:
                     reading = Reading(code, time, fields.get("value"))
                     self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
+    def check_locations(self, name: str) -> None:
+        codes = self._context.codes
+        if not self._encounter_of_stay and (self._has_encounters or not codes.names_icus):
+            raise no_icu_stay(name, codes, self._wards)
+
     def _note(self, message: Message) -> None:
         if isinstance(message, Merge):
             self._patients.enter(message.subject, message.prior)
         elif isinstance(message, Demographics) and message.subject.patient:
             self._patients.enter(message.subject).note(message)
+        elif isinstance(message, Death) and message.subject.patient:
+            self._patients.enter(message.subject).note_death(message)
         elif isinstance(message, EncounterState):
             self._has_encounters = True
             patient, numbers = self._patients.enter(message.subject), message.subject.visit
-            if not (visit := next(iter(patient.visits_numbered(set(numbers))), None)):
-                patient.visits.append(visit := Visit())
-            visit.numbers += numbers
+            if not (visit := patient.visit_numbered(set(numbers))):
+                patient.visits.append(visit := Visit(sorted(set(numbers))))
+            self._wards.update({move.place.ward or move.place.bed for move in message.moves} - {""})
             visit.restate(message, 0)
 
     def _new_stay_id(self, episode: IcuEpisode, _: list[IcuStay]) -> str:
@@ -224,6 +233,7 @@ def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Sourc
     with closing(Store(None)) as store:
         export = _Export(files, options, store)
         export.read_stays()
+        export.check_locations(name)
         export.read_results()
         unknowns = unknown_notes(export.unknowns)
     events, refused, _ = check(export.raw_events())

@@ -8,20 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from scorer.errors import UnusableInput
 from scorer.events.messages import decode
 from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import read_segments
-from scorer.interop.messages import Definition, Findings, Movement, Unreadable
+from scorer.interop.messages import Definition, Findings, Movement, Status, Unreadable
+from scorer.interop.patient_index import TEST
 from scorer.interop.publication import message_of
-from scorer.interop.router import Router
+from scorer.interop.resends import Sending
+from scorer.interop.router import Router, explained
 from scorer.interop.store import Store
-from scorer.interop.unknowns import unknown_notes
+from scorer.interop.unknowns import locations_seen, unknown_notes
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.hl7.files import Sent, messages_in
-from scorer.sources.locations import code_map_for, locations_seen
+from scorer.sources.locations import code_map_for, no_icu_stay
 from scorer.sources.source import Source, SourceReject
 from windows.events import NO_ID
 
@@ -33,9 +34,10 @@ _REJECTED = {
 
 class _Feed:
     def __init__(self, store: Store, options: ReadOptions) -> None:
-        self._store, self.router = store, Router(store)
+        self._store, self.router = store, Router(store, options.return_ms)
         self.codes, self._zone = code_map_for(options), time_zone(options.timezone)
         self.standing: dict[tuple[object, ...], tuple[Sent, Event]] = {}
+        self.understood = False  # any message
         self.rejects: list[SourceReject] = []
         self.left_out: Counter[str] = Counter()
         self.wards: Counter[str] = Counter()
@@ -48,9 +50,10 @@ class _Feed:
         except Unreadable as problem:
             self.rejects.append(SourceReject(sent.where, "malformed", str(problem)))
             return
+        self.understood = True
         self._note(sent, findings)
-        name = self._store.digest(resend_content(sent.data, segments[0]))
-        for event in self.router.take(name, findings.messages, sent.time):
+        sending = Sending.of(resend_content(sent.data, segments[0]), self.codes, findings)
+        for event in self.router.take(sending, findings.messages, sent.time):
             key = *event.key, event.id or event.fields.get("value")
             self.standing.pop(key, None)
             if "retract" not in event.fields or event.id == NO_ID:  # the engine knows what that one hides
@@ -70,15 +73,39 @@ class _Feed:
                 if isinstance(message, Movement) and subject.place.ward:
                     self.wards[subject.place.ward] += 1
 
+    def notes(self) -> list[str]:
+        notes, left_out = [], self.left_out + self.router.counts
+        del left_out["held"], left_out["unknown_bed"]  # which a later admission may have mended
+        if left_out:
+            notes.append(
+                "left out: " + ", ".join(f"{n:,} {explained(why)}" for why, n in left_out.most_common())
+            )
+        if outside := self._store.one(
+            "select count(*) from readings where stays = '' and status != ?", Status.WITHDRAWN
+        ):
+            notes.append(f"left out {outside:,} readings that lie outside every ICU stay")
+        icus = {
+            move.place.ward for patient in self.router.index.patients() for move in patient.moves if move.icu
+        }
+        if others := Counter({ward: count for ward, count in self.wards.items() if ward not in icus}):
+            notes.append(f"some locations are not among --icu-locations{locations_seen(others)}")
+        return notes + unknown_notes(self.router.unknowns)
+
     def own_ids(self) -> dict[str, tuple[str, str | None]]:
         """For each pseudonym of a stay: its visit's number, else its patient's; and the patient's number."""
-        known = {self._store.digest(number): (at, number) for at, number in enumerate(self._numbers)}
+        digest, numbers = self._store.digest, list(enumerate(self._numbers))
+        known = {digest(*kind, number): (at, number) for at, number in numbers for kind in ((), (TEST,))}
 
         def first(digests: Sequence[str]) -> str | None:
             return min((known[one] for one in digests if one in known), default=(0, None))[1]
 
         stays = [
-            (stay.start, first(visit.numbers), stay.id, first(self.router.index.numbers_of(patient.id)))
+            (
+                (visit.is_test, stay.start),
+                first(visit.numbers),
+                stay.id,
+                first(self.router.index.numbers_of(patient.id)),
+            )
             for patient in self.router.index.patients()
             for visit in patient.visits
             for stay in visit.stays
@@ -103,14 +130,9 @@ def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
             if done % 1000 == 0:
                 options.progress(f"reading {name}", done, len(messages))
             feed.take(sent)
-        ids, notes = feed.own_ids(), unknown_notes(feed.router.unknowns)
-    if len(feed.rejects) < len(messages) or feed.wards:
-        if not feed.codes.names_icus:
-            raise UnusableInput(f"{name} needs --icu-locations, or '*' for all{locations_seen(feed.wards)}")
-        if not ids:
-            raise UnusableInput(
-                f"{name} has no admission to one of --icu-locations{locations_seen(feed.wards)}"
-            )
+        ids, notes = feed.own_ids(), feed.notes()
+    if feed.understood and not (ids and feed.codes.names_icus):
+        raise no_icu_stay(name, feed.codes, feed.wards)
 
     kept = [(sent, event) for sent, event in feed.standing.values() if event.stay_id in ids]
     objects = [message_of(event) | {"stay_id": ids[event.stay_id][0]} for _, event in kept]
@@ -123,9 +145,4 @@ def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     rejects = [
         SourceReject(kept[one.position][0].where, one.reason, one.detail, one.stay_id) for one in refused
     ]
-    left_out = feed.left_out + feed.router.counts
-    del left_out["held"]
-    if left_out:
-        causes = ", ".join(f"{count:,} {why}" for why, count in left_out.most_common())
-        notes.insert(0, f"left out, as the gateway would: {causes}")
     return Source(name, events, feed.rejects + rejects, notes)

@@ -18,7 +18,7 @@ def command(kafka, *options):
 
 @contextmanager
 def running(kafka, folder, *options, **environment):
-    environment = os.environ | {"XDG_STATE_HOME": str(folder)} | environment
+    environment = os.environ | {"XDG_STATE_HOME": str(folder), "MSOFA_ICU_LOCATIONS": "*"} | environment
     with (folder / "log").open("a") as log:
         process = subprocess.Popen(
             command(kafka, *options), stdout=subprocess.PIPE, stderr=log, env=environment

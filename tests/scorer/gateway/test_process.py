@@ -92,7 +92,9 @@ def test_a_killed_gateway_knows_its_stays_and_no_identifier_has_passed(kafka, tm
         with urlopen(gateway.url + "/metrics") as response:
             metrics = response.read().decode()
         second = subprocess.run(
-            command(kafka, "--state", *tmp_path.glob("msofa/*.sqlite")), capture_output=True, text=True
+            command(kafka, "--icu-locations", "*", "--state", *tmp_path.glob("msofa/*.sqlite")),
+            capture_output=True,
+            text=True,
         )
         assert (second.returncode, second.stderr.count("\n")) == (2, 1) and "another gateway" in second.stderr
         gateway.process.terminate()

@@ -9,6 +9,7 @@ import pytest
 
 from scorer.errors import UnusableInput
 from scorer.gateway.census import read_census
+from scorer.interop.resends import Sending
 from scorer.io.options import ReadOptions
 from scorer.vocabulary.codes import CodeMap, Coding
 from tests.support.hospital_messages import MRN, START, adt, creatinine, monitor, obx, oru, pump, rxa
@@ -27,7 +28,7 @@ def census(folder, text, timezone=None):
 
 def load(gateway, rows):
     for row in rows:
-        gateway.run(gateway.context.dispatcher.submit(repr(row), row))
+        gateway.run(gateway.context.dispatcher.submit(Sending(repr(row)), row))
 
 
 def test_a_census_row_keeps_the_repr_by_which_state_files_of_format_1_know_it(tmp_path):
@@ -96,7 +97,7 @@ def test_a_site_extends_and_overrules_the_map(start, tmp_path):
         """,
         "utf-8-sig",
     )
-    gateway = start(codes=tmp_path / "site.toml")
+    gateway = start(codes=tmp_path / "site.toml", icu=())
     lab = oru(1, obx("krea^^99LAB", 200, "umol.l-1"), obx("8478-0^^LN", 50), obx("4711^^X", "BIPAP", f2="ST"))
     gateway.send(
         adt("A01", -1, "3 WEST^2^A"), adt("A02", 0, "3 WEST^1^A"), lab, pump(1, "ARTERENOL 5mg", 0.1)

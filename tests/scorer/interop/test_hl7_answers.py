@@ -25,6 +25,7 @@ SAMPLES = {
     "ORU-R01-RMGEAD.hl7": ("AA", {"glucose": 182}),
     **{f"ADT-A0{kind}-0{number}.hl7": ("AA", {}) for kind in (1, 2, 3) for number in (1, 2)},
 }
+TRAINING_SENDERS = ["SomeSystem", "NIST Test Lab APP/NIST Lab Facility", "ia phims stage"]
 
 
 def sample(data, name):
@@ -41,8 +42,9 @@ def test_every_sample_is_listed(data):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_a_sample_gets_its_answer_and_gives_its_readings(start, data, name):
-    gateway, content = start(timezone="UTC"), sample(data, name)
+def test_a_sample_gets_its_answer_and_gives_its_readings(start, data, name, tmp_path):
+    (tmp_path / "site.toml").write_text(f"production_senders = {TRAINING_SENDERS}")
+    gateway, content = start(timezone="UTC", codes=tmp_path / "site.toml"), sample(data, name)
     parsed, (code, readings) = peer(content), SAMPLES[name]
     if "ORU" in parsed["MSH.F9"]:
         patient = str(parsed.segment("PID")(3))

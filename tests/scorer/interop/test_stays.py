@@ -29,7 +29,7 @@ def test_only_an_icu_opens_a_stay_and_leaving_it_is_survival(gateway):
     assert (gateway.values("age"), gateway.values("sex")) == ([(3, 65)], [(3, "male")])
 
 
-def test_every_location_is_an_icu_unless_some_are_named(start):
+def test_a_star_makes_every_location_an_icu(start):
     gateway = start()
     gateway.send(adt("A01", 0, "ED^1"), adt("A04", 1, "CLINIC", patient="other", visit="V2"))
     assert gateway.stays() == [(0,)]
@@ -46,7 +46,10 @@ def test_every_location_is_an_icu_unless_some_are_named(start):
         ({"f36": "20"}, {"f29": stamp(7), "f30": "Y"}, (0, 7, "dead")),
         ({"f36": "01"}, {"f29": stamp(900), "f30": "Y"}, (0, 9, "alive")),
         ({"f36": "X^Patient expired in hospital"}, {}, (0, 9, "dead")),
-        ({"f36": "X^Moved to ward 20"}, {}, (0, 9, "alive")),
+        ({"f36": "X^Moved to ward 20"}, {}, (0, 9, None)),
+        ({"f36": "X^Released to funeral home"}, {}, (0, 9, "dead")),
+        ({"f36": "X^Home or self care"}, {}, (0, 9, "alive")),
+        ({"f36": "25"}, {}, (0, 9, None)),
         ({"f36": "E"}, {"f30": "Y"}, (0, 9, "dead")),
         ({}, {"f29": "20270101"}, (0, 9, "dead")),
         ({"f36": "H"}, {"f29": "20270301", "f30": "Y"}, (0, 9, "alive")),
@@ -139,7 +142,7 @@ def test_a_readmission_takes_the_labs_but_not_the_charting_of_the_stay_before(ga
     gateway.send(
         adt("A01", 0), creatinine(2, 4), oru(2, obx(URINE, 50, "mL")), rxa(2, "^dopamine", 5, "ug/kg/min")
     )
-    gateway.send(adt("A02", 5, "WARD"), adt("A02", 12))
+    gateway.send(adt("A02", 5, "WARD"), adt("A02", 18))
     assert gateway.stays("creatinine") == [[4], [4]]
     assert (gateway.stays("urine"), gateway.stays("dopamine")) == ([[50], []], [[5], []])
 
@@ -242,7 +245,7 @@ def test_a_training_message_cannot_move_end_or_merge_a_real_stay(gateway, proces
     before, merge = gateway.events(), adt("A40", 4, patient="NEW", visit="", more=[f"MRG|{MRN}^^^HOSP"])
     for one in (adt("A01", 0), adt("A02", 2, "ICU^9"), adt("A03", 3), adt("A11", 3), merge):
         answer = gateway.answer(one.replace("|P|2.5.1", f"|{processing}|2.5.1"))
-        assert (answer["MSA.F1"], answer["MSA.F3"]) == ("AA", "left out: test_message")
+        assert answer["MSA.F1"] == "AA" and answer["MSA.F3"].startswith("left out: test_message")
     assert gateway.events() == before
 
 

@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from scorer import sources
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.sources import read_source
 from tests.support.hospital_messages import bundle, encounter, infusion, iso, observation
 from windows.catalogue import BY_NUMBER, DRUGS
 from windows.engine import hourly_rows
 from windows.plan import Plan
 
 ACROSS_A_CLOCK_CHANGE = {"30932571", "32128372", "32391858", "36496303"}
+
+
+def read_source(path, options=None):
+    return sources.read_source(path, options or ReadOptions(icu_locations="*"))
 
 
 def rows_of(events):
@@ -33,7 +37,7 @@ def write(path, *resources):
 
 
 def test_the_mimic_demo_on_fhir_equals_the_csv_demo(data):
-    source = read_source(data("mimic-iv-fhir-demo"))
+    source = sources.read_source(data("mimic-iv-fhir-demo"))  # its encounters say which are ICU
     counts = Counter(BY_NUMBER[code].name for code in source.events.code.tolist())
     assert (counts["admit"], counts["urine"], sum(counts[drug] for drug in DRUGS)) == (140, 7286, 1055)
     assert source.rejects == []
@@ -214,5 +218,5 @@ def test_a_cut_bundle_among_others_is_refused(tmp_path):
 def test_an_export_whose_encounters_are_all_elsewhere_has_no_stays(tmp_path):
     (tmp_path / "site.toml").write_text("icu_locations = ['ICU']")
     path = write(tmp_path / "a.ndjson", encounter(0, 3, ("Maternity", 0)), observation(1, 2.5))
-    with pytest.raises(UnusableInput, match="no events"):
+    with pytest.raises(UnusableInput, match=r"no admission.*'Maternity'"):
         read_source(path, ReadOptions(items=tmp_path / "site.toml"))

@@ -1,0 +1,62 @@
+"""Recognises a message that was taken before, under the present code map or under another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Literal
+
+from scorer.interop.messages import Findings, Message, Results
+from scorer.interop.store import Store
+from scorer.vocabulary.codes import CodeMap
+
+_CODED = (b"OBX", b"RXA", b'"code"')  # each could add one to a message's unmapped codes
+
+
+@dataclass(frozen=True, slots=True)
+class Sending:
+    """What identifies a message, and the way in which it was read."""
+
+    name: str
+    reading: str = ""
+    content: bytes = b""
+    former_maps: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, content: bytes, codes: CodeMap, findings: Findings) -> "Sending":
+        # What could not be mapped the first time is not a mere resend once it can.
+        reading = f"{codes.fingerprint} {len(findings.unmapped)}"
+        return cls(blake2b(content).hexdigest(), reading, content, codes.former_fingerprints)
+
+    def former_names(self) -> Iterator[str]:
+        """The names that 0.1.0 may have stored. They held its map and how many codes that lacked."""
+        for count in range(1 + sum(map(self.content.count, _CODED))):
+            yield from (f"{self.name} {fingerprint} {count}" for fingerprint in self.former_maps)
+
+
+def _can_count_twice(message: Message) -> bool:
+    return not isinstance(message, Results) or any(reading.code == "urine" for reading in message.readings)
+
+
+class Resends:
+    """A row of the table `messages` is the digest of a message's name, followed by how it was read."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._former_until: int = store.fact("former names until") or 0
+
+    def seen(self, sending: Sending, messages: list[Message], now: int) -> Literal["same", "other"] | None:
+        """Whether the message was taken before, and if so whether with the same code map."""
+        store, digest = self._store, self._store.digest(sending.name)
+        if rows := store.column(
+            "select digest from messages where digest between ? and ?", digest, digest + "~"
+        ):
+            return "same" if digest + sending.reading in rows else "other"
+        if now <= self._former_until and any(map(_can_count_twice, messages)):
+            query = "select 1 from messages where digest = ?"
+            if any(store.one(query, store.digest(name)) for name in sending.former_names()):
+                return "other"
+        return None
+
+    def remember(self, sending: Sending, expires: int | None) -> None:
+        row = self._store.digest(sending.name) + sending.reading, expires
+        self._store.execute("insert into messages values (?, ?)", row)
