@@ -159,6 +159,7 @@ class EncounterState:
     moves: list[Move]
     issued: int = 0
     undated: bool = False  # its location says where the patient is, but not since when
+    own_stay: bool = False  # a database has numbered it as a stay, so it continues no earlier one
 
 
 @dataclass(frozen=True)

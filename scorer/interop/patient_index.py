@@ -52,6 +52,7 @@ class PatientRecord:
         for other in others:
             first.numbers += other.numbers
             first.accounts += other.accounts
+            first.own_stays += other.own_stays
             first.moves += other.moves
             first.stays += other.stays
             first.issued |= other.issued
@@ -73,9 +74,10 @@ class PatientRecord:
         found: list[tuple[Visit, IcuEpisode]] = []
         for visit, episode in sorted(each, key=lambda pair: pair[1].span[0]):
             earlier = next((one for _, one in found[::-1] if one.is_continued_by(episode, return_ms)), None)
-            if earlier and not any(
-                one.overlaps(*episode.span) and not one.overlaps(*earlier.span) for one in apart
-            ):
+            is_apart = episode.moves[0].source in visit.own_stays or any(
+                earlier and one.overlaps(*episode.span) and not one.overlaps(*earlier.span) for one in apart
+            )
+            if earlier and not is_apart:
                 earlier.take_in(episode)
             else:
                 found.append((visit, episode))

@@ -162,6 +162,7 @@ class Visit:
     stays: list[IcuStay] = field(default_factory=list)
     issued: dict[str, int] = field(default_factory=dict)  # when each FHIR encounter was last updated
     accounts: list[str] = field(default_factory=list)  # as digests
+    own_stays: list[str] = field(default_factory=list)  # the FHIR encounters that continue no earlier stay
     died: int | None = None  # the patient's time of death
     cancelled: bool = False  # so a later update that still shows the bed opens no stay
 
@@ -250,6 +251,8 @@ class Visit:
         if is_outdated(state.issued, self.issued.get(state.source, 0)):
             return
         self.issued[state.source] = max(state.issued, self.issued.get(state.source, 0))
+        if state.own_stay and state.source not in self.own_stays:
+            self.own_stays.append(state.source)
         known = [move for move in self.moves if move.source == state.source and move.kind not in _ENDS]
         moves = state.moves
         # Many senders list only where the patient is now. The way there must not be forgotten.

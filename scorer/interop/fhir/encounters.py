@@ -34,6 +34,10 @@ def _level(*types: Concept | None) -> str:
     return next((_LEVELS[word] for kind in types for word in words_of(kind) if word in _LEVELS), "")
 
 
+def _is_numbered_in(encounter: Encounter, systems: set[str]) -> bool:
+    return any(identifier.get("system") in systems for identifier in encounter.get("identifier", ()))
+
+
 def _says_icu(context: FhirContext, types: list[Concept]) -> bool:
     codes = (coding.get("code") for one in types for coding in one.get("coding", ()))
     return not context.codes.icu_encounters.isdisjoint(codes)
@@ -43,9 +47,8 @@ def _is_icu_throughout(context: FhirContext, encounter: Encounter) -> bool:
     """`--icu-locations` decides. A file may be read without it, if its encounters say what they are."""
     if context.codes.names_icus:
         return context.codes.is_icu()
-    systems = {identifier.get("system") for identifier in encounter.get("identifier", ())}
     types = [*encounter.get("type", ()), encounter.get("serviceType", {})]
-    return bool(systems & context.codes.icu_encounters) or _says_icu(context, types)
+    return _is_numbered_in(encounter, context.codes.icu_encounters) or _says_icu(context, types)
 
 
 def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLocation) -> _BedInterval:
@@ -90,9 +93,9 @@ def _outcome(context: FhirContext, encounter: Encounter, findings: Findings) -> 
 
 
 def _may_be_icu(context: FhirContext, encounter: Encounter) -> bool:
-    systems = {identifier.get("system") for identifier in encounter.get("identifier", ())}
+    elsewhere = _is_numbered_in(encounter, context.codes.not_icu_encounters)
     outpatient = encounter.get("class", {}).get("code") in _WITHOUT_A_BED
-    return not systems & context.codes.not_icu_encounters and not (outpatient and context.codes.is_icu())
+    return not elsewhere and not (outpatient and context.codes.is_icu())
 
 
 def read_encounter(context: FhirContext, encounter: Encounter, findings: Findings) -> EncounterState:
@@ -135,4 +138,8 @@ def read_encounter(context: FhirContext, encounter: Encounter, findings: Finding
             Move("leave" if whole else "discharge", ended, outcome=_outcome(context, encounter, findings))
         )
     moves = [move._replace(source=source, part=bool(whole)) for move in moves]
-    return EncounterState(subject, source, moves, issued, undated=bool(bed_intervals) and not starts)
+    undated, own_stay = (
+        bool(bed_intervals) and not starts,
+        _is_numbered_in(encounter, context.codes.icu_encounters),
+    )
+    return EncounterState(subject, source, moves, issued, undated, own_stay)
