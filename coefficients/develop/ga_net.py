@@ -6,8 +6,7 @@ import numpy as np
 
 from coefficients.develop.genetic import Evolutions, evolve
 from coefficients.develop.network import Trial, try_network, tuned_network
-from coefficients.develop.training import Training
-from coefficients.model.developed import Developed
+from coefficients.develop.training import Fitted, Training
 from coefficients.statistics.logistic import fit_logistic
 from windows.arrays import Ints
 
@@ -17,9 +16,7 @@ _UNTUNED = 4, 3.0  # hidden units and weight decay, while variables are added
 
 
 @dataclass(frozen=True)
-class GeneticNetworks:
-    predictors: dict[str, Developed]
-    training: Training
+class GeneticNetworks(Fitted):
     evolutions: Evolutions
     ranked: Ints
     forward: list[Trial]
@@ -45,4 +42,4 @@ def fit_ga_net(training: Training) -> GeneticNetworks:
         predictors[f"ga-logistic{suffix}"] = training.regression(
             training.only(variables), fit.intercept, fit.coefficients
         )
-    return GeneticNetworks(predictors, training, evolutions, ranked, forward, tuned)
+    return GeneticNetworks(predictors, evolutions, ranked, forward, tuned)

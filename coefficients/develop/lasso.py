@@ -11,9 +11,8 @@ from sklearn.impute import IterativeImputer
 from sklearn.linear_model import Ridge
 
 from coefficients.develop.selection import LassoPath, keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import Training
+from coefficients.develop.training import Fitted, Training
 from coefficients.model.candidates import ChainedEquation, Inputs
-from coefficients.model.developed import Developed
 from coefficients.model.predictor import Columns
 from coefficients.statistics.logistic import LogisticFit
 from coefficients.statistics.sample import Estimate
@@ -71,8 +70,7 @@ def odds_ratio(name: str, spread: float, coefficient: float, error: float) -> Od
 
 
 @dataclass(frozen=True)
-class Lasso:
-    predictors: dict[str, Developed]
+class Lasso(Fitted):
     path: LassoPath
     chosen: list[str]
     fit: LogisticFit
@@ -93,5 +91,7 @@ def fit_lasso(training: Training) -> Lasso:
         still, fit = keep_significant(inputs.filled(columns), died)
         if len(still) == len(kept):
             model = training.regression(inputs, fit.intercept, fit.coefficients)
-            return Lasso({"lasso": model}, path, list(training.only(chosen).names), fit)
+            return Lasso(
+                {"lasso": model}, path, list(training.only(chosen).names), fit, restrained=fit.restrained
+            )
         kept = kept[still]

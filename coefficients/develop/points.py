@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from coefficients.develop.selection import keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import Training
-from coefficients.model.developed import Categories, Developed, Points
+from coefficients.develop.training import Fitted, Training
+from coefficients.model.developed import Categories, Points
 from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from windows.arrays import Floats, Ints
 from windows.logistic import to_risk
@@ -81,9 +81,7 @@ def _build(training: Training, rows: Ints, design: Floats, penalty: float | None
 
 
 @dataclass(frozen=True)
-class PointScore:
-    predictors: dict[str, Developed]
-    training: Training
+class PointScore(Fitted):
     card: _Card
     optimism: Optimism | None
 
@@ -104,6 +102,5 @@ def fit_points(training: Training) -> PointScore:
     penalty = None if settings.predictors_named else tune_lasso(training, design, MOST_FROM_LASSO).penalty
     card = _build(training, np.arange(len(design)), design, penalty)
     optimism = optimism_of(training, design, penalty) if settings.bootstrap and card.variables else None
-    return PointScore(
-        {"points": training.predictor(training.only(card.variables), card.equation)}, training, card, optimism
-    )
+    model = training.predictor(training.only(card.variables), card.equation)
+    return PointScore({"points": model}, card, optimism, restrained=card.restrained)

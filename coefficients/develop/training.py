@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -108,7 +108,7 @@ class Training(StayTable):
             self.settings.progress(label, len(steps), len(steps))
 
 
-class Fitted(Protocol):
-    @property
-    def predictors(self) -> dict[str, Developed]:
-        """By name; the first is the method's result."""
+@dataclass(frozen=True)
+class Fitted:
+    predictors: dict[str, Developed]  # by name; the first is the method's result
+    restrained: bool = field(default=False, kw_only=True)  # its regression needed a ridge penalty

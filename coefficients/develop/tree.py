@@ -1,13 +1,12 @@
 """One pruned decision tree, whose leaves read as rules."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from coefficients.develop.training import Training
+from coefficients.develop.training import Fitted, Training
 from coefficients.fitting.newton import log_losses
 from coefficients.model.developed import Branches, Developed
 from coefficients.model.trees import Tree, Trees
@@ -68,13 +67,7 @@ def _grow(values: Floats, died: Mask, strength: float, seed: int) -> DecisionTre
     return tree.fit(values.T, died)
 
 
-@dataclass(frozen=True)
-class PrunedTree:
-    predictors: dict[str, Developed]
-    training: Training
-
-
-def fit_tree(training: Training) -> PrunedTree:
+def fit_tree(training: Training) -> Fitted:
     values, died, seed = training.values, training.died, training.settings.seed
     path = _grow(values, died, 0, seed).cost_complexity_pruning_path(values.T, died).ccp_alphas.clip(0)
     # Between the strengths at which the tree changes; the first prunes all, and wins a tie.
@@ -97,4 +90,4 @@ def fit_tree(training: Training) -> PrunedTree:
     tree = export_tree(
         grown.tree_, values, lambda _, rows: _leaf_log_odds(died[rows].sum(), len(rows), died.mean()), 4
     )
-    return PrunedTree({"tree": as_predictor(training, [tree], 0)}, training)
+    return Fitted({"tree": as_predictor(training, [tree], 0)})

@@ -10,7 +10,7 @@ from coefficients.reports import sections
 from coefficients.reports.methods import SECTIONS, ReportSection, method_warnings
 from coefficients.reports.page import Alert, Block, HtmlTable, Section, render
 from coefficients.reports.sections import GLOSSARY
-from coefficients.reports.wording import label, listed, patients
+from coefficients.reports.wording import by_reason, label, listed, patients
 from coefficients.statistics.baseline import characteristics
 
 _DEATHS_PER_VARIABLE = 10
@@ -22,15 +22,9 @@ class Provenance:
 
     source: str
     outcome: str
-    left_out: dict[str, str]
+    left_out: dict[str, str]  # for each column that no model could use, the reason
     unmapped: dict[str, str]  # why events cannot supply a candidate
     notes: list[str]
-
-
-def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
-    return {
-        why: [name for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())
-    }
 
 
 def warnings_of(done: Development, provenance: Provenance) -> list[str]:
@@ -38,10 +32,10 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
     deaths, count = done.training.outcomes.counts.died, len(model.variables)
     found = [
         f"Left out {', '.join(names)}, which {why}."
-        for why, names in by_reason(provenance.left_out | done.left_out).items()
+        for why, names in by_reason(provenance.left_out).items()
         if GIVES_AWAY in why
     ]
-    found += dict.fromkeys(text for fitted in done.fitted.values() for text in method_warnings(fitted))
+    found += method_warnings(done)
     if not count:
         found.append(f"{name} found no variable that predicts the outcome: it gives everyone the same risk.")
     elif deaths < _DEATHS_PER_VARIABLE * count:
@@ -60,7 +54,7 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
 def _variables(done: Development, provenance: Provenance) -> list[Block]:
     model, training = next(iter(done.predictors.values())), done.training
     blocks: list[Block] = [f"{len(training.inputs.variables):,} variables were candidates."]
-    if left_out := by_reason(provenance.left_out | done.left_out):
+    if left_out := by_reason(provenance.left_out):
         blocks.append(
             HtmlTable(["Left out", "Columns"], [[why, ", ".join(names)] for why, names in left_out.items()])
         )

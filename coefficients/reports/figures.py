@@ -24,10 +24,6 @@ def _with_bars(axes: Axes, at: Sequence[float], estimates: Sequence[Estimate], *
     axes.errorbar(at, value, [value - low, high - value], marker="o", markersize=4, elinewidth=0.7, **style)  # type: ignore[arg-type]
 
 
-def _colour(position: int) -> str:
-    return COLOURS[position % len(COLOURS)]
-
-
 @drawn
 def roc_and_calibration(scores: Mapping[str, Performance]) -> Figure:
     figure, (roc, calibration) = panels(2, height=4.4)
@@ -43,7 +39,7 @@ def roc_and_calibration(scores: Mapping[str, Performance]) -> Figure:
             predicted = [group.expected / group.rows for group in tenths]
             bars = {} if position == 0 or len(scores) < 4 else {"ecolor": "none"}
             observed = [group.mortality for group in tenths]
-            _with_bars(calibration, predicted, observed, color=_colour(position), linewidth=1, **bars)
+            _with_bars(calibration, predicted, observed, color=f"C{position}", linewidth=1, **bars)
             highest = max(highest, *predicted, *(mortality.high for mortality in observed))
     roc.set(
         title="Discrimination",
@@ -81,7 +77,7 @@ def _over_hours(axes: Axes, scores: Mapping[str, Mapping[int, Estimate | Withhel
     for position, (name, estimates) in enumerate(scores.items()):
         if known := {hour: e for hour, e in estimates.items() if isinstance(e, Estimate)}:
             value, low, high = np.array([[e.value, e.low, e.high] for e in known.values()]).T
-            colour, marker = _colour(position), "." if len(known) < 5 else ""
+            colour, marker = f"C{position}", "." if len(known) < 5 else ""
             axes.plot(list(known), value, color=colour, marker=marker, label=short(label(name)))
             if position < 2:
                 axes.fill_between(list(known), low, high, color=colour, alpha=0.15, linewidth=0)

@@ -17,7 +17,6 @@ from coefficients.develop.lime import Explanation, explain
 from coefficients.develop.network import importance
 from coefficients.develop.points import PointScore
 from coefficients.develop.training import Fitted, StayTable, Training
-from coefficients.develop.tree import PrunedTree
 from coefficients.model.candidates import Inputs, ModelVariable
 from coefficients.model.developed import Branches, Developed, Network
 from coefficients.model.trees import Tree
@@ -53,7 +52,7 @@ class ReportSection:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
-def _lasso(fitted: Lasso, held_out: StayTable) -> ReportSection:
+def _lasso(fitted: Lasso, training: Training, held_out: StayTable) -> ReportSection:
     (model,) = fitted.predictors.values()
     each = zip(
         model.given.variables, fitted.fit.coefficients.tolist(), fitted.fit.errors.tolist(), strict=True
@@ -96,11 +95,11 @@ def _lasso(fitted: Lasso, held_out: StayTable) -> ReportSection:
     return ReportSection(blocks, found, files)
 
 
-def _points(fitted: PointScore, held_out: StayTable) -> ReportSection:
+def _points(fitted: PointScore, training: Training, held_out: StayTable) -> ReportSection:
     inputs, equation = fitted.predictors["points"].given, fitted.card.equation
     bands = {
         name: risk_bands(equation, equation.points(inputs.filled(group.columns)).sum(axis=0), group.outcomes)
-        for name, group in (("training", fitted.training), ("held-out", held_out))
+        for name, group in (("training", training), ("held-out", held_out))
     }
     rows = [
         [
@@ -135,8 +134,8 @@ def _points(fitted: PointScore, held_out: StayTable) -> ReportSection:
         "optimism": fitted.optimism,
     }
     origin = (
-        f"Developed on {len(fitted.training.died):,} stays of {fitted.training.table['source'].iloc[0]}, "
-        f"for use at hour {fitted.training.settings.hour} of a stay. {fitted.training.settings.scope}"
+        f"Developed on {len(training.died):,} stays of {training.table['source'].iloc[0]}, "
+        f"for use at hour {training.settings.hour} of a stay. {training.settings.scope}"
     )
     files = {"card.html": render("Score card", [*card, origin])} if card else {}
     return ReportSection(blocks, found, files)
@@ -160,7 +159,7 @@ def _count(inputs: Inputs, limits: Limits, patients: StayTable) -> dict[str, int
     return {"stays": int(meets.sum()), "deaths": int(patients.died[meets].sum())}
 
 
-def _tree(fitted: PrunedTree, held_out: StayTable) -> ReportSection:
+def _tree(fitted: Fitted, training: Training, held_out: StayTable) -> ReportSection:
     inputs, equation = fitted.predictors["tree"].given, fitted.predictors["tree"].equation
     if not isinstance(equation, Branches):
         return ReportSection(["Pruning left no split.", _DIFFERENCES], {"rules": []})
@@ -169,11 +168,10 @@ def _tree(fitted: PrunedTree, held_out: StayTable) -> ReportSection:
     rules: list[dict[str, Any]] = [
         {
             "rule": " and ".join(
-                f"{label(inputs.names[at], unit=True)} {span_text(inputs.variables[at], *span)}"
-                for at, span in limits.items()
+                _condition(inputs.variables[at], *span, unit=True) for at, span in limits.items()
             ),
             "risk": float(risks[node]),
-            "training": _count(inputs, limits, fitted.training),
+            "training": _count(inputs, limits, training),
             "held_out": _count(inputs, limits, held_out),
         }
         for node, limits in _leaves(tree, 0, {})
@@ -198,8 +196,8 @@ def _tree(fitted: PrunedTree, held_out: StayTable) -> ReportSection:
     return ReportSection([*tables, _DIFFERENCES], {"rules": rules})
 
 
-def _condition(variable: ModelVariable, above: float | None, up_to: float | None) -> str:
-    return f"{label(variable.name)} {span_text(variable, above, up_to)}"
+def _condition(variable: ModelVariable, above: float | None, up_to: float | None, unit: bool = False) -> str:
+    return f"{label(variable.name, unit)} {span_text(variable, above, up_to)}"
 
 
 def _explanations(model: Developed, training: Training, held_out: StayTable) -> dict[str, Explanation]:
@@ -214,8 +212,8 @@ def _explanations(model: Developed, training: Training, held_out: StayTable) -> 
     }
 
 
-def _ga_net(fitted: GeneticNetworks, held_out: StayTable) -> ReportSection:
-    training, names = fitted.training, fitted.training.inputs.names
+def _ga_net(fitted: GeneticNetworks, training: Training, held_out: StayTable) -> ReportSection:
+    names = training.inputs.names
     differences = characteristics(
         dict(zip(names, training.inputs.read(training.columns), strict=True)), training.died
     )
@@ -271,7 +269,7 @@ def _ga_net(fitted: GeneticNetworks, held_out: StayTable) -> ReportSection:
     return ReportSection(blocks, found)
 
 
-def _baselines(fitted: Baselines, held_out: StayTable) -> ReportSection:
+def _baselines(fitted: Baselines, training: Training, held_out: StayTable) -> ReportSection:
     caption = (
         "On all variables. Each was tuned, and its output turned into a risk, by 5-fold cross-validation"
     )
@@ -281,7 +279,7 @@ def _baselines(fitted: Baselines, held_out: StayTable) -> ReportSection:
 
 
 # Each method's title, and the function that writes its section.
-SECTIONS: dict[str, tuple[str, Callable[[Any, StayTable], ReportSection]]] = {
+SECTIONS: dict[str, tuple[str, Callable[[Any, Training, StayTable], ReportSection]]] = {
     "lasso": ("LASSO and nomogram", _lasso),
     "points": ("Point score", _points),
     "tree": ("Decision tree", _tree),
@@ -293,16 +291,14 @@ SECTIONS: dict[str, tuple[str, Callable[[Any, StayTable], ReportSection]]] = {
 def method_sections(done: Development) -> dict[str, ReportSection]:
     held_out = StayTable(done.everyone.table[done.is_held_out])
     with threadpool_limits(1):  # one thread gives the same figures on any machine
-        return {name: SECTIONS[name][1](fitted, held_out) for name, fitted in done.fitted.items()}
+        return {
+            name: SECTIONS[name][1](fitted, done.training, held_out) for name, fitted in done.fitted.items()
+        }
 
 
-def method_warnings(fitted: Fitted) -> list[str]:
-    match fitted:
-        case Lasso():
-            return [_SEPARATION] if fitted.fit.restrained else []
-        case PointScore():
-            return ([_SEPARATION] if fitted.card.restrained else []) + _unused_cuts(fitted.training)
-    return []
+def method_warnings(done: Development) -> list[str]:
+    found = [_SEPARATION] if any(fitted.restrained for fitted in done.fitted.values()) else []
+    return found + (_unused_cuts(done.training) if "points" in done.fitted else [])
 
 
 def _unused_cuts(training: Training) -> list[str]:

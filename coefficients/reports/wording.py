@@ -1,7 +1,7 @@
 """Figures and names as a clinician reads them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -83,6 +83,12 @@ def from_to(low: str, high: str) -> str:
 
 def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def by_reason(reasons: Mapping[str, str]) -> dict[str, list[str]]:
+    return {
+        why: [name for name in reasons if reasons[name] == why] for why in dict.fromkeys(reasons.values())
+    }
 
 
 def p_value(p: float | None) -> str:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from coefficients.statistics.calibration import mortality
 from coefficients.statistics.discrimination import concordance
-from coefficients.statistics.sample import Estimate, Outcomes
-from windows.arrays import Floats, Ints
+from coefficients.statistics.sample import Estimate
+from coefficients.statistics.study import MODEL, Study
+from windows.arrays import Ints
 from windows.catalogue import ORGANS, RAW_VARIABLES
 
 _FEWEST_IN_A_LEVEL = 20
@@ -47,8 +48,9 @@ class SameSofa:
     examples: list[Pair]
 
 
-def sofa_levels(outcomes: Outcomes, sofa: Floats, risk: Floats) -> list[SofaLevel]:
+def sofa_levels(study: Study) -> list[SofaLevel]:
     """Neighbouring totals are joined until there are enough stays."""
+    outcomes, sofa, risk = study.outcomes, study.scores["sofa"].values, study.scores[MODEL].values
     starts, gathered = [], _FEWEST_IN_A_LEVEL
     for total, count in zip(*np.unique(sofa, return_counts=True), strict=True):
         if gathered >= _FEWEST_IN_A_LEVEL and (sofa >= total).sum() >= _FEWEST_IN_A_LEVEL:
@@ -78,15 +80,17 @@ def _alike(stays: pd.DataFrame) -> list[tuple[Ints, Ints]]:
     ]
 
 
-def example_pairs(stays: pd.DataFrame, risk: Floats) -> list[tuple[int, int]]:
+def example_pairs(study: Study) -> list[tuple[int, int]]:
     """The rows of a death and of a survivor with one SOFA, for the widest gaps in risk."""
+    stays, risk = study.table, study.scores[MODEL].values
     widest = [(dead[risk[dead].argmax()], alive[risk[alive].argmin()]) for dead, alive in _alike(stays)]
     widest.sort(key=lambda pair: risk[pair[1]] - risk[pair[0]])
     return [(int(dead), int(alive)) for dead, alive in widest[:_PAIRS] if risk[dead] > risk[alive]]
 
 
-def same_sofa(stays: pd.DataFrame, risk: Floats) -> SameSofa | None:
+def same_sofa(study: Study) -> SameSofa | None:
     """The examples are the widest gaps in risk, so `ranked_rightly` says how typical they are."""
+    stays, risk = study.table, study.scores[MODEL].values
     shown = [name for name in (*ORGANS, *RAW_VARIABLES) if name in stays]
     alike, died = _alike(stays), stays["died"].to_numpy()
     if not alike:
@@ -98,7 +102,6 @@ def same_sofa(stays: pd.DataFrame, risk: Floats) -> SameSofa | None:
     pairs = [len(dead) * len(alive) for dead, alive in alike]
     rightly = [concordance(died[rows], risk[rows]) for rows in map(np.concatenate, alike)]
     examples = [
-        Pair(int(stays["sofa"].iloc[dead]), case(dead), case(alive))
-        for dead, alive in example_pairs(stays, risk)
+        Pair(int(stays["sofa"].iloc[dead]), case(dead), case(alive)) for dead, alive in example_pairs(study)
     ]
     return SameSofa(sum(pairs), float(np.average(rightly, weights=pairs)), examples)

@@ -8,7 +8,7 @@ import pandas as pd
 from coefficients.fitting.labelled import words_by_code
 from coefficients.fitting.msofa import term_for
 from coefficients.model.windowed import from_normal
-from coefficients.statistics.assessment import Assessment, Ranking, assess, rank
+from coefficients.statistics.assessment import Assessment, Ranking, assess
 from coefficients.statistics.baseline import Characteristic, characteristics
 from coefficients.statistics.cases import SameSofa, SofaLevel, example_pairs, same_sofa, sofa_levels
 from coefficients.statistics.logistic import fit_logistic
@@ -37,18 +37,13 @@ _WORDS = {
 
 def subgroups(stays: Study) -> dict[str, dict[str, Ranking]]:
     """By each characteristic that the rows have, if it divides them."""
-    table, outcomes = stays.table, stays.outcomes
+    table = stays.table
     groups = {name: table[name].map(words) for name, words in _WORDS.items() if name in table} | stays.groups
     if "age" in table:
         bands = pd.cut(table["age"], [*_AGE_BANDS, np.inf], right=False, labels=list(_AGE_BANDS.values()))
         groups = {"age": bands} | groups
     found = {
-        name: {
-            str(word): rank(
-                outcomes.take(rows), {key: score.take(rows) for key, score in stays.scores.items()}
-            )
-            for word, rows in rows_by(words).items()
-        }
+        name: {str(word): stays.ranking(rows) for word, rows in rows_by(words).items()}
         for name, words in groups.items()
     }
     return {name: rankings for name, rankings in found.items() if len(rankings) > 1 or name in stays.groups}
@@ -96,7 +91,7 @@ def stay_list(study: Study, hour: int) -> pd.DataFrame:
     }
     scored = pd.DataFrame({"hour": at.table["hour"].to_numpy(), **values}, at.table["stay_id"])
     if both := _with_risk_and_sofa(at):
-        pairs = example_pairs(both.table, both.scores[MODEL].values)
+        pairs = example_pairs(both)
         stay_ids = both.table["stay_id"].to_numpy()
         numbers = {stay_ids[row]: number for number, pair in enumerate(pairs, 1) for row in pair}
         scored["pair"] = pd.array([numbers.get(stay) for stay in scored.index], "Int64")
@@ -148,13 +143,6 @@ def _with_risk_and_sofa(at: Study) -> Study | None:
     return None if both.outcomes.too_few() else both
 
 
-def _beside_sofa(at: Study) -> tuple[list[SofaLevel], SameSofa | None]:
-    if not (both := _with_risk_and_sofa(at)):
-        return [], None
-    risk = both.scores[MODEL].values
-    return sofa_levels(both.outcomes, both.scores["sofa"].values, risk), same_sofa(both.table, risk)
-
-
 def evaluate(study: Study, hour: int) -> Evaluation:
     stays, short_stays = stay_list(study, hour), not study.is_hourly_model
     at = study.at(hour, short_stays)
@@ -163,7 +151,7 @@ def evaluate(study: Study, hour: int) -> Evaluation:
     if len(at.table) < len(stays) and not short_stays and study.scores.keys() - {MODEL, "sofa"}:
         everyone = study.at(hour, short_stays=True)
         first_day = assess(everyone.outcomes, {n: s for n, s in everyone.scores.items() if n != MODEL})
-    by_sofa, pairs = _beside_sofa(at)
+    both = _with_risk_and_sofa(at)
     return Evaluation(
         stays=len(stays),
         patients=study.outcomes.patients,
@@ -175,8 +163,8 @@ def evaluate(study: Study, hour: int) -> Evaluation:
         all_hours=assess(study.outcomes, study.scores, hourly=True) if hourly and not short_stays else None,
         by_hour=study.by_hour() if hourly else {},
         characteristics=_characteristics(stays, at),
-        by_sofa=by_sofa,
-        same_sofa=pairs,
+        by_sofa=sofa_levels(both) if both else [],
+        same_sofa=same_sofa(both) if both else None,
         subgroups=subgroups(at),
         refitted=_refitted(at),
         transitions=critical_transitions(study.model.predictor.coefficient_paths() if study.model else []),

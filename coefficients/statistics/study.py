@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ class Study:
     model: Model | None = None
     groups: dict[str, "pd.Series[str]"] = field(default_factory=dict)  # further subgroups' words, by row
 
-    @property
+    @cached_property
     def outcomes(self) -> Outcomes:
         return Outcomes.of(self.table["died"].to_numpy(), self.table["patient_id"].cat.codes.to_numpy())
 
@@ -87,12 +88,12 @@ class Study:
             return MODEL in self.scores
         return self.model.predictor.published_score is None
 
+    def ranking(self, rows: Ints) -> Ranking:
+        return rank(self.outcomes.take(rows), {name: score.take(rows) for name, score in self.scores.items()})
+
     def by_hour(self) -> dict[int, Ranking]:
-        outcomes = self.outcomes
-        return {
-            hour: rank(outcomes.take(rows), {name: score.take(rows) for name, score in self.scores.items()})
-            for hour, rows in hours_with_enough_deaths(self.table["hour"].to_numpy(), outcomes).items()
-        }
+        hours = hours_with_enough_deaths(self.table["hour"].to_numpy(), self.outcomes)
+        return {hour: self.ranking(rows) for hour, rows in hours.items()}
 
     def at(self, hour: int, short_stays: bool) -> "Study":
         return self.take(rows_at(self.table, hour, short_stays))

@@ -79,8 +79,7 @@ def develop(
     require_report_extra("develop")
     from coefficients.develop.screening import GIVES_AWAY
     from coefficients.develop.training import Settings
-    from coefficients.reports.development import by_reason
-    from coefficients.reports.wording import interval, label, listed, patients
+    from coefficients.reports.wording import by_reason, interval, label, listed, patients
     from coefficients.statistics.assessment import Performance
     from scorer.io.output import check_writable
     from scorer.rows.scoring import parse_rules
@@ -119,7 +118,7 @@ def develop(
         result = run_development(options, method, replace(settings, progress=show))
     result.write(out, data)
 
-    for why, names in by_reason(result.left_out).items():
+    for why, names in by_reason(result.provenance.left_out).items():
         if GIVES_AWAY not in why:  # those are among the warnings
             say_note(f"left out ({why}): {listed(names)}")
     say_warnings(result.warnings)

@@ -26,7 +26,7 @@ from scorer.io.output import check_writable, write_together
 from scorer.io.tables.header import name_key
 from scorer.studies.candidates import CandidateSet
 from scorer.studies.develop_options import DevelopOptions
-from scorer.studies.report_files import CURVE_AXES, as_csv, as_json
+from scorer.studies.report_files import as_csv, as_json
 from scorer.studies.summarising import StaySummaries, summarise_stays
 
 
@@ -93,11 +93,6 @@ class DevelopmentResult:
         return next(iter(self.models.values()))
 
     @property
-    def left_out(self) -> dict[str, str]:
-        """For each column that no model could use, the reason."""
-        return self.provenance.left_out | self.development.left_out
-
-    @property
     def warnings(self) -> list[str]:
         return warnings_of(self.development, self.provenance)
 
@@ -124,7 +119,6 @@ class DevelopmentResult:
             for name, predictor in done.predictors.items()
         }
         return vars(self.provenance) | {
-            "left_out": self.left_out,
             "warnings": self.warnings,
             "seed": done.training.settings.seed,
             "stays": len(done.everyone.died),
@@ -135,7 +129,6 @@ class DevelopmentResult:
             "held_out": done.held_out,
             "all_pairs": done.all_pairs,
             "methods": {name: section.figures for name, section in self.sections.items()},
-            **CURVE_AXES,
         }
 
     def _files(self) -> dict[str, bytes]:
@@ -186,5 +179,7 @@ def run_development(options: DevelopOptions, method: str, settings: Settings) ->
     done = develop(table, candidates, method, replace(settings, cuts=cuts, scope=scope), comparators)
     outcome = stays.layout.outcome if stays.layout else OUTCOME_WORDS[table["died_in"].iloc[0]]
     notes = [*offered.notes, *stays.source_notes]
-    provenance = Provenance(table["source"].iloc[0], outcome, offered.left_out, offered.unmapped, notes)
+    provenance = Provenance(
+        table["source"].iloc[0], outcome, offered.left_out | done.left_out, offered.unmapped, notes
+    )
     return DevelopmentResult(method, done, provenance, _models(done, stays, options), table)

@@ -15,7 +15,7 @@ from coefficients.statistics.study import Study
 from scorer.errors import UnusableInput
 from scorer.io.output import write_together
 from scorer.studies.loading import load_study
-from scorer.studies.report_files import CURVE_AXES, as_csv, as_json, check_report_name
+from scorer.studies.report_files import as_csv, as_json, check_report_name
 from scorer.studies.request import LoadedStudy, StudyRequest
 
 _PARTS = np.array(["train", "validation", "test", "unseen"], object)
@@ -81,7 +81,7 @@ class EvaluationResult:
     def write(self, report: Path) -> None:
         contents = [
             validation_report(self.about, self.figures, self.study.model),
-            as_json(vars(self.about) | vars(self.figures) | CURVE_AXES),
+            as_json(vars(self.about) | vars(self.figures)),
             as_csv(coefficient_table(self.study.model)),
             as_csv(stay_list(self.study, self.figures.hour)),
         ]

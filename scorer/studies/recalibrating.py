@@ -17,7 +17,7 @@ from scorer.errors import UnusableInput
 from scorer.io.output import write_together
 from scorer.rows.scoring import score_name
 from scorer.studies.loading import load_study
-from scorer.studies.report_files import CURVE_AXES, as_json, check_report_name
+from scorer.studies.report_files import as_json, check_report_name
 from scorer.studies.request import StudyRequest
 from windows.scores import NAMES
 
@@ -85,7 +85,7 @@ class RecalibrationResult:
             }
             figures = about | done.lines.model_dump() | vars(done.held_out) | {"by_hour": done.by_hour}
             page = recalibration_report(done, self.warnings, self.notes)
-            contents |= zip(report_paths(report), (page, as_json(figures | CURVE_AXES)), strict=True)
+            contents |= zip(report_paths(report), (page, as_json(figures)), strict=True)
         write_together(contents)
 
 

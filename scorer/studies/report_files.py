@@ -15,8 +15,6 @@ from coefficients.statistics.discrimination import FALSE_ALARM_RATES
 from scorer.errors import UnusableInput
 from scorer.io.csv import as_cells
 
-CURVE_AXES = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
-
 
 def check_report_name(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
@@ -28,7 +26,8 @@ def as_json(figures: Mapping[str, Any]) -> bytes:
     options = (
         orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     )
-    return orjson.dumps({"format": 1, **figures}, option=options)
+    axes = {"decision_thresholds": THRESHOLDS, "false_alarm_rates": FALSE_ALARM_RATES}
+    return orjson.dumps({"format": 1, **figures, **axes}, option=options)
 
 
 def as_csv(frame: pd.DataFrame) -> bytes:

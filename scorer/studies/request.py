@@ -24,14 +24,13 @@ _MOST_SUBGROUPS = 50
 
 @dataclass(frozen=True)
 class Hooks:
-    """How a caller follows a study while it runs. With the defaults, the study is silent."""
+    """How a caller follows a study while it runs. With the defaults, the study is silent.
 
-    read_source: Callable[[Path, ReadOptions], Source] = (
-        read_source  # may show the source's notes and rejects
-    )
-    on_note: Callable[[str], None] = lambda note: (
-        None
-    )  # gets each other note at once, even if an error follows
+    `read_source` may show a source's notes and rejects. `on_note` gets each other note at once.
+    """
+
+    read_source: Callable[[Path, ReadOptions], Source] = read_source
+    on_note: Callable[[str], None] = lambda note: None
 
     def tell(self, notes: Iterable[str]) -> None:
         for note in notes:

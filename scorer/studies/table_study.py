@@ -7,6 +7,7 @@ from coefficients.model.candidates import ModelVariable, Origin
 from coefficients.model.developed import TableLayout
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import LABEL_COLUMNS, Cohort, Model, Outcome
+from coefficients.reports.wording import by_reason
 from coefficients.statistics.study import MODEL, risk_of
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
@@ -128,10 +129,7 @@ def outcome_of_table(table: Table, asked: str | None, model: Model | None) -> tu
 
 
 def _refuse_missing_inputs(table: Table, model: Model, absent: dict[str, str], was_named: bool) -> None:
-    lacks = "; ".join(
-        f"{', '.join(name for name in absent if absent[name] == why)} ({why})"
-        for why in dict.fromkeys(absent.values())
-    )
+    lacks = "; ".join(f"{', '.join(names)} ({why})" for why, names in by_reason(absent).items())
     hint = "" if was_named else "; a table needs those, or a column `risk`, or --scores"
     raise UnusableInput(f"{table.name} cannot supply these inputs of {model.version}: {lacks:.600}{hint}")
 
