@@ -10,7 +10,7 @@ from zlib import crc32
 
 from scorer.vocabulary.former import former_fingerprints
 from scorer.vocabulary.item_map import Item, built_in_items
-from scorer.vocabulary.phrases import LONGEST_TEXT, Text
+from scorer.vocabulary.phrases import LONGEST_TEXT
 from scorer.vocabulary.site_file import SiteFile, meaning_of, read_site_file
 from scorer.vocabulary.words import IGNORE, Meaning, built_in
 from windows.catalogue import CATALOGUE
@@ -52,8 +52,6 @@ class CodeMap:
         """An earlier file in `parts` overrides a later one."""
         named = [*icu_locations, *(name for part in parts for name in part.icu_locations)]
         self._icu = [name.strip().casefold().replace("[", "[[]") for name in named if name.strip()]
-        self._deaths = {name.casefold() for part in parts for name in part.death_dispositions}
-        self._survivals = {name.casefold() for part in parts for name in part.alive_dispositions}
         self.production_senders = {name.casefold() for part in parts for name in part.production_senders}
         self.icu_encounters = {name for part in parts for name in part.icu_encounters}
         self.not_icu_encounters = {system for part in parts for system in part.not_icu_encounters}
@@ -106,16 +104,9 @@ class CodeMap:
         return self._authorities.get(name := name.casefold(), name)
 
     def outcome(self, *dispositions: str) -> Literal["alive", "dead"] | None:
-        """What a disposition means, if known. A code must match whole; a word may be part of a phrase."""
-
-        def is_one_of(known: set[str]) -> bool:
-            return any(
-                one == name.casefold() or (len(one) > 3 and Text(one).plain[2:-2] in Text(name).plain)
-                for name in dispositions
-                for one in known
-            )
-
-        return "dead" if is_one_of(self._deaths) else "alive" if is_one_of(self._survivals) else None
+        """What a disposition's code and texts mean, if that is known."""
+        meant = {self.words.answer("discharge", text[:LONGEST_TEXT]) for text in dispositions}
+        return "dead" if "dead" in meant else "alive" if "alive" in meant else None
 
     @property
     def names_icus(self) -> bool:

@@ -15,11 +15,12 @@ _NEGATION = r"no|not|never|without|unable|cannot|n t|refus\w+|declin\w+|kein\w*|
 _NEGATED_AT_ONCE = re.compile(rf"\b(?:{_NEGATION}|non|no longer|not on|not yet)$")
 # A negation reaches to the end of its clause, or to a word that starts what is true instead.
 _NEGATED_IN_CLAUSE = re.compile(
-    rf"(?:\b(?:{_NEGATION})(?: on)?|(?:\^|,|weaned|taken) ?off|weaned from)"
-    r"(?: (?!(?:but|now|on|to)\b)\w+| to(?= pain| voice| speech))*$"
+    rf"\b(?:{_NEGATION})(?: on)?(?: (?!(?:but|now|on)\b)\w+)*$"
+    r"|(?:(?:\^|,|weaned|taken) ?off|weaned from)(?: (?!(?:but|now|on|onto|to)\b)\w+)*$"
 )
 _NEGATED_AFTER = re.compile(
-    r"(?:is |was |on )?(?:off|refused|declined|removed|discontinued|stopped|standby|not)\b"
+    r"(?:is |was |on )?(?:off|refused|declined|removed|discontinued|stopped|standby"
+    r"|not (?:tolerated|used|in use|required|needed|started|applied))\b"
 )
 
 

@@ -46,7 +46,13 @@ class SiteFile(BaseModel):
     challenge2012: dict[str, list[Item]] = {}
 
     def words(self) -> Words:
-        return Words(dict(self))
+        # A short disposition is a code, which must match whole.
+        listed = {
+            f"{outcome} listed": [name if len(name) > 3 else f"^{name}$" for name in names]
+            for outcome, names in (("dead", self.death_dispositions), ("alive", self.alive_dispositions))
+        }
+        answers = self.answers | {"discharge": listed | self.answers.get("discharge", {})}
+        return Words(dict(self) | {"answers": answers})
 
 
 def meaning_of(key: str, name: str = "") -> Meaning:

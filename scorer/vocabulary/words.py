@@ -150,9 +150,8 @@ class Words:
             return _first_word(keys[0])
         if code == "ventilation":
             return _support(defaults)
-        if defaults[:1] in (["intubated"], ["dead"]) or len(set(defaults)) == 1:
-            return defaults[0]
-        return None
+        meant = list(dict.fromkeys(map(_first_word, defaults)))
+        return meant[0] if len(meant) == 1 or meant[:1] in (["intubated"], ["dead"]) else None
 
     def value(self, code: str, texts: Sequence[str]) -> Value:
         """What a value means, given as a text or as a code with its texts. None if that is in doubt.
@@ -252,10 +251,15 @@ def _number(code: str, text: str) -> float | None:
     if math.isnan(number) and (parts := _NUMBER_AND_REST.fullmatch(text)):
         variable, as_unit = CATALOGUE[code], conversion(code, parts[2])
         is_own_unit = as_unit == Conversion() and not variable.unit_required and variable.kind != "drug"
-        is_flag = as_unit is None and variable.kind == "measurement" and _FLAG.fullmatch(parts[2])
+        is_flag = (
+            as_unit is None
+            and variable.kind == "measurement"
+            and code != "fio2"
+            and _FLAG.fullmatch(parts[2])
+        )
         if max(variable.range, default=0) >= 1000 and _MAY_BE_GROUPED.fullmatch(parts[1]):
             return None  # 45.000 platelets
-        if is_own_unit or is_flag:  # the L of "1.5 L" of urine is no flag
+        if is_own_unit or is_flag:  # the L of "1.5 L" of urine or of oxygen is no flag
             number = message_number(parts[1])
     return None if math.isnan(number) else number
 
