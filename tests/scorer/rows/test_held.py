@@ -11,9 +11,14 @@ import pytest
 from coefficients.fitting.inputs import FULL
 from coefficients.model.file import load_model
 from coefficients.refit.stays import is_kept
+from coefficients.statistics.study import MODEL
 from scorer.io.json import encode
+from scorer.io.options import ReadOptions
+from scorer.io.output import write_tables
 from scorer.learning.follower import Follower
 from scorer.rows.scoring import plan_for, scored_rows
+from scorer.studies.loading import load_study
+from scorer.studies.request import StudyRequest
 from scorer.studies.training import label_table
 from scorer.worker.gauges import StayGauges
 from tests.windows.building import checked, event, file_rows, row_at
@@ -118,3 +123,12 @@ def test_training_the_learner_and_the_gauges_read_what_the_model_read():
     newest.add("model_key", np.zeros(1))
     gauges.update(newest, [], {0: model})
     assert f'msofa_risk{{stay_id="A"}} {rows[70]["risk"]}'.encode() in gauges.render()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_saved_rows_give_another_model_the_held_values_too(suffix, tmp_path):
+    events, other = [*lost_feed(hours=70), event(70, "discharge", "dead")], load_model().changed(kind="other")
+    table, path = scored(events, load_model()), tmp_path / f"rows.{suffix}"
+    write_tables([table], path)
+    study = load_study(StudyRequest(path, ReadOptions(), model=other, outcome="icu")).study
+    assert study.scores[MODEL].values == pytest.approx(table["risk"].to_numpy(), abs=1e-5)
