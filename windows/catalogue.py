@@ -44,9 +44,12 @@ VASOACTIVES = (*DRUGS, "vasopressin", "phenylephrine", "other_vasoactive")
 ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
 _BESIDES_DRUGS = ("pao2", "fio2", "ventilated", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
 RAW_VARIABLES = (*_BESIDES_DRUGS, *DRUGS)
+INFUSIONS = (*VASOACTIVES, "sedation")
+ADULT_AGE = 16
 
 # Values that stand for a word.
 UNKNOWN_DOSE = -1.0
+AT_A_RATE = CATALOGUE["sedation"].words["running"]  # of an infusion that has no dose
 INTUBATED = CATALOGUE["gcs_verbal"].words["intubated"]
 NONINVASIVE = CATALOGUE["ventilation"].words["noninvasive"]
 INVASIVE = CATALOGUE["ventilation"].words["invasive"]

@@ -7,23 +7,25 @@ import numpy as np
 from windows import admission_columns
 from windows.arrays import HOUR, NEVER, WINDOW, Floats, Ints, hour_ending
 from windows.carried_state import CarriedState
-from windows.catalogue import CATALOGUE, DRUGS, ORGANS
+from windows.catalogue import ADULT_AGE, CATALOGUE, DRUGS, INFUSIONS, ORGANS
 from windows.compiled import kernel
 from windows.derived import counted_gcs, urine_output
 from windows.features import Feature, has_lapsed, held_until, readings
 from windows.held import HELD_COLUMNS
 from windows.hours import Hours
-from windows.intervals import in_force, known_dose, was_on
+from windows.intervals import in_force, known_dose, lapsed, was_on
 from windows.log import code_mask
 from windows.plan import Plan
+from windows.refusals import refused_organs
 from windows.rows import FLAG, INTEGER, TIME, ColumnKind, Rows
 from windows.scores.columns import add_scores
 from windows.sepsis import sepsis_onset
-from windows.sofa import ADULT_AGE, SUBSCORES, UNSCORED_SUPPORT
+from windows.sofa import SUBSCORES, UNSCORED_SUPPORT
 
 STALE_AFTER = 4 * HOUR
 _WORST_IS_HIGHEST = ("fio2", "bilirubin", "creatinine")
 ORGAN_SET, OUTCOME = ColumnKind("set", ORGANS), ColumnKind("word", ("alive", "dead"))
+INFUSION_SET = ColumnKind("set", INFUSIONS)
 MEASUREMENTS = code_mask([name for name, variable in CATALOGUE.items() if variable.kind == "measurement"])
 
 
@@ -97,6 +99,8 @@ def _add_caveats(rows: Rows, hours: Hours, evidence: Floats) -> None:
     hours.remember(CarriedState.FAILING_ORGANS, hours.per_row(failing))
     rows.add("unmeasured", unmeasured, ORGAN_SET)
     rows.add("expired", unmeasured & failing, ORGAN_SET)
+    rows.add("refused", refused_organs(hours), ORGAN_SET)
+    rows.add("lapsed", lapsed(hours), INFUSION_SET)
 
     gcs, carried = hours.shared(counted_gcs)
     rows.add("cns_carried", gcs.where(carried).over(hours.ends).count() > 0, FLAG)

@@ -7,14 +7,39 @@ import numpy as np
 from windows.arrays import DAY, HOUR, MINUTE, WINDOW, Floats, Ints, Mask
 from windows.bands import NOISE_DECIMALS
 from windows.carried_state import CarriedState
-from windows.catalogue import INTUBATED
+from windows.catalogue import CATALOGUE, INTUBATED, INVASIVE, NUMBER
 from windows.compiled import kernel
 from windows.hours import Hours
 from windows.intervals import in_force
 from windows.limits import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT, GCS_PART_HOLDS, SEDATION_CLEARS
-from windows.series import Series
+from windows.series import Moments, Series
 
 ROOM_AIR = 21.0
+FIO2_PER_LITRE = 3.0  # % for each L/min of oxygen (Coudroy et al., Thorax 2020)
+HIGHEST_LOW_FLOW = 15.0  # L/min. Above it the gas is blended, so the flow does not tell the FiO2.
+DRY_AIR_PRESSURE = 760 - 47  # mmHg at sea level, less water vapour
+LEAST_ALVEOLAR_CO2 = 20  # mmHg that carbon dioxide takes from the oxygen, even in extreme hyperventilation
+NORMAL_PF_RATIO = 400
+HIGHEST_TELLING_SPO2 = 97  # above it, the saturation no longer follows the PaO2
+
+
+def _fio2_from_flow(hours: Hours) -> Series:
+    flow = hours.series("oxygen_flow")
+    return flow.with_values(ROOM_AIR + FIO2_PER_LITRE * flow.value).where(flow.value <= HIGHEST_LOW_FLOW)
+
+
+def charted_or_estimated_fio2(hours: Hours) -> Series:
+    charted, estimated = hours.series("fio2"), hours.shared(_fio2_from_flow)
+    if not len(estimated):
+        return charted
+    return charted.merged(estimated.where(np.isnan(charted.latest(estimated.moments, FIO2_HOLDS))))
+
+
+def fio2_at(hours: Hours, moments: Moments, supported: Mask) -> Floats:
+    """The latest FiO2 that still holds, else that of the latest oxygen flow, else NaN."""
+    holds_ms = np.where(supported, FIO2_HOLDS_ON_SUPPORT, FIO2_HOLDS)
+    charted = hours.series("fio2").latest(moments, holds_ms)
+    return np.where(np.isnan(charted), hours.shared(_fio2_from_flow).latest(moments, FIO2_HOLDS), charted)
 
 
 class Gases(NamedTuple):
@@ -31,27 +56,64 @@ def gases(hours: Hours) -> Gases:
     rules, pao2 = hours.rules, hours.series("pao2")
     ventilation = in_force(hours, "ventilation", pao2.moments, 0).highest
     supported = ventilation >= rules.least_support
-    skips = rules.gas_without_fio2 == "skip"
-    holds_ms = FIO2_HOLDS if skips else np.where(supported, FIO2_HOLDS_ON_SUPPORT, FIO2_HOLDS)
-    fio2 = hours.series("fio2").latest(pao2.moments, holds_ms)
-    if not skips:
-        fio2[np.isnan(fio2)] = ROOM_AIR
-    paired = ~np.isnan(fio2)
+    if rules.gas_without_fio2 == "skip":
+        fio2 = hours.series("fio2").latest(pao2.moments, FIO2_HOLDS)
+        paired = ~np.isnan(fio2)
+    else:
+        fio2, paired = _fio2_or_air(hours, pao2, ventilation, supported)
     ratio = pao2.with_values(np.round(100 * pao2.value / fio2, NOISE_DECIMALS)).where(paired)
     return Gases(ratio, pao2.value[paired], fio2[paired], ventilation[paired], supported[paired])
+
+
+def _fio2_or_air(hours: Hours, pao2: Series, ventilation: Floats, supported: Mask) -> tuple[Floats, Mask]:
+    """Each gas's FiO2, and whether the gas can have been drawn on it."""
+    known = fio2_at(hours, pao2.moments, supported)
+    fio2 = np.fmax(known, ROOM_AIR)
+    possible = pao2.value <= DRY_AIR_PRESSURE * fio2 / 100 - LEAST_ALVEOLAR_CO2
+    # A ventilator rarely gives air. Taking air can then prove a failure, but never a healthy lung.
+    unproven = np.isnan(known) & (ventilation > 0) & (100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR)
+    return fio2, possible & ~unproven
+
+
+def ratios_from_spo2(hours: Hours) -> tuple[Series, Mask]:
+    """PaO2/FiO2 estimated from SpO2/FiO2 (Rice et al., Chest 2007), and where the patient had support."""
+    spo2 = bin_medians(hours.series("spo2"))
+    spo2 = spo2.where(spo2.value <= HIGHEST_TELLING_SPO2)
+    supported = in_force(hours, "ventilation", spo2.moments, 0).highest >= hours.rules.least_support
+    by_spo2 = 100 * spo2.value / np.fmax(fio2_at(hours, spo2.moments, supported), ROOM_AIR)
+    return spo2.with_values(np.round((by_spo2 - 64) / 0.84, NOISE_DECIMALS)), supported
 
 
 MEDIAN_BIN = 5 * MINUTE
 
 
-def map_medians(hours: Hours) -> Series:
+def bin_medians(readings: Series) -> Series:
     """The lower median of each 5 minutes, timed at their end. So a flushed line is not the day's minimum."""
-    readings = hours.series("map")
     bin_end = -(-readings.time // MEDIAN_BIN) * MEDIAN_BIN
     first = np.flatnonzero(readings.differs(bin_end))
     return Series(
         np.searchsorted(first, readings.offsets), bin_end[first], _medians(readings.value.copy(), first)
     )
+
+
+def map_medians(hours: Hours) -> Series:
+    return bin_medians(hours.series("map"))
+
+
+def mean_pressures(hours: Hours) -> Series:
+    """The charted MAP of each 5 minutes. Where there is none, it comes from systolic and diastolic."""
+    charted, diastolic = hours.shared(map_medians), hours.series("dbp")
+    if not len(diastolic):
+        return charted
+    diastolic = bin_medians(diastolic)
+    diastolic = diastolic.where(np.isnan(charted.latest(diastolic.moments, 0)))
+    if not len(diastolic):
+        return charted
+    systolic = bin_medians(hours.series("sbp")).latest(diastolic.moments, 0)
+    mean = np.round((systolic + 2 * diastolic.value) / 3, NOISE_DECIMALS)
+    lowest, highest = CATALOGUE["map"].range
+    plausible = (systolic > diastolic.value) & (mean >= lowest) & (mean <= highest)
+    return charted.merged(diastolic.with_values(mean).where(plausible))
 
 
 @kernel
@@ -76,6 +138,7 @@ def _medians(value: Floats, first: Ints) -> Floats:
 
 
 NORMAL_EYE, NORMAL_VERBAL, NORMAL_MOTOR, NORMAL_GCS = 4.0, 5.0, 6.0, 15.0
+UNREAD = -1.0  # a part that was sent but not understood
 
 
 class GcsAssessments(NamedTuple):
@@ -89,41 +152,81 @@ class GcsAssessments(NamedTuple):
 
 
 class CountedGcs(NamedTuple):
-    """The GCS that scores use, and where it was carried over from before intubation."""
+    """The GCS that scores use, and where it was carried over from before intubation or sedation."""
 
     gcs: Series
     carried: Mask
 
 
+def _gcs_part(hours: Hours, code: str) -> Series:
+    part, refusals = hours.series(code), hours.series("refused")
+    if len(refusals):
+        unread = refusals.where(refusals.value == NUMBER[code])
+        part = part.merged(unread.with_values(np.full(len(unread), UNREAD)))
+    return part.one_per_time()
+
+
+def _estimate_unread(parts: Floats) -> Mask:
+    """Put each unread part as far down its scale as the others are on theirs, rounded down.
+
+    Returns the assessments whose other parts show nothing abnormal. Their GCS is unknown.
+    """
+    steps, scored = np.array([[NORMAL_EYE], [NORMAL_VERBAL], [NORMAL_MOTOR]]) - 1, parts >= 1
+    points, most = np.sum((parts - 1) * scored, axis=0), np.sum(steps * scored, axis=0)
+    unread = parts == UNREAD
+    parts[unread] = (1 + steps * points // np.maximum(most, 1))[unread]
+    unknown: Mask = unread.any(axis=0) & (points == most)
+    return unknown
+
+
 def assessments(hours: Hours) -> GcsAssessments:
-    eyes, verbals, motors, totals = (
-        hours.series(code).one_per_time() for code in ("gcs_eye", "gcs_verbal", "gcs_motor", "gcs")
-    )
+    eyes, verbals, motors = (_gcs_part(hours, code) for code in ("gcs_eye", "gcs_verbal", "gcs_motor"))
+    totals = hours.series("gcs").one_per_time()
     of_parts = eyes.merged(verbals).merged(motors).one_per_time()
     every = of_parts.merged(totals).one_per_time()
-    eye, verbal, motor = (
-        np.fmin(part.latest(every.moments, GCS_PART_HOLDS), normal)
-        for part, normal in ((eyes, NORMAL_EYE), (verbals, NORMAL_VERBAL), (motors, NORMAL_MOTOR))
+    parts = np.array(
+        [
+            np.fmin(part.latest(every.moments, GCS_PART_HOLDS), normal)
+            for part, normal in ((eyes, NORMAL_EYE), (verbals, NORMAL_VERBAL), (motors, NORMAL_MOTOR))
+        ]
     )
-    total, intubated = eye + np.maximum(verbal, 1) + motor, verbal == INTUBATED
+    unknown = _estimate_unread(parts) if (parts == UNREAD).any() else np.zeros(len(every), bool)
+    eye, verbal, motor = parts
+    total = np.where(unknown, np.nan, eye + np.maximum(verbal, 1) + motor)
+    intubated = (verbal == INTUBATED) & ~unknown
     if len(totals):
         intubated &= of_parts.over(every.moments, 1).count() > 0
         charted = totals.latest(every.moments, 0)
         total = np.where(intubated | np.isnan(charted), total, charted)
-    return GcsAssessments(every.with_values(total), eye, verbal, motor, intubated)
+    known = ~np.isnan(total)
+    return GcsAssessments(
+        every.with_values(total).where(known), eye[known], verbal[known], motor[known], intubated[known]
+    )
+
+
+def _sedated_and_ventilated(hours: Hours, total: Series, asked: Mask) -> Mask:
+    """Which of the `asked` assessments were made on invasive ventilation, before sedation had cleared."""
+    found = np.zeros(len(total), bool)
+    if len(hours.charted("sedation")):
+        which = np.flatnonzero(asked)
+        which = which[in_force(hours, "ventilation", total.moments.take(which), 0).highest >= INVASIVE]
+        found[which] = in_force(hours, "sedation", total.moments.take(which), SEDATION_CLEARS).highest > 0
+    return found
 
 
 def counted_gcs(hours: Hours) -> CountedGcs:
     """The GCS that a score takes from each assessment."""
-    total, eye, _, motor, intubated = hours.shared(assessments)
+    total, eye, verbal, motor, intubated = hours.shared(assessments)
     carried = np.zeros(len(total), bool)
     if hours.rules.intubated_gcs == "normal":
         return CountedGcs(total.with_values(np.where(intubated, NORMAL_GCS, total.value)), carried)
 
-    testable = hours.remember(CarriedState.TESTABLE_GCS, total.where(~intubated))
-    alert = (eye == NORMAL_EYE) & (motor == NORMAL_MOTOR)
-    gcs = np.where(intubated & alert, NORMAL_GCS, total.value)
-    untestable = np.flatnonzero(intubated & ~alert)
+    hindered = intubated | _sedated_and_ventilated(hours, total, ~intubated & (total.value < NORMAL_GCS))
+    testable = hours.remember(CarriedState.TESTABLE_GCS, total.where(~hindered))
+    by_parts = eye + np.maximum(verbal, 1) + motor == total.value
+    alert = by_parts & (eye == NORMAL_EYE) & (motor == NORMAL_MOTOR)
+    gcs = np.where(hindered & alert, NORMAL_GCS, total.value)
+    untestable = np.flatnonzero(hindered & ~alert)
     moments = total.moments.take(untestable)
     sedation_known = hours.charted("sedation").up_to(moments.earlier(SEDATION_CLEARS)).count() > 0
     cleared = sedation_known & (in_force(hours, "sedation", moments, SEDATION_CLEARS).highest == 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from windows.arrays import ALWAYS, HOUR, WINDOW, Floats, Ints, Mask, hour_ending
 from windows.catalogue import CATALOGUE, DRUGS
-from windows.derived import assessments, gases, map_medians
+from windows.derived import assessments, charted_or_estimated_fio2, gases, mean_pressures
 from windows.held import HELD_COLUMNS
 from windows.hours import Hours
 from windows.intervals import in_force, known_dose
@@ -39,6 +39,13 @@ _CODES_BEHIND = {
     "pf_ratio": ("pao2", "fio2", "ventilation"),
     "gcs": ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor"),
     "ventilated": ("ventilation",),
+}
+# Such a reading can be the variable's last though it gives no value: live stays keep their events by it.
+_DERIVED_FROM = {
+    "pf_ratio": ("pao2",),
+    "gcs": _CODES_BEHIND["gcs"],
+    "fio2": ("oxygen_flow",),
+    "map": ("dbp",),
 }
 
 
@@ -85,7 +92,9 @@ def readings(hours: Hours, variable: str) -> Series:
         case "gcs":
             return hours.shared(assessments).total
         case "map":
-            return hours.shared(map_medians)
+            return hours.shared(mean_pressures)
+        case "fio2":
+            return hours.shared(charted_or_estimated_fio2)
         case "gcs_verbal":  # `intubated` counts as 1
             verbal = hours.series(variable)
             return verbal.with_values(np.maximum(verbal.value, 1))
@@ -97,8 +106,9 @@ def _last_measured(variable: str) -> Callable[[Hours], Ints]:
     """For each row, the end of the last hour with a reading."""
 
     def derive(hours: Hours) -> Ints:
-        series = readings(hours, "pao2" if variable == "pf_ratio" else variable)
-        return hour_ending(np.fmax(series.up_to(hours.ends).last_time(), ALWAYS).astype(np.int64))
+        sources = [readings(hours, variable), *map(hours.series, _DERIVED_FROM.get(variable, ()))]
+        times = [series.up_to(hours.ends).last_time() for series in sources if len(series)]
+        return hour_ending(np.fmax.reduce([np.full(len(hours), float(ALWAYS)), *times]).astype(np.int64))
 
     return derive
 

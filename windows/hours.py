@@ -14,7 +14,7 @@ import numpy as np
 from windows.arrays import ALWAYS, HOUR, WINDOW, Array, Floats, Ints, Mask, hour_ending
 from windows.catalogue import CATALOGUE
 from windows.events import Details
-from windows.limits import HELD_FOR, HELD_WITH, LONGEST_STAY, LOOKBACK
+from windows.limits import HELD_REACH, HELD_WITH, LONGEST_STAY, LOOKBACK
 from windows.log import Log, code_mask, new_records
 from windows.packing import NO_VALUE, RECORD
 from windows.rules import Rules
@@ -87,7 +87,7 @@ class Hours(Memoized):
         if code not in self._silences:
             first_rows = Moments(np.arange(self.log.stays), self.first_end)
             silence = self.first_end - hour_ending(self.log.latest_time(_ONLY[code], first_rows))
-            self._silences[code] = np.where(silence < HELD_FOR, silence, 0)
+            self._silences[code] = np.where(silence < HELD_REACH, silence, 0)
         return self._silences[code]
 
     def series(self, code: str) -> Series:

@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from windows.arrays import NEVER, Array, Floats, Ints, Mask
-from windows.catalogue import BY_NUMBER, CATALOGUE, NUMBER, UNKNOWN_DOSE, Variable
+from windows.arrays import MINUTE, NEVER, Array, Floats, Ints, Mask
+from windows.catalogue import AT_A_RATE, BY_NUMBER, CATALOGUE, INFUSIONS, NUMBER, UNKNOWN_DOSE, Variable
 from windows.events import NO_ID, OWN_UNIT, RETRACTED, Details, Events, Reject
-from windows.units import conversion
+from windows.units import conversion, is_amount
 
 MAX_ID_LENGTH = 256
 DECIMALS = 9  # conversions are rounded to this, so that 0.07 L and 70 mL are one value
+LONGEST_PUSH = 5 * MINUTE  # an amount that is given over a longer time is an infusion
+SHORTEST_RATE = 1 * MINUTE  # a rate that ends sooner is a pump's bolus
 
 BOUND = r"(?:[<>]=?|[≤≥])"  # before a result that is beyond its assay's range
+BEYOND = 1e-6  # how far `<20` is from 20, as a share of it
+DOSE_BEYOND = 1.02
 DECIMAL = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER_OR_BOUND = re.compile(rf"{BOUND}?\s*({DECIMAL})")
 
@@ -86,6 +90,8 @@ class _Reading(NamedTuple):
     fraction: bool = False
     drug: bool = False
     switch: bool = False  # any rate above 0 means "on"
+    infusion: bool = False
+    amount: bool = False  # an infusion's unit, with no time in it
     has_until: bool = False
     monitor: bool = False
 
@@ -103,6 +109,8 @@ def _reading(code: str, unit: str) -> _Reading:
     reading = _Reading(
         variable.number,
         drug=variable.kind == "drug",
+        infusion=variable.name in INFUSIONS and (variable.kind == "drug" or bool(unit.strip())),
+        amount=variable.name in INFUSIONS and is_amount(unit),
         has_until=variable.kind in ("drug", "setting"),
         monitor=variable.monitor,
     )
@@ -125,10 +133,22 @@ def _reading(code: str, unit: str) -> _Reading:
     )
 
 
+def beyond(comparator: str, number: float) -> float:
+    """The number that stands for a bound. `comparator` is a text that starts with its sign, if it has one.
+
+    >>> beyond("<", 20), beyond(">12", 12), beyond("<=", 20)
+    (19.99998, 12.000012, 20)
+    """
+    sign = comparator.lstrip()[:2]
+    if sign[:1] not in ("<", ">") or sign[1:] in ("=", ">"):
+        return number
+    step = (abs(number) or 1) * BEYOND
+    return round(number + step if sign[0] == ">" else number - step, 12)
+
+
 def _number_in(text: str) -> float:
-    """The number that a text holds; a lab's `<0.2` is its bound."""
     match = _NUMBER_OR_BOUND.fullmatch(text.strip().lower())
-    return float(match[1]) if match else np.nan
+    return beyond(text, float(match[1])) if match else np.nan
 
 
 def _word_value(variable: Variable, text: str, has_number: bool) -> float | None:
@@ -196,6 +216,10 @@ def check(raw: RawEvents) -> Checked:
     tables = dict(zip(_Reading._fields, map(np.array, zip(*readings, strict=True)), strict=True))
     code = tables["code"].astype(np.uint8)[pair]
     value, usable = _convert(number, tables, pair)
+    if raw.text is not None:  # or the rounding of doses would undo the bound
+        above = np.array([beyond(name, 1) > 1 for name in text.names])
+        if above.any():
+            value[above[text.indices] & tables["drug"][pair] & (value > 0)] *= DOSE_BEYOND
     flags = (tables["own_unit"].astype(np.uint8) * OWN_UNIT)[pair] * (value > 0)
 
     rest = np.flatnonzero(~usable & (code > 0))
@@ -220,6 +244,8 @@ def check(raw: RawEvents) -> Checked:
     until = None if raw.until is None else np.where(tables["has_until"][pair], raw.until, NEVER)
     if until is not None:
         refuse(until < raw.time, "malformed", "until is before time")
+    if tables["infusion"].any():
+        refuse(_boluses(raw.time, until, number, tables, pair), "bolus", "a push or a bolus is no rate")
     ids = raw.id
     if raw.retract is not None:
         retract = raw.retract & (code > 0)
@@ -243,19 +269,76 @@ def check(raw: RawEvents) -> Checked:
     return Checked(events.take(positions) if rejects else events, rejects, positions)
 
 
+def _boluses(time: Ints, until: Ints | None, number: Floats, tables: Mapping[str, Array], pair: Ints) -> Mask:
+    given = np.flatnonzero(tables["infusion"][pair] & (number > 0))
+    ends = np.full(len(given), NEVER) if until is None else until[given]
+    lasts = np.where(ends == NEVER, 0, ends - time[given])
+    bolus = np.zeros(len(time), bool)
+    bolus[given] = np.where(
+        tables["amount"][pair[given]], lasts < LONGEST_PUSH, (lasts > 0) & (lasts < SHORTEST_RATE)
+    )
+    return bolus
+
+
+def with_refusals(raw: RawEvents, checked: Checked) -> Checked:
+    """Add a `refused` event for each rejected reading of an organ whose stay and time are known."""
+    if not checked.rejects:
+        return checked
+    named = CATALOGUE["refused"].words
+    code_numbers = np.array([named.get(name.strip().lower(), 0) for name in raw.code.names], float)
+    at = np.array([reject.position for reject in checked.rejects if reject.reason != "bad_time"], np.int64)
+    at = at[(code_numbers[raw.code.indices[at]] > 0) & (np.abs(raw.time[at]) < NEVER)]
+    if raw.retract is not None:
+        at = at[~raw.retract[at]]
+    at = at[np.array([0 < len(raw.stay.at(position)) <= MAX_ID_LENGTH for position in at.tolist()], bool)]
+    if not len(at):
+        return checked
+    refusals = Events(
+        checked.events.stay_ids,
+        raw.stay.indices[at].astype(np.int32),
+        raw.time[at],
+        np.full(len(at), NUMBER["refused"], np.uint8),
+        code_numbers[raw.code.indices[at]],
+        np.zeros(len(at), np.uint8),
+        entered=None if raw.entered is None else raw.entered[at],
+    )
+    positions = np.concatenate((checked.positions, at))
+    order = np.argsort(positions, kind="stable")
+    return Checked(Events.concat([checked.events, refusals]).take(order), checked.rejects, positions[order])
+
+
 def _convert(number: Floats, tables: Mapping[str, Array], pair: Ints) -> tuple[Floats, Mask]:
     """Numbers in the catalogue's units, and which of them are plausible."""
     with np.errstate(all="ignore"):
         value = (number + tables["offset"][pair]) * tables["factor"][pair]
         value[tables["fraction"][pair] & (value <= 1)] *= 100
         value = np.round(value, DECIMALS) + 0.0  # and -0 is 0
-        usable = (value >= tables["low"][pair]) & (value <= tables["high"][pair])
-        usable &= ~tables["whole"][pair] | (value == np.floor(value))
+        usable = _plausible(value, tables, pair)
+        if len(rest := np.flatnonzero(~usable)):
+            value[rest] = _nearest_to_bound(value[rest], tables, pair[rest])
+            usable[rest] = _plausible(value[rest], tables, pair[rest])
     switch = np.flatnonzero(tables["switch"][pair])
-    value[switch] = number[switch] > 0
+    value[switch] = (number[switch] > 0) * np.where(tables["infusion"][pair[switch]], AT_A_RATE, 1)
     # A running drug is never dropped. If its rate is implausible or has no known unit, its dose is unknown.
     drug = np.flatnonzero(tables["drug"][pair] & np.isfinite(number))
     known = usable[drug] & (value[drug] > 0)
     value[drug] = np.where(number[drug] == 0, 0, np.where(known, value[drug], UNKNOWN_DOSE))
     usable[drug] = True
     return value, usable
+
+
+def _plausible(value: Floats, tables: Mapping[str, Array], pair: Ints) -> Mask:
+    within: Mask = (value >= tables["low"][pair]) & (value <= tables["high"][pair])
+    within &= ~tables["whole"][pair] | (value == np.floor(value))
+    return within
+
+
+def _nearest_to_bound(value: Floats, tables: Mapping[str, Array], pair: Ints) -> Floats:
+    """A GCS of `<8` is 7, and a MAP of `<20` is 20, where its range ends. Other values stay as they are."""
+
+    def is_beyond(bound: Floats) -> Mask:
+        return np.abs(np.abs(value / bound - 1) / BEYOND - 1) < 0.01
+
+    whole, within = np.rint(value), np.clip(value, tables["low"][pair], tables["high"][pair])
+    stepped = np.where(tables["whole"][pair] & is_beyond(whole), whole + np.sign(value - whole), value)
+    return np.where(is_beyond(within), within, stepped)

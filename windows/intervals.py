@@ -1,15 +1,22 @@
-"""Drugs and support as intervals. Each ends just before its `until` or the next event of its code."""
+"""Drugs and support as intervals. Each ends just before its `until` or the next event of its code.
 
+A rate with no `until` lapses. When an event ends by its `until`, an earlier one with a later `until` resumes.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, WINDOW, Array, Floats, Ints, Mask
-from windows.catalogue import CATALOGUE, UNKNOWN_DOSE
+from windows.catalogue import AT_A_RATE, CATALOGUE, INFUSIONS, UNKNOWN_DOSE
 from windows.compiled import kernel
 from windows.hours import Hours
-from windows.limits import LONGEST_DRUG_BREAK
-from windows.series import Moments
+from windows.limits import LONGEST_DRUG_BREAK, RATE_LAPSES
+from windows.series import Charted, Moments
+from windows.weight import body_weight
 
 RUNNING = 1e-300  # an unknown dose: above 0 and below any known one
 
@@ -19,6 +26,45 @@ class InForce(NamedTuple):
     time_on: Floats  # ms
 
 
+def lapsing(events: Charted, code: str) -> Mask:
+    """Which events are rates with no `until`."""
+    is_rate = events.value != 0 if CATALOGUE[code].kind == "drug" else events.value == AT_A_RATE
+    open_ended: Mask = is_rate & (events.until == NEVER) & (code in INFUSIONS)
+    return open_ended
+
+
+def intervals(hours: Hours, code: str) -> Charted:
+    """A code's events with their lapses, and with a further event wherever one resumes."""
+    return hours.shared(_intervals(code))
+
+
+@cache
+def _intervals(code: str) -> Callable[[Hours], Charted]:
+    def derive(hours: Hours) -> Charted:
+        events = hours.charted(code)
+        if not len(events):
+            return events
+        ends = np.where(lapsing(events, code), events.time + RATE_LAPSES, events.until)
+        if (events.until == NEVER).all():
+            return replace(events, until=ends)
+        offsets, which, time, until = _with_resumptions(events.offsets, events.time, events.until, ends)
+        return Charted(offsets, time, events.value[which], events.own_unit[which], until)
+
+    return derive
+
+
+def lapsed(hours: Hours) -> Ints:
+    """For each row, a bit for each of the `INFUSIONS` that has lapsed and was not charted again since."""
+    bits = np.zeros(len(hours), np.int64)
+    for bit, code in enumerate(INFUSIONS):
+        events = hours.charted(code)
+        if len(events) and (rates := lapsing(events, code)).any():
+            charted_at = events.where(rates).up_to(hours.ends).last_time()
+            if (old := hours.end - charted_at >= RATE_LAPSES).any():
+                bits[old & (charted_at == events.up_to(hours.ends).last_time())] |= 1 << bit
+    return bits
+
+
 def in_force(
     hours: Hours, code: str, moments: Moments, length: int | Ints = WINDOW, counts_after_ms: int = 0
 ) -> InForce:
@@ -26,13 +72,13 @@ def in_force(
 
     With `counts_after_ms`, an interval is ignored until the code has been on for that long.
     """
-    events, variable, count = hours.charted(code), CATALOGUE[code], len(moments.time)
+    events, variable, count = intervals(hours, code), CATALOGUE[code], len(moments.time)
     if not len(events):
         return InForce(np.zeros(count), np.zeros(count))
     start = moments.earlier(length)
     first = events.passed(start.earlier(counts_after_ms and counts_after_ms + LONGEST_DRUG_BREAK))
     first = np.maximum(first - 1, events.offsets[moments.stay])
-    weight = hours.charted("weight").latest(moments) if events.own_unit.any() else np.ones(count)
+    weight = body_weight(hours, moments) if events.own_unit.any() else np.ones(count)
     highest_plausible = float(variable.range[1]) if variable.range else np.inf
     charted = events.offsets, events.time, events.value, events.own_unit, events.until
     windows = moments.stay, start.time, moments.time, first, weight
@@ -46,6 +92,41 @@ def was_on(hours: Hours, code: str) -> Mask:
 
 def known_dose(dose: Floats) -> Floats:
     return np.where(dose == RUNNING, np.nan, dose)
+
+
+@kernel
+def _with_resumptions(offsets: Ints, time: Ints, until: Ints, ends: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+    """The stretches in which each event may hold, in order: offsets, the event's index, start and end."""
+    stretches = [(0, 0, 0)][:0]
+    new_offsets = np.zeros(len(offsets), np.int64)
+    waiting = np.empty((len(time), 2), np.int64)  # a stack; each entry is the range of the events of one time
+    for stay in range(len(offsets) - 1):
+        first, depth = offsets[stay], 0
+        while first < offsets[stay + 1]:
+            stop, now = first, time[first]
+            while stop < offsets[stay + 1] and time[stop] == now:
+                if until[stop] == NEVER:  # it ends all earlier events
+                    depth = 0
+                stop += 1
+            waiting[depth, 0], waiting[depth, 1] = first, stop
+            depth += 1
+            following = time[stop] if stop < offsets[stay + 1] else NEVER
+            while depth and now < following:
+                count, change = len(stretches), following
+                for index in range(waiting[depth - 1, 0], waiting[depth - 1, 1]):
+                    if ends[index] > now and (index >= first or until[index] != NEVER):
+                        stretches.append((index, now, min(ends[index], following)))
+                        change = min(change, ends[index])
+                if len(stretches) > count:
+                    now = change
+                else:
+                    depth -= 1
+            first = stop
+        new_offsets[stay + 1] = len(stretches)
+    columns = np.empty((3, len(stretches)), np.int64)
+    for at, stretch in enumerate(stretches):
+        columns[0, at], columns[1, at], columns[2, at] = stretch
+    return new_offsets, columns[0], columns[1], columns[2]
 
 
 @kernel

@@ -19,6 +19,7 @@ GCS_PART_HOLDS = 6 * HOUR
 SEDATION_CLEARS = 24 * HOUR
 DRUG_COUNTS_AFTER = 60 * MINUTE
 LONGEST_DRUG_BREAK = 5 * MINUTE
+RATE_LAPSES = 24 * HOUR
 
 ANTIBIOTIC_AFTER_CULTURE = 72 * HOUR
 CULTURE_AFTER_ANTIBIOTIC = 24 * HOUR
@@ -28,8 +29,10 @@ ONSET_AFTER_SUSPICION = 24 * HOUR
 # How far before a window each code is read and kept. Its last events before that are kept too.
 LOOKBACK = {
     "fio2": FIO2_HOLDS_ON_SUPPORT,
+    "oxygen_flow": FIO2_HOLDS,
+    "weight": NEVER,  # each is judged by those before it
     "sedation": SEDATION_CLEARS,
-    **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor"), GCS_PART_HOLDS),
+    **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor", "refused"), GCS_PART_HOLDS),
     "peep": PEEP_HOLDS,
     **dict.fromkeys(VASOACTIVES, DRUG_COUNTS_AFTER + LONGEST_DRUG_BREAK),
     **dict.fromkeys(("chronic_disease", "coded_disease", "admission_diagnosis"), NEVER),  # lists
@@ -38,10 +41,12 @@ LOOKBACK = {
 }
 
 HELD_FOR = 4 * DAY  # how long a model keeps a variable that is no longer measured
+HELD_REACH = HELD_FOR + 2 * DAY  # how old a reading in the longest held window can be
 # A held window ends at its variable's last reading. So each code is also read and kept before that of these.
 HELD_WITH: dict[str, tuple[str, ...]] = {
     name: (name,) for name, variable in CATALOGUE.items() if variable.kind == "measurement"
 }
 _GCS = ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor")
-HELD_WITH |= dict.fromkeys(_GCS, _GCS)
-HELD_WITH |= {"fio2": ("fio2", "pao2"), "ventilation": ("pao2",), "irrigation": ("urine",)}
+HELD_WITH |= dict.fromkeys((*_GCS, "refused"), _GCS)
+HELD_WITH |= dict.fromkeys(("fio2", "oxygen_flow"), ("fio2", "oxygen_flow", "pao2"))
+HELD_WITH |= {"ventilation": ("pao2",), "irrigation": ("urine",), "sbp": ("sbp", "dbp")}

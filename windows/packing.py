@@ -326,6 +326,7 @@ def read(
 ) -> tuple[Ints, Ints, Floats, Mask, Ints]:
     """The records that count in one code's runs: from `since` on, and those of the last time before it.
 
+    Earlier records count too if they may resume, as their `until` is after `since`.
     They come as offsets, time, value, own unit and until, with no offsets if `room` was too little.
     """
     times, values = np.empty(room, np.int64), np.empty(room)
@@ -334,11 +335,14 @@ def read(
     for index in range(len(runs) - 1, -1, -1):
         run = runs[index]
         at, time, stop, start, lowest = run.start, run.newest, run.stop, since[run.stay], floor[run.stay]
-        last_time, last_value, last_flags = NEVER, 0.0, 0
-        while at < stop and time >= lowest and (last_time >= start or time == last_time):
+        last_time, last_value, last_flags, last_until = NEVER, 0.0, 0, NEVER
+        may_resume = True
+        while at < stop and time >= lowest and (may_resume or time == last_time):
             at, older, value, flags, until, event_id, _ = _get_record(data, at, time)
             if time == last_time:
-                hidden = event_id == 0 and value == last_value and flags == last_flags
+                hidden = event_id == 0 and value == last_value and flags == last_flags and until == last_until
+            elif last_time < start:
+                hidden = until <= start
             else:
                 hidden = monitor and (time - 1) // MINUTE == (last_time - 1) // MINUTE
             if not hidden and not flags & RETRACTED:
@@ -346,7 +350,8 @@ def read(
                     return offsets[:0], times, values, own_unit, untils
                 first -= 1
                 times[first], values[first], own_unit[first], untils[first] = time, value, flags, until
-                last_time, last_value, last_flags = time, value, flags
+                last_time, last_value, last_flags, last_until = time, value, flags, until
+                may_resume = may_resume and (time >= start or until != NEVER)
             time = older
         offsets[run.stay] = first
     for stay in range(len(since) - 1, -1, -1):

@@ -18,14 +18,14 @@ STANDARD_INPUTS = frozenset(("hour", "sofa", *ORGANS, *RAW_VARIABLES, "pf_ratio"
 CORE_CODES = frozenset(
     {name for name, variable in CATALOGUE.items() if variable.kind == "marker"}
     | {"hospital_outcome", "age", "sex", "weight"}
-    | {"pao2", "fio2", "ventilation", "platelets", "bilirubin", "creatinine", "urine", "map"}
+    | {"pao2", "fio2", "oxygen_flow", "ventilation", "platelets", "bilirubin", "creatinine", "urine", "map"}
     | {"gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "sedation"}
     | {*DRUGS, *UNSCORED_SUPPORT}
 )
 _RULES_BEHIND = {
     "pf_ratio": ("respiratory_support", "gas_without_fio2"),
-    "respiration": ("respiratory_support", "gas_without_fio2"),
-    "cardiovascular": ("drugs_count", "doses"),
+    "respiration": ("respiratory_support", "gas_without_fio2", "missing_gas"),
+    "cardiovascular": ("drugs_count", "doses", "missing_map"),
     "cns": ("intubated_gcs",),
 }
 _RULES_BEHIND["sofa"] = tuple(rule for rules in _RULES_BEHIND.values() for rule in rules)
@@ -67,8 +67,9 @@ class Plan:
 
     @cached_property
     def codes(self) -> frozenset[str]:
-        """The codes whose values the rows depend on."""
+        """The codes that the rows depend on, besides `sbp` and `dbp` where there is no `map`."""
         return CORE_CODES.union(
+            ["spo2"] if self.rules.missing_gas == "spo2" else [],
             *(feature.codes for feature in self.extra_features.values()),
             *(score.codes for score in self.declared_scores.values()),
         )

@@ -14,6 +14,8 @@ class Rules:
     drugs_count: Literal["after-60-minutes", "at-once"] = "after-60-minutes"
     doses: Literal["rounded", "unrounded"] = "rounded"
     gas_without_fio2: Literal["room-air", "skip"] = "room-air"
+    missing_gas: Literal["unmeasured", "spo2"] = "unmeasured"
+    missing_map: Literal["from-sbp-and-dbp", "unmeasured"] = "from-sbp-and-dbp"
     sepsis_baseline: Literal["lowest", "zero"] = "lowest"
     cultures: Literal["diagnostic", "any"] = "diagnostic"
     antibiotics: Literal["any", "started-in-icu"] = "any"
@@ -82,6 +84,7 @@ PRESETS = {
         drugs_count="at-once",
         doses="unrounded",
         gas_without_fio2="skip",
+        missing_map="unmeasured",
         sepsis_baseline="zero",
         cultures="any",
         antibiotics="started-in-icu",

@@ -5,11 +5,12 @@
 
 import numpy as np
 
-from windows.arrays import HOUR, Floats
+from windows.arrays import HOUR, Floats, Mask
 from windows.bands import Bands
-from windows.derived import counted_gcs, gases, map_medians, urine_output
+from windows.derived import counted_gcs, gases, map_medians, mean_pressures, ratios_from_spo2, urine_output
 from windows.hours import Hours
 from windows.intervals import in_force
+from windows.series import Series
 
 PF_RATIO_WITH_SUPPORT = Bands("4 |100| 3 |200| 2 |300| 1 |400| 0")  # mmHg
 PF_RATIO_WITHOUT = Bands("2 |300| 1 |400| 0")
@@ -31,16 +32,19 @@ URINE = Bands("4 |200| 3 |500| 0")  # mL per 24 h
 
 URINE_SCORES_AFTER = 24 * HOUR
 URINE_MUST_COVER = 18 * HOUR
-ADULT_AGE = 16
 UNSCORED_SUPPORT = ("vasopressin", "phenylephrine", "rrt", "ecmo")
 
 
 def respiration(hours: Hours) -> Floats:
+    def worst(ratio: Series, supported: Mask) -> Floats:
+        points = np.where(supported, PF_RATIO_WITH_SUPPORT(ratio.value), PF_RATIO_WITHOUT(ratio.value))
+        return ratio.with_values(points).over(hours.ends).highest()
+
     gas = hours.shared(gases)
-    points = np.where(
-        gas.supported, PF_RATIO_WITH_SUPPORT(gas.ratio.value), PF_RATIO_WITHOUT(gas.ratio.value)
-    )
-    return gas.ratio.with_values(points).over(hours.ends).highest()
+    points = worst(gas.ratio, gas.supported)
+    if hours.rules.missing_gas == "spo2":
+        return np.where(np.isnan(points), worst(*ratios_from_spo2(hours)), points)
+    return points
 
 
 def coagulation(hours: Hours) -> Floats:
@@ -52,7 +56,8 @@ def liver(hours: Hours) -> Floats:
 
 
 def cardiovascular(hours: Hours) -> Floats:
-    points = MAP(hours.shared(map_medians).over(hours.ends).lowest())
+    pressures = hours.shared(map_medians if hours.rules.missing_map == "unmeasured" else mean_pressures)
+    points = MAP(pressures.over(hours.ends).lowest())
     for drug, (bands, decimals) in DOSES.items():
         if len(hours.charted(drug)):
             dose = in_force(hours, drug, hours.ends, counts_after_ms=hours.rules.drug_delay_ms).highest

@@ -9,7 +9,7 @@ from windows.catalogue import CATALOGUE, NUMBER
 from windows.log import Log, code_mask
 from windows.series import Moments
 
-CLOCK_CODES = code_mask([name for name in CATALOGUE if name != "hospital_outcome"])
+CLOCK_CODES = code_mask([name for name in CATALOGUE if name not in ("hospital_outcome", "refused")])
 
 
 @dataclass(frozen=True)

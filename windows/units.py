@@ -89,6 +89,15 @@ def _dose_conversion(unit: str) -> Conversion | None:
     return Conversion(_MICROGRAMS[mass] / _MINUTES[divisors[0]], own_unit=not per_kg)
 
 
+def is_amount(unit: str) -> bool:
+    """Whether a drug's unit is a quantity with no time in it, as that of a push.
+
+    >>> is_amount("mcg/kg"), is_amount("mg/h"), is_amount("drops")
+    (True, False, False)
+    """
+    return _spelling(unit).removesuffix("/kg") in (*_MICROGRAMS, "ml", "cc", "u", "iu", "unit", "units")
+
+
 def _listed_conversion(variable: Variable, unit: str) -> Conversion | None:
     if unit == _spelling(variable.unit) or (variable.whole and unit == "1"):
         return Conversion()

@@ -8,7 +8,7 @@ from scorer.events.everyday import check_everyday, rows_of
 from scorer.io.times import EARLIEST, LATEST, Times
 from windows.arrays import NEVER, Ints
 from windows.events import Reject
-from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents
+from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, with_refusals
 
 MAX_MESSAGE_BYTES = 1_000_000
 
@@ -38,7 +38,13 @@ def lapse_times(until: Times | None) -> Ints | None:
     return None if until is None else np.where(until.ms >= LATEST, NEVER, until.ms)
 
 
-def check_readable(raw: RawEvents, problems: Problems) -> Checked:
+def check_readable(raw: RawEvents, problems: Problems, refusals: bool = False) -> Checked:
+    """Check the events. With `refusals`, a `refused` event stands for each rejected reading of an organ."""
+    checked = _check_readable(raw, problems)
+    return with_refusals(raw, checked) if refusals else checked
+
+
+def _check_readable(raw: RawEvents, problems: Problems) -> Checked:
     """Run `intake.check` on the readable events, and add the unreadable ones to its rejects."""
     if not problems:
         return check_everyday(raw)

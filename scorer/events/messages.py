@@ -121,7 +121,10 @@ def _values(given: list[Any]) -> tuple[Floats, Labels | None]:
 
 
 def decode(
-    values: Sequence[bytes | None], timezone: str | None, repeated: RepeatedHour = "reject"
+    values: Sequence[bytes | None],
+    timezone: str | None,
+    repeated: RepeatedHour = "reject",
+    refusals: bool = False,
 ) -> Checked:
     """Check each message alone. Times without an offset are in `timezone`, or rejected if that is None."""
     problems: Problems = {}
@@ -150,7 +153,7 @@ def decode(
         retract=np.array(fields["retract"], bool) if "retract" in fields else None,
         details=placements(placed, given_fields, problems),
     )
-    return check_readable(raw, time_problems(time, until) | problems)
+    return check_readable(raw, time_problems(time, until) | problems, refusals)
 
 
 def encode(events: Events) -> list[bytes]:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from scorer.errors import UnusableInput
 from scorer.events.charted import as_charted
 from scorer.events.fields import Problems, check_readable, lapse_times, placement_rows, time_problems
 from scorer.events.schema import MAX_VERSION, field_named, placements, type_problem
+from scorer.io.tables.column import as_mask
 from scorer.io.tables.table import FLAGS, Table
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
@@ -62,6 +64,8 @@ def _refuse(problems: Problems, name: str, cells: Labels, wrong: list[bool]) -> 
 def _values(table: Table) -> tuple[Floats, Labels | None]:
     column, numbers = table.column("value"), table.distinct_numbers("value")
     worded = np.isnan(numbers) & ~column.blank
+    if column.is_text:  # a bound keeps its text beside its number
+        worded |= as_mask(pc.starts_with(column.texts, ">"))
     if not worded.any():
         return numbers[column.indices], None
     words = ["", *column.filled_texts.filter(pa.array(worded)).to_pylist()]
@@ -103,7 +107,7 @@ def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Detail
     return placements(rows, given_fields, problems)
 
 
-def from_table(table: Table) -> Checked:
+def from_table(table: Table, refusals: bool = False) -> Checked:
     """Check each row alone. Positions index the table's rows."""
     problems: Problems = {}
     table.rename(field_named)
@@ -126,7 +130,7 @@ def from_table(table: Table) -> Checked:
     )
     pa.default_memory_pool().release_unused()  # the check has arrays of its own to make
     damaged = {row: ("malformed", cause) for row, cause in table.damaged.items()}
-    return check_readable(raw, time_problems(time, until) | problems | damaged)
+    return check_readable(raw, time_problems(time, until) | problems | damaged, refusals)
 
 
 def to_table(events: Events) -> pa.Table:

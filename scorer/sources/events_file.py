@@ -32,7 +32,7 @@ def read(path: Path, options: ReadOptions) -> Source:
 
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
     table = read_table(source, options, REQUIRED, keep_damaged=True)
-    events, rejects, _ = from_table(table)
+    events, rejects, _ = from_table(table, refusals=True)
     refused = [
         SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id) for one in rejects
     ]
@@ -48,7 +48,9 @@ def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
 def _read_messages(path: Path, options: ReadOptions) -> Source:
     parts, rejects = [], []
     for place, numbers, messages in json_records(path, options):
-        events, refused, _ = decode(messages, options.timezone, options.repeated_hour or "reject")
+        events, refused, _ = decode(
+            messages, options.timezone, options.repeated_hour or "reject", refusals=True
+        )
         parts.append(events)
         for one in refused:
             rejects.append(

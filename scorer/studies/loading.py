@@ -23,9 +23,8 @@ from scorer.studies.request import (
 )
 from scorer.studies.table_study import from_table
 from scorer.studies.training import labelled_rows
-from windows.catalogue import NUMBER
+from windows.catalogue import ADULT_AGE, NUMBER
 from windows.events import Events
-from windows.sofa import ADULT_AGE
 
 
 def _usable_outcome(events: Events, outcome: Outcome) -> Outcome | None:

@@ -24,10 +24,9 @@ from scorer.studies.request import (
 )
 from scorer.studies.site_table import SiteTable
 from scorer.studies.table_rows import WantedColumns, find_columns, hourly_table, is_scored_rows, stay_table
-from windows.catalogue import ORGANS, RAW_VARIABLES
+from windows.catalogue import ADULT_AGE, ORGANS, RAW_VARIABLES
 from windows.held import HELD_COLUMNS
 from windows.scores import NAMES
-from windows.sofa import ADULT_AGE
 
 _AS_LOG_ODDS = ("pim", "pim2", "pim3")
 _DESCRIPTIVE = ("age", *GROUPING, "sofa", *ORGANS, *RAW_VARIABLES)

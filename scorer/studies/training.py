@@ -13,11 +13,11 @@ from coefficients.model.predictor import Columns
 from scorer.errors import UnusableInput
 from scorer.sources.source import Source
 from windows.arrays import Array
+from windows.catalogue import ADULT_AGE
 from windows.engine import hourly_rows
 from windows.held import HELD_COLUMNS, held_inputs
 from windows.plan import Plan
 from windows.rows import Rows
-from windows.sofa import ADULT_AGE
 
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
 

@@ -187,21 +187,25 @@ class Processor:
     def _accept(self, messages: _Messages) -> tuple[Ints, list[RecordBatch]]:
         """Gives the arrival times of the events taken, and the messages that belong elsewhere."""
         values, partition, _, _, arrived = messages
-        events, rejects, positions = decode(values, self.timezone)
+        events, rejects, positions = decode(values, self.timezone, refusals=True)
 
         home = home_partitions(events.stay_ids, self._partitions)[events.stay]
         misplaced = home != partition[positions]
         rerouted = []
         if misplaced.any():
             rerouted = self._reroute(events.take(misplaced), positions[misplaced], home[misplaced], messages)
+            moved = set(positions[misplaced].tolist())  # they are rejected where they go to
+            rejects = [reject for reject in rejects if reject.position not in moved]
             events, positions = events.take(~misplaced), positions[~misplaced]
 
         refused = self.state.accept(events, partition[positions], arrived[positions])
         taken = np.ones(len(events), bool)
         taken[[reject.position for reject in refused]] = False
         self.metrics.accepted(events.code[taken])
-        placed = [(reject, reject.position) for reject in rejects]
-        for reject, at in placed + [(reject, positions[reject.position]) for reject in refused]:
+        # A message is rejected once, also if the `refused` event that stands for it is not taken.
+        placed = {int(positions[reject.position]): reject for reject in refused}
+        placed |= {reject.position: reject for reject in rejects}
+        for at, reject in sorted(placed.items()):
             self._reject(reject, int(partition[at]), messages.origin(at), values[at])
         return arrived[positions[taken]], rerouted
 

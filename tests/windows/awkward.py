@@ -10,15 +10,20 @@ VALUES = {
     "platelets": [19.9, 20, 49, 50, 99, 100, 149.5, 150, 300],
     "urine": [0, 0, 5, 12.5, 20, 50, 200, 500],
     "map": [45, 60, 69, 69.9, 70, 71, 85, 110],
+    "sbp": [50, 70, 120],
+    "dbp": [40, 60, 80],
+    "oxygen_flow": [0, 2, 15, 40],
+    "refused": ["pao2", "platelets", "map", "urine", "gcs_eye", "gcs_verbal", "gcs_motor"],
     "heart_rate": [60, 80, 130],
     "gcs": [3, 5, 6, 9, 10, 12, 13, 14, 15, 15, 15],
     "gcs_eye": [1, 2, 3, 4, 4, 4],
     "gcs_verbal": [1, 3, 5, 5, 5, "intubated", "intubated", "intubated"],
     "gcs_motor": [1, 4, 5, 6, 6, 6],
-    "weight": [50, 80, 100],
+    "weight": [8, 50, 80, 88, 100],
     "age": [15.9, 16, 40, 40, 40, 40, 40],
     "ventilation": ["none", "noninvasive", "invasive"],
-    **dict.fromkeys(("sedation", "vasopressin", "phenylephrine", "rrt", "ecmo"), ("on", "off", "off")),
+    **dict.fromkeys(("sedation", "vasopressin", "phenylephrine"), ("on", "running", "off", "off")),
+    **dict.fromkeys(("rrt", "ecmo"), ("on", "off", "off")),
     **dict.fromkeys(("irrigation", "antibiotic", "culture", "screening_culture"), (None,)),
 }
 POTENT = {
@@ -39,13 +44,14 @@ SETTINGS = {*VALUES.keys() & {"ventilation", "sedation", "vasopressin", "phenyle
 SETTINGS |= WITH_UNITS.keys() - {"bilirubin", "creatinine"}
 RARE = {"irrigation", "age", "phenylephrine", "rrt", "ecmo", "epinephrine", "dobutamine"}
 MINUTES = [0, 0, 0, 1 / 60, 0.5, 1, 1, 4, 5, 5, 6, 55, 59, 60, 60, 61, 240, 360, 1440]
+LASTS = [minutes for minutes in MINUTES if not 0 < minutes < 1] + [3000, 20000]  # a shorter rate is a bolus
 
 
 def _reading(rng, hours, code, stay):
     unit = rng.choice(list(WITH_UNITS[code])) if code in WITH_UNITS else None
     value = rng.choice(WITH_UNITS[code][unit] if unit else VALUES[code])
     lapses = code in SETTINGS and rng.random() < 0.5
-    return event(hours, code, value, unit, stay, until=hours + rng.choice(MINUTES) / 60 if lapses else None)
+    return event(hours, code, value, unit, stay, until=hours + rng.choice(LASTS) / 60 if lapses else None)
 
 
 def awkward_stay(rng, stay, hours, bursts, admit=True):
@@ -71,7 +77,12 @@ def awkward_stay(rng, stay, hours, bursts, admit=True):
             code = (
                 rng.choice(["gcs_eye", "gcs_verbal", "gcs_motor", "gcs"]) if code.startswith("gcs") else code
             )
-            code = rng.choice(["pao2", "fio2", "ventilation"]) if code in ("pao2", "fio2") else code
+            code = (
+                rng.choice(["pao2", "fio2", "oxygen_flow", "ventilation"])
+                if code in ("pao2", "fio2", "oxygen_flow")
+                else code
+            )
+            code = rng.choice(["sbp", "dbp", "dbp", "map"]) if code in ("sbp", "dbp") else code
     events.append(event(rng.uniform(0, hours), "transfer", stay=stay, bed="2"))
     if rng.random() < 0.7:
         events.append(

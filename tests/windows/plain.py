@@ -1,6 +1,7 @@
 """The clinical rules restated slowly and plainly, one stay and one hour at a time, to check the engine by."""
 
 import math
+from itertools import pairwise
 from statistics import median_low
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -8,9 +9,12 @@ DAY = 24 * HOUR
 ORGANS = ("respiration", "coagulation", "liver", "cardiovascular", "cns", "renal")
 DRUG_LIMITS = {"norepinephrine": 10, "epinephrine": 10, "dopamine": 100, "dobutamine": 100}
 MEASUREMENTS = {"pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "map", "heart_rate", "gcs"}
-MEASUREMENTS |= {"gcs_eye", "gcs_verbal", "gcs_motor"}
+MEASUREMENTS |= {"gcs_eye", "gcs_verbal", "gcs_motor", "sbp", "dbp", "oxygen_flow"}
+INFUSIONS = (*DRUG_LIMITS, "vasopressin", "phenylephrine", "sedation")
+ORGAN_OF = {"pao2": "respiration", "platelets": "coagulation", "map": "cardiovascular", "urine": "renal"}
+GCS_PARTS = {"gcs_eye": 4, "gcs_verbal": 5, "gcs_motor": 6}
 UNKNOWN = 1e-200
-LEVELS = {"none": 0, "noninvasive": 1, "invasive": 2, "off": 0, "on": 1, "unknown": UNKNOWN}
+LEVELS = {"none": 0, "noninvasive": 1, "invasive": 2, "off": 0, "on": 1, "running": 1, "unknown": UNKNOWN}
 
 
 def ceil_to(time, step):
@@ -54,11 +58,13 @@ def standing(events):
 
 class Stay:
     def __init__(self, events, rules):
-        self.rules, self.by_code = rules, {}
+        self.rules, self.by_code, self.known_periods = rules, {}, {}
         events = standing(events)
         for event in events:
             self.by_code.setdefault(event["code"], []).append(event)
-        self.times = [event["time"] for event in events if event["code"] != "hospital_outcome"]
+        self.times = [
+            event["time"] for event in events if event["code"] not in ("hospital_outcome", "refused")
+        ]
         self.measured = [event["time"] for event in events if event["code"] in MEASUREMENTS]
         self.admitted = min(self.when("admit") or self.times, default=None)
         self.discharged = min(self.when("discharge"), default=None)
@@ -76,9 +82,34 @@ class Stay:
         events = self.of(code, time - within, time)
         return [event["value"] for event in events if event["time"] == events[-1]["time"]]
 
+    def weight(self, end):
+        def trusted(weights):
+            in_use = weights[0] if weights else None
+            for before, weight in pairwise(weights):
+                if any(abs(weight - known) <= 0.15 * known for known in (in_use, before)):
+                    in_use = weight
+            return in_use
+
+        weights = [
+            value for _, value in sorted((one["time"], one["value"]) for one in self.of("weight", last=end))
+        ]
+        of_adult, age = (
+            trusted([kg for kg in weights if 25 <= kg <= 350]),
+            max(self.latest("age", end), default=None),
+        )
+        return (of_adult or trusted(weights)) if age is None else trusted(weights) if age < 16 else of_adult
+
+    def lapses(self, event):
+        is_rate = event["value"] != 0 if event["code"] in DRUG_LIMITS else event["value"] == "running"
+        return is_rate and "until" not in event
+
+    def lapsed(self, code, end):
+        last = max(self.when(code, last=end), default=end)
+        return end - last >= DAY and any(map(self.lapses, self.of(code, last, last)))
+
     def periods(self, code, end):
         """(from, to, level) of a setting, as known at `end`."""
-        weight = max(self.latest("weight", end), default=None)
+        weight = self.weight(end)
 
         def level(event):
             value = LEVELS.get(event["value"], event["value"])
@@ -89,16 +120,28 @@ class Stay:
                     value = UNKNOWN
             return value
 
-        holding = {}
-        for event in self.of(code, last=end):
-            candidate = level(event), event.get("until", math.inf)
-            holding[event["time"]] = max(holding.get(event["time"], candidate), candidate)
-        times = [*holding, math.inf]
-        periods = [
-            (time, min(until, times[at + 1]), value)
-            for at, (time, (value, until)) in enumerate(holding.items())
-        ]
-        return [period for period in periods if period[2] > 0 and period[1] > period[0]]
+        def ends(event):
+            return event["time"] + DAY if self.lapses(event) else event.get("until", math.inf)
+
+        def level_at(moment):
+            begun = [event for event in events if event["time"] <= moment]
+            for time in sorted({event["time"] for event in begun}, reverse=True):
+                rows = [event for event in begun if event["time"] == time]
+                holding = [
+                    row
+                    for row in rows
+                    if ends(row) > moment and ("until" in row or time == begun[-1]["time"])
+                ]
+                if holding or any("until" not in row for row in rows):
+                    return max(map(level, holding), default=0)
+            return 0
+
+        events = self.of(code, last=end)
+        key = code, len(events), weight
+        if key not in self.known_periods:
+            changes = sorted({math.inf, *(event["time"] for event in events), *map(ends, events)})
+            self.known_periods[key] = [(since, to, level_at(since)) for since, to in pairwise(changes)]
+        return [period for period in self.known_periods[key] if period[2] > 0 and period[0] <= end]
 
     def highest(self, code, end, length=DAY):
         return max((level for _, to, level in self.periods(code, end) if to > end - length), default=0)
@@ -119,38 +162,74 @@ class Stay:
                 1 if self.rules.respiratory_support == "any" else 2
             )
             room_air = self.rules.gas_without_fio2 == "room-air"
-            fio2 = self.latest("fio2", gas["time"], DAY if support and room_air else 4 * HOUR)
-            if fio2 or room_air:
-                yield round(gas["value"] / (max(fio2, default=21) / 100), 6), support
+            known = self.latest("fio2", gas["time"], DAY if support and room_air else 4 * HOUR)
+            if room_air and not known:
+                flows = self.flows(gas["time"] - 4 * HOUR, gas["time"])
+                known = [fio2 for time, fio2 in flows if time == flows[-1][0]]
+            fio2 = max(known, default=21)
+            ratio = round(gas["value"] / (fio2 / 100), 6)
+            doubtful = not known and ratio >= 400 and self.highest("ventilation", gas["time"], 0)
+            if (gas["value"] <= 7.13 * fio2 - 20 and not doubtful) if room_air else known:
+                yield ratio, support
 
-    def maps(self, end):
+    def flows(self, first, last):
+        flows = self.of("oxygen_flow", first, last)
+        return [(flow["time"], 21 + 3 * flow["value"]) for flow in flows if flow["value"] <= 15]
+
+    def medians(self, code, end):
         minutes, bins = {}, {}
-        for event in self.window("map", end):
+        for event in self.window(code, end):
             minutes.setdefault(ceil_to(event["time"], MINUTE), []).append(event)
         for minute, events in minutes.items():
             last = [event["value"] for event in events if event["time"] == events[-1]["time"]]
             bins.setdefault(ceil_to(minute, 5 * MINUTE), []).extend(last)
-        return [median_low(values) for values in bins.values()]
+        return {time: median_low(values) for time, values in bins.items()}
+
+    def maps(self, end, estimate=True):
+        means, systolic = self.medians("map", end), self.medians("sbp", end)
+        for time, low in self.medians("dbp", end).items():
+            if estimate and systolic.get(time, 0) > low:
+                means.setdefault(time, (systolic[time] + 2 * low) / 3)
+        return list(means.values())
+
+    def gcs_part(self, part, time):
+        """Its latest value: 0 for `intubated`, and None if it was not understood."""
+        sent = [
+            (-one["time"], 0, 0 if one["value"] == "intubated" else one["value"])
+            for one in self.of(part, time - 6 * HOUR, time)
+        ]
+        sent += [
+            (-one["time"], 1, None)
+            for one in self.of("refused", time - 6 * HOUR, time)
+            if one["value"] == part
+        ]
+        return min(sent, default=(GCS_PARTS[part],))[-1]
 
     def assessments(self):
         """(time, charted, counted, carried) of every GCS."""
-        part_times = {time for part in ("gcs_eye", "gcs_verbal", "gcs_motor") for time in self.when(part)}
+        part_times = {time for part in GCS_PARTS for time in self.when(part)}
+        part_times |= {event["time"] for event in self.of("refused") if event["value"] in GCS_PARTS}
         testable = 15
         for time in sorted(part_times | set(self.when("gcs"))):
+            parts = [(self.gcs_part(part, time), normal) for part, normal in GCS_PARTS.items()]
+            points, most = (sum(pair[side] - 1 for pair in parts if pair[0]) for side in (0, 1))
+            unknown = points == most and any(value is None for value, _ in parts)
             eye, verbal, motor = (
-                min(
-                    (0 if value == "intubated" else value for value in self.latest(part, time, 6 * HOUR)),
-                    default=normal,
-                )
-                for part, normal in (("gcs_eye", 4), ("gcs_verbal", 5), ("gcs_motor", 6))
+                1 + (normal - 1) * points // max(most, 1) if value is None else value
+                for value, normal in parts
             )
-            if verbal > 0 or time not in part_times:
-                testable = min(self.latest("gcs", time, 0), default=eye + verbal + motor)
-                yield time, testable, testable, False
+            totals, by_parts = self.latest("gcs", time, 0), eye + max(verbal, 1) + motor
+            if unknown and not totals:
                 continue
-            charted = eye + motor + 1
+            intubated = verbal == 0 and time in part_times and not unknown
+            charted = by_parts if intubated else min(totals, default=by_parts)
+            sedated = self.highest("ventilation", time, 0) == 2 and self.highest("sedation", time)
+            if not intubated and not (sedated and charted < 15 and self.rules.intubated_gcs == "carry"):
+                testable = charted
+                yield time, charted, charted, False
+                continue
             awake = self.of("sedation", last=time - DAY) and not self.highest("sedation", time)
-            if (eye, motor) == (4, 6) or self.rules.intubated_gcs == "normal":
+            if (eye, motor, charted) == (4, 6, by_parts) or self.rules.intubated_gcs == "normal":
                 yield time, charted, 15, False
             elif awake or testable <= charted:
                 yield time, charted, charted, False
@@ -182,7 +261,9 @@ class Stay:
                 points[organ].append(
                     sum(event["value"] >= cut for cut in (mg if event["unit"] == "mg/dL" else umol))
                 )
-        points["cardiovascular"] += [int(value < 70) for value in self.maps(end)]
+        points["cardiovascular"] += [
+            int(value < 70) for value in self.maps(end, self.rules.missing_map != "unmeasured")
+        ]
         for drug in DRUG_LIMITS:
             for dose in self.counted_doses(drug, end):
                 if self.rules.doses == "rounded":
@@ -231,7 +312,15 @@ class Stay:
         doses = {drug: self.highest(drug, end) for drug in DRUG_LIMITS}
         return {
             "pao2": min(values("pao2"), default=None),
-            "fio2": max(values("fio2"), default=None),
+            "fio2": max(
+                values("fio2")
+                + [
+                    fio2
+                    for time, fio2 in self.flows(end - DAY + 1, end)
+                    if not self.latest("fio2", time, 4 * HOUR)
+                ],
+                default=None,
+            ),
             "ventilated": self.highest("ventilation", end) > 0,
             "platelets": min(values("platelets"), default=None),
             "bilirubin": max(values("bilirubin", 17.1), default=None),
@@ -288,6 +377,14 @@ class Stay:
                     "stale": silent_for >= 4 * HOUR,
                     "unmeasured": [organ for organ in ORGANS if not evidence[organ]],
                     "expired": [organ for organ in ORGANS if not evidence[organ] and last_score.get(organ)],
+                    "refused": [
+                        organ
+                        for organ in ORGANS
+                        if any(
+                            ORGAN_OF.get(one["value"], "cns") == organ for one in self.window("refused", end)
+                        )
+                    ],
+                    "lapsed": [code for code in INFUSIONS if self.lapsed(code, end)],
                     "cns_carried": any(carried for *_, carried in gcs),
                     "unscored_support": any(
                         self.highest(code, end) for code in ("vasopressin", "phenylephrine", "rrt", "ecmo")

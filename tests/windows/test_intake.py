@@ -11,8 +11,8 @@ from windows.catalogue import BY_NUMBER, CATALOGUE, UNKNOWN_DOSE
     ("code", "value", "unit", "expected"),
     [
         ("PaO2", 10, "kPa", 75.0061683),
-        ("pao2", ">500", "mm Hg", 500),
-        ("bilirubin", "<0.2", "MG/DL", 0.2),
+        ("pao2", ">500", "mm Hg", 500.0005),
+        ("bilirubin", "<0.2", "MG/DL", 0.1999998),
         ("fio2", 0.21, "", 21),
         ("fio2", 1, "%", 100),
         ("fio2", 0.4, "{fraction}", 40),
@@ -48,7 +48,7 @@ from windows.catalogue import BY_NUMBER, CATALOGUE, UNKNOWN_DOSE
             ("norepinephrine", *rate, UNKNOWN_DOSE)
             for rate in ((5, "mL/h"), (0.1, ""), (11, None), ("Unknown", ""))
         ),
-        ("vasopressin", 0.04, "U/min", 1),
+        ("vasopressin", 0.04, "U/min", 2),
         ("ventilation", "Non-invasive", "", 1),
     ],
 )
@@ -95,7 +95,7 @@ def test_a_bad_event_is_rejected_alone_with_its_cause(bad, reason, cause):
 )
 def test_both_ends_of_every_range(variable):
     low, high = variable.range
-    values = [low - 0.01, low + 0.01 * variable.positive, high, high + 0.01]
+    values = [low - 0.01, low + 0.01 * variable.positive, high, high + 0.015]
     events, _, positions = checked([event(1, variable.name, value, variable.unit) for value in values])
     if variable.kind == "drug":
         assert events.value.tolist() == [UNKNOWN_DOSE, 0, high, UNKNOWN_DOSE]

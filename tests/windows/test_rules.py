@@ -58,7 +58,7 @@ def test_retracting_a_minutes_last_reading_brings_back_the_one_before():
 
 @pytest.mark.parametrize(
     ("support", "age", "ratio"),
-    [("none", 4, 168), ("none", 4 + SECOND, 400), ("invasive", 24, 168), ("invasive", 24 + SECOND, 400)],
+    [("none", 4, 168), ("none", 4 + SECOND, 400), ("invasive", 24, 168), ("invasive", 24 + SECOND, None)],
 )
 def test_how_long_an_fio2_holds(support, age, ratio):
     events = event(0, "ventilation", support), event(30 - age, "fio2", 50), event(30, "pao2", 84)
@@ -89,9 +89,9 @@ def test_a_rate_per_patient_is_unknown_until_there_is_a_weight():
     assert [row_at(hour, *events)["cardiovascular"] for hour in (3, 4)] == [3, 4]
 
 
-def test_of_simultaneous_settings_the_highest_holds_and_the_others_never_resume():
+def test_of_simultaneous_settings_the_highest_holds_and_the_others_outlast_it():
     events = event(1, "dopamine", 10, until=2), event(1, "dopamine", 4)
-    assert [row_at(hour, *events)["dopamine"] for hour in (25, 26)] == [10, 0]
+    assert [row_at(hour, *events)["dopamine"] for hour in (25, 26)] == [10, 4]
 
 
 def test_gcs_parts_hold_for_six_hours():

@@ -11,7 +11,7 @@ from windows.arrays import ALWAYS, DAY, HOUR, MINUTE, NEVER, Array, Ints, Mask, 
 from windows.catalogue import NUMBER
 from windows.compiled import kernel
 from windows.events import RETRACTED, Reject
-from windows.limits import ENDED_KEPT_FOR, HELD_FOR, HELD_WITH, KEPT_DAYS, LONGEST_STAY, LOOKBACK
+from windows.limits import ENDED_KEPT_FOR, HELD_FOR, HELD_REACH, HELD_WITH, KEPT_DAYS, LONGEST_STAY, LOOKBACK
 from windows.live.recompute import Recomputer
 from windows.live.state_table import ARRIVAL_CODE, AWAITING, ENDED, MODEL_CODE, PARKED, StateTable, pick, put
 from windows.log import Log, code_mask, new_records
@@ -171,11 +171,13 @@ def _trim(
     """Of the records before `floor`, keep those that windows from `start` to `stop` read."""
     first = len(records)  # the records kept are moved to the end
     run, kept_time, kept_final, later_time, silence = -1, NEVER, False, NEVER, -1
+    resumes_from = ALWAYS  # no earlier event can resume
     for index in range(len(records) - 1, -1, -1):
         record = records[index]
         stay, code, time = record.stay, record.code, record.time
         if stay * 256 + code != run:
             run, kept_time, kept_final, later_time, silence = stay * 256 + code, NEVER, False, NEVER, -1
+            resumes_from = ALWAYS
         before = records[max(index - 1, 0)]
         alone = time != later_time and not (
             index and (before.stay, before.code, before.time) == (stay, code, time)
@@ -185,9 +187,13 @@ def _trim(
         if final and (record.flags & RETRACTED or (time > stop[stay] and lookback[code] < NEVER)):
             continue
         if silence < 0 and final and time <= oldest_row[stay]:  # a held window may end here
-            silence = oldest_row[stay] - time if oldest_row[stay] - time < HELD_FOR + HOUR else 0
-        if kept_final and kept_time < start[stay] - lookback[code] - max(silence, 0) and time != kept_time:
+            silence = oldest_row[stay] - time if oldest_row[stay] - time < HELD_REACH + HOUR else 0
+        needed_from = start[stay] - lookback[code] - max(silence, 0)
+        superseded = kept_final and kept_time < needed_from and time != kept_time
+        if superseded and (time < resumes_from or record.until <= needed_from):
             continue
+        if final and time < needed_from and record.until == NEVER:
+            resumes_from = max(resumes_from, time)
         kept_time, kept_final = time, final
         if final and alone and code != MODEL_CODE:  # an id that tells no two events apart
             record.id = record.version = 0

@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from windows.arrays import DAY, HOUR, WINDOW, Floats, Ints, Mask
+from windows.catalogue import ADULT_AGE
 from windows.features import readings
 from windows.hours import Hours, Memoized
 from windows.packing import NO_VALUE
 from windows.series import Moments, Series, Windows
-from windows.sofa import ADULT_AGE
 
 BEFORE_ADMISSION = 6 * HOUR  # the earliest that a first-day window starts
 # An adult's respiratory rates without 0, which over a day is nearly always a loose lead.

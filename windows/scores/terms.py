@@ -8,7 +8,7 @@ from windows import admission_columns
 from windows.arrays import Floats
 from windows.bands import NOISE_DECIMALS, Bands
 from windows.catalogue import CATALOGUE
-from windows.derived import counted_gcs, gases, urine_output
+from windows.derived import DRY_AIR_PRESSURE, counted_gcs, gases, urine_output
 from windows.hours import Hours
 from windows.intervals import in_force
 from windows.scores.declaration import Term
@@ -92,7 +92,6 @@ def choose(index: Floats, choices: list[Floats]) -> Floats:
 
 GCS_CODES = ("gcs", "gcs_eye", "gcs_verbal", "gcs_motor", "sedation")
 GAS_CODES = ("pao2", "fio2", "ventilation")
-DRY_AIR_PRESSURE = 760 - 47  # mmHg at sea level, less water vapour
 
 
 def lowest_gcs(table: str) -> Term:

@@ -10,13 +10,14 @@ from scorer.sources.database import infusions, ventilation
 from scorer.sources.database.raw import join, labels_at, name_hashes, named, take
 from scorer.sources.database.stays import StayIndex
 from scorer.sources.source import Source, SourceReject
-from windows.arrays import NEVER, Array
-from windows.catalogue import CATALOGUE
+from windows.arrays import HOUR, NEVER, Array
+from windows.catalogue import CATALOGUE, NUMBER
+from windows.derived import MEDIAN_BIN
 from windows.events import Details, Events
-from windows.intake import Labels, RawEvents, check
+from windows.intake import Labels, RawEvents, check, with_refusals
 
 _GCS = {"gcs", "gcs_eye", "gcs_verbal", "gcs_motor"}
-_ALWAYS_RECORDED = {"admit", "transfer", "discharge", "tick", "screening_culture"}
+_ALWAYS_RECORDED = {"admit", "transfer", "discharge", "tick", "screening_culture", "refused"}
 # No model takes these, and a score names its own missing inputs. Listing them would only lengthen every row.
 _FOR_SCORES_ONLY = """
     hospital_admission_type pre_icu_stay chronic_disease coded_disease admission_diagnosis procedure
@@ -46,6 +47,7 @@ class Sink:
                 self._measurement[variable.number] = True
                 self._unwanted[variable.number] = options.codes is not None and name not in options.codes
         self._measured = np.zeros(stays.slot_count, bool)
+        self._has_map = np.zeros((stays.slot_count, HOUR // MEDIAN_BIN), bool)
 
     def add(self, raw: RawEvents) -> None:
         """Add the events within their stay or its look-back. Ventilation and infusions are resolved later."""
@@ -64,12 +66,16 @@ class Sink:
 
     def add_unfiltered(self, raw: RawEvents) -> None:
         # The stays' ids are numbers, so checking them all again for every batch would only cost time.
-        events, rejects, positions = check(replace(raw, stay=Labels.same("any", len(raw.time))))
+        unnamed = replace(raw, stay=Labels.same("any", len(raw.time)))
+        events, rejects, positions = with_refusals(unnamed, check(unnamed))
         stay, ids = raw.stay.indices, self.stays.names
         events = replace(events, stay_ids=ids, stay=stay[positions].astype(np.int32, copy=False))
         for reject in rejects:
             where = f"{self.table} at {np.datetime64(int(raw.time[reject.position]) // 1000, 's')}"
             self.rejects.append(SourceReject(where, reject.reason, reject.detail, ids[stay[reject.position]]))
+        if self._unwanted[NUMBER["sbp"]] or self._unwanted[NUMBER["dbp"]]:
+            means = np.flatnonzero(events.code == NUMBER["map"])
+            self._has_map[self._bins(events, means)] = True
         self.parts.append(self._thinned(events) if self._unwanted[events.code].any() else events)
 
     def _thinned(self, events: Events) -> Events:
@@ -77,12 +83,19 @@ class Sink:
         measured = np.flatnonzero(self._measurement[events.code])
         slot = self.stays.slot(events.stay[measured], events.time[measured])
         keep = ~self._unwanted[events.code]
+        pressures = np.flatnonzero((events.code == NUMBER["sbp"]) | (events.code == NUMBER["dbp"]))
+        keep[pressures] |= ~self._has_map[self._bins(events, pressures)]  # they stand in for the mean
         self._measured[slot[keep[measured]]] = True
         needed = np.flatnonzero(~self._measured[slot])
         slots, first = np.unique(slot[needed], return_index=True)
         self._measured[slots] = True
         keep[measured[needed[first]]] = True
         return events.take(np.flatnonzero(keep))
+
+    def _bins(self, events: Events, which: Array) -> tuple[Array, Array]:
+        """The hour of these events, and their 5 minutes within it."""
+        time = events.time[which]
+        return self.stays.slot(events.stay[which], time), (time - 1) % HOUR // MEDIAN_BIN
 
 
 class Collector:

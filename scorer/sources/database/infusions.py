@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorer.sources.database.raw import join, map_names, named, of_kind, raw_events, take
+from scorer.sources.database.raw import join, map_names, named, of_kind, raw_events, renamed, take
 from scorer.sources.database.stays import StayIndex, expand_ranges
 from windows.arrays import HOUR, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
 from windows.intake import Labels, RawEvents
+from windows.limits import RATE_LAPSES
+from windows.units import is_amount
 
 LAPSE = 4 * HOUR  # how long something is taken to run after it was last charted
 SWITCHES = tuple(name for name, variable in CATALOGUE.items() if "on" in variable.words)
@@ -87,7 +89,11 @@ def _doses(code: str, intervals: RawEvents, stays: StayIndex) -> RawEvents:
     moments, first, last, running = _changes(intervals, stays, np.empty(0, np.int64))
     stay, time = stays.stay_and_time(moments)
     which, at = expand_ranges(first, last)
-    rates = replace(take(intervals, which), time=time[at], until=None)
+    # The next change ends a rate. Only one that would lapse before it needs an `until`.
+    until = np.where(time[at + 1] - time[at] >= RATE_LAPSES, time[at + 1], NEVER)
+    rates = replace(take(intervals, which), time=time[at], until=until if (until < NEVER).any() else None)
+    if rates.unit is not None:  # it ran for a time, so a unit such as `mg` leaves only its dose unknown
+        rates = replace(rates, unit=renamed(rates.unit, lambda unit: "" if is_amount(unit) else unit))
     return join([rates, raw_events(stay[~running], time[~running], code, np.zeros((~running).sum()))])
 
 

@@ -100,7 +100,9 @@ class Charting:
 
 def _read_vitals(table: EicuTable) -> None:
     """A table whose items are its columns."""
-    columns: dict[str, Kind] = dict.fromkeys(table.items.names or (), "number")
+    # The mean comes first, so that the sink can drop the systolic and diastolic pressures beside it.
+    names = sorted(table.items.names or (), key=lambda name: (not name.endswith("mean"), name))
+    columns: dict[str, Kind] = dict.fromkeys(names, "number")
     for batch, rows, raw in table.scan("observationoffset", columns):
         for column in columns:
             number = batch.numbers(column)[rows]

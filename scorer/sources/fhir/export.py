@@ -40,7 +40,7 @@ from scorer.sources.locations import code_map_for, no_icu_stay
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
 from windows.events import Details
-from windows.intake import Labels, RawEvents, check, hash_ids
+from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
 
 _REJECTED = {
     "no_time": ("bad_time", "the resource has no time of day"),
@@ -236,7 +236,8 @@ def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Sourc
         export.check_locations(name)
         export.read_results()
         unknowns = unknown_notes(export.unknowns)
-    events, refused, _ = check(export.raw_events())
+    raw = export.raw_events()
+    events, refused, _ = with_refusals(raw, check(raw))
     rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]
     notes = [f"left out {count:,} readings {why}" for why, count in export.left_out.items() if count]
     return Source(name, events, export.rejects + rejects, notes + unknowns)

@@ -69,7 +69,7 @@ SAVED = {
     "zeros kept for Excel": TEXT.replace("007,", '="007",'),
     "grouped digits": TEXT.replace(",1200,", ',"1,200",').replace("92000", "92 000"),
     "German grouped digits": german().replace(";1200;", ";1.200;"),
-    "bounds": german().replace(";2,3;", ";< 2,3;").replace(";310;", ";>310;"),
+    "bounds": german().replace(";2,3;", ";<= 2,3;").replace(";310;", ";≥310;"),
     "gzip": gzip.compress(TEXT.encode()),
     **{
         spelling: with_times(spelling)

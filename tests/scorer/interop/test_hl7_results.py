@@ -33,8 +33,8 @@ def icu(gateway):
     [
         (obx("14682-9^Creat^LN", 180, "umol/L^^UCUM"), "creatinine", 180, "umol/L"),
         (obx("K1^Krea^99X^2160-0^^LN", "1,4", "^mg/dL"), "creatinine", 1.4, "mg/dL"),
-        (obx("1975-2", "<^0.2", "mg/dL", f2="SN"), "bilirubin", 0.2, "mg/dL"),
-        (obx("777-3^^LN", " >999", "10\\S\\3/uL", f2="ST"), "platelets", 999, "10^3/uL"),
+        (obx("1975-2", "<^0.2", "mg/dL", f2="SN"), "bilirubin", 0.1999998, "mg/dL"),
+        (obx("777-3^^LN", " >999", "10\\S\\3/uL", f2="ST"), "platelets", 999.000999, "10^3/uL"),
         (obx("777-3^^LN", 45, "10^9/L"), "platelets", 45, "10^9/L"),
         (obx("777-3^^LN", 45, "x10^3/uL"), "platelets", 45, "x10^3/uL"),
         (obx("777-3^^LN", 221, "giga.l-1"), "platelets", 221, "10^9/L"),

@@ -64,7 +64,7 @@ def test_the_last_revision_of_a_lab_holds(eicu):
         labresulttext="<10",
         labmeasurenamesystem="K/mcL",
     )
-    assert eicu.rows().loc[1, ["creatinine", "platelets"]].tolist() == [1.1, 10]
+    assert eicu.rows().loc[1, ["creatinine", "platelets"]].tolist() == [1.1, 9.99999]
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_bad_lines_are_rejected_alone_and_stays_need_no_encounter(tmp_path):
         observation(1, 1, effectiveDateTime="2027"),
     )
     source = read_source(write(tmp_path / "a.ndjson", *good, *bad))
-    assert (list(source.events.stay_ids), len(source.events)) == (["pat-606"], 5)
+    assert (list(source.events.stay_ids), len(source.events)) == (["pat-606"], 6)  # with one `refused`
     assert sorted((one.where[-1], one.reason) for one in source.rejects) == [
         *(("6", "malformed"), ("7", "malformed"), ("8", "implausible"), ("9", "bad_time")),
     ]

@@ -54,13 +54,13 @@ def test_labs_are_matched_by_patient_and_time_and_not_taken_from_the_chart(mimic
     assert mimic.events("creatinine", stay=1) == [(-10, 3.0)]
 
 
-def test_results_beyond_the_assay_are_their_bound(mimic4):
+def test_results_beyond_the_assay_are_just_beyond_their_bound(mimic4):
     mimic4.lab(1, 51265, "<5", "K/uL")
     mimic4.lab(2, 51265, "LESS THAN 6", "K/uL")
     mimic4.lab(3, 51265, "", "K/uL", comments='<7*.  Verified, by\n"smear".')
     mimic4.lab(4, 51265, "___", "K/uL", comments="Unable to report; 8 clumps.")
     mimic4.lab(5, 51265, "", "K/uL", comments=">1,000.")
-    assert mimic4.events("platelets") == [(1, 5), (2, 6), (3, 7)]
+    assert mimic4.events("platelets") == [(1, 4.999995), (2, 5.999994), (3, 6.999993)]
     assert mimic4.read().rejects == []
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from windows.arrays import Floats
 from windows.bands import Bands
 from windows.derived import gases
+from windows.intervals import in_force
 from windows.logistic import to_risk
 from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_FIRST_DAY, Span
@@ -20,11 +21,15 @@ from windows.scores.terms import (
 )
 
 PF_RATIO = Bands("11 |100| 9 |200| 6")  # only while ventilated or on CPAP
+FEWEST_POINTS = 6
 
 
 def oxygenation(day: Span) -> Floats:
-    gas = day.hours.shared(gases)
+    gas, pao2 = day.hours.shared(gases), day.hours.series("pao2")
     points = PF_RATIO(day.of(gas.ratio.where(gas.ventilation > 0)).lowest())
+    if day.hours.rules.gas_without_fio2 == "room-air":  # a gas too good for a ratio has the fewest points
+        ventilated = in_force(day.hours, "ventilation", pao2.moments, 0).highest > 0
+        points = np.fmax(points, np.where(day.of(pao2.where(ventilated)).count() > 0, FEWEST_POINTS, np.nan))
     return np.where(np.isnan(points) & (day.shared(ventilation) == 0), 0, points)
 
 

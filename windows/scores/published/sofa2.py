@@ -10,16 +10,16 @@ from windows.arrays import DAY, HOUR, WINDOW, Floats, Mask
 from windows.bands import NOISE_DECIMALS, Bands
 from windows.carried_state import CarriedState
 from windows.catalogue import VASOACTIVES
-from windows.derived import ROOM_AIR, counted_gcs, gases, urine_output
+from windows.derived import ROOM_AIR, counted_gcs, fio2_at, gases, urine_output
 from windows.features import readings
 from windows.hours import Hours
-from windows.intervals import in_force, was_on
-from windows.limits import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT
+from windows.intervals import in_force, intervals, was_on
 from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.terms import GAS_CODES, GCS_CODES
 from windows.series import Moments, Series, Windows
 from windows.sofa import DOSES, points_in_own_unit
+from windows.weight import body_weight
 
 PF_RATIO = Bands("4 |>75| 3 |>150| 2 |>225| 1 |>300| 0")
 SF_RATIO = Bands("4 |>120| 3 |>200| 2 |>250| 1 |>300| 0")  # without a gas, and only for an SpO2 under 98%
@@ -55,8 +55,7 @@ def respiration(hours: Hours) -> Floats:
         spo2 = hours.series("spo2")
         without_gas = np.bincount(hours.stay[np.isnan(points)], minlength=spo2.stays) > 0
         spo2 = spo2.where((spo2.value < 98) & without_gas[spo2.moments.stay])
-        holds = np.where(_supported(hours, spo2.moments), FIO2_HOLDS_ON_SUPPORT, FIO2_HOLDS)
-        fio2 = np.fmax(hours.series("fio2").latest(spo2.moments, holds), ROOM_AIR)
+        fio2 = np.fmax(fio2_at(hours, spo2.moments, _supported(hours, spo2.moments)), ROOM_AIR)
         by_spo2 = _oxygenation(hours, spo2.with_values(100 * spo2.value / fio2), SF_RATIO)
         points = np.where(np.isnan(points), by_spo2, points)
     return np.where(was_on(hours, "ecmo"), 4, points)
@@ -119,7 +118,8 @@ def _worst_doses(hours: Hours, points: Callable[[Doses], Floats]) -> Floats:
 
     # The points rise only when a rate is set, or when a drug has run for long enough to count.
     concerned = np.bincount(hours.stay[several], minlength=hours.log.stays) > 0
-    changes = reduce(Series.merged, (hours.series(code) for code in given))
+    settings: list[Series] = [intervals(hours, code) for code in given]
+    changes = reduce(Series.merged, settings)
     changes = changes.where(concerned[changes.moments.stay])
     changes = changes.merged(Series(changes.offsets, changes.time + delay, changes.value)).one_per_time()
     at_changes = changes.with_values(points(_together(hours, doses(changes.moments))))
@@ -159,7 +159,7 @@ def _oxygenation(hours: Hours, ratios: Series, bands: Bands) -> Floats:
 def _urine_rate(hours: Hours, length: int) -> Floats:
     """mL/kg/h up to the row's end, where the readings cover that long."""
     urine = hours.shared(urine_output) if length == WINDOW else urine_output(hours, length)
-    rate = np.round(urine.per_day * HOUR / DAY / hours.fact("weight"), NOISE_DECIMALS)
+    rate = np.round(urine.per_day * HOUR / DAY / body_weight(hours, hours.ends), NOISE_DECIMALS)
     return np.where(urine.covered_ms >= length, rate, np.nan)
 
 
