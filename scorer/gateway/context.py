@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from scorer.gateway.dispatch import Dispatcher, Outgoing, Producer, Unavailable
 from scorer.gateway.metrics import GatewayMetrics
 from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
 from scorer.interop.store import Store
+from scorer.interop.values import is_mapped
 from scorer.interop.visits import RETURN_MS
 from scorer.io.options import time_zone
 from scorer.vocabulary.codes import CodeMap
@@ -31,6 +33,7 @@ class GatewayContext:
         self.zone = time_zone(timezone) if timezone else None
         self.metrics = GatewayMetrics()
         self.dispatcher = Dispatcher(store, producer, self.metrics, return_ms)
+        self.dispatcher.router.unknowns.forget(partial(is_mapped, codes))
         self._warned: dict[str, float] = {}
 
     async def accept(

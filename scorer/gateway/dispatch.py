@@ -98,6 +98,13 @@ class Dispatcher:
         return job.left_out
 
     async def run(self) -> None:
+        try:
+            await self._run()
+        finally:  # what the last second added to the list; a batch in flight is not acknowledged anyway
+            with suppress(sqlite3.Error):
+                self.router.unknowns.save()
+
+    async def _run(self) -> None:
         while True:
             timer = asyncio.get_running_loop().call_later(1, self._woken.set)
             await self._woken.wait()

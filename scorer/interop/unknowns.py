@@ -52,8 +52,9 @@ class Unknown(NamedTuple):
 
     @classmethod
     def of_answer(cls, variable: str, text: str, label: str = "") -> "Unknown":
-        """A value of a catalogue's `variable` that was not understood. `label` is that of a coded value."""
-        return cls("answer", f"answer of {variable}", _phrase(text), label[:_LONGEST])
+        """A value of a catalogue's `variable` that was not understood. Only a coded value has a `label`."""
+        code = text if label and re.fullmatch(r"[\w.-]{1,20}", text) else _phrase(text)
+        return cls("answer", f"answer of {variable}", code, label[:_LONGEST])
 
     @classmethod
     def of_unit(cls, variable: str, unit: str) -> "Unknown":
@@ -117,18 +118,19 @@ class UnknownList:
             if one in pending or len(pending) < MAX_LISTED:
                 pending[one] = pending.get(one, 0) + 1
 
-    def forget(self, kind: str, is_known: Callable[[Unknown], bool]) -> None:
+    def forget(self, is_known: Callable[[Unknown], bool], kind: str = "") -> None:
+        """Remove the entries that are known by now: those of one kind, or of all."""
         self.save()
-        query = "select kind, system, code, label, unit, rowid from unknowns where kind = ?"
-        rows = self._store.execute(query, (kind,)).fetchall()
+        query = "select kind, system, code, label, unit, rowid from unknowns where kind between ? and ?"
+        rows = self._store.execute(query, (kind, kind or "~")).fetchall()
         known = [row[-1:] for row in rows if is_known(Unknown(*row[:-1]))]
         self._store.execute_many("delete from unknowns where rowid = ?", known)
 
     def forget_bed(self, ward: str, bed: str, facility: str) -> None:
         _, _, code, label, _ = Unknown.of_bed(ward.casefold(), bed.casefold(), facility.casefold())
         self.forget(
-            "bed",
             lambda one: one.code.casefold() == code and (not label or one.label.casefold() in ("", label)),
+            "bed",
         )
 
     @property

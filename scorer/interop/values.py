@@ -119,6 +119,25 @@ def charted_setting(reading: Reading, meaning: Meaning, until: int | None) -> Re
     return reading._replace(until=until)
 
 
+def is_mapped(codes: CodeMap, entry: Unknown) -> bool:
+    """Whether the code map now has what was once listed as unknown."""
+    coding, variable = Coding(entry.system, entry.code, entry.label), entry.system.rpartition(" ")[2]
+    match entry.kind:
+        case "code":
+            return bool(codes.meaning([coding]))
+        case "drug":
+            return bool(codes.drug([coding]))
+        case "answer" if variable in CATALOGUE:
+            return value_in(codes, variable, [text for text in (entry.code, entry.label) if text]) is not None
+        case "unit" if variable in CATALOGUE:
+            return unit_of(codes, variable, [entry.code], Findings()) != UNRECOGNISED_UNIT
+        case "disposition":
+            return bool(codes.outcome(entry.code, entry.label))
+        case "sender":
+            return codes.is_production(*entry.code.rsplit("/", 1))
+    return False
+
+
 def note_unmapped(
     codes: CodeMap, codings: Sequence[Coding], findings: Findings, kind: str = "", unit: str = ""
 ) -> None:

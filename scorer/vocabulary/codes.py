@@ -52,7 +52,7 @@ class CodeMap:
         """An earlier file in `parts` overrides a later one."""
         named = [*icu_locations, *(name for part in parts for name in part.icu_locations)]
         self._icu = [name.strip().casefold().replace("[", "[[]") for name in named if name.strip()]
-        self.production_senders = {name.casefold() for part in parts for name in part.production_senders}
+        self._senders = {name.casefold() for part in parts for name in part.production_senders}
         self.icu_encounters = {name for part in parts for name in part.icu_encounters}
         self.not_icu_encounters = {system for part in parts for system in part.not_icu_encounters}
         layers = parts[::-1]
@@ -102,6 +102,10 @@ class CodeMap:
 
     def authority(self, name: str) -> str:
         return self._authorities.get(name := name.casefold(), name)
+
+    def is_production(self, application: str, facility: str = "") -> bool:
+        """Whether the site says that this sender's messages are real, whatever their processing id."""
+        return not self._senders.isdisjoint((application.casefold(), f"{application}/{facility}".casefold()))
 
     def outcome(self, *dispositions: str) -> Literal["alive", "dead"] | None:
         """What a disposition's code and texts mean, if that is known."""

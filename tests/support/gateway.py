@@ -50,7 +50,7 @@ class Gateway:
     def __init__(self, state, icu=("*",), timezone=None, codes=None):
         self.messages, self.broker_is_down = [], False
         self._state, self._options = state, (CodeMap(codes, icu), timezone)
-        self._loop = uvloop.new_event_loop()
+        self._icu, self._loop = icu, uvloop.new_event_loop()
         self.run = self._loop.run_until_complete
         self.run(self._start())
 
@@ -73,8 +73,11 @@ class Gateway:
         )
         self._session = await stack.enter_async_context(aiohttp.ClientSession())
 
-    def restart(self):
+    def restart(self, codes=None, meanwhile=lambda: None):
         self.run(self._stack.aclose())
+        meanwhile()
+        if codes:
+            self._options = CodeMap(codes, self._icu), self._options[1]
         self.run(self._start())
 
     def close(self):

@@ -138,9 +138,9 @@ def training_sender(codes: CodeMap, header: Segment) -> Unknown | None:
     if (processing_id := header.get(11).upper()) not in ("T", "D"):
         return None
     application, facility = (header.get(field) or header.get(field, 2) for field in (3, 4))
-    name = f"{application}/{facility}"
-    is_production = {application.casefold(), name.casefold()} & codes.production_senders
-    return None if is_production else Unknown.of_sender(name, processing_id)
+    if codes.is_production(application, facility):
+        return None
+    return Unknown.of_sender(f"{application}/{facility}", processing_id)
 
 
 def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: PatientGroup) -> None:
