@@ -46,13 +46,13 @@ class GatewayContext:
     ) -> list[str]:
         """Store and publish one message. Returns why parts were left out. `content` identifies a resend."""
         sending = None if content is None else Sending.of(content, self.codes, findings)
+        self.dispatcher.router.unknowns.add(findings.unmapped)
         try:
             left_out = await self.dispatcher.submit(sending, findings.messages, ready)
         except Unavailable:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise
         self.metrics.count_findings(findings)
-        self.dispatcher.router.unknowns.add(findings.unmapped)
         self.metrics.messages[protocol, "accepted"].inc()
         self.metrics.ack_seconds.observe(time.monotonic() - arrived)
         return sorted(left_out.union(findings.skipped))

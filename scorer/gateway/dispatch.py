@@ -23,6 +23,7 @@ from scorer.kafka.settings import BrokerError
 BROKER_TIMEOUT_SECONDS = 10
 FAULT = "the gateway failed on this message"
 _EXPIRY_SECONDS = 60
+_COUNT_SECONDS = 1  # how often the counts of the unknowns are saved
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ class Dispatcher:
             for line, event in zip(lines, map(orjson.loads, lines), strict=True)
         ]
         self._in_outbox = bool(self._unsent)
-        self._next_expiry = 0.0
+        self._next_expiry = self._next_count = 0.0
         self.failure: str | None = None
         metrics.open_stays.set_function(self.router.open_stays)
         metrics.broker_up.set_function(lambda: self.failure is None)
@@ -89,7 +90,7 @@ class Dispatcher:
 
         Returns the reasons for which the router left anything out.
         """
-        if not (messages or ready):
+        if not (messages or ready or self.router.unknowns.has_new):
             return set()
         job = _Job(sending, messages, ready, asyncio.get_running_loop().create_future(), set())
         self._jobs.append(job)
@@ -100,7 +101,7 @@ class Dispatcher:
     async def run(self) -> None:
         try:
             await self._run()
-        finally:  # what the last second added to the list; a batch in flight is not acknowledged anyway
+        finally:  # the counts of the last second
             with suppress(sqlite3.Error):
                 self.router.unknowns.save()
 
@@ -160,13 +161,15 @@ class Dispatcher:
         if time.monotonic() >= self._next_expiry:
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
             self.router.expire(now)
-        self.router.unknowns.save()
         before = store.changes
         outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
         if outgoing and store.changes != before:  # else a resend gives the same events again
             self.router.publication.save_version()
             store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in outgoing),))
             self._in_outbox = True
+        if self.router.unknowns.has_new or not jobs or time.monotonic() >= self._next_count:
+            self._next_count = time.monotonic() + _COUNT_SECONDS
+            self.router.unknowns.save()
         return outgoing
 
     def _commit(self, outgoing: list[Outgoing]) -> None:

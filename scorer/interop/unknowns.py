@@ -110,13 +110,24 @@ class UnknownList:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._pending: dict[Unknown, int] = {}
+        self._pending: Counter[Unknown] = Counter()
+        self._seen: set[Unknown] = set()
+        self.has_new = False  # an entry that is not yet saved at all; a count can wait
 
     def add(self, unknowns: Iterable[Unknown]) -> None:
-        pending = self._pending
         for one in unknowns:
-            if one in pending or len(pending) < MAX_LISTED:
-                pending[one] = pending.get(one, 0) + 1
+            self._pending[one] += 1
+            if one not in self._seen:
+                if len(self._seen) >= MAX_LISTED:
+                    self._seen.clear()
+                self._seen.add(one)
+                self.has_new = True
+
+    def _write(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        """One write to the disk, within a transaction or outside one."""
+        self._store.execute("savepoint unknowns")
+        self._store.execute_many(statement, rows)
+        self._store.execute("release unknowns")
 
     def forget(self, is_known: Callable[[Unknown], bool], kind: str = "") -> None:
         """Remove the entries that are known by now: those of one kind, or of all."""
@@ -124,7 +135,7 @@ class UnknownList:
         query = "select kind, system, code, label, unit, rowid from unknowns where kind between ? and ?"
         rows = self._store.execute(query, (kind, kind or "~")).fetchall()
         known = [row[-1:] for row in rows if is_known(Unknown(*row[:-1]))]
-        self._store.execute_many("delete from unknowns where rowid = ?", known)
+        self._write("delete from unknowns where rowid = ?", known)
 
     def forget_bed(self, ward: str, bed: str, facility: str) -> None:
         _, _, code, label, _ = Unknown.of_bed(ward.casefold(), bed.casefold(), facility.casefold())
@@ -141,22 +152,21 @@ class UnknownList:
         """Past `MAX_LISTED` entries, the rarest of the least likely make room."""
         if not self._pending:
             return
-        store, pending, self._pending = self._store, self._pending, {}
-        store.execute_many(
+        store, pending, self._pending = self._store, self._pending, Counter()
+        self._write(
             "insert into unknowns values (?, ?, ?, ?, ?, ?, ?)"
             " on conflict do update set count = count + excluded.count",
             [(*one, one.rank, count) for one, count in pending.items()],
         )
-        if 1 in pending.values() and (excess := store.one("select count(*) from unknowns") - MAX_LISTED) > 0:
+        if self.has_new and (excess := store.one("select count(*) from unknowns") - MAX_LISTED) > 0:
             last = "select rowid from unknowns order by rank desc, count limit ?"
             store.execute(f"delete from unknowns where rowid in ({last})", (excess,))
+        self.has_new = False
 
     def entries(self) -> list[dict[str, Any]]:
         """The likeliest inputs of SOFA first, and among equals the commonest."""
         query = "select kind, system, code, label, unit, count from unknowns"
-        counts = {Unknown(*row[:-1]): row[-1] for row in self._store.execute(query)}
-        for one, count in self._pending.items():
-            counts[one] = counts.get(one, 0) + count
+        counts = self._pending + Counter({Unknown(*row[:-1]): row[-1] for row in self._store.execute(query)})
         listed = sorted(counts, key=lambda one: (one.rank, -counts[one], one))
         return [one._asdict() | {"count": counts[one]} for one in listed]
 

@@ -1,4 +1,4 @@
-"""The messages that 0.1.0 took, with `SITE_FILE` and no `--icu-locations`, to write `state-0.1.0.sqlite.gz`."""
+"""What 0.1.0 took, with `SITE_FILE` and no `--icu-locations`, to write `state-0.1.0.sqlite.gz`."""
 
 import re
 
