@@ -41,7 +41,7 @@ def upgraded(start, state, tmp_path, monkeypatch):
 def test_open_stays_go_on_unchanged_though_one_began_two_hours_after_another(upgraded):
     gateway = upgraded()
     before = gateway.events()
-    gateway.send(adt("A08", 11), adt("A08", 11, "ICU^5", "B", "VB"))
+    gateway.send(adt("A08", 11, "ICU^2"), adt("A08", 11, "ICU^5", "B", "VB"))
     assert gateway.events() == before and gateway.stays() == STAYS
     gateway.send(monitor(12, 50, patient="", bed="ICU^2"), monitor(12, 60, patient="B"))
     gateway.send(monitor(12, 70, patient="T").replace("|P|2.5.1", "|T|2.5.1"))
