@@ -25,12 +25,20 @@ class Sending:
     def of(cls, content: bytes, codes: CodeMap, findings: Findings) -> "Sending":
         # What could not be mapped the first time is not a mere resend once it can.
         reading = f"{codes.fingerprint} {len(findings.unmapped)}"
-        return cls(blake2b(content).hexdigest(), reading, content, codes.former_fingerprints)
+        # Once its sender is named as live, a training message is a new one: it is about another patient.
+        is_test = any(one.kind == "sender" for one in findings.unmapped)
+        return cls(
+            blake2b(content, salt=b"test" if is_test else b"").hexdigest(),
+            reading,
+            content,
+            codes.former_fingerprints,
+        )
 
     def former_names(self) -> Iterator[str]:
         """The names that 0.1.0 may have stored. They held its map and how many codes that lacked."""
+        name = blake2b(self.content).hexdigest()
         for count in range(1 + sum(map(self.content.count, _CODED))):
-            yield from (f"{self.name} {fingerprint} {count}" for fingerprint in self.former_maps)
+            yield from (f"{name} {fingerprint} {count}" for fingerprint in self.former_maps)
 
 
 def _can_count_twice(message: Message) -> bool:

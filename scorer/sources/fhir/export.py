@@ -36,7 +36,7 @@ from scorer.interop.versions import current_versions
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
-from scorer.sources.locations import code_map_for, no_icu_stay
+from scorer.sources.locations import code_map_for, no_icu_stay, other_ward_notes
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
 from windows.events import Details
@@ -141,6 +141,9 @@ class _Export:
                     reading = Reading(code, time, fields.get("value"))
                     self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
+    def unknown_notes(self) -> list[str]:
+        return other_ward_notes(self._patients.by_pseudonym.values()) + unknown_notes(self.unknowns)
+
     def check_locations(self, name: str) -> None:
         codes = self._context.codes
         if not self._encounter_of_stay and (self._has_encounters or not codes.names_icus):
@@ -235,7 +238,7 @@ def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Sourc
         export.read_stays()
         export.check_locations(name)
         export.read_results()
-        unknowns = unknown_notes(export.unknowns)
+        unknowns = export.unknown_notes()
     raw = export.raw_events()
     events, refused, _ = with_refusals(raw, check(raw))
     rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]

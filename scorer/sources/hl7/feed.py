@@ -17,12 +17,12 @@ from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router, explained
 from scorer.interop.store import Store
-from scorer.interop.unknowns import locations_seen, unknown_notes
+from scorer.interop.unknowns import unknown_notes
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.hl7.files import Sent, messages_in
-from scorer.sources.locations import code_map_for, no_icu_stay
+from scorer.sources.locations import code_map_for, no_icu_stay, other_ward_notes
 from scorer.sources.source import Source, SourceReject
 from windows.events import NO_ID
 
@@ -75,21 +75,15 @@ class _Feed:
 
     def notes(self) -> list[str]:
         notes, left_out = [], self.left_out + self.router.counts
+        query = "select count(*) from readings where stays = '' and status != ?"
         del left_out["held"], left_out["unknown_bed"]  # which a later admission may have mended
         if left_out:
             notes.append(
                 "left out: " + ", ".join(f"{n:,} {explained(why)}" for why, n in left_out.most_common())
             )
-        if outside := self._store.one(
-            "select count(*) from readings where stays = '' and status != ?", Status.WITHDRAWN
-        ):
+        if outside := self._store.one(query, Status.WITHDRAWN):
             notes.append(f"left out {outside:,} readings that lie outside every ICU stay")
-        icus = {
-            move.place.ward for patient in self.router.index.patients() for move in patient.moves if move.icu
-        }
-        if others := Counter({ward: count for ward, count in self.wards.items() if ward not in icus}):
-            notes.append(f"some locations are not among --icu-locations{locations_seen(others)}")
-        return notes + unknown_notes(self.router.unknowns)
+        return notes + other_ward_notes(self.router.index.patients()) + unknown_notes(self.router.unknowns)
 
     def own_ids(self) -> dict[str, tuple[str, str | None]]:
         """For each pseudonym of a stay: its visit's number, else its patient's; and the patient's number."""
@@ -100,24 +94,20 @@ class _Feed:
             return min((known[one] for one in digests if one in known), default=(0, None))[1]
 
         stays = [
-            (
-                (visit.is_test, stay.start),
-                first(visit.numbers),
-                stay.id,
-                first(self.router.index.numbers_of(patient.id)),
-            )
+            (patient, visit, stay)
             for patient in self.router.index.patients()
             for visit in patient.visits
             for stay in visit.stays
         ]
         ids, taken = {}, set[str]()
-        for _, visit, pseudonym, patient in sorted(stays, key=lambda one: (one[0], one[2])):
-            name = base = visit or patient or pseudonym
+        for patient, visit, stay in sorted(stays, key=lambda one: (one[1].is_test, one[2].start, one[2].id)):
+            number = first(self.router.index.numbers_of(patient.id))
+            name = base = first(visit.numbers) or number or stay.id
             count = 1
             while name in taken:
                 name = f"{base}-{(count := count + 1)}"
             taken.add(name)
-            ids[pseudonym] = name, patient
+            ids[stay.id] = name, number
         return ids
 
 
@@ -139,7 +129,7 @@ def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     for fields, (_, event) in zip(objects, kept, strict=True):
         if "patient_id" in fields:
             fields["patient_id"] = ids[event.stay_id][1]
-    events, refused, positions = decode(dump_each(objects), None)
+    events, refused, positions = decode(dump_each(objects), None, refusals=True)
     if options.entry_times:
         events = replace(events, entered=np.array([sent.time for sent, _ in kept], np.int64)[positions])
     rejects = [
