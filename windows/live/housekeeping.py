@@ -135,7 +135,8 @@ def _expire_waiting(table: StateTable, slots: Ints, needed: Ints, first_mark: In
 
 def _without_old_marks(records: Array, first_mark: Ints) -> Array:
     marks = np.flatnonzero(records["code"] == ARRIVAL_CODE)
-    return np.delete(records, marks[records["time"][marks] < first_mark[records["stay"][marks]]])
+    old = marks[records["time"][marks] < first_mark[records["stay"][marks]]]
+    return records.take(np.delete(np.arange(len(records)), old)) if len(old) else records
 
 
 def _trim_stays(table: StateTable, slots: Ints, floor: Ints, first_mark: Ints, plan: Plan) -> None:
