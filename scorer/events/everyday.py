@@ -7,13 +7,11 @@ from functools import lru_cache
 import numpy as np
 
 from scorer.io.numbers import message_number
-from scorer.vocabulary.words import IGNORE, SUPPORT_HOLDS_MS, Value, Words, as_events
+from scorer.vocabulary.words import BUILT_IN, IGNORE, SUPPORT_HOLDS_MS, Value, Words, as_events
 from windows.arrays import NEVER, Ints
 from windows.catalogue import CATALOGUE
 from windows.intake import Checked, Labels, RawEvents, check
 from windows.units import Conversion, conversion
-
-BUILT_IN = Words()
 
 
 def rows_of(raw: RawEvents, rows: Ints) -> RawEvents:
@@ -47,6 +45,12 @@ def _in_plain_words(words: Words, name: str, text: str) -> list[tuple[str, Value
     if value is None and text and math.isnan(message_number(text)):
         value = words.value(code, [text])
     return None if value is None and code == name.strip().lower() else as_events(code, value)
+
+
+def with_plain_codes(raw: RawEvents, words: Words) -> RawEvents:
+    """The same events, with the catalogue's code in place of each label that has one."""
+    meanings = [_in_plain_words(words, name[:200], "") or [(name, None)] for name in raw.code.names]
+    return replace(raw, code=raw.code._replace(names=[events[0][0] for events in meanings]))
 
 
 def _relabelled(labels: Labels, rows: Ints, names: list[str]) -> Labels:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from scorer.events.everyday import check_everyday, rows_of
+from scorer.events.everyday import check_everyday, rows_of, with_plain_codes
 from scorer.io.times import EARLIEST, LATEST, Times
+from scorer.vocabulary.words import BUILT_IN, Words
 from windows.arrays import NEVER, Ints
 from windows.events import Reject
 from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, with_refusals
@@ -38,19 +39,21 @@ def lapse_times(until: Times | None) -> Ints | None:
     return None if until is None else np.where(until.ms >= LATEST, NEVER, until.ms)
 
 
-def check_readable(raw: RawEvents, problems: Problems, refusals: bool = False) -> Checked:
+def check_readable(
+    raw: RawEvents, problems: Problems, refusals: bool = False, words: Words = BUILT_IN
+) -> Checked:
     """Check the events. With `refusals`, a `refused` event stands for each rejected reading of an organ."""
-    checked = _check_readable(raw, problems)
-    return with_refusals(raw, checked) if refusals else checked
+    checked = _check_readable(raw, problems, words)
+    return with_refusals(with_plain_codes(raw, words), checked) if refusals and checked.rejects else checked
 
 
-def _check_readable(raw: RawEvents, problems: Problems) -> Checked:
+def _check_readable(raw: RawEvents, problems: Problems, words: Words) -> Checked:
     """Run `intake.check` on the readable events, and add the unreadable ones to its rejects."""
     if not problems:
-        return check_everyday(raw)
+        return check_everyday(raw, words)
     kept = np.delete(np.arange(len(raw.time)), list(problems))
     details = {at: entry for at, entry in raw.details.items() if at not in problems}
-    events, rejects, positions = check_everyday(rows_of(replace(raw, details=details), kept))
+    events, rejects, positions = check_everyday(rows_of(replace(raw, details=details), kept), words)
     rejects = [reject._replace(position=int(kept[reject.position])) for reject in rejects]
     rejects += [Reject(at, *why, raw.stay.at(at)[:MAX_ID_LENGTH] or None) for at, why in problems.items()]
     return Checked(events, sorted(rejects), kept[positions])

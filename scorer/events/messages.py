@@ -26,6 +26,7 @@ from scorer.events.schema import FIELDS, OPTIONAL, PLACEMENT, REQUIRED, field_na
 from scorer.io.json import dump_each
 from scorer.io.options import RepeatedHour, time_zone
 from scorer.io.times import Times, read_times
+from scorer.vocabulary.words import BUILT_IN, Words
 from windows.arrays import Array, Floats
 from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids
@@ -125,6 +126,7 @@ def decode(
     timezone: str | None,
     repeated: RepeatedHour = "reject",
     refusals: bool = False,
+    words: Words = BUILT_IN,
 ) -> Checked:
     """Check each message alone. Times without an offset are in `timezone`, or rejected if that is None."""
     problems: Problems = {}
@@ -153,7 +155,7 @@ def decode(
         retract=np.array(fields["retract"], bool) if "retract" in fields else None,
         details=placements(placed, given_fields, problems),
     )
-    return check_readable(raw, time_problems(time, until) | problems, refusals)
+    return check_readable(raw, time_problems(time, until) | problems, refusals, words)
 
 
 def encode(events: Events) -> list[bytes]:

@@ -13,6 +13,7 @@ from scorer.events.fields import Problems, check_readable, lapse_times, placemen
 from scorer.events.schema import MAX_VERSION, field_named, placements, type_problem
 from scorer.io.tables.column import as_mask
 from scorer.io.tables.table import FLAGS, Table
+from scorer.vocabulary.words import BUILT_IN, Words
 from windows.arrays import Array, Floats, Ints, Mask
 from windows.events import Details, Events
 from windows.intake import MAX_ID_LENGTH, Checked, Labels, RawEvents, hash_ids
@@ -107,7 +108,7 @@ def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Detail
     return placements(rows, given_fields, problems)
 
 
-def from_table(table: Table, refusals: bool = False) -> Checked:
+def from_table(table: Table, refusals: bool = False, words: Words = BUILT_IN) -> Checked:
     """Check each row alone. Positions index the table's rows."""
     problems: Problems = {}
     table.rename(field_named)
@@ -130,7 +131,7 @@ def from_table(table: Table, refusals: bool = False) -> Checked:
     )
     pa.default_memory_pool().release_unused()  # the check has arrays of its own to make
     damaged = {row: ("malformed", cause) for row, cause in table.damaged.items()}
-    return check_readable(raw, time_problems(time, until) | problems | damaged, refusals)
+    return check_readable(raw, time_problems(time, until) | problems | damaged, refusals, words)
 
 
 def to_table(events: Events) -> pa.Table:

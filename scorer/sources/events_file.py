@@ -11,6 +11,7 @@ from scorer.io.options import ReadOptions
 from scorer.io.tables import read_table
 from scorer.io.times import refuse_repeated_hours
 from scorer.sources.source import Source, SourceReject
+from scorer.vocabulary.words import BUILT_IN, Words
 from windows.events import Events
 
 if TYPE_CHECKING:
@@ -30,9 +31,17 @@ def read(path: Path, options: ReadOptions) -> Source:
     return (_read_messages if form(path, options) == "messages" else read_rows)(path, options)
 
 
+def _words(options: ReadOptions) -> Words:
+    if options.items is None:
+        return BUILT_IN
+    from scorer.vocabulary.site_file import read_site_file  # pydantic is slow to import
+
+    return read_site_file(options.items).words()
+
+
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
     table = read_table(source, options, REQUIRED, keep_damaged=True)
-    events, rejects, _ = from_table(table, refusals=True)
+    events, rejects, _ = from_table(table, refusals=True, words=_words(options))
     refused = [
         SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id) for one in rejects
     ]
@@ -46,10 +55,10 @@ def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
 
 
 def _read_messages(path: Path, options: ReadOptions) -> Source:
-    parts, rejects = [], []
+    parts, rejects, words = [], [], _words(options)
     for place, numbers, messages in json_records(path, options):
         events, refused, _ = decode(
-            messages, options.timezone, options.repeated_hour or "reject", refusals=True
+            messages, options.timezone, options.repeated_hour or "reject", refusals=True, words=words
         )
         parts.append(events)
         for one in refused:

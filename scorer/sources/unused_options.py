@@ -3,8 +3,8 @@
 from scorer.io.options import ReadOptions
 
 _TIMES = ("timezone", "repeated_hour")
-_CELLS = (*_TIMES, "date_order", "midnight", "decimal")
-_ALL = (*_CELLS, "encoding", "sheet", "items", "icu_locations", "return_hours")
+_CELLS = (*_TIMES, "date_order", "midnight", "decimal", "items")
+_ALL = (*_CELLS, "encoding", "sheet", "icu_locations", "return_hours")
 # By a source's reader, or a file's form: what it is called, and the options that it heeds.
 _USED = {
     "mimic4": ("MIMIC-IV", ()),
@@ -13,7 +13,7 @@ _USED = {
     "challenge2012": ("Challenge 2012", ()),
     "fhir": ("FHIR resources", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
     "hl7": ("HL7 messages", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
-    "messages": ("events in JSON", (*_TIMES, "encoding")),
+    "messages": ("events in JSON", (*_TIMES, "encoding", "items")),
     "json": ("a table in JSON", (*_CELLS, "encoding")),
     "delimited": ("a CSV file", (*_CELLS, "encoding")),
     "workbook": ("a workbook", (*_CELLS, "sheet")),

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from scorer.vocabulary.phrases import as_pattern
-from scorer.vocabulary.words import IGNORE, Words, built_in
+from scorer.vocabulary.words import BUILT_IN, IGNORE, Words, built_in
 from windows.arrays import Array, Mask
 from windows.intake import Labels, RawEvents
 
@@ -143,7 +143,7 @@ class Items:
 
 def load_items(source: str, additions: Path | None = None) -> dict[str, Items]:
     """A source's items by table, a site's `additions` last."""
-    words, own = Words(), {}
+    words, own = BUILT_IN, {}
     if additions:
         from scorer.vocabulary.site_file import read_site_file  # pydantic is slow to import
 

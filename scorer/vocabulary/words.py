@@ -176,7 +176,7 @@ class Words:
         state = self._first_key("states", ", ".join(texts)) if runs else None
         if state and variable.kind == "drug":
             return 0.0 if state == "stopped" else "unknown"
-        return state and ("off" if state == "stopped" else "on")
+        return state and ("off" if state == "stopped" else "running" if "running" in variable.words else "on")
 
     def _points(self, code: str, texts: Sequence[str]) -> Value:
         """A number that was sent holds over its label. But the 1 of an intubated patient is no score."""
@@ -235,6 +235,9 @@ class Words:
             if found and found.code in CATALOGUE and conversion(found.code, unit):
                 return found._replace(unit=unit)
         return self._labelled(text)
+
+
+BUILT_IN = Words()
 
 
 def _support(keys: list[str]) -> str | None:

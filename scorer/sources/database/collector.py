@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from scorer.events.everyday import check_everyday
 from scorer.io.options import ReadOptions
 from scorer.sources.database import infusions, ventilation
 from scorer.sources.database.raw import join, labels_at, name_hashes, named, take
@@ -14,7 +15,7 @@ from windows.arrays import HOUR, NEVER, Array
 from windows.catalogue import CATALOGUE, NUMBER
 from windows.derived import MEDIAN_BIN
 from windows.events import Details, Events
-from windows.intake import Labels, RawEvents, check, with_refusals
+from windows.intake import Labels, RawEvents, with_refusals
 
 _GCS = {"gcs", "gcs_eye", "gcs_verbal", "gcs_motor"}
 _ALWAYS_RECORDED = {"admit", "transfer", "discharge", "tick", "screening_culture", "refused"}
@@ -67,7 +68,7 @@ class Sink:
     def add_unfiltered(self, raw: RawEvents) -> None:
         # The stays' ids are numbers, so checking them all again for every batch would only cost time.
         unnamed = replace(raw, stay=Labels.same("any", len(raw.time)))
-        events, rejects, positions = with_refusals(unnamed, check(unnamed))
+        events, rejects, positions = with_refusals(unnamed, check_everyday(unnamed))
         stay, ids = raw.stay.indices, self.stays.names
         events = replace(events, stay_ids=ids, stay=stay[positions].astype(np.int32, copy=False))
         for reject in rejects:

@@ -91,12 +91,12 @@ def test_unusable_options_get_one_line_and_no_output(msofa, tmp_path, arguments,
 
 
 def test_options_without_effect_are_named(msofa):
-    options = ("--items", "site.toml", "--timezone", "UTC", "--timezone", "Asia/Tokyo", "--midnight")
+    options = ("--timezone", "UTC", "--timezone", "Asia/Tokyo", "--midnight")
     result = msofa("score", CLEAN, "--out", "r.csv", *options, MSOFA_SHEET="events")
     assert result.returncode == 0
     assert result.stderr.splitlines()[:2] == [
         "note: --timezone is given twice, and the last holds",
-        "note: --sheet, --items have no effect on a CSV file",
+        "note: --sheet has no effect on a CSV file",
     ]
     with EmbeddedBroker() as broker:
         options = (
