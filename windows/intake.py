@@ -187,6 +187,22 @@ def _rejection(code: str, number: float, text: str, unit: str) -> tuple[str, str
     return "implausible", f"{name} {number:g} {unit}".strip() + f" {bounds} {variable.unit}"
 
 
+@lru_cache(maxsize=4096)
+def rejection(code: str, value: float | str | None, unit: str) -> tuple[str, str] | None:
+    """The reason and the message with which `check` rejects one value, or None if it takes it.
+
+    >>> rejection("map", 900, "mmHg")
+    ('implausible', 'map 900 mmHg is outside 20 to 250 mmHg')
+    """
+    how, number = _reading(code, unit), value if isinstance(value, int | float) else np.nan
+    if not (how.whole or how.fraction) and how.low < (number + how.offset) * how.factor < how.high:
+        return None  # `check` is slow for a single event
+    text = value if isinstance(value, str) else ""
+    stay, codes, texts, units = (Labels.same(name, 1) for name in ("stay", code, text, unit))
+    raw = RawEvents(stay, np.zeros(1, np.int64), codes, np.array([number], float), texts, units)
+    return next(((one.reason, one.detail) for one in check(raw).rejects), None)
+
+
 def _pairs(first: Array, second: Array, second_count: int) -> tuple[list[tuple[int, int]], Ints]:
     """The distinct pairs of two columns of small numbers, and which pair each row has."""
     keys = first.astype(np.int64) * second_count + second

@@ -55,7 +55,7 @@ class GatewayContext:
         self.metrics.count_findings(findings)
         self.metrics.messages[protocol, "accepted"].inc()
         self.metrics.ack_seconds.observe(time.monotonic() - arrived)
-        return sorted(left_out.union(findings.skipped))
+        return sorted(left_out.union(findings.skipped, (one.reason for one in findings.omissions)))
 
     def refuse(self, protocol: str, cause: str) -> None:
         self.metrics.messages[protocol, "unreadable"].inc()

@@ -17,7 +17,7 @@ from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
 from scorer.interop.hl7.mapping import read_message, resend_content
-from scorer.interop.hl7.message import read_header, read_segments
+from scorer.interop.hl7.message import MAX_BYTES, read_header, read_segments
 from scorer.interop.messages import Unreadable
 from scorer.interop.router import explained
 from scorer.runtime.http import LOOPBACK, is_loopback
@@ -79,8 +79,6 @@ class MllpListener:
 async def answer(context: GatewayContext, data: bytes) -> bytes | None:
     arrived, refusal = time.monotonic(), BAD_STRUCTURE
     try:
-        if len(data) > MAX_MESSAGE_BYTES:
-            raise Unreadable("the message is over the limit of 1 MB")
         segments = read_segments(data)
         header, refusal = segments[0], BAD_CONTENT
         findings = read_message(segments, context.codes, context.zone, now_ms())
@@ -94,7 +92,7 @@ async def answer(context: GatewayContext, data: bytes) -> bytes | None:
     except Exception as error:
         log_fault(error)
         return acknowledgement(read_header(data), FAILED, FAULT)
-    return acknowledgement(header, text=left_out and f"left out: {left_out}")
+    return acknowledgement(header, text=left_out and f"left out: {left_out}", omissions=findings.omissions)
 
 
 async def _frame(reader: asyncio.StreamReader) -> bytes | None:
@@ -103,16 +101,20 @@ async def _frame(reader: asyncio.StreamReader) -> bytes | None:
         # Nothing is skipped in search of a frame: a web page can put one in the body of its request.
         if first not in b"\r\n\0":
             return None
-    kept = b""
+    kept = bytearray()
     async with asyncio.timeout(_FRAME_SECONDS):
         while True:
             try:
                 rest = await reader.readuntil(END)
             except asyncio.LimitOverrunError as overrun:
                 piece = await reader.readexactly(overrun.consumed)
-                kept = kept or piece
+                if len(kept) <= MAX_BYTES:
+                    kept += piece
             else:
-                return kept or rest[:-1].rpartition(START)[2]  # a sender may give up a message and begin anew
+                if len(kept) > MAX_BYTES:
+                    return bytes(kept)
+                # A sender may give up a message and begin anew.
+                return (bytes(kept) + rest[:-1]).rpartition(START)[2]
 
 
 async def _serve_connection(

@@ -4,6 +4,7 @@ import time
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 import orjson
 from aiohttp import web
@@ -16,19 +17,19 @@ from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
 from scorer.gateway.own_events import read_events
 from scorer.interop.clock import Clock
 from scorer.interop.fhir import resources
-from scorer.interop.fhir.mapping import CARE, DEFINITIONS, read_bundle, read_deletion, read_resource
-from scorer.interop.fhir.references import FhirContext
+from scorer.interop.fhir.mapping import CARE, EntryResult, create, read_bundle, read_deletion, read_resource
+from scorer.interop.fhir.references import DEFINITIONS, FhirContext
 from scorer.interop.messages import Findings, Unreadable
 
 _FHIR_JSON = "application/fhir+json"
 _TYPE = "{type:[A-Z][A-Za-z]+}"
 
 
-def _issue(severity: str, code: str, text: str) -> dict[str, str]:
+def _issue(severity: str, code: str, text: str) -> dict[str, Any]:
     return {"severity": severity, "code": code, "diagnostics": text}
 
 
-def _outcome(*issues: dict[str, str]) -> dict[str, Any]:
+def _outcome(*issues: dict[str, Any]) -> dict[str, Any]:
     return {"resourceType": "OperationOutcome", "issue": issues}
 
 
@@ -36,24 +37,28 @@ def _json(content: object, status: int = 200, kind: str = _FHIR_JSON) -> web.Res
     return web.Response(body=orjson.dumps(content), status=status, content_type=kind)
 
 
-def _acceptance(findings: Findings, reasons: Sequence[str] = ()) -> dict[str, Any]:
-    left_out = sorted({*findings.skipped, *reasons, *(["unmapped"] if findings.unmapped else [])})
-    warnings = [_issue("warning", "processing", f"left out: {reason}") for reason in left_out]
+def _acceptance(findings: Findings, kind: str = "", reasons: Sequence[str] = ()) -> dict[str, Any]:
+    """A warning for each part of a resource of this `kind` that was left out, and for each other reason."""
+    warnings = []
+    for (name, at), reason, detail in findings.omissions:
+        issue = _issue("warning", "processing", f"left out: {reason}")
+        issue["expression"] = [f"{kind}.{name}[{at}]" if name else kind]
+        warnings.append(issue | {"details": {"text": detail}} if detail else issue)
+    others = {*findings.skipped, *reasons} - {one.reason for one in findings.omissions}
+    warnings += [_issue("warning", "processing", f"left out: {reason}") for reason in sorted(others)]
     return _outcome(_issue("information", "informational", "accepted"), *warnings)
 
 
-def _entry_response(read: Findings | Unreadable) -> dict[str, Any]:
+def _entry_response(result: EntryResult) -> dict[str, Any]:
+    read, location, kind = result
     if isinstance(read, Unreadable):
         return {"status": "400 Bad Request", "outcome": _outcome(_issue("error", "invalid", str(read)))}
-    if read.skipped or read.unmapped:
-        return {"status": "200 OK", "outcome": _acceptance(read)}
-    return {"status": "200 OK"}
+    response = {"status": "201 Created", "location": quote(location)} if location else {"status": "200 OK"}
+    return response | {"outcome": _acceptance(read, kind)} if read.skipped or read.omissions else response
 
 
-def _bundle_response(
-    kind: str, each: Sequence[Findings | Unreadable], of_the_whole: set[str]
-) -> dict[str, Any]:
-    responses = [_entry_response(read) for read in each]
+def _bundle_response(kind: str, each: Sequence[EntryResult], of_the_whole: set[str]) -> dict[str, Any]:
+    responses = [_entry_response(result) for result in each]
     if responses and of_the_whole:  # an R4 Bundle has no outcome of its own
         warnings = [
             _issue("warning", "processing", f"left out of this Bundle: {why}") for why in sorted(of_the_whole)
@@ -121,27 +126,34 @@ class _Handlers:
         if resource["resourceType"] == "Bundle":
             findings, each = read_bundle(fhir_context, checked)
             kind = "transaction" if checked.get("type") == "transaction" else "batch"
-            for at, read in enumerate(each):
+            for at, (read, _, _) in enumerate(each):
                 if isinstance(read, Unreadable) and kind == "transaction":
                     raise Unreadable(f"Bundle.entry.{at}: {read}")
             left_out = await context.accept("fhir", arrived, content, findings)
             return _json(_bundle_response(kind, each, set(left_out) - set(findings.skipped)))
         put = request.method == "PUT"  # never a resend: it may restore an earlier state
+        location = create(checked, body) if not put and "type" in request.match_info else None
         findings = read_resource(fhir_context, checked, put)
         left_out = await context.accept("fhir", arrived, None if put else content, findings)
-        return _json(_acceptance(findings, left_out))
+        response = _json(_acceptance(findings, resource["resourceType"], left_out), 201 if location else 200)
+        if location:  # relative to the host, since behind a proxy the gateway does not know its own address
+            response.headers["Location"] = f"{request.path.rpartition('/')[0]}/{quote(location)}"
+        return response
 
     async def delete(self, request: web.Request) -> web.Response:
-        findings = read_deletion("{type}/{id}".format(**request.match_info))
+        findings = read_deletion(request.path if "id" in request.match_info else request.raw_path)
         left_out = await self._context.accept("fhir", time.monotonic(), None, findings)
-        return _json(_acceptance(findings, left_out))
+        return _json(_acceptance(findings, reasons=left_out))
 
     async def capabilities(self, request: web.Request) -> web.Response:
         """FHIR clients ask for this before they send anything."""
         interactions = {kind: ["create", "update", "delete"] for kind in (*CARE, "Encounter")}
-        interactions |= {kind: ["create", "update"] for kind in ("Patient", *DEFINITIONS)}
+        interactions |= {
+            kind: ["create", "update"] for kind in ("Patient", "MedicationRequest", *DEFINITIONS)
+        }
         served = [
             {"type": kind, "interaction": [{"code": code} for code in codes]}
+            | ({"conditionalDelete": "multiple" if kind in CARE else "single"} if "delete" in codes else {})
             for kind, codes in interactions.items()
         ]
         bundles = [{"code": "batch"}, {"code": "transaction"}]
@@ -189,6 +201,7 @@ def application(context: GatewayContext) -> web.Application:
         app.router.add_put(f"{base}/{_TYPE}/{{id}}", handlers.fhir)
         app.router.add_put(f"{base}/{_TYPE}", handlers.fhir)  # a conditional update
         app.router.add_delete(f"{base}/{_TYPE}/{{id}}", handlers.delete)
+        app.router.add_delete(f"{base}/{_TYPE}", handlers.delete)  # a conditional delete
         app.router.add_get(f"{base}/metadata", handlers.capabilities)
     app.router.add_post("/events", handlers.events)
     app.router.add_get("/unmapped", handlers.unmapped)

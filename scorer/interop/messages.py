@@ -15,6 +15,7 @@ from windows.intake import MAX_ID_LENGTH
 SETTINGS = frozenset(name for name, variable in CATALOGUE.items() if variable.kind in ("setting", "drug"))
 # Kinds of identifier (HL7 table 0203) that relatives share, or that registration fills with placeholders.
 NOT_PERSONAL = frozenset({"SS", "DL", "MB", "SN", "MA", "MC"})
+ORDER_END = "end of the order"  # the `item` of a stop that ends only what its own order gave
 CENSUS = "census"  # the `source` of a move that comes from the census
 
 Value = float | str | None
@@ -109,11 +110,18 @@ class Results:
     restates: str = ""  # an order that now holds these readings and no others
     anywhere: bool = False  # that order may have been stored under another patient
     is_newest: bool = False  # it replaces a result of any status, unless `issued` is older
+    aliases: tuple[str, ...] = ()  # other names by which a later update or deletion may mean these readings
     pumps: tuple[PumpReport, ...] = ()
+    voids: tuple[
+        Reading, ...
+    ] = ()  # each withdraws the result of the same order, code, item and time, if any
+    ended: tuple[tuple[str, int], ...] = ()  # orders whose infusions stop, and when
 
     @property
     def is_of_device(self) -> bool:
-        return not self.restates and all(reading.device for reading in self.readings)
+        return not (self.restates or self.ended or self.voids) and all(
+            reading.device for reading in self.readings
+        )
 
 
 class Move(NamedTuple):
@@ -155,7 +163,7 @@ class EncounterState:
     """All that a FHIR Encounter now says; no moves if it was cancelled."""
 
     subject: Subject
-    source: str
+    source: str  # empty in a deletion that knows the encounter only by the subject's visit number
     moves: list[Move]
     issued: int = 0
     undated: bool = False  # its location says where the patient is, but not since when
@@ -195,7 +203,7 @@ class Death:
 
 @dataclass(frozen=True)
 class Definition:
-    """A FHIR Location or Medication, kept for the resources that will refer to it."""
+    """A FHIR Location, Medication or Specimen, kept for the resources that will refer to it."""
 
     reference: str
     resource: dict[str, Any]
@@ -206,6 +214,17 @@ Message = (
 )
 
 
+Part = tuple[str, int]  # a segment's name and its count from 1; or a FHIR list's name and an index, if any
+
+
+class Omission(NamedTuple):
+    """A part of a message that gives no score, as the answer names it."""
+
+    part: Part
+    reason: str
+    detail: str = ""
+
+
 @dataclass
 class Findings:
     """The result of mapping one HL7 message or FHIR resource."""
@@ -213,3 +232,8 @@ class Findings:
     messages: list[Message] = field(default_factory=list)
     unmapped: list[Unknown] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out
+    omissions: list[Omission] = field(default_factory=list)
+
+    def leave_out(self, part: Part, reason: str) -> None:
+        self.skipped.append(reason)
+        self.omissions.append(Omission(part, reason))

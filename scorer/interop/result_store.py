@@ -75,11 +75,32 @@ class ResultStore:
     def of_order(self, order: str) -> list[StoredResult]:
         return self._where(_OF_ORDER, order)
 
+    def known_as(self, name: str) -> list[StoredResult]:
+        """The results of an order, and those that have this as an alias."""
+        named = "(rowid, id) in (select row, id from aliases where name = ?)"
+        return self.of_order(name) + self._where(f'{named} and "order" != ?', name, name)
+
+    def add_alias(self, name: str, row: int) -> None:
+        self._execute(
+            "replace into aliases select ?, rowid, id, expires from readings where rowid = ?", (name, row)
+        )
+
+    def deleted_at(self, name: str) -> int:
+        """When an order was deleted, or 0. Its older versions may arrive later, and must not hold."""
+        row = self._execute("select issued from deletions where name = ?", (name,)).fetchone()
+        return int(row[0]) if row else 0
+
+    def add_deletion(self, name: str, issued: int, now: int) -> None:
+        self._execute("replace into deletions values (?, ?, ?)", (name, issued, now + KEPT_FOR_MS))
+
     def of_patient(self, patient: str, since: int) -> list[StoredResult]:
         return self._where("patient = ? and time >= ? order by time", patient, since)
 
     def of_code(self, patient: str, code: str) -> list[StoredResult]:
         return self._where("patient = ? and code = ? and status != ?", patient, code, Status.WITHDRAWN)
+
+    def standing(self) -> list[StoredResult]:
+        return self._where("status != ?", Status.WITHDRAWN)
 
     def of_bed(self, bed: str, since: int) -> list[StoredResult]:
         return self._where("bed_key = ? and bed_key != '' and time >= ?", bed, since)
@@ -91,10 +112,14 @@ class ResultStore:
     def reassign(self, patient: str, survivor: str) -> None:
         self._execute("update readings set patient = ? where patient = ?", (survivor, patient))
 
+    def alike(self, patient: str, reading: Reading) -> list[StoredResult]:
+        """The results of any order with this code, time and item."""
+        condition = "patient = ? and code = ? and time = ? and item = ?"
+        return self._where(condition, patient, reading.code, reading.time, reading.item)
+
     def original(self, patient: str, reading: Reading) -> StoredResult | None:
         """The earlier report of this result, if there is exactly one that fits."""
-        condition = "patient = ? and code = ? and time = ? and item = ?"
-        alike = self._where(condition, patient, reading.code, reading.time, reading.item)
+        alike = self.alike(patient, reading)
         for entry in alike:
             resent = reading.device and entry.reading.device and entry.reading.value == reading.value
             if resent or entry.reading.order == reading.order:

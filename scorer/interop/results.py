@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from scorer.interop.infusions import merge_infusions
-from scorer.interop.messages import SETTINGS, Place, PumpReport, Reading, Results, Status
+from scorer.interop.messages import ORDER_END, SETTINGS, Place, PumpReport, Reading, Results, Status, Subject
 from scorer.interop.patient_index import Ambiguous, PatientIndex
 from scorer.interop.publication import Publication, iso
 from scorer.interop.rate_limiter import RateLimiter
@@ -53,15 +53,25 @@ class ResultRouter:
         """
         place, digest = results.subject.place, self._digest_of_number
         visit = digest(results.subject.visit[0]) if results.subject.visit else ""
-        replaced = self.stored.of_order(digest(results.restates)) if results.restates else []
+        replaced = self.stored.known_as(digest(results.restates)) if results.restates else []
         if replaced and not results.anywhere:
             replaced = [old for old in replaced if old.patient == (patient or self._owner(place, old.time))]
         if any(is_outdated(results.issued, old.issued) for old in replaced):
             return
+        if results.restates and results.anywhere and results.issued:
+            if is_outdated(results.issued, self.stored.deleted_at(digest(results.restates))):
+                return
+            statuses = {reading.status for reading in results.readings}
+            if not replaced and (statuses == {Status.WITHDRAWN} or results.subject == Subject()):
+                self.stored.add_deletion(digest(results.restates), results.issued, now)
         kept = set()
         if again:
             self._rename_urine(results, patient, now)
         stops = self._implied_stops(results, patient) if results.pumps else []
+        for void in results.voids:
+            self._void(void, results, patient, now)
+        for number, time in results.ended:
+            self._end_order(number, time, patient, now)
         for reading in results.readings + stops:
             if results.restates and reading.status is Status.WITHDRAWN and (replaced or reading.time is None):
                 continue
@@ -69,6 +79,9 @@ class ResultRouter:
             filed = reading._replace(order=digest(reading.order))
             entry = StoredResult(owner, filed, results.issued, visit, place, patient is None)
             kept.add(self._enter(entry, results.is_newest, now))
+        for alias in results.aliases:
+            for row in filter(None, kept):
+                self.stored.add_alias(self._digest(alias), row)
         for old in replaced:
             if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
@@ -108,6 +121,24 @@ class ResultRouter:
             self._counts["ambiguous"] += 1
             occupant = None
         return occupant or f"{place.bed_key}\n{place.facility}"
+
+    def _void(self, void: Reading, results: Results, patient: str | None, now: int) -> None:
+        owner = patient or self._owner(results.subject.place, void.time or now)
+        for old in self.stored.alike(owner, void):
+            holds = old.reading.status != Status.WITHDRAWN and not is_outdated(results.issued, old.issued)
+            if holds and old.reading.order == self._digest_of_number(void.order):
+                self._withdraw(old, results.issued, now)
+
+    def _end_order(self, number: str, time: int, patient: str | None, now: int) -> None:
+        """Stop each drug that was given under an order whose end names no drug."""
+        given = {
+            (old.reading.order, old.reading.code, old.reading.line): old
+            for old in self.stored.known_as(self._digest(number))
+            if old.patient == patient and old.reading.code in SETTINGS
+        }
+        for (order, code, line), old in given.items():
+            stop = Reading(code, time, stopped(code), order=order, item=ORDER_END, line=line)
+            self._enter(replace(old, reading=stop, id="", stays=(), row=None), False, now)
 
     def _implied_stops(self, results: Results, patient: str | None) -> list[Reading]:
         """A stop for each drug that a pump ran and no longer names."""

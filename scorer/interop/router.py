@@ -92,9 +92,13 @@ class Router:
 
     def _apply(self, message: Message, now: int, again: bool) -> None:
         if isinstance(message, Definition):
-            row = message.reference, orjson.dumps(message.resource)
+            resource = message.resource
+            if resource["resourceType"] == "Specimen":  # unlike beds and drugs, these are without number
+                resource = resource | {"expires": now + result_store.KEPT_FOR_MS}
+                resource.pop("identifier", None)
+            row = message.reference, orjson.dumps(resource)
             self._store.execute("replace into definitions values (?, ?)", row)
-            self.definitions[message.reference] = message.resource
+            self.definitions[message.reference] = resource
             return
         subject = message.subject
         named = bool(subject.patient or subject.visit)
@@ -268,7 +272,10 @@ class Router:
         elif isinstance(message, Cancellation):
             self._visit(patient, message).cancel(message)
         elif isinstance(message, EncounterState):
-            self._visit(patient, message).restate(message, now)
+            visit = self._visit(patient, message)
+            if not message.source and len(visit.issued) > 1:
+                raise Ambiguous  # the number may be of the hospital's encounter, or of one that is part of it
+            visit.restate(replace(message, source=message.source or next(iter(visit.issued), "")), now)
         elif message.action == "update":
             self._visit(patient, message).update(message)
         elif message.action == "add" or all(one.end and one.end < message.move.time for one in patient.stays):
@@ -311,8 +318,11 @@ class Router:
 
     def expire(self, now: int) -> None:
         store = self._store
-        for table in ("readings", "published", "messages"):
+        for table in ("readings", "published", "messages", "aliases", "deletions"):
             store.execute(f"delete from {table} where expires < ?", (now,))
+        for name in [name for name, one in self.definitions.items() if one.get("expires", NEVER) < now]:
+            store.execute("delete from definitions where reference = ?", (name,))
+            del self.definitions[name]
         for name in store.column("select id from patients where expires < ? limit 1000", now):
             scopes = [(stay.id,) for stay in self.index.get(name).stays]
             store.execute_many("delete from published where scope = ?", scopes)

@@ -49,6 +49,11 @@ create table if not exists unknowns (
     kind text, system text, code text, label text, unit text, rank integer, count integer,
     unique (kind, system, code, label, unit));
 insert or ignore into facts select 'former names until', max(expires) from messages;
+create table if not exists aliases (
+    name text, row integer, id text, expires integer, primary key (name, row)) without rowid;
+create index if not exists aliases_by_expiry on aliases (expires);
+create table if not exists deletions (name text primary key, issued integer, expires integer) without rowid;
+create index if not exists deletions_by_expiry on deletions (expires);
 """
 
 

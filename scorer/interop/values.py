@@ -11,7 +11,7 @@ from scorer.io.numbers import message_number
 from scorer.vocabulary.codes import CodeMap, Coding, Meaning
 from scorer.vocabulary.words import SUPPORT_HOLDS_MS, as_events
 from windows.arrays import MINUTE
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, INFUSIONS
 from windows.units import conversion
 
 UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's dose as unknown
@@ -19,9 +19,6 @@ SHORTEST_INFUSION_MS = 5 * MINUTE  # an amount that is given faster is a bolus
 
 _BESIDE = {"sbp": "dbp", "ventilation": "high_flow"}
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
-_ARTERIAL = re.compile(r"\b(blda|art|arterial|abg)\b", re.IGNORECASE)
-_NOT_ARTERIAL = re.compile(r"\b(bldv|bldc|bldmv|ven|venous|vbg|capillary)\b", re.IGNORECASE)
-_GASES = ("pao2", "paco2", "sao2", "ph", "base_excess")
 _LARGEST = 1e7  # beyond any result, but not beyond a record number in the wrong field
 
 
@@ -80,13 +77,6 @@ def unit_of(codes: CodeMap, code: str, spellings: Sequence[str], findings: Findi
     return UNRECOGNISED_UNIT
 
 
-def fits_specimen(meaning: Meaning, specimen: str) -> bool:
-    """A venous gas taken for an arterial one would score as respiratory failure."""
-    if meaning.code not in _GASES:
-        return True
-    return not _NOT_ARTERIAL.search(specimen) and (not meaning.arterial or bool(_ARTERIAL.search(specimen)))
-
-
 def is_rate(units: Sequence[str]) -> bool:
     return any(unit.count("/") > unit.lower().count("/kg") for unit in units)
 
@@ -97,7 +87,7 @@ def mean_rate(amount: float, units: Sequence[str], duration_ms: float) -> tuple[
 
 def running(code: str) -> str:
     """The value of an infusion that runs at a rate not given."""
-    return "unknown" if CATALOGUE[code].kind == "drug" else "on"
+    return "unknown" if CATALOGUE[code].kind == "drug" else "running" if code in INFUSIONS else "on"
 
 
 def stopped(code: str) -> Value:

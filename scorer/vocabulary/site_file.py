@@ -37,6 +37,7 @@ class SiteFile(BaseModel):
     routes: _Lists = {}
     cultures: _Lists = {}
     specimens: _Lists = {}
+    qualifiers: _Lists = {}
     states: _Lists = {}
     answers: dict[str, _Lists] = {}
     labels: _Lists = {}
@@ -96,7 +97,7 @@ def _check_words(site: SiteFile) -> None:
     for lists in (*site.codes.values(), site.drugs, site.cultures, site.labels):
         for key in lists.keys() - {OTHER}:
             meaning_of(key)
-    for section in ("routes", "specimens", "states"):
+    for section in ("routes", "specimens", "qualifiers", "states"):
         known = built_in("words.toml")[section]
         for key in getattr(site, section).keys() - {OTHER, *known}:
             raise ValueError(f"{section} has no key {key!r}; use {', '.join(known)}")

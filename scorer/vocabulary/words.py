@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from scorer.io.numbers import message_number
-from scorer.vocabulary.phrases import OTHER, Match, Phrases, Text, words_in
+from scorer.vocabulary.phrases import LONGEST_TEXT, OTHER, Match, Phrases, Text, words_in
 from windows.arrays import HOUR
 from windows.catalogue import CATALOGUE, DRUGS
 from windows.units import Conversion, conversion
@@ -86,6 +86,7 @@ class Words:
         self.drug = lru_cache(4096)(self._drug)
         self.answer = lru_cache(4096)(self._answer)
         self._first_key = lru_cache(4096)(self._find_first_key)
+        self._qualifiers = lru_cache(4096)(self._find_qualifiers)
 
     def _layers(self, *section: str) -> list[Phrases]:
         layers = [self._site, built_in("words.toml")]
@@ -123,9 +124,28 @@ class Words:
         """`systemic`, `push` or `local`, by the first of a route's codes and texts that is known."""
         return next(filter(None, (self._first_key("routes", text) for text in texts if text)), None)
 
-    def specimen(self, text: str) -> str | None:
-        """`arterial`, `not_arterial`, or `fluid` for what is not blood."""
-        return self._first_key("specimens", text)
+    def _find_qualifiers(self, said: str) -> frozenset[str]:
+        text = Text(said)
+        found = self._find(text, "specimens") + self._find(text, "qualifiers")
+        return frozenset(match.key for match in found if not text.negates(match, in_clause=False))
+
+    def qualifiers(self, *texts: str) -> set[str]:
+        """The keys of `[specimens]` and `[qualifiers]` that any of these codes and texts has.
+
+        >>> sorted(Words().qualifiers("BLDV", "Whole blood"))
+        ['blood', 'not_arterial']
+        """
+        return {key for text in texts if text for key in self._qualifiers(text[:LONGEST_TEXT])}
+
+    def action(self, text: str) -> str | None:
+        """`stopped` or `push`, if a note says no more than that. "Hold if MAP is over 65" is no stop."""
+        if not text or len(words_in(text)) > 3:
+            return None
+        if self.is_stop(text):
+            return "stopped"
+        said = Text(text)
+        pushed = any(one.key == "push" and not said.negates(one) for one in self._find(said, "routes"))
+        return "push" if pushed else None
 
     def culture(self, name: str) -> str | None:
         found = self._first_key("cultures", name)

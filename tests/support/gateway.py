@@ -103,7 +103,7 @@ class Gateway:
     def request(self, method, path, **options):
         async def ask():
             async with self._session.request(method, self.url + path, **options) as response:
-                text = await response.text()
+                text, self.headers = await response.text(), response.headers
                 return response.status, json.loads(text) if "json" in response.content_type else text
 
         return self.run(ask())

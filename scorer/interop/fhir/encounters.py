@@ -1,8 +1,17 @@
 """An Encounter as the moves of a visit."""
 
+from bisect import bisect_right
 from typing import NamedTuple
 
-from scorer.interop.fhir.references import FhirContext, codings_of, name_of, relative, visit_numbers, words_of
+from scorer.interop.fhir.references import (
+    FhirContext,
+    codings_of,
+    identifier_in,
+    name_of,
+    relative,
+    visit_numbers,
+    words_of,
+)
 from scorer.interop.fhir.resources import Concept, Encounter, EncounterLocation, Location, Reference
 from scorer.interop.messages import (
     EncounterState,
@@ -60,8 +69,17 @@ def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLo
             break
         location: Location = context.resolve(reference, encounter, "Location")
         target = relative(reference.get("reference", ""))
-        name, identifier = location.get("name", ""), reference.get("identifier", {}).get("value", "")
-        known_as = [name, reference.get("display", ""), identifier, target.rpartition("/")[2], target]
+        stated_identifier = identifier_in(target, "Location") or reference.get("identifier", {})
+        known_as = [
+            location.get("name", ""),
+            reference.get("display", ""),
+            stated_identifier.get("value", ""),
+        ]
+        known_as += [] if "?" in target else [target.rpartition("/")[2], target]
+        known_as += [
+            location.get("id", ""),
+            *(one.get("value", "") for one in location.get("identifier", ())),
+        ]
         names += known_as
         types += location.get("type", ())
         level = _level(stated, location.get("physicalType"))
@@ -71,6 +89,28 @@ def _bed_interval(context: FhirContext, encounter: Encounter, entry: EncounterLo
     start, end = context.clock.first(period.get("start", "")), context.clock.first(period.get("end", ""))
     icu = context.codes.is_icu(*names) if context.codes.names_icus else _says_icu(context, types)
     return _BedInterval(start, end, labels, next(iter(labels), ""), icu)
+
+
+def _with_ends(entries: list[EncounterLocation], intervals: list[_BedInterval]) -> list[_BedInterval]:
+    """The patient has left a `completed` location. If nobody says when, that was at the next arrival.
+
+    If the present location has no period either, only that one is kept, as from a sender that lists no past.
+    """
+    left = [
+        entry.get("status") == "completed" and one.end is None
+        for entry, one in zip(entries, intervals, strict=True)
+    ]
+    present = [one for one, has_left in zip(intervals, left, strict=True) if not has_left]
+    starts = sorted(one.start for one in intervals if one.start is not None)
+    undated = any(one.start is None and one.end is None for one in present)
+    ended = []
+    for one, has_left in zip(intervals, left, strict=True):
+        if not has_left:
+            ended.append(one)
+        elif not undated:
+            later = bisect_right(starts, one.start) if one.start is not None else 0
+            ended.append(one._replace(end=starts[later] if later < len(starts) else None))
+    return ended
 
 
 def _place_at(bed_intervals: list[_BedInterval], began: int, time: int) -> tuple[Place, bool]:
@@ -106,11 +146,10 @@ def read_encounter(context: FhirContext, encounter: Encounter, findings: Finding
     subject = Subject(context.patient(encounter.get("subject"), encounter), visit_numbers(encounter) + whole)
     if encounter["status"] in _NOT_BEGUN:
         return EncounterState(subject, source, [], issued)
-    bed_intervals = [
-        _bed_interval(context, encounter, entry)
-        for entry in encounter.get("location", ())
-        if entry.get("status") not in ("planned", "reserved")
+    entries = [
+        one for one in encounter.get("location", ()) if one.get("status") not in ("planned", "reserved")
     ]
+    bed_intervals = _with_ends(entries, [_bed_interval(context, encounter, entry) for entry in entries])
     period = encounter.get("period", {})
     starts = [one.start for one in bed_intervals if one.start is not None]
     ends = [one.end for one in bed_intervals if one.end is not None]

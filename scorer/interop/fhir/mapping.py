@@ -3,14 +3,27 @@
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
-from urllib.parse import unquote
+from typing import Any, NamedTuple
+
+import orjson
 
 from scorer.interop.clock import birth_time
 from scorer.interop.fhir import resources
-from scorer.interop.fhir.care import read_administration, read_observation, read_procedure, status_of
+from scorer.interop.fhir.care import read_procedure, status_of
 from scorer.interop.fhir.encounters import read_encounter
-from scorer.interop.fhir.references import FhirContext, name_of, relative
+from scorer.interop.fhir.medications import read_administration
+from scorer.interop.fhir.observations import read_observation
+from scorer.interop.fhir.references import (
+    DEFINITIONS,
+    FhirContext,
+    assigned_id,
+    identifier_in,
+    is_assigned,
+    name_at,
+    name_of,
+    names_of,
+    relative,
+)
 from scorer.interop.messages import (
     Death,
     Definition,
@@ -24,6 +37,7 @@ from scorer.interop.messages import (
     Subject,
     Unreadable,
 )
+from scorer.interop.publication import iso
 from scorer.interop.values import split_readings
 from windows.arrays import NEVER
 
@@ -32,7 +46,8 @@ CARE: dict[str, Callable[[FhirContext, Any, Findings], list[Reading]]] = {
     "MedicationAdministration": read_administration,
     "Procedure": read_procedure,
 }
-DEFINITIONS = ("Location", "Medication")
+RESULTS = (*CARE, "MedicationRequest")  # the types that nothing needs to look up
+_ENDED_ORDERS = ("stopped", "cancelled", "completed", "on-hold")
 
 
 def _read_patient(
@@ -56,7 +71,13 @@ def _read_patient(
 
 
 def _read_care(context: FhirContext, resource: resources.Care, put: bool, findings: Findings) -> None:
-    order, subject = name_of(resource), context.subject(resource)
+    name, subject = name_of(resource), context.subject(resource)
+    # An id that the gateway has just made up must not keep a final result from finding its preliminary one.
+    order = "" if is_assigned(name) and not put else name
+    has_others = order != name or "identifier" in resource
+    aliases = tuple(one for one in names_of(resource) if one != order) if has_others else ()
+    if (request := resource.get("request")) and (target := name_at(request.get("reference", ""))):
+        aliases += (target,)  # so that the end of the order finds its administrations
     readings = [
         # With no name to tell two urine readings apart, their volumes must.
         one._replace(
@@ -67,14 +88,21 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
     # A sender that creates resources may put any id in them, so an id alone does not replace the last one.
     meta = resource.get("meta", {})
     update = put or status_of(resource) >= Status.CORRECTED or "versionId" in meta or "lastUpdated" in meta
-    restates = order if update and not any(reading.device for reading in readings) else ""
+    restates = name if update and not any(reading.device for reading in readings) else ""
     if readings or restates:
         issued = context.issued(resource)
         is_newest = bool(restates and (put or issued))
-        results = Results(
-            subject, split_readings(readings), issued, restates, anywhere=True, is_newest=is_newest
-        )
-        findings.messages.append(results)
+        readings = split_readings(readings)
+        results = Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
+        findings.messages.append(replace(results, aliases=aliases) if aliases else results)
+
+
+def _read_request(context: FhirContext, request: resources.Care, findings: Findings) -> None:
+    """An order that is over ends its infusion. Nothing in the resource says when, but its last update."""
+    time = context.issued(request) or context.clock.now
+    if request["status"] in _ENDED_ORDERS and time:
+        ended = tuple((name, time) for name in names_of(request))
+        findings.messages.append(Results(context.subject(request), [], time, ended=ended))
 
 
 def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Findings:
@@ -83,15 +111,26 @@ def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Fin
     kind = resource["resourceType"] if resource else ""
     if kind in CARE:
         _read_care(context, resource, put, findings)
+    elif kind == "MedicationRequest":
+        _read_request(context, resource, findings)
     elif kind == "Encounter":
         findings.messages.append(read_encounter(context, resource, findings))
     elif kind == "Patient":
         _read_patient(context, resource, put, findings)
-    elif kind in DEFINITIONS and (name := name_of(resource)):
-        findings.messages.append(Definition(name, resource | {"contained": []}))
-    elif kind != "Specimen":
+    elif kind in DEFINITIONS:
+        findings.messages += [Definition(name, resource | {"contained": []}) for name in names_of(resource)]
+    else:
         findings.skipped.append("message_type")
     return findings
+
+
+def create(resource: Any, content: bytes) -> str | None:
+    """Give a new resource an id if it has none, and return `Type/id`. None for a type that is not read."""
+    if not resource:
+        return None
+    if not resource.get("id"):
+        resource["id"] = assigned_id(name_of(resource).encode() or content)
+    return f"{resource['resourceType']}/{resource['id']}"
 
 
 def _type_at(url: str) -> str:
@@ -109,11 +148,35 @@ def type_in(entry: resources.BundleEntry) -> str:
     return str(entry.get("resource", {}).get("resourceType")) if url is None else _type_at(url)
 
 
-def read_deletion(url: str) -> Findings:
-    name, kind = unquote(relative(url)), _type_at(url)
-    if kind == "Encounter":
-        return Findings([EncounterState(Subject(visit=(name,)), name, [])])
-    return Findings([Results(Subject(), [], restates=name, anywhere=True)] if kind in CARE else [])
+def read_deletion(url: str, issued: int = 0) -> Findings:
+    name, kind = name_at(url), _type_at(url)
+    if kind not in CARE and kind != "Encounter":
+        return Findings(skipped=["message_type"])
+    if not name:
+        raise Unreadable("a conditional delete must search by one identifier or _id, and by nothing else")
+    if kind in CARE:
+        return Findings([Results(Subject(), [], issued, restates=name, anywhere=True)])
+    number = identifier_in(name, kind).get("value", name)
+    source = name if number == name and not is_assigned(name) else ""
+    return Findings([EncounterState(Subject(visit=(number,)), source, [], issued)])
+
+
+def entries_of(bundle: resources.Bundle, now: int) -> list[resources.BundleEntry]:
+    """A Bundle's entries, oldest first. A history lists the newest first, and each entry is an update."""
+    entries = bundle.get("entry", [])
+    if bundle.get("type") != "history":
+        return entries
+    updates: list[resources.BundleEntry] = []
+    seen = set()
+    for entry in entries:
+        if (url := _deleted(entry)) is None:
+            seen.add(f"{type_in(entry)}/{entry.get('resource', {}).get('id')}")
+            updates.append(entry | {"request": {"method": "PUT"}})
+        elif name_at(url) in seen or entry.get("response", {}).get("lastModified"):
+            updates.append(entry)
+        else:  # a deletion that is the last word also holds over the versions on the history's later pages
+            updates.append(entry | {"response": {"lastModified": iso(now)}})
+    return updates[::-1]
 
 
 def resource_of(entry: resources.BundleEntry) -> Any:
@@ -123,35 +186,50 @@ def resource_of(entry: resources.BundleEntry) -> Any:
     if entry["resource"].get("resourceType") == "Bundle":
         raise Unreadable("a Bundle within a Bundle is not read: send it by itself")
     resource = resources.validate(entry["resource"])
-    if resource and resource["resourceType"] not in CARE and entry.get("fullUrl") and not name_of(resource):
+    if (
+        resource
+        and resource["resourceType"] not in RESULTS
+        and entry.get("fullUrl")
+        and not name_of(resource)
+    ):
         resource["id"] = relative(entry["fullUrl"]).rpartition("/")[2]
     return resource
 
 
 def referable(entry: resources.BundleEntry, resource: Any) -> dict[str, Any]:
     """Maps each possible reference to the entry's resource. Nothing refers to a result, so it gives none."""
-    if not resource or resource["resourceType"] in CARE:
+    if not resource or resource["resourceType"] in RESULTS:
         return {}
-    return dict.fromkeys(filter(None, (entry.get("fullUrl"), name_of(resource))), resource)
+    names = names_of(resource) if resource["resourceType"] in DEFINITIONS else names_of(resource)[:1]
+    return dict.fromkeys(filter(None, (entry.get("fullUrl"), name_of(resource), *names)), resource)
 
 
 def read_entry(context: FhirContext, entry: resources.BundleEntry, resource: Any) -> Findings:
     if (url := _deleted(entry)) is not None:
-        return read_deletion(url)
+        return read_deletion(
+            url, context.clock.if_clear(entry.get("response", {}).get("lastModified", "")) or 0
+        )
     return read_resource(context, resource, entry.get("request", {}).get("method") == "PUT")
 
 
-def read_bundle(
-    context: FhirContext, bundle: resources.Bundle
-) -> tuple[Findings, list[Findings | Unreadable]]:
-    """The findings of the whole Bundle, and the findings or the error of each entry."""
-    entries = bundle.get("entry", [])
+class EntryResult(NamedTuple):
+    read: Findings | Unreadable
+    location: str | None  # of the resource that the entry created
+    kind: str
+
+
+def read_bundle(context: FhirContext, bundle: resources.Bundle) -> tuple[Findings, list[EntryResult]]:
+    """The findings of the whole Bundle, and the result of each entry."""
+    entries = entries_of(bundle, context.clock.now or 0)
+    locations: dict[int, str | None] = {}
     each: dict[int, Findings | Unreadable] = {}
     valid: dict[int, Any] = {}
     known: dict[str, Any] = {}
     for at, entry in enumerate(entries):
         try:
             valid[at] = resource_of(entry)
+            if entry.get("request", {}).get("method") == "POST":
+                locations[at] = create(valid[at], orjson.dumps(entry.get("resource")))
             known |= referable(entry, valid[at])
         except Unreadable as problem:
             each[at] = problem
@@ -166,4 +244,5 @@ def read_bundle(
         except Unreadable as problem:
             each[at] = problem
     findings.skipped += ["unreadable_entry" for read in each.values() if isinstance(read, Unreadable)]
-    return findings, [each[at] for at in range(len(entries))]
+    results = [EntryResult(each[at], locations.get(at), type_in(entries[at])) for at in range(len(entries))]
+    return findings, results[::-1] if bundle.get("type") == "history" else results

@@ -1,16 +1,21 @@
 """What a resource's references point to: a patient, a visit, or a resource that is at hand."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl
 
 from scorer.interop.clock import Clock
-from scorer.interop.fhir.resources import Care, Concept, Reference, Resource, validate
+from scorer.interop.fhir.resources import Care, Concept, FhirIdentifier, Reference, Resource, validate
 from scorer.interop.messages import NOT_PERSONAL, Identifier, Subject, bounded
 from scorer.vocabulary.codes import CodeMap, Coding
 
 LOGICAL_IDS = "Patient"  # the issuer of the ids in `Patient/…`, which need not be record numbers
+DEFINITIONS = ("Location", "Medication", "Specimen")
+_TYPE = re.compile("[A-Z][a-z]+(?:[A-Z][a-z]+)*")
+_ASSIGNED = "msofa-"  # begins the ids that the gateway gives to new resources
 
 
 def codings_of(concept: Concept | None) -> list[Coding]:
@@ -29,18 +34,65 @@ def words_of(concept: Concept | None) -> list[str]:
 
 
 def relative(reference: str) -> str:
-    """`Type/id`, without the server or the version."""
-    return reference if "?" in reference else "/".join(reference.partition("/_history/")[0].split("/")[-2:])
+    """`Type/id` or `Type?search`, without the server or the version."""
+    path, mark, search = reference.partition("?")
+    steps = path.partition("/_history/")[0].rstrip("/").split("/")
+    return f"{steps[-1]}?{search}" if mark and _TYPE.fullmatch(steps[-1]) else "/".join(steps[-2:])
+
+
+def name_at(url: str) -> str:
+    """The name of the resource that a URL means. Empty for a search by anything but one identifier or id."""
+    kind, mark, search = relative(url).partition("?")
+    if not mark:
+        return kind
+    # A plus in an identifier is more often meant than a blank.
+    match [pair for pair in parse_qsl(search.replace("+", "%2B")) if pair[0] not in ("_format", "_pretty")]:
+        case [("_id", name)]:
+            return f"{kind}/{name}"
+        case [("identifier", token)] if token[-1] != "|":
+            return f"{kind}?identifier={token}"
+    return ""
+
+
+def identifier_in(url: str, kind: str) -> FhirIdentifier:
+    """The identifier that a conditional reference searches for, if it is one."""
+    name = name_at(url) if "?" in url else ""
+    system, _, value = name.partition("=")[2].rpartition("|")
+    return {"system": system, "value": value} if name.startswith(f"{kind}?") else {}
+
+
+def _searched(kind: str, identifier: FhirIdentifier) -> str:
+    value = identifier.get("value")
+    return f"{kind}?identifier={identifier.get('system', '')}|{value}" if value else ""
+
+
+def assigned_id(content: bytes) -> str:
+    """An id for a new resource. It depends only on the content, so a resend gets the same one."""
+    return _ASSIGNED + blake2b(content, digest_size=16).hexdigest()
+
+
+def is_assigned(name: str) -> bool:
+    return name.rpartition("/")[2].startswith(_ASSIGNED)
 
 
 def name_of(resource: Resource) -> str:
     """The name that identifies this resource across messages, or an empty string."""
-    if name := resource.get("id"):
-        return f"{resource['resourceType']}/{name}"
-    for identifier in resource.get("identifier", ()):
-        if value := identifier.get("value"):
-            return f"{resource['resourceType']}?identifier={identifier.get('system', '')}|{value}"
-    return ""
+    kind, name = resource["resourceType"], resource.get("id")
+    if name and not name.startswith(_ASSIGNED):
+        return f"{kind}/{name}"
+    searches = (_searched(kind, identifier) for identifier in resource.get("identifier", ()))
+    search = next(filter(None, searches), "")
+    return f"{kind}/{name}" if name and name != assigned_id(search.encode()) else search
+
+
+def names_of(resource: Resource) -> list[str]:
+    """Each name by which a later reference, update or deletion may mean this resource."""
+    kind = resource["resourceType"]
+    names = [f"{kind}/{resource['id']}"] if resource.get("id") else []
+    for one in resource.get("identifier", ()):
+        if value := one.get("value"):
+            names += _searched(kind, one), f"{kind}?identifier={value}"
+    return names
 
 
 @dataclass
@@ -59,7 +111,9 @@ class FhirContext:
             inside = next((one for one in owner.get("contained", ()) if one.get("id") == target[1:]), None)
             found = inside and validate(inside)
         elif target:
-            found = self.known.get(target) or self.known.get(relative(target))
+            found = self.known.get(target) or self.known.get(name_at(target))
+        elif reference and kind in DEFINITIONS:
+            found = self.known.get(_searched(kind, reference.get("identifier", {})))
         return found if found and found["resourceType"] == kind else {}
 
     def _described(self, reference: Reference, owner: Resource, kind: str) -> Resource:
@@ -68,9 +122,8 @@ class FhirContext:
         found: Resource = self.resolve(reference, owner, kind)
         name = "" if target.startswith("#") else found.get("id", "")
         identifiers = [*found.get("identifier", ()), *filter(None, [reference.get("identifier")])]
-        if target.startswith(f"{kind}?identifier="):
-            system, _, value = unquote(target.partition("=")[2]).rpartition("|")
-            identifiers.append({"system": system, "value": value})
+        if searched := identifier_in(target, kind):
+            identifiers.append(searched)
         elif relative(target).startswith(f"{kind}/"):
             name = name or relative(target).partition("/")[2]
         elif target.startswith("urn:") and not name and not identifiers:
@@ -78,6 +131,7 @@ class FhirContext:
         return {"resourceType": kind, "id": name, "identifier": identifiers}
 
     def identifiers(self, patient: Resource) -> tuple[Identifier, ...]:
+        name = patient.get("id", "")
         found = [
             (one.get("value", ""), one.get("system", ""))
             for one in patient.get("identifier", ())
@@ -86,7 +140,7 @@ class FhirContext:
         ]
         return tuple(
             Identifier(bounded(value), self.codes.authority(system))
-            for value, system in [(patient.get("id", ""), LOGICAL_IDS), *found]
+            for value, system in [(name, _ASSIGNED if is_assigned(name) else LOGICAL_IDS), *found]
             if value
         )
 

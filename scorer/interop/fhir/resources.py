@@ -43,8 +43,19 @@ class Period(TypedDict, total=False):
 
 class Quantity(TypedDict, total=False):
     value: Number
+    comparator: str
     unit: str
     code: str
+
+
+class Range(TypedDict, total=False):
+    low: Quantity
+    high: Quantity
+
+
+class Extension(TypedDict, total=False):
+    url: str
+    valueQuantity: Quantity
 
 
 class Ratio(TypedDict, total=False):
@@ -85,12 +96,26 @@ class Location(Resource, total=False):
     partOf: Reference
 
 
+class Ingredient(TypedDict, total=False):
+    itemCodeableConcept: Concept
+    itemReference: Reference
+
+
 class Medication(Resource, total=False):
     code: Concept
+    form: Concept
+    ingredient: Annotated[list[Ingredient], Field(max_length=100)]
+
+
+class Collection(TypedDict, total=False):
+    collectedDateTime: str
+    collectedPeriod: Period
+    bodySite: Concept
 
 
 class Specimen(Resource, total=False):
     type: Concept
+    collection: Collection
 
 
 class EncounterLocation(TypedDict, total=False):
@@ -123,6 +148,9 @@ class Component(TypedDict, total=False):
     valueQuantity: Quantity
     valueCodeableConcept: Concept
     valueInteger: Number
+    valueRange: Range
+    valueRatio: Ratio
+    valueSampledData: Quantity  # never read, but named as left out
     valueString: str
     valueBoolean: Annotated[bool, Strict()]
     dataAbsentReason: Concept
@@ -133,6 +161,7 @@ class Care(Resource, total=False):
     subject: Reference
     encounter: Reference
     context: Reference  # a MedicationAdministration's name for its encounter
+    request: Reference  # a MedicationAdministration's order
 
 
 class Observation(Care, Component, total=False):
@@ -141,12 +170,15 @@ class Observation(Care, Component, total=False):
     effectiveInstant: str
     effectivePeriod: Period
     specimen: Reference
+    bodySite: Concept
     device: Reference
     component: list[Component]
 
 
 class Dosage(TypedDict, total=False):
+    text: str
     route: Concept
+    method: Concept
     dose: Quantity
     rateQuantity: Quantity
     rateRatio: Ratio
@@ -158,6 +190,8 @@ class MedicationAdministration(Care, total=False):
     effectiveDateTime: str
     effectivePeriod: Period
     dosage: Dosage
+    statusReason: Annotated[list[Concept], _MAX_1000]
+    extension: Annotated[list[Extension], _MAX_1000]
 
 
 class Procedure(Care, total=False):
@@ -172,10 +206,15 @@ class BundleRequest(TypedDict, total=False):
     url: str
 
 
+class BundleResponse(TypedDict, total=False):
+    lastModified: str
+
+
 class BundleEntry(TypedDict, total=False):
     fullUrl: str
     resource: dict[str, Any]
     request: BundleRequest
+    response: BundleResponse
 
 
 class Bundle(TypedDict, total=False):
@@ -185,6 +224,7 @@ class Bundle(TypedDict, total=False):
 
 _TYPES = Location, Medication, Specimen, Encounter, Observation, MedicationAdministration, Procedure, Bundle
 _VALIDATORS = {kind.__name__: TypeAdapter(kind).validator for kind in _TYPES}
+_VALIDATORS["MedicationRequest"] = TypeAdapter(Care).validator
 _VALIDATORS["Patient"] = TypeAdapter(FhirPatient).validator
 
 

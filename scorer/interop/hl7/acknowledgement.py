@@ -2,9 +2,11 @@
 
 import secrets
 import time
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from scorer.interop.hl7.message import Segment
+from scorer.interop.messages import Omission
 
 
 class Refusal(NamedTuple):
@@ -19,6 +21,32 @@ FAILED = Refusal("E", "207", "Application internal error")
 NOT_STORED = Refusal("R", "207", "Application internal error")
 
 
+_ACCEPTED = ("0", "Message accepted")
+_CONDITIONS = {  # of HL7 table 0357, by the reason for an omission
+    **dict.fromkeys(("no_time", "missing_unit", "no_specimen"), ("101", "Required field missing")),
+    **dict.fromkeys(("bad_value", "implausible", "ahead_of_time"), ("102", "Data type error")),
+    **dict.fromkeys(("unmapped", "bad_unit", "bad_status"), ("103", "Table value not found")),
+}
+
+
+def _warnings(header: Segment, omissions: Sequence[Omission]) -> list[list[str]]:
+    """An ERR for each omission. Before version 2.5 an answer has one ERR, whose only field repeats."""
+    separators = header.separators
+    join = separators.component.join
+    if omissions and "2.1" <= header.get(12) < "2.5":
+        places = (
+            join([name, str(count), "", separators.subcomponent.join([reason, "", "L"])])
+            for (name, count), reason, _ in omissions
+        )
+        return [["ERR", separators.repetition.join(places)]]
+    segments = []
+    for (name, count), reason, detail in omissions:
+        condition = join([*_CONDITIONS.get(reason, _ACCEPTED), "HL70357"])
+        text = separators.escaped(detail) if detail else ""
+        segments.append(["ERR", "", join([name, str(count)]), condition, "W", reason, "", "", text])
+    return segments
+
+
 def _level(header: Segment, failed: bool) -> str | None:
     """`C` for a commit acknowledgement, `A` for an application one, or None if none is wanted."""
     commit, application = header.get(15).upper(), header.get(16).upper()
@@ -31,7 +59,9 @@ def _level(header: Segment, failed: bool) -> str | None:
     return None if declined or header.get(9) == "ACK" else "A"
 
 
-def acknowledgement(header: Segment, refusal: Refusal | None = None, text: str = "") -> bytes | None:
+def acknowledgement(
+    header: Segment, refusal: Refusal | None = None, text: str = "", omissions: Sequence[Omission] = ()
+) -> bytes | None:
     level = _level(header, refusal is not None)
     if level is None:
         return None
@@ -51,5 +81,6 @@ def acknowledgement(header: Segment, refusal: Refusal | None = None, text: str =
     if refusal:
         code = separators.component.join([refusal.code, refusal.name, "HL70357"])
         segments.append(["ERR", "", "", code, "E", "", "", "", text])
+    segments += _warnings(header, omissions)
     lines = (separators.field.join(fields).rstrip(separators.field) for fields in segments)
     return "".join(line.replace("\n", " ").replace("\x1c", " ") + "\r" for line in lines).encode()

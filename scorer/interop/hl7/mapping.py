@@ -4,7 +4,7 @@ from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from scorer.interop.clock import Clock, parse_time
-from scorer.interop.hl7.medications import read_administrations
+from scorer.interop.hl7.medications import read_drug_orders
 from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.patients import personal_words, read_movement, subject_of, training_sender
 from scorer.interop.hl7.results import read_facts, read_results
@@ -12,6 +12,7 @@ from scorer.interop.messages import Definition, Findings, Merge, Message, Moveme
 from scorer.vocabulary.codes import CodeMap
 
 _RESULTS = ("ORU", "OUL", "ORM", "OML")
+_DRUG_ORDERS = ("RAS", "ORM", "OMP", "RDE", "RGV")
 _ALARMS = ("R40", "R41")
 _MAX_MOVEMENTS = 100
 
@@ -57,12 +58,13 @@ def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None,
             read_facts(reader, subject_of(codes, group), event, group)
     elif trigger in _ALARMS or "_ACM_" in header.raw(21):
         reader.findings.skipped.append("alarm")
-    elif kind in _RESULTS:
+    elif kind in _RESULTS or kind in _DRUG_ORDERS:
         for group in groups:
-            read_results(reader, kind, subject_of(codes, group), group)
-    elif kind == "RAS":
-        for group in groups:
-            read_administrations(reader, subject_of(codes, group), group)
+            subject = subject_of(codes, group)
+            if kind in _RESULTS:
+                read_results(reader, kind, subject, group)
+            if kind in _DRUG_ORDERS:
+                read_drug_orders(reader, subject, group)
     else:
         reader.findings.skipped.append("message_type")
     if reader.findings.unmapped:

@@ -1,14 +1,60 @@
-"""Administrations from the medication record (RXA)."""
+"""Administrations from the medication record (RXA), and the ends of their orders (ORC)."""
 
 import re
+from dataclasses import dataclass, field
 
 from scorer.interop import values
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
-from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject
+from scorer.interop.messages import ORDER_END, SETTINGS, Reading, Results, Status, Subject
+from scorer.interop.observations import refusal_of
+from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.arrays import DAY, HOUR, MINUTE, SECOND
 
 _PER_TIME = re.compile(r"([SMHD])([1-9][0-9]{0,3})")  # RXA-12: H1 is "per hour"
 _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
+# An order is discontinued, cancelled or held: HL7 tables 0119 (ORC-1) and 0038 (ORC-5).
+_ENDING_CONTROLS = ("DC", "DR", "OD", "CA", "CR", "OC", "HD", "HR", "OH")
+_COMPLETIONS = ("CP", "PA", "RE", "NA")  # RXA-20, HL7 table 0322
+_ENDED_STATUSES = ("DC", "CA", "HD")
+
+
+@dataclass
+class _DrugOrder:
+    """An ORC and the segments up to the next."""
+
+    control: Segment
+    segments: list[Segment] = field(default_factory=list)
+
+    def named(self, name: str) -> list[Segment]:
+        return [segment for segment in self.segments if segment.name == name]
+
+    @property
+    def numbers(self) -> list[str]:
+        """The placer's number comes first, as the system that ends an order may not know the filler's."""
+        return list(dict.fromkeys(filter(None, (self.control.get(2), self.control.get(3)))))
+
+    def ordered_drug(self, reader: Hl7Reader) -> Meaning | None:
+        """The drug of a mixture's components, else of the order."""
+        for name, number in (("RXC", 2), ("RXE", 2), ("RXO", 1)):
+            codings = [coding for one in self.named(name)[:20] for coding in one.codings(number)]
+            if codings and (meaning := reader.codes.drug(codings)):
+                return meaning
+        return None
+
+    def end(self, reader: Hl7Reader) -> int | None:
+        """When the order's infusion was stopped, if this ORC says that it was."""
+        control = self.control
+        completed = (control.get(1), control.get(5)) == ("SC", "CM") and not self.named("RXA")
+        if not (control.get(1) in _ENDING_CONTROLS or control.get(5) in _ENDED_STATUSES or completed):
+            return None
+        # ORC-15 is when the change takes effect, but some senders repeat the order's start there.
+        starts = control.get(7, 4), *(timing.get(7) for timing in self.named("TQ1"))
+        effective = "" if control.get(15) in starts else control.get(15)
+        return reader.clock.first(effective, control.get(9), reader.header.get(7))
+
+
+def _line(meaning: Meaning) -> str:
+    return meaning.name if meaning.code == "sedation" else ""
 
 
 def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
@@ -23,8 +69,8 @@ def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) ->
         elif until is not None and until - time >= values.SHORTEST_INFUSION_MS:
             duration = until - time
         else:
-            reader.findings.skipped.append("bolus")
-            return None
+            reader.findings.leave_out(given.part, "bad_value" if amount is None else "bolus")
+            return next(iter(refusal_of(reading)), None) if amount is None else None
         amount, units = (None, []) if amount is None else values.mean_rate(amount, units, duration)
     if amount is None:
         return reading._replace(value=values.running(reading.code), until=until)
@@ -32,42 +78,86 @@ def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) ->
     return reading._replace(value=amount, unit=unit, until=until)
 
 
-def _administration(reader: Hl7Reader, control: Segment, given: Segment, route: Segment) -> Reading | None:
-    meaning = reader.drug(given.codings(5))
-    if meaning is None or reader.codes.words.route(*route.words(1)) == "local":
+def _administration(
+    reader: Hl7Reader, meaning: Meaning, order: str, given: Segment, route: Segment
+) -> Reading | None:
+    words = reader.codes.words
+    if words.route(*route.words(1)) == "local":
+        reader.findings.leave_out(given.part, "not_systemic")
         return None
-    time = reader.clock.first(given.get(3))
-    reading = Reading(
-        meaning.code,
-        time,
-        status=Status.CORRECTED if given.get(21) == "U" else Status.FINAL,
-        order=control.get(3) or control.get(2),
-        item=f"{meaning.name} {given.get(1)} {given.get(2)}",
-        line=meaning.name if meaning.code == "sedation" else "",
-    )
+    code, time = meaning.code, reader.clock.first(given.get(3))
+    status = Status.CORRECTED if given.get(21) == "U" else Status.FINAL
+    item = f"{meaning.name} {given.get(1)} {given.get(2)}"
+    reading = Reading(code, time, status=status, order=order, item=item, line=_line(meaning))
     if given.get(21) == "D":
         return reading._replace(status=Status.WITHDRAWN)
     if time is None:
-        reader.findings.skipped.append("no_time")
+        reader.findings.leave_out(given.part, "no_time")
         return None
-    # A dose that is refused or not administered says nothing of the others, but a rate of 0 is a stop.
-    halted = values.number_in(given.get(6)) == 0 and values.is_rate(reader.units(given, 7))
-    if given.get(20) in ("RE", "NA") and not (halted and meaning.code in SETTINGS):
-        return reading._replace(status=Status.WITHDRAWN) if reading.status is Status.CORRECTED else None
-    if meaning.code in SETTINGS:
+    not_given = given.get(20) in ("RE", "NA")
+    nothing = reading._replace(status=Status.WITHDRAWN) if status is Status.CORRECTED else None
+    if code not in SETTINGS:
+        return nothing if not_given else reading if code == "antibiotic" else None
+    # The nurse's action has no field of its own, so it comes as a note, a reason, a status or a dose.
+    notes = [word for note in given.repetitions(9)[:20] for word in note.words(1)]
+    notes += [*given.words(18), given.get(6), *(() if given.get(20) in _COMPLETIONS else given.words(20))]
+    amount, actions = values.number_in(given.get(6)), set(map(words.action, notes))
+    ways = {words.route(*one.words(at)) for one, at in ((route, 1), (route, 4), (given, 8))}
+    is_stopped = "stopped" in actions or (not amount and any(map(words.is_stop, notes)))
+    if "local" in ways or ("push" in actions | ways and not is_stopped):
+        reader.findings.leave_out(given.part, "not_systemic" if "local" in ways else "bolus")
+        return nothing
+    stop = reading._replace(value=values.stopped(code))
+    if amount == 0 and values.is_rate(reader.units(given, 7)):
+        return stop
+    if not_given:  # a single dose that is held says nothing of another order's infusion
+        return stop._replace(item=ORDER_END) if is_stopped else nothing
+    if not is_stopped:
         return _infusion(reader, given, reading, time)
-    return reading if meaning.code == "antibiotic" else None
+    end = reader.clock.first(given.get(4))
+    return _infusion(reader, given, reading, time) if end and end > time and given.get(7) else stop
 
 
-def read_administrations(reader: Hl7Reader, subject: Subject, group: PatientGroup) -> None:
-    readings, control, waiting = [], ABSENT, list[Segment]()
-    for segment in [*group.segments, Segment("ORC", [])]:
+def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[Reading]:
+    readings, waiting, ordered_route = [], list[Segment](), ABSENT
+    number, ordered = "".join(order.numbers[:1]), order.ordered_drug(reader)
+    for segment in [*order.segments, ABSENT]:
         if segment.name == "RXA":
             waiting.append(segment)
-        elif segment.name in ("RXR", "ORC"):  # one route follows any number of administrations
-            route = segment if segment.name == "RXR" else ABSENT
-            readings += [_administration(reader, control, given, route) for given in waiting]
-            waiting, control = [], segment if segment.name == "ORC" else control
-    if found := list(filter(None, readings)):
+        elif segment.name == "RXR" and not waiting:
+            ordered_route = segment
+        elif segment.name in ("RXR", ""):  # one route follows any number of administrations
+            route = segment if segment.fields else ordered_route
+            for given in waiting:
+                codings = given.codings(5)  # of a mixture, this may be only the diluent or a local number
+                is_known = not ordered or reader.codes.drug(codings)
+                meaning = reader.drug(codings, given.part) if is_known else ordered
+                if meaning and meaning.code != IGNORE:
+                    readings.append(_administration(reader, meaning, number, given, route))
+            waiting = []
+    return list(filter(None, readings))
+
+
+def read_drug_orders(reader: Hl7Reader, subject: Subject, group: PatientGroup) -> None:
+    orders = [_DrugOrder(ABSENT)]
+    for segment in group.segments:
+        if segment.name == "ORC":
+            orders.append(_DrugOrder(segment))
+        else:
+            orders[-1].segments.append(segment)
+    readings, ended = [], []
+    for order in orders:
+        readings += _administrations(reader, order)
+        if order.named("OBR") or (end := order.end(reader)) is None:
+            continue
+        meaning = order.ordered_drug(reader)
+        if meaning and meaning.code in SETTINGS:  # stored, since its administrations may be charted later
+            stop = Reading(
+                meaning.code, end, values.stopped(meaning.code), item=ORDER_END, line=_line(meaning)
+            )
+            readings += [stop._replace(order=number) for number in order.numbers or [""]]
+        else:
+            ended += [(number, end) for number in order.numbers]
+    if readings or ended:
         issued = reader.clock.if_clear(reader.header.get(7)) or 0
-        reader.findings.messages.append(Results(subject, found, issued))
+        reader.findings.messages.append(Results(subject, readings, issued, ended=tuple(ended)))

@@ -8,30 +8,49 @@ from hl7lw import Hl7Parser
 from hl7lw.exceptions import Hl7Exception
 
 from scorer.interop.clock import Clock
-from scorer.interop.messages import Findings, Unreadable
+from scorer.interop.messages import Findings, Omission, Part, Unreadable
 from scorer.interop.unknowns import Unknown
 from scorer.interop.values import unit_spellings
 from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){4,5})\1")
-# Some senders end segments with a line feed. It ends a segment only if a segment name follows.
-_SEGMENT_END = re.compile(r"\r\n?|\n(?=[A-Z][A-Z0-9]{2}(?:[^\w\s]|[\r\n]))")
+_LINE_END = re.compile(r"\r\n?|\n")
+_NAME = "[A-Z][A-Z0-9]{2}"
 _LATIN = re.compile(rb"MSH(.)(?:[^\r\n]*?\1)8859/([1-9]|15)(?:\1|[\r\n])")
 _NULL = '""'
+_HEX = re.compile(r"X((?:[0-9A-Fa-f]{2})+)")
+_TEXT_TYPES = ("ST", "TX", "FT", "ED")
+MAX_BYTES = 32_000_000
+_MAX_BYTES_READ = 1_000_000  # without embedded documents
+_LONGEST_FIELD = 10_000
 
 
 class Separators:
-    def __init__(self, field: str = "|", others: str = "^~\\&") -> None:
-        self.field, self.others = field, others
+    def __init__(self, field: str = "|", others: str = "^~\\&", encoding: str = "utf-8") -> None:
+        self.field, self.others, self._encoding = field, others, encoding
         self.component, self.repetition, self.escape, self.subcomponent = list(others[:4])
         self._by_letter = dict(zip("FSRET", field + others, strict=False))
 
     def unescaped(self, text: str) -> str:
         if self.escape not in text:
             return text
-        pieces = text.split(self.escape)
-        pieces[1::2] = [self._by_letter.get(letter, " ") for letter in pieces[1::2]]
-        return "".join(pieces)
+        escape = re.escape(self.escape)
+        # The bytes of one character may be in neighbouring sequences. A lone escape character is text.
+        joined = re.sub(f"{escape}(X[0-9A-Fa-f]+(?:{escape}{escape}X[0-9A-Fa-f]+)+)", self._joined, text)
+        return re.sub(f"{escape}([^{escape}]*){escape}", self._meaning, joined)
+
+    def _joined(self, sequences: re.Match[str]) -> str:
+        return sequences[0].replace(f"{self.escape}{self.escape}X", "")
+
+    def _meaning(self, sequence: re.Match[str]) -> str:
+        if digits := _HEX.fullmatch(sequence[1]):
+            data = bytes.fromhex(digits[1])
+            try:
+                return data.decode(self._encoding)
+            except UnicodeDecodeError:  # a sender that names no character set means ISO 8859-1
+                return data.decode("latin-1")
+        is_highlighting = sequence[1] in ("H", "N")
+        return "" if is_highlighting else self._by_letter.get(sequence[1], " ")
 
     def escaped(self, text: str) -> str:
         letters = {sign: f"{self.escape}{letter}{self.escape}" for letter, sign in self._by_letter.items()}
@@ -46,13 +65,18 @@ class Segment:
     name: str
     fields: list[str]
     separators: Separators = STANDARD
+    count: int = 0  # among the message's segments of this name, from 1
+
+    @property
+    def part(self) -> Part:
+        return self.name, self.count
 
     def raw(self, field: int) -> str:
         return self.fields[field - 1] if field <= len(self.fields) else ""
 
     def _plain(self, component: str) -> str:
         text = component.partition(self.separators.subcomponent)[0].strip()
-        return "" if text == _NULL else self.separators.unescaped(text)
+        return "" if text == _NULL else self.separators.unescaped(text).strip()
 
     def get(self, field: int, component: int = 1) -> str:
         """One component of the first repetition. If it has subcomponents, the first of them."""
@@ -110,10 +134,11 @@ class Hl7Reader:
     def units(self, segment: Segment, field: int) -> list[str]:
         return unit_spellings(self.codes, segment.units(field))
 
-    def drug(self, codings: Sequence[Coding]) -> Meaning | None:
+    def drug(self, codings: Sequence[Coding], part: Part) -> Meaning | None:
         """The drug's meaning, or None if it is ignored or unmapped. An unmapped drug is recorded."""
         meaning = self.codes.drug(codings)
         if meaning is None and codings:
+            self.findings.omissions.append(Omission(part, "unmapped"))
             self.findings.unmapped.append(
                 Unknown.of_drug(codings[0].text or codings[0].code, codings[0].text)
             )
@@ -136,40 +161,73 @@ def _parser(separators: Separators) -> Hl7Parser:
     return parser
 
 
-def _lines(data: bytes) -> list[str]:
+def _without_documents(data: bytes) -> bytes:
+    """Drop each embedded document (an OBX of type ED), and cut any other field that is as long as one."""
+    bar = re.escape(data.partition(b"MSH")[2][:1] or b"|")
+    rest_of_segment = rb"[^\r\n]*+(?:[\r\n]++(?!%b%b)[^\r\n]*+)*+" % (_NAME.encode(), bar)
+    data = re.sub(rb"([\r\n]OBX%b[0-9]*%bED%b)%b" % (bar, bar, bar, rest_of_segment), rb"\1", data)
+    return re.sub(rb"(%b[^%b\r\n]{%d})[^%b\r\n]++" % (bar, bar, _LONGEST_FIELD, bar), rb"\1", data)
+
+
+def _text(data: bytes) -> tuple[str, str]:
+    """The message's text, and its character set."""
     latin = _LATIN.match(data[:2000])
-    text = data.decode(f"iso8859-{latin[2].decode()}" if latin else "utf-8-sig", "replace")
-    return _SEGMENT_END.split(text.strip())
+    encoding = f"iso8859-{latin[2].decode()}" if latin else "utf-8-sig"
+    return data.decode(encoding, "replace").strip(), encoding
 
 
-def _header(line: str) -> Segment:
-    match = _HEADER.match(line)
+def _header(text: str, encoding: str) -> Segment:
+    match = _HEADER.match(text)
     if not match or len(set(match[1] + match[2])) != 1 + len(match[2]):
         raise Unreadable("the message does not begin with an MSH segment and its separators")
-    separators = Separators(match[1], match[2])
-    return Segment("MSH", _parser(separators).parse_segment(line).fields, separators)
+    separators, line = Separators(match[1], match[2], encoding), _LINE_END.split(text, 1)[0]
+    return Segment("MSH", _parser(separators).parse_segment(line).fields, separators, 1)
 
 
 def read_header(data: bytes) -> Segment:
     """As much of the MSH as can be read from a message that is refused."""
     try:
-        return _header(_lines(data[:2000])[0])
+        return _header(*_text(data[:2000]))
     except Unreadable:
         return ABSENT
 
 
+def _lines(text: str, bar: str) -> list[str]:
+    """The segments. Senders end them with CR, LF or both, and leave such line ends in the text of notes."""
+    if "\n" in text:
+        text = re.sub(rf"\r\n|\n(?={_NAME}(?:{re.escape(bar)}|\n{_NAME}{re.escape(bar)}))", "\r", text)
+    lines: list[list[str]] = []
+    for line in text.split("\r"):
+        if len(line := line.strip()) <= 3 and bar not in line:  # a blank line, or a bare segment name
+            continue
+        if line[3:4] != bar and lines and _holds_text(lines[-1][0], bar):
+            lines[-1].append(line)
+        else:
+            lines.append([line])
+    return ["\n".join(pieces) for pieces in lines]
+
+
+def _holds_text(line: str, bar: str) -> bool:
+    name, _, kind, *_ = (line[:40] + bar * 2).split(bar)
+    return name == "NTE" or name.startswith("Z") or (name == "OBX" and kind in _TEXT_TYPES)
+
+
 def read_segments(data: bytes) -> list[Segment]:
     """Parse a message. The first segment is the MSH."""
-    first, *lines = _lines(data)
-    segments = [_header(first)]
+    if len(data) > MAX_BYTES:
+        raise Unreadable("the message is over the limit of 32 MB")
+    if len(data) > _MAX_BYTES_READ and len(data := _without_documents(data)) > _MAX_BYTES_READ:
+        raise Unreadable("without its embedded documents, the message is over the limit of 1 MB")
+    text, encoding = _text(data)
+    segments = [_header(text, encoding)]
     separators = segments[0].separators
-    parse = _parser(separators).parse_segment
-    for line in lines:
-        if len(line := line.strip()) > 3:  # not a blank line or a bare segment name
-            try:
-                parsed = parse(line, allow_msh=False)
-            except Hl7Exception:  # whose text quotes the line
-                cause = "begins a second message" if line.startswith("MSH") else "has no valid name"
-                raise Unreadable(f"segment {len(segments) + 1} {cause}") from None
-            segments.append(Segment(parsed.name, parsed.fields, separators))
+    parse, counts = _parser(separators).parse_segment, dict[str, int]()
+    for line in _lines(text, separators.field)[1:]:
+        try:
+            parsed = parse(line, allow_msh=False)
+        except Hl7Exception:  # whose text quotes the line
+            cause = "begins a second message" if line.startswith("MSH") else "has no valid name"
+            raise Unreadable(f"segment {len(segments) + 1} {cause}") from None
+        counts[parsed.name] = count = counts.get(parsed.name, 0) + 1
+        segments.append(Segment(parsed.name, parsed.fields, separators, count))
     return segments

@@ -1,9 +1,10 @@
 """Infusion pumps' own reports (IHE PCD-01 and PCD-10), where a drug, its rate and its state are separate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, Segment
 from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
+from scorer.interop.observations import refusal_of
 from scorer.interop.values import is_stop, number_in, running, stopped, unit_of, usable
 from scorer.vocabulary.codes import Coding
 from windows.arrays import DAY
@@ -12,12 +13,27 @@ from windows.catalogue import CATALOGUE
 DRUG_NAME, DOSE_RATE, CONCENTRATION = "184514", "157924", "157760"
 FLOW, CURRENT_FLOW = "157784", "158014"
 STATUSES = DELIVERY_STATUS, INFUSING_STATUS, PUMP_STATUS = "158005", "184519", "184508"
-PUMP_ITEMS = frozenset({DRUG_NAME, DOSE_RATE, CONCENTRATION, FLOW, CURRENT_FLOW, *STATUSES})
+ACTIVE_SOURCES = "MDC_DEV_PUMP_ACTIVE_SOURCES"
+# A term that had no number when the pump was built is sent as 0, with its name.
+_ITEMS = {
+    **{code: code for code in (DRUG_NAME, DOSE_RATE, CONCENTRATION, FLOW, CURRENT_FLOW, *STATUSES)},
+    "MDC_FLOW_FLUID_PUMP_CURRENT": CURRENT_FLOW,
+    "MDC_DEV_PUMP_CURRENT_DELIVERY_STATUS": DELIVERY_STATUS,
+    ACTIVE_SOURCES: ACTIVE_SOURCES,
+}
 
 REPORT_HOLDS_MS = DAY  # a pump that is unplugged reports no stop, but no syringe or bag hangs longer
 _HALTED = ("not-infusing", "not-delivering", "stop", "pause", "standby", "complete", "idle", "off")
+_BOLUS_SOURCES = ("clinician", "loading", "pca", "bolus")
 _RESULT_STATUSES = {"C": Status.CORRECTED, "D": Status.WITHDRAWN, "W": Status.WITHDRAWN}
 _MAX_ITEMS = 500
+
+
+def item_code(observation: Segment) -> str | None:
+    """Which of a pump's items this is, if any."""
+    if "_PUMP_" in observation.raw(3) and (named := _ITEMS.get(observation.get(3, 2))):
+        return named
+    return _ITEMS.get(observation.get(3))
 
 
 def _path(segment: Segment) -> list[str]:
@@ -28,7 +44,7 @@ def _path(segment: Segment) -> list[str]:
 class _Channel:
     """One drug's source, with what its module reports for all of its sources."""
 
-    def __init__(self, name: Segment, items: list[Segment], alone: bool) -> None:
+    def __init__(self, name: Segment, items: dict[str, list[Segment]], alone: bool) -> None:
         self._path, self._items, self._alone = _path(name), items, alone
 
     def _closeness(self, item: Segment) -> int:
@@ -36,8 +52,8 @@ class _Channel:
         return sum(path[:depth] == self._path[:depth] for depth in range(1, len(self._path) + 1))
 
     def item(self, code: str) -> Segment:
-        shared = code in (INFUSING_STATUS, PUMP_STATUS, CURRENT_FLOW)
-        found = [(self._closeness(item), item) for item in self._items if item.get(3) == code]
+        shared = code in (INFUSING_STATUS, PUMP_STATUS, CURRENT_FLOW, ACTIVE_SOURCES)
+        found = [(self._closeness(item), item) for item in self._items.get(code, ())]
         if not found:
             return ABSENT
         depth, nearest = max(found, key=lambda pair: pair[0])
@@ -46,6 +62,13 @@ class _Channel:
 
     def says(self, *words: str) -> bool:
         return any(word in self.item(code).raw(5).lower() for code in STATUSES for word in words)
+
+    @property
+    def gives_bolus(self) -> bool:
+        """During a bolus, the pump's flow and dose rate are those of the bolus."""
+        source, state = self.item(ACTIVE_SOURCES).raw(5).lower(), self.item(INFUSING_STATUS).raw(5).lower()
+        at_rest = "not-infusing" in state or number_in(self.item(CURRENT_FLOW).get(5)) == 0
+        return self.says("bolus") or (any(word in source for word in _BOLUS_SOURCES) and not at_rest)
 
 
 def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
@@ -66,30 +89,40 @@ def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
 
 
 def read_pumps(
-    reader: Hl7Reader, request: Segment, observations: list[Segment], times: Sequence[str]
+    reader: Hl7Reader, request: Segment, observations: list[Segment], time_of: Callable[[Segment], int | None]
 ) -> tuple[list[Reading], list[PumpReport]]:
-    items = [one for one in observations if one.get(3) in PUMP_ITEMS][:_MAX_ITEMS]
+    items = [one for one in observations if item_code(one)][:_MAX_ITEMS]
     if not items:
         return [], []
-    time = reader.clock.first(*(item.get(14) for item in items), *times)
+    time = time_of(next((item for item in items if item.get(14)), items[-1]))
     if time is None:
-        reader.findings.skipped.append("no_time")
+        reader.findings.leave_out(items[0].part, "no_time")
         return [], []
+    by_code: dict[str, list[Segment]] = {}
+    for item in items:
+        by_code.setdefault(item_code(item) or "", []).append(item)
     serial = next(filter(None, (one.get(18) for one in observations)), "")
-    names = [item for item in items if item.get(3) == DRUG_NAME]
+    names = by_code.get(DRUG_NAME, [])
     loaded: dict[str, list[str]] = {f"{serial} {'.'.join(_path(item)[:2])}": [] for item in items}
     readings = []
-    for name in names or [next((item for item in items if item.get(3) == DOSE_RATE), items[-1])]:
+    for name in names or by_code.get(DOSE_RATE, items[::-1])[:1]:
         codings = [Coding("", "", " ".join(name.components(5)[:2]))] if names else request.codings(4)
-        if (meaning := reader.drug(codings)) is None:
+        if (meaning := reader.drug(codings, name.part)) is None:
             continue
         code, module = meaning.code, f"{serial} {'.'.join(_path(name)[:2])}"
         loaded[module].append(code)
-        letter = _Channel(name, items, True).item(DOSE_RATE).get(11)
+        letter = _Channel(name, by_code, True).item(DOSE_RATE).get(11)
         status = _RESULT_STATUSES.get(letter, Status.FINAL)
-        value, unit = _rate(reader, code, _Channel(name, items, len(names) < 2))
+        channel = _Channel(name, by_code, len(names) < 2)
+        if channel.says("transitioning"):  # between two rates, when a pump may report no flow
+            continue
+        if code in SETTINGS and channel.gives_bolus:
+            reader.findings.leave_out(name.part, "bolus")
+            continue
+        value, unit = _rate(reader, code, channel)
         if value is None:
-            reader.findings.skipped.append("bad_value")
+            reader.findings.leave_out(name.part, "bad_value")
+            readings += refusal_of(Reading(code, time, item=module, device=True))
         elif code in SETTINGS:
             line = module if serial else meaning.name if code == "sedation" else ""
             reading = Reading(code, time, value, unit, status, item=f"{line} {name.get(4)}", line=line)

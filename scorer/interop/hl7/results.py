@@ -1,22 +1,25 @@
 """Orders and their observations (OBR, OBX, SPM): labs, charting, monitors, ventilators and cultures."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
-from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
-from scorer.interop.hl7.pumps import PUMP_ITEMS, read_pumps
-from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject, Value
+from scorer.interop import observations as rules
+from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment, Separators
+from scorer.interop.hl7.orders import Order, OrderSpecimen, orders_in
+from scorer.interop.hl7.pumps import item_code, read_pumps
+from scorer.interop.messages import SETTINGS, Omission, Reading, Results, Status, Subject, Value
 from scorer.interop.unknowns import Unknown
 from scorer.interop.values import (
     charted_setting,
-    fits_specimen,
+    is_stop,
     note_unmapped,
     number_in,
     split_readings,
     unit_of,
     value_in,
 )
-from scorer.vocabulary.codes import IGNORE, Meaning
+from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 from windows.catalogue import CATALOGUE
 
 # HL7 table 0085.
@@ -31,37 +34,6 @@ _NOT_OF_THE_PATIENT = {"INV", "NAV", "TEST", "DEMO", "CAL"}  # a device's flags 
 _ALARM, _STANDBY = "196616", "202836"  # MDC_EVT_ALARM, MDC_EVT_STAT_STANDBY
 
 
-@dataclass
-class Order:
-    request: Segment = field(default_factory=lambda: ABSENT)
-    control: Segment = field(default_factory=lambda: ABSENT)
-    specimen: Segment = field(default_factory=lambda: ABSENT)
-    observations: list[Segment] = field(default_factory=list)
-
-    @property
-    def number(self) -> str:
-        """The order number and the test's code. A lab may give one number to all tests of a specimen."""
-        number = self.request.get(3) or self.control.get(3) or self.request.get(2) or self.control.get(2)
-        return number and f"{number} {self.request.get(4)}"
-
-
-def _orders(group: PatientGroup, specimen_first: bool) -> list[Order]:
-    orders, control, specimen = [Order()], ABSENT, ABSENT
-    for segment in group.segments:
-        if segment.name == "OBX":
-            orders[-1].observations.append(segment)
-        elif segment.name == "OBR":
-            orders.append(Order(segment, control, specimen))
-            control = ABSENT
-        elif segment.name == "ORC" and not specimen_first:
-            control = segment
-        elif segment.name == "SPM" and specimen_first:
-            specimen = segment
-        elif segment.name == "SPM":
-            orders[-1].specimen = segment
-    return [order for order in orders if order.observations or order.request.fields]
-
-
 def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
     raw, separators = observation.raw(5), observation.separators
     if code != "ventilation" and (number := number_in(raw)) is not None:
@@ -71,79 +43,189 @@ def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
     parts = observation.components(5)
     if observation.get(2) == "NM" and len(parts) > 1 and number_in(parts[1]) is not None:
         return None
+    if code in rules.PRESSURES and "/" in parts:
+        return value_in(reader.codes, code, ["".join(parts)])
     if observation.get(2) == "SN":  # a comparator and a number; a range or a ratio has more
-        return number_in("".join(parts[:2])) if not any(parts[2:]) else None
+        if parts[2:3] != ["-"] or parts[0] or len(parts) != 4:
+            return number_in("".join(parts[:2])) if not any(parts[2:]) else None
+        low, high = number_in(parts[1]), number_in(parts[3])
+        return None if low is None or high is None else rules.within_range(code, low, high)
+    if observation.get(2) == "NR" and len(parts) == 2:
+        return rules.within_range(code, *map(number_in, parts))
     return value_in(reader.codes, code, observation.words(5))
+
+
+class _Test(NamedTuple):
+    """What an OBX-3 says."""
+
+    codings: list[Coding]
+    meaning: Meaning | None
+    is_mdc: bool
+    qualifiers: set[str]
+
+
+@lru_cache(maxsize=4096)
+def _test(codes: CodeMap, field: str, separators: str) -> _Test:
+    """A feed repeats a few hundred codes, so each is looked up once."""
+    segment = Segment("", [field], Separators(others=separators))
+    codings, said = segment.codings(1), codes.words.qualifiers(*segment.words(1))
+    systems = [codes.system(coding) for coding in codings]
+    if "loinc" in systems:
+        said.add("blood")  # a LOINC code names its specimen
+    return _Test(codings, codes.meaning(codings), systems[:1] == ["mdc"], said)
+
+
+def _containers(order: Order) -> dict[str, Segment]:
+    """A device's OBX-4 is a path: 1.2.3.4 is an item of channel 1.2.3.0, in module 1.2.0.0."""
+    found = {}
+    for one in order.observations:
+        if not one.raw(5) and one.get(3, 3) == "MDC" and (path := one.get(4)[:40]):
+            while path.endswith(".0"):
+                path = path[:-2]
+            found[path] = one
+    return found
 
 
 class _OrderReader:
     def __init__(self, reader: Hl7Reader, order: Order) -> None:
         self.reader, self.order, self.number = reader, order, order.number
-        self.times = order.request.get(7), order.specimen.get(17)
-        specimen = order.request.raw(15), order.specimen.raw(4), order.request.get(4, 2)
-        self.specimen = " ".join(specimen)[:500]
+        self.times = order.request.get(7), order.collected(1)
         self.culture = reader.codes.culture(order.request.codings(4))
         self.repeats: Counter[tuple[str, int | None]] = Counter()
+        self.voids: list[Reading] = []
+        self._containers = _containers(order)
+        self._specimen: OrderSpecimen | None = None
 
-    def observation(self, segment: Segment) -> Reading | None:
+    def _test(self, observation: Segment) -> _Test:
+        return _test(self.reader.codes, observation.raw(3)[:1000], observation.separators.others)
+
+    def _specimen_fault(self, meaning: Meaning, segment: Segment, test: _Test) -> str | None:
+        if self._specimen is None:
+            order = self.order
+            observations = order.of_specimen[:20] + order.observations
+            sources = [one for one in observations if "names_specimen" in self._test(one).qualifiers]
+            self._specimen = OrderSpecimen(self.reader.codes.words, order, sources)
+        return rules.specimen_fault(
+            meaning, test.qualifiers, self._specimen.of(segment), self._specimen.by_name
+        )
+
+    def _around(self, segment: Segment) -> list[Segment]:
+        """The channel, module and device that an item is in, the nearest first."""
+        path = segment.get(4).split(".", 4)
+        above = (".".join(path[:depth]) for depth in range(len(path) - 1, 0, -1))
+        return [self._containers[one] for one in above if one in self._containers]
+
+    def time_of(self, segment: Segment) -> int | None:
+        if self._containers:
+            return self.reader.clock.first(
+                *(one.get(14) for one in (segment, *self._around(segment))), *self.times
+            )
+        return self.reader.clock.first(segment.get(14), *self.times)
+
+    def _urine_time(self, time: int | None) -> int | None:
+        """Urine that was collected over the order's period is known at the period's end."""
+        first = self.reader.clock.first
+        end = first(self.order.request.get(8), self.order.collected(2))
+        return end if end and (time is None or first(*self.times) == time < end) else time
+
+    def _is_other_pressure(self, segment: Segment, test: _Test) -> bool:
+        said = test.qualifiers
+        if segment.raw(20):
+            said = said | self.reader.codes.words.qualifiers(*segment.words(20))
+        if self._containers and (around := self._around(segment)):
+            said = said | self._test(around[0]).qualifiers
+        return "other_pressure" in said
+
+    def observation(self, segment: Segment) -> list[Reading]:
         codes, findings = self.reader.codes, self.reader.findings
         letter = segment.get(11).upper()
-        status = _STATUSES.get(letter)
-        codings = segment.codings(3)
-        meaning = codes.meaning(codings)
+        codings, meaning, mdc, said = test = self._test(segment)
         if meaning is None:
-            if segment.raw(5) and letter != "X" and not self.culture:
+            is_document = segment.get(2) in ("ED", "RP")
+            if (
+                segment.raw(5)
+                and letter != "X"
+                and not (self.culture or is_document or "names_specimen" in said)
+            ):
                 note_unmapped(codes, codings, findings, unit=segment.get(6, 2) or segment.get(6))
-            return None
-        if meaning.code.endswith("culture"):
+                findings.omissions.append(Omission(segment.part, "unmapped"))
+            return []
+        code = meaning.code
+        if code.endswith("culture"):
             self.culture = self.culture or meaning
             self.times = self.times[0] or self.times[1] or segment.get(14), self.times[1]
-            return None
-        if meaning.code == IGNORE or letter in _NO_RESULT:
-            return None
-        if status is None:
-            findings.skipped.append("bad_status")
-            return None
-        mdc, sub_id = codes.system(codings[0]) == "mdc", segment.get(4)
+            return []
+        if code == IGNORE or letter in _NO_RESULT:
+            return []
+        sub_id = segment.get(4)
         if mdc and (letter == "X" or sub_id.count(".") > 3):  # a lead is off, or this is a limit or a facet
-            return None
+            return []
         if segment.raw(8) and any(flag.get(1) in _NOT_OF_THE_PATIENT for flag in segment.repetitions(8)):
-            findings.skipped.append("flagged_invalid")
-            return None
-        if not fits_specimen(meaning, self.specimen):
-            findings.skipped.append("not_arterial")
-            return None
-        time = self.reader.clock.first(segment.get(14), *self.times)
+            findings.leave_out(segment.part, "flagged_invalid")
+            return []
+        time = self._urine_time(self.time_of(segment)) if code == "urine" else self.time_of(segment)
         item = f"{codings[0].code} {sub_id}"
         self.repeats[item, time] += 1  # two drains' urine may differ in nothing else
         item = f"{item} {self.repeats[item, time]}"
-        reading = Reading(meaning.code, time, None, "", status, self.number, item)
+        status = _STATUSES.get(letter, Status.FINAL)
+        device = letter in ("R", "") and (mdc or CATALOGUE[code].monitor) and code != "urine"
+        reading = Reading(code, time, None, "", status, self.number, item, device)
+        if letter not in _STATUSES:
+            findings.leave_out(segment.part, "bad_status")
+            return rules.refusal_of(reading)
+        fault = None
+        if code in rules.OF_BLOOD:
+            fault = self._specimen_fault(meaning, segment, test)
+        elif code in rules.PRESSURES and self._is_other_pressure(segment, test):
+            fault = "not_systemic"
+        if fault:
+            findings.leave_out(segment.part, fault)
+            if fault == "no_specimen" and status is not Status.WITHDRAWN:
+                return rules.refusal_of(reading)
+            self.voids += (
+                [reading] if self.number and time else []
+            )  # an earlier report may have said "arterial"
+            return []
         if status is Status.WITHDRAWN:
-            return reading
+            self.voids += rules.refusal_of(reading)
+            return [reading]
         if time is None:
-            findings.skipped.append("no_time")
-            return None
-        frequent = mdc or CATALOGUE[meaning.code].monitor
-        device = letter in ("R", "") and frequent and meaning.code != "urine"
-        return self._with_value(reading, meaning, segment, device)
+            findings.leave_out(segment.part, "no_time")
+            return []
+        return self._with_value(reading, meaning, segment)
 
-    def _with_value(
-        self, reading: Reading, meaning: Meaning, segment: Segment, device: bool
-    ) -> Reading | None:
-        code, findings = meaning.code, self.reader.findings
+    def _with_value(self, reading: Reading, meaning: Meaning, segment: Segment) -> list[Reading]:
+        reader, code = self.reader, meaning.code
         value: Value = None
         if CATALOGUE[code].kind != "marker":
-            value = meaning.value or _value(self.reader, code, segment)
+            value = meaning.value or _value(reader, code, segment)
             if value is None:
-                if said := segment.get(5, 2) or segment.get(5):
-                    findings.skipped.append("bad_value")
-                    findings.unmapped.append(Unknown.of_answer(code, said))
-                if reading.status is Status.CORRECTED:  # a correction to "haemolysed" withdraws the number
-                    return reading._replace(status=Status.WITHDRAWN)
-                return reading if said and reading.is_void else None
-        unit = unit_of(self.reader.codes, code, segment.units(6), findings)
-        reading = reading._replace(value=value, unit=unit, device=device)
-        return charted_setting(reading, meaning, None) if code in SETTINGS else reading
+                return self._without_value(reading, segment)
+        if code in SETTINGS and not is_stop(value) and rules.is_single_dose(code, reader.units(segment, 6)):
+            reader.findings.leave_out(segment.part, "bolus")
+            return []
+        if not reading.device and self._corrects(reading):
+            self.voids += rules.refusal_of(reading)
+        unit = unit_of(reader.codes, code, segment.units(6), reader.findings)
+        reading = reading._replace(value=value, unit=unit)
+        rules.name_if_rejected(reading, segment.part, reader.clock, reader.findings)
+        return [charted_setting(reading, meaning, None) if code in SETTINGS else reading]
+
+    def _corrects(self, reading: Reading) -> bool:
+        """Some labs mark only the order as corrected, and leave its results final."""
+        return reading.status is Status.CORRECTED or self.order.request.get(25) == "C"
+
+    def _without_value(self, reading: Reading, segment: Segment) -> list[Reading]:
+        findings, refusal = self.reader.findings, []
+        if said := segment.get(5, 2) or segment.get(5):
+            findings.leave_out(segment.part, "bad_value")
+            findings.unmapped.append(Unknown.of_answer(reading.code, said))
+            if segment.get(11).upper() not in ("P", "S"):  # such as "pending"
+                refusal = rules.refusal_of(reading)
+        # A correction to "haemolysed" withdraws the number.
+        if reading.status is Status.CORRECTED or (said and not reading.device and self._corrects(reading)):
+            return [reading._replace(status=Status.WITHDRAWN), *refusal]
+        return [reading, *refusal] if said and reading.is_void else refusal
 
     def culture_taken(self) -> Reading | None:
         time = self.reader.clock.first(*self.times) if self.culture else None
@@ -169,27 +251,29 @@ def _in_standby(readings: list[Reading], order: Order) -> list[Reading]:
 
 
 def read_results(reader: Hl7Reader, kind: str, subject: Subject, group: PatientGroup) -> None:
-    for order in _orders(group, specimen_first=kind == "OUL"):
+    for order in orders_in(group, kind):
         request, messages = order.request, reader.findings.messages
         if _ALARM in (request.get(4), *(segment.get(3) for segment in order.observations[:1])):
-            reader.findings.skipped.append("alarm")
+            reader.findings.leave_out((request if request.fields else order.observations[0]).part, "alarm")
             continue
         if request.get(25) == "X" or order.control.get(1) in ("CA", "OC", "CR"):
             if order.number:
                 messages.append(Results(subject, [], _issued(reader, order), restates=order.number))
             continue
         of_order = _OrderReader(reader, order)
-        readings, pumps = read_pumps(reader, request, order.observations, of_order.times)
+        readings, pumps = read_pumps(reader, request, order.observations, of_order.time_of)
         if kind in ("ORU", "OUL"):  # an order's OBX segments are background, and may be old
-            rest = [one for one in order.observations if not pumps or one.get(3) not in PUMP_ITEMS]
-            readings += filter(None, map(of_order.observation, rest))
+            for one in order.observations:
+                if not (pumps and item_code(one)):
+                    readings += of_order.observation(one)
         if culture := of_order.culture_taken():
             readings.append(culture)
         if any(reading.code in SETTINGS for reading in readings):
             readings = _in_standby(readings, order)
-        if readings or pumps:
+        if readings or pumps or of_order.voids:
+            issued, voids = _issued(reader, order), tuple(of_order.voids)
             messages.append(
-                Results(subject, split_readings(readings), _issued(reader, order), pumps=tuple(pumps))
+                Results(subject, split_readings(readings), issued, pumps=tuple(pumps), voids=voids)
             )
 
 
@@ -203,7 +287,7 @@ def read_facts(reader: Hl7Reader, subject: Subject, event: Segment, group: Patie
         if segment.name == "OBX" and (meaning := reader.codes.meaning(segment.codings(3)))
         if meaning.code != IGNORE and CATALOGUE[meaning.code].kind == "fact"
     ]
-    if readings := list(filter(None, map(of_order.observation, facts))):
+    if readings := [reading for fact in facts for reading in of_order.observation(fact)]:
         reader.findings.messages.append(Results(subject, readings, _issued(reader, Order())))
 
 

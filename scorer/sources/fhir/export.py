@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from scorer.interop.clock import Clock
 from scorer.interop.fhir import resources
-from scorer.interop.fhir.mapping import CARE, read_entry, referable, resource_of, type_in
+from scorer.interop.fhir.mapping import RESULTS, read_entry, referable, resource_of, type_in
 from scorer.interop.fhir.references import FhirContext
 from scorer.interop.infusions import merge_infusions
 from scorer.interop.messages import (
@@ -25,17 +24,16 @@ from scorer.interop.messages import (
     Place,
     Reading,
     Results,
-    Status,
     Subject,
     Unreadable,
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.store import Store
 from scorer.interop.unknowns import UnknownList, unknown_notes
-from scorer.interop.versions import current_versions
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.fhir.files import entries_in, texts_in
+from scorer.sources.fhir.versions import standing_readings
 from scorer.sources.locations import code_map_for, no_icu_stay, other_ward_notes
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
@@ -99,7 +97,7 @@ class _Export:
             if not (of_results or b'"DELETE"' in text or any(mark in text for mark in _REFERABLE)):
                 continue
             try:
-                entries = [one for one in entries_in(text) if (type_in(one) in CARE) == of_results]
+                entries = [one for one in entries_in(text) if (type_in(one) in RESULTS) == of_results]
             except Unreadable as problem:
                 if of_results:  # both passes meet this line; report it once
                     self.rejects.append(SourceReject(where, "malformed", str(problem)))
@@ -197,22 +195,19 @@ class _Export:
         return [stay.id for stay in stays or ()]
 
     def read_results(self) -> None:
-        by_name: defaultdict[str | int, list[tuple[str, Results]]] = defaultdict(list)
-        for where, entry, resource in self._entries(of_results=True):
-            for results in self._messages(where, entry, resource):
-                assert isinstance(results, Results)
-                name = results.restates or results.readings[0].order or len(by_name)
-                by_name[name].append((where, results))
+        versions = [
+            (where, results)
+            for where, entry, resource in self._entries(of_results=True)
+            for results in self._messages(where, entry, resource)
+            if isinstance(results, Results)
+        ]
         settings: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
-        for where, results in chain.from_iterable(map(current_versions, by_name.values())):
-            for reading in results.readings:
-                if reading.status is Status.WITHDRAWN or reading.is_void:
-                    continue
-                for stay in self._stays(results.subject, reading):
-                    if reading.code in SETTINGS:
-                        settings[stay, reading.code].append(reading)
-                    else:
-                        self.rows.append((where, stay, reading))
+        for where, subject, reading in standing_readings(versions):
+            for stay in self._stays(subject, reading):
+                if reading.code in SETTINGS:
+                    settings[stay, reading.code].append(reading)
+                else:
+                    self.rows.append((where, stay, reading))
         for (stay, _), series in settings.items():
             self.rows += [(f"stay {stay}", stay, one) for one in merge_infusions(series)]
 

@@ -9,9 +9,11 @@ import orjson
 
 from scorer.errors import UnusableInput
 from scorer.interop.fhir import resources
+from scorer.interop.fhir.mapping import entries_of
 from scorer.interop.messages import Unreadable
 from scorer.io.file_format import json_records, opened
 from scorer.io.options import ReadOptions
+from scorer.io.times import LATEST
 
 
 def _spans_lines(path: Path) -> bool:
@@ -45,5 +47,5 @@ def entries_in(text: bytes) -> Any:
     except orjson.JSONDecodeError as error:
         raise Unreadable(str(error)) from None
     if resources.type_of(resource) == "Bundle":
-        return resources.validate(resource).get("entry", ())
+        return entries_of(resources.validate(resource), LATEST - 1)
     return [{"resource": resource}]

@@ -11,6 +11,7 @@ import pytest
 from scorer.errors import UnusableInput
 from scorer.events.messages import decode
 from scorer.gateway import mllp
+from scorer.io.options import ReadOptions
 from scorer.sources import read_source
 from tests.support import hospital_messages as m
 
@@ -239,13 +240,13 @@ def test_hl7(start, seed, caplog):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_fhir(start, seed, tmp_path):
-    chance, gateway = random.Random(seed), start(icu=["ICU"] * (seed % 2), timezone="UTC")
+    chance, gateway = random.Random(seed), start(icu=["ICU" if seed % 2 else "*"], timezone="UTC")
     resources = [damaged_resource(chance, chance.choice(fhir_resources(chance))) for _ in range(400)]
     for resource in resources:
         assert gateway.request("POST", "/fhir", json=resource)[0] in (200, 400), resource
     check_events(gateway)
     (tmp_path / "all.ndjson").write_text("\n".join(map(json.dumps, [m.encounter(0), *resources])))
     try:
-        assert len(read_source(tmp_path / "all.ndjson").events)
+        assert len(read_source(tmp_path / "all.ndjson", ReadOptions(icu_locations="*")).events)
     except UnusableInput as refusal:
         assert "rejected" in str(refusal)

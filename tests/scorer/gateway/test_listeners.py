@@ -33,7 +33,7 @@ def test_frames_may_come_in_pieces_or_together_and_an_oversized_one_stops_nothin
             for piece in (b"\r\n" + first[:1], first[1:-2], first[-2:-1], first[-1:]):
                 connection.sendall(piece)
                 time.sleep(0.01)
-            huge, abandoned = frame(monitor(1, 30) + "NTE|" + "x" * 3_000_000), frame(monitor(1, 35))[:90]
+            huge, abandoned = frame(monitor(1, 30) + "NTE|" + "x" * 35_000_000), frame(monitor(1, 35))[:90]
             connection.sendall(huge + abandoned + frame(monitor(2, 70)) + frame(monitor(3, 80))[:-1])
             return replies(connection, 4)
 

@@ -110,7 +110,7 @@ def test_an_acknowledgement_is_not_acknowledged_in_turn(gateway):
         ("MSH|^^^^|Quixote", "AE", "MSH"),
         (adt("A01", 0) + "Quixote|1", "AE", "segment 5"),
         (adt("A01", 0) * 2, "AE", "second message"),
-        (adt("A01", 0) + "NTE|" + "x" * 1_000_000, "AE", "1 MB"),
+        (adt("A01", 0) + "NTE|1\r" * 200_000, "AE", "1 MB"),
         (message("", 0, pid()), "AE", "MSH-9"),
         (message("ADT^A01", None, pid()), "AE", "no time"),
         (adt("A01", 0, patient="7" * 257), "AE", "256"),

@@ -62,7 +62,7 @@ def test_values_and_units(icu, observation, code, value, unit):
 
 @pytest.mark.parametrize("value", ["1,200", "1.1~1.3", "haemolysed", "1e999", "nan", "2^3", '""', "70707070"])
 def test_what_is_not_one_number_gives_no_event(icu, value):
-    icu.send(creatinine(1, value), oru(1, obx(CREATININE, "^1^-^3", "mg/dL", f2="SN")))
+    icu.send(creatinine(1, value), oru(1, obx(CREATININE, "^1^:^3", "mg/dL", f2="SN")))
     assert icu.values("creatinine") == []
 
 
@@ -222,7 +222,7 @@ def test_a_rate_of_zero_stops_an_infusion_though_charted_as_not_given(icu):
 def test_one_sedative_stops_while_another_runs(icu):
     steps = [(1, "Propofol", 20), (2, "Fentanyl", 50), (3, "Propofol", 0), (4, "Fentanyl", 0)]
     icu.send(*(rxa(hour, f"^{drug}", rate, "mg/h") for hour, drug, rate in steps))
-    assert icu.values("sedation") == [(1, 20), (2, 50), (3, 50), (4, "off")]
+    assert icu.values("sedation") == [(1, "running"), (2, "running"), (3, "running"), (4, "off")]
 
 
 def test_a_syringe_change_between_two_pumps_is_no_stop(icu):
