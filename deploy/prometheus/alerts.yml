@@ -123,6 +123,14 @@ groups:
         annotations:
           summary: "Over 1% of events are rejected as {{ $labels.reason }}"
 
+      # A few readings follow many a discharge. Those that keep coming are of a patient whom nobody scores.
+      - alert: MsofaReadingsAfterDischarge
+        expr: sum(increase(msofa_after_discharge_total[90m])) > 0
+        for: 2h
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: "Readings keep arriving for a stay that has ended, and are not scored"
+
       - alert: MsofaAdmissionsMissing
         expr: sum(msofa_stays_awaiting_admission) > sum(msofa_active_stays)
         for: 2h

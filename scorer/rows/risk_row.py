@@ -58,6 +58,8 @@ class RiskRow:
     unmeasured: tuple[str, ...] | None = None
     expired: tuple[str, ...] | None = None
     held: tuple[str, ...] | None = None
+    refused: tuple[str, ...] | None = None
+    lapsed: tuple[str, ...] | None = None
     cns_carried: bool | None = False
     unscored_support: bool | None = False
     discharged: bool | None = False

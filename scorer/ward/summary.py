@@ -49,6 +49,8 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         no_organ_measured=no_organ_measured,
         held={name: fields.get(f"{name}_held") for name in lapsed},
         overdue=False,
+        refused=row.refused or (),
+        lapsed=row.lapsed or (),
         cns_carried=bool(row.cns_carried),
         unscored_support=bool(row.unscored_support),
         urgency=_urgency(row, no_organ_measured),

@@ -85,6 +85,10 @@ class Summary(_Described):
     """Variables with no value in the last 24 hours, each with the earlier one that the risk uses."""
     overdue: bool
     """The next row should have come: no worker is scoring this stay, or it is behind."""
+    refused: tuple[str, ...]
+    """Organs of which a reading in the last 24 hours could not be used."""
+    lapsed: tuple[str, ...]
+    """Infusions that count as stopped only because their rate was not charted for 24 hours."""
     cns_carried: bool
     unscored_support: bool
     urgency: float

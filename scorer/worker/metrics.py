@@ -64,6 +64,7 @@ class WorkerMetrics:
         )
         self.ready = gauge("ready", "1 while /readyz answers 200.")
         self.rejected = counter("rejected", "Events sent to the rejects topic.", "reason")
+        self.after_discharge = counter("after_discharge", "Readings timed after their stay's last row.")
         self.rerouted = counter("rerouted", "Events passed on to their stay's partition.")
         self._model = gauge("model_info", "The model in service.", "version", "kind", "outcome", "rules")
         events = counter("events", "Events taken.", "code")

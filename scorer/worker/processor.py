@@ -161,6 +161,7 @@ class Processor:
                 self._outputs.add_withdrawn(update.withdrawn, revisions)
             yield list(self._outputs.take())
             self.metrics.stays.update(update.current, update.gone, self.history.models)
+        self.metrics.after_discharge.inc(self.state.take_after_end())
         yield list(self._outputs.take())
 
     def _apply_control(self, run: MessageRun) -> None:

@@ -157,6 +157,18 @@ tests:
         eval_time: 100m
         exp_samples: []
 
+  - name: one reading after a discharge, and later a patient who is still charted
+    interval: 10m
+    input_series:
+      - { series: 'msofa_after_discharge_total', values: 0 0 1x27 2+1x20 }
+    promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaReadingsAfterDischarge", alertstate="firing"})
+        eval_time: 150m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaReadingsAfterDischarge", alertstate="firing"})
+        eval_time: 450m
+        exp_samples: [{ labels: '{}', value: 1 }]
+
   - name: the pipeline fails after an hour
     interval: 1m
     input_series:

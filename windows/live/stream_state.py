@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from windows.arrays import ALWAYS, NEVER, Array, Ints, Mask, chunk_starts
-from windows.catalogue import NUMBER
+from windows.catalogue import CATALOGUE, DRUGS, NUMBER
 from windows.events import RETRACTED, Details, Events, Reject
 from windows.limits import LONGEST_STAY
 from windows.live import housekeeping, lateness, snapshots
@@ -27,6 +27,10 @@ _BYTES_PER_STAY = 4096  # what a stay's rows weigh in a chunk, however short its
 _BYTES_PER_HOUR = 128  # and each further row
 _HAS_DETAILS = code_mask(["admit", "transfer"])
 _CHANGES_ONLY_THE_LAST_ROW = code_mask(["tick", "hospital_outcome"])
+_DRUGS = code_mask(DRUGS)
+_SHOWS_A_PATIENT = code_mask(
+    ["admit", *(name for name, variable in CATALOGUE.items() if variable.kind in ("measurement", "drug"))]
+)
 
 
 class StayCounts(NamedTuple):
@@ -52,6 +56,7 @@ class StreamState:
         self._recomputer = Recomputer(self._table, plan, clock == "wall", admit == "first-event")
         self._partitions: dict[int, PartitionInfo] = {}
         self._pending: list[Array] = []  # accepted records that no log has yet
+        self._after_end = 0
         self._restored: list[tuple[int, RowUpdate]] = []
 
     @property
@@ -147,6 +152,21 @@ class StreamState:
         for records in pending:
             self._keep_unsaved(records)
         yield from self._recompute(np.flatnonzero(self._table.touched), pending, republish)
+        self._after_end += sum(map(self._count_after_end, pending))
+
+    def take_after_end(self) -> int:
+        """How many readings since the last call were timed after their stay's last row."""
+        count, self._after_end = self._after_end, 0
+        return count
+
+    def _count_after_end(self, records: Array) -> int:
+        state = self._table.state
+        records = records[state["status"][records["stay"]] == ENDED]
+        unseen = (records["time"] > state["last_end"][records["stay"]]) & ~state["test"][records["stay"]]
+        # A stop is no news after a discharge, nor is a retraction.
+        stops = _DRUGS[records["code"]] & (records["value"] == 0)
+        unseen &= _SHOWS_A_PATIENT[records["code"]] & (records["flags"] & RETRACTED == 0) & ~stops
+        return int(np.count_nonzero(unseen))
 
     def counts(self) -> StayCounts:
         status, test = self._table.state["status"], self._table.state["test"]

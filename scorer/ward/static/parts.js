@@ -13,6 +13,7 @@ export function organCell(stay, name) {
   const carried = name === "cns" && stay.cns_carried;
   let lines = brief(values);
   if (last) lines = [`was ${brief(last.values)[0] ?? last.score}`, ageOf(name, last)];
+  else if (score === null && stay.refused.includes(name)) lines = ["refused"];
   else if (score === null) lines = [expired ? "was abnormal" : stay.sofa === null && !stay.stale && !stay.no_organ_measured ? "not scored" : "not measured"];
   else if (carried) lines = ["carried", values.gcs == null ? "none charted" : `charted ${values.gcs}`];
   if (lines.length > 2) lines = [lines[0], `+ ${lines.length - 1} more`];

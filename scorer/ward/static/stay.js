@@ -25,7 +25,8 @@ function evidence(stay, name) {
   const { score, values, expired, last } = stay.organs[name];
   if (last) return `Not measured now. ${ageOf(name, last)} it scored ${last.score}: ${inFull(last.values)}`;
   if (expired) return "Not measured now, and abnormal when it last was.";
-  if (name === "cns" && stay.cns_carried) return `Intubated, so the last testable GCS is carried. Charted: ${inFull(values) || "none"}`;
+  if (name === "cns" && stay.cns_carried) return `Intubated or sedated, so the last testable GCS is carried. Charted: ${inFull(values) || "none"}`;
+  if (stay.refused.includes(name)) return `A reading could not be used. ${inFull(values)}`;
   return score === null && stay.sofa !== null ? `Not measured, and counted as 0. ${inFull(values)}` : inFull(values) || "Not measured.";
 }
 

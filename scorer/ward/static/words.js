@@ -81,6 +81,8 @@ export function flagsOf(stay) {
     stay.no_organ_measured && ["doubt", "No organ measured", "Only signs that SOFA does not take are arriving, so there is no SOFA. Check the patient and the feed."],
     !stay.stale && !stay.no_organ_measured && unscored && ["note", stay.risk === null ? "Not scored" : "No SOFA", "SOFA is for patients of 16 and over."],
     !unscored && stay.risk === null && ["note", "No risk", "The model does not cover this patient, or lacks an input. The stay is listed last, however sick."],
+    stay.refused.length > 0 && ["doubt", `Reading refused: ${stay.refused.map((name) => ORGANS[name] ?? name).join(", ")}`, "A reading of the last 24 hours could not be used, so the scores may understate. Check the chart."],
+    stay.lapsed.length > 0 && ["doubt", `Rate lapsed: ${stay.lapsed.join(", ").replaceAll("_", " ")}`, "No rate and no stop was charted for 24 hours, so the infusion counts as stopped. If it still runs, the scores understate."],
     stay.rising && ["rising", "▲ Rising", "Risk or SOFA has risen, counting only organs measured both then and now."],
     stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
     stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],

@@ -52,6 +52,7 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
         row("uncovered", risk=None, renal=4),
         row("gaps", 0, liver=3, bilirubin=7.5),
         row("gaps", 2, **lapsed, **held, drivers=[{"variable": "bilirubin", "share": 1}]),
+        row("unread", refused=["coagulation"], unmeasured=["coagulation"], lapsed=["norepinephrine"]),
         row("supported", unscored_support=True, cns_carried=True, gcs=3, cardiovascular=3, epinephrine=None),
     )
     tab.goto(ward.url)
@@ -68,6 +69,8 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     expect(stay(tab, "supported")).to_contain_text(
         re.compile("Epi dose unknown.*carriedcharted 3.*not in SOFA")
     )
+    expect(stay(tab, "unread").locator("[data-organ=coagulation]")).to_have_text("?refused")
+    expect(stay(tab, "unread")).to_contain_text(re.compile("Reading refused: .*Rate lapsed: norepinephrine"))
     expect(stay(tab, "well").locator(".flag, .unknown")).to_have_count(0)
     tab.click("[data-only=doubt]")
     expect(beds(tab)).to_have_text(["dead-bed", "pulse-bed", "overdue-bed", "stale-bed"])

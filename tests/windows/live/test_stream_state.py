@@ -239,3 +239,21 @@ def test_a_flush_of_many_long_stays_comes_in_pieces():
     feed.accept([event(0, "admit", stay=str(stay)) for stay in range(20)], arrived=now)
     sizes = [len(update.rows) for update in feed.stream.flush()]
     assert sum(sizes) == 20 * (now + 2) and max(sizes) < 100_000
+
+
+def test_readings_after_the_last_row_are_counted():
+    feed = admitted()
+    feed.send(event(2.5, "discharge"), event(2.9, "map", 60), event(9, "admit"), event(9, "map", 45))
+    assert feed.stream.take_after_end() == 2
+    feed.send(event(1, "map", 60), event(9, "dopamine", 0), event(9, "hospital_outcome", "dead"))
+    assert feed.stream.take_after_end() == 0
+
+
+def test_a_long_row_resumes_after_the_rows_between_were_trimmed():
+    feed = admitted("wall")
+    feed.send(event(0, "dopamine", 16, until=40 * DAY), event(0, "weight", 80))
+    for hour in range(12, 22 * DAY, 12):
+        lasts = 12 if hour < 18 * DAY else 1
+        feed.send(event(hour, "map", 80), event(hour, "dopamine", 4, until=hour + lasts), arrived=hour)
+        feed.advance(hour)
+    assert [feed.published["A", day * DAY]["dopamine"] for day in (17, 21)] == [4, 16]
