@@ -202,6 +202,8 @@ class Processor:
         refused = self.state.accept(events, partition[positions], arrived[positions])
         taken = np.ones(len(events), bool)
         taken[[reject.position for reject in refused]] = False
+        if rejects:
+            taken &= ~np.isin(positions, [reject.position for reject in rejects])
         self.metrics.accepted(events.code[taken])
         # A message is rejected once, also if the `refused` event that stands for it is not taken.
         placed = {int(positions[reject.position]): reject for reject in refused}

@@ -58,7 +58,9 @@ def test_bad_messages_are_rejected_alone_and_the_gauges_follow_the_stays(kafka, 
         )
         assert len({(each["partition"], each["offset"]) for each in rejects}) == len(bad)
         assert all(each["detail"] and each["topic"] == kafka.events for each in rejects)
-        expected = scored_messages([message.value for message in good], tmp_path)
+        implausible = event("stale", 1, "map", 9999)
+        expected = scored_messages([message.value for message in (*good, implausible)], tmp_path)
+        assert expected["stale", 9]["refused"] == ["cardiovascular"]
         assert last_word(kafka).differences(expected) == []
 
         seen = samples(worker)
