@@ -1,9 +1,12 @@
 """The product's own events, posted as one JSON object, an array, or one a line."""
 
+from math import isnan
 from typing import Any
 
+import numpy as np
 import orjson
 
+from scorer.events.charted import as_charted
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.events.messages import decode
 from scorer.events.schema import PLACEMENT, field_named
@@ -11,8 +14,9 @@ from scorer.gateway.dispatch import Outgoing
 from scorer.interop.messages import Unreadable
 from scorer.interop.publication import iso
 from scorer.io.json import dump_each
+from scorer.io.numbers import message_number
 from windows.arrays import NEVER
-from windows.catalogue import BY_NUMBER
+from windows.catalogue import BY_NUMBER, Variable
 from windows.events import Reject
 
 # The broker's limit counts the key and the framing too, and a record that it refuses holds up all others.
@@ -34,6 +38,14 @@ def _is_json(text: bytes) -> bool:
         return False
 
 
+def _is_plain(fields: dict[str, Any], variable: Variable) -> bool:
+    value = fields.get("value")
+    is_known = (
+        not isinstance(value, str) or value.lower() in variable.words or not isnan(message_number(value))
+    )
+    return is_known and fields["code"].strip().lower() == variable.name
+
+
 def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list[dict[str, Any]]]:
     """The events that pass the worker's checks, without unknown fields; and why the others do not."""
     texts = _split(body)
@@ -45,7 +57,7 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
         column.tolist()
         for column in (positions, events.stay, events.code, events.time, events.column("until"))
     )
-    for at, stay, number, time, until in zip(*columns, strict=True):
+    for row, (at, stay, number, time, until) in enumerate(zip(*columns, strict=True)):
         variable, stay_id = BY_NUMBER[number], events.stay_ids[stay]
         unused = () if variable.name in ("admit", "transfer") else PLACEMENT
         fields = {
@@ -54,6 +66,9 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
             if value is not None and (name := field_named(key)) and name not in unused
         }
         fields |= {"stay_id": stay_id, "time": iso(time), "until": None if until == NEVER else iso(until)}
+        if not _is_plain(fields, variable):  # everyday words may be free text, or stand for two events
+            checked = as_charted(events.take(np.array([row])))
+            fields |= {name: next(iter(checked[name].values), None) for name in ("code", "value", "unit")}
         if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
             fields["value"] = fields["unit"] = None
         (message,) = dump_each([{name: value for name, value in fields.items() if value is not None}])

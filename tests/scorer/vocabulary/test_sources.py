@@ -1,10 +1,12 @@
 """The vocabulary as each kind of source meets it."""
 
 import csv
+import json
 
 import pytest
 
 import scorer
+from scorer.gateway.own_events import read_events
 from tests.support.hospital_messages import adt, obx, oru, rxa
 
 SITE = """
@@ -108,3 +110,19 @@ def test_a_powder_for_injection_is_an_antibiotic_unless_its_route_is_local(gatew
     drug = "^Meropenem 1g powder for solution for injection vials"
     gateway.send(adt("A01", 0), rxa(1, drug, 1, "g"), rxa(2, drug, 1, "g", "^Nebulised", "RX2"))
     assert [one["time"][11:13] for one in gateway.events("antibiotic")] == ["01"]
+
+
+def test_the_gateway_passes_everyday_events_on_in_plain_words():
+    sent = [("BP", "82/44"), ("ventilation", "Mr Quixote is on BiPAP"), ("noradrenaline", "Stopped")]
+    events = [
+        {"stay_id": "A", "time": "2027-01-01T00:00Z", "code": code, "value": value} for code, value in sent
+    ]
+    outgoing, rejects = read_events(json.dumps(events).encode(), None)
+    passed = [json.loads(message) for _, message, *_ in outgoing]
+    assert rejects == []
+    assert [(one["code"], one["value"]) for one in passed] == [
+        ("sbp", 82),
+        ("dbp", 44),
+        ("ventilation", "noninvasive"),
+        ("norepinephrine", 0),
+    ]
