@@ -92,4 +92,13 @@ def merge_infusions(readings: Iterable[Reading]) -> list[Reading]:
         elif stop:
             series.append(stop._replace(until=None))
     run_out(float("inf"))
+    return _without_resumptions(series)
+
+
+def _without_resumptions(series: list[Reading]) -> list[Reading]:
+    """Cut short each reading that outlasts a later one. That one replaced it, so it must not resume."""
+    for at in range(len(series) - 2, -1, -1):
+        until, later = series[at].until, series[at + 1].until
+        if until is not None and later is not None and until > later:
+            series[at] = series[at]._replace(until=later)
     return series

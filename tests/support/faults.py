@@ -70,7 +70,7 @@ class Drill:
                 for worker in self.workers:
                     worker.stop()
             collecting.result()
-        expected = scored_messages((message.value for message in self.sent if not message.refused), folder)
+        expected = scored_messages((message.value for message in self.sent if message.shows_in_rows), folder)
         problems = self.last_word.differences(expected)
         if len(self.rejects) != (refused := sum(message.refused for message in self.sent)):
             problems.append(

@@ -21,6 +21,7 @@ READINGS = {
     "bilirubin": (5, 250, "umol/L"),
     "dopamine": (0, 18, "ug/kg/min"),
 }
+IMPLAUSIBLE_MAP = 4000
 GARBAGE = (b"\xff\xfe not JSON", b"", b"[" * 5000, b'{"stay_id": "x", "code": "map", "value": NaN}', b"[1]")
 
 
@@ -29,6 +30,11 @@ class Message(NamedTuple):
     value: bytes
     partition: int | None = None  # None leaves it to the partitioner
     refused: bool = False
+
+    @property
+    def shows_in_rows(self) -> bool:
+        """An implausible reading is rejected, but rows name its organ."""
+        return not self.refused or f'"value": {IMPLAUSIBLE_MAP}'.encode() in self.value
 
 
 def send(producer: Producer, kafka: Kafka, messages: Sequence[Message]) -> None:
@@ -79,7 +85,7 @@ def _stay(stay_id: str, start: datetime, chance: random.Random) -> Iterator[tupl
             yield arrival + chance.uniform(0, 2), message
     for code in ("antibiotic", "culture"):
         yield (hour := chance.uniform(0, hours)), event(hour, code)
-    yield hours / 2, event(hours / 2, "map", refused=True, value=4000)
+    yield hours / 2, event(hours / 2, "map", refused=True, value=IMPLAUSIBLE_MAP)
     if keying == "right":
         for year in (1970, 2099):
             yield 6, event(0, "map", refused=True, value=30, time=f"{year}-01-01T00:00:00Z")

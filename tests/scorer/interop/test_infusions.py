@@ -2,6 +2,8 @@
 
 import pytest
 
+from scorer.interop.infusions import merge_infusions
+from scorer.interop.messages import Reading
 from tests.support.hospital_messages import (
     adt,
     concept,
@@ -213,3 +215,9 @@ def test_a_sedative_that_nobody_stops_is_not_renewed_by_another(gateway):
     steps = [(1, "Propofol", 20), (20, "Fentanyl", 50), (30, "Fentanyl", 0)]
     gateway.send(adt("A01", 0), *(rxa(hour, f"^{drug}", rate, "mg/h") for hour, drug, rate in steps))
     assert gateway.values("sedation")[-1] == (30, "off")
+
+
+def test_a_reading_that_was_replaced_does_not_outlast_the_one_after_it():
+    mode = Reading("ventilation", 0, "invasive", "")._replace(until=1400, lapses=True)
+    ended = mode._replace(time=100, until=300, lapses=False)
+    assert [reading.until for reading in merge_infusions([mode, ended])] == [300, 300]
