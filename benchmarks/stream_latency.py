@@ -9,6 +9,7 @@ import orjson
 from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks.stream_rig import Messages, Rig, new_producer
+from tests.support.kafka import consumer_config
 
 PROBES_A_SECOND = 20
 
@@ -17,7 +18,7 @@ def latencies(rig: Rig, load: Messages, rate: int, seconds: float, name: str) ->
     """Each probe is the admit of a new stay, so that it makes exactly one row. In seconds."""
     kafka, sent, received, done = rig.kafka, {}, {}, threading.Event()
     producer = new_producer(kafka, linger_ms=0)
-    consumer = Consumer(kafka.consumer_config() | {"fetch.wait.max.ms": 2, "fetch.queue.backoff.ms": 1})
+    consumer = Consumer(consumer_config(kafka) | {"fetch.wait.max.ms": 2, "fetch.queue.backoff.ms": 1})
     consumer.list_topics(kafka.risk)
     ends = rig.ends(kafka.risk)
     consumer.assign([TopicPartition(kafka.risk, partition, end) for partition, end in ends.items()])

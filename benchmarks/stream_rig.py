@@ -9,13 +9,14 @@ from typing import NamedTuple, Self
 from confluent_kafka import Producer
 
 from scorer.events.messages import encode
+from scorer.kafka.client import Client
 from scorer.kafka.embedded import EmbeddedBroker
-from scorer.kafka.offsets import TopicOffsets
-from scorer.kafka.producer import producer_config
+from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.faults import gauge
+from tests.support.kafka import producer_config
 from tests.support.waiting import wait_for, wait_until_drained
 from windows.events import Events
 
@@ -68,10 +69,8 @@ class Rig:
         with ExitStack() as stack:
             self.kafka = stack.enter_context(EmbeddedBroker(self._partitions)).kafka
             self.producer = new_producer(self.kafka)
-            self._offsets = {
-                topic: stack.enter_context(closing(TopicOffsets(self.kafka, topic, self._partitions)))
-                for topic in (self.kafka.events, self.kafka.risk, self.kafka.rejects)
-            }
+            self._client = stack.enter_context(closing(Client(self.kafka)))
+            self._progress = stack.enter_context(closing(WorkerProgress(self.kafka)))
             stack.callback(lambda: self.worker.stop())
             self.start_worker()
             self._stack = stack.pop_all()
@@ -114,9 +113,7 @@ class Rig:
         return sum(self.ends(self.kafka.rejects).values())
 
     def _backlog(self) -> int:
-        return sum(self.ends(self.kafka.events).values()) - sum(
-            self._offsets[self.kafka.events].committed().values()
-        )
+        return sum(self.ends(self.kafka.events).values()) - sum(self._progress.committed().values())
 
     def ends(self, topic: str) -> dict[int, int]:
-        return self._offsets[topic].ends()
+        return {partition: held.stop for partition, held in self._client.offsets(topic, 30).items()}

@@ -29,13 +29,13 @@ from scorer.demo.simulator import SimulatedWard
 from scorer.events.messages import decode
 from scorer.io.json import encode
 from scorer.kafka.embedded import EmbeddedBroker
-from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.ward.board import Board
 from scorer.ward.history import KEPT_HOURS
 from scorer.ward.views import Marks
+from tests.support.kafka import idle_workers, producer_config
 
 Row = dict[str, Any]
 
@@ -116,6 +116,7 @@ def busy_ward(kafka: Kafka, rows: list[Row], beds: int, rate: int) -> Iterator[C
 def to_the_screen(rows: list[Row], beds: int, rate: int, chromium: str) -> None:
     with (
         EmbeddedBroker(partitions=12) as broker,
+        idle_workers(broker.kafka),
         busy_ward(broker.kafka, rows, beds, rate) as send,
         TopicReader(broker.kafka, broker.kafka.risk) as peer,
         sync_playwright() as playwright,

@@ -168,6 +168,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has lost input or state, and scores nothing on {{ $value }} of its partitions"
 
+      - alert: MsofaOpenTransaction
+        expr: max(msofa_blocked_records) > 0
+        for: 5m
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "{{ $value }} events wait behind a producer's open transaction, and are not scored"
+
       - alert: MsofaLagging
         expr: |
           max(msofa_consumer_lag) > 10000

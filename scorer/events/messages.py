@@ -3,6 +3,7 @@
 Each message is parsed alone. If they were joined first, a broken message could read as two events.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -32,6 +33,7 @@ from windows.events import Events
 from windows.intake import Checked, Labels, RawEvents, hash_ids
 
 _AT_ONCE = 512  # few enough that their Python objects stay in the processor's cache
+_REGISTRY_PREFIX_BYTES = 5  # a zero, and the number of a schema
 
 
 def _problem(text: bytes | None) -> tuple[str, str]:
@@ -39,6 +41,8 @@ def _problem(text: bytes | None) -> tuple[str, str]:
         return "malformed", "the message is empty"
     if len(text) > MAX_MESSAGE_BYTES:
         return "too_large", f"{len(text):,} bytes is over the limit of 1 MB"
+    if text[0] == 0 and len(text) > _REGISTRY_PREFIX_BYTES:
+        return "malformed", "it starts with a schema registry's prefix: send plain JSON, without the registry"
     try:
         from_json(text)
     except ValueError as error:
@@ -59,10 +63,17 @@ def _objects(texts: Sequence[Any]) -> list[dict[str, Any]] | None:
 def _one_by_one(texts: Sequence[bytes | None], first: int, problems: Problems) -> list[dict[str, Any]]:
     objects = []
     for at, text in enumerate(texts, first):
+        text = text and text.removeprefix(BOM_UTF8)
         if (alone := _objects([text])) is None:
             problems[at] = _problem(text)
         objects += alone or [{}]
     return objects
+
+
+def _without_envelope(fields: dict[str, Any]) -> dict[str, Any]:
+    """Kafka Connect's JSON converter wraps a record as `{"schema": …, "payload": …}`."""
+    wrapped = fields.keys() == {"schema", "payload"} and isinstance(fields["payload"], dict)
+    return fields["payload"] if wrapped else fields
 
 
 def _rename_keys(
@@ -83,7 +94,9 @@ def as_columns(texts: Sequence[bytes | None], problems: Problems) -> dict[str, l
     for first in range(0, len(texts), _AT_ONCE):
         some = texts[first : first + _AT_ONCE]
         objects = _objects(some) or _one_by_one(some, first, problems)
-        keys = set().union(*objects)
+        if "payload" in (keys := set().union(*objects)):
+            objects = list(map(_without_envelope, objects))
+            keys = set().union(*objects)
         names = {key: name for key in keys - FIELDS.keys() if (name := field_named(key))}
         if names:
             _rename_keys(objects, names, first, problems)

@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
 from prometheus_client import Gauge
 
-from scorer.kafka.settings import Kafka
+from scorer.kafka.client import Client, Committed
+from scorer.kafka.settings import BrokerError, Kafka
 
 _EVERY_SECONDS = 2
 _TIMEOUT_SECONDS = 5
@@ -48,7 +48,7 @@ class Mark(NamedTuple):
 class Claim:
     def __init__(self, kafka: Kafka, state: str, version: int, conflicts: Gauge) -> None:
         """`version` is the one that the state file held when it was opened."""
-        self._consumer = Consumer(kafka.consumer_config(f"{kafka.prefix}.gateway"))
+        self._client, self._group = Client(kafka), f"{kafka.prefix}.gateway"
         self._topic, self._state, self._opened_at = kafka.coefficients, state, version
         self._run, self._marked, self._warned = secrets.token_hex(8), False, False
         self._until = dict.fromkeys(_CONFLICTS, 0.0)
@@ -58,15 +58,15 @@ class Claim:
     def renew(self, version: int) -> None:
         """Compare the broker's mark with this gateway's, and replace it. This blocks."""
         try:
-            (found,) = self._consumer.committed([TopicPartition(self._topic, 0)], _TIMEOUT_SECONDS)
-            if len(parts := (found.metadata or "").split()) == len(Mark._fields):
+            found = self._client.committed(self._group, self._topic, _TIMEOUT_SECONDS)[0]
+            if len(parts := found.metadata.split()) == len(Mark._fields):
                 self._compare(Mark(*parts))
-            mark = TopicPartition(self._topic, 0, 0, f"{self._state} {self._run} {version}")
-            self._consumer.commit(offsets=[mark], asynchronous=False)
+            mark = Committed(0, f"{self._state} {self._run} {version}")
+            self._client.commit(self._group, self._topic, 0, mark, _TIMEOUT_SECONDS)
             self._marked = True
-        except KafkaException as error:
+        except BrokerError as error:
             if not self._warned:
-                log.warning("cannot check for a lost state or a second gateway: %s", error.args[0].str())
+                log.warning("cannot check for a lost state or a second gateway: %s", error)
             self._warned = True
 
     def _compare(self, found: Mark) -> None:
@@ -91,4 +91,4 @@ class Claim:
             await asyncio.to_thread(self.renew, version())
 
     def close(self) -> None:
-        self._consumer.close()
+        self._client.close()

@@ -1,4 +1,4 @@
 """Kafka's settings, topics, readers and writers, and the embedded broker.
 
-No type or error of confluent-kafka leaves this package. Callers get `TopicRecord` and `BrokerError`.
+aiokafka is the only client. Its errors do not leave this package: callers get `BrokerError`.
 """

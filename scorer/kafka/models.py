@@ -1,6 +1,7 @@
 """The compacted coefficients topic: every model that has scored a row, and notes on which should serve."""
 
 import threading
+from contextlib import closing
 
 from coefficients.model.file import from_json, patient_list, to_json, with_patient_list
 from coefficients.model.model import Model
@@ -18,7 +19,7 @@ class ModelArchive:
         self.records: dict[str, bytes] = {}  # the newest value of each key, as of the last `refresh`
         self._kafka = kafka
         self._reader = TopicReader(kafka, kafka.coefficients)
-        self._writer = RecordWriter(kafka, for_models=True)
+        self._writer = RecordWriter(kafka, kafka.coefficients)
         self._lock = threading.RLock()
 
     def refresh(self) -> None:
@@ -28,7 +29,7 @@ class ModelArchive:
     def write(self, key: str, value: bytes | None) -> None:
         """Return once the broker has the record. None deletes the key."""
         with self._lock:
-            self._writer.write(self._kafka.coefficients, [(key, value)])
+            self._writer.write([(key, value)])
 
     def put(self, model: Model) -> None:
         with self._lock:
@@ -47,15 +48,16 @@ class ModelArchive:
     def put_patients(self, model: Model) -> None:
         """Its patient list goes to a topic of its own, which is protected as patient data."""
         if listed := patient_list(model):
-            with self._lock:
-                self._writer.write(self._kafka.patients, [(model.version, listed)])
+            with closing(RecordWriter(self._kafka, self._kafka.patients)) as writer:
+                writer.write([(model.version, listed)])
 
     def with_patients(self, model: Model) -> Model:
         """The model with its patient list, if the broker has one."""
-        with TopicReader(self._kafka, self._kafka.patients, cluster=self._reader.cluster) as reader:
+        with TopicReader(self._kafka, self._kafka.patients) as reader:
             listed = reader.latest_values().get(model.version)
         return model if listed is None else with_patient_list(model, listed)
 
     def close(self) -> None:
         with self._lock:
             self._reader.close()
+            self._writer.close()

@@ -1,60 +1,55 @@
-"""Where a topic's partitions begin and end, and how far the workers have scored them."""
+"""How far the workers have come through the events topic. Their consumer group's commits tell."""
 
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, TopicPartition
-
+from scorer.kafka.client import Client
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
 
-
-def offset_ranges(
-    consumer: Consumer, topic: str, partitions: Collection[int], timeout: float
-) -> dict[int, range]:
-    """The offsets that the broker holds, by partition."""
-
-    def ask(edge: int) -> dict[int, int]:
-        # Kafka reads these two values as "earliest" and "latest". One request covers all partitions.
-        answers = consumer.offsets_for_times([TopicPartition(topic, at, edge) for at in partitions], timeout)
-        if error := next((answer.error for answer in answers if answer.error), None):
-            raise KafkaException(error)
-        return {answer.partition: answer.offset for answer in answers}
-
-    try:
-        firsts, ends = ask(OFFSET_BEGINNING), ask(OFFSET_END)
-    except KafkaException as error:
-        raise BrokerError(f"cannot read {topic}: {error.args[0].str()}") from None
-    return {at: range(firsts[at], ends[at]) for at in partitions}
+HEARTBEAT_SECONDS = 2
+_ASKING_SECONDS = 3
 
 
-class TopicOffsets:
-    """Asks the broker about one topic's offsets. It never joins the workers' group."""
+def heartbeat(scored: int) -> str:
+    """The metadata of a worker's commit. It differs each time, and so shows that the worker is alive.
 
-    def __init__(self, kafka: Kafka, topic: str, partitions: int) -> None:
-        # Under `read_committed`, a partition would seem to end at an open transaction.
-        config = kafka.consumer_config(kafka.group) | {"isolation.level": "read_uncommitted"}
-        self._consumer, self._topic, self._partitions = Consumer(config), topic, range(partitions)
+    The committed offset is that of the last checkpoint. `scored` is the first offset without its rows.
+    """
+    return f"{scored} {time.time_ns()}"
 
-    def ranges(self, timeout: float = TIMEOUT_SECONDS) -> dict[int, range]:
-        return offset_ranges(self._consumer, self._topic, self._partitions, timeout)
 
-    def ends(self) -> dict[int, int]:
-        return {partition: held.stop for partition, held in self.ranges().items()}
+def scored_offset(heartbeat: str) -> int:
+    number = heartbeat.partition(" ")[0]
+    return int(number) if number.isdecimal() else 0
+
+
+class WorkerProgress:
+    """Asks the broker about the workers' group, without joining it."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._kafka, self._client = kafka, Client(kafka)
+
+    def ends(self, timeout: float = TIMEOUT_SECONDS) -> dict[int, int]:
+        """Where each partition of the events topic ends. Records behind an open transaction count."""
+        held = self._client.offsets(self._kafka.events, timeout, past_open_transactions=True)
+        return {partition: offsets.stop for partition, offsets in held.items()}
 
     def committed(self) -> dict[int, int]:
-        """The first offset not yet scored, by partition. Workers commit only after they publish the rows."""
-        asked = [TopicPartition(self._topic, at) for at in self._partitions]
-        try:
-            return {at.partition: max(0, at.offset) for at in self._consumer.committed(asked, timeout=2)}
-        except KafkaException as error:
-            raise BrokerError(f"cannot read the workers' offsets: {error.args[0].str()}") from None
+        """The offset of each partition's last checkpoint. Workers commit only after they publish the rows."""
+        commits = self._client.committed(self._kafka.group, self._kafka.events, _ASKING_SECONDS)
+        return {partition: commit.offset for partition, commit in commits.items()}
+
+    def heartbeats(self) -> dict[int, str]:
+        commits = self._client.committed(self._kafka.group, self._kafka.events, _ASKING_SECONDS)
+        return {partition: commit.metadata for partition, commit in commits.items()}
 
     def scored_up_to(self, ends: Mapping[int, int]) -> bool:
         """Whether the workers have committed these offsets. False while the broker does not answer."""
         with suppress(BrokerError):
             committed = self.committed()
-            return all(committed[partition] >= end for partition, end in ends.items())
+            return all(committed.get(partition, 0) >= end for partition, end in ends.items())
         return not ends
 
     def close(self) -> None:
-        self._consumer.close()
+        self._client.close()

@@ -6,78 +6,76 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import Literal
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from aiokafka.partitioner import murmur2
+from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 
-from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.client import Client, NoAnswer
+from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
-from scorer.kafka.topics import MAX_MODEL_BYTES, connect
+from scorer.kafka.topics import connect
 from scorer.kafka.workarounds import Backpressure
 
+BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
 _WRITE_BYTES = 1_000_000
 _RECORD_OVERHEAD_BYTES = 80
+_COMPRESSED_FROM_BYTES = 4096
 
 
-def producer_config(kafka: Kafka) -> dict[str, object]:
-    return kafka.client_config() | {
-        "partitioner": "murmur2_random",  # Java's and aiokafka's; librdkafka's own default differs
-        "enable.idempotence": True,
-        "compression.type": "lz4",
-        "message.timeout.ms": 0,  # the caller's timeout decides
-    }
+@lru_cache(maxsize=1 << 18)
+def key_hash(key: str) -> int:
+    """Kafka's own partitioner puts a key on this number modulo the count of partitions."""
+    return int(murmur2(key.encode(errors="replace"))) & 0x7FFFFFFF
 
 
-class WriteFailed(BrokerError):
-    """`refusal` is the broker's reason, or None if the broker did not answer in time."""
-
-    def __init__(self, topic: str, refusal: str | None) -> None:
-        super().__init__(f"cannot write to {topic}: {refusal or 'no answer'}")
-        self.refusal = refusal
+def _fill_batch(records: Sequence[tuple[str, bytes | None]]) -> tuple[bytes, int, int]:
+    """One batch of the first records. Gives its bytes, its count of records and its size uncompressed."""
+    small = len(records) < 100 and sum(len(value or b"") for _, value in records) < _COMPRESSED_FROM_BYTES
+    codec = DefaultRecordBatch.CODEC_NONE if small else DefaultRecordBatch.CODEC_ZSTD
+    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, BATCH_BYTES)
+    now, count = int(time.time() * 1000), 0
+    for key, value in records:
+        if builder.append(count, now, key.encode(), value, []) is None:
+            break
+        count += 1
+    size = builder.size()
+    return bytes(builder.build()), count, size
 
 
 class RecordWriter:
-    """Writes keyed records, for one thread at a time."""
+    """Writes keyed records to one topic, for one thread at a time.
 
-    def __init__(self, kafka: Kafka, for_models: bool = False) -> None:
-        config = producer_config(kafka)
-        if for_models:  # writing a model twice is harmless, and idempotence costs half a second at start-up
-            config |= {"enable.idempotence": False, "max.in.flight": 1, "message.max.bytes": MAX_MODEL_BYTES}
-        self._producer = Producer(config)
+    It keeps to the count of partitions that it first sees, so that a key never changes its partition.
+    """
+
+    def __init__(self, kafka: Kafka, topic: str) -> None:
+        self._client, self._topic, self._partitions = Client(kafka), topic, 0
         self.ends: dict[int, int] = {}  # by partition, the offset after the last record stored
         self.sizes: defaultdict[int, int] = defaultdict(int)  # by partition, the bytes of the last write
 
-    def write(
-        self, topic: str, records: Iterable[tuple[str, bytes | None]], timeout: float = TIMEOUT_SECONDS
-    ) -> None:
-        """Return once the broker has every (key, value). After `WriteFailed` it may have some of them."""
+    def write(self, records: Iterable[tuple[str, bytes | None]], timeout: float = TIMEOUT_SECONDS) -> None:
+        """Return once the broker has every (key, value). After a `BrokerError` it may have some of them."""
         deadline = time.monotonic() + timeout
-        errors: list[KafkaError] = []
         self.sizes.clear()
-
-        def delivered(error: KafkaError | None, message: Message) -> None:
-            if error:
-                errors.append(error)
-            else:
-                partition = message.partition() or 0
-                self.ends[partition] = (message.offset() or 0) + 1
-                self.sizes[partition] += len(message) + _RECORD_OVERHEAD_BYTES
-
         try:
-            for key, value in records:
-                self._producer.produce(topic, value, key.encode(), on_delivery=delivered)
-        except KafkaException as error:
-            errors.append(error.args[0])
-        while self._producer.flush(0.2):
-            if time.monotonic() > deadline:
-                self._producer.purge()
-                self._producer.flush(0)
-                raise WriteFailed(topic, None)
-        if errors:
-            raise WriteFailed(topic, errors[0].str())
+            self._partitions = self._partitions or len(self._client.topic(self._topic, timeout).leaders)
+            unsent = defaultdict(list)
+            for record in records:
+                unsent[key_hash(record[0]) % self._partitions].append(record)
+            while batches := {at: _fill_batch(left) for at, left in unsent.items() if left}:
+                data = {at: batch for at, (batch, _, _) in batches.items()}
+                firsts = self._client.produce(self._topic, data, deadline - time.monotonic())
+                for at, (_, count, size) in batches.items():
+                    del unsent[at][:count]
+                    self.ends[at] = firsts[at] + count
+                    self.sizes[at] += size
+        except BrokerError as error:
+            raise type(error)(f"cannot write to {self._topic}: {error}") from None
 
     def close(self) -> None:
-        self._producer.purge()
+        self._client.close()
 
 
 class EventProducer(AbstractContextManager["EventProducer"]):
@@ -95,8 +93,8 @@ class EventProducer(AbstractContextManager["EventProducer"]):
     ) -> None:
         self.cluster = connect(kafka)
         self._kafka, self._waiting = kafka, waiting
-        self._writer = RecordWriter(kafka)
-        self._offsets = TopicOffsets(kafka, kafka.events, self.cluster.partitions[kafka.events])
+        self._writer = RecordWriter(kafka, kafka.events)
+        self._offsets = WorkerProgress(kafka)
         self._lock = threading.Lock()
         self._backpressure = None
         if hold_back and (limit := self.cluster.workarounds.max_unscored_bytes):
@@ -125,10 +123,8 @@ class EventProducer(AbstractContextManager["EventProducer"]):
         if backpressure := self._backpressure:
             self._wait(backpressure.has_room, deadline, "the embedded broker is full, and no worker reads it")
         try:
-            self._writer.write(self._kafka.events, records, deadline - time.monotonic())
-        except WriteFailed as error:
-            if error.refusal:
-                raise BrokerError(f"the broker refused an event: {error.refusal}") from None
+            self._writer.write(records, deadline - time.monotonic())
+        except NoAnswer:
             raise BrokerError(
                 f"the broker at {self._kafka.address} did not take the events in time"
             ) from None

@@ -1,15 +1,17 @@
 """Following every partition of a topic, outside any consumer group."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
-
-from scorer.kafka.offsets import offset_ranges
+from scorer.kafka.aiokafka_private import Headers, PartitionRecords
+from scorer.kafka.client import Client, NoAnswer, RecordsLost, Refused
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
-from scorer.kafka.topics import Cluster, connect
+
+_FETCH_WAIT_SECONDS = 0.05  # a broker with no records holds up those of the others for so long
+_POLL_LIMIT_SECONDS = 5
 
 
 class TopicRecord(NamedTuple):
@@ -18,16 +20,14 @@ class TopicRecord(NamedTuple):
     timestamp_ms: int  # not positive if the record has none
     key: bytes | None
     value: bytes | None  # None deletes the key from a compacted topic
-
-
-class RecordsLost(BrokerError):
-    """The broker deleted records before they were read."""
+    headers: Headers
 
 
 class TopicReader(AbstractContextManager["TopicReader"]):
     """Reads from the oldest record that the broker has, or from `start` (offsets by partition).
 
-    For one thread at a time. While the broker is away, `poll` returns nothing.
+    Without `partitions` it reads all, also those that are added later. It is for one thread at a time.
+    `RecordsLost` is raised if the broker deleted unread records, or if the topic was created again.
     """
 
     def __init__(
@@ -35,62 +35,75 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         kafka: Kafka,
         topic: str,
         start: Mapping[int, int] | None = None,
-        cluster: Cluster | None = None,
         partitions: Collection[int] | None = None,
     ) -> None:
-        self.cluster = cluster or connect(kafka)
-        self._topic = topic
-        self._consumer = Consumer(kafka.consumer_config())
-        self._partitions = partitions or range(self.cluster.partitions[topic])
-        with suppress(KafkaException):  # without the leaders at hand, the first fetch waits half a second
-            self._consumer.list_topics(topic, timeout=5)
-        self._start = dict(start or {})
-        self.next_offsets: dict[int, int] = {}  # where to go on, in each partition that has been read
-        self._assigned = False
-        self._compacted: dict[int, dict[bytes, bytes]] = {at: {} for at in self._partitions}
-
-    def _assign(self) -> None:
-        """Put off until needed: on the embedded broker, other requests would queue behind the fetches."""
-        if not self._assigned:
-            self._assigned = True
-            starts = {at: self._start.get(at, OFFSET_BEGINNING) for at in self._partitions}
-            self._consumer.assign([TopicPartition(self._topic, *start) for start in starts.items()])
+        self.next_offsets = dict(start or {})  # where to go on, in each partition
+        self._client, self._topic, self._partitions = Client(kafka), topic, partitions
+        self._topic_id: str | None = None
+        self._fetched: dict[int, PartitionRecords] = {}
+        self._compacted: defaultdict[int, dict[bytes, bytes]] = defaultdict(dict)
 
     def poll(self, timeout: float = 0.1, most: int = 10_000) -> list[TopicRecord]:
-        """The records that are there, waiting up to `timeout` seconds for the first."""
-        self._assign()
-        first = self._consumer.poll(timeout)
-        records = []
-        for message in [] if first is None else [first, *self._consumer.consume(most - 1, 0)]:
-            if not (error := message.error()):
-                partition, offset = message.partition() or 0, message.offset() or 0
-                self.next_offsets[partition] = offset + 1
-                records.append(
-                    TopicRecord(partition, offset, message.timestamp()[1], message.key(), message.value())
-                )
-            elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-                raise RecordsLost(f"the broker deleted records of {self._topic} before they were read")
-            elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise BrokerError(f"cannot read {self._topic}: {error.str()}")
+        """The next records, waiting up to `timeout` seconds for one. With no broker there are none."""
+        deadline = time.monotonic() + timeout
+        records = self._take(most)
+        with suppress(NoAnswer):
+            while not records:
+                self._fetch(min(_FETCH_WAIT_SECONDS, max(0, deadline - time.monotonic())))
+                records = self._take(most)
+                if time.monotonic() >= deadline:
+                    break
+        return records
+
+    def _fetch(self, wait: float) -> None:
+        try:
+            topic = self._client.topic(self._topic, _POLL_LIMIT_SECONDS)
+            if self._topic_id and topic.id and topic.id != self._topic_id:
+                raise RecordsLost(f"{self._topic} was deleted and created again")
+            self._topic_id = topic.id
+            partitions = self._partitions or topic.leaders.keys()
+            if not self.next_offsets.keys() >= set(partitions):
+                self.offsets(_POLL_LIMIT_SECONDS)
+            positions = {at: offset for at, offset in self.next_offsets.items() if at in partitions}
+            self._fetched = self._client.fetch(self._topic, positions, wait, _POLL_LIMIT_SECONDS)
+        except Refused as error:
+            raise BrokerError(f"cannot read {self._topic}: {error}") from None
+
+    def _take(self, most: int) -> list[TopicRecord]:
+        records: list[TopicRecord] = []
+        for at, unread in list(self._fetched.items()):
+            records += [
+                TopicRecord(at, each.offset, each.timestamp or -1, each.key, each.value, each.headers)
+                for each in unread.take(most - len(records))
+            ]
+            self.next_offsets[at] = unread.next_fetch_offset
+            if unread.exhausted:
+                del self._fetched[at]
         return records
 
     def offsets(self, timeout: float = TIMEOUT_SECONDS) -> dict[int, range]:
         """The offsets that each partition holds. Asks the broker."""
-        return offset_ranges(self._consumer, self._topic, self._partitions, timeout)
+        try:
+            held = self._client.offsets(self._topic, timeout)
+        except BrokerError as error:
+            raise type(error)(f"cannot read {self._topic}: {error}") from None
+        held = {at: offsets for at, offsets in held.items() if at in (self._partitions or held)}
+        self.next_offsets = {at: offsets.start for at, offsets in held.items()} | self.next_offsets
+        return held
 
-    def unread_ends(self, timeout: float = TIMEOUT_SECONDS) -> dict[int, int]:
+    def unread_ends(self) -> dict[int, int]:
         """The end offset of each partition that has records still to read. Asks the broker."""
-        return self._unread({at: held.stop for at, held in self.offsets(timeout).items() if held})
+        return self._unread({at: held.stop for at, held in self.offsets().items()})
 
     def catch_up(self) -> Iterator[list[TopicRecord]]:
         """Every record that the topic holds now and that was not read yet, in batches."""
         ends, heard = self.unread_ends(), time.monotonic()
         while ends := self._unread(ends):
-            if records := self.poll():
+            if records := self.poll(0):
                 yield records
                 heard = time.monotonic()
             elif time.monotonic() - heard > TIMEOUT_SECONDS:
-                raise BrokerError(f"the broker stopped sending {self._topic}")
+                raise NoAnswer(f"the broker stopped sending {self._topic}")
 
     def compacted(self) -> dict[int, dict[bytes, bytes]]:
         """Catch up, and give each partition's newest value of each key, without the deleted keys."""
@@ -109,16 +122,10 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         return {key.decode(errors="replace"): value for values in partitions for key, value in values.items()}
 
     def _unread(self, ends: dict[int, int]) -> dict[int, int]:
-        self._assign()
-        positions = self._consumer.position([TopicPartition(self._topic, at) for at in ends])
-        return {
-            at.partition: ends[at.partition]
-            for at in positions
-            if max(at.offset, self._start.get(at.partition, 0)) < ends[at.partition]
-        }
+        return {at: end for at, end in ends.items() if self.next_offsets[at] < end}
 
     def close(self) -> None:
-        self._consumer.close()
+        self._client.close()
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -4,10 +4,13 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from scorer.errors import UnusableInput
 from scorer.runtime.secrets import read_secret
+
+if TYPE_CHECKING:
+    import ssl
 
 DEFAULT_PREFIX = "msofa"
 DEFAULT_PARTITIONS = 12
@@ -63,6 +66,27 @@ class Security:
     def protocol(self) -> str:
         return ("SASL_" if self.username else "") + ("SSL" if self.tls else "PLAINTEXT")
 
+    def for_aiokafka(self) -> dict[str, Any]:
+        """The arguments of any aiokafka client. Faust's translation falls back to plain text in silence."""
+        settings: dict[str, Any] = {"security_protocol": self.protocol, "ssl_context": self._ssl_context()}
+        if self.username:
+            settings["sasl_mechanism"] = self.mechanism
+            settings["sasl_plain_username"], settings["sasl_plain_password"] = self.username, self.password
+        return settings
+
+    def _ssl_context(self) -> "ssl.SSLContext | None":
+        if not self.tls:
+            return None
+        import ssl  # not needed for --help
+
+        try:
+            context = ssl.create_default_context(cafile=self.ca_file)
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, self.key_password or "")
+        except OSError as error:
+            raise BrokerError(f"the Kafka TLS files are unusable: {error}") from None
+        return context
+
 
 def _file(variable: str) -> str | None:
     path = os.environ.get(variable)
@@ -110,33 +134,3 @@ class Kafka:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", prefix):
             raise UnusableInput("--prefix takes up to 200 letters, digits, dots, dashes and underscores")
         return cls(",".join(servers), prefix.removesuffix("."), Security.from_environment())
-
-    def client_config(self) -> dict[str, Any]:
-        """What any confluent-kafka client needs in order to connect."""
-        security = self.security
-        config = {
-            "bootstrap.servers": self.address,
-            "client.id": "msofa",
-            "log_level": 0,  # errors reach the caller; librdkafka would print each retry
-            "reconnect.backoff.max.ms": 2000,
-            "security.protocol": security.protocol,
-            "ssl.ca.location": security.ca_file,
-            "ssl.certificate.location": security.cert_file,
-            "ssl.key.location": security.key_file,
-            "ssl.key.password": security.key_password,
-            "sasl.mechanism": security.mechanism if security.username else None,
-            "sasl.username": security.username,
-            "sasl.password": security.password,
-        }
-        return {name: value for name, value in config.items() if value is not None}
-
-    def consumer_config(self, group: str | None = None) -> dict[str, Any]:
-        """For a confluent-kafka consumer that commits only when told to, and never skips deleted records."""
-        return self.client_config() | {
-            "group.id": group or f"{self.prefix}.readers",
-            "enable.auto.commit": False,
-            "auto.offset.reset": "error",
-            "isolation.level": "read_committed",
-            "fetch.wait.max.ms": 50,  # the embedded broker always waits this long when it has nothing
-            "fetch.queue.backoff.ms": 10,
-        }

@@ -2,20 +2,17 @@
 
 import logging
 import time
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
-
+from scorer.kafka.client import Client, Metadata
 from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_TRAINING_DAYS, BrokerError, Kafka
 from scorer.kafka.workarounds import EMBEDDED, Workarounds
 
 MAX_MODEL_BYTES = 32 << 20
 _PATIENCE_SECONDS = 10
 _DAY_MS = 86_400_000
+_REQUIRED_SETTINGS = {"cleanup.policy", "message.timestamp.type"}
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +23,7 @@ class Cluster:
 
     id: str
     partitions: dict[str, int]  # of each of the deployment's topics
+    events_id: str | None = None  # the events topic's id, which is new if the topic is created again
 
     @property
     def embedded(self) -> bool:
@@ -62,101 +60,68 @@ def partitions_of(topic: str, kafka: Kafka, usual: int) -> int:
 
 def connect(kafka: Kafka, partitions: int = DEFAULT_PARTITIONS, replication: int | None = None) -> Cluster:
     """Make sure that the topics exist. Raises `BrokerError` with the cause if the broker is of no use."""
-    errors: list[KafkaError] = []
-    config: dict[str, Any] = kafka.client_config() | {"error_cb": errors.append}
+    names = list(topic_configs(kafka))
+    with closing(Client(kafka)) as client:
+        metadata = _metadata(client, kafka)
+        on_request = Cluster(metadata.cluster_id, {}).workarounds.creates_topics_on_request
+        if not on_request:
+            declare(client, kafka, metadata, partitions, replication)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while missing := [name for name in names if name not in metadata.topics]:
+            if time.monotonic() > deadline:
+                raise BrokerError(f"topic {missing[0]} does not exist")
+            time.sleep(0.05)
+            metadata = _metadata(client, kafka, create=on_request)
+    counts = {name: len(metadata.topics[name].leaders) for name in names}
+    return Cluster(metadata.cluster_id, counts, metadata.topics[kafka.events].id)
+
+
+def _metadata(client: Client, kafka: Kafka, create: bool = False) -> Metadata:
     try:
-        admin = AdminClient(config)
-    except KafkaException as error:
-        raise BrokerError(f"the Kafka settings are unusable: {error.args[0].str()}") from None
-    metadata = _metadata(admin, kafka, errors)
-    names = topic_configs(kafka)
-    if Cluster(metadata.cluster_id or "", {}).workarounds.creates_topics_on_request:
-        asker = Producer(kafka.client_config())
-        for name in names.keys() - metadata.topics.keys():
-            asker.list_topics(name, timeout=_PATIENCE_SECONDS)
-    else:
-        declare(admin, kafka, metadata, partitions, replication)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while missing := [name for name in names if not _partitions(metadata, name)]:
-        if time.monotonic() > deadline:
-            raise BrokerError(f"topic {missing[0]} does not exist, or this user may not see it")
-        time.sleep(0.05)
-        metadata = _metadata(admin, kafka, errors)
-    return Cluster(metadata.cluster_id or "", {name: _partitions(metadata, name) for name in names})
-
-
-def _partitions(metadata: Any, name: str) -> int:
-    return len(metadata.topics[name].partitions) if name in metadata.topics else 0
-
-
-def _metadata(admin: AdminClient, kafka: Kafka, errors: list[KafkaError]) -> Any:
-    deadline, timeout = time.monotonic() + _PATIENCE_SECONDS, 1.0
-    while (left := deadline - time.monotonic()) > 0:
-        with suppress(KafkaException):
-            return admin.list_topics(timeout=min(timeout, left))
-        admin.poll(0)
-        timeout *= 2
-        if any(error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) for error in errors):
-            break
-    causes = [error.str() for error in errors if error.code() != KafkaError._ALL_BROKERS_DOWN]
-    cause = " ".join(causes[-1].split()) if causes else f"no answer in {_PATIENCE_SECONDS} s"
-    raise BrokerError(f"cannot reach the broker at {kafka.address}: {cause}")
+        return client.metadata(list(topic_configs(kafka)), _PATIENCE_SECONDS, create)
+    except BrokerError as error:
+        raise BrokerError(f"cannot reach the broker at {kafka.address}: {error}") from None
 
 
 def declare(
-    admin: AdminClient, kafka: Kafka, metadata: Any, partitions: int, replication: int | None
+    client: Client, kafka: Kafka, metadata: Metadata, partitions: int, replication: int | None
 ) -> None:
-    """Create the missing topics, and refuse existing ones whose clean-up would lose data."""
+    """Create the missing topics, and refuse existing ones whose settings would lose or misjudge data."""
     replication = replication or min(3, len(metadata.brokers))
-    partitions = _partitions(metadata, kafka.events) or partitions
-    configs = topic_configs(kafka)
-    missing = [
-        NewTopic(
-            name,
-            num_partitions=partitions_of(name, kafka, partitions),
-            replication_factor=replication,
-            config=config | {"min.insync.replicas": str(max(1, replication - 1))},
-        )
-        for name, config in configs.items()
-        if name not in metadata.topics
-    ]
-    created = admin.create_topics(missing, request_timeout=_PATIENCE_SECONDS) if missing else {}
-    for name, outcome in created.items():
-        try:
-            outcome.result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise BrokerError(f"cannot create topic {name}: {error.args[0].str()}") from None
-
-    existing = [ConfigResource(ResourceType.TOPIC, name) for name in configs if name in metadata.topics]
-    described = admin.describe_configs(existing, request_timeout=_PATIENCE_SECONDS) if existing else {}
-    for topic, outcome in described.items():
-        try:
-            policy = outcome.result()["cleanup.policy"].value
-        except KafkaException as error:
-            log.warning("cannot check the settings of topic %s: %s", topic.name, error.args[0].str())
+    if events := metadata.topics.get(kafka.events):
+        partitions = len(events.leaders)
+    for name, config in topic_configs(kafka).items():
+        if name in metadata.topics:
+            _check_settings(client, name, config)
             continue
-        needed = configs[topic.name]["cleanup.policy"]
-        if set(policy.replace(" ", "").split(",")) != set(needed.split(",")):
-            raise BrokerError(f"topic {topic.name} has cleanup.policy={policy}, but needs {needed}")
+        config = config | {"min.insync.replicas": str(max(1, replication - 1))}
+        try:
+            count = partitions_of(name, kafka, partitions)
+            client.create_topic(name, count, replication, config, _PATIENCE_SECONDS)
+        except BrokerError as error:
+            raise BrokerError(f"cannot create topic {name}: {error}") from None
+
+
+def _check_settings(client: Client, name: str, wanted: dict[str, str]) -> None:
+    try:
+        found = client.topic_config(name, _PATIENCE_SECONDS)
+    except BrokerError as error:
+        log.warning("cannot check the settings of topic %s: %s", name, error)
+        return
+    for setting in _REQUIRED_SETTINGS & wanted.keys() & found.keys():
+        if set(found[setting].replace(" ", "").split(",")) != set(wanted[setting].split(",")):
+            raise BrokerError(f"topic {name} has {setting}={found[setting]}, but needs {wanted[setting]}")
 
 
 def limit_training(kafka: Kafka, days: int | None) -> None:
     """Set the training topic's retention. Without `days`, only shorten one that is above the default."""
-    admin, wanted_ms = AdminClient(kafka.client_config()), (days or DEFAULT_TRAINING_DAYS) * _DAY_MS
-    topic = ConfigResource(ResourceType.TOPIC, kafka.training)
+    wanted_ms = (days or DEFAULT_TRAINING_DAYS) * _DAY_MS
     try:
-        (described,) = admin.describe_configs([topic], request_timeout=_PATIENCE_SECONDS).values()
-        kept_ms = int(described.result()["retention.ms"].value)
-        if kept_ms == wanted_ms or (days is None and 0 <= kept_ms < wanted_ms):
-            return
-        topic.add_incremental_config(
-            ConfigEntry("retention.ms", str(wanted_ms), incremental_operation=AlterConfigOpType.SET)
-        )
-        (altered,) = admin.incremental_alter_configs([topic], request_timeout=_PATIENCE_SECONDS).values()
-        altered.result()
+        with closing(Client(kafka)) as client:
+            kept_ms = int(client.topic_config(kafka.training, _PATIENCE_SECONDS)["retention.ms"])
+            if kept_ms == wanted_ms or (days is None and 0 <= kept_ms < wanted_ms):
+                return
+            client.set_topic_config(kafka.training, "retention.ms", str(wanted_ms), _PATIENCE_SECONDS)
         log.warning("changed retention.ms of topic %s from %d to %d", kafka.training, kept_ms, wanted_ms)
-    except KafkaException as error:
-        log.warning(
-            "cannot set retention.ms=%d on topic %s: %s", wanted_ms, kafka.training, error.args[0].str()
-        )
+    except BrokerError as error:
+        log.warning("cannot set retention.ms=%d on topic %s: %s", wanted_ms, kafka.training, error)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.settings import BrokerError
 
 
@@ -31,7 +31,7 @@ class Backpressure:
     With `await_workers`, it counts nothing until a worker has committed an offset.
     """
 
-    def __init__(self, offsets: TopicOffsets, max_bytes: int, await_workers: bool) -> None:
+    def __init__(self, offsets: WorkerProgress, max_bytes: int, await_workers: bool) -> None:
         self._offsets, self._max_bytes, self._awaiting_workers = offsets, max_bytes, await_workers
         self._next_look = 0.0
         self._unscored: defaultdict[int, deque[tuple[int, int]]] = defaultdict(deque)  # (end offset, bytes)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from coefficients.model.model import Model
 from coefficients.refit.review import review
-from scorer.kafka.reader import RecordsLost, TopicReader
+from scorer.kafka.client import RecordsLost
+from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.learning.follower import Follower
 from scorer.learning.lineage import Lineage

@@ -41,7 +41,7 @@ class TrainingStore:
         self._kafka = kafka
         meaning = f"{sorted(model.inputs)} {model.rules} {learn_from_test}"
         self._prefix = blake2b(meaning.encode(), digest_size=4).hexdigest()
-        self._writer = RecordWriter(kafka)
+        self._writer = RecordWriter(kafka, kafka.training)
 
     def load(self) -> tuple[dict[str, FollowedStay], Progress]:
         with TopicReader(self._kafka, self._kafka.training) as reader:
@@ -69,4 +69,4 @@ class TrainingStore:
 
     def _write(self, records: Mapping[str, BaseModel | None]) -> None:
         values = (record.model_dump_json().encode() if record else None for record in records.values())
-        self._writer.write(self._kafka.training, zip(records, values, strict=True))
+        self._writer.write(zip(records, values, strict=True))

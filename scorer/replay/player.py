@@ -118,7 +118,10 @@ def refuse_clashes(kafka: Kafka, events: Events) -> None:
         for message in (message for messages in reader.catch_up() for message in messages):
             if (key := message.key) is None or key not in unchecked:
                 continue
-            row, _ = read_row(message.value or b"")
+            try:
+                row, _ = read_row(message.value or b"")
+            except ValueError:
+                continue
             if row.withdrawn or not row.window_end:
                 continue
             hour_0 = round(row.window_end.timestamp() * SECOND) - row.hour * HOUR

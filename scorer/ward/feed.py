@@ -3,19 +3,20 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
-from scorer.kafka.offsets import TopicOffsets
-from scorer.kafka.reader import RecordsLost, TopicReader, TopicRecord
+from scorer.kafka.client import Client, RecordsLost
+from scorer.kafka.offsets import WorkerProgress
+from scorer.kafka.reader import TopicReader, TopicRecord
 from scorer.kafka.settings import BrokerError, Kafka
-from scorer.kafka.topics import Cluster
 from scorer.ward.board import Board
-from scorer.ward.offsets import TimeLag
+from scorer.ward.freshness import NEVER, TimeLag, WorkerWatch
 from scorer.ward.views import Feed, Marks
 
 PATIENCE_SECONDS = 5.0  # without proof of being current, after which the page says that it is not
-UNSCORED_SECONDS = 90.0  # longer than a worker's restart, or its longest time between checkpoints
+UNSCORED_SECONDS = 12.0  # the same for the workers, whose proof takes up to 6 s to arrive
+_ASKING_SECONDS = 2
 _PUSH_SECONDS = 0.1
 _SWEEP_SECONDS = 2.0
 _PROBE_SECONDS = 1.0
@@ -39,31 +40,31 @@ class Subscriber:
 class RiskFeed:
     """Reads the risk topic into `board`, and tells the open pages which stays have changed."""
 
-    def __init__(self, kafka: Kafka, cluster: Cluster, marks: Marks) -> None:
+    def __init__(self, kafka: Kafka, marks: Marks) -> None:
         self.board = Board(marks)
         self.subscribers: set[Subscriber] = set()
-        self._kafka, self._cluster = kafka, cluster
-        self.reading = TimeLag(TopicOffsets(kafka, kafka.risk, cluster.partitions[kafka.risk]))
-        self._scoring = TimeLag(TopicOffsets(kafka, kafka.events, cluster.partitions[kafka.events]))
-        self._broker_heard_at = time.monotonic()
+        self.reading = TimeLag()
+        self._kafka = kafka
+        self._started = self._broker_heard_at = time.monotonic()
+        self._scored_at = NEVER
 
     @property
     def loaded(self) -> bool:
         """Whether the topic has been read to its end. Until then the board holds old stays and scores."""
-        return self.reading.current_at is not None
+        return self.reading.current_at > NEVER
 
     def status(self) -> Feed:
-        long_ago = time.monotonic() - PATIENCE_SECONDS
+        now = time.monotonic()
         newest = datetime.fromtimestamp(self.board.newest_row, UTC) if self.board.newest_row else None
         feed = Feed("live", newest, self.board.unreadable)
-        if self._broker_heard_at < long_ago:
+        if self._broker_heard_at < now - PATIENCE_SECONDS:
             feed.state = "disconnected"
-        elif self.reading.current_at is None:
+        elif not self.loaded:
             feed.state = "loading"
-        elif self.reading.current_at < long_ago:
+        elif self.reading.current_at < now - PATIENCE_SECONDS:
             feed.state = "behind"
-        elif self._scoring.waited() > UNSCORED_SECONDS:
-            feed.state = "unscored"
+        elif self._scored_at < now - UNSCORED_SECONDS:
+            feed.state = "unscored" if self._started < now - UNSCORED_SECONDS else "loading"
         return feed
 
     async def run(self) -> None:
@@ -81,7 +82,7 @@ class RiskFeed:
         while True:
             with (
                 suppress(RecordsLost),
-                TopicReader(self._kafka, self._kafka.risk, cluster=self._cluster) as reader,
+                TopicReader(self._kafka, self._kafka.risk) as reader,
                 ThreadPoolExecutor(1) as thread,  # leaving waits for the poll, before the reader closes
             ):
                 while True:
@@ -90,7 +91,7 @@ class RiskFeed:
             # A lost row may have been a discharge, so nothing read before the gap can be trusted.
             self._notify(set(self.board.in_unit))
             self.board = Board(self.board.marks)
-            self.reading.start_over()
+            self.reading = TimeLag()
 
     def _read(self, records: list[TopicRecord], next_offsets: dict[int, int]) -> None:
         now = time.time()
@@ -104,20 +105,23 @@ class RiskFeed:
                 self._notify(set(self.board.in_unit))
 
     async def _probe_broker(self) -> None:
-        while True:
-            with suppress(BrokerError):
-                await self.reading.note_ends()
-                self._broker_heard_at = time.monotonic()
-            await asyncio.sleep(_PROBE_SECONDS)
+        with closing(Client(self._kafka)) as client:
+            while True:
+                asked_at = time.monotonic()
+                with suppress(BrokerError):
+                    held = await asyncio.to_thread(client.offsets, self._kafka.risk, _ASKING_SECONDS)
+                    self.reading.note_ends(asked_at, {at: offsets.stop for at, offsets in held.items()})
+                    self._broker_heard_at = asked_at
+                await asyncio.sleep(_PROBE_SECONDS)
 
     async def _probe_workers(self) -> None:
-        """Events that nobody scores leave the risk topic as quiet as a stable ward does."""
-        while True:
-            with suppress(BrokerError):  # without the right to ask, overdue stays still tell
-                committed = await self._scoring.committed()
-                await self._scoring.note_ends()
-                self._scoring.reached(committed)
-            await asyncio.sleep(2 * _PROBE_SECONDS)
+        with closing(WorkerProgress(self._kafka)) as progress:
+            workers = WorkerWatch(progress)
+            while True:
+                with suppress(BrokerError):
+                    await asyncio.to_thread(workers.ask, _ASKING_SECONDS)
+                    self._scored_at = workers.current_at
+                await asyncio.sleep(_PROBE_SECONDS)
 
     async def _push(self) -> None:
         swept = 0.0

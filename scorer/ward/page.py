@@ -32,7 +32,8 @@ class WardPage:
     ) -> None:
         self._listener = Listener.from_options(host, PORT if port is None else port)
         self._any_port = port is None
-        self._feed = RiskFeed(kafka, connect(kafka), marks or Marks())
+        connect(kafka)
+        self._feed = RiskFeed(kafka, marks or Marks())
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -64,7 +65,7 @@ class WardPage:
     def catch_up(self) -> None:
         """Return once the page shows every row that has been published."""
         now = time.monotonic()
-        while (self._feed.reading.current_at or 0) < now:
+        while self._feed.reading.current_at < now:
             self.check()
             if time.monotonic() > now + _PATIENCE_SECONDS:
                 raise BrokerError("the ward page cannot catch up with the risk topic")

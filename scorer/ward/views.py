@@ -125,7 +125,7 @@ class Feed(_Described):
     """Whether the stays shown are current."""
 
     state: Literal["loading", "live", "behind", "disconnected", "unscored"]
-    """Unless `live`, the stays may be out of date: under `unscored`, events wait for a worker."""
+    """Unless `live`, the stays may be out of date: under `unscored`, a worker is silent or behind."""
     newest_row: datetime | None
     """When the newest row read was published."""
     unreadable: int

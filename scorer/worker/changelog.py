@@ -53,6 +53,7 @@ class Manifest(BaseModel, frozen=True):
     epoch: int  # the offset of its writer's claim
     position: int  # the first input offset that the segments do not cover
     partitions: int  # of the input topic, which decides where a stay lives
+    topic_id: str | None = None  # of the input topic; 0.1.0 and brokers before Kafka 2.8 give none
     rules: str
     model: str  # the version in service at `position`
     older_models: list[str] = Field(default_factory=list)  # those whose hours can still be revised

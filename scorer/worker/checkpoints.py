@@ -18,6 +18,8 @@ from scorer.worker.partition import OwnedPartition
 from scorer.worker.processor import MissingModel, ModelHistory, Processor, model_key_of
 from windows.live.stream_state import SnapshotError, StreamState
 
+NEW_PREFIX = "start the workers under a new --prefix, and send it the events of the open stays"
+
 log = logging.getLogger(__name__)
 
 
@@ -41,6 +43,7 @@ def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:
         epoch=owned.epoch,
         position=owned.position,
         partitions=processor.cluster.partitions[processor.kafka.events],
+        topic_id=processor.cluster.events_id,
         rules=str(processor.state.plan.rules),
         model=owned.model,
         older_models=sorted(processor.history.models[model_key].version for model_key in older),
@@ -51,37 +54,61 @@ def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:
     return RecordBatch(processor.kafka.changelog, owned.partition, [*keys, manifest.key], values)
 
 
-def recover(
-    owned: OwnedPartition,
-    records: Mapping[bytes, bytes],
-    partitions: int,
-    state: StreamState,
-    history: ModelHistory,
-) -> None:
+def recover(owned: OwnedPartition, records: Mapping[bytes, bytes], processor: Processor) -> bool:
     """Restore a newly claimed partition from its changelog records, or set its `halt_reason`.
 
-    Without a whole checkpoint it stays at offset 0, which is right as long as the broker has all the input.
+    False if there is no whole checkpoint. The partition must then `start_from_beginning`.
     """
     owned.obsolete_keys = written_before(records, owned.epoch)
     try:
         for manifest, segments in checkpoints(records):
-            if halt_reason := _mismatch(manifest, owned, partitions):
-                owned.halt_reason = halt_reason
-                return
-            if _restore(owned, manifest, segments, state, history):
-                return
+            owned.halt_reason = _other_topic(manifest, processor) or _beyond_the_end(manifest, owned)
+            if owned.halt_reason or _restore(owned, manifest, segments, processor.state, processor.history):
+                return True
     except (NewerFormat, MissingModel) as error:
         owned.halt_reason = str(error)
-        return
-    state.switch_model(owned.partition, model_key_of(owned.model))
+        return True
+    return False
 
 
-def _mismatch(manifest: Manifest, owned: OwnedPartition, partitions: int) -> str | None:
-    if manifest.partitions != partitions:
-        return f"the events topic had {manifest.partitions} partitions and now has {partitions}"
-    if manifest.position > owned.epoch:
-        return f"its checkpoint is at offset {manifest.position}, beyond the input's end at {owned.epoch}"
+def start_from_beginning(
+    owned: OwnedPartition,
+    first_model: str,
+    first_partitions_records: Mapping[bytes, bytes],
+    processor: Processor,
+) -> None:
+    """Score a partition from offset 0, which is right as long as the broker has all its input.
+
+    A partition that was added to the topic has no checkpoint either. Partition 0's checkpoint tells so.
+    """
+    try:
+        for manifest, _ in checkpoints(first_partitions_records):
+            owned.halt_reason = owned.halt_reason or _other_topic(manifest, processor)
+        processor.history.load(first_model)
+    except (NewerFormat, MissingModel) as error:
+        owned.halt_reason = str(error)
+    owned.model = first_model
+    processor.state.switch_model(owned.partition, model_key_of(first_model))
+
+
+def topic_change(before: tuple[str | None, int], now: tuple[str | None, int]) -> str | None:
+    """Why the events topic is no longer the one that was scored. Each side is its id and its partitions."""
+    (old_id, old_count), (new_id, new_count) = before, now
+    if old_id and new_id and old_id != new_id:
+        return f"the events topic was deleted and created again: {NEW_PREFIX}"
+    if old_count != new_count:
+        return f"the events topic had {old_count} partitions and now has {new_count}: {NEW_PREFIX}"
     return None
+
+
+def _other_topic(manifest: Manifest, processor: Processor) -> str | None:
+    return topic_change((manifest.topic_id, manifest.partitions), processor.topic)
+
+
+def _beyond_the_end(manifest: Manifest, owned: OwnedPartition) -> str | None:
+    if manifest.position <= owned.epoch:
+        return None
+    return f"its checkpoint is at offset {manifest.position}, beyond the input's end: {NEW_PREFIX}"
 
 
 def _restore(

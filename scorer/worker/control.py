@@ -7,23 +7,24 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from scorer.kafka.aiokafka_private import Headers
+
 FORMAT = 1
 CONTROL_HEADER = "msofa-control"
 ORIGIN_HEADER = "msofa-origin"
-
-Headers = list[tuple[str, bytes | None]]
 
 
 class Control(BaseModel, frozen=True):
     """A `claim` marks where a new owner took the partition over, and stops every earlier owner there.
 
     Like `clock` and `model`, it also tells the time, by its Kafka timestamp.
+    A partition starts with the model that its first claim names, and only a `model` record changes that.
     Only version 0.1.0 wrote `rerouted`, which is passed over.
     """
 
     format: Literal[1] = 1
     control: Literal["claim", "clock", "model", "rerouted"]
-    model: str | None = None  # the version that scores from here on
+    model: str | None = None  # a version
 
 
 class UnreadableControl(Exception):

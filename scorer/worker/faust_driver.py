@@ -1,12 +1,11 @@
 """Group membership, fetching and producing through Faust, by whole batches.
 
-This is the only file that uses private names of Faust or aiokafka. Their versions are pinned, and the
-fault tests check what is assumed here.
+This is the only file that uses private names of Faust. Its version is pinned, and the fault tests check
+what is assumed here.
 """
 
 import asyncio
 import logging
-import ssl
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
@@ -16,20 +15,22 @@ from typing import Any, NamedTuple, TypeVar
 import aiokafka
 import faust
 from aiokafka import TopicPartition, errors
-from aiokafka.consumer import fetcher
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
-from scorer.kafka.settings import BrokerError, Kafka, Security
+from scorer.kafka.aiokafka_private import FetchedRecord, GroupMember, Headers, size_of, use_own_record_reader
+from scorer.kafka.client import is_retriable
+from scorer.kafka.offsets import heartbeat
+from scorer.kafka.producer import BATCH_BYTES
+from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.workarounds import Workarounds
-from scorer.worker.control import Headers
 from scorer.worker.outputs import RecordBatch
-from scorer.worker.partition import Fetched, FetchedRecord
+from scorer.worker.partition import Fetched
 
 _MAX_BATCH_RECORDS = 250_000
 _SLIGHT_LAG = 1000
-_BATCH_BYTES = 900_000  # a larger record goes alone, and Kafka's default limit has room for any event
+_MAX_BATCH_BYTES = 64 << 20
 _RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the CPU's cache
 _MAX_GATHERING_SECONDS = 0.5
 T = TypeVar("T")
@@ -67,16 +68,6 @@ class Backlog:
         return ends
 
 
-class _BareRecords(fetcher.PartitionRecords):  # type: ignore[misc]
-    """Hands over the C parser's records: wrapping each in a dataclass costs more than parsing it."""
-
-    def __iter__(self) -> Iterator[FetchedRecord]:
-        return self._records_iterator  # type: ignore[no-any-return]
-
-    def _consumer_record(self, partition: TopicPartition, record: FetchedRecord) -> FetchedRecord:
-        return record
-
-
 class _App(faust.App):
     def _create_directories(self) -> None:
         """Nothing is kept on disk."""
@@ -90,17 +81,6 @@ class _NoTables(TableManager):
         await self.recovery.start()
 
 
-def _let_followers_sync_first(coordinator: Any, delay_seconds: float) -> None:
-    """Unlike Kafka, the embedded broker refuses a member that asks for its partitions after the leader."""
-    assign = coordinator._perform_assignment
-
-    async def assign_later(response: Any) -> Any:
-        await asyncio.sleep(delay_seconds if len(response.members) > 1 else 0)
-        return await assign(response)
-
-    coordinator._perform_assignment = assign_later
-
-
 @contextmanager
 def _allowing_a_refused_sync() -> Iterator[None]:
     """If the embedded broker refuses a member in spite of the delay, the member joins again."""
@@ -112,36 +92,14 @@ def _allowing_a_refused_sync() -> Iterator[None]:
         log.warning("the group refused this member's sync, so it joins again")
 
 
-def _ssl_context(security: Security) -> ssl.SSLContext | None:
-    if not security.tls:
-        return None
-    try:
-        context = ssl.create_default_context(cafile=security.ca_file)
-        if security.cert_file:
-            context.load_cert_chain(security.cert_file, security.key_file, security.key_password or "")
-    except OSError as error:
-        raise BrokerError(f"the Kafka TLS files are unusable: {error}") from None
-    return context
-
-
-def sign_in_settings(security: Security) -> dict[str, Any]:
-    """For aiokafka. Faust's own translation falls back to plain text in silence."""
-    settings: dict[str, Any] = {"security_protocol": security.protocol, "ssl_context": _ssl_context(security)}
-    if security.username:
-        settings["sasl_mechanism"] = security.mechanism
-        settings["sasl_plain_username"] = security.username
-        settings["sasl_plain_password"] = security.password
-    return settings
-
-
 def _build_app(kafka: Kafka, workarounds: Workarounds, session_seconds: float) -> faust.App:
-    sign_in = sign_in_settings(kafka.security)
+    sign_in = kafka.security.for_aiokafka()
 
     class Thread(driver.AIOKafkaConsumerThread):
         async def on_start(self) -> None:
             await super().on_start()
             if workarounds.leader_delay_seconds and self._consumer:
-                _let_followers_sync_first(self._consumer._coordinator, workarounds.leader_delay_seconds)
+                GroupMember(self._consumer).delay_as_leader(workarounds.leader_delay_seconds)
 
         def _create_worker_consumer(self, transport: Any) -> Any:
             return aiokafka.AIOKafkaConsumer(
@@ -189,7 +147,7 @@ def _build_app(kafka: Kafka, workarounds: Workarounds, session_seconds: float) -
         topic_disable_leader=True,
         producer_acks=-1,
         producer_compression_type="zstd",  # aiokafka runs lz4 at its slowest level
-        producer_max_batch_size=_BATCH_BYTES,
+        producer_max_batch_size=BATCH_BYTES,
         producer_request_timeout=30,
         stream_wait_empty=False,
         TableManager=_NoTables,
@@ -206,10 +164,16 @@ def _build_app(kafka: Kafka, workarounds: Workarounds, session_seconds: float) -
 
 
 class FaustDriver:
-    """The worker's connection to Kafka. The consumer runs in a thread of Faust's."""
+    """The worker's connection to Kafka. The consumer runs in a thread of Faust's.
 
-    def __init__(self, kafka: Kafka, workarounds: Workarounds, session_seconds: float) -> None:
-        fetcher.PartitionRecords = _BareRecords
+    `retrying` is called each time that a write finds no broker.
+    """
+
+    def __init__(
+        self, kafka: Kafka, workarounds: Workarounds, session_seconds: float, retrying: Callable[[], None]
+    ) -> None:
+        self._retrying = retrying
+        use_own_record_reader()
         self._topic, self._backlog = kafka.events, Backlog()
         self._tolerant = _allowing_a_refused_sync if workarounds.leader_delay_seconds else nullcontext
         self._app: Any = _build_app(kafka, workarounds, session_seconds)
@@ -219,14 +183,16 @@ class FaustDriver:
         """Leave the group, so that its other members take over at once."""
         if self._joining:
             with suppress(TimeoutError, errors.KafkaError):
-                await asyncio.wait_for(self._in_thread(self._consumer._coordinator.close), 3)
+                await asyncio.wait_for(self._in_thread(GroupMember(self._consumer).leave), 3)
 
     async def publish(self, batches: Iterable[RecordBatch]) -> list[int]:
         """Return the offset of each batch's last record, once the broker has them all.
 
         A retry may repeat records, which every reader allows for.
         """
-        return await asyncio.gather(*(_send(self._app.producer._ensure_producer(), each) for each in batches))
+        return await asyncio.gather(
+            *(_send(self._app.producer._ensure_producer(), each, self._retrying) for each in batches)
+        )
 
     @property
     def _consumer(self) -> Any:
@@ -234,7 +200,7 @@ class FaustDriver:
 
     @property
     def _joining(self) -> bool:
-        return self._consumer is not None and self._consumer._coordinator is not None
+        return self._consumer is not None and GroupMember(self._consumer).started
 
     def _in_thread(self, call: Callable[..., Coroutine[Any, Any, T]], *arguments: Any) -> "asyncio.Future[T]":
         loop = self._app.consumer._thread.thread_loop
@@ -250,41 +216,41 @@ class FaustDriver:
             return None
 
         async def checked() -> Assignment | None:
-            # This counts as a poll: a consumer that was held up for minutes would otherwise never join again.
-            with self._tolerant(), self._consumer._subscription.fetch_context():
-                self._consumer._coordinator.check_errors()
+            with self._tolerant():
+                GroupMember(self._consumer).check()
             return self._assignment()
 
         return await self._in_thread(checked)
 
     def _assignment(self) -> Assignment | None:
-        consumer = self._consumer
-        generation = consumer._coordinator.generation
-        if consumer._subscription.reassignment_in_progress or generation < 0:
+        if (generation := GroupMember(self._consumer).generation) is None:
             return None
-        return Assignment(generation, frozenset(each.partition for each in consumer.assignment()))
+        return Assignment(generation, frozenset(each.partition for each in self._consumer.assignment()))
 
     async def is_member(self, assignment: Assignment) -> bool:
         """Whether the group's coordinator confirms, now, that the assignment stands."""
 
         async def ask() -> bool:
-            coordinator = self._consumer._coordinator
-            answered = self._assignment() == assignment and await coordinator._do_heartbeat()
-            return answered and not coordinator._rejoin_needed_fut.done()
+            return self._assignment() == assignment and await GroupMember(self._consumer).heartbeat()
 
         return await self._in_thread(ask)
 
-    async def commit(self, assignment: Assignment, positions: Mapping[int, int]) -> bool:
-        """Succeeds only while the assignment stands, which proves that no later owner exists yet."""
+    async def commit(self, assignment: Assignment, positions: Mapping[int, tuple[int, int]]) -> bool:
+        """Commit each partition's checkpointed offset, with a heartbeat that tells its scored offset.
+
+        It succeeds only while the assignment stands, which proves that no later owner exists yet.
+        """
+        offsets = {
+            TopicPartition(self._topic, partition): (checkpointed, heartbeat(scored))
+            for partition, (checkpointed, scored) in positions.items()
+        }
 
         async def commit() -> bool:
             if self._assignment() != assignment:
                 return False
             with self._tolerant(), suppress(errors.CommitFailedError, errors.IllegalStateError, TimeoutError):
                 async with asyncio.timeout(5):
-                    await self._consumer.commit(
-                        {TopicPartition(self._topic, at): offset for at, offset in positions.items()}
-                    )
+                    await self._consumer.commit(offsets)
                 return self._assignment() == assignment
             return False
 
@@ -301,32 +267,38 @@ class FaustDriver:
     ) -> dict[int, Fetched]:
         if self._assignment() != assignment:
             return {}
-        held = self._consumer._subscription.subscription.assignment
+        held = GroupMember(self._consumer).assignment
         states = {each.partition: held.state_value(each) for each in held.tps}
         for each in held.tps:
             self._seek_or_pause(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
 
-        async def take(partitions: Iterable[int]) -> int:
+        async def take(partitions: Iterable[int]) -> tuple[int, int]:
+            """Gives the count of records taken, and their bytes."""
             found = await self._records(partitions, wait, fetched)
             if not held.active:
                 fetched.clear()
-                return 0
+                return 0, 0
             for each, records in found.items():
                 fetched[each.partition].add(records)
             for partition, part in fetched.items():
-                part.position, part.end = states[partition].position, states[partition].lso or 0
-            return sum(map(len, found.values()))
+                state = states[partition]
+                part.position, part.end = state.position, state.lso or 0
+                part.blocked = max(0, (state.highwater or 0) - part.end)
+            return sum(map(len, found.values())), sum(map(size_of, found.values()))
 
         # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
-        count = taken = await take(())
+        count, size = await take(())
         ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
-        while taken and count < _MAX_BATCH_RECORDS and time.monotonic() < deadline:
+        taken = count
+        while (
+            taken and count < _MAX_BATCH_RECORDS and size < _MAX_BATCH_BYTES and time.monotonic() < deadline
+        ):
             if all(fetched[partition].position >= end for partition, end in ends.items()):
                 break
             # Also those that have caught up: aiokafka holds all fetches back while fresh records lie unread.
-            taken = await take(ends)
-            count += taken
+            taken, taken_size = await take(ends)
+            count, size = count + taken, size + taken_size
         return fetched
 
     async def _records(
@@ -355,18 +327,19 @@ class FaustDriver:
             (self._consumer.resume if state.paused else self._consumer.pause)(partition)
 
 
-async def _send(producer: aiokafka.AIOKafkaProducer, batch: RecordBatch) -> int:
+async def _send(producer: aiokafka.AIOKafkaProducer, batch: RecordBatch, retrying: Callable[[], None]) -> int:
     sent, offset, warned = 0, -1, False
     while sent < len(batch.values):
         builder = _fill(producer.create_batch(), batch, sent)
         try:
             receipt = await (await producer.send_batch(builder, batch.topic, partition=batch.partition))
         except errors.KafkaError as error:
-            if not (error.retriable or isinstance(error, errors.KafkaTimeoutError)):
+            if not is_retriable(error):
                 raise BrokerError(f"the broker refuses records for {batch.topic}: {error}") from None
             if not warned:
                 log.warning("waiting for the broker", extra={"topic": batch.topic, "cause": str(error)})
             warned = True
+            retrying()
             await asyncio.sleep(0.2)
         else:
             sent += builder.record_count()

@@ -4,16 +4,18 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from coefficients.model.model import Model
+from scorer.kafka.client import Client
+from scorer.kafka.offsets import HEARTBEAT_SECONDS
 from scorer.kafka.reader import TopicReader
-from scorer.kafka.settings import BrokerError, Kafka
-from scorer.kafka.topics import Cluster
+from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
 from scorer.runtime.child import report
-from scorer.worker.checkpoints import next_checkpoint, recover
-from scorer.worker.control import Control
+from scorer.worker.checkpoints import next_checkpoint, recover, start_from_beginning, topic_change
+from scorer.worker.control import Control, ControlHeaders, UnreadableControl
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.metrics import WorkerHealth
 from scorer.worker.outputs import RecordBatch
@@ -23,6 +25,7 @@ from windows.arrays import HOUR
 
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
+_TOPIC_CHECK_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -53,19 +56,24 @@ class Worker:
         self._processor, self._settings, self._wanted, self._health = processor, settings, wanted, health
         self._kafka, self._cluster = processor.kafka, processor.cluster
         self._history, self._metrics = processor.history, processor.metrics
-        self._partitions = processor.cluster.partitions[processor.kafka.events]
+        self._client = Client(processor.kafka)
+        self._topic_changed: str | None = None
         self._assignment = Assignment(-1, frozenset())
         self._owned: dict[int, OwnedPartition] = {}
         self._model = ""
         self._claim_at = self._checkpoint_at = self._housekeeping_at = 0.0
+        self._heartbeat_at = self._topic_check_at = 0.0
 
     def holds(self, partition: int) -> bool:
         return partition in self._assignment.partitions
 
     async def run(self) -> None:
-        self._driver = FaustDriver(self._kafka, self._cluster.workarounds, self._settings.session_seconds)
+        self._driver = FaustDriver(
+            self._kafka, self._cluster.workarounds, self._settings.session_seconds, self._health.beat
+        )
         try:
             while not self.stopping:
+                self._health.beat()
                 await self._step()
             await self._checkpoint_all()
         finally:
@@ -78,6 +86,9 @@ class Worker:
             return
         if assignment != self._assignment:
             self._change_assignment(assignment)
+        if not await self._topic_stands():
+            await asyncio.sleep(_FETCH_SECONDS)
+            return
         if time.monotonic() >= self._housekeeping_at:
             await self._do_housekeeping()
         if unclaimed := assignment.partitions - self._owned.keys() - self._health.halted.keys():
@@ -91,16 +102,33 @@ class Worker:
             await self._checkpoint_all()
 
     def _change_assignment(self, assignment: Assignment) -> None:
-        if max(assignment.partitions, default=0) >= self._partitions:
-            raise BrokerError(f"{self._kafka.events} has gained partitions, which would split its stays")
         # After a generation that this worker missed, any partition may have had another owner.
         unbroken = assignment.generation == self._assignment.generation + 1
         self._release([at for at in self._owned if not (unbroken and at in assignment.partitions)])
         self._health.halted = {
             at: why for at, why in self._health.halted.items() if at in assignment.partitions
         }
-        self._assignment, self._claim_at = assignment, 0.0
+        self._assignment, self._claim_at, self._topic_check_at = assignment, 0.0, 0.0
         log.info("assigned", extra={"partitions": sorted(assignment.partitions)})
+
+    async def _topic_stands(self) -> bool:
+        """Whether the events topic was, within the last second, the one that this worker started on.
+
+        If it has changed, every partition halts: a stay may now be split, or its offsets mean other events.
+        """
+        if not self._topic_changed and (asked_at := time.monotonic()) >= self._topic_check_at:
+            try:
+                found = await asyncio.to_thread(self._client.metadata, [self._kafka.events], timeout=2)
+            except BrokerError:
+                return False
+            if not (topic := found.topics.get(self._kafka.events)):
+                return False
+            self._topic_changed = topic_change(self._processor.topic, (topic.id, len(topic.leaders)))
+            self._topic_check_at = asked_at + _TOPIC_CHECK_SECONDS
+        if self._topic_changed:
+            for partition in self._assignment.partitions - self._health.halted.keys():
+                self._halt(partition, self._topic_changed)
+        return not self._topic_changed
 
     def _release(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
@@ -114,24 +142,31 @@ class Worker:
         if not await self._driver.is_member(self._assignment):
             return
         epochs = await self._driver.publish(
-            [self._control(at, Control(control="claim")) for at in partitions]
+            [self._control(at, Control(control="claim", model=self._model)) for at in partitions]
         )
         try:
-            found = await asyncio.to_thread(read_changelog, self._kafka, self._cluster, partitions)
-            firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, partitions)
+            found = await asyncio.to_thread(read_changelog, self._kafka, partitions)
+            held = await asyncio.to_thread(self._client.offsets, self._kafka.events, TIMEOUT_SECONDS)
         except BrokerError as error:
             log.error("cannot read the checkpoints, and will try again", extra={"cause": str(error)})
             return
         if not await self._driver.is_member(self._assignment):  # what was read may be a later owner's
             return
-        for partition, epoch in zip(partitions, epochs, strict=True):
-            owned = self._owned[partition] = OwnedPartition(
-                partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch
-            )
-            recover(owned, found.pop(partition), self._partitions, self._processor.state, self._history)
+        claimed = [
+            OwnedPartition(partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch)
+            for partition, epoch in zip(partitions, epochs, strict=True)
+        ]
+        self._owned |= {owned.partition: owned for owned in claimed}
+        new = [
+            owned for owned in claimed if not recover(owned, found.pop(owned.partition, {}), self._processor)
+        ]
+        if new and not await self._start_from_beginning(new):
+            self._release(partitions)
+            return
+        for owned in claimed:
             # Look for a gap before writing anything, so that a halted partition keeps its checkpoint.
-            if not owned.halt_reason and firsts[partition] > owned.position:
-                self._handle_gap(owned, firsts[partition])
+            if not owned.halt_reason and held[owned.partition].start > owned.position:
+                self._handle_gap(owned, held[owned.partition].start)
         self._halt_failed()
         taken = [self._owned[partition] for partition in partitions if partition in self._owned]
         for batches in self._processor.flush(self._owned):
@@ -144,6 +179,19 @@ class Worker:
         positions = {owned.partition: owned.position for owned in taken}
         log.info("recovered", extra={"offsets": positions, "seconds": round(time.monotonic() - started, 3)})
 
+    async def _start_from_beginning(self, new: list[OwnedPartition]) -> bool:
+        """False if the broker did not answer."""
+        kafka, headers = self._kafka, self._processor.control_headers
+        try:
+            models = await asyncio.to_thread(first_models, kafka, headers, [owned.partition for owned in new])
+            first = (await asyncio.to_thread(read_changelog, kafka, [0])).get(0, {})
+        except BrokerError as error:
+            log.error("cannot read the first claims, and will try again", extra={"cause": str(error)})
+            return False
+        for owned in new:
+            start_from_beginning(owned, models.get(owned.partition) or self._model, first, self._processor)
+        return True
+
     def _control(self, partition: int, control: Control) -> RecordBatch:
         value = control.model_dump_json(exclude_none=True).encode()
         headers = self._processor.control_headers.for_control(partition)
@@ -153,17 +201,21 @@ class Worker:
         positions = {partition: owned.position for partition, owned in self._owned.items()}
         wait = min(_FETCH_SECONDS, self._settings.checkpoint_seconds)
         fetched = await self._driver.fetch(self._assignment, positions, wait)
+        if not await self._topic_stands():  # the fetch may have taken long, as on a frozen machine
+            return
         for partition, part in fetched.items():
-            self._owned[partition].end = max(self._owned[partition].end, part.end)
+            owned = self._owned[partition]
+            owned.end, owned.blocked = max(owned.end, part.end + part.blocked), part.blocked
+        self._update_gauges()
         if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
-            self._update_gauges()
             for batches in self._processor.score(self._owned, moved):
                 await self._driver.publish(batches)
             self._update_gauges()
         for partition, part in fetched.items():
             if part.deleted:
-                firsts = await asyncio.to_thread(first_offsets, self._kafka, self._cluster, [partition])
-                self._handle_gap(self._owned[partition], firsts[partition])
+                with suppress(BrokerError):  # the next fetch meets the gap again
+                    held = await asyncio.to_thread(self._client.offsets, self._kafka.events, TIMEOUT_SECONDS)
+                    self._handle_gap(self._owned[partition], held[partition].start)
         if fenced := [partition for partition, owned in self._owned.items() if owned.fenced]:
             log.warning("another worker has claimed these partitions", extra={"partitions": fenced})
             self._release(fenced)
@@ -182,10 +234,13 @@ class Worker:
 
     def _halt_failed(self) -> None:
         for owned in [owned for owned in self._owned.values() if owned.halt_reason]:
-            log.error("partition halted", extra={"partition": owned.partition, "cause": owned.halt_reason})
-            report(halted=owned.halt_reason)
-            self._health.halted = self._health.halted | {owned.partition: str(owned.halt_reason)}
-            self._release([owned.partition])
+            self._halt(owned.partition, str(owned.halt_reason))
+
+    def _halt(self, partition: int, cause: str) -> None:
+        log.error("partition halted", extra={"partition": partition, "cause": cause})
+        report(halted=cause)
+        self._health.halted = self._health.halted | {partition: cause}
+        self._release(self._owned.keys() & {partition})
 
     async def _do_housekeeping(self) -> None:
         """Confirm the group's membership, and put the hour and the model into each partition's log."""
@@ -198,6 +253,10 @@ class Worker:
         if not await self._driver.is_member(self._assignment):
             return
         self._health.heard_from_broker()
+        if time.monotonic() >= self._heartbeat_at:  # the ward page is live only while these commits go on
+            self._heartbeat_at = time.monotonic() + HEARTBEAT_SECONDS - _HOUSEKEEPING_SECONDS / 2
+            if offsets_now := {at: (each.committed or 0, each.position) for at, each in self._owned.items()}:
+                await self._driver.commit(self._assignment, offsets_now)
         caught_up = [owned for owned in self._owned.values() if owned.position > owned.awaited]
         due = [(owned, control) for owned in caught_up if (control := self._control_due(owned))]
         offsets = await self._driver.publish([self._control(owned.partition, what) for owned, what in due])
@@ -229,7 +288,7 @@ class Worker:
         await self._driver.publish([next_checkpoint(owned, self._processor) for owned in changed])
 
         # 3. The offsets. Recovery trusts the manifest; these pace producers, show lag and prove ownership.
-        positions = {owned.partition: owned.position for owned in owned_partitions}
+        positions = {owned.partition: (owned.position, owned.position) for owned in owned_partitions}
         if not await self._driver.commit(self._assignment, positions):
             return False
 
@@ -248,15 +307,24 @@ class Worker:
         metrics.awaiting.set(counts.awaiting)
         metrics.parked.set(counts.parked)
         metrics.partitions.set(len(self._owned))
+        metrics.blocked.set(sum(owned.blocked for owned in self._owned.values()))
         metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in self._owned.values()))
 
 
-def read_changelog(kafka: Kafka, cluster: Cluster, partitions: list[int]) -> dict[int, dict[bytes, bytes]]:
-    with TopicReader(kafka, kafka.changelog, cluster=cluster, partitions=partitions) as reader:
+def read_changelog(kafka: Kafka, partitions: list[int]) -> dict[int, dict[bytes, bytes]]:
+    with TopicReader(kafka, kafka.changelog, partitions=partitions) as reader:
         return reader.compacted()
 
 
-def first_offsets(kafka: Kafka, cluster: Cluster, partitions: list[int]) -> dict[int, int]:
-    """Where the input that the broker still has begins."""
-    with TopicReader(kafka, kafka.events, cluster=cluster, partitions=partitions) as reader:
-        return {partition: held.start for partition, held in reader.offsets().items()}
+def first_models(kafka: Kafka, headers: ControlHeaders, partitions: list[int]) -> dict[int, str | None]:
+    """The model that each partition's first claim names. A claim of 0.1.0 names none."""
+    found: dict[int, str | None] = {}
+    with TopicReader(kafka, kafka.events, partitions=partitions) as reader:
+        for records in reader.catch_up():
+            for record in [each for each in records if each.headers and each.partition not in found]:
+                with suppress(UnreadableControl):  # scoring halts there
+                    if control := headers.control(record.headers, record.value, record.partition):
+                        found.setdefault(record.partition, control.model)
+            if len(found) == len(partitions):
+                break
+    return found

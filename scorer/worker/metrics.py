@@ -58,6 +58,9 @@ class WorkerMetrics:
         self.awaiting = gauge("stays_awaiting_admission", "Stays that have events but no admit.")
         self.parked = gauge("parked_stays", "Stays, other than tests, that have been silent for 72 hours.")
         self.lag = gauge("consumer_lag", "Records of this worker's partitions that it has yet to score.")
+        self.blocked = gauge(
+            "blocked_records", "Those of them that wait behind a producer's open transaction."
+        )
         self.partitions = gauge("partitions", "Input partitions that this worker scores.")
         self.halted = gauge(
             "halted_partitions", "Partitions that it cannot score, as input or state is lost."
@@ -102,11 +105,9 @@ class WorkerHealth:
     def heard_from_broker(self) -> None:
         self._heard = time.monotonic()
 
-    async def keep_pulse(self) -> None:
-        """Show that the event loop runs. This goes on without a broker, as a restart would not help then."""
-        while True:
-            self._pulse = time.monotonic()
-            await asyncio.sleep(1)
+    def beat(self) -> None:
+        """The loop has done a step, or tried the broker again. A restart would not bring a broker back."""
+        self._pulse = time.monotonic()
 
     def liveness_errors(self) -> list[str]:
         return ["the scoring loop is stuck"] if time.monotonic() - self._pulse > _STUCK_SECONDS else []

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import orjson
 import pyarrow as pa
-from aiokafka.partitioner import murmur2
 
 from scorer.io import json
+from scorer.kafka.aiokafka_private import Headers
+from scorer.kafka.producer import key_hash
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster
-from scorer.worker.control import Headers, MessageOrigin
+from scorer.worker.control import MessageOrigin
 from windows.arrays import Ints
 from windows.events import Reject
 from windows.rows import Rows
@@ -32,14 +32,9 @@ class RecordBatch(NamedTuple):
     headers: Sequence[Headers] | None = None
 
 
-@lru_cache(maxsize=1 << 18)
-def _hash(stay_id: str) -> int:
-    return int(murmur2(stay_id.encode(errors="replace"))) & 0x7FFFFFFF
-
-
 def home_partitions(stay_ids: Sequence[str], partitions: int) -> Ints:
     """The partition that Kafka's own partitioner gives each stay id."""
-    return np.fromiter(map(_hash, stay_ids), np.int64, len(stay_ids)) % partitions
+    return np.fromiter(map(key_hash, stay_ids), np.int64, len(stay_ids)) % partitions
 
 
 def stay_ids_of(rows: Rows) -> list[str]:

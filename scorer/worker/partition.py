@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import attrgetter
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from scorer.kafka.aiokafka_private import FetchedRecord, Headers
 from scorer.worker.changelog import ChangelogSegment
-from scorer.worker.control import Control, ControlHeaders, Headers, MessageOrigin, UnreadableControl
+from scorer.worker.control import Control, ControlHeaders, MessageOrigin, UnreadableControl
 from windows.arrays import Ints
 
 _REPEAT = -1
@@ -29,6 +30,7 @@ class OwnedPartition:
     saved: int | None = None  # the position of this owner's last manifest
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
+    blocked: int = 0  # how many of its last records lie behind an open transaction
     clock_ms: int = 0  # the last time that a control record told
     awaited: int = 0  # the offset of the last control record that this worker wrote
     fenced: bool = False  # a later claim was met
@@ -40,21 +42,13 @@ class OwnedPartition:
         return self.position - 1
 
 
-class FetchedRecord(Protocol):
-    """One record, as the driver fetched it."""
-
-    offset: int
-    timestamp: int
-    value: bytes | None
-    headers: Headers
-
-
 @dataclass
 class Fetched:
     """A partition's records from the offset asked for up to `position`, as columns."""
 
     position: int
-    end: int = 0
+    end: int = 0  # of the records that can be read
+    blocked: int = 0  # how many more lie behind a producer's open transaction
     deleted: bool = False  # the broker no longer has the offset asked for
     values: list[bytes | None] = field(default_factory=list)
     offsets: list[Ints] = field(default_factory=list)  # in parts, as are the timestamps
@@ -66,8 +60,8 @@ class Fetched:
             if record.headers:
                 self.headers[at] = record.headers
         self.values += [record.value for record in records]
-        for name, column in (("offset", self.offsets), ("timestamp", self.timestamps)):
-            column.append(np.fromiter(map(attrgetter(name), records), np.int64, len(records)))
+        self.offsets.append(np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)))
+        self.timestamps.append(np.array([record.timestamp or -1 for record in records], np.int64))
 
 
 class MessageRun(NamedTuple):

@@ -118,6 +118,7 @@ class Processor:
     def __post_init__(self) -> None:
         self.control_headers = ControlHeaders.of(self.cluster.id, self.kafka.events)
         self._partitions = self.cluster.partitions[self.kafka.events]
+        self.topic = (self.cluster.events_id, self._partitions)
         self._outputs = Outputs(self.kafka, self.cluster)
 
     def score(
@@ -172,7 +173,7 @@ class Processor:
             owned.position += 1
             return
         try:
-            if control.model:
+            if control.model and control.control == "model":
                 self.history.load(control.model)
         except MissingModel as error:
             owned.halt_reason = str(error)
@@ -180,7 +181,7 @@ class Processor:
         owned.clock_ms = int(_arrivals(np.array(run.time_ms)))
         for reject in self.state.advance(owned.partition, owned.clock_ms):
             self._reject(reject, owned.partition)
-        if control.model:
+        if control.model and control.control == "model":
             self.state.switch_model(owned.partition, model_key_of(control.model))
             owned.model = control.model
         owned.position += 1

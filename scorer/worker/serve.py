@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from aiokafka.errors import KafkaError
@@ -15,11 +16,13 @@ from prometheus_client import CollectorRegistry, disable_created_metrics
 
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
+from scorer.kafka.client import NoAnswer
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import Cluster
 from scorer.runtime.http import Listener, listening_in_thread
 from scorer.runtime.memory import keep_releasing
+from scorer.worker.checkpoints import NEW_PREFIX
 from scorer.worker.loop import Worker, WorkerSettings
 from scorer.worker.metrics import WorkerHealth, WorkerMetrics, status_app
 from scorer.worker.processor import ModelHistory, Processor, warm_up
@@ -55,7 +58,10 @@ def serve(
 ) -> int:
     """Score until SIGTERM or SIGINT, and return the exit status. Calls `give_up` if draining hangs."""
     if cluster.partitions[kafka.changelog] < (needed := cluster.partitions[kafka.events]):
-        raise BrokerError(f"{kafka.changelog} needs {needed} partitions, as {kafka.events} has")
+        raise BrokerError(
+            f"{kafka.events} has {needed} partitions, and {kafka.changelog} has fewer. New topics need the "
+            f"same number. If partitions were added to topics in use, {NEW_PREFIX}"
+        )
     disable_created_metrics()  # type: ignore[no-untyped-call]
     health, metrics = WorkerHealth(), WorkerMetrics(_score_columns(plan))
     metrics.serving(model)
@@ -67,7 +73,12 @@ def serve(
         models = model_source(metrics.registry)
         state = StreamState(plan, clock=settings.clock, admit=settings.admit)
         processor = Processor(
-            kafka, cluster, state, ModelHistory(state, archive.get), metrics, settings.timezone
+            kafka,
+            cluster,
+            state,
+            ModelHistory(state, partial(_find_model, archive, health)),
+            metrics,
+            settings.timezone,
         )
         worker = Worker(processor, settings, models.wanted, health)
         models.start(elected=lambda: worker.holds(0))
@@ -76,10 +87,20 @@ def serve(
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()
         gc.set_threshold(1_000_000)
-        return asyncio.new_event_loop().run_until_complete(_run(worker, health, give_up))
+        return asyncio.new_event_loop().run_until_complete(_run(worker, give_up))
 
 
-async def _run(worker: Worker, health: WorkerHealth, give_up: Callable[[], None]) -> int:
+def _find_model(archive: ModelArchive, health: WorkerHealth, version: str) -> Model:
+    """Waits for the broker, since scoring cannot go on without the model."""
+    while True:
+        try:
+            return archive.get(version)
+        except NoAnswer as error:
+            log.warning("waiting for the broker", extra={"cause": str(error)})
+            health.beat()
+
+
+async def _run(worker: Worker, give_up: Callable[[], None]) -> int:
     def drain(signal_number: int, frame: object) -> None:
         worker.stopping = True
         # Without a broker there is no draining, and no need: the next owner starts from the last checkpoint.
@@ -89,7 +110,7 @@ async def _run(worker: Worker, health: WorkerHealth, give_up: Callable[[], None]
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, drain)
-    upkeep = asyncio.gather(health.keep_pulse(), keep_releasing())
+    upkeep = asyncio.create_task(keep_releasing())
     try:
         await worker.run()
     except (UnusableInput, KafkaError) as error:

@@ -176,6 +176,7 @@ tests:
       - { series: 'msofa_ready{instance="a"}', values: 1x60 stale }
       - { series: 'msofa_ready{instance="b"}', values: 1x60 0x30 }
       - { series: 'msofa_halted_partitions{instance="b"}', values: 0x60 1x30 }
+      - { series: 'msofa_blocked_records{instance="b"}', values: 0x20 3x2 0x36 2001x30 }
       - { series: 'msofa_consumer_lag{instance="b"}', values: 50x60 20000x30 }
       - { series: 'msofa_gateway_broker_up{instance="g"}', values: 1x60 0x30 }
       - { series: 'msofa_gateway_skipped_total{reason="ambiguous"}', values: 0x60 1x30 }
@@ -205,6 +206,12 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="MsofaPartitionHalted", alertstate="firing"})
         eval_time: 80m
         exp_samples: [{ labels: '{instance="b"}', value: 1 }]
+      - expr: count by () (ALERTS{alertname="MsofaOpenTransaction", alertstate="firing"})
+        eval_time: 23m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaOpenTransaction", alertstate="firing"})
+        eval_time: 80m
+        exp_samples: [{ labels: '{}', value: 1 }]
       - expr: count by () (ALERTS{alertname="MsofaLagging", alertstate="firing"})
         eval_time: 55m
         exp_samples: []

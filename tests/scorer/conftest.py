@@ -1,9 +1,9 @@
 import pytest
 
 from tests.support.gateway import Gateway
-from tests.support.kafka import embedded_broker, kafka
+from tests.support.kafka import apache_kafka, embedded_broker, kafka, restart_broker
 
-__all__ = ["embedded_broker", "kafka"]
+__all__ = ["apache_kafka", "embedded_broker", "kafka", "restart_broker"]
 
 
 @pytest.fixture

@@ -14,35 +14,26 @@ from pathlib import Path
 from confluent_kafka import Producer
 
 from scorer.kafka.embedded import EmbeddedBroker
-from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
+from tests.support.kafka import producer_config
 from tests.support.latest_rows import LastWord, scored_messages
 from tests.support.messy_feed import Message, send, wave
 from tests.support.waiting import wait_for, wait_until_drained
 
 FAULTS = ("kill", "terminate", "scale", "freeze", "kill_while_starting", "outage")
-OPTIONS = [
-    "--clock",
-    "event",
-    "--frozen",
-    "--port",
-    "0",
-    "--session-seconds",
-    "3",
-    "--checkpoint-seconds",
-    "1",
-]
 
 
 class Drill:
-    """Without an embedded `broker`, there can be no outage."""
+    """`outage` takes the broker away, and brings it back."""
 
     def __init__(
-        self, kafka: Kafka, seed: int, broker: EmbeddedBroker | None = None, outage: float = 5
+        self, kafka: Kafka, seed: int, outage: Callable[[], object], session_seconds: float = 3
     ) -> None:
-        self.kafka, self.seed, self.broker, self.outage_seconds = kafka, seed, broker, outage
+        self.kafka, self.seed, self._outage = kafka, seed, outage
+        self._options = ["--clock", "event", "--frozen", "--port", "0", "--checkpoint-seconds", "1"]
+        self._options += ["--session-seconds", str(session_seconds)]
         self.chance = random.Random(seed)
         self.workers: list[WorkerProcess] = []
         self.sent: list[Message] = []
@@ -109,17 +100,14 @@ class Drill:
         self._resize(2)
 
     def kill_while_starting(self) -> None:
-        with WorkerProcess(self.kafka, OPTIONS) as worker:
+        with WorkerProcess(self.kafka, self._options) as worker:
             wait_for(lambda: any(line["message"] == "assigned" for line in list(worker.log)), "an assignment")
             time.sleep(self.chance.uniform(0, 0.3))
             worker.process.kill()
         self._resize(len(self.workers))
 
     def outage(self) -> None:
-        assert self.broker
-        self.broker.set_reachable(False)
-        time.sleep(self.outage_seconds)
-        self.broker.set_reachable(True)
+        self._outage()
         self._resize(len(self.workers))
 
     def _pause(self) -> None:
@@ -136,7 +124,7 @@ class Drill:
             if status := worker.stop():
                 raise RuntimeError(f"SIGTERM gave exit status {status}: {list(worker.log)[-3:]}")
             self.slowest_stop = max(self.slowest_stop, time.monotonic() - started)
-        self.workers += [WorkerProcess(self.kafka, OPTIONS) for _ in range(size - len(self.workers))]
+        self.workers += [WorkerProcess(self.kafka, self._options) for _ in range(size - len(self.workers))]
 
         def settled() -> bool:
             self._check()
@@ -168,6 +156,12 @@ class Drill:
         with TopicReader(self.kafka, self.kafka.rejects) as rejects:
             for reject in (json.loads(record.value or b"") for part in rejects.catch_up() for record in part):
                 self.rejects[reject["partition"], reject["offset"]] = reject["reason"]
+
+
+def cut_off(broker: EmbeddedBroker, seconds: float) -> None:
+    broker.set_reachable(False)
+    time.sleep(seconds)
+    broker.set_reachable(True)
 
 
 def gauge(worker: WorkerProcess, series: str) -> float:

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from scorer.kafka.offsets import TopicOffsets
+from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.settings import Kafka
-from scorer.kafka.topics import connect
 
 
 def until(condition, seconds=120):
@@ -28,11 +27,10 @@ def wait_for(condition: Callable[[], object], what: str, timeout: float = 120, s
 
 def wait_until_drained(kafka: Kafka, check: Callable[[], None] = lambda: None) -> None:
     """Until the workers have committed all their input, with what they rerouted."""
-    partitions = connect(kafka).partitions[kafka.events]
 
     def drained() -> bool:
         check()
         return progress.scored_up_to(ends := progress.ends()) and progress.ends() == ends
 
-    with closing(TopicOffsets(kafka, kafka.events, partitions)) as progress:
+    with closing(WorkerProgress(kafka)) as progress:
         wait_for(drained, "the workers to drain their input", timeout=300, step=0.2)

@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta
 from confluent_kafka import Producer
 from prometheus_client.parser import text_string_to_metric_families
 
-from scorer.kafka.producer import producer_config
 from scorer.replay.worker_process import WorkerProcess
-from tests.support.kafka import read_json
+from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import LastWord
 from tests.support.messy_feed import Message, iso, send
 from tests.support.waiting import wait_until_drained

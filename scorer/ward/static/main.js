@@ -10,7 +10,7 @@ const WARNINGS = {
   loading: "Loading the ward…",
   behind: "⚠ NOT LIVE: catching up with the scores.",
   disconnected: "⚠ NOT LIVE: the ward server cannot reach the feed of scores.",
-  unscored: "⚠ NOT LIVE: new readings are waiting, but are not being scored.",
+  unscored: "⚠ NOT LIVE: the scoring service is silent or behind.",
   lost: "⚠ NOT LIVE: the connection to the ward server is lost.",
 };
 

@@ -43,6 +43,8 @@ async def _sign_in(reader, writer, back_reader, back_writer):
             _write(writer, correlation + struct.pack(">hih5s", 0, 1, 5, b"PLAIN"))
         elif kind == AUTHENTICATE and request.endswith(f"\0{USERNAME}\0{PASSWORD}".encode()):
             return _write(writer, correlation + struct.pack(">hhi", 0, -1, 0))
+        elif kind != AUTHENTICATE:
+            raise EOFError  # Kafka drops it without a word
         else:
             _write(writer, correlation + struct.pack(">hh14si", 58, 14, b"wrong password", 0))
             raise EOFError

@@ -2,18 +2,15 @@ import random
 import shutil
 import subprocess
 import sys
-from concurrent.futures import Future
-from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException
 
 from scorer.errors import UnusableInput
 from scorer.kafka import topics
+from scorer.kafka.client import RecordsLost
 from scorer.kafka.producer import EventProducer
-from scorer.kafka.reader import RecordsLost, TopicReader
+from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka, Security
-from scorer.worker.faust_driver import sign_in_settings
 from scorer.worker.outputs import home_partitions
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
 from tests.support.waiting import wait_until_drained
@@ -76,11 +73,10 @@ def test_a_password_comes_from_a_file_turns_tls_on_and_is_never_shown(tmp_path, 
     monkeypatch.setenv("MSOFA_KAFKA_PASSWORD_FILE", str(tmp_path / "password"))
     kafka = Kafka.from_options("broker")
     assert "s3cret" not in repr(kafka)
-    plain, faust = kafka.client_config(), sign_in_settings(kafka.security)
-    assert plain["security.protocol"] == faust["security_protocol"] == "SASL_SSL"
-    assert plain["sasl.password"] == faust["sasl_plain_password"] == "s3cret "
-    assert plain["sasl.mechanism"] == faust["sasl_mechanism"] == "SCRAM-SHA-512"
-    assert faust["ssl_context"].check_hostname
+    settings = kafka.security.for_aiokafka()
+    assert (settings["security_protocol"], settings["sasl_mechanism"]) == ("SASL_SSL", "SCRAM-SHA-512")
+    assert settings["sasl_plain_password"] == "s3cret "
+    assert settings["ssl_context"].check_hostname
     monkeypatch.setenv("MSOFA_KAFKA_TLS", "off")
     assert Security.from_environment().protocol == "SASL_PLAINTEXT"
 
@@ -107,72 +103,12 @@ def test_the_worker_runs_over_mutual_tls_and_sasl(embedded_broker, tmp_path, mon
             USERNAME=USERNAME, PASSWORD="a guess", SASL_MECHANISM="plain"
         )
         assert "wrong password" in refusal(CA_FILE=certificate, CERT_FILE=certificate, KEY_FILE=key)
+        assert "needs a SASL sign-in (PLAIN)" in refusal(USERNAME="", PASSWORD="", SASL_MECHANISM="")
+        monkeypatch.setenv("MSOFA_KAFKA_USERNAME", USERNAME)
+        monkeypatch.setenv("MSOFA_KAFKA_SASL_MECHANISM", "plain")
         monkeypatch.setenv("MSOFA_KAFKA_PASSWORD", PASSWORD)
         kafka = Kafka.from_options(address)
         with ready_worker(kafka, "--clock", "event") as worker, EventProducer(kafka) as producer:
             producer.publish(["A", "A"], [event("A", 0, "admit").value, event("A", 0, "gcs", 3).value])
             wait_until_drained(kafka, worker.check)
         assert last_word(kafka).rows["A", 0]["sofa"] == 4
-
-
-class Admin:
-    """The embedded broker has no topic administration, so this stands in for a real cluster's."""
-
-    def __init__(self, policy="delete", refusal=KafkaError.TOPIC_ALREADY_EXISTS):
-        self.policy, self.refusal, self.created = policy, refusal, {}
-
-    def create_topics(self, new, request_timeout):
-        self.created = {topic.topic: topic for topic in new}
-        outcome = Future()
-        outcome.set_exception(KafkaException(KafkaError(self.refusal)))
-        return dict.fromkeys(self.created, outcome)
-
-    def describe_configs(self, resources, request_timeout):
-        outcome = Future()
-        outcome.set_result({"cleanup.policy": SimpleNamespace(value=self.policy)})
-        return dict.fromkeys(resources, outcome)
-
-
-def test_missing_topics_are_declared_to_match_the_events_topic():
-    kafka, admin = Kafka("unused:1"), Admin()
-    metadata = SimpleNamespace(brokers=range(5), topics={kafka.events: SimpleNamespace(partitions=range(7))})
-    topics.declare(admin, kafka, metadata, 12, None)
-    assert {
-        name: (each.num_partitions, each.config["cleanup.policy"]) for name, each in admin.created.items()
-    } == {
-        "msofa.risk": (7, "delete"),
-        "msofa.rejects": (7, "delete"),
-        "msofa.coefficients": (1, "compact"),
-        "msofa.patients": (1, "compact"),
-        "msofa.changelog": (7, "compact"),
-        "msofa.training": (7, "compact,delete"),
-    }
-    assert {
-        (each.replication_factor, each.config["min.insync.replicas"]) for each in admin.created.values()
-    } == {(3, "2")}
-    with pytest.raises(BrokerError, match=r"msofa\.events has cleanup\.policy=compact, but needs delete"):
-        topics.declare(Admin(policy="compact"), kafka, metadata, 12, None)
-    with pytest.raises(BrokerError, match=r"cannot create topic msofa\.risk: .*uthoriz"):
-        topics.declare(Admin(refusal=KafkaError.TOPIC_AUTHORIZATION_FAILED), kafka, metadata, 12, None)
-
-
-@pytest.mark.parametrize(
-    ("kept", "option", "set_to"),
-    [(1825, None, 1095), (-1, None, 1095), (1095, None, None), (365, None, None), (1095, 1825, 1825)],
-)
-def test_the_training_topic_is_limited_but_never_lengthened_unasked(kept, option, set_to, monkeypatch):
-    day, altered = 86_400_000, []
-
-    class Retaining:
-        def describe_configs(self, resources, request_timeout):
-            outcome = Future()
-            outcome.set_result({"retention.ms": SimpleNamespace(value=str(max(kept * day, -1)))})
-            return dict.fromkeys(resources, outcome)
-
-        def incremental_alter_configs(self, resources, request_timeout):
-            altered.extend((entry.name, int(entry.value)) for entry in resources[0].incremental_configs)
-            return self.describe_configs(resources, request_timeout)
-
-    monkeypatch.setattr(topics, "AdminClient", lambda config: Retaining())
-    topics.limit_training(Kafka("unused:1"), option)
-    assert altered == ([("retention.ms", set_to * day)] if set_to else [])

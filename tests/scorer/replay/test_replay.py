@@ -15,14 +15,13 @@ from confluent_kafka import Producer
 from scorer.errors import UnusableInput
 from scorer.events.messages import decode, encode
 from scorer.io.options import ReadOptions
-from scorer.kafka.producer import producer_config
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import connect
 from scorer.replay.player import refuse_clashes
 from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
 from scorer.sources import read_source
-from tests.support.kafka import read_json
+from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import LastWord, read_lines, scored, scored_messages
 from tests.support.messy_feed import wave
 from tests.support.waiting import wait_until_drained

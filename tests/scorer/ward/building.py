@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 from confluent_kafka import Producer
 
-from scorer.kafka.producer import producer_config
 from scorer.rows.risk_row import ORGANS
+from tests.support.kafka import producer_config
 
 
 def row(stay_id="A", hour=0, revision=1, **fields):

@@ -4,6 +4,8 @@ from scorer.ward import feed
 from scorer.ward.page import WardPage
 from tests.scorer.ward.building import publisher
 from tests.support.browser import browser, tab
+from tests.support.kafka import idle_workers
+from tests.support.waiting import until
 
 __all__ = ["browser", "tab"]
 
@@ -15,7 +17,8 @@ def _quick_probes(monkeypatch):
 
 @pytest.fixture
 def ward(kafka):
-    with WardPage(kafka, 0) as page:
+    with idle_workers(kafka), WardPage(kafka, 0) as page:
+        until(lambda: page._feed.status().state == "live")
         yield page
 
 

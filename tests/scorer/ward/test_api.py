@@ -8,16 +8,15 @@ from urllib.parse import quote
 from urllib.request import urlopen
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 from openapi_schema_validator import OAS31Validator
 from openapi_spec_validator import validate
 
 from scorer.errors import UnusableInput
-from scorer.kafka.producer import EventProducer
-from scorer.kafka.reader import RecordsLost, TopicReader
-from scorer.ward import feed, page
+from scorer.kafka.client import RecordsLost
+from scorer.kafka.reader import TopicReader
+from scorer.ward import page
 from scorer.ward.page import WardPage
 from tests.scorer.ward.building import publisher, row, silent
 from tests.support.kafka import broker_options
@@ -77,32 +76,6 @@ def test_a_risk_assessment_is_valid_fhir_and_gives_a_percentage(ward, publish):
     assert (
         OperationOutcome.model_validate(get(f"{ward.url}/api/stays/C/fhir")[1]).issue[0].code == "not-found"
     )
-
-
-def test_without_the_broker_the_api_says_so_and_gives_no_assessment(embedded_broker, monkeypatch):
-    monkeypatch.setattr(feed, "PATIENCE_SECONDS", 0.5)
-    publisher(embedded_broker.kafka)(row())
-    with WardPage(embedded_broker.kafka, 0) as ward:
-        ward.catch_up()
-        embedded_broker.set_reachable(False)
-        until(lambda: get(f"{ward.url}/api/stays")[1]["feed"]["state"] == "disconnected")
-        assert get(f"{ward.url}/api/stays/A/fhir")[0] == 503
-
-
-def test_events_that_no_worker_scores_are_reported(kafka, ward, monkeypatch):
-    monkeypatch.setattr(feed, "UNSCORED_SECONDS", 0.3)
-
-    def state():
-        return get(f"{ward.url}/api/stays")[1]["feed"]["state"]
-
-    ward.catch_up()
-    with EventProducer(kafka) as producer:
-        producer.publish(["A"], [b"{}"])
-    until(lambda: state() == "unscored")
-    worker = Consumer(kafka.consumer_config(kafka.group))
-    worker.commit(offsets=[TopicPartition(kafka.events, at, 1) for at in range(4)], asynchronous=False)
-    worker.close()
-    until(lambda: state() == "live")
 
 
 def test_the_past_is_not_shown_while_the_topic_is_read(kafka, monkeypatch):

@@ -8,6 +8,7 @@ from scorer.rows.risk_row import ORGANS
 from scorer.ward import api, feed
 from scorer.ward.page import WardPage
 from tests.scorer.ward.building import at, publisher, row, silent, withdrawal
+from tests.support.kafka import idle_workers
 
 
 def beds(tab):
@@ -127,7 +128,7 @@ def test_a_lost_broker_or_server_is_shown_until_it_is_back(tab, embedded_broker,
     kafka, warning = embedded_broker.kafka, tab.locator("#warning")
     publish = publisher(kafka)
     publish(row("A"), row("B"))
-    with WardPage(kafka, 0) as ward, monkeypatch.context() as patch:
+    with idle_workers(kafka), WardPage(kafka, 0) as ward, monkeypatch.context() as patch:
         tab.goto(ward.url)
         expect(beds(tab)).to_have_count(2)
         patch.setattr(feed, "PATIENCE_SECONDS", 0.5)
@@ -140,7 +141,7 @@ def test_a_lost_broker_or_server_is_shown_until_it_is_back(tab, embedded_broker,
         expect(warning).to_be_hidden()
     expect(warning).to_contain_text("connection to the ward server is lost")
     publish(row("A", 1, discharged=True))
-    with WardPage(kafka, int(ward.url.rpartition(":")[2])):
+    with idle_workers(kafka), WardPage(kafka, int(ward.url.rpartition(":")[2])):
         expect(beds(tab)).to_have_text(["B-bed"])
         expect(warning).to_be_hidden()
 

@@ -9,7 +9,7 @@ from coefficients.model.model import Recalibration
 from scorer.kafka.settings import Kafka
 from scorer.kafka.topics import Cluster, topic_configs
 from scorer.rows.scoring import plan_for
-from scorer.worker.checkpoints import next_checkpoint, recover
+from scorer.worker.checkpoints import next_checkpoint, recover, start_from_beginning
 from scorer.worker.control import Control, ControlHeaders
 from scorer.worker.metrics import WorkerMetrics
 from scorer.worker.partition import Fetched, OwnedPartition
@@ -52,7 +52,8 @@ class Owner:
             Processor(KAFKA, cluster, state, history, WorkerMetrics(), None),
             OwnedPartition(partition, epoch, 0, OLD.version),
         )
-        recover(self.owned, changelog, partitions, state, history)
+        if not recover(self.owned, changelog, self.processor):
+            start_from_beginning(self.owned, OLD.version, {}, self.processor)
         list(self.processor.flush({partition: self.owned}))
 
     def score(self, count=10**9):

@@ -5,10 +5,10 @@ import time
 import pytest
 from confluent_kafka import Producer
 
-from scorer.kafka.producer import producer_config
 from scorer.kafka.reader import TopicReader
 from scorer.replay.worker_process import WorkerFailed, WorkerProcess
-from tests.support.faults import Drill, gauge
+from tests.support.faults import Drill, cut_off, gauge
+from tests.support.kafka import producer_config
 from tests.support.latest_rows import scored_messages
 from tests.support.waiting import wait_for, wait_until_drained
 from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
@@ -19,7 +19,7 @@ SECOND = [event(stay, 2, "map", 90) for stay in "AB"]
 
 
 def test_no_row_is_wrong_missing_or_extra_after_faults(embedded_broker, tmp_path):
-    drill = Drill(embedded_broker.kafka, seed=7, broker=embedded_broker, outage=4)
+    drill = Drill(embedded_broker.kafka, seed=7, outage=lambda: cut_off(embedded_broker, 4))
     assert drill.run(["kill", "scale", "freeze", "outage", "kill"], tmp_path) == []
     assert len(drill.last_word.rows) > 1000
     assert any(row.get("withdrawn") for row in drill.last_word.top.values())

@@ -43,7 +43,7 @@ def test_records_of_format_1_are_read_and_written():
     assert stretches(manifest.segments()) == manifest.stretches
     stored = json.loads(CHANGELOG[manifest.key])
     del stored["clock_offset"]  # nothing needs it now
-    assert json.loads(manifest.model_dump_json()) == stored
+    assert json.loads(manifest.model_dump_json(exclude_none=True)) == stored
     assert written_before(CHANGELOG, 90) == {b"5/8/0", b"5/8/1"}
     outputs = Outputs(KAFKA, CLUSTER)
     outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, MessageOrigin(3, 1742, 0), b"{}")

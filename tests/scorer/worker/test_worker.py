@@ -9,14 +9,14 @@ from datetime import UTC, datetime, timedelta
 from confluent_kafka import Producer
 
 from coefficients.model.file import load_model, to_json
-from scorer.kafka.producer import producer_config
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
 from scorer.worker.control import ControlHeaders
 from scorer.worker.outputs import home_partitions
-from tests.support.kafka import read_json
+from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import scored_messages
 from tests.support.messy_feed import Message
+from tests.support.paths import ROOT
 from tests.support.waiting import wait_for, wait_until_drained
 from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
 
@@ -141,7 +141,9 @@ def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
     start = datetime.now(UTC) - timedelta(minutes=1)
     feed = [event("A", 0, *reading, start=start) for reading in [("admit",), ("gcs", 8), ("sbp", 80)]]
     options = worker_options(kafka, "--scores", "qsofa")
-    with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": str(tmp_path)}) as worker:
+    with WorkerProcess(
+        kafka, options, os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}
+    ) as worker:
         worker.wait_until_ready()
         deliver(kafka, feed, worker)
         before, seen = last_word(kafka).rows, samples(worker)
@@ -215,7 +217,7 @@ def test_a_worker_that_froze_while_taking_over_does_not_halt_at_its_successors_c
     )
     feed = [event(stay, 0, *reading) for reading in [("admit",), ("gcs", 5)] for stay in "ABCDEF"]
     options = worker_options(kafka, "--clock", "event")
-    with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": str(tmp_path)}) as slow:
+    with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}) as slow:
         wait_for(frozen.exists, "the first worker to freeze")
         with ready_worker(kafka, "--clock", "event") as successor:
             deliver(kafka, feed[:6], successor)
