@@ -338,7 +338,9 @@ class Stay:
 
         names = ("pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
         times = {name: self.when(name, last=end) for name in names}
-        times["gcs"] = [each[0] for each in assessments if each[0] <= end]
+        times["gcs"] += [each[0] for each in assessments if each[0] <= end]
+        for name, code in (("map", "dbp"), ("fio2", "oxygen_flow"), *(("gcs", part) for part in GCS_PARTS)):
+            times[name] += self.when(code, last=end)
         last = {name: ceil_to(max(times[name]), HOUR) for name in names if times[name]}
         charted = max((time for name, time in last.items() if name != "map"), default=0)
         now, held = raw(end), {}
