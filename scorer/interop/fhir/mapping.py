@@ -38,6 +38,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 from scorer.interop.publication import iso
+from scorer.interop.unknowns import words_in
 from scorer.interop.values import split_readings
 from windows.arrays import NEVER
 
@@ -85,6 +86,10 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
         )
         for one in CARE[resource["resourceType"]](context, resource, findings)
     ]
+    if findings.unmapped:
+        said = [resource.get("subject", {}).get("display", ""), *(one.value for one in subject.patient)]
+        personal = set(words_in(" ".join(said)[:500]))
+        findings.unmapped = [one.without(personal) for one in findings.unmapped]
     # A sender that creates resources may put any id in them, so an id alone does not replace the last one.
     meta = resource.get("meta", {})
     update = put or status_of(resource) >= Status.CORRECTED or "versionId" in meta or "lastUpdated" in meta

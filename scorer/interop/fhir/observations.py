@@ -54,6 +54,13 @@ def _words(part: resources.Component) -> list[str]:
     return words or [part.get("valueString", "").strip()]
 
 
+def _unknown_answers(code: str, part: resources.Component) -> list[Unknown]:
+    for coding in part.get("valueCodeableConcept", {}).get("coding", ()):
+        if "code" in coding and "display" in coding:
+            return [Unknown.of_answer(code, coding["code"], coding["display"])]
+    return [Unknown.of_answer(code, said) for said in _words(part)[-1:] if said]
+
+
 def _fault(
     context: FhirContext, observation: resources.Observation, part: resources.Component, meaning: Meaning
 ) -> str | None:
@@ -122,7 +129,7 @@ def _read_part(
         if not _has_value(part):
             return void
         findings.leave_out(where, "bad_value")
-        findings.unmapped += [Unknown.of_answer(code, said) for said in _words(part)[-1:] if said]
+        findings.unmapped += _unknown_answers(code, part)
         return void + (rules.refusal_of(reading) if status is not Status.PRELIMINARY else [])
     units = _value_units(part)
     if code in SETTINGS and not values.is_stop(value) and rules.is_single_dose(code, units):

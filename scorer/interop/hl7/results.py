@@ -9,7 +9,7 @@ from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment, Separat
 from scorer.interop.hl7.orders import Order, OrderSpecimen, orders_in
 from scorer.interop.hl7.pumps import item_code, read_pumps
 from scorer.interop.messages import SETTINGS, Omission, Reading, Results, Status, Subject, Value
-from scorer.interop.unknowns import Unknown
+from scorer.interop.unknowns import FREE_TEXT, Unknown
 from scorer.interop.values import (
     charted_setting,
     is_stop,
@@ -84,6 +84,15 @@ def _containers(order: Order) -> dict[str, Segment]:
                 path = path[:-2]
             found[path] = one
     return found
+
+
+def _unknown_answer(code: str, observation: Segment) -> Unknown:
+    kind, first, second = observation.get(2), observation.get(5), observation.get(5, 2)
+    if kind in ("TX", "FT", "ED"):
+        return Unknown.of_answer(code, FREE_TEXT)
+    if first and kind in ("CE", "CWE", "CNE"):
+        return Unknown.of_answer(code, first, second)
+    return Unknown.of_answer(code, second or first)
 
 
 class _OrderReader:
@@ -219,7 +228,7 @@ class _OrderReader:
         findings, refusal = self.reader.findings, []
         if said := segment.get(5, 2) or segment.get(5):
             findings.leave_out(segment.part, "bad_value")
-            findings.unmapped.append(Unknown.of_answer(reading.code, said))
+            findings.unmapped.append(_unknown_answer(reading.code, segment))
             if segment.get(11).upper() not in ("P", "S"):  # such as "pending"
                 refusal = rules.refusal_of(reading)
         # A correction to "haemolysed" withdraws the number.

@@ -9,15 +9,18 @@ from tests.support.hospital_messages import (
     URINE,
     VISIT,
     adt,
+    concept,
     creatinine,
     encounter,
     iso,
     message,
     monitor,
+    observation,
     obx,
     oru,
     pid,
     rxa,
+    segment,
     stamp,
 )
 
@@ -194,3 +197,27 @@ def test_admissions_sent_again_after_their_sender_is_named_open_real_stays(gatew
     gateway.restart(codes=tmp_path / "site.toml")
     gateway.send(admit)
     assert [one.get("test") for one in gateway.events("admit")] == [True, None]
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["Quixote", "ask Dr Sancho", "seen by Sancho", "0171 5550123", "lay still while Sancho held the lamp"],
+)
+def test_the_list_echoes_no_free_text(gateway, note):
+    gateway.send(adt("A01", 0), oru(1, obx("9268-4^^LN", note, f2="ST"), obx("N^Note^L", note, f2="TX")))
+    gateway.send(
+        oru(1, obx("9270-0^^LN", "Sancho", f2="TX")), oru(2, segment("OBX", f3="2160-0", f5=1, f6=note))
+    )
+    written = observation(1, 0, "9268-4", subject={"reference": "Patient/1", "display": "Alonso Quixote"})
+    gateway.send({key: written[key] for key in written.keys() - {"valueQuantity"}} | {"valueString": note})
+    listed = str(gateway.request("GET", "/unmapped")[1])
+    assert "(free text)" in listed and not any(word in listed for word in ("Quixote", "Sancho", "555"))
+
+
+def test_a_coded_answer_is_listed_with_its_whole_label(gateway):
+    label = "Wiggles the toes of both feet, 2 times"
+    gateway.send(oru(1, obx("9268-4^^LN", f"LA9999-9^{label}^LN", f2="CWE")))
+    coded = observation(1, 0, "9268-4") | {"valueCodeableConcept": concept("LA9999-9", display=label)}
+    gateway.send({key: coded[key] for key in coded.keys() - {"valueQuantity"}})
+    (entry,) = gateway.request("GET", "/unmapped")[1]
+    assert (entry["code"], entry["label"], entry["count"]) == ("LA9999-9", label, 2)
