@@ -1,7 +1,7 @@
 """Mapped messages: what an HL7 message or a FHIR resource says, in one form for both.
 
 The state file holds digests of the `repr` of identifiers and of census rows. So the names and fields of the
-classes that `gateway.census` uses are part of the stored format.
+classes that `gateway.census` uses are part of the stored format: give a new field `repr=False`.
 """
 
 from dataclasses import dataclass, field
@@ -110,12 +110,13 @@ class Results:
     restates: str = ""  # an order that now holds these readings and no others
     anywhere: bool = False  # that order may have been stored under another patient
     is_newest: bool = False  # it replaces a result of any status, unless `issued` is older
-    aliases: tuple[str, ...] = ()  # other names by which a later update or deletion may mean these readings
     pumps: tuple[PumpReport, ...] = ()
-    voids: tuple[
-        Reading, ...
-    ] = ()  # each withdraws the result of the same order, code, item and time, if any
-    ended: tuple[tuple[str, int], ...] = ()  # orders whose infusions stop, and when
+    # Other names by which a later update or deletion may mean these readings.
+    aliases: tuple[str, ...] = field(default=(), repr=False)
+    # Each withdraws the result of the same order, code, item and time, if there is one.
+    voids: tuple[Reading, ...] = field(default=(), repr=False)
+    # Orders whose infusions stop, and when.
+    ended: tuple[tuple[str, int], ...] = field(default=(), repr=False)
 
     @property
     def is_of_device(self) -> bool:
