@@ -2,12 +2,13 @@
 
     python -m benchmarks.develop [--data DIR] [--only covid,challenge,ards] [--keep DIR]
 
-Each run is the whole command, from the raw files to the report. All of them take about four CPU minutes.
+Each run is the whole command, from the raw files to the report. The COVID runs repeat on five splits.
 """
 
 import argparse
 import json
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,11 +21,11 @@ from tests.support.paths import DATA
 METHODS = ("lasso", "points", "tree", "ga-net", "compare")
 STUDIES = {
     "covid": (METHODS, "covid-tongji/time_series_375_prerpocess_en.xlsx", "--outcome outcome"),
-    "challenge": (METHODS, "challenge-2012", "--outcome hospital"),
+    "challenge": (METHODS, "challenge-2012", "--outcome hospital --splits 1"),
     "ards": (
         ("lasso",),
         "challenge-2012",
-        "--outcome hospital --where ventilated=1 --where pf_ratio<=300 --scores saps2,oasis",
+        "--outcome hospital --where ventilated=1 --where pf_ratio<=300 --scores saps2,oasis --splits 1",
     ),
 }
 
@@ -41,6 +42,12 @@ def describe(figures: dict[str, Any]) -> None:
             line += f"  slope {slope:.2f}  Brier {calibration['brier']['value']:.3f}"
         if model := figures["models"].get(name):
             line += f"  {len(model['variables'])} variables, training AUROC {model['training_auroc']:.3f}"
+        print(line, flush=True)
+    for name, splits in figures["splits"].items():
+        line = f"  {name:18} over {len(splits)} splits:"
+        for figure in ("auroc", "slope"):
+            if values := [split[figure] for split in splits if split[figure] is not None]:
+                line += f"  {figure} {statistics.median(values):.3f} ({min(values):.3f} to {max(values):.3f})"
         print(line, flush=True)
     if optimism := figures["methods"].get("points", {}).get("optimism"):
         print(

@@ -1,7 +1,8 @@
 """One development from start to end: split the patients, fit on one part, judge on the other."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -24,7 +25,9 @@ from coefficients.model.windowed import from_normal
 from coefficients.statistics.assessment import Assessment, Comparison, ScoreValues, assess, comparison
 from coefficients.statistics.discrimination import concordance
 from coefficients.statistics.logistic import fit_logistic
-from coefficients.statistics.sample import FEWEST_DEATHS
+from coefficients.statistics.sample import FEWEST_DEATHS, Withheld
+from coefficients.statistics.study import Study
+from coefficients.statistics.subgroups import Subgroups, subgroups
 from windows.arrays import Mask
 from windows.catalogue import RAW_VARIABLES
 from windows.logistic import to_risk
@@ -41,6 +44,16 @@ _MOST_ON_A_CARD = 30
 
 
 @dataclass(frozen=True)
+class SplitFigures:
+    """One score on the held-out patients of one split."""
+
+    seed: int
+    auroc: float
+    slope: float | None  # None for points, or where the risks give no slope
+    smr: float | None
+
+
+@dataclass(frozen=True)
 class Development:
     everyone: StayTable
     training: Training
@@ -53,6 +66,12 @@ class Development:
     all_pairs: list[Comparison]
     training_aurocs: dict[str, float]
     trial_log_losses: dict[str, float]  # by which `compare` ordered its models; empty if it could not
+    subgroups: Subgroups  # of the held-out patients, for the first model
+    splits: dict[str, list[SplitFigures]] = field(default_factory=dict)  # by score, with this split first
+
+
+def _named(candidates: Sequence[Candidate], settings: Settings) -> Collection[str]:
+    return {candidate.name for candidate in candidates} if settings.predictors_named else settings.cuts.keys()
 
 
 def _training(
@@ -65,7 +84,7 @@ def _training(
             f"the 70% to train on hold {died} deaths and {survived} survivors, "
             f"and {FEWEST_DEATHS} of each are needed"
         )
-    inputs, left_out = screen(candidates, patients)
+    inputs, left_out = screen(candidates, patients, _named(candidates, settings))
     reasons = "; ".join(f"{name}: {why}" for name, why in left_out.items())
     if not inputs.variables:
         raise ModelError(f"no variable is left to model. {reasons:.400}")
@@ -84,13 +103,11 @@ def _trial(training: Training, candidates: Sequence[Candidate]) -> dict[str, flo
     settings = training.settings
     is_judged = training.held_out(f"trial {settings.seed}")
     fitted_on, judged = StayTable(training.table[~is_judged]), StayTable(training.table[is_judged])
-    if fitted_on.outcomes.too_few() or not (inputs := screen(candidates, fitted_on)[0]).variables:
+    if fitted_on.outcomes.too_few():
         return {}
-
-    def progress(step: str, done: int, total: int) -> None:
-        settings.progress(f"Trial: {step}", done, total)
-
-    trial = Training(fitted_on.table, inputs, replace(settings, progress=progress))
+    if not (inputs := screen(candidates, fitted_on, _named(candidates, settings))[0]).variables:
+        return {}
+    trial = Training(fitted_on.table, inputs, settings.within("Trial"))
     return {
         name: float(log_losses(model.explain(judged.columns).log_odds, judged.died).mean())
         for fit in _COMPARED.values()
@@ -111,31 +128,21 @@ def _comparators(
     } | comparators
 
 
-def develop(
+def _on_one_split(
     table: pd.DataFrame,
     candidates: Sequence[Candidate],
-    method: str,
+    methods: dict[str, Callable[[Training], Fitted]],
     settings: Settings,
     comparators: dict[str, ScoreValues],
+    with_trial: bool = False,
 ) -> Development:
-    """`table` is labelled, with one row a stay. `method` is one of METHODS, or `compare`."""
-    if len(candidates) > MOST_CANDIDATES:
-        raise ModelError(
-            f"there are {len(candidates):,} candidate variables, and the most is {MOST_CANDIDATES:,}"
-        )
-    if settings.predictors_named and len(candidates) > _MOST_ON_A_CARD and method in ("points", "compare"):
-        raise ModelError(
-            f"a score card takes at most {_MOST_ON_A_CARD} named predictors, not {len(candidates)}"
-        )
     everyone = StayTable(table)
     is_held_out = everyone.held_out(f"split {settings.seed}")
     held_out = StayTable(table[is_held_out])
-    methods = _COMPARED if method == "compare" else {method: METHODS[method]}
-    settings = replace(settings, bootstrap=0) if method == "compare" else settings
     training, left_out = _training(StayTable(table[~is_held_out]), candidates, settings)
     # The matrices are small, so threads only slow them down; and one thread gives one result on any machine.
     with threadpool_limits(1):
-        losses = _trial(training, candidates) if method == "compare" else {}
+        losses = _trial(training, candidates) if with_trial else {}
         fitted = {name: fit(training) for name, fit in methods.items()}
     predictors = {name: model for result in fitted.values() for name, model in result.predictors.items()}
     predictors = dict(sorted(predictors.items(), key=lambda named: losses.get(named[0], np.inf)))
@@ -143,6 +150,7 @@ def develop(
     scores = {name: ScoreValues(risk, True) for name, risk in risks.items()}
     scores |= _comparators(everyone, training, comparators)
     judged = {name: score.take(is_held_out) for name, score in scores.items()}
+    first = next(iter(judged))
     return Development(
         everyone=everyone,
         training=training,
@@ -155,4 +163,48 @@ def develop(
         all_pairs=[comparison(held_out.outcomes, judged, *pair) for pair in combinations(judged, 2)],
         training_aurocs={name: concordance(training.died, risks[name][~is_held_out]) for name in predictors},
         trial_log_losses=losses,
+        subgroups=subgroups(Study(held_out.table, {first: judged[first]})),
     )
+
+
+def _by_split(held_out: dict[int, Assessment]) -> dict[str, list[SplitFigures]]:
+    figures: dict[str, list[SplitFigures]] = {}
+    for seed, assessment in held_out.items():
+        for name, score in assessment.judged().items():
+            found = score.calibration
+            slope = found.line.slope.value if found and not isinstance(found.line, Withheld) else None
+            smr = found.smr.value if found else None
+            figures.setdefault(name, []).append(SplitFigures(seed, score.auroc.value, slope, smr))
+    return figures
+
+
+def develop(
+    table: pd.DataFrame,
+    candidates: Sequence[Candidate],
+    method: str,
+    settings: Settings,
+    comparators: dict[str, ScoreValues],
+) -> Development:
+    """`table` is labelled, with one row a stay. `method` is one of METHODS, or `compare`.
+
+    The models are those of the first split. The further splits only show how much its figures owe to chance.
+    """
+    if len(candidates) > MOST_CANDIDATES:
+        raise ModelError(
+            f"there are {len(candidates):,} candidate variables, and the most is {MOST_CANDIDATES:,}"
+        )
+    if settings.predictors_named and len(candidates) > _MOST_ON_A_CARD and method in ("points", "compare"):
+        raise ModelError(
+            f"a score card takes at most {_MOST_ON_A_CARD} named predictors, not {len(candidates)}"
+        )
+    compares = method == "compare"
+    methods = _COMPARED if compares else {method: METHODS[method]}
+    settings = replace(settings, bootstrap=0) if compares else settings
+    done = _on_one_split(table, candidates, methods, settings, comparators, with_trial=compares)
+    held_out = {settings.seed: done.held_out}
+    for further in range(1, settings.splits):
+        seed = (settings.seed + further) % 2**32
+        again = replace(settings.within(f"Split {further + 1}"), seed=seed, bootstrap=0)
+        with suppress(ModelError):  # the report says how many of the splits gave figures
+            held_out[seed] = _on_one_split(table, candidates, methods, again, comparators).held_out
+    return replace(done, splits=_by_split(held_out))

@@ -1,7 +1,7 @@
 """Which candidates are fit to be modelled, judged on the training patients alone."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -19,9 +19,9 @@ _TOO_GOOD = 0.99  # an AUROC that no single measurement taken beforehand reaches
 _TAIL = 0.005
 
 
-def _gives_away(values: Floats, died: Mask) -> str | None:
+def _gives_away(values: Floats, died: Mask, is_named: bool) -> str | None:
     known = ~np.isnan(values)
-    only_one_outcome = known.mean() >= 1 - MOST_MISSING and np.ptp(died[known].astype(np.int8)) == 0
+    only_one_outcome = (is_named or known.mean() >= 1 - MOST_MISSING) and len(np.unique(died[known])) == 1
     if only_one_outcome or abs(concordance(died, known.astype(np.float64)) - 0.5) >= _TOO_GOOD - 0.5:
         return f"{GIVES_AWAY}: it is filled for only the deaths or only the survivors"
     values, died = values[known], died[known]
@@ -37,7 +37,7 @@ def _gives_away(values: Floats, died: Mask) -> str | None:
     return None
 
 
-def _leaks(candidates: Sequence[Candidate], patients: StayTable) -> dict[str, str]:
+def _leaks(candidates: Sequence[Candidate], patients: StayTable, named: Collection[str]) -> dict[str, str]:
     """A column of categories is judged whole: if one of them is death, each of the others is survival."""
     by_column = defaultdict(list)
     for candidate in candidates:
@@ -46,14 +46,16 @@ def _leaks(candidates: Sequence[Candidate], patients: StayTable) -> dict[str, st
     leaks: dict[str, str] = {}
     for parts in by_column.values():
         codes = np.arange(1, len(parts) + 1) @ np.array([part.read(patients.columns) for part in parts])
-        if reason := _gives_away(codes, patients.died):
+        if reason := _gives_away(codes, patients.died, parts[0].name in named):
             leaks |= {part.name: reason for part in parts}
     return leaks
 
 
-def _unfit(values: Floats) -> str | None:
-    if np.isnan(values).mean() > MOST_MISSING:
+def _unfit(values: Floats, is_named: bool) -> str | None:
+    if not is_named and np.isnan(values).mean() > MOST_MISSING:
         return f"over {MOST_MISSING:.0%} missing"
+    if np.isnan(values).all():
+        return "never measured"
     return "constant" if np.nanmin(values) == np.nanmax(values) else None
 
 
@@ -74,13 +76,15 @@ def _variable(candidate: Candidate, values: Floats) -> ModelVariable:
     )
 
 
-def screen(candidates: Sequence[Candidate], patients: StayTable) -> tuple[Inputs, dict[str, str]]:
-    """Those that remain, and why each other was left out."""
+def screen(
+    candidates: Sequence[Candidate], patients: StayTable, named: Collection[str] = ()
+) -> tuple[Inputs, dict[str, str]]:
+    """Those that remain, and why each other was left out. The `named` may have any share of nulls."""
     variables, left_out, seen = [], {}, dict[bytes, str]()
-    leaks = _leaks(candidates, patients)
+    leaks = _leaks(candidates, patients, named)
     for candidate in candidates:
         values = candidate.read(patients.columns)
-        if reason := leaks.get(candidate.name) or _unfit(values):
+        if reason := leaks.get(candidate.name) or _unfit(values, candidate.name in named):
             left_out[candidate.name] = reason
         elif seen.setdefault(np.nan_to_num(values, nan=np.inf).tobytes(), candidate.name) != candidate.name:
             left_out[candidate.name] = "the same as another column"

@@ -1,7 +1,7 @@
 """What every method is given, and what it gives back. No method sees the held-out patients while it fits."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -29,10 +29,17 @@ class Settings:
     seed: int = 0
     predictors_named: bool = False  # the user chose the candidates, so `points` keeps them all
     cuts: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    splits: int = 5  # the whole method is repeated with this many seeds, from `seed` on
     bootstrap: int = 1000
     evolutions: int = 300
     scope: str = ""  # in words, for a card that is read apart from its report: what it predicts, and for whom
     progress: Callable[[str, int, int], None] = _silent
+
+    def within(self, stage: str) -> "Settings":
+        """The same settings, with this stage named in front of each step of progress."""
+        return replace(
+            self, progress=lambda step, done, total: self.progress(f"{stage}: {step}", done, total)
+        )
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,23 @@
 """The report of `msofa develop`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from coefficients.develop.development import Development
-from coefficients.develop.screening import GIVES_AWAY
+from coefficients.develop.screening import GIVES_AWAY, MOST_MISSING
 from coefficients.model.candidates import TABLE_ONLY
 from coefficients.reports import sections
+from coefficients.reports.equation import equation_blocks
 from coefficients.reports.methods import SECTIONS, ReportSection, method_warnings
-from coefficients.reports.page import Alert, Block, HtmlTable, Section, render
+from coefficients.reports.page import Alert, Block, HtmlTable, Page, Section
 from coefficients.reports.sections import GLOSSARY
-from coefficients.reports.wording import by_reason, label, listed, patients
+from coefficients.reports.verdict import Verdict
+from coefficients.reports.wording import by_reason, label, listed, patients, share
+from coefficients.statistics.assessment import SampleSize
 from coefficients.statistics.baseline import characteristics
+from coefficients.statistics.flow import CohortFlow
 
 _DEATHS_PER_VARIABLE = 10
 
@@ -25,6 +31,8 @@ class Provenance:
     left_out: dict[str, str]  # for each column that no model could use, the reason
     unmapped: dict[str, str]  # why events cannot supply a candidate
     notes: list[str]
+    rules: str | None  # None for a table, whose values are taken as they are
+    flow: CohortFlow
 
 
 def warnings_of(done: Development, provenance: Provenance) -> list[str]:
@@ -36,6 +44,12 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
         if GIVES_AWAY in why
     ]
     found += method_warnings(done)
+    for variable in model.given.variables:
+        if (null := np.isnan(variable.read(done.training.columns))).mean() > MOST_MISSING:
+            found.append(
+                f"{label(variable.name)} is used because you named it, but it is missing in "
+                f"{share(int(null.sum()), len(null))} of the training stays."
+            )
     if not count:
         found.append(f"{name} found no variable that predicts the outcome: it gives everyone the same risk.")
     elif deaths < _DEATHS_PER_VARIABLE * count:
@@ -49,6 +63,51 @@ def warnings_of(done: Development, provenance: Provenance) -> list[str]:
             "or --servable to leave such columns out."
         )
     return found
+
+
+def _median_and_range(values: Iterable[float | None], form: str) -> str:
+    if not (known := [value for value in values if value is not None]):
+        return "–"
+    return f"{np.median(known):{form}} (from {min(known):{form}} to {max(known):{form}})"
+
+
+def split_table(done: Development) -> HtmlTable:
+    rows = [
+        [
+            label(name),
+            f"{len(splits)} of {done.training.settings.splits}",
+            _median_and_range((split.auroc for split in splits), ".3f"),
+            _median_and_range((split.slope for split in splits), ".2f"),
+            _median_and_range((split.smr for split in splits), ".2f"),
+        ]
+        for name, splits in done.splits.items()
+    ]
+    header = ["Score", "Splits", "AUROC", "Calibration slope", "Observed / expected"]
+    return HtmlTable(header, rows, "Median and range, on each split's held-out patients")
+
+
+def over_splits(done: Development) -> str:
+    """What stands before the verdict, which is of one split."""
+    name = next(iter(done.predictors))
+    if len(splits := done.splits.get(name, [])) < 2:
+        return "These figures rest on one split of the patients, and another may differ."
+    return (
+        f"Over {len(splits)} splits of the patients, {label(name)} has a median AUROC of "
+        f"{_median_and_range((split.auroc for split in splits), '.3f')} and a median calibration slope of "
+        f"{_median_and_range((split.slope for split in splits), '.2f')}. Judge the method by these. "
+        "The rest is about the saved model and its one split."
+    )
+
+
+def _repeated(done: Development) -> list[Block]:
+    if done.training.settings.splits < 2 or not done.splits:
+        return []
+    return [
+        "Each split repeats the whole method with the next seed, from screening to tuning. The splits share "
+        "patients, so their range is no confidence interval. A split does not count for a model that it did "
+        "not give, or if it holds too few deaths.",
+        split_table(done),
+    ]
 
 
 def _variables(done: Development, provenance: Provenance) -> list[Block]:
@@ -85,18 +144,21 @@ def _variables(done: Development, provenance: Provenance) -> list[Block]:
 
 
 def development_report(
-    done: Development, provenance: Provenance, parts: Mapping[str, ReportSection], method: str, version: str
-) -> bytes:
+    done: Development,
+    provenance: Provenance,
+    parts: Mapping[str, ReportSection],
+    verdict: Verdict,
+    method: str,
+    version: str,
+) -> Page:
     training, found = done.training, done.held_out
     facts = [
         ["Outcome", provenance.outcome],
-        [
-            "Training",
-            f"{training.outcomes.patients:,} patients, of whom {training.outcomes.counts.died:,} died",
-        ],
+        ["Training", patients(SampleSize.of(training.outcomes))],
         ["Held out", patients(found.tally)],
         ["Model", version],
         ["Seed", str(training.settings.seed)],
+        *sections.made_with(provenance.rules),
     ]
     sizes = [
         [name, str(len(m.variables)), f"{done.training_aurocs[name]:.3f}"]
@@ -113,21 +175,24 @@ def development_report(
             "mSOFA is its regression on the 13 raw variables, fitted on the same training patients."
         )
     judged += [
-        *sections.performance(found),
+        *sections.in_full(found),
         HtmlTable(["Model", "Variables", "AUROC on its own training patients"], sizes),
-        *sections.goodness_of_fit(found),
-        *sections.decisions(found),
     ]
-    return render(
+    return Page(
         f"A risk model for {provenance.source}: {method}",
         [
             *map(Alert, warnings_of(done, provenance)),
-            sections.verdict(found),
+            over_splits(done),
+            *verdict.blocks(),
             HtmlTable(["Data", provenance.source], facts),
             *provenance.notes,
         ],
         [
+            sections.cohort_flow(provenance.flow),
+            Section("Over repeated splits", _repeated(done)),
             Section("On the held-out patients", judged),
+            sections.by_subgroup(done.subgroups),
+            Section("The equation", equation_blocks(next(iter(done.predictors.values())))),
             *(Section(SECTIONS[name][0], part.blocks) for name, part in parts.items()),
             Section("The variables", _variables(done, provenance)),
             GLOSSARY,

@@ -1,7 +1,6 @@
 """The one look of all figures, and how they get into a page."""
 
 import warnings
-from base64 import b64encode
 from collections.abc import Callable
 from functools import wraps
 from io import BytesIO
@@ -11,6 +10,8 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+
+from coefficients.reports.page import Drawing
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart, and three more.
 COLOURS = (
@@ -41,18 +42,18 @@ _STYLE: dict[Any, Any] = {
 Arguments = ParamSpec("Arguments")
 
 
-def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
-    """Makes a function that builds a figure return it as a data: URI."""
+def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Drawing]:
+    """Makes a function that builds a figure return it as SVG, named like the function."""
 
     @wraps(draw)
-    def address(*arguments: Arguments.args, **named: Arguments.kwargs) -> str:
+    def as_svg(*arguments: Arguments.args, **named: Arguments.kwargs) -> Drawing:
         svg = BytesIO()
         with rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
             draw(*arguments, **named).savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()
+        return Drawing(draw.__name__.replace("_", "-"), svg.getvalue())
 
-    return address
+    return as_svg
 
 
 def panels(columns: int = 1, rows: int = 1, height: float = 3.6) -> tuple[Figure, list[Axes]]:

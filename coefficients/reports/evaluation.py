@@ -6,12 +6,14 @@ import numpy as np
 
 from coefficients.model.model import Model
 from coefficients.reports import figures, sections
-from coefficients.reports.page import Alert, Block, Heading, HtmlTable, Picture, Section, render
+from coefficients.reports.page import Alert, Block, Heading, HtmlTable, Page, Picture, Section
 from coefficients.reports.sections import GLOSSARY
+from coefficients.reports.verdict import Verdict
 from coefficients.reports.wording import OUTCOME_WORDS, label, number, patients, percent
 from coefficients.statistics.cases import SameSofa
 from coefficients.statistics.evaluation import Evaluation
-from coefficients.statistics.sample import Estimate, Withheld
+from coefficients.statistics.flow import CohortFlow
+from coefficients.statistics.sample import Withheld
 from coefficients.statistics.study import MODEL
 from windows.catalogue import DRUGS, ORGANS
 
@@ -28,6 +30,8 @@ class About:
     cohort: str
     split: str
     stays_trained_on: int | None  # None where the model's training patients are not known
+    rules: str | None  # None for a table, whose values are taken as they are
+    flow: CohortFlow
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -38,12 +42,7 @@ def _at_hour(found: Evaluation) -> list[Block]:
         whose = f"Each stay by its row at hour {found.hour}, or by its last if it ended earlier"
     elif not found.by_hour and found.at_hour.tally.rows == found.stays:
         whose = "One row for each stay"
-    return [
-        f"{whose}: {patients(found.at_hour.tally)}.",
-        *sections.performance(found.at_hour),
-        *sections.goodness_of_fit(found.at_hour),
-        *sections.decisions(found.at_hour),
-    ]
+    return [f"{whose}: {patients(found.at_hour.tally)}.", *sections.in_full(found.at_hour)]
 
 
 def _first_day(found: Evaluation) -> list[Block]:
@@ -52,7 +51,7 @@ def _first_day(found: Evaluation) -> list[Block]:
     return [
         "Published scores were made for everyone admitted, so here a stay that ended before hour "
         f"{found.hour} counts too, by its last row: {patients(found.first_day.tally)}.",
-        *sections.performance(found.first_day),
+        *sections.performance(found.first_day, "-every-stay"),
         *sections.goodness_of_fit(found.first_day),
     ]
 
@@ -66,8 +65,8 @@ def _over_time(found: Evaluation) -> list[Block]:
     if pooled := found.all_hours:
         blocks += [
             Heading("All hours together"),
-            f"{pooled.tally.rows:,} hourly rows of {patients(pooled.tally)}. Long stays weigh more.",
-            *sections.performance(pooled),
+            f"{pooled.tally.rows:,} rows of {pooled.tally.patients:,} patients. Long stays weigh more.",
+            *sections.performance(pooled, "-all-hours", "Hourly rows"),
         ]
     return blocks
 
@@ -93,9 +92,15 @@ def _pair_table(same: SameSofa) -> HtmlTable:
 
 def _beside_sofa(found: Evaluation) -> list[Block]:
     blocks: list[Block] = []
-    if found.by_sofa:
-        caption = "Mortality at each SOFA total. The band shows how far the model tells its patients apart."
-        blocks.append(Picture(figures.mortality_by_sofa(found.by_sofa), caption))
+    model = found.at_hour.judged().get(MODEL)
+    if found.by_sofa and model and model.calibration:
+        caption = (
+            "The predictions of SOFA and of the model against the observed mortality. SOFA's probability is "
+            "a logistic regression on its total, fitted to these same stays, which favours it. "
+            "The band shows how far the model tells apart the patients with one total."
+        )
+        drawing = figures.predictions_against_mortality(found.by_sofa, model.calibration.tenths)
+        blocks.append(Picture(drawing, caption))
     if same := found.same_sofa:
         blocks.append(
             f"There are {same.pairs:,} pairs of a death and a survivor with the same SOFA. "
@@ -147,22 +152,7 @@ def _optimism(found: Evaluation) -> list[Block]:
     ]
 
 
-def headline(found: Evaluation) -> str:
-    """An hourly model serves at every hour, so agreement at the main one is not enough."""
-    verdict = sections.verdict(found.at_hour, found.hour if found.all_hours else None)
-    off = [
-        f"{ratio.value:.2f} at hour {hour}"
-        for hour, ranking in sections.tabulated(found.by_hour).items()
-        if hour != found.hour
-        and isinstance(ratio := ranking.smr.get(MODEL), Estimate)
-        and not ratio.low <= 1 <= ratio.high
-    ]
-    if not (off and found.all_hours):
-        return verdict
-    return f"{verdict} At other hours, observed over expected deaths are clearly off: {', '.join(off)}."
-
-
-def validation_report(about: About, found: Evaluation, model: Model | None) -> bytes:
+def validation_report(about: About, found: Evaluation, verdict: Verdict, model: Model | None) -> Page:
     names = list(found.at_hour.scores)
     facts = [
         ["Outcome", OUTCOME_WORDS.get(about.outcome, about.outcome)],
@@ -175,19 +165,19 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
         facts.append(
             ["Fitted on", ", ".join(f"{d.name} ({d.stays:,} stays, {d.deaths:,} deaths)" for d in model.data)]
         )
-    groups = {
-        f"{label(name)}: {word}": r for name, words in found.subgroups.items() for word, r in words.items()
-    }
+    if MODEL in names and model is None:
+        facts.append(["Not checked", "whether getting worse can lower the risk; that needs --model"])
     lead: list[Block] = [
         *map(Alert, about.warnings),
-        headline(found),
-        HtmlTable(["Data", about.source], facts),
+        *verdict.blocks(),
+        HtmlTable(["Data", about.source], facts + sections.made_with(about.rules)),
         *(f"Note: {note}" for note in about.notes),
     ]
-    return render(
+    return Page(
         f"Validation of {about.model or ', '.join(map(label, names))}",
         lead,
         [
+            sections.cohort_flow(about.flow),
             Section(
                 "Survivors and non-survivors",
                 [sections.cohort_table(found.characteristics, found.stays, found.deaths)]
@@ -198,7 +188,7 @@ def validation_report(about: About, found: Evaluation, model: Model | None) -> b
             Section("Published scores on every stay", _first_day(found)),
             Section("Hour by hour", _over_time(found)),
             Section("Same SOFA, different risk", _beside_sofa(found)),
-            Section("Subgroups", [sections.ranking_table("Subgroup", groups)] if groups else []),
+            sections.by_subgroup(found.subgroups),
             Section("Coefficients over time", _coefficients(found, model)),
             Section("Bootstrap optimism", _optimism(found)),
             GLOSSARY,

@@ -11,6 +11,7 @@ from coefficients.model.predictor import CoefficientPath
 from coefficients.reports.drawing import COLOURS, GREY, drawn, panels, short
 from coefficients.reports.wording import label
 from coefficients.statistics.assessment import THRESHOLDS, Performance, Ranking
+from coefficients.statistics.calibration import RiskGroup
 from coefficients.statistics.cases import SofaLevel
 from coefficients.statistics.discrimination import FALSE_ALARM_RATES
 from coefficients.statistics.sample import Z95, Estimate, Withheld
@@ -103,21 +104,34 @@ def hour_by_hour(by_hour: Mapping[int, Ranking]) -> Figure:
 
 
 @drawn
-def mortality_by_sofa(levels: Sequence[SofaLevel]) -> Figure:
-    figure, (axes,) = panels()
+def predictions_against_mortality(levels: Sequence[SofaLevel], tenths: Sequence[RiskGroup]) -> Figure:
+    """Figure 2 of the mSOFA paper. `tenths` are the model's."""
+    figure = Figure((9.6, 4), layout="constrained")
+    against, axes = figure.subplots(1, 2, width_ratios=(2, 3))
+    observed, by_sofa = [v.mortality for v in levels], [v.predicted_by_sofa for v in levels]
+    by_model = [group.expected / group.rows for group in tenths]
+    _with_bars(
+        against, by_model, [g.mortality for g in tenths], linewidth=1, label="Model, by tenths of risk"
+    )
+    _with_bars(against, by_sofa, observed, linewidth=1, label="SOFA, by totals")
+    end = max(*by_model, *by_sofa)
+    against.plot([0, end], [0, end], ":", color=GREY)
+    against.set(xlabel="Predicted probability of death", ylabel="Observed mortality")
+    against.xaxis.set_major_formatter(_PERCENT)
+    against.yaxis.set_major_formatter(_PERCENT)
+    against.legend(loc="upper left")
     at = range(len(levels))
     low, high = np.array([level.risk_range for level in levels]).T
-    axes.fill_between(
-        at, low, high, color=COLOURS[0], alpha=0.15, linewidth=0, label="Middle 80% of the risks"
-    )
-    axes.plot(at, [level.predicted_mortality for level in levels], label="Mean predicted risk")
-    observed = [level.mortality for level in levels]
+    axes.fill_between(at, low, high, color=COLOURS[0], alpha=0.15, linewidth=0, label="Model, middle 80%")
+    axes.plot(at, [level.predicted_mortality for level in levels], label="Model, mean risk")
+    axes.plot(at, by_sofa, label="SOFA's own probability")
     _with_bars(axes, at, observed, color="black", linestyle="none", label="Observed mortality")
     ticks = [
-        f"{v.lowest}" + (f"–{v.highest}" if v.highest > v.lowest else "") + f"\nn={v.stays}" for v in levels
+        f"{v.lowest}" + (f"–{v.highest}" if v.highest > v.lowest else "") + f"\n{v.deaths}\n{v.stays}"
+        for v in levels
     ]
-    axes.set_xticks(at, ticks, fontsize=8)
-    axes.set(xlabel="SOFA", ylabel="Mortality")
+    axes.set_xticks(at, ticks, fontsize=7)
+    axes.set(xlabel="SOFA, with its deaths and stays below", ylabel="Mortality")
     axes.yaxis.set_major_formatter(_PERCENT)
     axes.legend(loc="upper left")
     return figure

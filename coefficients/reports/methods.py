@@ -1,6 +1,5 @@
 """Each development method's section of the report."""
 
-from base64 import b64decode
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +21,7 @@ from coefficients.model.developed import Branches, Developed, Network
 from coefficients.model.trees import Tree
 from coefficients.reports import method_figures as figures
 from coefficients.reports.nomogram import nomogram
-from coefficients.reports.page import Block, Heading, HtmlTable, Picture, render
+from coefficients.reports.page import Block, Heading, HtmlTable, Page, Picture
 from coefficients.reports.score_card import risk_bands, score_card, span_text
 from coefficients.reports.sections import optimism_table
 from coefficients.reports.wording import from_to, interval, label, number, p_value, percent
@@ -73,7 +72,7 @@ def _lasso(fitted: Lasso, training: Training, held_out: StayTable) -> ReportSect
             for r in ratios
         ]
         drawing = nomogram(model.given, fitted.fit)
-        files["nomogram.svg"] = b64decode(drawing.partition(",")[2])
+        files["nomogram.svg"] = drawing.svg
         blocks += [
             HtmlTable(
                 ["Variable", "Per", "Odds ratio", "p"],
@@ -106,7 +105,7 @@ def _points(fitted: PointScore, training: Training, held_out: StayTable) -> Repo
             b.name,
             from_to(f"{b.lowest:g}", f"{b.highest:g}"),
             group,
-            f"{b.stays:,}",
+            f"{b.deaths:,} of {b.stays:,}",
             percent(b.predicted),
             interval(b.observed, ".1%"),
         ]
@@ -120,7 +119,7 @@ def _points(fitted: PointScore, training: Training, held_out: StayTable) -> Repo
         f"The smallest is worth one point, which multiplies the odds of death by {per_point:.2f}.",
         *card,
         Heading("Risk bands"),
-        HtmlTable(["Band", "Points", "Patients of", "Stays", "Predicted", "Observed mortality"], rows),
+        HtmlTable(["Band", "Points", "Patients of", "Died", "Predicted", "Observed mortality"], rows),
     ]
     if fitted.optimism:
         repeated = "Each sample of the training patients chose its own variables, categories and points."
@@ -137,7 +136,7 @@ def _points(fitted: PointScore, training: Training, held_out: StayTable) -> Repo
         f"Developed on {len(training.died):,} stays of {training.table['source'].iloc[0]}, "
         f"for use at hour {training.settings.hour} of a stay. {training.settings.scope}"
     )
-    files = {"card.html": render("Score card", [*card, origin])} if card else {}
+    files = {"card.html": Page("Score card", [*card, origin]).html()} if card else {}
     return ReportSection(blocks, found, files)
 
 

@@ -1,10 +1,14 @@
 """A report as one HTML file that needs no network and runs no script."""
 
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
+
+SOFTWARE = f"msofa {version('msofa')}"
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,29 @@ class HtmlTable:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    name: str  # of its file, without .svg
+    svg: bytes
+
+    @property
+    def address(self) -> str:
+        return "data:image/svg+xml;base64," + b64encode(self.svg).decode()
+
+
+@dataclass(frozen=True)
+class Preformatted:
+    """Text whose lines and indents matter, such as an equation."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Picture:
-    address: str  # a data: URI
+    drawing: Drawing
     caption: str
 
 
-Block = str | Alert | Heading | HtmlTable | Picture
+Block = str | Alert | Heading | HtmlTable | Picture | Preformatted
 
 
 @dataclass(frozen=True)
@@ -44,9 +65,24 @@ class Section:
     blocks: Sequence[Block]
 
 
-def render(title: str, lead: Sequence[Block], sections: Sequence[Section] = ()) -> bytes:
-    """All text is escaped. A section without blocks is left out."""
-    template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(
-        (files(__package__) / "page.html").read_text("utf-8"), {"kind": lambda block: type(block).__name__}
-    )
-    return template.render(title=title, lead=lead, sections=[s for s in sections if s.blocks]).encode()
+@dataclass(frozen=True)
+class Page:
+    title: str
+    lead: Sequence[Block]
+    sections: Sequence[Section] = ()
+
+    def html(self) -> bytes:
+        """All text is escaped. A section without blocks is left out."""
+        template = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True).from_string(
+            (files(__package__) / "page.html").read_text("utf-8"),
+            {"kind": lambda block: type(block).__name__},
+        )
+        sections = [section for section in self.sections if section.blocks]
+        return template.render(
+            title=self.title, lead=self.lead, sections=sections, software=SOFTWARE
+        ).encode()
+
+    def figures(self) -> dict[str, bytes]:
+        """Each figure by the name of its file."""
+        drawings = (b.drawing for section in self.sections for b in section.blocks if isinstance(b, Picture))
+        return {f"{drawing.name}.svg": drawing.svg for drawing in drawings}

@@ -1,15 +1,17 @@
 """The figures before and after a recalibration, for a terminal and as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from coefficients.reports import sections
-from coefficients.reports.page import Alert, Block, HtmlTable, Section, render
+from coefficients.reports.page import Alert, Block, HtmlTable, Page, Section
 from coefficients.reports.sections import GLOSSARY
+from coefficients.reports.verdict import Verdict, named_subgroups
 from coefficients.reports.wording import interval, p_value, patients
-from coefficients.statistics.assessment import Performance
+from coefficients.statistics.assessment import Performance, Ranking
+from coefficients.statistics.flow import CohortFlow
 from coefficients.statistics.recalibration import FOLDS, Customisation
 from coefficients.statistics.sample import Withheld
 
@@ -22,8 +24,8 @@ def _method(done: Customisation) -> str:
     return (
         f"New log-odds{when} = {intercept:.4f} + {slope:.4f} × the old. "
         + ("Other hours have lines of their own. " if done.lines.later else "")
-        + f"The figures{when} are for {patients(done.held_out.tally)}, "
-        f"each judged by a line fitted without them ({FOLDS}-fold cross-validation)."
+        + f"The figures{when} are for {patients(done.held_out.tally)}. "
+        f"Each patient is judged by a line that was fitted on others ({FOLDS}-fold cross-validation)."
     )
 
 
@@ -52,25 +54,39 @@ def summary(done: Customisation) -> str:
     return f"{_method(done)}\n{pd.DataFrame(columns).fillna('-').to_string(col_space=24)}"
 
 
-def _hour_by_hour(done: Customisation) -> list[Block]:
-    header = ["Hour", "Patients", "Deaths", *(f"Observed / expected {side.lower()}" for side in _SIDES)]
+def _ratios(title: str, rankings: Mapping[str, Ranking] | Mapping[int, Ranking]) -> list[Block]:
+    header = [title, "Stays", "Deaths", *(f"Observed / expected {side.lower()}" for side in _SIDES)]
     rows = [
         [
-            str(hour),
-            f"{ranking.tally.patients:,}",
-            f"{ranking.tally.deaths:,}",
-            *(interval(ranking.smr[side], ".2f") for side in _SIDES),
+            str(name),
+            f"{ranking.tally.rows:,}",
+            f"{ranking.tally.rows_died:,}",
+            *(interval(ranking.smr[side], ".2f") if side in ranking.smr else "–" for side in _SIDES),
         ]
-        for hour, ranking in sections.tabulated(done.by_hour).items()
+        for name, ranking in rankings.items()
     ]
-    return sections.over_time(done.by_hour) + ([HtmlTable(header, rows)] if rows else [])
+    return [HtmlTable(header, rows)] if rows else []
 
 
-def recalibration_report(done: Customisation, warnings: Sequence[str], notes: Sequence[str]) -> bytes:
-    found = done.held_out
-    blocks = [*sections.performance(found), *sections.goodness_of_fit(found), *sections.decisions(found)]
-    return render(
-        f"Recalibration to {done.model.data[-1].name}: {done.model.version}",
-        [*map(Alert, warnings), _method(done), *(f"Note: {note}" for note in notes)],
-        [Section("Before and after", blocks), Section("Hour by hour", _hour_by_hour(done)), GLOSSARY],
+def recalibration_report(
+    done: Customisation,
+    verdict: Verdict,
+    flow: CohortFlow,
+    rules: str | None,
+    warnings: Sequence[str],
+    notes: Sequence[str],
+) -> Page:
+    source = done.model.data[-1].name
+    facts = HtmlTable(["Data", source], sections.made_with(rules))
+    by_hour = sections.over_time(done.by_hour) + _ratios("Hour", sections.tabulated(done.by_hour))
+    return Page(
+        f"Recalibration to {source}: {done.model.version}",
+        [*map(Alert, warnings), *verdict.blocks(), _method(done), facts, *(f"Note: {n}" for n in notes)],
+        [
+            sections.cohort_flow(flow),
+            Section("Before and after", sections.in_full(done.held_out)),
+            Section("Hour by hour", by_hour),
+            Section("Subgroups", _ratios("Subgroup", named_subgroups(done.subgroups))),
+            GLOSSARY,
+        ],
     )

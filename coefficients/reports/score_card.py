@@ -24,6 +24,7 @@ class Band:
     lowest: float
     highest: float
     stays: int
+    deaths: int
     predicted: float
     observed: Estimate
 
@@ -57,6 +58,7 @@ def risk_bands(equation: Points, totals: Floats, outcomes: Outcomes) -> list[Ban
                 float(span[0]),
                 float(span[-1]),
                 int(rows.sum()),
+                int(outcomes.died[rows].sum()),
                 predicted,
                 mortality(outcomes.take(rows)),
             )

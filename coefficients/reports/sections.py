@@ -1,66 +1,50 @@
 """The parts that every report is made of, whatever it judges."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 
 from coefficients.reports import figures
-from coefficients.reports.page import Block, Heading, HtmlTable, Picture, Section
-from coefficients.reports.wording import interval, label, number, p_value, percent
-from coefficients.statistics.assessment import Assessment, Calibration, Comparison, Performance, Ranking
+from coefficients.reports.page import SOFTWARE, Block, Heading, HtmlTable, Picture, Section
+from coefficients.reports.verdict import named_subgroups
+from coefficients.reports.wording import interval, label, number, p_value, percent, share
+from coefficients.statistics.assessment import Assessment, Calibration, Comparison, Ranking
 from coefficients.statistics.baseline import Characteristic, Spread
 from coefficients.statistics.calibration import HosmerLemeshow, fixed_bands
+from coefficients.statistics.flow import CohortFlow
 from coefficients.statistics.optimism import Optimism
-from coefficients.statistics.sample import Withheld
+from coefficients.statistics.sample import Estimate, Withheld
+from coefficients.statistics.subgroups import Subgroups
+from coefficients.statistics.thresholds import Share
+from windows.rules import Rules
 
 _TABULATED_HOURS = (0, 6, 12, 24, 48, 72, 120, 168)
 _BAND_NAMES = ("under 1%", "1% to under 5%", "5% to under 15%", "15% to under 30%", "30% and over")
 
 
-def _judged(assessment: Assessment) -> dict[str, Performance]:
-    return {name: score for name, score in assessment.scores.items() if isinstance(score, Performance)}
-
-
 def _calibrations(assessment: Assessment) -> dict[str, Calibration]:
-    return {name: score.calibration for name, score in _judged(assessment).items() if score.calibration}
+    return {name: score.calibration for name, score in assessment.judged().items() if score.calibration}
 
 
-def verdict(assessment: Assessment, hour: int | None = None) -> str:
-    """The first score's results in plain words."""
-    name, score = next(iter(assessment.scores.items()))
-    if isinstance(score, Withheld):
-        return score.statement
-    subject = label(name) + ("" if hour is None else f" at hour {hour}")
-    sentences = [
-        f"{subject}: of one patient who died and one who survived, it ranks the first higher "
-        f"{score.auroc.value:.0%} of the time: AUROC {interval(score.auroc)}."
-    ]
-    findings: dict[str, list[str]] = {}
-    for compared in assessment.comparisons:
-        if compared.score == name and not isinstance(gain := compared.auroc, Withheld):
-            way = "better than" if gain.difference.value > 0 else "worse than"
-            findings.setdefault(way if gain.p < 0.05 else "not clearly different from", []).append(
-                label(compared.against)
-            )
-    sentences += [f"It is {way} {', '.join(others)}." for way, others in findings.items()]
-    if found := score.calibration:
-        finding = "The two agree within chance"
-        if not found.smr.low <= 1 <= found.smr.high:
-            finding = f"Its risks run too {'low' if found.smr.value > 1 else 'high'} here"
-        sentences.append(
-            f"It predicts a mortality of {percent(found.predicted_mortality)}, and "
-            f"{percent(found.observed_mortality)} died. {finding}: observed over expected deaths "
-            f"{interval(found.smr, '.2f')}."
-        )
-        if not isinstance(line := found.line, Withheld) and not line.slope.low <= 1 <= line.slope.high:
-            spread = "too extreme" if line.slope.value < 1 else "too close to the average"
-            sentences.append(
-                f"Its high and low risks are {spread}: calibration slope {interval(line.slope, '.2f')}."
-            )
-    return " ".join(sentences)
+def made_with(rules: str | None) -> list[list[str]]:
+    """The last rows of a report's table of facts."""
+    if rules is None:
+        return [["Software", SOFTWARE], ["Rules", "none applied: the values are as the table gives them"]]
+    choices = ", ".join(f"{rule}={choice}" for rule, choice in asdict(Rules.parse(rules)).items())
+    return [["Software", SOFTWARE], ["Rules", f"{rules} ({choices})"]]
 
 
-def comparison_table(comparisons: Sequence[Comparison]) -> HtmlTable:
+def cohort_flow(flow: CohortFlow) -> Section:
+    rows, remaining = [["In the input", "", f"{flow.stays:,}"]], flow.stays
+    for reason, stays in flow.left_out.items():
+        remaining -= stays
+        rows.append([reason[0].upper() + reason[1:], f"{stays:,}", f"{remaining:,}"])
+    caption = "Each stay that is left out counts under one reason only"
+    return Section("Cohort flow", [HtmlTable(["Stays", "Left out", "Remaining"], rows, caption)])
+
+
+def comparison_table(comparisons: Sequence[Comparison], unit: str) -> HtmlTable:
     rows = [
-        [f"{label(c.score)} − {label(c.against)}", f"{c.tally.patients:,}"]
+        [f"{label(c.score)} − {label(c.against)}", f"{c.tally.rows:,}"]
         + (
             [c.auroc.statement]
             if isinstance(c.auroc, Withheld)
@@ -68,35 +52,35 @@ def comparison_table(comparisons: Sequence[Comparison]) -> HtmlTable:
         )
         for c in comparisons
     ]
-    return HtmlTable(["Comparison", "Patients with both", "Difference in AUROC", "p (DeLong)"], rows)
+    return HtmlTable(["Comparison", f"{unit} with both", "Difference in AUROC", "p (DeLong)"], rows)
 
 
-def performance(assessment: Assessment) -> list[Block]:
-    """Discrimination and calibration, as tables and one figure."""
+def performance(assessment: Assessment, name_end: str = "", unit: str = "Stays") -> list[Block]:
+    """Discrimination and calibration, as tables and one figure. `name_end` ends the name of its file."""
     ranking = [
         [label(name), score.statement]
         if isinstance(score, Withheld)
         else [
             label(name),
-            f"{score.tally.patients:,}",
-            f"{score.tally.deaths:,}",
+            f"{score.tally.rows:,}",
+            f"{score.tally.rows_died:,}",
             interval(score.auroc),
             interval(score.auprc),
         ]
         for name, score in assessment.scores.items()
     ]
-    blocks: list[Block] = [HtmlTable(["Score", "Patients", "Deaths", "AUROC", "AUPRC"], ranking)]
-    if not (judged := _judged(assessment)):
+    blocks: list[Block] = [HtmlTable(["Score", unit, "Ended in death", "AUROC", "AUPRC"], ranking)]
+    if not (judged := assessment.judged()):
         return blocks
     if assessment.comparisons:
-        blocks.append(comparison_table(assessment.comparisons))
+        blocks.append(comparison_table(assessment.comparisons, unit))
     if calibrations := _calibrations(assessment):
         header = ["Risk", "Predicted", "Observed", "Standardised mortality ratio", "Brier score"]
         rows = [
             [
                 label(name),
                 percent(c.predicted_mortality),
-                percent(c.observed_mortality),
+                share(judged[name].tally.rows_died, judged[name].tally.rows),
                 interval(c.smr, ".2f"),
                 interval(c.brier),
             ]
@@ -113,7 +97,8 @@ def performance(assessment: Assessment) -> list[Block]:
         caption += (
             " Calibration by tenths of risk: points above the dotted line mean more deaths than predicted."
         )
-    return [*blocks, Picture(figures.roc_and_calibration(judged), caption)]
+    drawing = figures.roc_and_calibration(judged)
+    return [*blocks, Picture(replace(drawing, name=drawing.name + name_end), caption)]
 
 
 def _group_table(name: str, test: HosmerLemeshow, bands: bool, folded: bool) -> HtmlTable:
@@ -152,15 +137,42 @@ def goodness_of_fit(assessment: Assessment) -> list[Block]:
         Heading("Hosmer–Lemeshow test"),
         "A p under 0.05 means that observed and expected deaths differ by more than chance. With thousands "
         "of patients even a harmless difference does, and a group with very few expected deaths can swing "
-        "the test.",
+        "the test. It takes only the first stay of each patient.",
         HtmlTable(["Risk", "χ², deciles", "p", "χ², five fixed bands", "p"], rows),
         *sorted(tables, key=lambda table: table.folded),
     ]
 
 
+def _share_with_interval(found: Share) -> str:
+    return (
+        f"{interval(found.share, '.0%')}, {found.count:,}\u00a0of\u00a0{found.of:,}" if found.share else "–"
+    )
+
+
+def thresholds(assessment: Assessment) -> list[Block]:
+    header = ["Flagged from", "Stays flagged", "Sensitivity", "Specificity", "PPV", "NPV"]
+    tables = [
+        HtmlTable(
+            header,
+            [
+                [
+                    f"{at.threshold:.0%}" if score.calibration else number(at.threshold),
+                    share(at.flagged, score.tally.rows),
+                    *map(_share_with_interval, (at.sensitivity, at.specificity, at.ppv, at.npv)),
+                ]
+                for at in score.thresholds
+            ],
+            label(name),
+            folded=position > 0,
+        )
+        for position, (name, score) in enumerate(assessment.judged().items())
+    ]
+    return [Heading("Sensitivity and PPV at thresholds"), *tables] if tables else []
+
+
 def decisions(assessment: Assessment) -> list[Block]:
     # Curves can be compared only on the same patients.
-    judged = _judged(assessment)
+    judged = assessment.judged()
     tally = next((score.tally for score in judged.values()), None)
     if tally is None:
         return []
@@ -176,29 +188,46 @@ def decisions(assessment: Assessment) -> list[Block]:
     return [Heading("Decision curves"), Picture(figures.decision_curves(same, tally.mortality), caption)]
 
 
+def in_full(assessment: Assessment) -> list[Block]:
+    return [
+        *performance(assessment),
+        *goodness_of_fit(assessment),
+        *thresholds(assessment),
+        *decisions(assessment),
+    ]
+
+
 def ranking_table(title: str, rankings: Mapping[str, Ranking]) -> HtmlTable:
     """The first score in full, beside the others' AUROCs."""
     first = next(iter(rankings.values()))
     main, *others = first.auroc
     with_smr, rows = main in first.smr, []
     for name, ranking in rankings.items():
-        tally = ranking.tally
-        row = [name, f"{tally.patients:,}", f"{tally.deaths:,}", interval(ranking.auroc[main])]
-        if not isinstance(ranking.auroc[main], Withheld):
-            row += [interval(ranking.smr[main], ".2f")] if with_smr else []
-            for other, compared in zip(others, ranking.comparisons, strict=True):
-                area, test = ranking.auroc[other], compared.auroc
-                p = p_value(None if isinstance(test, Withheld) else test.p)
-                row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p\u00a0{p})")
+        area, ratio = ranking.auroc[main], ranking.smr.get(main)
+        row = [name, f"{ranking.tally.rows:,}", f"{ranking.tally.rows_died:,}"]
+        if isinstance(area, Withheld) and not isinstance(ratio, Estimate):
+            rows.append([*row, area.statement])
+            continue
+        row += ["too few" if isinstance(area, Withheld) else interval(area)]
+        row += [interval(ratio, ".2f")] if ratio else []
+        for other, compared in zip(others, ranking.comparisons, strict=True):
+            area, test = ranking.auroc[other], compared.auroc
+            p = p_value(None if isinstance(test, Withheld) else test.p)
+            row.append("too few" if isinstance(area, Withheld) else f"{area.value:.3f} (p\u00a0{p})")
         rows.append(row)
     header = [
         title,
-        "Patients",
+        "Stays",
         "Deaths",
         f"{label(main)} AUROC",
         *(["Observed / expected"] if with_smr else []),
     ]
     return HtmlTable([*header, *(f"{label(other)} AUROC" for other in others)], rows)
+
+
+def by_subgroup(subgroups: Subgroups) -> Section:
+    groups = named_subgroups(subgroups)
+    return Section("Subgroups", [ranking_table("Subgroup", groups)] if groups else [])
 
 
 def tabulated(by_hour: Mapping[int, Ranking]) -> dict[int, Ranking]:
@@ -215,7 +244,7 @@ def _spread(spread: Spread | None, yes_or_no: bool) -> str:
     if spread is None:
         return "–"
     if yes_or_no:
-        return f"{round(spread.mean * spread.known):,} ({percent(spread.mean)})"
+        return share(round(spread.mean * spread.known), spread.known)
     return f"{number(spread.median)} ({number(spread.lower_quartile)} to {number(spread.upper_quartile)})"
 
 
@@ -231,7 +260,9 @@ def cohort_table(rows: Sequence[Characteristic], stays: int, deaths: int, folded
         for row in rows
     ]
     header = ["", f"Survivors (n={stays - deaths:,})", f"Non-survivors (n={deaths:,})", "Known in", "p"]
-    return HtmlTable(header, cells, "Median (interquartile range), or number (share)", folded)
+    return HtmlTable(
+        header, cells, "Median (interquartile range), or share of the stays with a known value", folded
+    )
 
 
 def optimism_table(found: Optimism) -> HtmlTable:
@@ -263,6 +294,10 @@ _TERMS = {
     "AUPRC": "The share of deaths among those flagged, averaged over thresholds. "
     "A coin toss scores the mortality itself.",
     "Standardised mortality ratio": "Observed over expected deaths. Above 1, more died than predicted.",
+    "Sensitivity, specificity": "The share of deaths that are flagged, and of survivors that are not.",
+    "PPV, NPV": "The share of the flagged who died, and of the others who survived. "
+    "Both change with the mortality.",
+    "Clearly off": "The 95% interval excludes 1. Among 20 subgroups or hours, about one is so by chance.",
     "Brier score": "The mean squared gap between risk and outcome. Lower is better; "
     "it also falls with the mortality.",
     "Calibration slope": "1 is ideal. Below 1 the risks are too extreme, and above 1 too timid.",

@@ -101,5 +101,12 @@ def interval(estimate: Estimate | Withheld, form: str = ".3f") -> str:
     return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})"
 
 
+def share(count: int, of: int) -> str:
+    return f"{percent(count / of)} ({count:,} of {of:,})"
+
+
 def patients(tally: SampleSize) -> str:
-    return f"{tally.patients:,} patients, of whom {tally.deaths:,} died"
+    """The denominator of the mortality comes first. That is the stays, where a patient has several."""
+    if tally.rows == tally.patients:
+        return f"{tally.patients:,} patients, of whom {tally.deaths:,} died"
+    return f"{tally.rows:,} stays of {tally.patients:,} patients; {tally.rows_died:,} stays ended in death"

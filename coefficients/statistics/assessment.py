@@ -10,6 +10,7 @@ from coefficients.statistics.calibration import CalibrationLine, HosmerLemeshow,
 from coefficients.statistics.discrimination import Difference, auprc, auroc, compare_aurocs, roc_curve
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.sample import Estimate, Outcomes, Withheld
+from coefficients.statistics.thresholds import AtThreshold, at_thresholds
 from windows.arrays import Array, Floats, Mask
 from windows.logistic import to_risk
 
@@ -40,16 +41,13 @@ class SampleSize:
     rows: int
     patients: int
     deaths: int  # patients who died
+    rows_died: int
     mortality: float  # of the rows
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> "SampleSize":
-        return cls(
-            len(outcomes),
-            outcomes.patients,
-            outcomes.counts.died,
-            outcomes.died.sum().item() / max(len(outcomes), 1),
-        )
+        rows, died = len(outcomes), int(outcomes.died.sum())
+        return cls(rows, outcomes.patients, outcomes.counts.died, died, died / max(rows, 1))
 
 
 @dataclass(frozen=True)
@@ -74,6 +72,7 @@ class Performance:
     calibration: Calibration | None  # None for points
     sensitivity: list[float]
     net_benefit: list[float]  # points are first turned into risks on these same rows, which favours them
+    thresholds: list[AtThreshold]  # empty for all hours together
 
 
 @dataclass(frozen=True)
@@ -89,6 +88,9 @@ class Assessment:
     tally: SampleSize
     scores: dict[str, Performance | Withheld]
     comparisons: list[Comparison]
+
+    def judged(self) -> dict[str, Performance]:
+        return {name: score for name, score in self.scores.items() if isinstance(score, Performance)}
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,8 @@ def _calibration(outcomes: Outcomes, risk: Floats, hourly: bool) -> Calibration:
     )
 
 
-def _as_risk(outcomes: Outcomes, points: Floats) -> Floats:
+def as_risk(outcomes: Outcomes, points: Floats) -> Floats:
+    """By a logistic regression on these same rows."""
     return to_risk(fit_logistic(points[None], outcomes.died).log_odds(points[None]))
 
 
@@ -145,7 +148,8 @@ def _performance(outcomes: Outcomes, score: ScoreValues, hourly: bool) -> Perfor
         auprc(outcomes, values),
         _calibration(outcomes, values, hourly) if score.is_risk else None,
         roc_curve(outcomes.died, values),
-        net_benefit(outcomes.died, values if score.is_risk else _as_risk(outcomes, values)),
+        net_benefit(outcomes.died, values if score.is_risk else as_risk(outcomes, values)),
+        [] if hourly else at_thresholds(outcomes, values, score.is_risk),
     )
 
 
@@ -167,6 +171,13 @@ def assess(outcomes: Outcomes, scores: Mapping[str, ScoreValues], hourly: bool =
     return Assessment(SampleSize.of(outcomes), performances, _first_against_the_rest(outcomes, scores))
 
 
+def _smr_unless_unclear(outcomes: Outcomes, risk: Floats) -> Estimate | Withheld:
+    """Few deaths must not hide a clear gap, such as 3 deaths where 30 were expected."""
+    if not (few := outcomes.too_few()):
+        return calibration.smr(outcomes, risk)
+    return ratio if len(risk) and (ratio := calibration.smr(outcomes, risk)).excludes(1) else few
+
+
 def rank(outcomes: Outcomes, scores: Mapping[str, ScoreValues]) -> Ranking:
     aurocs: dict[str, Estimate | Withheld] = {}
     ratios: dict[str, Estimate | Withheld] = {}
@@ -174,5 +185,5 @@ def rank(outcomes: Outcomes, scores: Mapping[str, ScoreValues]) -> Ranking:
         scored, (values,) = _known(outcomes, score)
         aurocs[name] = scored.too_few() or auroc(scored, values)
         if score.is_risk:
-            ratios[name] = scored.too_few() or calibration.smr(scored, values)
+            ratios[name] = _smr_unless_unclear(scored, values)
     return Ranking(SampleSize.of(outcomes), aurocs, _first_against_the_rest(outcomes, scores), ratios)

@@ -82,11 +82,12 @@ def brier(outcomes: Outcomes, risk: Floats) -> Estimate:
 
 
 def smr(outcomes: Outcomes, risk: Floats) -> Estimate:
-    """Observed over expected deaths. The interval is Poisson's exact one unless patients repeat."""
+    """Observed over expected deaths. The interval is Poisson's exact one, or clustered if patients repeat."""
     observed, expected = int(outcomes.died.sum()), float(np.maximum(risk, SUREST).sum())
     ratio = observed / expected
-    if outcomes.independent:
-        return Estimate(ratio, *(gammaincinv([observed, observed + 1], [0.025, 0.975]) / expected).tolist())
+    if outcomes.independent or outcomes.too_few():
+        low, high = np.nan_to_num(gammaincinv([observed, observed + 1], [0.025, 0.975]) / expected).tolist()
+        return Estimate(ratio, low, high)
     log = Estimate.normal(np.log(ratio), outcomes.error_of_sum(outcomes.died - ratio * risk) / observed)
     return Estimate(ratio, float(np.exp(log.low)), float(np.exp(log.high)))
 

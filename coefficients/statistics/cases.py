@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from coefficients.statistics.assessment import as_risk
 from coefficients.statistics.calibration import mortality
 from coefficients.statistics.discrimination import concordance
 from coefficients.statistics.sample import Estimate
@@ -21,8 +22,10 @@ class SofaLevel:
     lowest: int
     highest: int
     stays: int
+    deaths: int
     mortality: Estimate
     predicted_mortality: float
+    predicted_by_sofa: float  # by a logistic regression on SOFA, fitted to these stays
     risk_range: tuple[float, float]  # the 10th and 90th percentiles
 
 
@@ -57,14 +60,16 @@ def sofa_levels(study: Study) -> list[SofaLevel]:
             starts.append(total)
             gathered = 0
         gathered += count
-    level = np.searchsorted(starts, sofa, "right") - 1
+    level, sofa_risk = np.searchsorted(starts, sofa, "right") - 1, as_risk(outcomes, sofa)
     return [
         SofaLevel(
             int(sofa[rows].min()),
             int(sofa[rows].max()),
             int(rows.sum()),
+            int(outcomes.died[rows].sum()),
             mortality(outcomes.take(rows)),
             float(risk[rows].mean()),
+            float(sofa_risk[rows].mean()),
             tuple(np.quantile(risk[rows], [0.1, 0.9]).tolist()),
         )
         for rows in (level == at for at in range(len(starts)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from coefficients.fitting.labelled import words_by_code
 from coefficients.fitting.msofa import term_for
 from coefficients.model.windowed import from_normal
 from coefficients.statistics.assessment import Assessment, Ranking, assess
@@ -14,39 +13,14 @@ from coefficients.statistics.cases import SameSofa, SofaLevel, example_pairs, sa
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from coefficients.statistics.sample import Withheld
-from coefficients.statistics.study import MODEL, Study, rows_by
+from coefficients.statistics.study import MODEL, Study
+from coefficients.statistics.subgroups import Subgroups, subgroups
 from coefficients.statistics.transitions import Transition, critical_transitions
 from windows.arrays import Floats, Ints
-from windows.catalogue import CATALOGUE, DRUGS, RAW_VARIABLES
+from windows.catalogue import DRUGS, RAW_VARIABLES
 
 _BOOTSTRAP_SAMPLES = 200
 _MOST_INPUTS_TO_REFIT = 40
-
-
-_AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–15", 16: "16–49", 50: "50–64", 65: "65–79", 80: "80 and over"}
-_YES_OR_NO = {0.0: "no", 1.0: "yes"}
-_WORDS = {
-    **{
-        fact: {code: word.replace("_", " ") for code, word in words_by_code(CATALOGUE[fact]).items()}
-        for fact in ("sex", "icu_type", "admission_type")
-    },
-    "ventilated": _YES_OR_NO,
-    "sepsis3": _YES_OR_NO,
-}
-
-
-def subgroups(stays: Study) -> dict[str, dict[str, Ranking]]:
-    """By each characteristic that the rows have, if it divides them."""
-    table = stays.table
-    groups = {name: table[name].map(words) for name, words in _WORDS.items() if name in table} | stays.groups
-    if "age" in table:
-        bands = pd.cut(table["age"], [*_AGE_BANDS, np.inf], right=False, labels=list(_AGE_BANDS.values()))
-        groups = {"age": bands} | groups
-    found = {
-        name: {str(word): stays.ranking(rows) for word, rows in rows_by(words).items()}
-        for name, words in groups.items()
-    }
-    return {name: rankings for name, rankings in found.items() if len(rankings) > 1 or name in stays.groups}
 
 
 @dataclass(frozen=True)
@@ -71,7 +45,7 @@ class Evaluation:
     characteristics: list[Characteristic]
     by_sofa: list[SofaLevel]
     same_sofa: SameSofa | None
-    subgroups: dict[str, dict[str, Ranking]]
+    subgroups: Subgroups
     refitted: Refitted | Withheld
     transitions: list[Transition] | Withheld
 

@@ -5,6 +5,7 @@ alike at every site, so one line for all hours can be further off at most of the
 """
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,11 @@ from coefficients.statistics.assessment import Assessment, Performance, Ranking,
 from coefficients.statistics.calibration import separates, uncertain
 from coefficients.statistics.logistic import fit_logistic
 from coefficients.statistics.study import MODEL, Study, hours_with_enough_deaths, rows_by
+from coefficients.statistics.subgroups import Subgroups, subgroups
 from windows.arrays import Floats
 from windows.logistic import to_risk
 
+Key = TypeVar("Key")
 FOLDS = 5
 # How firmly a line's level and slope are tied to the next hour's in the first day. They loosen with the
 # gap between the hours, and tighten later on, when the same few patients fill hour after hour.
@@ -39,6 +42,7 @@ class Customisation:
     hour: int | None  # of `held_out`; None if there is one row a stay
     held_out: Assessment
     by_hour: dict[int, Ranking]
+    subgroups: Subgroups
 
 
 def _line(old: Floats, study: Study) -> Recalibration:
@@ -100,8 +104,12 @@ def _same_order(found: Assessment) -> Assessment:
     """A line keeps the order of the risks. The mix of the folds' lines does not, but is never served."""
     after, before = found.scores["After"], found.scores["Before"]
     if isinstance(after, Performance) and isinstance(before, Performance):
-        after = replace(before, calibration=after.calibration, net_benefit=after.net_benefit)
+        after = replace(after, auroc=before.auroc, auprc=before.auprc, sensitivity=before.sensitivity)
     return Assessment(found.tally, {"After": after, "Before": before}, [])
+
+
+def _ratios_only(rankings: dict[Key, Ranking]) -> dict[Key, Ranking]:
+    return {key: replace(ranking, auroc={}, comparisons=[]) for key, ranking in rankings.items()}
 
 
 def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Customisation:
@@ -131,5 +139,5 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
     at = both.at(hour, short_stays=False) if hourly else both
     held_out = _same_order(assess(at.outcomes, at.scores))
     by_hour = both.by_hour() if hourly else {}
-    ratios = {when: replace(ranking, auroc={}, comparisons=[]) for when, ranking in by_hour.items()}
-    return Customisation(customised, lines, hour if hourly else None, held_out, ratios)
+    groups = {name: _ratios_only(rankings) for name, rankings in subgroups(at).items()}
+    return Customisation(customised, lines, hour if hourly else None, held_out, _ratios_only(by_hour), groups)

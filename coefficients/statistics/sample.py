@@ -28,6 +28,9 @@ class Estimate:
             float(value), float(max(value - Z95 * error, least)), float(min(value + Z95 * error, most))
         )
 
+    def excludes(self, value: float) -> bool:
+        return not self.low <= value <= self.high
+
 
 @dataclass(frozen=True)
 class Withheld:

@@ -75,7 +75,9 @@ class Study:
 
     @cached_property
     def outcomes(self) -> Outcomes:
-        return Outcomes.of(self.table["died"].to_numpy(), self.table["patient_id"].cat.codes.to_numpy())
+        return Outcomes.of(
+            self.table["died"].to_numpy(), self.table["patient_id"].astype("category").cat.codes.to_numpy()
+        )
 
     @property
     def stays(self) -> int:

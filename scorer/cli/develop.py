@@ -9,7 +9,6 @@ import typer
 from scorer.cli.console import progress_bars, say, say_note, say_unused, say_warnings, study_hooks
 from scorer.cli.options import DataArgument, IdOption, RulesOption, reads_sources, split_names
 from scorer.cli.startup import require_report_extra
-from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 
 
@@ -65,6 +64,9 @@ def develop(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, help="Decides the split and every random step.")
     ] = 0,
+    splits: Annotated[
+        int, typer.Option(min=1, max=100, help="Repeat the method on this many splits, to show their spread.")
+    ] = 5,
     bootstrap: Annotated[
         int, typer.Option(min=0, max=10_000, help="For points: samples to measure optimism.")
     ] = 1000,
@@ -79,12 +81,12 @@ def develop(
     require_report_extra("develop")
     from coefficients.develop.screening import GIVES_AWAY
     from coefficients.develop.training import Settings
+    from coefficients.reports.development import over_splits, split_table
     from coefficients.reports.wording import by_reason, interval, label, listed, patients
     from coefficients.statistics.assessment import Performance
-    from scorer.io.output import check_writable
     from scorer.rows.scoring import parse_rules
     from scorer.studies.develop_options import DevelopOptions, parse_condition, parse_cuts, parse_pairs
-    from scorer.studies.developing import run_development
+    from scorer.studies.developing import check_folder, run_development
 
     options = DevelopOptions(
         path=data,
@@ -110,10 +112,10 @@ def develop(
         bootstrap=bootstrap != Settings.bootstrap and method != "points",
         evolutions=evolutions != Settings.evolutions and method not in ("ga-net", "compare"),
     )
-    settings = Settings(hour, seed, bool(options.predictors), parse_cuts(cuts or []), bootstrap, evolutions)
-    if out.exists() and not out.is_dir():
-        raise UnusableInput(f"cannot write into {out}: it is not a folder")
-    check_writable(out / "report.html" if out.is_dir() else out, data)
+    settings = Settings(
+        hour, seed, bool(options.predictors), parse_cuts(cuts or []), splits, bootstrap, evolutions
+    )
+    check_folder(out, data)
     with progress_bars(or_lines=True) as show:
         result = run_development(options, method, replace(settings, progress=show))
     result.write(out, data)
@@ -126,4 +128,9 @@ def develop(
     print(f"Held-out AUROC, on {patients(held_out.tally)}:")
     for name, score in held_out.scores.items():
         print(f"  {label(name):20}{interval(score.auroc if isinstance(score, Performance) else score)}")
+    if splits > 1:
+        print("Median AUROC over the splits:")
+        for name, count, auroc, *_ in split_table(result.development).rows:
+            print(f"  {name:20}{auroc}, {count} splits")
+    print(over_splits(result.development), result.verdict, *filter(None, [result.equation]), sep="\n")
     say(f"Wrote {out / 'report.html'}, and {result.model.version} as model.json.")

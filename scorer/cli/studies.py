@@ -101,27 +101,27 @@ def evaluate(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Write a validation report, with report.json, coefficients.csv and cohort.csv beside it."""
+    """Write a validation report, with its numbers, coefficients, cohort and figures in files beside it."""
     require_report_extra("evaluate")
     from coefficients.model.file import load_model
-    from coefficients.reports.evaluation import headline
-    from scorer.io.output import check_writable
     from scorer.studies.evaluating import report_paths, run_evaluation
+    from scorer.studies.report_files import check_creatable, figures_folder
     from scorer.studies.request import StudyRequest
 
     loaded = load_model(model) if model else None
     for path in report_paths(out):
-        check_writable(path, data, Path(model) if model else None)
+        check_creatable(path, data, Path(model) if model else None)
     request = StudyRequest(
         data, reading, study_hooks(), loaded, split_names(scores), outcome, cohort, hour, id, split_names(by)
     )
     result = run_evaluation(request, split)
     result.write(out)
     say_warnings(result.about.warnings)
-    print(headline(result.figures))
+    print(result.verdict)
+    beside = ", ".join(path.name for path in report_paths(out)[1:])
     say(
-        f"Wrote {out} on {result.figures.stays:,} stays ({result.about.split}), with report.json, "
-        "coefficients.csv and cohort.csv."
+        f"Wrote {out} on {result.figures.stays:,} stays ({result.about.split}), "
+        f"with {beside} and {figures_folder(out).name}/."
     )
 
 
@@ -156,8 +156,8 @@ def recalibrate(
     from coefficients.model.file import load_model
     from coefficients.reports.recalibration import summary
     from coefficients.reports.wording import OUTCOME_WORDS
-    from scorer.io.output import check_writable
     from scorer.studies.recalibrating import report_paths, run_recalibration
+    from scorer.studies.report_files import check_creatable
     from scorer.studies.request import StudyRequest
     from windows.scores import NAMES
 
@@ -170,14 +170,14 @@ def recalibrate(
     reports = report_paths(report) if report else []
     if out in reports[1:]:
         raise UnusableInput(f"--report {report} writes its figures to {out}: give it another name than --out")
-    check_writable(out, data, model_file, *reports)
+    check_creatable(out, data, model_file, *reports)
     for path in reports:
-        check_writable(path, data, model_file)
+        check_creatable(path, data, model_file)
     result = run_recalibration(
         StudyRequest(data, reading, study_hooks(), loaded, names, outcome, cohort, hour, id)
     )
     result.write(out, report)
-    print(summary(result.fitted))
+    print(summary(result.fitted), *result.verdict.gaps, sep="\n")
     say_warnings(result.warnings)
     new = result.fitted.model
     say(f"Wrote {new.version} to {out}. It predicts {OUTCOME_WORDS[new.outcome]}.")

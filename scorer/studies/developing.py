@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orjson
 import pandas as pd
 
 from coefficients.develop.development import Development, develop
@@ -18,15 +17,23 @@ from coefficients.model.file import model_files
 from coefficients.model.model import Model
 from coefficients.model.split import TEST, TRAIN, Split
 from coefficients.reports.development import Provenance, development_report, warnings_of
+from coefficients.reports.equation import equation_text
 from coefficients.reports.methods import ReportSection, method_sections
+from coefficients.reports.verdict import Verdict, verdict
 from coefficients.reports.wording import OUTCOME_WORDS
 from coefficients.statistics.study import published_scores
 from scorer.errors import UnusableInput
-from scorer.io.output import check_writable, write_together
 from scorer.io.tables.header import name_key
 from scorer.studies.candidates import CandidateSet
 from scorer.studies.develop_options import DevelopOptions
-from scorer.studies.report_files import as_csv, as_json
+from scorer.studies.report_files import (
+    as_csv,
+    check_creatable,
+    earlier_figures,
+    listed_in,
+    report_files,
+    write_files,
+)
 from scorer.studies.summarising import StaySummaries, summarise_stays
 
 
@@ -97,6 +104,14 @@ class DevelopmentResult:
         return warnings_of(self.development, self.provenance)
 
     @cached_property
+    def verdict(self) -> Verdict:
+        return verdict(self.development.held_out, self.development.subgroups, {}, self.model)
+
+    @property
+    def equation(self) -> str | None:
+        return equation_text(next(iter(self.development.predictors.values())))
+
+    @cached_property
     def sections(self) -> dict[str, ReportSection]:
         return method_sections(self.development)
 
@@ -112,6 +127,7 @@ class DevelopmentResult:
                 "version": self.models[name].version,
                 "variables": predictor.variables,
                 "headers": {v.name: v.origin.header for v in predictor.given.variables if v.origin},
+                "equation": equation_text(predictor),
                 "unservable": predictor.unservable,
                 "training_auroc": done.training_aurocs[name],
                 "trial_log_loss": done.trial_log_losses.get(name),
@@ -126,40 +142,42 @@ class DevelopmentResult:
             "candidates": done.training.inputs.names,
             "model": self.model.version,
             "models": described,
+            "verdict": self.verdict,
+            "splits": done.splits,
             "held_out": done.held_out,
+            "subgroups": done.subgroups,
             "all_pairs": done.all_pairs,
             "methods": {name: section.figures for name, section in self.sections.items()},
         }
 
-    def _files(self) -> dict[str, bytes]:
-        done = self.development
+    def write(self, folder: Path, source: Path | None = None) -> None:
+        """Deletes the files of an earlier run, so that an old score card never lies beside a new model."""
+        check_folder(folder, source)
         contents = {
-            "report.html": development_report(
-                done, self.provenance, self.sections, self.method, self.model.version
-            ),
             "predictions.csv": as_csv(self.predictions()),
             **{name: content for part in self.sections.values() for name, content in part.files.items()},
         }
         each = {f"model-{name}.json": model for name, model in self.models.items() if len(self.models) > 1}
         for name, model in ({"model.json": self.model} | each).items():
             contents |= {path.name: content for path, content in model_files(model, Path(name)).items()}
-        figures = {"method": self.method, "files": sorted(contents)} | self._figures()
-        return contents | {"report.json": as_json(figures)}
+        report, json_path = folder / "report.html", folder / "report.json"
+        page = development_report(
+            self.development, self.provenance, self.sections, self.verdict, self.method, self.model.version
+        )
+        figures = {"method": self.method, "files": sorted([*contents, report.name])} | self._figures()
+        files = {folder / name: content for name, content in contents.items()}
+        names = listed_in(json_path, "files")
+        earlier = [path for path in folder.glob("*") if path.name in names] + earlier_figures(
+            report, json_path
+        )
+        write_files(files | report_files(page, figures, report, json_path), earlier, source)
 
-    def write(self, folder: Path, source: Path | None = None) -> None:
-        """Deletes the files of an earlier run, so that an old score card never lies beside a new model."""
-        contents = self._files()
-        try:
-            earlier = set(orjson.loads((folder / "report.json").read_bytes())["files"])
-        except (OSError, ValueError, LookupError, TypeError):
-            earlier = set()
-        folder.mkdir(exist_ok=True)
-        outdated = [path for path in folder.iterdir() if path.name in earlier - contents.keys()]
-        for path in (*(folder / name for name in contents), *outdated):
-            check_writable(path, source)
-        write_together({folder / name: content for name, content in contents.items()})
-        for path in outdated:
-            path.unlink()
+
+def check_folder(folder: Path, source: Path | None) -> None:
+    check_creatable(folder / "report.html", source)
+    json_path = folder / "report.json"
+    if listed_in(json_path, "decision_thresholds") and not listed_in(json_path, "files"):
+        raise UnusableInput(f"{folder} holds the report.html of another command: give --out another folder")
 
 
 def run_development(options: DevelopOptions, method: str, settings: Settings) -> DevelopmentResult:
@@ -180,6 +198,12 @@ def run_development(options: DevelopOptions, method: str, settings: Settings) ->
     outcome = stays.layout.outcome if stays.layout else OUTCOME_WORDS[table["died_in"].iloc[0]]
     notes = [*offered.notes, *stays.source_notes]
     provenance = Provenance(
-        table["source"].iloc[0], outcome, offered.left_out | done.left_out, offered.unmapped, notes
+        table["source"].iloc[0],
+        outcome,
+        offered.left_out | done.left_out,
+        offered.unmapped,
+        notes,
+        stays.rules,
+        stays.flow,
     )
     return DevelopmentResult(method, done, provenance, _models(done, stays, options), table)

@@ -8,14 +8,22 @@ import numpy as np
 
 from coefficients.model.split import TEST, UNSEEN
 from coefficients.reports.evaluation import About, validation_report
+from coefficients.reports.verdict import Verdict, verdict
 from coefficients.reports.wording import OUTCOME_WORDS, UNKNOWN_TRAINING
 from coefficients.statistics.coefficient_table import coefficient_table
 from coefficients.statistics.evaluation import Evaluation, evaluate, stay_list
+from coefficients.statistics.flow import NOT_AT_HOUR
 from coefficients.statistics.study import Study
 from scorer.errors import UnusableInput
-from scorer.io.output import write_together
 from scorer.studies.loading import load_study
-from scorer.studies.report_files import as_csv, as_json, check_report_name
+from scorer.studies.report_files import (
+    as_csv,
+    check_report_name,
+    earlier_figures,
+    name_start,
+    report_files,
+    write_files,
+)
 from scorer.studies.request import LoadedStudy, StudyRequest
 
 _PARTS = np.array(["train", "validation", "test", "unseen"], object)
@@ -48,6 +56,7 @@ def _choose_stays(loaded: LoadedStudy, split: Literal["test", "all"] | None) -> 
             f"{trained:,} stays on which the model was fitted are left out; --split all includes them."
         )
         study, trained = study.take(np.flatnonzero(~fitted_on)), 0
+        loaded.flow.narrow("the model was fitted on this patient", study.stays)
     elif trained:
         warnings.append(
             f"The model was trained on {trained:,} of these {study.stays:,} stays, "
@@ -62,34 +71,52 @@ def _choose_stays(loaded: LoadedStudy, split: Literal["test", "all"] | None) -> 
         trained = trained or None
     source = str(study.table["source"].iloc[0])
     return study, About(
-        source, loaded.version, loaded.outcome, loaded.cohort, split, trained, warnings, notes
+        source,
+        loaded.version,
+        loaded.outcome,
+        loaded.cohort,
+        split,
+        trained,
+        loaded.rules,
+        loaded.flow,
+        warnings,
+        notes,
     )
 
 
 def report_paths(report: Path) -> list[Path]:
     """The HTML report, and the three files that are written beside it."""
     check_report_name(report)
-    return [report, *(report.with_name(name) for name in ("report.json", "coefficients.csv", "cohort.csv"))]
+    names = ("report.json", "coefficients.csv", "cohort.csv")
+    return [report, *(report.with_name(name_start(report) + name) for name in names)]
 
 
 @dataclass(frozen=True)
 class EvaluationResult:
     about: About  # holds the notes and the warnings
     figures: Evaluation
+    verdict: Verdict
     study: Study  # the rows that were evaluated
 
     def write(self, report: Path) -> None:
-        contents = [
-            validation_report(self.about, self.figures, self.study.model),
-            as_json(vars(self.about) | vars(self.figures)),
-            as_csv(coefficient_table(self.study.model)),
-            as_csv(stay_list(self.study, self.figures.hour)),
-        ]
-        write_together(dict(zip(report_paths(report), contents, strict=True)))
+        _, json_path, coefficients, cohort = report_paths(report)
+        page = validation_report(self.about, self.figures, self.verdict, self.study.model)
+        figures = vars(self.about) | {"verdict": self.verdict} | vars(self.figures)
+        tables = {
+            coefficients: as_csv(coefficient_table(self.study.model)),
+            cohort: as_csv(stay_list(self.study, self.figures.hour)),
+        }
+        write_files(
+            report_files(page, figures, report, json_path) | tables, earlier_figures(report, json_path)
+        )
 
 
 def run_evaluation(request: StudyRequest, split: Literal["test", "all"] | None = None) -> EvaluationResult:
     loaded = load_study(request)
     study, about = _choose_stays(loaded, split)
     request.hooks.tell(about.notes[len(loaded.notes) :])
-    return EvaluationResult(about, evaluate(study, loaded.hour), study)
+    found = evaluate(study, loaded.hour)
+    about.flow.narrow(NOT_AT_HOUR, found.at_hour.tally.rows)
+    hour = found.hour if found.all_hours else None
+    judged = verdict(found.at_hour, found.subgroups, found.by_hour, study.model, hour)
+    return EvaluationResult(about, found, judged, study)

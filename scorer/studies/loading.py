@@ -6,6 +6,7 @@ import numpy as np
 
 from coefficients.model.file import load_model
 from coefficients.model.model import Outcome
+from coefficients.statistics.flow import CohortFlow
 from coefficients.statistics.study import risk_of
 from scorer.errors import UnusableInput
 from scorer.rows.scoring import plan_for, score_name
@@ -43,14 +44,22 @@ def _from_source(request: StudyRequest) -> LoadedStudy:
     plan = replace(plan, features=(*plan.features, *GROUPING))
     source = request.hooks.read_source(request.path, replace(request.reading, codes=plan.codes))
     outcome = outcome or _usable_outcome(source.events, model.outcome)
+    flow = CohortFlow()
     table = labelled_rows(
-        [source], plan, outcome=outcome, cohort=cohort, adults_only=adults_only(model, names)
+        [source], plan, outcome=outcome, cohort=cohort, adults_only=adults_only(model, names), flow=flow
     )
     study = study_of(table, model, risk_of(model, table), names, request)
-    version, stays = model.version if study.model else None, np.count_nonzero(np.bincount(source.events.stay))
+    version = model.version if study.model else None
     request.hooks.tell(notes := simulated_in(source.events))
     return LoadedStudy(
-        study, hour, cohort, table["died_in"].iloc[0], version, int(stays), [*notes, *source.notes]
+        study,
+        hour,
+        cohort,
+        table["died_in"].iloc[0],
+        version,
+        str(model.rules),
+        flow,
+        [*notes, *source.notes],
     )
 
 
@@ -68,6 +77,7 @@ def _of_population(loaded: LoadedStudy, hooks: Hooks) -> LoadedStudy:
         if not meets.any():
             raise UnusableInput(f"the model is for stays with {condition}, and none of these is")
         study = study.take(np.flatnonzero(meets))
+        loaded.flow.narrow(f"does not meet {condition}", study.stays)
         notes.append(f"The model is for stays with {condition}, which leaves {study.stays:,}.")
     hooks.tell(notes)
     return replace(loaded, study=study, notes=[*loaded.notes, *notes], warnings=warnings)
@@ -80,8 +90,7 @@ def load_study(request: StudyRequest) -> LoadedStudy:
     else:
         loaded = from_table(table, request)
         request.hooks.tell(loaded.notes)
-    if left_out := loaded.stays - loaded.study.stays:
-        wanted = "Sepsis-3, an outcome or a score" if loaded.cohort == "sepsis3" else "an outcome or a score"
-        loaded.notes.append(f"{left_out:,} of {loaded.stays:,} stays are left out, for want of {wanted}.")
-        request.hooks.on_note(loaded.notes[-1])
+    loaded.flow.narrow("no risk or score", loaded.study.stays)
+    request.hooks.tell(notes := loaded.flow.notes())
+    loaded.notes.extend(notes)
     return _of_population(loaded, request.hooks)

@@ -10,14 +10,20 @@ from coefficients.model.model import Model
 from coefficients.model.published import Published
 from coefficients.model.split import TEST
 from coefficients.reports.recalibration import recalibration_report
+from coefficients.reports.verdict import Verdict, verdict
 from coefficients.reports.wording import UNKNOWN_TRAINING
+from coefficients.statistics.flow import NOT_AT_HOUR, CohortFlow
 from coefficients.statistics.recalibration import Customisation, recalibrate
 from coefficients.statistics.study import MODEL, Study
 from scorer.errors import UnusableInput
-from scorer.io.output import write_together
 from scorer.rows.scoring import score_name
 from scorer.studies.loading import load_study
-from scorer.studies.report_files import as_json, check_report_name
+from scorer.studies.report_files import (
+    check_report_name,
+    earlier_figures,
+    report_files,
+    write_files,
+)
 from scorer.studies.request import StudyRequest
 from windows.scores import NAMES
 
@@ -70,23 +76,25 @@ def report_paths(report: Path) -> list[Path]:
 @dataclass(frozen=True)
 class RecalibrationResult:
     fitted: Customisation  # holds the new model, and the figures before and after
+    verdict: Verdict  # on the new model
+    flow: CohortFlow
+    rules: str | None  # None for a table, whose values are taken as they are
     notes: list[str]
     warnings: list[str]
 
     def write(self, out: Path, report: Path | None = None) -> None:
         done = self.fitted
         contents = model_files(done.model, out)
-        if report:
-            about = {
-                "model": done.model.version,
-                "warnings": self.warnings,
-                "notes": self.notes,
-                "hour": done.hour,
-            }
-            figures = about | done.lines.model_dump() | vars(done.held_out) | {"by_hour": done.by_hour}
-            page = recalibration_report(done, self.warnings, self.notes)
-            contents |= zip(report_paths(report), (page, as_json(figures)), strict=True)
-        write_together(contents)
+        if report is None:
+            return write_files(contents)
+        _, json_path = report_paths(report)
+        figures = {"model": done.model.version, "hour": done.hour}
+        about = {name: value for name, value in vars(self).items() if name != "fitted"}
+        parts = {"by_hour": done.by_hour, "subgroups": done.subgroups}
+        page = recalibration_report(done, self.verdict, self.flow, self.rules, self.warnings, self.notes)
+        numbers = figures | about | done.lines.model_dump() | vars(done.held_out) | parts
+        contents |= report_files(page, numbers, report, json_path)
+        return write_files(contents, earlier_figures(report, json_path))
 
 
 def run_recalibration(request: StudyRequest) -> RecalibrationResult:
@@ -97,15 +105,20 @@ def run_recalibration(request: StudyRequest) -> RecalibrationResult:
     if model is None:
         raise UnusableInput(f"{request.path.name}: no stay has a risk from this model")
     study = study.take(np.flatnonzero(np.isfinite(study.scores[MODEL].values)))
+    loaded.flow.narrow("no risk or score", study.stays)
     # A model that is refitted for each hour serves them all; the others were made for one.
     if request.hour is not None or not model.predictor.is_hourly:
         study = study.at(loaded.hour, not study.is_hourly_model)
+        loaded.flow.narrow(NOT_AT_HOUR, study.stays)
     study, warnings = _without_training_stays(model, study)
+    loaded.flow.narrow("the original model was fitted on this patient", study.stays)
     done = recalibrate(model, study, loaded.hour, loaded.cohort)
+    loaded.flow.narrow(NOT_AT_HOUR, done.held_out.tally.rows)
 
     warnings += loaded.warnings
     if done.model.split and done.model.split.partial:
         warnings.append(UNKNOWN_TRAINING)
     if (score := model.predictor.published_score) and score not in NAMES:
         warnings.append(f"Events cannot supply {score}, so the new model works only on tables.")
-    return RecalibrationResult(done, loaded.notes, warnings)
+    judged = verdict(done.held_out, done.subgroups, done.by_hour, done.model, done.hour)
+    return RecalibrationResult(done, judged, loaded.flow, loaded.rules, loaded.notes, warnings)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.statistics.assessment import ScoreValues
+from coefficients.statistics.flow import CohortFlow
 from coefficients.statistics.study import MODEL, Study, published_scores
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
@@ -62,7 +63,8 @@ class LoadedStudy:
     cohort: Cohort
     outcome: str  # icu, hospital, or the header in a site's table
     version: str | None
-    stays: int  # in the input, with those that were left out
+    rules: str | None  # None for a table, whose values are taken as they are
+    flow: CohortFlow
     notes: list[str]
     warnings: list[str] = field(default_factory=list)
 

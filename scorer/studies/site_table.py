@@ -9,6 +9,7 @@ import pandas as pd
 from coefficients.model.candidates import Origin
 from coefficients.model.developed import TableLayout
 from coefficients.model.model import FIRST_DAY, Outcome
+from coefficients.statistics.flow import NO_OUTCOME, CohortFlow
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
 from scorer.io.tables.header import name_key
@@ -81,8 +82,7 @@ class SiteTable:
         self._known = stays["died"].notna().to_numpy()
         if not self._known.any():
             raise UnusableInput(f"{table.name}: no stay has an outcome in {layout.outcome}")
-        if not self._known.all():
-            self.notes.append(f"{(~self._known).sum():,} stays without an outcome are left out.")
+        self.flow = CohortFlow(len(stays), {NO_OUTCOME: int((~self._known).sum())})
         labels = {"stay_id": stays["id"], "patient_id": stays["patient"].fillna(stays["id"])}
         self.labels = (
             pd.DataFrame(labels | {"source": table.name, "died_in": died_in, "unrecorded": ""})[self._known]

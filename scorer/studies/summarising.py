@@ -9,6 +9,7 @@ import pandas as pd
 from coefficients.model.candidates import TABLE_ONLY, Condition, Origin
 from coefficients.model.developed import TableLayout
 from coefficients.model.model import FIRST_DAY
+from coefficients.statistics.flow import NOT_AT_HOUR, CohortFlow
 from coefficients.statistics.study import rows_at
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
@@ -39,12 +40,14 @@ class StaySummaries:
     offered: CandidateSet
     scores: tuple[str, ...]
     population: tuple[Condition, ...]  # with the names that the table has for their columns
+    flow: CohortFlow
     layout: TableLayout | None = None
     source_notes: Sequence[str] = ()  # the reader's own, which do not go to `Hooks.on_note`
+    rules: str | None = None  # None for a table, whose values are taken as they are
 
 
 def _at_hour(
-    rows: pd.DataFrame, names: list[str], options: DevelopOptions, scores: tuple[str, ...]
+    rows: pd.DataFrame, names: list[str], options: DevelopOptions, scores: tuple[str, ...], flow: CohortFlow
 ) -> StaySummaries:
     table = rows.iloc[rows_at(rows, options.hour, short_stays=False)].reset_index(drop=True)
     if table.empty:
@@ -55,7 +58,8 @@ def _at_hour(
         [candidate for name in dict.fromkeys(names) for candidate in candidates_of(name, name)]
     )
     offered.notes.append(f"Each adult stay that lasted until hour {options.hour} is summarised at that hour.")
-    return StaySummaries(table, offered, scores, options.where)
+    flow.narrow(NOT_AT_HOUR, len(table))
+    return StaySummaries(table, offered, scores, options.where, flow)
 
 
 def _summaries(codes: list[str], options: DevelopOptions) -> list[str]:
@@ -93,16 +97,16 @@ def _from_source(options: DevelopOptions) -> StaySummaries:
         *_OF_THE_DAY,
         *_summaries(codes, options),
     ]
-    plan = replace(plan, features=(*plan.features, *names), holds=False)
+    plan = replace(plan, features=(*plan.features, *names, *GROUPING), holds=False)
     # Rows are kept in steps from hour 24. For hour 6, a step of 18 keeps only hours 6, 24, 42 and so on.
     only_that_hour = abs(options.hour - FIRST_DAY) or np.iinfo(np.int32).max
-    notes = simulated_in(source.events)
+    flow = CohortFlow()
     rows = labelled_rows(
-        [source], plan, outcome=outcome, cohort=options.cohort, every=only_that_hour, note=notes.append
+        [source], plan, outcome=outcome, cohort=options.cohort, every=only_that_hour, flow=flow
     )
-    summarised = _at_hour(rows, names, options, scores)
-    summarised.offered.notes.extend(notes)
-    return replace(summarised, source_notes=source.notes)
+    summarised = _at_hour(rows, names, options, scores, flow)
+    summarised.offered.notes.extend(simulated_in(source.events))
+    return replace(summarised, source_notes=source.notes, rules=str(options.rules))
 
 
 def _from_scored_rows(table: Table, options: DevelopOptions) -> StaySummaries:
@@ -119,7 +123,7 @@ def _from_scored_rows(table: Table, options: DevelopOptions) -> StaySummaries:
     hourly = hourly_table(
         table, numbers, TableLayout(outcome=outcome), died_in, options.cohort, adults_only=True
     )
-    summarised = _at_hour(hourly.rows, names, options, scores)
+    summarised = _at_hour(hourly.rows, names, options, scores, hourly.flow)
     summarised.offered.notes.extend(hourly.notes)
     return summarised
 
@@ -164,7 +168,9 @@ def _from_site_table(table: Table, options: DevelopOptions) -> StaySummaries:
     if options.servable:
         offered.left_out |= dict.fromkeys(offered.unmapped, "events cannot supply it (--servable)")
         offered.candidates = [c for c in offered.candidates if not c.column.startswith(TABLE_ONLY)]
-    return StaySummaries(rows, offered, scores, population, site.layout.model_copy(update={"age": age}))
+    return StaySummaries(
+        rows, offered, scores, population, site.flow, site.layout.model_copy(update={"age": age})
+    )
 
 
 def summarise_stays(options: DevelopOptions) -> StaySummaries:
@@ -176,6 +182,8 @@ def summarise_stays(options: DevelopOptions) -> StaySummaries:
     rows = found.table
     for condition in found.population:
         rows = rows[condition.holds(rows[condition.column].to_numpy())]
+        found.flow.narrow(f"does not meet {condition}", len(rows))
         if rows.empty:
             raise UnusableInput(f"{options.path.name}: no stay is left by --where {condition}")
+    found.offered.notes.extend(found.flow.notes())
     return replace(found, table=rows.reset_index(drop=True))

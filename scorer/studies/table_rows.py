@@ -10,6 +10,7 @@ import pandas as pd
 from coefficients.model.candidates import Origin
 from coefficients.model.developed import TableLayout
 from coefficients.model.model import LABEL_COLUMNS, Cohort, Outcome
+from coefficients.statistics.flow import NOT_SEPSIS, CohortFlow
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
 from scorer.studies import cells
@@ -31,7 +32,7 @@ class WantedColumns:
 
 class HourlyTable(NamedTuple):
     rows: pd.DataFrame
-    stays: int  # in the table, labelled or not
+    flow: CohortFlow
     notes: list[str]
 
 
@@ -118,8 +119,9 @@ def hourly_table(
         if "test" in table:
             notes += simulated(len(set(columns["stay_id"][table.flags("test") == 1])))
     frame = _latest_revisions(table, pd.DataFrame(columns))
-    rows = label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only)
-    return HourlyTable(rows, frame["stay_id"].nunique(), notes)
+    flow = CohortFlow()
+    rows = label_table(frame, table.name, outcome=died_in, cohort=cohort, adults_only=adults_only, flow=flow)
+    return HourlyTable(rows, flow, notes)
 
 
 def stay_table(site: SiteTable, wanted: WantedColumns, cohort: Cohort) -> pd.DataFrame:
@@ -131,5 +133,6 @@ def stay_table(site: SiteTable, wanted: WantedColumns, cohort: Cohort) -> pd.Dat
         septic = site.per_stay(site.table.flags("sepsis3"), "max") == 1
         if not septic.any():
             raise UnusableInput(f"{site.table.name}: no stay meets Sepsis-3")
+        site.flow.narrow(NOT_SEPSIS, int(septic.sum()))
         return table[septic].reset_index(drop=True)
     return table

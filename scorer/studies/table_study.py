@@ -187,12 +187,12 @@ def from_table(table: Table, request: StudyRequest) -> LoadedStudy:
     scored, layout = is_scored_rows(table), _layout(table, request, _own_layout(model), outcome)
     if scored or ("hour" in table and layout.id and not layout.time):
         only_adults = scored and adults_only(model, names)
-        rows, stays, notes = hourly_table(table, wanted, layout, died_in, cohort, only_adults)
+        rows, flow, notes = hourly_table(table, wanted, layout, died_in, cohort, only_adults)
         if request.hour is None and rows["hour"].nunique() == 1:
             hour = int(rows["hour"].iloc[0])
     else:
         site = SiteTable(table, layout, hour, died_in)
-        rows, stays, notes = _site_rows(site, wanted, evaluated, cohort), len(site.labels), site.notes
+        rows, flow, notes = _site_rows(site, wanted, evaluated, cohort), site.flow, site.notes
 
     risk = rows["risk"].to_numpy(np.float64) if has_risk else risk_of(model, rows, scored) if model else None
     for_adults = model and model.predictor.is_hourly
@@ -201,4 +201,4 @@ def from_table(table: Table, request: StudyRequest) -> LoadedStudy:
     study = study_of(rows, model, risk, names, request)
     version = (model.version if model else version or "the column risk") if MODEL in study.scores else None
     outcome = died_in if scored and outcome in LABEL_COLUMNS.values() else outcome
-    return LoadedStudy(study, hour, cohort, outcome, version, stays, notes)
+    return LoadedStudy(study, hour, cohort, outcome, version, None, flow, notes)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE, Cohort, Outcome
 from coefficients.model.predictor import Columns
+from coefficients.statistics.flow import NO_OUTCOME, NOT_AT_HOUR, NOT_SEPSIS, CohortFlow
 from scorer.errors import UnusableInput
 from scorer.sources.source import Source
 from windows.arrays import Array
@@ -20,6 +21,7 @@ from windows.plan import Plan
 from windows.rows import Rows
 
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
+_NO_ROWS = "no hourly row within the stay"
 
 
 def _ignore(note: str) -> None:
@@ -35,22 +37,26 @@ def labelled_rows(
     adults_only: bool = True,
     every: int = 1,
     note: Callable[[str], None] = _ignore,
+    flow: CohortFlow | None = None,
 ) -> pd.DataFrame:
     """The default outcome is death in the ICU if every source records it, and else death in hospital.
 
     With `every=6`, only hours 0, 6, 12 and so on are kept; hour 24 always is. `note` is told of
-    the stays that are left out.
+    the stays without an outcome, and `flow` counts all that are left out.
     """
     plan = replace(plan, features=(*plan.features, "sex"))
     tables: dict[str, pd.DataFrame] = {}
+    flow = flow or CohortFlow()
     for source in sources:
-        chunks = [
-            _usable_rows(_to_frame(rows), cohort, adults_only, every)
-            for rows in hourly_rows(source.events, plan)
-        ]
+        flow.stays += (stays := int(np.count_nonzero(np.bincount(source.events.stay))))
+        flow.exclude(_NO_ROWS, stays)  # until their rows come
+        chunks = []
+        for frame in map(_to_frame, hourly_rows(source.events, plan)):
+            flow.exclude(_NO_ROWS, -frame["stay_id"].nunique())
+            chunks.append(_usable_rows(frame, cohort, adults_only, every, flow))
         name = source.name if source.name not in tables else f"{source.name} ({len(tables) + 1})"
         tables[name] = pd.concat(chunks, ignore_index=True)
-    return _label(tables, outcome, cohort, note)
+    return _label(tables, outcome, cohort, note, flow)
 
 
 def label_table(
@@ -60,6 +66,7 @@ def label_table(
     outcome: Outcome | None = None,
     cohort: Cohort = "all",
     adults_only: bool = True,
+    flow: CohortFlow | None = None,
 ) -> pd.DataFrame:
     """Like `labelled_rows`, for rows that `msofa score` wrote, with outcomes as words or as 0 and 1."""
     frame = frame.sort_values(["stay_id", "hour"], ignore_index=True)
@@ -70,7 +77,9 @@ def label_table(
         frame["unrecorded"] = frame["unrecorded"].map(
             lambda codes: " ".join(codes.split(";") if isinstance(codes, str) else codes), na_action="ignore"
         )
-    return _label({name: _usable_rows(frame, cohort, adults_only, every=1)}, outcome, cohort, _ignore)
+    flow = flow or CohortFlow()
+    flow.stays += frame["stay_id"].nunique()
+    return _label({name: _usable_rows(frame, cohort, adults_only, 1, flow)}, outcome, cohort, _ignore, flow)
 
 
 def _to_frame(rows: Rows) -> pd.DataFrame:
@@ -83,7 +92,9 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _usable_rows(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int) -> pd.DataFrame:
+def _usable_rows(
+    frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int, flow: CohortFlow
+) -> pd.DataFrame:
     """The rows that may be learned from, each with its stay's outcomes, and with held values filled in."""
     held = held_inputs(cast(Columns, frame))
     frame = frame.assign(**held).drop(columns=["held", *HELD_COLUMNS.values()], errors="ignore")
@@ -91,19 +102,27 @@ def _usable_rows(frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: 
         name for name in (*LABEL_COLUMNS.values(), "patient_id", "age", "unrecorded") if name not in frame
     ]
     frame = frame.assign(**dict.fromkeys(absent, np.nan))
-    stays = frame.groupby(frame["stay_id"].factorize()[0])
-    keep = (frame["hour"] - FIRST_DAY) % every == 0
+    stay = frame["stay_id"].factorize()[0]
+    stays, rules = frame.groupby(stay), {}
+    youngest = stays["age"].transform("min")
     if "discharge_time" in frame and "window_end" in frame:
-        keep &= ~(frame["discharge_time"] < frame["window_end"])
+        rules[_NO_ROWS] = ~(frame["discharge_time"] < frame["window_end"])
     if adults_only:
-        keep &= ~(stays["age"].transform("min") < ADULT_AGE)
-        keep &= frame["sofa"].notna() if "sofa" in frame else True
+        rules[f"younger than {ADULT_AGE}"] = ~(youngest < ADULT_AGE)
+        if "sofa" in frame:
+            rules["no measurement for SOFA"] = frame["sofa"].notna()
     if cohort == "sepsis3":
         if "sepsis3" not in frame:
             raise UnusableInput("the sepsis3 cohort needs the column `sepsis3`")
-        keep &= (stays["sepsis3"].transform("max") == 1) & ~(
-            stays["age"].transform("min") < SEPSIS_COHORT_AGE
-        )
+        rules[f"younger than {SEPSIS_COHORT_AGE}"] = ~(youngest < SEPSIS_COHORT_AGE)
+        rules[NOT_SEPSIS] = stays["sepsis3"].transform("max") == 1
+    if every > 1:
+        rules[NOT_AT_HOUR] = (frame["hour"] - FIRST_DAY) % every == 0
+    keep = np.ones(len(frame), bool)
+    for reason, meets in rules.items():
+        before = np.count_nonzero(np.bincount(stay[keep]))
+        keep &= meets.to_numpy()
+        flow.exclude(reason, int(before - np.count_nonzero(np.bincount(stay[keep]))))
     return frame.assign(
         **{column: stays[column].transform("last") for column in LABEL_COLUMNS.values()},
         stay_hours=stays["hour"].transform("max"),
@@ -127,7 +146,11 @@ def _implied_deaths(table: pd.DataFrame, label: "pd.Series[float]") -> list[str]
 
 
 def _label(
-    tables: dict[str, pd.DataFrame], outcome: Outcome | None, cohort: Cohort, note: Callable[[str], None]
+    tables: dict[str, pd.DataFrame],
+    outcome: Outcome | None,
+    cohort: Cohort,
+    note: Callable[[str], None],
+    flow: CohortFlow,
 ) -> pd.DataFrame:
     recorded = {
         name: [kind for kind, column in LABEL_COLUMNS.items() if table[column].notna().any()]
@@ -155,6 +178,7 @@ def _label(
         if unknown := table["stay_id"][label.isna()].nunique():
             stays = table["stay_id"].nunique()
             note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")
+        flow.exclude(NO_OUTCOME, unknown)
         table = table.drop(columns=list(LABEL_COLUMNS.values())).assign(
             died=label == 1, died_in=died_in, source=name
         )

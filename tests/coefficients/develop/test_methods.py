@@ -24,7 +24,7 @@ from coefficients.reports.methods import method_sections
 from coefficients.statistics.logistic import fit_logistic
 from tests.support import synthetic_patients
 
-QUICK = Settings(evolutions=20, bootstrap=0)
+QUICK = Settings(evolutions=20, bootstrap=0, splits=1)
 
 
 def labelled(table):

@@ -21,7 +21,7 @@ from tests.support import synthetic_patients
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-QUICK = ("--bootstrap", 10, "--evolutions", 10, "--out", "out")
+QUICK = ("--splits", 1, "--bootstrap", 10, "--evolutions", 10, "--out", "out")
 
 
 def predictions():
@@ -197,7 +197,7 @@ def test_a_word_that_few_patients_have_is_written_nowhere(msofa, figures, tmp_pa
     synthetic_patients.planted_table(300, 2).assign(diagnosis=diagnosis).to_csv("site.csv", index=False)
     msofa("develop", "site.csv", "--method", "lasso", *QUICK)
     assert figures("out/report.json")["candidates"] == ["x0", "x1", "diagnosis=trauma"]
-    assert not any(b"kuru" in path.read_bytes() for path in (tmp_path / "out").iterdir())
+    assert not any(b"kuru" in path.read_bytes() for path in (tmp_path / "out").rglob("*.*"))
 
 
 @pytest.mark.parametrize("hourly", [{}, {"hour": 24}])
@@ -267,7 +267,7 @@ def test_a_run_repeats_exactly(msofa, tmp_path):
     runs = []
     for _ in range(2):
         msofa("develop", "site.csv", "--method", "ga-net", *QUICK)
-        runs.append({path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()})
+        runs.append({path.name: path.read_bytes() for path in (tmp_path / "out").rglob("*.*")})
     assert runs[0] == runs[1]
 
 

@@ -124,13 +124,13 @@ class TestFigures:
 
     def test_only_the_cohort_file_names_a_stay(self, msofa, ward, tmp_path):
         msofa("evaluate", ward, *OUT)
-        assert [path.name for path in tmp_path.iterdir() if "S0-" in path.read_text()] == ["cohort.csv"]
+        assert [path.name for path in tmp_path.rglob("*.*") if "S0-" in path.read_text()] == ["cohort.csv"]
 
     def test_the_verdict_names_other_hours_at_which_the_risks_are_off(self, msofa):
         table = synthetic_patients.risk_table()
         pd.concat([table.assign(hour=24), table.assign(hour=48, risk=table.risk / 2)]).to_csv("site.csv")
         verdict = msofa("evaluate", "site.csv", *OUT).out
-        assert "agree within chance" in verdict
+        assert "agree only on average" in verdict
         assert f"clearly off: {2 * table.died.sum() / table.risk.sum():.2f} at hour 48." in verdict
 
     def test_shifts_are_not_denied_where_they_cannot_be_tested(self, msofa, figures, ward):

@@ -31,7 +31,7 @@ def test_studies_return_their_results_and_notes_silently(ward, tmp_path, monkeyp
     )
 
     developed = run_development(
-        DevelopOptions(ward, reading, predictors=("age", "map_min")), "tree", Settings()
+        DevelopOptions(ward, reading, predictors=("age", "map_min")), "tree", Settings(splits=2)
     )
     assert set(developed.predictions()["part"]) == {"train", "test"}
     assert (*capfd.readouterr(), list(tmp_path.iterdir())) == ("", "", [])
