@@ -65,7 +65,8 @@ def _over_time(found: Evaluation) -> list[Block]:
     if pooled := found.all_hours:
         blocks += [
             Heading("All hours together"),
-            f"{pooled.tally.rows:,} rows of {pooled.tally.patients:,} patients. Long stays weigh more.",
+            f"{pooled.tally.rows:,} rows of {pooled.tally.patients:,} patients. "
+            "Each row counts with the outcome of its stay, so long stays weigh more.",
             *sections.performance(pooled, "-all-hours", "Hourly rows"),
         ]
     return blocks
@@ -86,7 +87,7 @@ def _pair_table(same: SameSofa) -> HtmlTable:
         values = [case.values[name] for case in cases]
         if any(value > 0 for value in values):
             rows.append([title, *(_charted(name, value) for value in values)])
-    caption = "The pairs with the widest gaps in risk, not typical ones. Their stays are marked in cohort.csv"
+    caption = "The pairs with the widest gaps in risk, not typical ones. The cohort file marks their stays"
     return HtmlTable(["", *header], rows, caption)
 
 

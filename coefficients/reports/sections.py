@@ -145,7 +145,7 @@ def goodness_of_fit(assessment: Assessment) -> list[Block]:
 
 def _share_with_interval(found: Share) -> str:
     return (
-        f"{interval(found.share, '.0%')}, {found.count:,}\u00a0of\u00a0{found.of:,}" if found.share else "–"
+        f"{interval(found.share, '.1%')}, {found.count:,}\u00a0of\u00a0{found.of:,}" if found.share else "–"
     )
 
 
@@ -297,6 +297,7 @@ _TERMS = {
     "Sensitivity, specificity": "The share of deaths that are flagged, and of survivors that are not.",
     "PPV, NPV": "The share of the flagged who died, and of the others who survived. "
     "Both change with the mortality.",
+    "Too few deaths": "This counts patients, so one who had two stays before dying counts once.",
     "Clearly off": "The 95% interval excludes 1. Among 20 subgroups or hours, about one is so by chance.",
     "Brier score": "The mean squared gap between risk and outcome. Lower is better; "
     "it also falls with the mortality.",
