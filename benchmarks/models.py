@@ -1,6 +1,8 @@
 """The three kinds of model: accuracy on Challenge 2012 set b when fitted on set a, and speed.
 
 python -m benchmarks.models [accuracy] [fitting] [prediction] [starters] [--data FOLDER]
+
+`accuracy starters` gives every figure of docs/models.md and docs/model-card.md.
 """
 
 import argparse
@@ -14,23 +16,30 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from coefficients import MSofa
 from coefficients.fitting.fit import KINDS, fit_model
+from coefficients.fitting.labelled import words_by_code
 from coefficients.fitting.msofa import NORMAL
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import Model
-from coefficients.model.split import TEST
+from coefficients.model.monotone import safer_when_worse
+from coefficients.model.split import assign_folds
 from coefficients.statistics.discrimination import concordance
+from coefficients.statistics.sample import Z95
 from scorer.sources import read_source
 from scorer.studies.training import labelled_rows
 from tests.support.accuracy import HOURS, STARTER_SOURCES, accuracy
 from tests.support.paths import DATA
-from windows.catalogue import RAW_VARIABLES
+from tests.support.steady_patients import FAILED_ORGANS, log_odds_of
+from windows.catalogue import CATALOGUE, RAW_VARIABLES
 from windows.plan import Plan
+
+FOLDS = 3
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -50,15 +59,21 @@ def fitted_on_set_a(data: Path) -> tuple[dict[str, Model], pd.DataFrame]:
         started = time.process_time()
         models[name] = fit_model(labelled_rows([a], Plan(features=kind.inputs), every=kind.every), name)
         print(f"fitted {name} on set a in {time.process_time() - started:.1f} CPU s")
-    return models, labelled_rows([b], Plan(features=models["full"].inputs))
+    inputs = dict.fromkeys(column for model in models.values() for column in model.inputs)
+    return models, labelled_rows([b], Plan(features=tuple(inputs)))
 
 
 def print_accuracy(models: dict[str, Model], table: pd.DataFrame) -> None:
-    print("\n| on set b | AUROC at hour 6 | 12 | 24 | 48 | least gain over SOFA | calibration slope | O/E |")
+    print(
+        "\n| on set b | AUROC at hour 6 | 12 | 24 | 48 | least gain over SOFA | calibration slope | O/E |",
+        end=" ",
+    )
+    print("AUPRC at hour 48 | a worse value can lower the risk |")
     at = [table.loc[table["hour"] == hour, ["died", "sofa"]] for hour in HOURS]
     print(
         "| SOFA |", *(f"{concordance(rows['died'].to_numpy(), rows['sofa'].to_numpy()):.4f} |" for rows in at)
     )
+    last = table[table["hour"] == HOURS[-1]]
     for name, model in models.items():
         aurocs, gains, slope, ratio = accuracy(model, table)
         gain = min(gains.values(), key=lambda gain: gain.low)
@@ -67,6 +82,8 @@ def print_accuracy(models: dict[str, Model], table: pd.DataFrame) -> None:
             *(f"{auroc:.4f} |" for auroc in aurocs.values()),
             *(f"{one.value:.3f} ({one.low:.3f}–{one.high:.3f}) |" for one in (gain, slope)),
             f"{ratio:.3f} |",
+            f"{average_precision_score(last['died'], model.predict(last).risk):.3f} |",
+            f"{' '.join(safer_when_worse(model)) or 'never'} |",
         )
 
 
@@ -101,7 +118,7 @@ def print_fitting_speed(data: Path) -> None:
     table = labelled_rows([read_source(data / "challenge-2012")], Plan())
     inputs, died = table[["hour", *RAW_VARIABLES]], table["died"].to_numpy()
 
-    unsmoothed = MSofa(smoothing=0, tail=0).fit(inputs, died)
+    unsmoothed = MSofa(smoothing=0, tail=0, monotone_doses=False).fit(inputs, died)
     spreads = np.array([term.spread for term in unsmoothed.predictor_.terms])[:9]  # the source has no drugs
 
     def loop(**settings: object) -> np.ndarray:
@@ -133,22 +150,46 @@ def print_fitting_speed(data: Path) -> None:
 
 
 def print_starters(data: Path) -> None:
-    print("\n| starter | held-out tenth of | stays | deaths | AUROC at hour 24 | SOFA's | O/E |")
-    plan = Plan(features=KINDS["plus"].inputs)
-    table = labelled_rows(
-        (read_source(data / name) for name in STARTER_SOURCES), plan, outcome="hospital", every=24
-    )
-    table = table[table["hour"] == 24]
+    plan = Plan(features=(*KINDS["plus"].inputs, "icu_type"))
+    sources = (read_source(data / name) for name in STARTER_SOURCES)
+    table = labelled_rows(sources, plan, outcome="hospital", every=KINDS["plus"].every)
+    fold = assign_folds(table, FOLDS)
     for name in STARTERS:
         model = load_model(name)
-        assert model.split
-        for source, rows in table[model.split.parts(table) == TEST].groupby("source", observed=True):
-            died, risk = rows["died"].to_numpy(), model.predict(rows).risk
-            figures = ["too few deaths"]
-            if died.sum() >= 10:
-                aurocs = (concordance(died, score) for score in (risk, rows["sofa"].to_numpy()))
-                figures = [*(f"{auroc:.3f}" for auroc in aurocs), f"{died.sum() / risk.sum():.2f}"]
-            print("|", " | ".join([name, str(source), str(len(rows)), str(died.sum()), *figures]), "|")
+        print(f"\n{model.version}, supported until hour {model.supported_until}")
+        for source in model.data:
+            print(f"  {source.name}: {source.stays:,} stays, {source.deaths:,} deaths")
+        print_steady_patients(model)
+        risk = np.zeros(len(table))
+        for judged in (fold == number for number in range(FOLDS)):
+            risk[judged] = fit_model(table[~judged], name).predict(table[judged]).risk
+        print_groups(table.assign(risk=risk))
+
+
+def print_steady_patients(model: Model) -> None:
+    patients = {"normal": {}, "dobutamine 10": {"dobutamine": 10}, "epinephrine 1": {"epinephrine": 1}}
+    log_odds = log_odds_of(model, patients | FAILED_ORGANS, hours=216)
+    print("| steady patient | risk at hour 38 | least odds ratio to normal | odds' range in hours 1 to 24 |")
+    for name, own in log_odds.items():
+        ratio, drift = np.exp((own - log_odds["normal"])[1:].min()), np.exp(np.ptp(own[1:25]))
+        print(f"| {name} | {1 / (1 + np.exp(-own[38])):.1%} | {ratio:.2f} | {drift:.2f} |")
+
+
+def print_groups(table: pd.DataFrame) -> None:
+    print("| cross-validated by patient | stays | deaths | AUROC | SOFA's | O/E |")
+    groups = dict(list(table[table["hour"].isin((6, 24, 48, 72))].groupby(["source", "hour"], observed=True)))
+    day_one = table[(table["hour"] == 24) & table["source"].str.startswith("Challenge")]
+    for by in (
+        pd.cut(day_one["age"], [0, 50, 65, 80, 121], right=False),
+        *(day_one[name].map(words_by_code(CATALOGUE[name])) for name in ("sex", "icu_type")),
+    ):
+        groups |= {("Challenge", 24, str(group)): rows for group, rows in day_one.groupby(by, observed=True)}
+    for group, rows in groups.items():
+        died = rows["died"].to_numpy()
+        ratio, margin = died.sum() / rows["risk"].sum(), np.exp(Z95 / np.sqrt(died.sum()))
+        aurocs = (f"{concordance(died, rows[score].to_numpy()):.3f} |" for score in ("risk", "sofa"))
+        print(f"| {', '.join(map(str, group))} | {len(rows)} | {died.sum()} |", *aurocs, end=" ")
+        print(f"{ratio:.2f} ({ratio / margin:.2f}–{ratio * margin:.2f}) |")
 
 
 def main() -> None:

@@ -160,6 +160,11 @@ def parse_feature(name: str) -> Feature | None:
     return feature if possible and feature.length <= LONGEST_WINDOW else None
 
 
+def feature_of(column: str) -> Feature:
+    """A column that is no statistic is its own variable."""
+    return parse_feature(column) or Feature(column)
+
+
 def is_feature(name: str) -> bool:
     """Whether the engine can compute a column of this name when a plan asks for it."""
     return parse_feature(name) is not None

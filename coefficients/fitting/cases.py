@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from windows.arrays import Array, Floats, Mask
-from windows.features import Feature, parse_feature
+from windows.features import feature_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def codes_behind(column: str) -> tuple[str, ...]:
     """The codes of the events that a column is computed from."""
-    return (parse_feature(column) or Feature(column)).codes
+    return feature_of(column).codes
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Cases:
     # the base rate of site 0, which has the most deaths.
     site: Array
     unrecorded: Sequence[frozenset[str]] = (frozenset(),)  # the codes that each site never supplies
+    other_outcome: tuple[int, ...] = ()  # the sites whose label is not the same death as that of site 0
 
     def __len__(self) -> int:
         return len(self.died)
@@ -40,7 +41,7 @@ class Cases:
         columns = {name: values[which] for name, values in self.columns.items()}
         labels = (self.died, self.stay, self.patient, self.site)
         died, stay, patient, site = (values[which] for values in labels)
-        return Cases(columns, died, stay, patient, site, self.unrecorded)
+        return replace(self, columns=columns, died=died, stay=stay, patient=patient, site=site)
 
     def with_columns(self, names: Sequence[str], values: Array) -> "Cases":
         return replace(self, columns={"hour": self.hour, **dict(zip(names, values, strict=True))})
@@ -89,13 +90,14 @@ class Cases:
         site = table.groupby(["source", "died_in", lacks], observed=True).ngroup().to_numpy()
         first = np.unique(stay, return_index=True)[1]
         by_deaths = np.argsort(-np.bincount(site[first], died[first]), kind="stable")
+        examples = np.unique(site, return_index=True)[1][by_deaths]
+        outcomes = table["died_in"].iloc[examples].to_numpy()
         return cls(
             columns={name: table[name].to_numpy() for name in ("hour", *inputs)},
             died=died,
             stay=stay,
             patient=table["patient_id"].factorize(sort=True)[0],
             site=np.argsort(by_deaths)[site],
-            unrecorded=[
-                frozenset(lacks.iloc[row].split()) for row in np.unique(site, return_index=True)[1][by_deaths]
-            ],
+            unrecorded=[frozenset(lacks.iloc[row].split()) for row in examples],
+            other_outcome=tuple(np.flatnonzero(outcomes != outcomes[0]).tolist()),
         )

@@ -80,7 +80,7 @@ def fit_curves(cases: Cases) -> Curves:
         centre=np.zeros((1, len(design))),
         precision=block_diag(precision, SITE_PRECISION * np.eye(len(sites))),
         smoothing=np.zeros(len(design)),
-        never_negative=np.array([column in DRUGS for column in columns] * 2 + [False] * len(sites)),
+        bounded=np.array([column in DRUGS for column in columns] * 2 + [False] * len(sites)),
     )
     sample = newton.Sample(design, cases.died, np.ones(len(cases)), cases.patient)
     solution = newton.solve([sample], prior, tolerance=1e-4)[0]

@@ -11,10 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from coefficients.fitting.cases import Cases
-from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, term_for
+from coefficients.fitting.constraints import Constraints
+from coefficients.fitting.course import with_course
+from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, constrained_terms, sofa_gradient, term_for
 from coefficients.fitting.windowed import WindowedFit, schedule_for
+from coefficients.model.windowed import Windowed
 from windows.arrays import HOUR, Array, Floats
-from windows.catalogue import DRUGS, RAW_VARIABLES
+from windows.catalogue import RAW_VARIABLES
 from windows.held import HELD_COLUMNS, held_inputs
 from windows.limits import LONGEST_STAY
 from windows.logistic import to_risk
@@ -43,7 +46,8 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     tail : float, from 0 to 0.05
         The share of values at each end of a variable that is clipped.
     monotone_doses : bool
-        If true, a higher dose never lowers the risk.
+        If true, the fit keeps the constraints of `msofa fit`: neither a higher dose nor a worse value of
+        another of SOFA's variables lowers the risk. If false, every coefficient is free.
 
     Attributes
     ----------
@@ -88,14 +92,24 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("fitting needs deaths and survivors, and y holds one class")
         columns, rows = self._columns(X), np.arange(len(y))
         cases = Cases(columns, died.astype(float), stay=rows, patient=rows, site=np.zeros_like(rows))
-        terms = [term_for(name, values, self.tail) for name, values in columns.items() if name != "hour"]
-        self.predictor_ = WindowedFit(cases, terms, schedule_for(cases, self.stride)).solve(
-            ridge=1 / self.C, smoothing=self.smoothing, never_negative=DRUGS if self.monotone_doses else ()
-        )
+        self.predictor_ = self._regressions(cases)
+        terms = self.predictor_.terms
         self.hours_ = self.predictor_.starts.astype(int)
         self.coef_ = self.predictor_.table[1:].T
         self.intercept_ = self.predictor_.table[0] - self.coef_ @ [term.normal for term in terms]
         return self
+
+    def _regressions(self, cases: Cases) -> Windowed:
+        columns = {name: values for name, values in cases.columns.items() if name != "hour"}
+        schedule = schedule_for(cases, self.stride)
+        if not (self.monotone_doses and columns.keys() & RAW_VARIABLES):
+            terms = [term_for(name, values, self.tail) for name, values in columns.items()]
+            fit = WindowedFit(cases, terms, schedule, Constraints.none(terms))
+            return fit.solve(ridge=1 / self.C, smoothing=self.smoothing)
+        terms = constrained_terms(columns, self.tail)
+        fit = WindowedFit(cases, terms, schedule, Constraints.on_values(terms))
+        centre = sofa_gradient(cases, terms)
+        return with_course(fit.solve(ridge=1 / self.C, smoothing=self.smoothing, centre=centre), cases)
 
     def decision_function(self, X: Any) -> Floats:
         check_is_fitted(self)

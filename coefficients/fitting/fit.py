@@ -26,7 +26,8 @@ class ModelKind(NamedTuple):
     """One value of `--kind`."""
 
     inputs: tuple[str, ...]
-    fit: Callable[[Cases, Array, int], AnyPredictor]  # the rows, which of them are for validation, the stride
+    # Takes the rows, which of them are for validation, the stride, and whether to keep the constraints.
+    fit: Callable[[Cases, Array, int, bool], AnyPredictor]
     every: int = 1  # it needs only the rows of every so many hours
 
 
@@ -44,6 +45,7 @@ def fit_model(
     rules: Rules | None = None,
     cohort: Cohort = "all",
     stride: int = 1,
+    constrained: bool = True,
 ) -> Model:
     """Fits on nine tenths of the patients. The model remembers the last tenth, for evaluation."""
     everyone = Cases.of(table, KINDS[kind].inputs)
@@ -63,6 +65,6 @@ def fit_model(
         cohort=cohort,
         data=summarise(table, used),
         supported_until=supported_until(cases),
-        predictor=KINDS[kind].fit(cases, parts[used] == VALIDATION, stride),
+        predictor=KINDS[kind].fit(cases, parts[used] == VALIDATION, stride, constrained),
         split=Split.of(table, parts),
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve_banded, cholesky_banded
+from scipy.optimize import nnls
 
 from windows.arrays import Array, Floats, Mask
 from windows.logistic import to_risk
@@ -25,6 +26,7 @@ class Sample(NamedTuple):
     died: Floats
     weight: Floats
     patient: Array
+    offset: Floats | float = 0.0  # a part of the log-odds that is given
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Prior:
     centre: Floats  # regressions × terms
     precision: Floats  # terms × terms, or that for each regression
     smoothing: Floats  # for each term, or for each pair of neighbours and term
-    never_negative: Mask  # for each term
+    bounded: Mask  # for each term: whether it must not go below its floor
+    floor: Floats | float = 0.0
 
 
 def log_losses(log_odds: Array, died: Array) -> Floats:
@@ -46,7 +49,7 @@ def solve(
     samples: Sequence[Sample], prior: Prior, start: Floats | None = None, tolerance: float = 1e-7
 ) -> Floats:
     """The coefficients of least penalised log loss, as regressions × terms."""
-    floor = np.where(prior.never_negative, 0, -np.inf)
+    floor = np.where(prior.bounded, prior.floor, -np.inf)
     coefficients = np.maximum(prior.centre if start is None else start, floor)
     loss, log_odds = _loss(samples, prior, coefficients)
     for _ in range(_MOST_STEPS):
@@ -79,10 +82,38 @@ def solve(
     return coefficients
 
 
+def solve_within(sample: Sample, prior: Prior, start: Floats, matrix: Floats, least: Floats) -> Floats:
+    """One regression, under matrix @ coefficients ≥ least. `start` should be near, as the free solution is.
+
+    Each Newton step is a least-distance problem, solved as in Lawson and Hanson's Solving Least Squares
+    Problems, chapter 23.
+    """
+    coefficients, loss = start, np.inf
+    for _ in range(_MOST_STEPS):
+        residual = sample.weight * (to_risk(_loss([sample], prior, coefficients[None])[1][0]) - sample.died)
+        gradient = _pull(prior, coefficients[None])[0] + sample.design @ residual.astype(sample.design.dtype)
+        whiten = np.linalg.inv(np.linalg.cholesky(curvature(sample, coefficients) + prior.precision)).T
+        best = coefficients - whiten @ (gradient @ whiten)
+        system = np.c_[matrix @ whiten, least - matrix @ best].T
+        system /= np.maximum(np.linalg.norm(system[:-1], axis=0), 1e-12)
+        target = np.eye(len(system))[-1]
+        rest = system @ nnls(system, target, maxiter=100 * system.shape[1])[0] - target
+        step = best - whiten @ rest[:-1] / rest[-1] - coefficients
+        # The first step is whole, to get within the constraints. Any share of a later one stays within.
+        for halvings in range(30):
+            trial = coefficients + step / 2**halvings
+            if (trial_loss := _loss([sample], prior, trial[None])[0]) <= loss:
+                break
+        coefficients, gained, loss = trial, loss - trial_loss, trial_loss
+        if gained <= 1e-5 * loss:
+            break
+    return coefficients
+
+
 def standard_errors(samples: Sequence[Sample], prior: Prior, coefficients: Floats) -> Floats:
     """Sandwich errors with the patient as the unit, since the same patients fill neighbouring windows."""
-    risks = [to_risk(row @ sample.design) for row, sample in zip(coefficients, samples, strict=True)]
-    held = prior.never_negative & (coefficients <= 0)
+    risks = [to_risk(row @ s.design + s.offset) for row, s in zip(coefficients, samples, strict=True)]
+    held = prior.bounded & (coefficients <= prior.floor)
     factor = _factorise(_curvatures(samples, risks), prior, held)
     residuals = [s.weight * (risk - s.died) for s, risk in zip(samples, risks, strict=True)]
     variance = np.zeros(coefficients.size)
@@ -102,7 +133,7 @@ def standard_errors(samples: Sequence[Sample], prior: Prior, coefficients: Float
 
 def curvature(sample: Sample, coefficients: Floats) -> Floats:
     """The Hessian of one regression's log loss, without its penalty."""
-    risk = to_risk(coefficients.astype(sample.design.dtype) @ sample.design)
+    risk = to_risk(coefficients.astype(sample.design.dtype) @ sample.design + sample.offset)
     hessian: Floats = _curvatures([sample], [risk])[0]
     return hessian
 
@@ -119,7 +150,7 @@ def _pull(prior: Prior, coefficients: Floats) -> Floats:
 
 def _loss(samples: Sequence[Sample], prior: Prior, coefficients: Floats) -> tuple[float, list[Floats]]:
     log_odds = [
-        (row.astype(sample.design.dtype) @ sample.design).astype(np.float64, copy=False)
+        (row.astype(sample.design.dtype) @ sample.design).astype(np.float64, copy=False) + sample.offset
         for row, sample in zip(coefficients, samples, strict=True)
     ]
     misfit = sum(s.weight @ log_losses(part, s.died) for s, part in zip(samples, log_odds, strict=True))

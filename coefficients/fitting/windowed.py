@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import numpy as np
 
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
+from coefficients.fitting.constraints import Constraints
 from coefficients.model.model import FIRST_DAY
 from coefficients.model.windowed import Covariate, Windowed, WindowLine, from_normal, window_at
 from windows.arrays import Array, Floats
-from windows.catalogue import DRUGS
 
 FEWEST_DEATHS = 30  # for an hour to get a regression of its own, and not to be called extrapolated
 _AMPLE_DEATHS = 1000
@@ -47,9 +47,10 @@ def schedule_for(cases: Cases, stride: int) -> WindowSchedule:
 class WindowedFit:
     """The regressions of one set of rows, ready to be solved under several penalties."""
 
-    def __init__(self, cases: Cases, terms: Sequence[Covariate], schedule: WindowSchedule) -> None:
+    def __init__(
+        self, cases: Cases, terms: Sequence[Covariate], schedule: WindowSchedule, constraints: Constraints
+    ) -> None:
         self.terms, self.schedule = list(terms), schedule
-        self.spreads = np.array([1, *(term.spread for term in terms)])
         window = window_at(schedule.starts, cases.hour)
         fitted_on = cases.hour == schedule.starts[window]
         if schedule.pooled:
@@ -64,18 +65,19 @@ class WindowedFit:
         # well-filled window. Without smoothing, the weights change nothing.
         deaths_to_come = np.maximum.accumulate([max(deaths, 1) for _, deaths in self.counts[::-1]])[::-1]
         self._weights = np.minimum(deaths_to_come / min(deaths_to_come[0], _AMPLE_DEATHS), 1) ** 2
-        # A term that never leaves normal, such as a drug that no source records, is left out of the sums.
-        self._varies = np.array(
-            [True, *((cases.columns[term.column] != term.normal).any() for term in terms)]
-        )
-        used = list(compress(terms, self._varies[1:]))
+        # The unknowns are the pools' coefficients per spread, each turned so that its bound is a floor.
+        spreads, pools = np.array([term.spread for term in terms]), constraints.pools
+        self._to_terms = pools * constraints.sign / spreads
+        self._floor = np.where(pools > 0, constraints.least * spreads, -np.inf).max(axis=1)
+        # A pool that never leaves normal, such as drugs that no source records, is left out of the sums.
+        self._varies = pools @ [(cases.columns[term.column] != term.normal).any() for term in terms] > 0
+        used = self._to_terms[self._varies]
         self.samples = []
         for part, (stays, _), window_weight in zip(parts, self.counts, self._weights, strict=True):
             died = cases.died[part]
             design = np.ones((1 + len(used) + len(sites), len(died)))
-            if used:
-                values = from_normal(used, {term.column: cases.columns[term.column][part] for term in used})
-                np.divide(values, self.spreads[self._varies][1:, None], out=design[1 : 1 + len(used)])
+            values = from_normal(terms, {term.column: cases.columns[term.column][part] for term in terms})
+            np.matmul(used, values, out=design[1 : 1 + len(used)])
             design[1 + len(used) :] = sites[:, part]
             # A pooled window has many rows of each stay, and is worth no more than its stays.
             weight = np.full(len(died), window_weight * stays / max(len(died), 1))
@@ -84,37 +86,32 @@ class WindowedFit:
         self._solution[:, 0] = np.log((cases.died.sum() + 1) / (len(cases) - cases.died.sum() + 1))
 
     def solve(
-        self,
-        *,
-        ridge: float,
-        smoothing: float,
-        centre: Floats | None = None,
-        never_negative: Sequence[str] = DRUGS,
-        with_errors: bool = False,
+        self, *, ridge: float, smoothing: float, centre: Floats | None = None, with_errors: bool = False
     ) -> Windowed:
-        """`ridge` pulls each coefficient toward `centre` (windows × intercept and terms; else 0), and
-        `smoothing` toward its neighbours in time. Both act on log-odds per `Covariate.spread`."""
-        own, count = int(self._varies.sum()), self._solution.shape[1]
-        table = np.zeros((len(self.samples), len(self.spreads))) + (0 if centre is None else centre)
-        middle = np.zeros(self._solution.shape)
-        middle[:, :own] = (table * self.spreads)[:, self._varies]
+        """`ridge` pulls each coefficient toward `centre` (one for each term; else 0), and `smoothing`
+        toward its neighbours in time. Both act on log-odds per `Covariate.spread`."""
+        windows, count = self._solution.shape
+        own = slice(1, 1 + int(self._varies.sum()))
+        pooled, errors = np.zeros((2, windows, len(self._varies)))
+        if centre is not None:
+            pooled += self._to_terms @ centre / (self._to_terms**2).sum(axis=1)
+        middle, floor, ridges = np.zeros((windows, count)), np.full(count, -np.inf), np.full(count, _FREE)
+        middle[:, own], floor[own] = pooled[:, self._varies], self._floor[self._varies]
+        ridges[own], ridges[own.stop :] = max(ridge, _FREE), SITE_PRECISION
         ties = smoothing / np.sqrt(self._weights[1:]) / np.diff(self.schedule.starts) ** 2
-        ridges = [_FREE, *[max(ridge, _FREE)] * (own - 1), *[SITE_PRECISION] * (count - own)]
-        floored = [term.column in never_negative for term in compress(self.terms, self._varies[1:])]
         prior = newton.Prior(
             centre=middle,
             precision=self._weights[:, None, None] * np.diag(ridges),
             smoothing=np.outer(ties, np.ones(count)),
-            never_negative=np.array([False, *floored, *[False] * (count - own)]),
+            bounded=np.isfinite(floor),
+            floor=floor,
         )
         self._solution = newton.solve(self.samples, prior, self._solution, tolerance=1e-6)
-        spreads, errors = self.spreads[self._varies], np.zeros(table.shape)
-        table[:, self._varies] = self._solution[:, :own] / spreads
-        if with_errors:
-            errors[:, self._varies] = (
-                newton.standard_errors(self.samples, prior, self._solution)[:, :own] / spreads
-            )
-        windows = [
+        found = newton.standard_errors(self.samples, prior, self._solution) if with_errors else 0 * middle
+        pooled[:, self._varies], errors[:, self._varies] = self._solution[:, own], found[:, own]
+        table = np.c_[self._solution[:, 0], np.maximum(pooled, self._floor) @ self._to_terms]
+        errors = np.c_[found[:, 0], errors @ np.abs(self._to_terms)]
+        lines = [
             WindowLine(
                 hour=int(hour),
                 pooled=self.schedule.pooled and hour == self.schedule.starts[-1],
@@ -129,7 +126,7 @@ class WindowedFit:
                 self.schedule.starts, self.counts, table, errors, strict=True
             )
         ]
-        return Windowed(terms=self.terms, windows=windows)
+        return Windowed(terms=self.terms, windows=lines)
 
 
 def rounded(value: float, digits: int = 6) -> float:

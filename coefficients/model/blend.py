@@ -11,7 +11,8 @@ from coefficients.model.curves import Curves
 from coefficients.model.network import Rectifiers
 from coefficients.model.predictor import CoefficientPath, Columns, Explained, Predictor
 from coefficients.model.trees import Trees
-from coefficients.model.windowed import Windowed
+from coefficients.model.windowed import Windowed, window_at
+from windows.arrays import Floats
 from windows.catalogue import DRUGS
 
 BASELINE = "baseline"  # the part of the log-odds that no variable accounts for
@@ -30,6 +31,8 @@ class Blend(Predictor):
     type: Literal["blend"] = "blend"
     members: list[Member] = Field(min_length=1)
     weights: Windowed  # of the variables and then the baseline: what a live refit adjusts
+    # Monotone trees stay monotone only as a whole. So if this is false, they count toward the baseline.
+    splits_trees: bool = True
 
     @model_validator(mode="after")
     def _weighs_every_variable(self) -> Self:
@@ -53,17 +56,30 @@ class Blend(Predictor):
 
     def windowed_inputs(self, columns: Columns) -> Columns:
         """Each variable's part of the members' mean log-odds, and the baseline."""
+        return self._parts(columns)[0]
+
+    def _parts(self, columns: Columns) -> tuple[Columns, Floats]:
+        """The inputs of `weights`, and what each variable adds to the baseline through trees."""
         parts = {name: np.zeros(len(columns["hour"])) for name in self.weights.inputs}
+        unsplit = {name: np.zeros(len(columns["hour"])) for name in self.variables}
         for member in self.members:
             log_odds, contributions = member.explain(columns)
             for name, contribution in zip(member.variables, contributions, strict=True):
-                parts[name] += contribution
-                log_odds -= contribution
+                if self.splits_trees or member.type != "trees":
+                    parts[name] += contribution
+                    log_odds -= contribution
+                else:
+                    unsplit[name] += contribution
             parts[BASELINE] += log_odds
-        return {"hour": columns["hour"]} | {name: part / len(self.members) for name, part in parts.items()}
+        means = {name: part / len(self.members) for name, part in parts.items()}
+        return {"hour": columns["hour"]} | means, np.array(list(unsplit.values())) / len(self.members)
 
     def explain(self, columns: Columns) -> Explained:
-        log_odds, contributions = self.weights.explain(self.windowed_inputs(columns))
+        parts, unsplit = self._parts(columns)
+        log_odds, contributions = self.weights.explain(parts)
+        contributions[:-1] += (
+            unsplit * self.weights.table[-1, window_at(self.weights.starts, columns["hour"])]
+        )
         # A missing measurement can move the risk, but it is no finding to act on, so it is no driver.
         for variable, evidence, contribution in zip(
             self.variables, self._evidence, contributions, strict=False
@@ -80,4 +96,4 @@ class Blend(Predictor):
         return self.weights
 
     def with_windowed(self, windowed: Windowed) -> "Blend":
-        return Blend(members=self.members, weights=windowed)
+        return Blend(members=self.members, weights=windowed, splits_trees=self.splits_trees)

@@ -36,16 +36,17 @@ class Curve(Stored):
         return np.where(np.isnan(values), self.if_null, np.interp(values, *self._points))
 
 
-def lateness(hour: Floats) -> Floats:
-    return np.minimum(hour, LATE_HOUR) / LATE_HOUR
+def lateness(hour: Floats, turns_from: int = 0) -> Floats:
+    return (np.clip(hour, turns_from, LATE_HOUR) - turns_from) / (LATE_HOUR - turns_from)
 
 
 class Curves(Grouped):
-    """Each column's curve turns gradually from its shape at admission into that at `LATE_HOUR`."""
+    """Each column's curve turns gradually from its early shape into its late one, until `LATE_HOUR`."""
 
     type: Literal["curves"] = "curves"
     early: list[Curve] = Field(min_length=1)
     late: list[Curve]
+    turns_from: int = Field(default=0, ge=0, lt=LATE_HOUR)  # the last hour of the early shape
 
     @model_validator(mode="after")
     def _is_paired(self) -> Self:
@@ -58,7 +59,7 @@ class Curves(Grouped):
         return [curve.column for curve in self.early]
 
     def explain(self, columns: Columns) -> Explained:
-        late_share = lateness(columns["hour"])
+        late_share = lateness(columns["hour"], self.turns_from)
         credits = np.zeros((len(self.variables) + 1, len(late_share)))
         for place, early, late in zip(self.places, self.early, self.late, strict=True):
             credits[place] += (1 - late_share) * early.at(columns) + late_share * late.at(columns)

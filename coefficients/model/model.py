@@ -12,6 +12,7 @@ from coefficients.model.candidates import Condition
 from coefficients.model.developed import Developed
 from coefficients.model.predictor import Columns, Stored, in_parts
 from coefficients.model.published import Published
+from coefficients.model.severity import SEVERITY, WORST_COLUMN, is_healthy
 from coefficients.model.split import Split
 from coefficients.model.trees import Trees
 from coefficients.model.version import digest
@@ -172,7 +173,8 @@ class Model(Stored):
         for part in self._parts(columns):
             log_odds, contributions = self.predictor.explain(part)
             sign = np.sign(self.recalibration.at(part["hour"])[1]) if self.recalibration else 1
-            parts.append((self._recalibrated(log_odds, part["hour"]), *_strongest(sign * contributions)))
+            strongest = _strongest(sign * contributions, self._healthy(part))
+            parts.append((self._recalibrated(log_odds, part["hour"]), *strongest))
         log_odds, drivers, shares = (np.concatenate(column) for column in zip(*parts, strict=True))
         least = 10.0**-_RISK_DECIMALS  # no patient's fate is certain
         return Prediction(
@@ -186,6 +188,14 @@ class Model(Stored):
         held = held_inputs(columns) if self.predictor.is_hourly else {}
         return in_parts({name: held.get(name, columns[name]) for name in ("hour", *self.inputs)}, self.inputs)
 
+    def _healthy(self, columns: Columns) -> Mask:
+        """Variables × rows: where one of SOFA's variables is no finding even at its worst, so no driver."""
+        healthy = np.zeros((len(self.variables), len(columns["hour"])), bool)
+        for place, name in enumerate(self.variables if self.predictor.is_hourly else ()):
+            if name in SEVERITY and (worst := WORST_COLUMN.get(name, name)) in columns:
+                healthy[place] = is_healthy(name, columns[worst])
+        return healthy
+
     def _extrapolated(self, columns: Columns) -> Mask:
         """A row does not meet a condition whose column is null or missing."""
         hour, (first, last) = np.asarray(columns["hour"]), self.supported_hours
@@ -198,11 +208,12 @@ class Model(Stored):
         return self.recalibration.apply(log_odds, hour) if self.recalibration else log_odds
 
 
-def _strongest(contributions: Floats) -> tuple[Array, Floats]:
+def _strongest(contributions: Floats, excluded: Mask) -> tuple[Array, Floats]:
     rows = np.arange(contributions.shape[1])
     drivers, shares = np.full((len(rows), DRIVERS), -1, np.int16), np.full((len(rows), DRIVERS), np.nan)
     raising = np.fmax(contributions, 0)
     total = sum(raising)  # in order, whatever the batch
+    raising[excluded] = 0
     by_row = raising.T.copy()
     for rank in range(min(DRIVERS, len(contributions))):
         variable = by_row.argmax(axis=1)

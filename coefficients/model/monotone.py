@@ -4,14 +4,23 @@ import numpy as np
 
 from coefficients.model.curves import LATE_HOUR
 from coefficients.model.model import Model
-from coefficients.model.severity import SEVERITY, daily_share, feature_of
+from coefficients.model.severity import SEVERITY
 from windows.arrays import Array, Floats
+from windows.features import Feature, feature_of
 
 _STEPS = 9
 _ROUNDING = 1e-4  # in log-odds
 # How far each statistic moves when the last of ten readings in 48 h moves by 1.
 _MOVED_BY_LAST_READING = {"": 1.0, "last": 1.0, "mean": 0.1, "sum": 0.1, "slope": 0.01}
 _SD_BY_LAST_READING = 0.3
+
+
+def daily_share(column: str) -> float:
+    """What turns a value of `SEVERITY` into this column's scale. Only urine, which is for 24 h, needs it."""
+    feature = feature_of(column)
+    if feature.variable != "urine" or not feature.statistic:
+        return 1.0
+    return feature.length / Feature.length if feature.statistic == "sum" else 1 / 24  # hourly readings
 
 
 def safer_when_worse(model: Model) -> list[str]:

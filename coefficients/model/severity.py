@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from windows.arrays import Array, Mask
 from windows.catalogue import DRUGS
-from windows.features import Feature, parse_feature
 
 
 class Severity(NamedTuple):
@@ -20,21 +19,17 @@ class Severity(NamedTuple):
         """1 if higher is worse, and -1 if lower is."""
         return 1 if self.extreme > self.normal else -1
 
-    def is_finding(self, values: Array) -> Mask:
-        finding: Mask = self.sign * (values - self.healthy) > 0
-        return finding
-
 
 # The dose of norepinephrine that 1 ug/kg/min stands for (Goradia et al., J Crit Care 2021). That formula
 # has no dobutamine, which counts like dopamine, as in the vasoactive-inotropic score (Gaies et al. 2010).
 NOREPINEPHRINE_EQUIVALENT = {"norepinephrine": 1.0, "epinephrine": 1.0, "dopamine": 0.01, "dobutamine": 0.01}
 
 # The limits are SOFA's cut points, with these exceptions. A PaO2 of 80 is the low end of its reference
-# range. 840 mL of urine is oliguria (0.5 mL/kg/h) at 70 kg. A PaO2 of 40 or an FiO2 of 100 stands for a
-# P/F ratio under 100. Ventilation and MAP cannot give 4 points alone.
+# range. 840 mL of urine is oliguria (0.5 mL/kg/h) at 70 kg. A P/F ratio under 100 takes a PaO2 of
+# 40, an FiO2 of 80, or a share of each. Ventilation and MAP cannot give 4 points alone.
 SEVERITY = {
     "pao2": Severity(95.0, 80.0, 40.0, 25.0),
-    "fio2": Severity(21.0, 21.0, 100.0, 100.0),
+    "fio2": Severity(21.0, 21.0, 80.0, 100.0),
     "ventilated": Severity(0.0, 0.0, 1.0, 1.0),
     "platelets": Severity(250.0, 150.0, 20.0, 2.0),
     "bilirubin": Severity(0.6, 1.19, 12.0, 40.0),
@@ -48,16 +43,13 @@ SEVERITY = {
     },
     "pf_ratio": Severity(450.0, 400.0, 100.0, 40.0),
 }
+# A model's column with the worst value of 24 h, if it is not named like the variable.
+WORST_COLUMN = {"pf_ratio": "pf_ratio_min"}
 
 
-def feature_of(column: str) -> Feature:
-    """A column that is no statistic is its own variable."""
-    return parse_feature(column) or Feature(column)
-
-
-def daily_share(column: str) -> float:
-    """What turns a value of `SEVERITY` into this column's scale. Only urine, which is for 24 h, needs it."""
-    feature = feature_of(column)
-    if feature.variable != "urine" or not feature.statistic:
-        return 1.0
-    return feature.length / Feature.length if feature.statistic == "sum" else 1 / 24  # hourly readings
+def is_healthy(variable: str, values: Array) -> Mask:
+    """A null is healthy, unless it is an unknown dose."""
+    scale = SEVERITY[variable]
+    beyond = scale.sign * (values - scale.healthy)
+    healthy: Mask = beyond <= 0 if variable in DRUGS else ~(beyond > 0)
+    return healthy

@@ -40,7 +40,7 @@ class WindowLine(Stored):
     deaths: int
     intercept: float
     coefficients: list[float]
-    # The errors are clustered by patient. One is None if its term never varied or is held at 0.
+    # The errors are clustered by patient. One is None if its term never varied or is held at its bound.
     intercept_error: float | None = None
     standard_errors: list[float | None] | None = None
 

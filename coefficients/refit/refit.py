@@ -2,20 +2,24 @@
 
 The refit is the current model with a new intercept and slope, a gain for each variable, and a change in
 each coefficient that runs smoothly over the stay. How large a change to allow is itself chosen from the data.
+The result keeps the constraints of `msofa fit`, even if the current model does not.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
+from coefficients.fitting.constraints import Constraints
+from coefficients.fitting.course import FIRST_DAY_DRIFT, nearness, steadied
 from coefficients.fitting.windowed import SITE_PRECISION, rounded
-from coefficients.model.model import Model, Recalibration
+from coefficients.model.model import FIRST_DAY, Model, Recalibration
 from coefficients.model.predictor import Predictor, in_parts
 from coefficients.model.windowed import Windowed, WindowLine, from_normal, window_at
 from coefficients.refit.stays import row_weights
 from windows.arrays import Array, Floats
-from windows.catalogue import DRUGS
 
 # A change is straight between these hours. Much happens as the window fills, and as admission leaves it.
 _ANCHORS = np.array([0, 6, 24, 30, 48, 168])
@@ -32,49 +36,66 @@ def refit(model: Model, cases: Cases) -> Predictor:
     assert predictor.windowed is not None
     parts = [predictor.windowed_inputs(part) for part in in_parts(cases.columns, model.inputs)]
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    return predictor.with_windowed(_refit(predictor.windowed, line, columns, cases))
+    terms = predictor.windowed.terms
+    constraints = (Constraints.on_weights if predictor.coefficients_are_weights else Constraints.on_values)(
+        terms
+    )
+    return predictor.with_windowed(_refit(predictor.windowed, line, columns, cases, constraints))
 
 
-def _nearness(hour: Array) -> Floats:
-    """Anchors × hours."""
-    return np.array([np.interp(hour, _ANCHORS, anchor) for anchor in np.eye(len(_ANCHORS))])
-
-
-def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], cases: Cases) -> Windowed:
+def _refit(
+    current: Windowed, line: Recalibration, columns: dict[str, Array], cases: Cases, constraints: Constraints
+) -> Windowed:
     starts = np.union1d(current.starts, _ANCHORS[current.starts[-1] < _ANCHORS])
     starts = np.union1d(starts, line.starts[1:])
     table = line.fold_into(current.table[:, window_at(current.starts, starts)], starts)
     window, weight = window_at(starts, cases.hour), row_weights(cases.hour)
     values = np.vstack([np.ones(len(cases)), from_normal(current.terms, columns)])
+    means = np.average(values, axis=1, weights=weight)
+    means[0] = 0
+    full = int(window_at(starts, np.array(FIRST_DAY)))  # the first day shares this window's coefficients
+    table[0, :full] += means @ (table[:, :full] - table[:, [full]])
+    table[1:, :full] = table[1:, [full]]
+    table[0, : full + 1] = steadied(table[0, : full + 1])
     log_odds = (values * table[:, window]).sum(axis=0)
 
     # Centred, so that the level is apart from the slope and from the changes.
-    mean_log_odds, means = np.average(log_odds, weights=weight), np.average(values, axis=1, weights=weight)
-    means[0] = 0
-    spreads = np.array([1, *(term.spread for term in current.terms)])
+    mean_log_odds = np.average(log_odds, weights=weight)
     values -= means[:, None]
-    scaled = (values / spreads[:, None]).astype(np.float32)
-    sites = cases.site_indicators()
+    pools = constraints.pools
+    per_spread = block_diag(1, pools / [term.spread for term in current.terms])  # changes × table's rows
+    # Anchors × changes × windows. In the first day only the intercept has a course.
+    near = np.repeat(nearness(np.maximum(starts, starts[full]), _ANCHORS)[:, None], len(per_spread), axis=1)
+    near[:, 0] = nearness(starts, _ANCHORS)
+    scaled, sites = (per_spread @ values).astype(np.float32), cases.site_indicators()
     design = np.vstack(
         [
             values[0],
             log_odds - mean_log_odds,
             sites,
-            (values * table[:, window])[1:],
-            *(scaled * near for near in _nearness(starts[window]).astype(np.float32)),
+            pools @ (values * table[:, window])[1:],
+            *(scaled * anchor.astype(np.float32)[:, window] for anchor in near),
         ],
         dtype=np.float32,
     )
-    sample = newton.Sample(design, cases.died, weight, cases.patient)
-    fitted = _most_likely(sample, len(sites), len(current.terms), mean_log_odds)
-    (level, slope), _, gains, anchored = np.split(fitted, np.cumsum([2, len(sites), len(current.terms)]))
 
-    changes = (anchored.reshape(len(_ANCHORS), -1) / spreads).T @ _nearness(starts)
-    changes[1:] += gains[:, None] * table[1:]
-    table = slope * table + changes
-    table[0] += level - slope * mean_log_odds - means @ changes
-    doses = [place for place, term in enumerate(current.terms, 1) if term.column in DRUGS]
-    table[doses] = np.maximum(table[doses], 0)
+    def table_for(fitted: Floats) -> Floats:
+        (level, slope), _, gains, anchored = np.split(fitted, np.cumsum([2, len(sites), len(pools)]))
+        changes = per_spread.T @ np.einsum("ac,acw->cw", anchored.reshape(len(_ANCHORS), -1), near)
+        changes[1:] += (gains @ pools)[:, None] * table[1:]
+        changed: Floats = slope * table + changes
+        changed[0] += level - slope * mean_log_odds - means @ changes
+        return changed
+
+    sample = newton.Sample(design, cases.died, weight, cases.patient)
+    prior, free = _most_likely(sample, len(sites), len(pools), mean_log_odds)
+    fitted = newton.solve_within(
+        sample, prior, free, *_inequalities(table_for, len(design), constraints, full)
+    )
+    table, sign = table_for(fitted), constraints.sign[:, None]
+    table[1:] = sign * np.maximum(
+        sign * table[1:], constraints.least[:, None]
+    )  # only rounding is left to mend
     windows = []
     for index, (hour, (intercept, *coefficients)) in enumerate(zip(starts, table.T, strict=True)):
         stays, deaths = cases.count(window == index)
@@ -90,10 +111,26 @@ def _refit(current: Windowed, line: Recalibration, columns: dict[str, Array], ca
     return Windowed(terms=current.terms, windows=windows)
 
 
-def _most_likely(sample: newton.Sample, sites: int, terms: int, level: float) -> Floats:
+def _inequalities(
+    table_for: Callable[[Floats], Floats], size: int, constraints: Constraints, full: int
+) -> tuple[Floats, Floats]:
+    """The constraints as matrix @ unknowns ≥ least. The table is linear in the unknowns."""
+    effects = np.stack([table_for(unknown) for unknown in np.eye(size)], axis=-1)  # rows × windows × unknowns
+    bounded = np.isfinite(constraints.least)
+    signed = (constraints.sign[:, None, None] * effects[1:, full:])[bounded]
+    first_day = effects[0, : full + 1]
+    drifts = (first_day[:, None] - first_day).reshape(-1, size)
+    least = np.r_[
+        np.repeat(constraints.least[bounded], signed.shape[1]), np.full(len(drifts), -FIRST_DAY_DRIFT)
+    ]
+    return np.vstack([signed.reshape(-1, size), drifts]), least
+
+
+def _most_likely(sample: newton.Sample, sites: int, terms: int, level: float) -> tuple[newton.Prior, Floats]:
     """Gives each term the prior spread that its data call for, by MacKay's fixed point.
 
     So one coefficient that is far out can move all the way, while those that are right stay put.
+    It returns that prior, and the solution under it without constraints.
     """
     size, fixed = len(sample.design), 2 + sites + terms
     centre = np.zeros((1, size))
@@ -122,5 +159,5 @@ def _most_likely(sample: newton.Sample, sites: int, terms: int, level: float) ->
         moved, freedom = np.einsum("ab,at,bt->t", ties, change, change), len(_ANCHORS) - doubt / variances
         usual = (moved[1:].sum() + _LEAST_SD**2) / (freedom[1:].sum() + 1)
         variances[1:] = ((moved + _POOLING * usual) / (freedom + _POOLING))[1:]
-    coefficients: Floats = newton.solve([sample], prior(variances), solution, tolerance=1e-4)[0]
-    return coefficients
+    settled = prior(variances)
+    return settled, newton.solve([sample], settled, solution, tolerance=1e-4)[0]

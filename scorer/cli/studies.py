@@ -1,7 +1,7 @@
 """`msofa fit`, `evaluate` and `recalibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -22,6 +22,19 @@ from scorer.cli.startup import require_report_extra
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 
+if TYPE_CHECKING:
+    from coefficients.model.model import Model
+
+
+def _note_if_not_monotone(model: "Model") -> None:
+    from coefficients.model.monotone import safer_when_worse
+
+    if variables := safer_when_worse(model):
+        say_note(
+            f"this model is not monotone: a worse {', '.join(variables)} can lower its risk. "
+            "By default, `msofa fit` gives a model that never does"
+        )
+
 
 @reads_sources
 def fit(
@@ -30,7 +43,7 @@ def fit(
     kind: Annotated[
         Literal["msofa", "plus", "full"],
         typer.Option(
-            help="Regressions on SOFA's 13 variables; curves and trends of them; or all vitals and labs."
+            help="Regressions on SOFA's 13 variables; those in more detail, and age; or all vitals and labs."
         ),
     ] = "msofa",
     cohort: Annotated[
@@ -43,6 +56,9 @@ def fit(
     stride: Annotated[
         int, typer.Option(min=1, max=24, help="Hours from one window's regression to the next.")
     ] = 1,
+    unconstrained: Annotated[
+        bool, typer.Option("--unconstrained", help="Leave every coefficient free, as in the mSOFA paper.")
+    ] = False,
     rules: RulesOption = "standard",
     *,
     reading: ReadOptions,
@@ -63,6 +79,7 @@ def fit(
         cohort=cohort,
         outcome=outcome,
         stride=stride,
+        constrained=not unconstrained,
     )
     write_together(model_files(model, out))
     place = {"icu": "the ICU", "hospital": "hospital"}
@@ -73,6 +90,7 @@ def fit(
         say_note("these are too few deaths to rely on, so every row will be marked `extrapolated`")
     else:
         say(f"Rows after hour {model.supported_until} will be marked `extrapolated`.")
+    _note_if_not_monotone(model)
     say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
 
 
@@ -181,6 +199,7 @@ def recalibrate(
     say_warnings(result.warnings)
     new = result.fitted.model
     say(f"Wrote {new.version} to {out}. It predicts {OUTCOME_WORDS[new.outcome]}.")
+    _note_if_not_monotone(new)
     if result.fitted.lines.hours:
         first, last = new.supported_hours
         hours = f"hour {first:g}" if first == last else f"hours {first:g} to {last:g}"

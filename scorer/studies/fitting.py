@@ -24,9 +24,10 @@ def run_fit(
     cohort: Cohort,
     outcome: Outcome | None,
     stride: int,
+    constrained: bool,
 ) -> Model:
     plan = Plan(rules=rules, features=tuple(name for name in KINDS[kind].inputs if name not in RAW_VARIABLES))
     sources = (hooks.read_source(path, replace(reading, codes=plan.codes)) for path in dict.fromkeys(paths))
     every = KINDS[kind].every
     table = labelled_rows(sources, plan, outcome=outcome, cohort=cohort, every=every, note=hooks.on_note)
-    return fit_model(table, kind, rules=rules, cohort=cohort, stride=stride)
+    return fit_model(table, kind, rules=rules, cohort=cohort, stride=stride, constrained=constrained)

@@ -25,6 +25,8 @@ def cohort(stays=1500, hours=(0, 24, 48), seed=0, source="synthetic", level=-3.0
         "map": random.uniform(45, 95, stays),
         **{drug: random.uniform(0.02, 0.6, stays) * (random.random(stays) < 0.3) for drug in DRUGS},
     }
+    if "epinephrine" not in truth:  # a fit takes it to be as harmful as norepinephrine, so it is kept slight
+        values["epinephrine"] /= 100
     log_odds = level + sum(slope * (values[name] - NORMAL[name]) for name, slope in truth.items())
     names = [f"{source}-{seed}-{number}" for number in range(stays)]
     table = pd.DataFrame(
@@ -45,7 +47,7 @@ def cohort(stays=1500, hours=(0, 24, 48), seed=0, source="synthetic", level=-3.0
 def with_features(table):
     """Adds the richer kinds' inputs: a few made from the raw variables, and the rest unmeasured."""
     made = {f"{name}_last_48h": table[name] for name in ("gcs", "map", "creatinine", "bilirubin")}
-    absent = {name: np.nan for name in KINDS["full"].inputs if name not in table}
+    absent = {name: np.nan for kind in KINDS.values() for name in kind.inputs if name not in table}
     return pd.concat([table, pd.DataFrame(absent | made, index=table.index)], axis=1)
 
 

@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from coefficients import MSofa
 from coefficients.errors import ModelError
 from coefficients.fitting.cases import Cases
+from coefficients.fitting.constraints import Constraints
 from coefficients.fitting.fit import fit_model
 from coefficients.fitting.msofa import NORMAL, term_for
 from coefficients.fitting.windowed import WindowedFit, schedule_for
@@ -45,13 +46,21 @@ def test_unsmoothed_it_is_one_scikit_learn_regression_for_each_window():
         assert ours.predict_proba(rows) == pytest.approx(theirs.predict_proba(inputs), abs=1e-5)
 
 
+def test_an_unconstrained_fit_is_the_free_estimator_on_the_training_patients():
+    table = drifting(cohort(truth=TRUTH | {"platelets": 0.005, "dopamine": -3.0}))
+    model = fit_model(table, constrained=False)
+    rows = table[model.split.parts(table) != TEST]
+    free = MSofa(smoothing=0, tail=0, monotone_doses=False).fit(rows, rows["died"])
+    assert model.log_odds(table) == pytest.approx(free.decision_function(table), abs=1e-3)
+    assert coefficient(model, "platelets") > 0 > coefficient(model, "dopamine")
+
+
 def test_standard_errors_are_those_of_statsmodels_clustered_by_patient():
     table = drifting(cohort(stays=2500)).assign(hour=0.0)
     cases = Cases.of(table, RAW)
-    fit = WindowedFit(
-        cases, [term_for(name, cases.columns[name], tail=0) for name in RAW], schedule_for(cases, 1)
-    )
-    (window,) = fit.solve(ridge=0, smoothing=0, never_negative=(), with_errors=True).windows
+    terms = [term_for(name, cases.columns[name], tail=0) for name in RAW]
+    fit = WindowedFit(cases, terms, schedule_for(cases, 1), Constraints.none(terms))
+    (window,) = fit.solve(ridge=0, smoothing=0, with_errors=True).windows
     theirs = sm.Logit(table["died"], sm.add_constant(table[RAW].fillna(NORMAL) - pd.Series(NORMAL)[RAW])).fit(
         disp=False, cov_type="cluster", cov_kwds={"groups": cases.patient, "use_correction": False}
     )

@@ -6,7 +6,8 @@ from pydantic import BaseModel, create_model
 from coefficients.model.file import from_json, load_model, to_json
 from coefficients.model.predictor import Stored
 from coefficients.model.version import _FIRST_FIELDS
-from tests.support.stored_models import VERSIONS
+from tests.support.cohorts import wild_rows
+from tests.support.stored_models import OLD_STARTERS, VERSIONS
 
 each_stored = pytest.mark.parametrize("path", VERSIONS, ids=lambda path: path.stem)
 
@@ -55,3 +56,12 @@ def test_a_new_optional_field_renames_a_model_only_once_it_is_set(path, monkeypa
 def test_the_stored_files_hold_every_class_of_format_1():
     held = {type(part).__name__ for path in VERSIONS for part in parts_of(load_model(path))}
     assert held >= _FIRST_FIELDS.keys()
+
+
+@pytest.mark.parametrize(
+    ("kind", "risks"),
+    [("msofa", [0.970173, 0.826099, 0.875501, 0.950736]), ("plus", [0.294166, 0.667111, 0.83821, 0.965738])],
+)
+def test_the_first_starters_give_the_risks_that_they_gave_in_0_1_0(kind, risks):
+    model = load_model(OLD_STARTERS[kind])
+    assert model.predict(wild_rows(model, 4) | {"hour": [0, 12, 30, 100]}).risk.tolist() == risks

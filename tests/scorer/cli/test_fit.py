@@ -10,6 +10,7 @@ from coefficients.model.split import TEST
 from scorer.sources import read_source
 from scorer.studies.training import label_table, labelled_rows
 from tests.support.accuracy import STARTER_SOURCES, accuracy
+from tests.support.stored_models import OLD_STARTERS
 from windows.plan import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # notes on the sources
@@ -38,6 +39,7 @@ def test_fit_names_its_cohort_rules_and_data_and_its_model_scores(data, tmp_path
         6,
     )
     assert done.returncode == 0, done.stderr
+    assert "not monotone" not in done.stderr
     assert "every row will be marked `extrapolated`" in done.stderr
     model = load_model(out)
     assert (model.kind, model.cohort, str(model.rules), model.outcome) == (
@@ -51,6 +53,13 @@ def test_fit_names_its_cohort_rules_and_data_and_its_model_scores(data, tmp_path
     septic = label_table(rows, "rows", cohort="sepsis3")
     assert septic["stay_id"].nunique() == rows.loc[rows["sepsis3"].fillna(False), "stay_id"].nunique() < 100
     assert model.data[0].stays == septic["stay_id"][model.split.parts(septic) != TEST].nunique()
+
+
+def test_a_model_that_is_not_monotone_is_announced_when_it_is_fitted_and_recalibrated(data, tmp_path):
+    mimic, free = data("mimic-iii-demo"), tmp_path / "free.json"
+    assert "not monotone: a worse" in msofa("fit", mimic, "--out", free, "--unconstrained").stderr
+    done = msofa("recalibrate", mimic, "--model", OLD_STARTERS["msofa"], "--out", tmp_path / "m.json")
+    assert (done.returncode, "not monotone: a worse" in done.stderr) == (0, True)
 
 
 def test_a_source_without_outcomes_gives_one_line_and_no_file(tmp_path):
@@ -69,7 +78,7 @@ def test_the_starter_is_what_its_command_gives(data, tmp_path):
     assert (rows["risk"] - refitted).abs().mean() < 0.002, "refit the starters: see docs/model-card.md"
 
 
-@pytest.mark.parametrize(("kind", "at_24", "at_48"), [("msofa", 0.70, 0.78), ("plus", 0.805, 0.83)])
+@pytest.mark.parametrize(("kind", "at_24", "at_48"), [("msofa", 0.715, 0.785), ("plus", 0.80, 0.84)])
 def test_fitted_on_set_a_it_beats_sofa_on_set_b(data, kind, at_24, at_48):
     plan = Plan(features=KINDS[kind].inputs)
     a, b = (read_source(data("challenge-2012") / f"set-{name}.zip") for name in "ab")

@@ -156,9 +156,9 @@ def test_a_stored_models_lines_each_serve_from_their_hour():
 
 def test_a_live_refit_starts_from_each_hours_line():
     model = load_model().changed(
-        recalibration={"intercept": 0, "slope": 1, "later": {13: (2, 1), 14: (0, 1)}}
+        recalibration={"intercept": 0, "slope": 1, "later": {37: (2, 1), 38: (0, 1)}}
     )
-    random, hour = np.random.default_rng(0), np.resize([12.0, 13, 14], 9000)
+    random, hour = np.random.default_rng(0), np.resize([36.0, 37, 38], 9000)
     columns = {term.column: np.full(9000, term.normal) for term in model.predictor.terms}
     columns |= {"hour": hour, "creatinine": random.uniform(1, 5, 9000)}
     died, stay = (random.random(9000) < expit(model.log_odds(columns))) * 1.0, np.arange(9000)
