@@ -12,6 +12,7 @@ from coefficients.refit.refit import refit
 from tests.support import synthetic_patients
 from tests.support.model_files import save_model
 from tests.support.paths import ROOT
+from tests.support.stored_models import OLD_STARTERS
 from windows.catalogue import RAW_VARIABLES
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -118,7 +119,10 @@ def test_the_served_risks_are_right_at_every_hour_on_other_patients(msofa, ward)
 
 
 def test_eicu_is_mended_at_every_hour(msofa, figures, data):
-    run = msofa("recalibrate", data("eicu-demo"), "--out", "ours.json", "--report", "report.html")
+    first = OLD_STARTERS["msofa"]  # its course over time does not fit
+    run = msofa(
+        "recalibrate", data("eicu-demo"), "--model", first, "--out", "ours.json", "--report", "report.html"
+    )
     by_hour = [at["smr"] for at in figures()["by_hour"].values() if at["tally"]["deaths"] >= 30]
     before, after = (np.array([smr[side]["value"] for smr in by_hour]) for side in ("Before", "After"))
     assert (len(by_hour) > 120, before.min() < 0.7, before.max() > 1.5) == (True, True, True)
