@@ -169,11 +169,10 @@ groups:
           summary: "{{ $labels.instance }} has lost input or state, and scores nothing on {{ $value }} of its partitions"
 
       - alert: MsofaOpenTransaction
-        expr: max(msofa_blocked_records) > 0
-        for: 5m
+        expr: max(msofa_blocked_seconds) > 180
         labels: { severity: critical, team: operations }
         annotations:
-          summary: "{{ $value }} events wait behind a producer's open transaction, and are not scored"
+          summary: Events wait behind a producer's open transaction, and are not scored
 
       - alert: MsofaLagging
         expr: |

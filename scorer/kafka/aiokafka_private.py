@@ -7,7 +7,7 @@ two newer requests, and a consumer's view of its group.
 import asyncio
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from operator import attrgetter
 from typing import Any, Protocol
 
@@ -30,12 +30,14 @@ from aiokafka.protocol.types import (
     String,
     TaggedFields,
 )
-from aiokafka.record.default_records import _DefaultRecordBatchPy
+from aiokafka.record.default_records import DefaultRecord, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
+from cramjam import DecompressionError
 
 Headers = list[tuple[str, bytes | None]]
 
 _BYTES_AT_ONCE = 1 << 20
+_PARSE_ERRORS = (CorruptRecordException, DecompressionError, EOFError, IndexError, OSError, ValueError)
 _BATCH_PREFIX_BYTES = 12  # the first offset, and then the length of the rest
 
 
@@ -61,13 +63,15 @@ class _LenientText(bytearray):
 
 
 def _parse(batch: Any, raw: bytes) -> list[FetchedRecord]:
-    try:
+    """A batch that cannot be parsed reads as one record that is no JSON, so its reader rejects it."""
+    with suppress(*_PARSE_ERRORS):
         return list(batch)
-    except UnicodeDecodeError:  # a broker stores any bytes as a header's name
+    with suppress(*_PARSE_ERRORS):  # a broker stores any bytes as a header's name
         slow = _DefaultRecordBatchPy(raw)
         slow._maybe_uncompress()
         slow._buffer = _LenientText(slow._buffer)
         return list(slow)
+    return [DefaultRecord(batch.next_offset - 1, -1, 0, None, b"a record batch that cannot be parsed", [])]
 
 
 class PartitionRecords:
@@ -120,8 +124,8 @@ class PartitionRecords:
 
 
 def size_of(records: Sequence[FetchedRecord]) -> int:
-    """The bytes of their values and headers."""
-    size = sum(map(len, filter(None, map(attrgetter("value"), records))))
+    """The bytes of their keys, values and headers."""
+    size = sum(sum(map(len, filter(None, map(attrgetter(part), records)))) for part in ("key", "value"))
     for headers in filter(None, map(attrgetter("headers"), records)):
         size += sum(len(name) + len(value or b"") for name, value in headers)
     return size

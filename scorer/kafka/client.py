@@ -1,7 +1,7 @@
 """Blocking requests to a Kafka cluster, over aiokafka's connections.
 
 Nothing runs in the background. Each call asks the broker, and tries again until it has an answer or its
-time is up. So an answer is always fresh, and a call that has failed sends nothing later.
+time is up. So an answer is always fresh.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import starmap
 from typing import Any, NamedTuple, TypeVar
 
 from aiokafka import errors
@@ -22,6 +23,7 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
+from aiokafka.protocol.transaction import InitProducerIdRequest
 
 from scorer.kafka.aiokafka_private import MetadataRequest, PartitionRecords, SetConfigRequest
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
@@ -32,8 +34,8 @@ _FETCH_BYTES, _PARTITION_FETCH_BYTES = 16 << 20, 1 << 20
 _EARLIEST, _LATEST = -2, -1
 _READ_UNCOMMITTED, _READ_COMMITTED = 0, 1
 _TOPIC_RESOURCE = 2
-# Kafka's protocol lists these as retriable, and aiokafka does not. -1 is any code that aiokafka lacks.
-_ALSO_RETRIABLE = {-1, 9, 74, 75, 78}
+# Kafka's protocol lists these error codes as retriable, and aiokafka does not.
+_ALSO_RETRIABLE = {9, 13, 74, 75, 78}
 
 T = TypeVar("T")
 Address = tuple[str, int]
@@ -77,7 +79,10 @@ def is_retriable(error: errors.KafkaError) -> bool:
 
 def _check(code: int, message: str | None = None) -> None:
     if code:
-        raise errors.for_code(code)(*filter(None, [message]))
+        known = errors.for_code(code)
+        error = known(*filter(None, [message])) if known.errno == code else errors.KafkaError(f"error {code}")
+        error.errno = code
+        raise error
 
 
 def _describe(error: BaseException) -> str:
@@ -105,6 +110,8 @@ class Client:
         self._connections: dict[Address, Any] = {}
         self._brokers: dict[int, Address] = {}
         self._topics: dict[str, tuple[float, TopicMetadata]] = {}  # each with the time when it was asked for
+        self._epochs: dict[str, dict[int, tuple[int, int]]] = {}  # by topic id and partition, with the leader
+        self._questions = 0
         self._coordinators: dict[str, Address] = {}
         self._loop, self._lock = asyncio.new_event_loop(), threading.Lock()
 
@@ -161,10 +168,7 @@ class Client:
         return self._call(ask, timeout)
 
     def produce(self, topic: str, batches: Mapping[int, bytes], timeout: float) -> dict[int, int]:
-        """Store one record batch in each partition, on all replicas. Gives each batch's first offset.
-
-        A retry may store a batch twice, which every reader allows for.
-        """
+        """Store one record batch in each partition, on all replicas. Gives each batch's first offset."""
         stored: dict[int, int] = {}
 
         def request(led: list[int]) -> Any:
@@ -172,11 +176,24 @@ class Client:
             return ProduceRequest(None, -1, _ATTEMPT_SECONDS * 1000, [(topic, sent)])
 
         async def ask() -> dict[int, int]:
-            answers = await self._ask_leaders(topic, batches.keys() - stored.keys(), request)
-            stored.update((partition, offset) for partition, error, offset, *_ in answers if not error)
+            answers: list[Any] = []
+            try:
+                await self._ask_leaders(topic, batches.keys() - stored.keys(), request, answers)
+            finally:  # what one broker has stored is not sent again because another failed
+                stored.update((partition, offset) for partition, error, offset, *_ in answers if not error)
             for _, error, *_ in answers:
                 _check(error)
             return stored
+
+        return self._call(ask, timeout)
+
+    def new_producer_id(self, timeout: float) -> tuple[int, int]:
+        """An id and its epoch. Batches that carry them are stored once and in order, however often sent."""
+
+        async def ask() -> tuple[int, int]:
+            answer = await self._ask(self._servers[0], InitProducerIdRequest(None, 0))
+            _check(answer.error_code)
+            return answer.producer_id, answer.producer_epoch
 
         return self._call(ask, timeout)
 
@@ -295,22 +312,34 @@ class Client:
         return await self._ask(self._coordinators[group], request)
 
     async def _ask_leaders(
-        self, topic: str, partitions: Iterable[int], request: Callable[[list[int]], Any]
+        self,
+        topic: str,
+        partitions: Iterable[int],
+        request: Callable[[list[int]], Any],
+        answers: list[Any] | None = None,
     ) -> list[Any]:
-        """Ask each broker once, about the partitions that it leads. Gives an answer for each partition."""
+        """Ask each broker once, about the partitions that it leads. Gives an answer for each partition.
+
+        `answers` is filled as they come, so it also has those from before a failure.
+        """
+        found = [] if answers is None else answers
+
+        async def ask(leader: int, led: list[int]) -> None:
+            answer = await self._ask(self._brokers[leader], request(led))
+            found.extend(part for _, parts in answer.topics for part in parts)
+
         leaders, led = (await self._topic(topic)).leaders, defaultdict(list)
         for partition in partitions:
             if (leader := leaders.get(partition)) not in self._brokers:
                 raise errors.LeaderNotAvailableError(topic)
             led[leader].append(partition)
-        asked = [self._ask(self._brokers[leader], request(some)) for leader, some in led.items()]
-        answers: list[Any] = (
-            [await asked[0]] if len(asked) == 1 else await asyncio.gather(*asked, return_exceptions=True)
-        )
-        for answer in answers:
-            if isinstance(answer, BaseException):
-                raise answer
-        return [part for answer in answers for _, parts in answer.topics for part in parts]
+        if len(led) == 1:
+            await ask(*led.popitem())
+        else:
+            outcomes = await asyncio.gather(*starmap(ask, led.items()), return_exceptions=True)
+            for error in filter(None, outcomes):
+                raise error
+        return found
 
     def _known_topic(self, name: str) -> TopicMetadata | None:
         asked_at, known = self._topics.get(name, (0, None))
@@ -329,18 +358,31 @@ class Client:
             if not (self._brokers or self._kafka.security.username):
                 await self._refuse_if_sasl_is_needed()
             raise
+        if not answer["brokers"]:  # a broker that is starting
+            raise errors.MetadataEmptyBrokerList
         self._brokers = {each["node_id"]: (each["host"], each["port"]) for each in answer["brokers"]}
-        self._servers += [address for address in self._brokers.values() if address not in self._servers]
+        # A broker that is cut off from the others goes on giving its last view, so the next question goes to
+        # another broker, and the leader of the highest epoch holds.
+        self._questions += 1
+        live = sorted(self._brokers.values())
+        self._servers = list(dict.fromkeys([*live[self._questions % len(live) :], *live, *self._servers]))
         topics = {}
         for topic in answer["topics"]:
             if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
                 raise Refused(f"this user may not see topic {topic['topic']}")
-            if leaders := {each["partition"]: each["leader"] for each in topic["partitions"]}:
-                halves = [topic.get(half, 0) for half in ("id_high", "id_low")]
-                uuid = b"".join(half.to_bytes(8, signed=True) for half in halves).hex()
-                topics[topic["topic"]] = TopicMetadata(uuid if any(halves) else None, leaders)
+            if topic["partitions"]:
+                topics[topic["topic"]] = self._with_newest_leaders(topic)
         self._topics |= {name: (asked_at, topic) for name, topic in topics.items()}
         return Metadata(answer["cluster_id"] or "", self._brokers, answer["controller_id"], topics)
+
+    def _with_newest_leaders(self, topic: dict[str, Any]) -> TopicMetadata:
+        halves = [topic.get(half, 0) for half in ("id_high", "id_low")]
+        topic_id = b"".join(half.to_bytes(8, signed=True) for half in halves).hex() if any(halves) else None
+        newest = self._epochs.setdefault(topic_id, {}) if topic_id else {}
+        for each in topic["partitions"]:
+            if (epoch := each.get("epoch", -1)) >= newest.get(each["partition"], (epoch,))[0]:
+                newest[each["partition"]] = (epoch, each["leader"])
+        return TopicMetadata(topic_id, {partition: leader for partition, (_, leader) in newest.items()})
 
     async def _refuse_if_sasl_is_needed(self) -> None:
         """A SASL port drops any other request without a word, but names its mechanisms if asked."""

@@ -30,11 +30,13 @@ def key_hash(key: str) -> int:
     return int(murmur2(key.encode(errors="replace"))) & 0x7FFFFFFF
 
 
-def _fill_batch(records: Sequence[tuple[str, bytes | None]]) -> tuple[bytes, int, int]:
+def _fill_batch(
+    records: Sequence[tuple[str, bytes | None]], producer: tuple[int, int], sequence: int
+) -> tuple[bytes, int, int]:
     """One batch of the first records. Gives its bytes, its count of records and its size uncompressed."""
     small = len(records) < 100 and sum(len(value or b"") for _, value in records) < _COMPRESSED_FROM_BYTES
     codec = DefaultRecordBatch.CODEC_NONE if small else DefaultRecordBatch.CODEC_ZSTD
-    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, BATCH_BYTES)
+    builder = DefaultRecordBatchBuilder(2, codec, 0, *producer, sequence % 2**31, BATCH_BYTES)
     now, count = int(time.time() * 1000), 0
     for key, value in records:
         if builder.append(count, now, key.encode(), value, []) is None:
@@ -52,6 +54,8 @@ class RecordWriter:
 
     def __init__(self, kafka: Kafka, topic: str) -> None:
         self._client, self._topic, self._partitions = Client(kafka), topic, 0
+        self._producer: tuple[int, int] | None = None
+        self._sequences: defaultdict[int, int] = defaultdict(int)  # by partition, the records under that id
         self.ends: dict[int, int] = {}  # by partition, the offset after the last record stored
         self.sizes: defaultdict[int, int] = defaultdict(int)  # by partition, the bytes of the last write
 
@@ -61,17 +65,23 @@ class RecordWriter:
         self.sizes.clear()
         try:
             self._partitions = self._partitions or len(self._client.topic(self._topic, timeout).leaders)
+            producer = self._producer = self._producer or self._client.new_producer_id(timeout)
             unsent = defaultdict(list)
             for record in records:
                 unsent[key_hash(record[0]) % self._partitions].append(record)
-            while batches := {at: _fill_batch(left) for at, left in unsent.items() if left}:
+            while batches := {
+                at: _fill_batch(left, producer, self._sequences[at]) for at, left in unsent.items() if left
+            }:
                 data = {at: batch for at, (batch, _, _) in batches.items()}
                 firsts = self._client.produce(self._topic, data, deadline - time.monotonic())
                 for at, (_, count, size) in batches.items():
                     del unsent[at][:count]
+                    self._sequences[at] += count
                     self.ends[at] = firsts[at] + count
                     self.sizes[at] += size
         except BrokerError as error:
+            self._producer = None  # it is not known which sequence numbers the broker has
+            self._sequences.clear()
             raise type(error)(f"cannot write to {self._topic}: {error}") from None
 
     def close(self) -> None:

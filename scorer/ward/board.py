@@ -42,6 +42,9 @@ class Board:
         self._ended_in_full: OrderedDict[str, None] = OrderedDict()
         self._ended_earlier: OrderedDict[str, None] = OrderedDict()
 
+    def __contains__(self, stay_id: str) -> bool:
+        return stay_id in self._stays
+
     def read(self, records: Iterable[tuple[bytes, float]]) -> None:
         """Take records, each with the time at which it was published. They show after `refresh`."""
         for record, published in records:

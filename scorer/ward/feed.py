@@ -1,16 +1,18 @@
 """Keeps the board up to date with the risk topic, and knows when it is out of date."""
 
 import asyncio
+import logging
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 
-from scorer.kafka.client import Client, RecordsLost
+from scorer.kafka.client import Client, RecordsLost, Refused
 from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.reader import TopicReader, TopicRecord
 from scorer.kafka.settings import BrokerError, Kafka
-from scorer.ward.board import Board
+from scorer.ward.board import GRACE_SECONDS, HOUR, Board
 from scorer.ward.freshness import NEVER, TimeLag, WorkerWatch
 from scorer.ward.views import Feed, Marks
 
@@ -21,6 +23,8 @@ _PUSH_SECONDS = 0.1
 _SWEEP_SECONDS = 2.0
 _PROBE_SECONDS = 1.0
 _BATCH = 2000
+
+log = logging.getLogger(__name__)
 
 
 def _published_at(record: TopicRecord, now: float) -> float:
@@ -47,6 +51,10 @@ class RiskFeed:
         self._kafka = kafka
         self._started = self._broker_heard_at = time.monotonic()
         self._scored_at = NEVER
+        # The stays that were on the page when rows were lost. An open stay gets a new row within an hour.
+        self._awaited: set[str] = set()
+        self._awaited_until = NEVER
+        self._refused: set[str] = set()
 
     @property
     def loaded(self) -> bool:
@@ -61,7 +69,7 @@ class RiskFeed:
             feed.state = "disconnected"
         elif not self.loaded:
             feed.state = "loading"
-        elif self.reading.current_at < now - PATIENCE_SECONDS:
+        elif self.reading.current_at < now - PATIENCE_SECONDS or self._awaited:
             feed.state = "behind"
         elif self._scored_at < now - UNSCORED_SECONDS:
             feed.state = "unscored" if self._started < now - UNSCORED_SECONDS else "loading"
@@ -90,6 +98,8 @@ class RiskFeed:
                     self._read(records, reader.next_offsets)
             # A lost row may have been a discharge, so nothing read before the gap can be trusted.
             self._notify(set(self.board.in_unit))
+            self._awaited |= {name for name, stay in self.board.in_unit.items() if not stay.test}
+            self._awaited_until = time.monotonic() + HOUR + GRACE_SECONDS
             self.board = Board(self.board.marks)
             self.reading = TimeLag()
 
@@ -104,11 +114,21 @@ class RiskFeed:
                 self.board.sweep(now)
                 self._notify(set(self.board.in_unit))
 
+    @contextmanager
+    def _asking(self, about: str) -> Iterator[None]:
+        """A failed question only gives no evidence. A refusal is logged once, since someone must mend it."""
+        try:
+            yield
+        except BrokerError as error:
+            if isinstance(error, Refused) and about not in self._refused:
+                self._refused.add(about)
+                log.error("the page is not live, because the broker refuses %s: %s", about, error)
+
     async def _probe_broker(self) -> None:
         with closing(Client(self._kafka)) as client:
             while True:
                 asked_at = time.monotonic()
-                with suppress(BrokerError):
+                with self._asking("the risk topic"):
                     held = await asyncio.to_thread(client.offsets, self._kafka.risk, _ASKING_SECONDS)
                     self.reading.note_ends(asked_at, {at: offsets.stop for at, offsets in held.items()})
                     self._broker_heard_at = asked_at
@@ -118,7 +138,7 @@ class RiskFeed:
         with closing(WorkerProgress(self._kafka)) as progress:
             workers = WorkerWatch(progress)
             while True:
-                with suppress(BrokerError):
+                with self._asking("the workers' heartbeats"):
                     await asyncio.to_thread(workers.ask, _ASKING_SECONDS)
                     self._scored_at = workers.current_at
                 await asyncio.sleep(_PROBE_SECONDS)
@@ -133,6 +153,8 @@ class RiskFeed:
                 changed = self.board.refresh(time.time()) if self.loaded else set()
             if self.loaded:
                 self._notify(changed)
+            waiting = self._awaited if time.monotonic() < self._awaited_until else ()
+            self._awaited = {name for name in waiting if name not in self.board}
 
     def _notify(self, changed: set[str]) -> None:
         for subscriber in self.subscribers if changed else ():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from scorer.kafka.aiokafka_private import Headers
 
@@ -24,7 +24,7 @@ class Control(BaseModel, frozen=True):
 
     format: Literal[1] = 1
     control: Literal["claim", "clock", "model", "rerouted"]
-    model: str | None = None  # a version
+    model: str | None = Field(default=None, pattern="[0-9a-f]{10}$")  # a version
 
 
 class UnreadableControl(Exception):

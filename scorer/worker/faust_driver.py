@@ -33,6 +33,7 @@ _SLIGHT_LAG = 1000
 _MAX_BATCH_BYTES = 64 << 20
 _RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the CPU's cache
 _MAX_GATHERING_SECONDS = 0.5
+_CREATE_TIME = 0
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
@@ -190,9 +191,31 @@ class FaustDriver:
 
         A retry may repeat records, which every reader allows for.
         """
-        return await asyncio.gather(
-            *(_send(self._app.producer._ensure_producer(), each, self._retrying) for each in batches)
-        )
+        return await asyncio.gather(*map(self._send, batches))
+
+    async def _send(self, batch: RecordBatch) -> int:
+        producer, sent, offset, warned = self._app.producer._ensure_producer(), 0, -1, False
+        while sent < len(batch.values):
+            builder = _fill(producer.create_batch(), batch, sent)
+            try:
+                receipt = await (await producer.send_batch(builder, batch.topic, partition=batch.partition))
+            except errors.KafkaError as error:
+                if not is_retriable(error):
+                    raise BrokerError(f"the broker refuses records for {batch.topic}: {error}") from None
+                if not warned:
+                    log.warning("waiting for the broker", extra={"topic": batch.topic, "cause": str(error)})
+                warned = True
+                self._retrying()
+                await asyncio.sleep(0.2)
+                continue
+            # This holds also without the right to read the topic's settings, and after they have changed.
+            if batch.topic == self._topic and receipt.timestamp_type == _CREATE_TIME:
+                raise BrokerError(
+                    f"topic {batch.topic} has message.timestamp.type=CreateTime, but needs LogAppendTime"
+                )
+            sent += builder.record_count()
+            offset = receipt.offset + builder.record_count() - 1
+        return offset
 
     @property
     def _consumer(self) -> Any:
@@ -325,26 +348,6 @@ class FaustDriver:
             self._consumer.seek(partition, position or 0)
         if state.paused != (position is None):
             (self._consumer.resume if state.paused else self._consumer.pause)(partition)
-
-
-async def _send(producer: aiokafka.AIOKafkaProducer, batch: RecordBatch, retrying: Callable[[], None]) -> int:
-    sent, offset, warned = 0, -1, False
-    while sent < len(batch.values):
-        builder = _fill(producer.create_batch(), batch, sent)
-        try:
-            receipt = await (await producer.send_batch(builder, batch.topic, partition=batch.partition))
-        except errors.KafkaError as error:
-            if not is_retriable(error):
-                raise BrokerError(f"the broker refuses records for {batch.topic}: {error}") from None
-            if not warned:
-                log.warning("waiting for the broker", extra={"topic": batch.topic, "cause": str(error)})
-            warned = True
-            retrying()
-            await asyncio.sleep(0.2)
-        else:
-            sent += builder.record_count()
-            offset = receipt.offset + builder.record_count() - 1
-    return offset
 
 
 def _fill(builder: Any, batch: RecordBatch, start: int) -> Any:

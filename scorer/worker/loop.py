@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from coefficients.model.model import Model
-from scorer.kafka.client import Client
+from scorer.kafka.client import Client, NoAnswer
 from scorer.kafka.offsets import HEARTBEAT_SECONDS
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
@@ -119,9 +119,10 @@ class Worker:
         if not self._topic_changed and (asked_at := time.monotonic()) >= self._topic_check_at:
             try:
                 found = await asyncio.to_thread(self._client.metadata, [self._kafka.events], timeout=2)
-            except BrokerError:
+            except NoAnswer:
                 return False
             if not (topic := found.topics.get(self._kafka.events)):
+                self._health.waiting = f"topic {self._kafka.events} does not exist"
                 return False
             self._topic_changed = topic_change(self._processor.topic, (topic.id, len(topic.leaders)))
             self._topic_check_at = asked_at + _TOPIC_CHECK_SECONDS
@@ -204,8 +205,7 @@ class Worker:
         if not await self._topic_stands():  # the fetch may have taken long, as on a frozen machine
             return
         for partition, part in fetched.items():
-            owned = self._owned[partition]
-            owned.end, owned.blocked = max(owned.end, part.end + part.blocked), part.blocked
+            self._owned[partition].note_end(part, time.monotonic())
         self._update_gauges()
         if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
             for batches in self._processor.score(self._owned, moved):
@@ -307,7 +307,8 @@ class Worker:
         metrics.awaiting.set(counts.awaiting)
         metrics.parked.set(counts.parked)
         metrics.partitions.set(len(self._owned))
-        metrics.blocked.set(sum(owned.blocked for owned in self._owned.values()))
+        blocked_since = [owned.blocked[1] for owned in self._owned.values() if owned.blocked]
+        metrics.blocked.set(time.monotonic() - min(blocked_since) if blocked_since else 0)
         metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in self._owned.values()))
 
 

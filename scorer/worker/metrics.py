@@ -58,9 +58,7 @@ class WorkerMetrics:
         self.awaiting = gauge("stays_awaiting_admission", "Stays that have events but no admit.")
         self.parked = gauge("parked_stays", "Stays, other than tests, that have been silent for 72 hours.")
         self.lag = gauge("consumer_lag", "Records of this worker's partitions that it has yet to score.")
-        self.blocked = gauge(
-            "blocked_records", "Those of them that wait behind a producer's open transaction."
-        )
+        self.blocked = gauge("blocked_seconds", "For how long one open transaction has held up a partition.")
         self.partitions = gauge("partitions", "Input partitions that this worker scores.")
         self.halted = gauge(
             "halted_partitions", "Partitions that it cannot score, as input or state is lost."

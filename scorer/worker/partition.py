@@ -30,11 +30,18 @@ class OwnedPartition:
     saved: int | None = None  # the position of this owner's last manifest
     committed: int | None = None  # the last offset committed under this epoch
     end: int = 0  # the partition's end offset, when last seen
-    blocked: int = 0  # how many of its last records lie behind an open transaction
+    blocked: tuple[int, float] | None = None  # where an open transaction holds it up, and since when
     clock_ms: int = 0  # the last time that a control record told
     awaited: int = 0  # the offset of the last control record that this worker wrote
     fenced: bool = False  # a later claim was met
     halt_reason: str | None = None  # why it cannot go on
+
+    def note_end(self, fetched: "Fetched", now: float) -> None:
+        self.end = max(self.end, fetched.end + fetched.blocked)
+        if not fetched.blocked:
+            self.blocked = None
+        elif not self.blocked or self.blocked[0] != fetched.end:
+            self.blocked = (fetched.end, now)
 
     @property
     def revision(self) -> int:

@@ -176,7 +176,7 @@ tests:
       - { series: 'msofa_ready{instance="a"}', values: 1x60 stale }
       - { series: 'msofa_ready{instance="b"}', values: 1x60 0x30 }
       - { series: 'msofa_halted_partitions{instance="b"}', values: 0x60 1x30 }
-      - { series: 'msofa_blocked_records{instance="b"}', values: 0x20 3x2 0x36 2001x30 }
+      - { series: 'msofa_blocked_seconds{instance="b"}', values: 55x60 60+60x30 }
       - { series: 'msofa_consumer_lag{instance="b"}', values: 50x60 20000x30 }
       - { series: 'msofa_gateway_broker_up{instance="g"}', values: 1x60 0x30 }
       - { series: 'msofa_gateway_skipped_total{reason="ambiguous"}', values: 0x60 1x30 }

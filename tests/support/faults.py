@@ -133,7 +133,7 @@ class Drill:
             ]
             return not held or (sum(held) == 4 and all(held))
 
-        wait_for(settled, f"{size} workers to share the partitions")
+        wait_for(settled, f"{size} workers to share the partitions", step=0.25)
 
     def _feed(self) -> None:
         producer = Producer(producer_config(self.kafka))

@@ -6,6 +6,7 @@ import tracemalloc
 from contextlib import closing
 
 import pytest
+from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 from confluent_kafka import Producer
@@ -14,6 +15,7 @@ from scorer.kafka.aiokafka_private import PartitionRecords
 from scorer.kafka.client import Client, RecordsLost
 from scorer.kafka.producer import RecordWriter
 from scorer.kafka.reader import TopicReader
+from scorer.kafka.settings import Kafka
 from tests.support.kafka import add_partitions, create_again, odd_records, producer_config
 from tests.support.waiting import until
 
@@ -67,7 +69,7 @@ def test_no_record_stops_a_reader(kafka):
 
 def test_compressed_records_are_unpacked_a_few_at_a_time(kafka):
     with closing(RecordWriter(kafka, kafka.risk)) as writer:
-        writer.write(("A", b" " * 900_000) for _ in range(100))
+        writer.write([("A", b" " * 900_000), (" " * 900_000, b"")] * 50)
     tracemalloc.start()
     with TopicReader(kafka, kafka.risk) as reader:
         assert sum(map(len, reader.catch_up())) == 100
@@ -106,3 +108,41 @@ def test_a_reader_follows_new_partitions_and_notices_a_new_topic(apache_kafka):
         create_again(kafka, kafka.risk)
         with pytest.raises(RecordsLost):
             until(reader.poll)
+
+
+def test_a_batch_that_cannot_be_parsed_is_one_unreadable_record():
+    raw = bytearray(batch(0, [b"a", b"b"]))
+    raw[61] = 0x7E  # the first record's length
+    struct.pack_into(">I", raw, 17, calc_crc32c(bytes(raw[21:])))
+    taken = PartitionRecords(bytes(raw) + batch(2, [b"c"]), None, 0).take(10)
+    assert [(each.offset, each.value) for each in taken] == [
+        (1, b"a record batch that cannot be parsed"),
+        (2, b"c"),
+    ]
+
+
+def test_a_write_whose_answer_is_lost_is_stored_once(apache_kafka, monkeypatch):
+    ask, lost = Client._ask, []
+
+    async def losing_one_answer(client, address, request):
+        answer = await ask(client, address, request)
+        if isinstance(request, ProduceRequest) and not lost:
+            lost.append(answer)
+            raise ConnectionResetError
+        return answer
+
+    monkeypatch.setattr(Client, "_ask", losing_one_answer)
+    with closing(RecordWriter(apache_kafka, apache_kafka.risk)) as writer:
+        writer.write([("A", b"1"), ("A", b"2")])
+        writer.write([("A", b"3")])
+    with TopicReader(apache_kafka, apache_kafka.risk) as reader:
+        assert (len(lost), values(reader)) == (1, [b"1", b"2", b"3"])
+
+
+def test_a_broker_that_is_cut_off_from_its_peers_does_not_name_the_leader():
+    def answer(epoch, leader, topic_id=1):
+        return {"id_high": topic_id, "partitions": [{"partition": 0, "epoch": epoch, "leader": leader}]}
+
+    with closing(Client(Kafka("unused:1"))) as client:
+        views = [answer(4, 1), answer(5, 2), answer(4, 1), answer(0, 3, topic_id=2)]
+        assert [client._with_newest_leaders(view).leaders[0] for view in views] == [1, 2, 2, 3]

@@ -97,6 +97,7 @@ def test_after_a_gap_in_the_topic_the_ward_is_rebuilt(ward, publish, monkeypatch
     publish(row("kept"))
     before, poll = ward._feed.board, TopicReader.poll
     before.read([(json.dumps(row("discharged in the gap")).encode(), time.time())])
+    until(lambda: len(ward.stays()) == 2)
 
     def lose(*_):
         monkeypatch.setattr(TopicReader, "poll", poll)
@@ -106,6 +107,9 @@ def test_after_a_gap_in_the_topic_the_ward_is_rebuilt(ward, publish, monkeypatch
     until(lambda: ward._feed.board is not before)
     ward.catch_up()
     assert [stay.stay_id for stay in ward.stays()] == ["kept"]
+    assert ward._feed.status().state == "behind", "the other stay may only have lost its rows"
+    publish(row("discharged in the gap", discharged=True))
+    until(lambda: ward._feed.status().state == "live")
 
 
 def test_a_taken_port_is_refused_if_named_and_avoided_if_not(kafka, monkeypatch):

@@ -149,12 +149,11 @@ def test_records_behind_an_open_transaction_show_as_lag(apache_kafka):
         producer.produce(kafka.events, event("A", 0, "platelets", 15).value, b"A")
         producer.flush()
         deliver(kafka, [event("A", 0, "gcs", 3)] * 2000)
-        until(
-            lambda: gauge(worker, "msofa_blocked_records") == gauge(worker, "msofa_consumer_lag") == 2001, 30
-        )
+        until(lambda: gauge(worker, "msofa_blocked_seconds") > 2, 30)
+        assert gauge(worker, "msofa_consumer_lag") == 2001
         producer.abort_transaction()
         wait_until_drained(kafka, worker.check)
-        until(lambda: gauge(worker, "msofa_blocked_records") == gauge(worker, "msofa_consumer_lag") == 0, 30)
+        until(lambda: gauge(worker, "msofa_blocked_seconds") == gauge(worker, "msofa_consumer_lag") == 0, 30)
     assert last_word(kafka).rows["A", 0]["sofa"] == 4
 
 
@@ -176,3 +175,14 @@ def test_a_hang_in_the_consumers_thread_fails_the_liveness_probe(kafka, tmp_path
         hang.touch()
         until(lambda: worker.get("/healthz") == (503, "the scoring loop is stuck\n"), 30)
         worker.process.kill()
+
+
+def test_create_time_is_refused_also_where_the_settings_cannot_be_read(apache_kafka, tmp_path):
+    create_again(apache_kafka, apache_kafka.events, **{"message.timestamp.type": "CreateTime"})
+    (tmp_path / "sitecustomize.py").write_text(  # as for a user who may not read the settings
+        "from scorer.kafka import topics\ntopics._REQUIRED_SETTINGS = set()\n"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    worker = WorkerProcess(apache_kafka, worker_options(apache_kafka), environment)
+    with worker, pytest.raises(WorkerFailed, match="needs LogAppendTime"):
+        worker.wait_until_ready()
