@@ -50,7 +50,7 @@ def main() -> None:
         problems = drill.run(faults, Path(folder), lambda fault: print(fault, file=sys.stderr))
     print(f"{len(faults)} faults: {dict(Counter(faults))}")
     print(
-        f"{len(drill.sent):,} messages, {len(drill.rejects):,} rejected, {len(drill.last_word.rows):,} rows"
+        f"{len(drill.sent):,} messages, {len(drill.rejects):,} rejected, {len(drill.latest_rows.rows):,} rows"
     )
     print(f"slowest exit on SIGTERM: {drill.slowest_stop:.1f} s")
     print(f"{len(problems)} wrong, missing, extra or tied rows", *problems[:10], sep="\n")

@@ -17,7 +17,7 @@ from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.faults import gauge
 from tests.support.kafka import producer_config
-from tests.support.waiting import wait_for, wait_until_drained
+from tests.support.waiting import until, wait_until_drained
 from windows.events import Events
 
 PARTITIONS = 32  # the embedded broker keeps 5 MB of each
@@ -88,7 +88,7 @@ class Rig:
         for events in parts:
             for start in range(0, len(events), 200_000):
                 messages = messages_of([events.take(slice(start, start + 200_000))])
-                wait_for(lambda: self.worker.check() or self._backlog() < MAX_BACKLOG // 2, "the worker", 600)
+                until(lambda: self.worker.check() or self._backlog() < MAX_BACKLOG // 2, 600)
                 publish(self.producer, self.kafka, messages)
         wait_until_drained(self.kafka, self.worker.check)
 

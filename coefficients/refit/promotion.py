@@ -22,10 +22,10 @@ from coefficients.refit.stays import FollowedStay, row_weights, to_cases
 from coefficients.statistics.discrimination import auroc, compare_aurocs
 from coefficients.statistics.sample import Outcomes
 
-DEATHS_TO_FIT = 200  # these fix the overall risk to about ±7%; log loss would be slow to show that error
+DEATHS_TO_FIT = 200  # with these, the mean risk is known to about ±7%; log loss is slow to show such an error
 DEATHS_TO_TEST = 30
 ALPHA = 0.05  # the chance that a model which is right is ever replaced
-LEAST_AUROC = 0.55  # the lower end of its 95% interval
+LEAST_AUROC = 0.55  # the lower end of a candidate's 95% interval must reach this
 _DEATHS_TO_RANK = 100
 _GIVE_UP = -3.0
 
@@ -37,18 +37,22 @@ class Contest:
     incumbent: str = ""
     outcome: Outcome = "icu"
     evidence: float = 0.0  # log loss saved, in nats
-    attempt: int = 1  # evidence below `_GIVE_UP` starts again at 0, so a later drift is found as soon
+    attempt: int = (
+        1  # below `_GIVE_UP` the evidence starts again at 0, so that it does not hide a later drift
+    )
 
     @property
     def margin(self) -> float:
-        """The attempts share `ALPHA` between them."""
+        """The evidence that a promotion needs. Attempt k gets 1/(k(k+1)) of `ALPHA`, and these sum to 1."""
         return math.log(self.attempt * (self.attempt + 1) / ALPHA)
 
 
 class Round(NamedTuple):
+    """The result of one round. `winner` is the candidate, if it has earned promotion."""
+
     contest: Contest
     judged: Sequence[FollowedStay]  # the stays that this round used as evidence
-    verdict: str | None  # None if there was nothing new to judge
+    verdict: str | None  # the reason for the result, in words; None if no stay was new
     winner: Model | None = None
     unfinished: bool = False  # more stays wait for a round
 
@@ -56,14 +60,15 @@ class Round(NamedTuple):
 def play_round(
     model: Model, origin: Model, stays: Sequence[FollowedStay], outcome: Outcome, contest: Contest
 ) -> Round:
-    """`stays` are settled, have the `outcome`, and stand in order of admission.
+    """Fit a candidate, and compare it with `model`, which is in service.
 
-    The candidate shrinks toward `origin`: the `model` in service as it was before it met these stays.
-    Shrinking toward an earlier refit would count its stays twice, and so keep their noise for good.
+    `stays` are settled, have the `outcome`, and are sorted by admission.
+    The candidate shrinks toward `origin`, the model from which the live refits began.
+    Shrinking toward an earlier refit would count that refit's stays twice, and so keep their noise.
     """
     if (contest.incumbent, contest.outcome) != (model.version, outcome):
         contest = Contest(model.version, outcome)
-    # A backlog is taken a few deaths at a time, as it would have come.
+    # A backlog is split into rounds of 30 deaths and 30 survivors, as if it had arrived bit by bit.
     waiting = [stay for stay in stays if not stay.judged]
     if not waiting:
         return Round(contest, [], None)
@@ -111,13 +116,13 @@ def play_round(
 
 
 def _new_to(model: Model, stays: Sequence[FollowedStay]) -> list[FollowedStay]:
-    """The stays of patients whom no live refit behind the model was fitted on."""
+    """The stays of patients that neither the model nor its ancestors learned from on the stream."""
     seen = (model.split or Split()).learned_live(stay.patient_id for stay in stays)
     return list(compress(stays, ~seen))
 
 
 def _discriminates(model: Model, stays: Sequence[FollowedStay]) -> bool:
-    """On outcomes that are mixed up, a model that says the same of everyone would win by log loss."""
+    """If a feed mixes up the outcomes, a model that gives everyone one risk wins by log loss. Refuse it."""
     cases = to_cases(stays, model.inputs, model.outcome)
     return auroc(Outcomes.of(cases.died > 0, cases.stay), model.log_odds(cases.columns)).low >= LEAST_AUROC
 
@@ -127,7 +132,7 @@ def _deaths(stays: Sequence[FollowedStay], outcome: Outcome) -> int:
 
 
 def _up_to(count: int, stays: Sequence[FollowedStay], outcome: Outcome) -> list[FollowedStay]:
-    """The first stays, until there are so many deaths and so many survivors."""
+    """The first stays that hold `count` deaths and `count` survivors, or all if there are too few."""
     deaths = np.cumsum([0, *(stay.died[outcome] for stay in stays)])
     return list(stays[: int(np.searchsorted(np.minimum(deaths, np.arange(len(deaths)) - deaths), count))])
 

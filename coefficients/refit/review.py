@@ -1,4 +1,4 @@
-"""The hourly review of all followed stays: which of them count, and how well the published risks have held.
+"""The hourly review of all followed stays: which of them count, and how accurate the published risks were.
 
 Short stays end first, so learning from every ended stay would bias the model. A stay therefore counts
 ("is settled") only when 98% of the stays admitted at the same time would have reached their outcome.
@@ -22,8 +22,6 @@ from windows.logistic import to_risk
 
 SETTLED_STAYS_KEPT = 10_000
 COMPLETE = 0.9  # this share of the settled stays must have an outcome, or the sample is biased
-
-
 STILL_WAITING = 0.02  # the share of stays that may take longer than the follow-up
 LONGEST_FOLLOW_UP_HOURS = 180 * 24  # no outcome is accepted later
 _RECORDED = 0.2  # a site records an outcome if more than this share of its ended stays survive under it
@@ -41,7 +39,7 @@ def recorded_outcome(stays: Collection[FollowedStay], own: Outcome) -> Outcome:
 
 
 def last_settled_admission(stays: Collection[FollowedStay], outcome: Outcome, now: int) -> int:
-    """Stays admitted up to this hour have had the time that nearly all take to reach their outcome."""
+    """The hour of admission up to which stays are settled, in hours since 1970."""
     admitted = np.array([stay.admitted for stay in stays], np.int64)
     waited, ended = np.array([_wait(stay, outcome, now) for stay in stays], np.int64).reshape(-1, 2).T
     # Kaplan–Meier, since the stays that have not ended yet are the long ones.
@@ -54,7 +52,7 @@ def last_settled_admission(stays: Collection[FollowedStay], outcome: Outcome, no
 
 
 def _wait(stay: FollowedStay, outcome: Outcome, now: int) -> tuple[int, bool]:
-    """The hours that it has waited for its outcome, and whether the wait is over."""
+    """The hours that the stay has waited for its outcome, and whether the outcome has come."""
     if outcome == "icu" or not stay.discharged:
         return stay.hours, stay.discharged
     if outcome in stay.died:
@@ -71,7 +69,7 @@ def _monitored(stays: Sequence[FollowedStay], outcome: Outcome) -> list[Followed
 
 
 def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str, float]:
-    """Judges the first-day risks of the latest settled stays. A risk of another outcome is left out."""
+    """The metrics of the risks at hour 24 in the latest settled stays. Other outcomes are left out."""
     pairs = [
         (stay.first_day_risk[0], stay.died[outcome])
         for stay in _monitored(stays, outcome)
@@ -99,7 +97,7 @@ def running_figures(stays: Sequence[FollowedStay], outcome: Outcome) -> dict[str
 class Review(NamedTuple):
     round: Round
     figures: dict[str, float]
-    outdated: list[FollowedStay]  # no longer needed
+    outdated: list[FollowedStay]  # the stays that the caller should delete
 
 
 def review(
@@ -111,7 +109,7 @@ def review(
     may_replace: bool = True,
     monitor_only: bool = False,
 ) -> Review:
-    """`now` is in hours since 1970."""
+    """Pick the stays that count, play a round on them, and measure. `now` is in hours since 1970."""
     outcome = recorded_outcome(stays, model.outcome)
     until = last_settled_admission(stays, outcome, now)
     settled = sorted(

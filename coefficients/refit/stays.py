@@ -18,17 +18,19 @@ _EARLY_SHARE = 0.8
 
 @dataclass(slots=True)
 class FollowedStay:
+    """One stay's outcome and sampled inputs. The training topic stores these fields by name."""
+
     stay_id: str
     patient_id: str
     admitted: int  # the end of hour 0, in hours since 1970
-    hours: int = 0  # its latest row
+    hours: int = 0  # the hour of its latest row
     age: int | None = None
     septic: bool = False
-    unrecorded: tuple[str, ...] = ()  # of the codes that the model needs
+    unrecorded: tuple[str, ...] = ()  # the codes that the model needs and the stay's source never records
     discharged: bool = False
     died: dict[Outcome, bool] = field(default_factory=dict)
     hospital_outcome_after: int = 0  # how many hours after admission it became known
-    first_day_risk: tuple[float, Outcome] | None = None  # as published
+    first_day_risk: tuple[float, Outcome] | None = None  # the risk at hour 24 as published, and its outcome
     inputs: dict[int, bytes] = field(default_factory=dict)  # by hour: the inputs as float32, in order of name
     revision: int = 0  # of its latest row
     revisions: dict[int, int] = field(default_factory=dict)  # of the rows kept, by hour
@@ -36,13 +38,13 @@ class FollowedStay:
 
 
 def is_kept(stay_id: str, hour: int) -> bool:
-    """Neighbouring rows say much the same, so only some are kept: other hours for each stay."""
+    """Neighbouring rows are alike, so only a sample is kept. The stay's id shifts which hours those are."""
     gap = _EARLY_GAP if hour < LATE_HOUR else _LATE_GAP
     return hour < _LAST_HOUR and (hour + crc32(stay_id.encode())) % gap == 0
 
 
 def row_weights(hour: Array) -> Floats:
-    """A stay has one outcome, so its rows' weights add up to under 1. They do not depend on its length."""
+    """A stay has one outcome, so its weights add up to under 1. A weight depends only on the row's hour."""
     late = np.maximum(hour, LATE_HOUR)
     late_weight = (1 - _EARLY_SHARE) * LATE_HOUR * (1 / late - 1 / (late + _LATE_GAP))
     return np.where(hour < LATE_HOUR, _EARLY_SHARE * _EARLY_GAP / LATE_HOUR, late_weight)

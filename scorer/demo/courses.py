@@ -1,4 +1,4 @@
-"""How invented patients fare. These are stories for a demonstration, not estimates from data."""
+"""The illnesses of invented patients. These are stories for a demonstration, not estimates from data."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

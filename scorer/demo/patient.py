@@ -24,14 +24,14 @@ class SimulatedPatient:
     def __init__(self, stay_id: str, course: ClinicalCourse, admitted: datetime, random: Random) -> None:
         self._stay_id, self._course, self._random = stay_id, course, random
         self._admitted = self._now = admitted
-        self._pace = random.uniform(0.8, 1.25)
+        self._time_scale = random.uniform(0.8, 1.25)
         self._frailty = [random.uniform(0.85, 1.12) for _ in Illness._fields]
         self._weight = round(random.uniform(55, 105))
         self._settings: dict[str, float | str] = {}
-        self._quarters = round(max(course.stages) * self._pace * 4)
+        self._quarters = round(max(course.stages) * self._time_scale * 4)
 
     def chart(self, ward: str, bed: str) -> Iterator[ChartEntry]:
-        """Every event of the stay, in the order in which they became true."""
+        """Every event of the stay, in order of clinical time, not of arrival."""
         yield self._entry("admit", ward=ward, bed=bed, test=True)
         yield self._entry("age", self._random.randint(34, 88))
         yield self._entry("sex", self._random.choice(["female", "male"]))
@@ -39,7 +39,7 @@ class SimulatedPatient:
         lost_from, lost_until = self._course.feed_lost
         for quarter in range(self._quarters):
             self._now = self._admitted + quarter * QUARTER
-            stage = quarter / 4 / self._pace
+            stage = quarter / 4 / self._time_scale
             if self._now.minute < 15:  # with nothing else charted, only a tick moves a simulated stay's clock
                 yield self._entry("tick")
             if not lost_from <= stage < lost_until:
@@ -58,7 +58,7 @@ class SimulatedPatient:
         if hour % 4 == 0:
             yield from self._coma_scale(ill)
         if self._course.infected_at is not None:
-            since = hour - round(self._course.infected_at * self._pace)
+            since = hour - round(self._course.infected_at * self._time_scale)
             if since == 0:
                 yield self._entry("culture", "blood")
             elif since > 0 and since % 8 == 1:
@@ -108,7 +108,7 @@ class SimulatedPatient:
         return self._settings.get("ventilation") == "invasive"
 
     def _coma_scale(self, ill: Illness) -> Iterator[ChartEntry]:
-        level = 3 if self._intubated and ill.brain < 3 else round(ill.brain)  # sedation hides a better brain
+        level = 3 if self._intubated and ill.brain < 3 else round(ill.brain)  # sedation lowers the GCS
         eye, verbal, motor = ((4, 5, 6), (4, 4, 6), (3, 3, 5), (2, 2, 4), (1, 1, 2))[level]
         yield self._entry("gcs_eye", eye)
         yield self._entry("gcs_verbal", "intubated" if self._intubated else verbal)

@@ -14,7 +14,7 @@ BEDS_PER_WARD = 12
 
 
 class SimulatedWard:
-    """At `start` every bed holds a patient who is somewhere along their course."""
+    """Makes the ward's events. At `start`, every bed holds a patient who is part-way through a stay."""
 
     def __init__(self, beds: int, seed: int, start: datetime) -> None:
         self._random = Random(seed)
@@ -24,7 +24,7 @@ class SimulatedWard:
         self._next = next(self._entries)
 
     def events_until(self, now: datetime) -> Iterator[dict[str, Any]]:
-        """The events entered since the last call, in order. How the calls divide time changes nothing."""
+        """The events entered since the last call, in order. The times of the calls change no event."""
         while self._next.entered <= now:
             entry, self._next = self._next, next(self._entries)
             yield entry.event

@@ -1,1 +1,1 @@
-"""The live refit's plumbing: rows in from the risk topic, models out to the coefficients topic."""
+"""The live refit as a service: it reads the risk topic, and writes models to the coefficients topic."""

@@ -21,8 +21,9 @@ MOST_STAYS = SETTLED_STAYS_KEPT + 20_000  # above this, new stays are skipped un
 
 
 class Follower:
-    """Follows a stay only from its hour 0: stays first seen midway are mostly long, which would be a bias.
+    """Builds a `FollowedStay` from each stay's rows.
 
+    It skips a stay whose hour 0 it has not seen: such stays are mostly long, and would bias the model.
     With `monitor_only`, it keeps no clinical values, no patient's id and no adult's age.
     """
 
@@ -30,7 +31,7 @@ class Follower:
         self.stays: dict[str, FollowedStay] = {}
         self.changed: set[str] = set()  # since the caller last cleared it
         self.now = 0  # the end of the latest row, in hours since 1970
-        self.outcomes = 0  # how many were read
+        self.outcomes = 0  # how many outcomes were read
         self.unreadable = 0
         self._inputs, self._learn_from_test = inputs, learn_from_test
         self._monitor_only = monitor_only
@@ -57,13 +58,13 @@ class Follower:
             self.changed.add(stay.stay_id)
 
     def expire(self, days: int) -> None:
-        """Forget the stays whose last row is older. A row dated in the future makes no stay older."""
+        """Forget the stays whose last row is over `days` old. A row dated in the future ages no stay."""
         now = min(self.now, int(time.time()) * SECOND // HOUR)
         oldest = now - days * DAY // HOUR
         self.forget([stay for stay in self.stays.values() if stay.admitted + stay.hours < oldest])
 
     def _strip(self, stay: FollowedStay) -> bool:
-        """Drop what monitoring does not need, and say whether there was any.
+        """Drop what monitoring does not need, and return whether the stay changed.
 
         A stay that a refit has used stays whole, so that freezing for a week does not undo years of learning.
         """
@@ -118,7 +119,7 @@ class Follower:
         stay.septic = bool(row.sepsis3)
         stay.unrecorded = tuple(sorted(self._codes.intersection(fields["unrecorded"] or ())))
         died = {outcome: fields[name] == "dead" for outcome, name in LABEL_COLUMNS.items() if fields[name]}
-        if died.get("icu"):  # a site may report hospital outcomes only of its wards
+        if died.get("icu"):  # a site may send no hospital outcome for a death in the ICU
             died.setdefault("hospital", True)
         if row.discharged and (died != stay.died or not stay.discharged):
             self.outcomes += 1

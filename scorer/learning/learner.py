@@ -19,7 +19,11 @@ log = logging.getLogger(__name__)
 
 
 class Learner:
-    """`report` takes the figures for the metrics. `confirm` blocks a write unless the worker is elected."""
+    """Reads, reviews and saves, one `step` at a time.
+
+    `report` receives the figures for the metrics. `confirm` is called before each write, and must block
+    while this learner's worker is not the elected one.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,7 @@ class Learner:
         self.progress.review_due |= (follower.now, follower.outcomes) != self._reviewed
         if self.progress.review_due and (started := time.monotonic()) >= self._review_at:
             self._review()
-            # Reviews get a half or a fifth of the time, so that reading keeps up with a fast replay.
+            # Reviews take at most a fifth of the time, or half with a backlog, so that reading keeps up.
             self._review_at = started + (time.monotonic() - started) * (2 if self.progress.review_due else 5)
         if time.monotonic() >= self._save_at:
             self.save()

@@ -1,7 +1,7 @@
 """Which model should be in service, as the coefficients topic says.
 
-A lineage is a `--model` and all that followed from it. Learner and operator each write a key of their
-own, so neither can overwrite the other, and a pin always wins.
+A lineage is a `--model` with its refits and pinned models. The learner and the operator write different
+keys, so neither can overwrite the other's choice. A pin always wins.
 """
 
 import time
@@ -32,7 +32,7 @@ class Pin(BaseModel, frozen=True):
     format: Literal[1] = 1
     id: str
     version: str
-    held: bool = True  # once released, learning goes on from this model
+    held: bool = True  # false after `unpin`: learning then goes on from this model
 
 
 class Promotion(BaseModel, frozen=True):
@@ -40,7 +40,7 @@ class Promotion(BaseModel, frozen=True):
 
     format: Literal[1] = 1
     version: str
-    after_pin: str | None = None  # a later pin overrules it
+    after_pin: str | None = None  # the id of the pin at that time; a later pin overrules the promotion
     time: float = 0  # in seconds since 1970
 
 
@@ -99,7 +99,7 @@ class Lineage:
         return offered if offered and not self.pinned and offered.after_pin == (pin and pin.id) else None
 
     def origin(self) -> Model:
-        """The pinned model or `--model` that the one in service descends from. It may be that very model."""
+        """The pinned model or `--model` from which the live refits began. It may be the one in service."""
         model = self.serving()
         if self._origin[0] != model.version:
             while (
@@ -114,7 +114,7 @@ class Lineage:
     def promote(self, model: Model) -> bool:
         """Put the model in service or, if it would change what the risk means, list it as the candidate.
 
-        Returns False if a pin holds, or if its parent no longer serves.
+        Returns False if a model is pinned, or if this model's parent is no longer in service.
         """
         self.archive.refresh()
         if self.pinned or self.serving().version != model.parent:

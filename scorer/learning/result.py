@@ -1,4 +1,4 @@
-"""What the live refit has come to by the end of a replay."""
+"""The live refit's result at the end of a replay."""
 
 import time
 from collections.abc import Callable
@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 120
 def final_model(kafka: Kafka, check: Callable[[], None] = lambda: None) -> tuple[Model, str]:
     """The best model and the last verdict, once the learner has reviewed the whole risk topic.
 
-    That is the one in service, unless a refit of another outcome waits to be pinned.
+    The best model is the one in service, unless a refit of another outcome waits to be pinned.
     """
     with TopicReader(kafka, kafka.risk) as rows:
         ends = rows.unread_ends()

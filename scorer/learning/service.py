@@ -38,7 +38,7 @@ _FIGURES = {
     "refit_margin": "The evidence at which a candidate may take over.",
     "unreadable_rows": "Records of the risk topic that the learner could not read.",
 }
-_NOTICES = {
+_TIMESTAMPS = {
     "promotion": "When the live refit last promoted a model, or 0.",
     "candidate": "When the live refit listed the model of another outcome that waits to be pinned, or 0.",
 }
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 
 class Learning:
-    """All waiting and fitting is in threads and a child process, so scoring never waits for it.
+    """Runs the live refit in threads and a child process, so that scoring never waits for it.
 
     A `frozen` worker keeps its model, and its learner only monitors.
     """
@@ -64,7 +64,7 @@ class Learning:
         training_days: int,
     ) -> None:
         self._lineage, self._wanted = None, model
-        self._notices: dict[str, Promotion | None] = {}
+        self._promotions: dict[str, Promotion | None] = {}
         if not frozen:
             self._lineage = Lineage(ModelArchive(kafka), model)
             self._lineage.announce()
@@ -78,7 +78,7 @@ class Learning:
             "training_days": training_days,
             "log_level": logging.getLevelName(log.getEffectiveLevel()),
         }
-        # Scoring comes first, but the embedded broker soon drops what a slow refit has not read.
+        # The learner has a low priority, except on the embedded broker, which soon drops unread rows.
         self._niceness = 19 if frozen else 0 if cluster.embedded else 10
         self._delay_seconds = _MONITOR_AFTER_SECONDS if frozen else 0
         self._learner: ChildProcess | None = None
@@ -90,10 +90,10 @@ class Learning:
         learner = self._learner
         running = learner is not None and learner.process.poll() is None
         yield GaugeMetricFamily("msofa_learner", "1 on the worker that monitors and refits.", running)
-        for name, meaning in _NOTICES.items():
+        for name, meaning in _TIMESTAMPS.items():
             gauge = GaugeMetricFamily(f"msofa_{name}_timestamp_seconds", meaning, labels=["version"])
-            notice = self._notices.get(name) or Promotion(version="")
-            gauge.add_metric([notice.version], notice.time)
+            promotion = self._promotions.get(name) or Promotion(version="")
+            gauge.add_metric([promotion.version], promotion.time)
             yield gauge
         if learner and running:
             for name, value in learner.reported.get("figures", {}).items():
@@ -138,7 +138,7 @@ class Learning:
             try:
                 lineage.archive.refresh()
                 self._wanted, last_error = lineage.serving(), ""
-                self._notices = {"promotion": lineage.last_promotion(), "candidate": lineage.candidate()}
+                self._promotions = {"promotion": lineage.last_promotion(), "candidate": lineage.candidate()}
             except (UnusableInput, ModelError) as error:
                 if str(error) != last_error:
                     log.warning("keeping the model in service: %s", last_error := str(error))

@@ -35,7 +35,7 @@ class Progress(BaseModel):
 
 
 class TrainingStore:
-    """Loads and saves the learner's stays. Other inputs, rules or `learn_from_test` give other keys."""
+    """Loads and saves the learner's stays. Each set of inputs, rules and `learn_from_test` has its keys."""
 
     def __init__(self, kafka: Kafka, model: Model, learn_from_test: bool) -> None:
         self._kafka = kafka

@@ -1,4 +1,4 @@
-"""The whole pipeline on one machine: the embedded broker, a real worker, and a producer that keeps pace."""
+"""The whole pipeline on one machine: the embedded broker, a real worker, and a producer of events."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class Pipeline:
     """Runs for the length of a `with` block. With no `port`, the worker takes 8000 or else a free one."""
 
     def __init__(self, worker_options: Sequence[str] = (), port: int | None = None) -> None:
-        # The producer holds back until offsets are committed, so checkpoints set the pace.
+        # The producer waits for committed offsets, so frequent checkpoints make a replay faster.
         self._options = ["--checkpoint-seconds", "0.2", "--session-seconds", "60", *worker_options]
         self._port = port
 

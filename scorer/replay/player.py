@@ -31,7 +31,7 @@ _STEP_SECONDS = 0.02
 
 
 def play(planned: Timetable, producer: EventProducer, speed: float | None, progress: ShowProgress) -> None:
-    """`speed` times faster than life, or at once if None.
+    """Publish the events `speed` times faster than life, or without pauses if `speed` is None.
 
     `progress` is called many times a second, and may raise in order to stop the play.
     """
@@ -55,7 +55,7 @@ def play(planned: Timetable, producer: EventProducer, speed: float | None, progr
 def play_onto(
     planned: Timetable, kafka: Kafka, speed: float | None, show: ShowProgress, say: Callable[[str], None]
 ) -> None:
-    """Only publish. `say` is told when the events have waited 10 seconds for a worker."""
+    """Publish onto a site's broker. `say` gets a message if the events wait 10 seconds for a worker."""
     refuse_clashes(kafka, planned.events)
     say_at = time.monotonic() + _PATIENCE_SECONDS
 
@@ -106,7 +106,7 @@ def play_through(
 
 
 def refuse_clashes(kafka: Kafka, events: Events) -> None:
-    """A replay must not add its events to another stay of the same id, least of all a real patient's.
+    """Refuse a replay that would add events to another stay of the same id, such as a real patient's.
 
     The same test stay at the same times is no clash, because its repeated events count once.
     """

@@ -1,4 +1,4 @@
-"""When each of a source's events would have reached the scorer, had its stays been on one ward today."""
+"""Moves a source's stays onto one ward today, and says when each event arrives."""
 
 import heapq
 from dataclasses import replace
@@ -35,7 +35,7 @@ def schedule(events: Events, start: int, beds: int) -> Timetable:
     events = _as_test(Events.concat([admits, events.take(exists[events.stay]), _ticks(events, begin, end)]))
 
     stay = events.stay
-    # A stay is known to be a test only from its admit on, so that goes first.
+    # Only the `admit` marks a stay as a test, so it is sent first.
     arrival = np.clip(_entry_times(events), begin[stay], end[stay] + _LATEST_RESULT)
     rank = np.where(events.code == NUMBER["admit"], 0, 1 + (events.time > end[stay])).astype(np.uint8)
     shift = _shifts(begin, end, start // HOUR * HOUR, beds)[stay]
@@ -53,7 +53,7 @@ def _markers(like: Events, code: str, stay: Array, time: Ints) -> Events:
 
 
 def _ticks(like: Events, begin: Ints, end: Ints) -> Events:
-    """One just after each whole hour of a stay, which closes that hour."""
+    """A `tick` just after each whole hour of a stay, which closes that hour."""
     first = hour_ending(begin) + SECOND
     counts = np.maximum(0, (end - first) // HOUR + 1)
     stay = np.repeat(np.arange(len(begin)), counts)
@@ -81,7 +81,7 @@ def _entry_times(events: Events) -> Ints:
 
 
 def _shifts(begin: Ints, end: Ints, first_hour: int, beds: int) -> Ints:
-    """Whole hours, so that every window holds what it held in the source."""
+    """How far each stay is moved. Shifts are whole hours, so every window keeps its events."""
     shifts, hour_0, last_hour = np.zeros(len(begin), np.int64), hour_ending(begin), hour_ending(end)
     free_at = [first_hour] * min(beds, len(begin))
     for stay in np.argsort(begin, kind="stable")[: np.count_nonzero(begin != NEVER)].tolist():

@@ -1,4 +1,4 @@
-"""A record of the risk topic: its type, its reader, and which of two revisions stands."""
+"""A record of the risk topic: its type, its reader, and the rule that the highest revision wins."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ import orjson
 from pydantic import AwareDatetime, Field, TypeAdapter
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
-# Each organ, and the row's values that its subscore rests on.
+# Each organ, and the row's values from which its subscore is computed.
 EVIDENCE = {
     "respiration": ("pf_ratio", "pao2", "fio2", "ventilated"),
     "coagulation": ("platelets",),
@@ -87,12 +88,18 @@ def read_row(record: bytes) -> tuple[RiskRow, dict[str, Any]]:
     return row, fields
 
 
-def supersedes(revision: int, held_revision: int) -> bool:
-    """Whether a row takes the place of the one held: the highest revision wins, in any order of arrival.
+def supersedes(revision: int, stored_revision: int) -> bool:
+    """Whether a row replaces the stored one. The highest revision wins, in any order of arrival.
 
     A worker that lost its partition may still send old revisions. Equal revisions are equal rows.
     """
-    return revision >= held_revision
+    return revision >= stored_revision
+
+
+def highest_revisions(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """`supersedes` for a frame: each stay's hours at their highest `revision`, less those `withdrawn`."""
+    latest = frame.sort_values("revision", kind="stable").drop_duplicates(["stay_id", "hour"], keep="last")
+    return latest[~latest["withdrawn"]].drop(columns=["revision", "withdrawn"])
 
 
 def read_table(records: Sequence[bytes], file_schema: "pa.Schema") -> "pa.Table":

@@ -1,4 +1,4 @@
-"""Where a model meets the engine: what to compute for it, and its columns among the rows."""
+"""Tells the engine what a model needs, and adds the model's risk to the engine's rows."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -36,7 +36,7 @@ def score_name(score: str) -> str:
 
 
 def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SitePoints, ...]]:
-    """Their names, and the points table of each that is given as `name=FILE`."""
+    """The scores' names, and the points table of each that is given as `name=FILE`."""
     names, tables = [], []
     for score in scores:
         _, has_table, file = (part.strip() for part in score.partition("="))
@@ -87,7 +87,7 @@ def risk_basis(model: Model) -> str:
 
 
 def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:
-    """The rows as users get them. Without a SOFA (a child, or a dead feed) there is no risk either."""
+    """The rows as users get them. A row without its `risk_basis`, usually SOFA, has no risk either."""
     prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
     table = rows.to_arrow(numbered_lists)
     columns = zip(table.schema.names, table.columns, strict=True)
@@ -104,7 +104,7 @@ def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Tabl
 
 
 def scored_rows(events: Events, plan: Plan, model: Model, numbered_lists: bool = False) -> Iterator[pa.Table]:
-    """Every hourly row, some whole stays at a time."""
+    """Every hourly row, in tables that each hold whole stays."""
 
     def scored(chunk: Events) -> pa.Table:
         return with_risk(rows_of(chunk, plan), model, numbered_lists)

@@ -1,7 +1,7 @@
 """A child process and its parent, joined by two pipes.
 
 The child reports facts on its stdout, one JSON object a line. The parent sends heartbeats to the child's
-stdin. That pipe closes however the parent ends, so no child outlives its parent.
+stdin. That pipe closes when the parent ends, even by `kill -9`, so no child outlives its parent.
 """
 
 import json
@@ -40,7 +40,7 @@ class ChildProcess:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if keep_stderr else None,
             env=environment,
-            # Either keeps Ctrl-C for the parent. Linux would ignore a niceness in a new session.
+            # A new session or group keeps Ctrl-C from the child. Linux ignores a new session's niceness.
             start_new_session=niceness is None,
             process_group=None if niceness is None else 0,
         )
@@ -53,7 +53,7 @@ class ChildProcess:
             reader.start()
 
     def _take_report(self, line: bytes) -> None:
-        with suppress(ValueError, TypeError):  # the child's end may cut a line short
+        with suppress(ValueError, TypeError):  # a child that is killed may leave half a line
             self.reported |= json.loads(line)
 
     def exit_status(self) -> int | None:

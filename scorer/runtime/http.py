@@ -23,7 +23,7 @@ MIN_TOKEN_LENGTH = 16
 PROBES = ("/healthz", "/readyz")  # they say nothing of patients, and orchestrators send no token
 
 
-@lru_cache(64)  # every request asks
+@lru_cache(64)  # this is called for every request
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -77,7 +77,7 @@ async def listening(
 
 @contextmanager
 def listening_in_thread(app: web.Application, listener: Listener) -> Iterator[str]:
-    """`listening`, on a thread of its own, so that requests and the caller's work do not wait in line."""
+    """`listening`, on a thread of its own, so that the caller's work does not delay requests."""
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     thread = threading.Thread(target=loop.run_forever, name="http", daemon=True)
     thread.start()

@@ -52,13 +52,12 @@ def log_as_json(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(JsonLines())
     handler.addFilter(_RateLimit())
-    # The libraries stay at warnings whatever the level: below that they log the records themselves.
+    # The libraries stay at warnings whatever the level: below that, they log the contents of records.
     logging.basicConfig(
         level=max(logging.WARNING, logging.getLevelName(level.upper())), handlers=[handler], force=True
     )
     logging.getLogger("scorer").setLevel(level.upper())
-    logging.getLogger("scorer.worker.faust_driver").setLevel(
-        logging.WARNING
-    )  # Faust logs under our subclasses
+    # Faust logs under the module name of our subclasses.
+    logging.getLogger("scorer.worker.faust_driver").setLevel(logging.WARNING)
     logging.getLogger("mode.timers").setLevel(logging.ERROR)  # a large batch makes its timers late
     logging.captureWarnings(True)

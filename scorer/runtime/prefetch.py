@@ -12,7 +12,7 @@ _THREADS = 2  # kernels, Arrow and inflating run without the interpreter's lock,
 
 
 def prefetch(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """Like `map`. Unlike an executor's, it holds only a few results at a time."""
+    """Like `map`, on threads. Unlike `Executor.map`, it holds only a few results at a time."""
     with ThreadPoolExecutor(_THREADS) as threads:
         started: deque[Future[Result]] = deque()
         for job in jobs:

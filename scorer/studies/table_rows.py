@@ -13,6 +13,7 @@ from coefficients.model.model import LABEL_COLUMNS, Cohort, Outcome
 from coefficients.statistics.flow import NOT_SEPSIS, CohortFlow
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
+from scorer.rows.risk_row import highest_revisions
 from scorer.studies import cells
 from scorer.studies.headers import Unmapped, map_column, parse_header
 from scorer.studies.request import simulated
@@ -70,14 +71,10 @@ def check_words(table: Table, header: str, name: str) -> None:
 
 
 def _latest_revisions(table: Table, frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy of the risk topic may hold several revisions of a row. The highest revision wins."""
+    """A copy of the risk topic may hold several revisions of a row. Any other table must hold one."""
     if "revision" in table:
         withdrawn = table.flags("withdrawn") == 1 if "withdrawn" in table else False
-        frame = frame.assign(revision=table.numbers("revision"), withdrawn=withdrawn).sort_values(
-            "revision", kind="stable"
-        )
-        frame = frame.drop_duplicates(["stay_id", "hour"], keep="last")
-        return frame[~frame["withdrawn"]].drop(columns=["revision", "withdrawn"])
+        return highest_revisions(frame.assign(revision=table.numbers("revision"), withdrawn=withdrawn))
     for row in np.flatnonzero(frame.duplicated(["stay_id", "hour"]) | frame["hour"].isna())[:1].tolist():
         raise UnusableInput(
             f"{table.name}, {table.where(row)}: each row needs an hour, and a stay one row for each"

@@ -2,6 +2,6 @@
 
 PORT = 8080
 
-# From where a stay is marked, unless a site says otherwise. deploy/prometheus/alerts.yml uses the same.
+# The default limits of the page's marks. deploy/prometheus/alerts.yml uses the same limits.
 HIGH_RISK = 0.3
 RISE = 0.1

@@ -20,7 +20,7 @@ _HEARTBEAT_SECONDS = 1
 _STALLED_SECONDS = 30
 _LOADING = "the risk topic is still being read"
 _UNKNOWN = "no such stay, or it ended long ago"
-# Whatever reaches the page from a feed, the browser runs and loads nothing but our own files.
+# The browser may run and load only our own files, whatever text a feed puts on the page.
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 routes = web.RouteTableDef()
@@ -57,7 +57,7 @@ async def _alive(request: web.Request) -> web.Response:
 
 @routes.get("/readyz")
 async def _ready(request: web.Request) -> web.Response:
-    """Ready once loaded, also without the broker: the page must stay reachable in order to say so."""
+    """Ready once the topic is read. It stays ready without the broker, so the page can say NOT LIVE."""
     loaded = request.app[_FEED].loaded
     return web.Response(text="ok\n" if loaded else f"{_LOADING}\n", status=200 if loaded else 503)
 
@@ -94,7 +94,7 @@ async def _stay(request: web.Request) -> web.Response:
 
 @routes.get("/api/stays/{stay_id:[^/]+}/fhir")
 async def _risk_assessment(request: web.Request) -> web.Response:
-    # Another system would file the answer as current, and has no banner to show.
+    # Another system would store an old answer as current, since it shows no NOT LIVE banner.
     if (state := request.app[_FEED].status().state) != "live":
         body, status = fhir.operation_outcome("transient", f"the feed of scores is {state}"), 503
     elif stay := _asked_stay(request):

@@ -73,14 +73,14 @@ class Board:
         return touched
 
     def sweep(self, now: float) -> set[str]:
-        """Let time pass for the stays that get no rows. Returns the ids of all that changed."""
+        """Mark, demote or forget the stays that get no rows. Returns the ids of all stays that changed."""
         changed = self.refresh(now)
         for stay_id, entry in list(self._stays.items()):
             if now > entry.forgotten_at:
                 self._forget(stay_id)
                 changed.add(stay_id)
             elif now > entry.demoted_at and entry.summary:
-                # Most have left without a discharge, and in time they would bury those who are there.
+                # Most such patients have left with no discharge sent. At the top, they would hide the rest.
                 entry.summary.overdue, entry.summary.urgency, entry.demoted_at = True, LEAST_URGENT, inf
                 entry.history.keep_last(1)
                 changed.add(stay_id)
@@ -93,7 +93,7 @@ class Board:
         return sorted((stay for stay in self.in_unit.values() if ward in (None, stay.ward)), key=by_urgency)
 
     def stay(self, stay_id: str, now: float) -> tuple[Summary, list[Hour]] | None:
-        if stay_id in self._touched:  # its summary is older than its rows; it stays touched, to be pushed
+        if stay_id in self._touched:  # its summary is out of date; `refresh` must still report the change
             self._summarise(stay_id, now)
         entry = self._stays.get(stay_id)
         return (entry.summary, entry.history.hours()) if entry and entry.summary else None
@@ -141,8 +141,8 @@ def _remembered_for(newest: RiskRow) -> float:
     """How long a stay is kept after its last record."""
     if newest.test:  # a replay that was stopped discharges nobody
         return 3 * HOUR
-    if newest.discharged:  # results may revise it for a week
+    if newest.discharged:  # late results may still revise it
         return 8 * DAY
-    if newest.closed and not _has_no_data(newest):  # a revised hour, whose stay's end has left the topic
+    if newest.closed and not _has_no_data(newest):  # a revised hour; the topic has lost the stay's last row
         return DAY
     return LONGEST_STAY / SECOND

@@ -16,7 +16,7 @@ from scorer.ward.board import GRACE_SECONDS, HOUR, Board
 from scorer.ward.freshness import NEVER, TimeLag, WorkerWatch
 from scorer.ward.views import Feed, Marks
 
-PATIENCE_SECONDS = 5.0  # without proof of being current, after which the page says that it is not
+PATIENCE_SECONDS = 5.0  # the page says NOT LIVE after this long without proof that it is current
 UNSCORED_SECONDS = 12.0  # the same for the workers, whose proof takes up to 6 s to arrive
 _ASKING_SECONDS = 2
 _PUSH_SECONDS = 0.1

@@ -1,6 +1,6 @@
 """Evidence that the page is current. Without it, a quiet ward and a dead pipeline look the same.
 
-Every time here is that of a question to the broker, not of its answer, so a slow answer proves less.
+Each time here is when a request was sent to the broker. So a slow answer cannot make old data look new.
 """
 
 import time
@@ -13,7 +13,7 @@ NEVER = float("-inf")
 
 
 class TimeLag:
-    """Notes where a topic ends from time to time, and sees which of those ends a reader has passed."""
+    """Measures a reader's lag in time: it notes a topic's end offsets, and when the reader passes them."""
 
     def __init__(self) -> None:
         self._ends: deque[tuple[float, Mapping[int, int]]] = deque(maxlen=600)
@@ -41,7 +41,7 @@ class WorkerWatch:
         self._alive_at: dict[int, float] = {}
 
     def ask(self, timeout: float) -> None:
-        """Blocks. A heartbeat counts only once it has changed, since an old one stays on the broker."""
+        """Ask the broker, and wait. Only a changed heartbeat counts, since an old one stays on the broker."""
         asked_at = time.monotonic()
         self._lag.note_ends(asked_at, self._progress.ends(timeout))
         heartbeats = self._progress.heartbeats()

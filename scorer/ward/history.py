@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from scorer.rows.risk_row import ORGANS, RiskRow, supersedes
 
-KEPT_HOURS = 168  # a discharge that comes later than this still remains: see `keep_last`
+KEPT_HOURS = 168  # `keep_last` also keeps a few older hours
 _TRIM_EVERY = 12
 
 
 class Hour(NamedTuple):
-    """The record as published, and the little of it that trends need without parsing it again."""
+    """The record as published, and the fields that trends need, so that they need not parse it again."""
 
     hour: int
     revision: int

@@ -18,7 +18,7 @@ _AGE_IN_LAST_WINDOW = 23
 
 
 def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], marks: Marks) -> Summary:
-    """`row` and `fields` are the newest hour's."""
+    """What the ward's list shows of a stay. `row` and `fields` are those of the newest hour."""
     risks = trends.comparable_risks(hours)
     risk_change, sofa_change = trends.risk_change(risks, marks.rise), trends.sofa_change(hours, SOFA_RISE)
     organs = {}
@@ -28,7 +28,7 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         organs[organ] = Organ(score, _values(fields, organ), expired, last)
     is_adult = row.cns is not None
     no_organ_measured = is_adult and not row.stale and all(score is None for score in hours[-1].subscores)
-    lapsed = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
+    held = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
     return Summary(
         stay_id=row.stay_id,
         ward=row.ward,
@@ -47,7 +47,7 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         sepsis3=row.sepsis3,
         stale=bool(row.stale),
         no_organ_measured=no_organ_measured,
-        held={name: fields.get(f"{name}_held") for name in lapsed},
+        held={name: fields.get(f"{name}_held") for name in held},
         overdue=False,
         refused=row.refused or (),
         lapsed=row.lapsed or (),

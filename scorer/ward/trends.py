@@ -17,7 +17,7 @@ def _earlier(hours: Sequence[Hour], span: int) -> list[Hour]:
 
 
 def comparable_risks(hours: Sequence[Hour]) -> list[float | None]:
-    """The last day's risks by hour. A risk rests on all organs, so the same ones must have been measured."""
+    """The last day's risks by hour. An hour with other measured organs or another model gives None."""
     now = hours[-1]
     unmeasured = [score is None for score in now.subscores]
     risks: list[float | None] = [*[None] * CURVE_HOURS, now.risk]
@@ -28,7 +28,7 @@ def comparable_risks(hours: Sequence[Hour]) -> list[float | None]:
 
 
 def _change_to_show(changes: Sequence[Change], rise: float) -> Change | None:
-    """The largest if it reaches `rise`, or else the first. A recovery must not hide a later relapse."""
+    """The largest change if it reaches `rise`, or else the first. So a recovery hides no later relapse."""
     if not changes:
         return None
     largest = max(changes, key=lambda change: change.by)
@@ -36,7 +36,7 @@ def _change_to_show(changes: Sequence[Change], rise: float) -> Change | None:
 
 
 def risk_change(risks: Sequence[float | None], rise: float) -> Change | None:
-    """Against the earliest of `comparable_risks` within CHANGE_HOURS."""
+    """The change since the earliest comparable risk within CHANGE_HOURS, unless another one is a rise."""
     if (now := risks[-1]) is None:
         return None
     earlier = ((ago, risks[-ago - 1]) for ago in range(CHANGE_HOURS, 0, -1))
@@ -46,7 +46,7 @@ def risk_change(risks: Sequence[float | None], rise: float) -> Change | None:
 
 
 def sofa_change(hours: Sequence[Hour], rise: int) -> Change | None:
-    """Against the earliest row within CHANGE_HOURS of those that share the most organs with the newest."""
+    """Like `risk_change`, over the organs measured in both rows. Rows that share most organs go first."""
     now, changes = hours[-1], []
     measured = [(organ, score) for organ, score in enumerate(now.subscores) if score is not None]
     for hour in _earlier(hours, CHANGE_HOURS):

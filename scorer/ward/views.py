@@ -15,7 +15,7 @@ class _Described:
 
 @dataclass
 class Marks(_Described):
-    """From where a stay is marked on the page. They draw the eye, and are no clinical advice."""
+    """The limits at which the page marks a stay. They only draw attention, and are not clinical advice."""
 
     high_risk: float = HIGH_RISK
     """The risk from which a stay is marked as high."""
@@ -92,7 +92,7 @@ class Summary(_Described):
     cns_carried: bool
     unscored_support: bool
     urgency: float
-    """The ward is listed in falling order of this, which is the risk where that can be relied on."""
+    """The list's sort key, highest first. It is the risk, unless the stay has no risk or no recent data."""
     high: bool
     rising: bool
     """Risk is up by the `rise` mark, or SOFA by 2."""

@@ -18,9 +18,9 @@ from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.kafka import producer_config
-from tests.support.latest_rows import LastWord, scored_messages
+from tests.support.latest_rows import LatestRows, scored_messages
 from tests.support.messy_feed import Message, send, wave
-from tests.support.waiting import wait_for, wait_until_drained
+from tests.support.waiting import until, wait_until_drained
 
 FAULTS = ("kill", "terminate", "scale", "freeze", "kill_while_starting", "outage")
 
@@ -37,7 +37,7 @@ class Drill:
         self.chance = random.Random(seed)
         self.workers: list[WorkerProcess] = []
         self.sent: list[Message] = []
-        self.last_word = LastWord()
+        self.latest_rows = LatestRows()
         self.rejects: dict[tuple[int, int], str] = {}
         self.slowest_stop = 0.0
         self._fed, self._drained = threading.Event(), threading.Event()
@@ -62,7 +62,7 @@ class Drill:
                     worker.stop()
             collecting.result()
         expected = scored_messages((message.value for message in self.sent if message.shows_in_rows), folder)
-        problems = self.last_word.differences(expected)
+        problems = self.latest_rows.differences(expected)
         if len(self.rejects) != (refused := sum(message.refused for message in self.sent)):
             problems.append(
                 f"{refused} messages were bad, but these were rejected: {Counter(self.rejects.values())}"
@@ -101,7 +101,7 @@ class Drill:
 
     def kill_while_starting(self) -> None:
         with WorkerProcess(self.kafka, self._options) as worker:
-            wait_for(lambda: any(line["message"] == "assigned" for line in list(worker.log)), "an assignment")
+            until(lambda: any(line["message"] == "assigned" for line in list(worker.log)))
             time.sleep(self.chance.uniform(0, 0.3))
             worker.process.kill()
         self._resize(len(self.workers))
@@ -133,7 +133,7 @@ class Drill:
             ]
             return not held or (sum(held) == 4 and all(held))
 
-        wait_for(settled, f"{size} workers to share the partitions", step=0.25)
+        until(settled, step_seconds=0.25)
 
     def _feed(self) -> None:
         producer = Producer(producer_config(self.kafka))
@@ -151,8 +151,10 @@ class Drill:
     def _collect(self) -> None:
         with TopicReader(self.kafka, self.kafka.risk) as risk:
             while not self._drained.is_set():
-                self.last_word.add(json.loads(record.value or b"") for record in risk.poll())
-            self.last_word.add(json.loads(record.value or b"") for part in risk.catch_up() for record in part)
+                self.latest_rows.add(json.loads(record.value or b"") for record in risk.poll())
+            self.latest_rows.add(
+                json.loads(record.value or b"") for part in risk.catch_up() for record in part
+            )
         with TopicReader(self.kafka, self.kafka.rejects) as rejects:
             for reject in (json.loads(record.value or b"") for part in rejects.catch_up() for record in part):
                 self.rejects[reject["partition"], reject["offset"]] = reject["reason"]

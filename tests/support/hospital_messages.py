@@ -35,8 +35,8 @@ def pid(patient=MRN, **fields):
 
 def adt(trigger, hours, bed="ICU^1^A", patient=MRN, visit=VISIT, of_patient=None, more=(), **of_visit):
     event = segment("EVN", f1=trigger, f2=stamp(hours), f6=stamp(hours))
-    whereabouts = segment("PV1", f2="I", f3=bed, f19=visit, **of_visit)
-    return message(f"ADT^{trigger}", hours, event, pid(patient, **(of_patient or {})), *more, whereabouts)
+    pv1 = segment("PV1", f2="I", f3=bed, f19=visit, **of_visit)
+    return message(f"ADT^{trigger}", hours, event, pid(patient, **(of_patient or {})), *more, pv1)
 
 
 def obx(code, value, unit="", status="F", at=None, **fields):

@@ -13,7 +13,7 @@ Row = dict[str, Any]
 Rows = dict[tuple[str, int], Row]
 
 
-class LastWord:
+class LatestRows:
     def __init__(self, records: Iterable[Row] = ()) -> None:
         self.top: Rows = {}
         self.ties: list[tuple[Row, Row]] = []  # different rows with the highest revision so far

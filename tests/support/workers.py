@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.kafka import producer_config, read_json
-from tests.support.latest_rows import LastWord
+from tests.support.latest_rows import LatestRows
 from tests.support.messy_feed import Message, iso, send
 from tests.support.waiting import wait_until_drained
 
@@ -43,8 +43,8 @@ def deliver(kafka, messages, worker=None, **config):
         wait_until_drained(kafka, worker.check)
 
 
-def last_word(kafka):
-    return LastWord(read_json(kafka, kafka.risk))
+def latest_rows(kafka):
+    return LatestRows(read_json(kafka, kafka.risk))
 
 
 def parse_samples(text):

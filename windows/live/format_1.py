@@ -25,7 +25,7 @@ _STATE = np.dtype(
         ("test", "?"),
         *_times("noted confirmed trimmed oldest_row"),
         ("status", "u1"),
-        ("first_era", "<i4"),
+        ("first_model", "<i4"),
         *_times("admitted last_end"),
     ]
 )
@@ -38,7 +38,7 @@ def states(data: memoryview) -> Array:
     """The states in today's form. Their data counts as arriving now, so it is kept for 8 more days."""
     old = np.frombuffer(data, _STATE)
     new = np.full(len(old), NEW_STATE)
-    for name in ("heard", "earliest", "test", "status", "first_era", "admitted", "last_end"):
+    for name in ("heard", "earliest", "test", "status", "first_model", "admitted", "last_end"):
         new[name] = old[name]
     new["test_admit_seen"] = old["test"]
 

@@ -139,7 +139,7 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
         "needs": needs,
         "stays": len(slots),
         "now": partition.now,
-        "eras": partition.model_keys,
+        "eras": partition.model_keys,  # the key's name is part of the format
         "rules": str(plan.rules),
         "scores": sorted(plan.scores),
         "forgotten": partition.forgotten,

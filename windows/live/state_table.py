@@ -31,7 +31,7 @@ _FIELDS = {
     # As of the last recomputation.
     "test": ("?", False),
     "status": ("u1", AWAITING),
-    "first_era": ("<i4", 0),  # the index of its first model in the partition's `model_keys`
+    "first_model": ("<i4", 0),  # the index of its first model in the partition's `model_keys`
     "admitted": ("<i8", NEVER),
     "last_end": ("<i8", ALWAYS),
 }

@@ -127,7 +127,7 @@ class StreamState:
         table.touch(slots[active & (on_wall & (state["last_end"] < now) | is_silent(state["heard"], now))])
         table.touch(slots[state["unpublished"]], state["new_from"][state["unpublished"]])
         table.resend[slots], table.state["unpublished"][slots] = state["unpublished"], False
-        older = active & ~on_wall & (state["first_era"] < len(info.model_keys) - 1)
+        older = active & ~on_wall & (state["first_model"] < len(info.model_keys) - 1)
         if older.any():
             self._renew_models(slots[older], info.model_keys[-1])
         return rejects
@@ -177,7 +177,7 @@ class StreamState:
     def model_keys(self, partition: int) -> list[int]:
         """The keys of the models that may still score the partition's rows. The current one is last."""
         model_keys = self._partition(partition).model_keys
-        first = self._table.state["first_era"][self._table.of_partition(partition)]
+        first = self._table.state["first_model"][self._table.of_partition(partition)]
         return model_keys[first.min(initial=max(len(model_keys) - 1, 0)) :]
 
     def save(self, partition: int, whole: bool = False) -> Saved:
@@ -243,7 +243,7 @@ class StreamState:
         for number in np.unique(table.partition[slots]).tolist():
             info, own = self._partition(number), slots[table.partition[slots] == number]
             if info.model_keys:
-                state["first_era"][own] = len(info.model_keys) - 1
+                state["first_model"][own] = len(info.model_keys) - 1
                 self._add(_model_records(own, np.full(len(own), ALWAYS + 1), info.model_keys[-1]))
 
     def _too_far(self, records: Array) -> Mask:

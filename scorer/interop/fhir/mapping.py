@@ -179,7 +179,7 @@ def entries_of(bundle: resources.Bundle, now: int) -> list[resources.BundleEntry
             updates.append(entry | {"request": {"method": "PUT"}})
         elif name_at(url) in seen or entry.get("response", {}).get("lastModified"):
             updates.append(entry)
-        else:  # a deletion that is the last word also holds over the versions on the history's later pages
+        else:  # if the deletion is newest, it also holds over the versions on the history's later pages
             updates.append(entry | {"response": {"lastModified": iso(now)}})
     return updates[::-1]
 

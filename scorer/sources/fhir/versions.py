@@ -38,12 +38,12 @@ def _routed(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
 def standing_readings(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
     """Most resources have one version, and stand without the cost of being stored."""
     counts = Counter(key for _, results in versions for key in _keys(results))
-    rivals = []
+    versioned = []
     for where, results in versions:
         if any(counts[key] > 1 for key in _keys(results)):
-            rivals.append((where, results))
+            versioned.append((where, results))
             continue
         for reading in results.readings:
             if reading.status is not Status.WITHDRAWN and not reading.is_void:
                 yield where, results.subject, reading
-    yield from _routed(rivals)
+    yield from _routed(versioned)

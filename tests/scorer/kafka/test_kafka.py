@@ -14,7 +14,7 @@ from scorer.kafka.settings import BrokerError, Kafka, Security
 from scorer.worker.outputs import home_partitions
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
 from tests.support.waiting import wait_until_drained
-from tests.support.workers import event, last_word, ready_worker
+from tests.support.workers import event, latest_rows, ready_worker
 
 
 def test_the_producer_puts_each_stay_where_the_workers_expect_it(kafka):
@@ -111,4 +111,4 @@ def test_the_worker_runs_over_mutual_tls_and_sasl(embedded_broker, tmp_path, mon
         with ready_worker(kafka, "--clock", "event") as worker, EventProducer(kafka) as producer:
             producer.publish(["A", "A"], [event("A", 0, "admit").value, event("A", 0, "gcs", 3).value])
             wait_until_drained(kafka, worker.check)
-        assert last_word(kafka).rows["A", 0]["sofa"] == 4
+        assert latest_rows(kafka).rows["A", 0]["sofa"] == 4

@@ -76,15 +76,15 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         promoted, verdict = final_model(kafka, workers[0].check)
         assert (promoted.parent, promoted.outcome) == (base.version, "icu"), verdict
         # It predicts another outcome than the starter, so it waits for the operator.
-        notice = ("msofa_candidate_timestamp_seconds", promoted.version)
-        until(lambda: all(notice in samples(worker) for worker in workers))
+        timestamp = ("msofa_candidate_timestamp_seconds", promoted.version)
+        until(lambda: all(timestamp in samples(worker) for worker in workers))
         assert all(serves(worker, base.version) for worker in workers)
         assert [promoted.version, "candidate"] in [
             line.split()[:2] for line in models(kafka, "list").splitlines()
         ]
         models(kafka, "pin", promoted.version)
         until(lambda: all(serves(worker, promoted.version) for worker in workers))
-        until(lambda: notice not in samples(workers[0]))
+        until(lambda: timestamp not in samples(workers[0]))
         until(lambda: [samples(worker).get(("msofa_training_stays",)) for worker in workers].count(700) == 1)
         assert sum(samples(worker)["msofa_learner",] for worker in workers) == 1
         row = scored_by("after the promotion", workers[0])
@@ -133,16 +133,16 @@ def test_a_frozen_worker_is_monitored_and_keeps_its_model(kafka, tmp_path):
     assert len(models(kafka, "list").splitlines()) == 3
 
 
-def test_a_promotion_of_the_same_outcome_serves_at_once_and_raises_a_notice(kafka):
+def test_a_promotion_of_the_same_outcome_serves_at_once_and_sets_its_gauge(kafka):
     options = [option for option in worker_options(kafka) if option != "--frozen"]
     with WorkerProcess(kafka, options) as worker, closing(ModelArchive(kafka)) as archive:
         worker.wait_until_ready()
         assert samples(worker)["msofa_promotion_timestamp_seconds", ""] == 0
         better = variant(1, load_model().version)
         assert Lineage.of_workers(archive).promote(better)
-        notice = ("msofa_promotion_timestamp_seconds", better.version)
-        until(lambda: serves(worker, better.version) and notice in samples(worker))
-        assert samples(worker)[notice] == pytest.approx(time.time(), abs=120)
+        timestamp = ("msofa_promotion_timestamp_seconds", better.version)
+        until(lambda: serves(worker, better.version) and timestamp in samples(worker))
+        assert samples(worker)[timestamp] == pytest.approx(time.time(), abs=120)
 
 
 def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):

@@ -22,10 +22,10 @@ from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
 from scorer.sources import read_source
 from tests.support.kafka import producer_config, read_json
-from tests.support.latest_rows import LastWord, read_lines, scored, scored_messages
+from tests.support.latest_rows import LatestRows, read_lines, scored, scored_messages
 from tests.support.messy_feed import wave
 from tests.support.waiting import wait_until_drained
-from tests.support.workers import event, last_word
+from tests.support.workers import event, latest_rows
 from windows.arrays import HOUR, MINUTE, hour_ending
 from windows.engine import hourly_rows
 from windows.live.stream_state import StreamState
@@ -52,10 +52,10 @@ def test_the_mimic_demo_replays_to_the_rows_of_score(data, tmp_path):
     assert replay.returncode == 0, report
     assert "the worker rejected" not in report
     published = read_lines(out)
-    words = LastWord(published)
-    assert words.differences(scored(source, tmp_path), SHIFTED) == []
-    assert len({stay_id for stay_id, _ in words.rows}) == 140
-    assert all(row["test"] and row["closed"] for row in words.rows.values())
+    latest = LatestRows(published)
+    assert latest.differences(scored(source, tmp_path), SHIFTED) == []
+    assert len({stay_id for stay_id, _ in latest.rows}) == 140
+    assert all(row["test"] and row["closed"] for row in latest.rows.values())
     assert {(stay, float(risk)) for stay, risk in risks.items()} <= {
         (row["stay_id"], row.get("risk")) for row in published
     }
@@ -81,7 +81,7 @@ def test_broker_serve_and_replay_work_together_as_they_come(tmp_path):
                 subprocess.run(command, check=True)
                 wait_until_drained(kafka, worker.check)
             assert read_json(kafka, kafka.rejects) == []
-            assert last_word(kafka).differences(expected, SHIFTED) == []
+            assert latest_rows(kafka).differences(expected, SHIFTED) == []
         finally:
             broker.terminate()
     assert broker.returncode == 0

@@ -90,12 +90,12 @@ class Reconciliation:
             charted = self.frame(read_source(self.demo, ReadOptions(items=items)).events)
         return self._swapped(frame, ["ventilation"], charted[charted.code == "ventilation"])
 
-    def their_spells_of_ventilation(self, frame):
-        spells = self._table(self.output / "ventilation.csv.gz", "starttime")
-        spells = spells[spells.ventilation_status == "InvasiveVent"]
-        until = _ms(spells.endtime) + 1  # their spells include their end
-        spells = {**spells[["stay", "time"]], "until": until, "code": "ventilation", "value": 2.0}
-        return self._swapped(frame, ["ventilation"], spells)
+    def their_ventilation_episodes(self, frame):
+        episodes = self._table(self.output / "ventilation.csv.gz", "starttime")
+        episodes = episodes[episodes.ventilation_status == "InvasiveVent"]
+        until = _ms(episodes.endtime) + 1  # their episodes include their end
+        episodes = {**episodes[["stay", "time"]], "until": until, "code": "ventilation", "value": 2.0}
+        return self._swapped(frame, ["ventilation"], episodes)
 
     def fio2_of_other_stays(self, frame):
         fio2 = self._chart[(self._chart.itemid == 223835) & self._chart.valuenum.between(21, 100)]
@@ -151,7 +151,7 @@ class Reconciliation:
     EDITS = (
         ("labs without the stay's hadm_id", labs_of_the_admission_only),
         ("ventilation from procedures", ventilation_without_procedures),
-        ("reading of charted ventilation", their_spells_of_ventilation),
+        ("reading of charted ventilation", their_ventilation_episodes),
         ("FiO2 charted in another stay", fio2_of_other_stays),
         ("choice of FiO2", fio2_of_the_gas_itself),
         ("infusions between whole hours", infusions_on_the_hour),

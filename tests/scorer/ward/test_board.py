@@ -40,8 +40,8 @@ def test_the_highest_revision_wins_in_any_order(seed):
         withdrawal(*key) if rng.random() < 0.3 else row(*key, risk=rng.random())
         for key in ((rng.choice("ABC"), rng.randrange(5), revision) for revision in range(30))
     ]
-    last_word = {(one["stay_id"], one["hour"]): one for one in records}
-    standing = [one for _, one in sorted(last_word.items()) if "withdrawn" not in one]
+    latest_rows = {(one["stay_id"], one["hour"]): one for one in records}
+    standing = [one for _, one in sorted(latest_rows.items()) if "withdrawn" not in one]
     board = Board(Marks())
     for one in rng.sample(records * 2, 60):
         read(one, board=board)

@@ -10,8 +10,8 @@ from scorer.replay.worker_process import WorkerFailed, WorkerProcess
 from tests.support.faults import Drill, cut_off, gauge
 from tests.support.kafka import producer_config
 from tests.support.latest_rows import scored_messages
-from tests.support.waiting import wait_for, wait_until_drained
-from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
+from tests.support.waiting import until, wait_until_drained
+from tests.support.workers import deliver, event, latest_rows, ready_worker, samples, worker_options
 
 # Stays A and B live on different partitions.
 FIRST = [event(stay, 0, code, value) for stay in "AB" for code, value in (("admit", None), ("platelets", 15))]
@@ -21,8 +21,8 @@ SECOND = [event(stay, 2, "map", 90) for stay in "AB"]
 def test_no_row_is_wrong_missing_or_extra_after_faults(embedded_broker, tmp_path):
     drill = Drill(embedded_broker.kafka, seed=7, outage=lambda: cut_off(embedded_broker, 4))
     assert drill.run(["kill", "scale", "freeze", "outage", "kill"], tmp_path) == []
-    assert len(drill.last_word.rows) > 1000
-    assert any(row.get("withdrawn") for row in drill.last_word.top.values())
+    assert len(drill.latest_rows.rows) > 1000
+    assert any(row.get("withdrawn") for row in drill.latest_rows.top.values())
 
 
 def records(kafka, topic):
@@ -50,7 +50,7 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_input_or_else_halts_its_partition
     left = [each.offset for each in records(kafka, kafka.changelog) if each.partition == lost]
 
     with WorkerProcess(kafka, worker_options(kafka, "--clock", "event")) as worker:
-        wait_for(lambda: ("B", 2) in last_word(kafka).rows and gauge(worker, "msofa_halted_partitions"), "B")
+        until(lambda: ("B", 2) in latest_rows(kafka).rows and gauge(worker, "msofa_halted_partitions"))
         status, text = worker.get("/readyz")
         assert status == 503
         assert f"partition {lost} is halted: the broker no longer has the input from offset 0" in text
@@ -59,7 +59,7 @@ def test_a_lost_checkpoint_is_rebuilt_from_the_input_or_else_halts_its_partition
     assert [each.offset for each in records(kafka, kafka.changelog) if each.partition == lost] == left
     assert any(line["level"] == "error" and "unusable" in line["message"] for line in worker.log)
     assert (
-        last_word(kafka).differences(scored_messages([each.value for each in FIRST + SECOND[1:]], tmp_path))
+        latest_rows(kafka).differences(scored_messages([each.value for each in FIRST + SECOND[1:]], tmp_path))
         == []
     )
 
@@ -74,13 +74,13 @@ def test_deleted_input_halts_its_partition_until_the_loss_is_accepted(embedded_b
 
     with WorkerProcess(kafka, worker_options(kafka, "--clock", "event")) as worker:
         with pytest.raises(WorkerFailed, match=f"no longer has the input from offset {lost.offset}"):
-            wait_for(worker.check, "the halt")
+            until(worker.check)
         assert worker.get("/readyz")[0] == 503
-    assert ("A", 2) not in last_word(kafka).rows
+    assert ("A", 2) not in latest_rows(kafka).rows
 
     with ready_worker(kafka, "--clock", "event", "--accept-data-loss") as worker:
         wait_until_drained(kafka, worker.check)
-        assert last_word(kafka).rows["A", 2]["sofa"] == 4
+        assert latest_rows(kafka).rows["A", 2]["sofa"] == 4
         assert any(line["level"] == "error" and "input is lost" in line["message"] for line in worker.log)
 
         # With no broker to drain into, SIGTERM still ends it in good order.

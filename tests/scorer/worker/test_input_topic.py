@@ -20,7 +20,7 @@ from tests.support.kafka import add_partitions, create_again, odd_records, produ
 from tests.support.messy_feed import Message
 from tests.support.paths import ROOT
 from tests.support.waiting import until, wait_until_drained
-from tests.support.workers import deliver, event, last_word, ready_worker, worker_options
+from tests.support.workers import deliver, event, latest_rows, ready_worker, worker_options
 
 STAYS = [f"S{number}" for number in range(12)]
 FIRST = [
@@ -56,7 +56,7 @@ def test_wrapped_messages_are_read_or_named(kafka):
     ]
     with ready_worker(kafka, *EVENT_CLOCK) as worker:
         deliver(kafka, [Message(b"A", value) for value in values], worker)
-    assert last_word(kafka).rows["A", 0]["sofa"] == 4
+    assert latest_rows(kafka).rows["A", 0]["sofa"] == 4
     [reject] = read_json(kafka, kafka.rejects)
     assert "schema registry" in reject["detail"]
 
@@ -69,7 +69,7 @@ def test_a_backlog_of_large_messages_is_taken_a_few_at_a_time(kafka, require):
     with ready_worker(kafka, *EVENT_CLOCK) as worker:
         wait_until_drained(kafka, worker.check)
         peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.process.pid}/status").read_text())[1]
-    assert last_word(kafka).rows["A", 0]["cns"] == 4
+    assert latest_rows(kafka).rows["A", 0]["cns"] == 4
     assert int(peak_kb) < 900_000  # the messages alone are 900 MB
 
 
@@ -78,7 +78,7 @@ def test_closed_hours_keep_their_model_when_the_checkpoints_are_lost(kafka, tmp_
     deliver(kafka, FIRST + LATER)
     with ready_worker(kafka, *EVENT_CLOCK) as worker:
         wait_until_drained(kafka, worker.check)
-    before = last_word(kafka).rows
+    before = latest_rows(kafka).rows
     with TopicReader(kafka, kafka.changelog) as reader:
         saved = reader.compacted()
     producer = Producer(producer_config(kafka))
@@ -87,9 +87,9 @@ def test_closed_hours_keep_their_model_when_the_checkpoints_are_lost(kafka, tmp_
             producer.produce(kafka.changelog, None, key, partition)
     producer.flush()
     with ready_worker(kafka, *EVENT_CLOCK, "--model", str(tmp_path / "new.json")) as worker:
-        until(lambda: NEW.version in {row["model"] for row in last_word(kafka).rows.values()})
+        until(lambda: NEW.version in {row["model"] for row in latest_rows(kafka).rows.values()})
         wait_until_drained(kafka, worker.check)
-    after = last_word(kafka)
+    after = latest_rows(kafka)
     closed = [key for key, row in before.items() if row["closed"]]
     assert len(closed) > 100
     assert {after.rows[key]["model"] for key in closed} == {OLD.version}
@@ -108,7 +108,7 @@ def test_a_new_topic_under_the_old_name_halts_every_partition(apache_kafka, mean
     kafka = apache_kafka
     with ready_worker(kafka, *EVENT_CLOCK) as worker:
         deliver(kafka, FIRST, worker)
-        before = last_word(kafka).rows
+        before = latest_rows(kafka).rows
         worker.stop() if meanwhile == "stopped" else worker.process.send_signal(signal.SIGSTOP)
         create_again(kafka, kafka.events)
         deliver(kafka, LATER)
@@ -117,14 +117,14 @@ def test_a_new_topic_under_the_old_name_halts_every_partition(apache_kafka, mean
             halts(worker, "deleted and created again", 4)
     with WorkerProcess(kafka, worker_options(kafka, *EVENT_CLOCK)) as worker:
         halts(worker, "deleted and created again", 4)
-    assert last_word(kafka).rows == before
+    assert latest_rows(kafka).rows == before
 
 
 def test_added_partitions_halt_every_partition_now_and_after_a_restart(apache_kafka):
     kafka = apache_kafka
     with ready_worker(kafka, *EVENT_CLOCK) as worker:
         deliver(kafka, FIRST, worker)
-        before = last_word(kafka).rows
+        before = latest_rows(kafka).rows
         add_partitions(kafka, kafka.events, 8)
         halts(worker, "had 4 partitions and now has 8", 4)
     deliver(kafka, [event(stay, 0, "admit") for stay in STAYS] + LATER)
@@ -134,7 +134,7 @@ def test_added_partitions_halt_every_partition_now_and_after_a_restart(apache_ka
     add_partitions(kafka, kafka.changelog, 8)
     with WorkerProcess(kafka, worker_options(kafka, *EVENT_CLOCK)) as worker:
         halts(worker, "had 4 partitions and now has 8", 8)
-    assert last_word(kafka).rows == before
+    assert latest_rows(kafka).rows == before
 
 
 def test_records_behind_an_open_transaction_show_as_lag(apache_kafka):
@@ -154,7 +154,7 @@ def test_records_behind_an_open_transaction_show_as_lag(apache_kafka):
         producer.abort_transaction()
         wait_until_drained(kafka, worker.check)
         until(lambda: gauge(worker, "msofa_blocked_seconds") == gauge(worker, "msofa_consumer_lag") == 0, 30)
-    assert last_word(kafka).rows["A", 0]["sofa"] == 4
+    assert latest_rows(kafka).rows["A", 0]["sofa"] == 4
 
 
 def test_a_hang_in_the_consumers_thread_fails_the_liveness_probe(kafka, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from scorer.worker.control import ControlHeaders, MessageOrigin
 from scorer.worker.outputs import home_partitions
 from tests.scorer.worker.owners import ARCHIVE, HEADERS, KAFKA, Log, Owner
-from tests.support.latest_rows import LastWord
+from tests.support.latest_rows import LatestRows
 from tests.support.messy_feed import wave
 from tests.support.workers import START, event
 
@@ -42,16 +42,16 @@ def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     owners[-1].score()
 
     steady = Owner(log, {}, len(log), clock).score()
-    expected = LastWord(steady.published[KAFKA.risk]).rows
+    expected = LatestRows(steady.published[KAFKA.risk]).rows
     published = [row for owner in owners for row in owner.published[KAFKA.risk]]
-    words = LastWord(sorted(published, key=lambda row: row["revision"]))
+    latest = LatestRows(sorted(published, key=lambda row: row["revision"]))
     assert len(owners) > 2
-    assert words.differences(expected) == []
-    assert all(words.rows[key]["closed"] == row["closed"] for key, row in expected.items())
+    assert latest.differences(expected) == []
+    assert all(latest.rows[key]["closed"] == row["closed"] for key, row in expected.items())
 
 
 @pytest.mark.parametrize("woken", [False, True], ids=["before its crash", "after its partition moved"])
-def test_a_passing_row_that_only_the_old_owner_could_see_is_not_the_last_word(woken):
+def test_a_passing_row_that_only_the_old_owner_could_see_does_not_stand(woken):
     log, changelog = Log(), {}
     old = Owner(log, changelog, log.control("claim"))
     for message in (event("A", 0, "admit"), event("A", 1, "gcs", 15)):
@@ -63,12 +63,12 @@ def test_a_passing_row_that_only_the_old_owner_could_see_is_not_the_last_word(wo
         new.score()
     slip = log.add(event("A", 1, "gcs", 3, id="slip").value)
     log.add(event("A", 1, "gcs", id="slip", retract=True).value)
-    words = LastWord(old.score(slip + 1 - old.owned.position).published[KAFKA.risk])
+    latest = LatestRows(old.score(slip + 1 - old.owned.position).published[KAFKA.risk])
     if not woken:
-        assert words.rows["A", 1]["sofa"] == 4
+        assert latest.rows["A", 1]["sofa"] == 4
         new = Owner(log, changelog, log.control("claim"))
-    words.add(new.score().published[KAFKA.risk])
-    assert words.rows["A", 1]["sofa"] == 0
+    latest.add(new.score().published[KAFKA.risk])
+    assert latest.rows["A", 1]["sofa"] == 0
 
 
 def test_a_message_that_was_rerouted_twice_counts_once_and_is_reported_at_its_origin():
@@ -83,7 +83,7 @@ def test_a_message_that_was_rerouted_twice_counts_once_and_is_reported_at_its_or
         (9, event("A", -9000 * 24, "map", 50).value),
     ]:
         log.add(value, HEADERS.for_origin(MessageOrigin(3, offset, log[0].timestamp)))
-    assert LastWord(owner.score().published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
+    assert LatestRows(owner.score().published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
     assert [(each["partition"], each["offset"]) for each in owner.published[KAFKA.rejects]] == [(3, 9)]
 
 
@@ -95,7 +95,7 @@ def test_a_rerouted_message_is_judged_by_its_first_arrival_though_the_broker_sta
         home.add(value, headers, hour=72)
     published = Owner(home, {}, 3, "wall", at, partitions=2).score().published
     assert [(each["reason"], each["offset"]) for each in published[KAFKA.rejects]] == [("ahead_of_time", 2)]
-    assert LastWord(published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
+    assert LatestRows(published[KAFKA.risk]).rows["A", 1]["gcs"] == 15
 
 
 def test_another_topics_control_record_is_only_a_bad_message_and_a_newer_one_halts():

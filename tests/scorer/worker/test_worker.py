@@ -17,8 +17,8 @@ from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import scored_messages
 from tests.support.messy_feed import Message
 from tests.support.paths import ROOT
-from tests.support.waiting import wait_for, wait_until_drained
-from tests.support.workers import deliver, event, last_word, ready_worker, samples, worker_options
+from tests.support.waiting import until, wait_until_drained
+from tests.support.workers import deliver, event, latest_rows, ready_worker, samples, worker_options
 
 AWKWARD = 'a "b"\\\nü'
 
@@ -61,7 +61,7 @@ def test_bad_messages_are_rejected_alone_and_the_gauges_follow_the_stays(kafka, 
         implausible = event("stale", 1, "map", 9999)
         expected = scored_messages([message.value for message in (*good, implausible)], tmp_path)
         assert expected["stale", 9]["refused"] == ["cardiovascular"]
-        assert last_word(kafka).differences(expected) == []
+        assert latest_rows(kafka).differences(expected) == []
 
         seen = samples(worker)
         assert seen["msofa_risk", AWKWARD] == expected[AWKWARD, 2]["risk"]
@@ -109,12 +109,12 @@ def test_a_three_day_backlog_is_scored_whole_and_silent_stays_reach_the_present(
         producer.produce(kafka.events, ahead.value, ahead.key, timestamp=4_000_000_000_000)
         producer.flush()
         wait_until_drained(kafka, worker.check)
-    words = last_word(kafka)
-    newest = max(hour for _, hour in words.rows)
+    latest = latest_rows(kafka)
+    newest = max(hour for _, hour in latest.rows)
     assert newest in (81, 82)  # 82 if the hour turned meanwhile
-    assert [words.rows["A", hour]["closed"] for hour in range(newest + 1)] == [True] * newest + [False]
+    assert [latest.rows["A", hour]["closed"] for hour in range(newest + 1)] == [True] * newest + [False]
     tick = event("A", newest, "tick", start=start)
-    assert words.differences(scored_messages([each.value for each in (*feed, tick)], tmp_path)) == []
+    assert latest.differences(scored_messages([each.value for each in (*feed, tick)], tmp_path)) == []
     assert [each["reason"] for each in read_json(kafka, kafka.rejects)] == ["ahead_of_time"] * 2
 
 
@@ -129,7 +129,7 @@ def test_a_ten_day_backlog_loses_nothing_that_came_by_other_partitions(kafka, tm
     with ready_worker(kafka, "--clock", "event") as worker:
         wait_until_drained(kafka, worker.check)
         assert read_json(kafka, kafka.rejects) == []
-        assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
+        assert latest_rows(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
 
 
 def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
@@ -146,13 +146,13 @@ def test_a_silent_stay_advances_when_the_hour_turns(embedded_broker, tmp_path):
     ) as worker:
         worker.wait_until_ready()
         deliver(kafka, feed, worker)
-        before, seen = last_word(kafka).rows, samples(worker)
+        before, seen = latest_rows(kafka).rows, samples(worker)
         os.truncate(ahead, 5 * 3600)
-        wait_for(lambda: len(last_word(kafka).rows) >= len(before) + 5, "five more hours")
-        wait_for(lambda: samples(worker)["msofa_stale_stays",] == 1, "the stay to be stale")
+        until(lambda: len(latest_rows(kafka).rows) >= len(before) + 5)
+        until(lambda: samples(worker)["msofa_stale_stays",] == 1)
     assert seen["msofa_qsofa", "A"] == before["A", 0]["qsofa"] == 2
     assert seen["msofa_stale_stays",] == 0
-    *closed, newest = (row for _, row in sorted(last_word(kafka).rows.items()))
+    *closed, newest = (row for _, row in sorted(latest_rows(kafka).rows.items()))
     assert all(row["closed"] for row in closed)
     assert (newest["closed"], newest["stale"], newest["sofa"]) == (False, True, 3)
 
@@ -166,7 +166,7 @@ def test_closed_hours_keep_their_model_after_a_restart_with_one_of_other_inputs(
     with ready_worker(kafka, "--clock", "event", "--model", str(other)) as worker:
         deliver(kafka, feed, worker)
     with ready_worker(kafka, "--clock", "event") as worker:
-        wait_for(lambda: last_word(kafka).rows["A", 4]["model"] == load_model().version, "the new model")
+        until(lambda: latest_rows(kafka).rows["A", 4]["model"] == load_model().version)
         deliver(kafka, later, worker)
         risk = samples(worker)["msofa_risk", "A"]
     values = [each.value for each in feed + later]
@@ -175,7 +175,7 @@ def test_closed_hours_keep_their_model_after_a_restart_with_one_of_other_inputs(
         scored_messages(values, tmp_path),
     )
     expected = {key: row if key[1] < 4 else row | after[key] for key, row in before.items()}
-    assert last_word(kafka).differences(expected) == []
+    assert latest_rows(kafka).differences(expected) == []
     assert risk == after["A", 6]["risk"] != before["A", 6]["risk"]
 
 
@@ -200,7 +200,7 @@ def test_a_later_claim_stops_an_owner_until_the_group_confirms_it(kafka, tmp_pat
         at for line in worker.log if line["message"].startswith("another worker") for at in line["partitions"]
     ]
     assert sorted(fenced) == [0, 1, 2, 3]
-    assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
+    assert latest_rows(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
 
 
 def test_a_worker_that_froze_while_taking_over_does_not_halt_at_its_successors_checkpoint(kafka, tmp_path):
@@ -218,9 +218,9 @@ def test_a_worker_that_froze_while_taking_over_does_not_halt_at_its_successors_c
     feed = [event(stay, 0, *reading) for reading in [("admit",), ("gcs", 5)] for stay in "ABCDEF"]
     options = worker_options(kafka, "--clock", "event")
     with WorkerProcess(kafka, options, os.environ | {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}"}) as slow:
-        wait_for(frozen.exists, "the first worker to freeze")
+        until(frozen.exists)
         with ready_worker(kafka, "--clock", "event") as successor:
             deliver(kafka, feed[:6], successor)
         slow.process.send_signal(signal.SIGCONT)
         deliver(kafka, feed[6:], slow)
-    assert last_word(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []
+    assert latest_rows(kafka).differences(scored_messages([each.value for each in feed], tmp_path)) == []

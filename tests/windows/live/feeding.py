@@ -1,4 +1,4 @@
-"""A `StreamState` driven as a worker would, with the last word on each row kept as a topic's reader would.
+"""A `StreamState` driven as a worker would, with each row kept at its highest revision.
 
 Every verdict is checked against `Acceptance`.
 """

@@ -72,7 +72,7 @@ def send_through_restarts(feed, rng, batched):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
+def test_the_latest_rows_equal_the_file_through_trimming_and_restarts(seed):
     rng, admit = random.Random(seed), seed % 4 > 0
     feed = Feed(PLANS[seed % 3], "event", "event" if admit else "first-event")
     send_through_restarts(feed, rng, batches(rng, arrivals(seed, hours=500, bursts=400, admit=admit)))
@@ -83,7 +83,7 @@ def test_the_last_word_equals_the_file_through_trimming_and_restarts(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_on_the_wall_clock_the_last_word_equals_the_file(seed):
+def test_on_the_wall_clock_the_latest_rows_equal_the_file(seed):
     feed, timed = Feed(clock="wall"), arrivals(seed, hours=300, bursts=250)
     for hour in range(0, 420, 3):
         if due := [pair for pair in timed if hour - 3 < pair[0] <= hour]:
@@ -140,7 +140,7 @@ def troubled_arrivals(rng, stay, admit):
 
 
 @pytest.mark.parametrize(("clock", "admit"), [("wall", True), ("event", False)])
-def test_the_last_word_equals_the_file_through_mistakes_parking_and_shrinking(clock, admit):
+def test_the_latest_rows_equal_the_file_through_mistakes_parking_and_shrinking(clock, admit):
     rng, feed = random.Random(1), Feed(clock=clock, admit="event" if admit else "first-event")
     timed = [pair for stay in range(20) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
     timed.sort(key=lambda pair: pair[0])

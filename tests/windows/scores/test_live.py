@@ -25,7 +25,7 @@ def late_arrivals(seed, hours):
     return sorted(timed, key=lambda pair: pair[0])
 
 
-def test_the_last_word_equals_the_file_through_trimming_and_restarts():
+def test_the_latest_rows_equal_the_file_through_trimming_and_restarts():
     seen = set()
     for seed in range(4):
         rng, plan = random.Random(seed), EVERY_SCORE[seed % 2]
@@ -84,7 +84,7 @@ def test_scores_change_no_other_column():
         assert row.items() <= with_scores[key].items()
 
 
-def test_a_score_asks_for_known_codes_and_has_memos_of_its_own():
+def test_a_score_asks_for_known_codes_and_has_carried_state_of_its_own():
     scores = EVERY_SCORE[0].declared_scores.values()
     assert EVERY_SCORE[0].codes <= CATALOGUE.keys()
     assert len({score.number for score in scores}) == len(NAMES)
