@@ -33,6 +33,8 @@ def main() -> None:
     parser.add_argument(
         "--session-seconds", type=float, help="default: 3, or 6 on --broker, which is Kafka's least"
     )
+    parser.add_argument("--burst", type=int, default=10, help="messages that the feed sends at once")
+    parser.add_argument("--pause", type=float, default=0.02, help="seconds between bursts")
     options = parser.parse_args()
     chance = random.Random(options.seed)
     kinds = FAULTS[:-1] if options.broker and not options.restart else FAULTS
@@ -46,7 +48,8 @@ def main() -> None:
         else:
             broker = stack.enter_context(EmbeddedBroker())
             kafka, outage = broker.kafka, partial(cut_off, broker, options.outage)
-        drill = Drill(kafka, options.seed, outage, options.session_seconds or (6 if options.broker else 3))
+        session_seconds = options.session_seconds or (6 if options.broker else 3)
+        drill = Drill(kafka, options.seed, outage, session_seconds, options.burst, options.pause)
         problems = drill.run(faults, Path(folder), lambda fault: print(fault, file=sys.stderr))
     print(f"{len(faults)} faults: {dict(Counter(faults))}")
     print(

@@ -26,11 +26,18 @@ FAULTS = ("kill", "terminate", "scale", "freeze", "kill_while_starting", "outage
 
 
 class Drill:
-    """`outage` takes the broker away, and brings it back."""
+    """`outage` takes the broker away, and brings it back. The feed sends `burst` messages, then pauses."""
 
     def __init__(
-        self, kafka: Kafka, seed: int, outage: Callable[[], object], session_seconds: float = 3
+        self,
+        kafka: Kafka,
+        seed: int,
+        outage: Callable[[], object],
+        session_seconds: float = 3,
+        burst: int = 10,
+        pause_seconds: float = 0.02,
     ) -> None:
+        self._burst, self._pause_seconds = burst, pause_seconds
         self.kafka, self.seed, self._outage = kafka, seed, outage
         self._options = ["--clock", "event", "--frozen", "--port", "0", "--checkpoint-seconds", "1"]
         self._options += ["--session-seconds", str(session_seconds)]
@@ -139,9 +146,9 @@ class Drill:
         producer = Producer(producer_config(self.kafka))
         for number in count():
             messages = wave(self.seed * 100_000 + number)
-            for start in range(0, len(messages), 10):
-                send(producer, self.kafka, messages[start : start + 10])
-                self._fed.wait(0.02)
+            for start in range(0, len(messages), self._burst):
+                send(producer, self.kafka, messages[start : start + self._burst])
+                self._fed.wait(self._pause_seconds)
             self.sent += messages
             if self._fed.is_set():
                 break
