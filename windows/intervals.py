@@ -44,8 +44,10 @@ def _intervals(code: str) -> Callable[[Hours], Charted]:
         events = hours.charted(code)
         if not len(events):
             return events
-        ends = np.where(lapsing(events, code), events.time + RATE_LAPSES, events.until)
-        if (events.until == NEVER).all():
+        lapses = lapsing(events, code)
+        ends = np.where(lapses, events.time + RATE_LAPSES, events.until)
+        # Nothing can resume without an `until`, except an `on` that was charted together with a rate.
+        if (events.until == NEVER).all() and not (lapses.any() and events.value[~lapses].any()):
             return replace(events, until=ends)
         offsets, which, time, until = _with_resumptions(events.offsets, events.time, events.until, ends)
         return Charted(offsets, time, events.value[which], events.own_unit[which], until)

@@ -101,6 +101,13 @@ def test_gcs_parts_hold_for_six_hours():
     assert row_at(2, *gcs(1, 1, "intubated", 1), event(1, "gcs", 12))["gcs"] == 3
 
 
+@pytest.mark.parametrize("others", [[], [event(0, "vasopressin", "on", stay="B", until=1)]])
+def test_an_on_outlasts_a_rate_of_the_same_time_whatever_other_stays_have(others):
+    both = event(1, "vasopressin", "running"), event(1, "vasopressin", "on")
+    assert row_at(60, *both, *others)["unscored_support"]
+    assert not row_at(60, both[0], *others)["unscored_support"]
+
+
 def test_an_intubated_gcs_carries_until_sedation_has_been_off_for_a_day():
     def scored(*events, plan=None):
         row = row_at(60, *gcs(1, 3, 4, 6), *events, plan=plan)
