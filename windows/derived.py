@@ -12,7 +12,7 @@ from windows.compiled import kernel
 from windows.hours import Hours
 from windows.intervals import in_force
 from windows.limits import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT, GCS_PART_HOLDS, SEDATION_CLEARS
-from windows.series import Moments, Series
+from windows.series import Moments, Series, aligned
 
 ROOM_AIR = 21.0
 FIO2_PER_LITRE = 3.0  # % for each L/min of oxygen (Coudroy et al., Thorax 2020)
@@ -138,6 +138,7 @@ def _medians(value: Floats, first: Ints) -> Floats:
 
 
 NORMAL_EYE, NORMAL_VERBAL, NORMAL_MOTOR, NORMAL_GCS = 4.0, 5.0, 6.0, 15.0
+_NORMAL_PARTS = np.array([[NORMAL_EYE], [NORMAL_VERBAL], [NORMAL_MOTOR]])
 UNREAD = -1.0  # a part that was sent but not understood
 
 
@@ -163,7 +164,7 @@ def _gcs_part(hours: Hours, code: str) -> Series:
     if len(refusals):
         unread = refusals.where(refusals.value == NUMBER[code])
         part = part.merged(unread.with_values(np.full(len(unread), UNREAD)))
-    return part.one_per_time()
+    return part
 
 
 def _estimate_unread(parts: Floats) -> Mask:
@@ -171,7 +172,7 @@ def _estimate_unread(parts: Floats) -> Mask:
 
     Returns the assessments whose other parts show nothing abnormal. Their GCS is unknown.
     """
-    steps, scored = np.array([[NORMAL_EYE], [NORMAL_VERBAL], [NORMAL_MOTOR]]) - 1, parts >= 1
+    steps, scored = _NORMAL_PARTS - 1, parts >= 1
     points, most = np.sum((parts - 1) * scored, axis=0), np.sum(steps * scored, axis=0)
     unread = parts == UNREAD
     parts[unread] = (1 + steps * points // np.maximum(most, 1))[unread]
@@ -180,23 +181,17 @@ def _estimate_unread(parts: Floats) -> Mask:
 
 
 def assessments(hours: Hours) -> GcsAssessments:
-    eyes, verbals, motors = (_gcs_part(hours, code) for code in ("gcs_eye", "gcs_verbal", "gcs_motor"))
-    totals = hours.series("gcs").one_per_time()
-    of_parts = eyes.merged(verbals).merged(motors).one_per_time()
-    every = of_parts.merged(totals).one_per_time()
-    parts = np.array(
-        [
-            np.fmin(part.latest(every.moments, GCS_PART_HOLDS), normal)
-            for part, normal in ((eyes, NORMAL_EYE), (verbals, NORMAL_VERBAL), (motors, NORMAL_MOTOR))
-        ]
-    )
+    charted_parts = [_gcs_part(hours, code) for code in ("gcs_eye", "gcs_verbal", "gcs_motor")]
+    totals = hours.series("gcs")
+    every, latest = aligned([*charted_parts, totals], [GCS_PART_HOLDS] * 3 + [0])
+    parts, charted = np.fmin(latest[:3], _NORMAL_PARTS), latest[3]
     unknown = _estimate_unread(parts) if (parts == UNREAD).any() else np.zeros(len(every), bool)
     eye, verbal, motor = parts
     total = np.where(unknown, np.nan, eye + np.maximum(verbal, 1) + motor)
     intubated = (verbal == INTUBATED) & ~unknown
     if len(totals):
-        intubated &= of_parts.over(every.moments, 1).count() > 0
-        charted = totals.latest(every.moments, 0)
+        moments = every.moments.take(intubated)
+        intubated[intubated] = np.any([part.over(moments, 1).count() for part in charted_parts], axis=0)
         total = np.where(intubated | np.isnan(charted), total, charted)
     known = ~np.isnan(total)
     return GcsAssessments(

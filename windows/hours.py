@@ -7,23 +7,22 @@ have dropped older events. A rule that looks further back than `limits.LOOKBACK`
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import reduce
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from windows.arrays import ALWAYS, HOUR, WINDOW, Array, Floats, Ints, Mask, hour_ending
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, NUMBER
 from windows.events import Details
 from windows.limits import HELD_REACH, HELD_WITH, LONGEST_STAY, LOOKBACK
-from windows.log import Log, code_mask, new_records
+from windows.log import Log, new_records
 from windows.packing import NO_VALUE, RECORD
 from windows.rules import Rules
 from windows.series import Charted, Moments, Series
 from windows.stays import StayBounds
 
 Result = TypeVar("Result")
-
-_ONLY = {name: code_mask([name]) for name in HELD_WITH}
 
 
 class Memoized:
@@ -77,16 +76,15 @@ class Hours(Memoized):
         """A code's events as charted, each in its own unit."""
         if code not in self._shared:
             variable, since = CATALOGUE[code], self._since - LOOKBACK.get(code, 0)
-            if code in HELD_WITH and self._memory is not None:
-                since -= np.max([self._silence(other) for other in HELD_WITH[code]], axis=0)
+            if code in HELD_WITH and self._memory is not None and self.log.has(variable.number):
+                since -= reduce(np.maximum, map(self._silence, HELD_WITH[code]))
             self._shared[code] = self.log.read(variable.number, since, self._floor, variable.monitor)
         return cast(Charted, self._shared[code])
 
     def _silence(self, code: str) -> Ints:
         """How long before each stay's first row the code was last measured, or 0 if too long to be held."""
         if code not in self._silences:
-            first_rows = Moments(np.arange(self.log.stays), self.first_end)
-            silence = self.first_end - hour_ending(self.log.latest_time(_ONLY[code], first_rows))
+            silence = self.first_end - hour_ending(self.log.latest_time_of(NUMBER[code], self.first_end))
             self._silences[code] = np.where(silence < HELD_REACH, silence, 0)
         return self._silences[code]
 

@@ -100,18 +100,20 @@ class Log:
         return packing.find_runs(self.data, self.offsets)
 
     @cached_property
-    def _run_codes(self) -> Array:
-        codes: Array = self._runs["code"].astype(np.uint8)
-        return codes
-
-    @cached_property
-    def _present(self) -> list[int]:
-        return list(np.bincount(self._run_codes, minlength=256).tolist())
+    def _runs_by_code(self) -> dict[int, Array]:
+        codes = self._runs["code"].astype(np.uint8)
+        runs, counts = self._runs.take(np.argsort(codes, kind="stable")), np.bincount(codes)
+        present = np.flatnonzero(counts)
+        bounds = pairwise([0, *np.cumsum(counts[present]).tolist()])
+        return {code: runs[start:stop] for code, (start, stop) in zip(present.tolist(), bounds, strict=True)}
 
     @cached_property
     def _nothing(self) -> Charted:
         none = np.empty(0, np.int64)
         return Charted(np.zeros(self.stays + 1, np.int64), none, np.empty(0), np.empty(0, bool), none)
+
+    def has(self, code: int) -> bool:
+        return code in self._runs_by_code
 
     def with_records(self, records: Array) -> "Log":
         """The log with these records added. They must be `in_log_order`."""
@@ -133,9 +135,9 @@ class Log:
 
         Events before `floor` are ignored. `thin` keeps only the last time of each clock minute.
         """
-        if not self._present[code]:
+        if not self.has(code):
             return self._nothing
-        runs = self._runs[self._run_codes == code]
+        runs = self._runs_by_code[code]
         since = np.full(self.stays, ALWAYS) if since is None else since
         floor = np.full(self.stays, ALWAYS) if floor is None else floor
         most = int((runs["stop"] - runs["start"]).sum())  # a record takes at least a byte
@@ -149,4 +151,16 @@ class Log:
     def latest_time(self, codes: Mask, moments: Moments) -> Ints:
         """For each of the sorted moments, the time of the last event of these codes, or ALWAYS."""
         offsets = np.searchsorted(moments.stay, np.arange(self.stays + 1))
-        return packing.latest_times(self.data, self._runs[codes[self._run_codes]], offsets, moments.time)
+        latest = np.full(len(moments.time), ALWAYS)
+        for code, runs in self._runs_by_code.items():
+            if codes[code]:
+                packing.raise_to_latest(latest, self.data, runs, offsets, moments.time)
+        return latest
+
+    def latest_time_of(self, code: int, time: Ints) -> Ints:
+        """For each stay, the time of the code's last event at or before its `time`, or ALWAYS."""
+        latest = np.full(self.stays, ALWAYS)
+        if self.has(code):
+            runs = self._runs_by_code[code]
+            packing.raise_to_latest(latest, self.data, runs, np.arange(self.stays + 1), time)
+        return latest

@@ -360,9 +360,8 @@ def read(
 
 
 @kernel
-def latest_times(data: Array, runs: Array, offsets: Ints, times: Ints) -> Ints:
-    """For each of a stay's rising `times`, that of the runs' latest unretracted record at or before it."""
-    latest = np.full(len(times), ALWAYS, np.int64)
+def raise_to_latest(latest: Ints, data: Array, runs: Array, offsets: Ints, times: Ints) -> None:
+    """For each of a stay's rising `times`, raise `latest` to the runs' last unretracted record up to it."""
     for run in runs:
         at, time, first, index = run.start, run.newest, offsets[run.stay], offsets[run.stay + 1] - 1
         while at < run.stop and index >= first:
@@ -371,4 +370,3 @@ def latest_times(data: Array, runs: Array, offsets: Ints, times: Ints) -> Ints:
                 latest[index] = max(latest[index], time)
                 index -= 1
             time = older
-    return latest

@@ -1,12 +1,13 @@
 """One variable of many stays over time, and its statistics over windows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from windows.arrays import NEVER, WINDOW, Array, Floats, Ints, Mask
+from windows.arrays import ALWAYS, NEVER, WINDOW, Array, Floats, Ints, Mask
 from windows.compiled import kernel
 
 _LOWEST, _HIGHEST, _SUM = range(3)
@@ -54,6 +55,8 @@ class Series:
         return Series(self.offsets, self.time, value.astype(np.float64, copy=False))
 
     def where(self, keep: Mask) -> "Series":
+        if keep.all():
+            return Series(self.offsets, self.time, self.value)
         kept = np.flatnonzero(keep)
         return Series(np.searchsorted(kept, self.offsets), self.time[kept], self.value[kept])
 
@@ -143,6 +146,47 @@ class Windows:
         if not len(column):
             return np.full(len(index), np.nan)
         return np.where(self.stop > self.start, column.take(index, mode="clip"), np.nan)
+
+
+def aligned(series: Sequence[Series], within: Sequence[int]) -> tuple[Series, Floats]:
+    """Every time at which one of the series has a point, and each one's latest value then, as a row.
+
+    A value counts for its series' `within` ms. Of the points of one time, the first counts.
+    """
+    starts = np.cumsum([0, *map(len, series[:-1])])
+    offsets, time, values = _align(
+        np.array([one.offsets for one in series]) + starts[:, None],
+        np.concatenate([one.time for one in series]),
+        np.concatenate([one.value for one in series]),
+        np.array(within),
+    )
+    return Series(offsets, time, values[0]), values
+
+
+@kernel
+def _align(offsets: Ints, time: Ints, value: Floats, within: Ints) -> tuple[Ints, Ints, Floats]:
+    new_offsets, times = np.zeros(offsets.shape[1], np.int64), np.empty(len(time), np.int64)
+    values, count = np.empty((len(offsets), len(time))), 0
+    at, latest, expires = offsets[:, 0].copy(), np.empty(len(offsets)), np.empty(len(offsets), np.int64)
+    for stay in range(1, len(new_offsets)):
+        now, expires[:] = ALWAYS, ALWAYS - 1
+        while now < NEVER:  # the first round only finds the stay's first time
+            following = NEVER
+            for one in range(len(at)):
+                stop = offsets[one, stay]
+                if at[one] < stop and time[at[one]] == now:
+                    latest[one], expires[one] = value[at[one]], now + within[one]
+                while at[one] < stop and time[at[one]] == now:
+                    at[one] += 1
+                if at[one] < stop:
+                    following = min(following, time[at[one]])
+            if now > ALWAYS:
+                for one in range(len(at)):
+                    values[one, count] = latest[one] if now <= expires[one] else np.nan
+                times[count], count = now, count + 1
+            now = following
+        new_offsets[stay] = count
+    return new_offsets, times[:count], values[:, :count]
 
 
 @kernel
