@@ -49,7 +49,7 @@ class Rows:
         columns = {name: values[which] for name, values in self.columns.items()}
         return replace(self, columns=columns, kinds=dict(self.kinds))
 
-    def to_arrow(self, numbered_lists: bool = False) -> "pa.ScoreTable":
+    def to_arrow(self, numbered_lists: bool = False) -> "pa.Table":
         """The rows with their real types: text, lists of names, UTC times, integers and booleans.
 
         With `numbered_lists`, the names in lists are dictionary-encoded, as Parquet stores them.
@@ -78,11 +78,12 @@ def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Arra
     if kind.form == "list":
         return lists(kind.lists).take(pa.array(whole, mask=null))
     if kind.form == "set":
-        distinct, which = np.unique(whole, return_inverse=True)
+        encoded = pa.array(whole, mask=null).dictionary_encode()
         sets = [
-            [name for bit, name in enumerate(kind.names) if bits >> bit & 1] for bits in distinct.tolist()
+            [name for bit, name in enumerate(kind.names) if bits >> bit & 1]
+            for bits in encoded.dictionary.to_pylist()
         ]
-        return lists(sets).take(pa.array(which, mask=null))
+        return lists(sets).take(encoded.indices)
     if kind.form == "flag":
         return pa.array(whole > 0, mask=null)
     return pa.array(whole, pa.timestamp("ms", "UTC") if kind.form == "time" else pa.int64(), mask=null)
