@@ -70,8 +70,9 @@ def _fio2_or_air(hours: Hours, pao2: Series, ventilation: Floats, supported: Mas
     known = fio2_at(hours, pao2.moments, supported)
     fio2 = np.fmax(known, ROOM_AIR)
     possible = pao2.value <= DRY_AIR_PRESSURE * fio2 / 100 - LEAST_ALVEOLAR_CO2
-    # A ventilator rarely gives air. Taking air can then prove a failure, but never a healthy lung.
-    unproven = np.isnan(known) & (ventilation > 0) & (100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR)
+    # A ventilator or a high flow rarely gives air. Air can then prove a failure, but never a healthy lung.
+    on_oxygen = (ventilation > 0) | (hours.series("oxygen_flow").latest(pao2.moments, FIO2_HOLDS) > 0)
+    unproven = np.isnan(known) & on_oxygen & (100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR)
     return fio2, possible & ~unproven
 
 

@@ -168,7 +168,8 @@ class Stay:
                 known = [fio2 for time, fio2 in flows if time == flows[-1][0]]
             fio2 = max(known, default=21)
             ratio = round(gas["value"] / (fio2 / 100), 6)
-            doubtful = not known and ratio >= 400 and self.highest("ventilation", gas["time"], 0)
+            flows = self.of("oxygen_flow", gas["time"] - 4 * HOUR, gas["time"])
+            doubtful = not known and ratio >= 400 and (flows or self.highest("ventilation", gas["time"], 0))
             if (gas["value"] <= 7.13 * fio2 - 20 and not doubtful) if room_air else known:
                 yield ratio, support
 

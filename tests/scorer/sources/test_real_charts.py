@@ -72,6 +72,8 @@ PER_PATIENT = "3,norepinephrine,6,ug/min"
         (["1,oxygen_flow,13", "2,pao2,72,mmHg"], {"fio2": 60, "pf_ratio": 120, "respiration": 2}),
         (["1,oxygen_flow,13", "1,fio2,40", "2,pao2,72,mmHg"], {"fio2": 40, "pf_ratio": 180}),
         (["1,oxygen_flow,50"], {"fio2": None}),
+        (["1,oxygen_flow,50", "2,pao2,90,mmHg"], {"pao2": 90, "pf_ratio": None}),
+        (["1,oxygen_flow,50", "2,pao2,63,mmHg"], {"pf_ratio": 300, "respiration": 1}),
         (["2,pao2,300,mmHg"], {"pao2": 300, "pf_ratio": None}),
         (["1,fio2,30", "2,pao2,300,mmHg"], {"pf_ratio": None}),
         (["2,pao2,105,mmHg"], {"pf_ratio": 500}),
