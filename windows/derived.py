@@ -192,8 +192,12 @@ def assessments(hours: Hours) -> GcsAssessments:
     intubated = (verbal == INTUBATED) & ~unknown
     if len(totals):
         moments = every.moments.take(intubated)
-        intubated[intubated] = np.any([part.over(moments, 1).count() for part in charted_parts], axis=0)
-        total = np.where(intubated | np.isnan(charted), total, charted)
+        now = np.zeros(parts.shape, bool)
+        now[:, intubated] = [part.over(moments, 1).count() > 0 for part in charted_parts]
+        intubated = now.any(axis=0)
+        # A total such as 9T comes with the tube alone. Then the other parts are old, or only assumed.
+        by_parts = intubated & ((now[0] & now[2]) | (charted > NORMAL_EYE + 1 + NORMAL_MOTOR))
+        total = np.where(by_parts | np.isnan(charted), total, charted)
     known = ~np.isnan(total)
     return GcsAssessments(
         every.with_values(total).where(known), eye[known], verbal[known], motor[known], intubated[known]

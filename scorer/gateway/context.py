@@ -48,7 +48,7 @@ class GatewayContext:
         sending = None if content is None else Sending.of(content, self.codes, findings)
         self.dispatcher.router.unknowns.add(findings.unmapped)
         try:
-            left_out = await self.dispatcher.submit(sending, findings.messages, ready)
+            left_out = await self.dispatcher.submit(sending, findings, ready)
         except Unavailable:
             self.metrics.messages[protocol, "unavailable"].inc()
             raise

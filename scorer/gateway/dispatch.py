@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import orjson
 
 from scorer.gateway.metrics import GatewayMetrics
-from scorer.interop.messages import Message
+from scorer.interop.messages import Findings
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
@@ -44,7 +44,7 @@ class Outgoing(NamedTuple):
 
 class _Job(NamedTuple):
     sending: Sending | None
-    messages: list[Message]
+    findings: Findings
     ready: Sequence[Outgoing]
     done: "asyncio.Future[None]"
     left_out: set[str]
@@ -84,15 +84,15 @@ class Dispatcher:
         metrics.broker_up.set_function(lambda: self.failure is None)
 
     async def submit(
-        self, sending: Sending | None, messages: list[Message], ready: Sequence[Outgoing] = ()
+        self, sending: Sending | None, findings: Findings, ready: Sequence[Outgoing] = ()
     ) -> set[str]:
         """Waits until the state is on disk and the broker has the events, or raises `Unavailable`.
 
-        Returns the reasons for which the router left anything out.
+        Returns the reasons for which the router left anything out, and adds those parts to the findings.
         """
-        if not (messages or ready or self.router.unknowns.has_new):
+        if not (findings.messages or ready or self.router.unknowns.has_new):
             return set()
-        job = _Job(sending, messages, ready, asyncio.get_running_loop().create_future(), set())
+        job = _Job(sending, findings, ready, asyncio.get_running_loop().create_future(), set())
         self._jobs.append(job)
         self._woken.set()
         await job.done
@@ -179,11 +179,12 @@ class Dispatcher:
         self._publish()
 
     def _route(self, job: _Job, now: int) -> list[Outgoing]:
-        if not job.messages:
+        if not job.findings.messages:
             return []
         self._store.execute("savepoint message")
         try:
-            events = self.router.take(job.sending, job.messages, now)
+            events = self.router.take(job.sending, job.findings.messages, now)
+            job.findings.omissions += self.router.omissions
             texts = dump_each([message_of(event) for event in events])
             outgoing = [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
         except sqlite3.OperationalError:

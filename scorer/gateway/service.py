@@ -16,7 +16,7 @@ from scorer.gateway import mllp, web
 from scorer.gateway.claim import Claim
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Unavailable
-from scorer.interop.messages import Message
+from scorer.interop.messages import Findings, Message
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.resends import Sending
 from scorer.interop.store import Store, default_path
@@ -49,7 +49,9 @@ async def _listen(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     try:
-        await asyncio.gather(*(context.dispatcher.submit(Sending(repr(row)), row) for row in settings.census))
+        await asyncio.gather(
+            *(context.dispatcher.submit(Sending(repr(row)), Findings(row)) for row in settings.census)
+        )
     except Unavailable:
         raise UnusableInput(f"the census was not taken: {context.dispatcher.failure}") from None
     async with (

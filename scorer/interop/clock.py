@@ -39,7 +39,7 @@ def birth_time(text: str) -> int | None:
     return date_of(digits + {4: "0701", 6: "15"}.get(len(digits), ""))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Clock:
     """Converts one message's times to UTC milliseconds, and supplies the offset where a time has none."""
 

@@ -4,6 +4,7 @@ The state file holds digests of the `repr` of identifiers and of census rows. So
 classes that `gateway.census` uses are part of the stored format: give a new field `repr=False`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -20,6 +21,7 @@ CENSUS = "census"  # the `source` of a move that comes from the census
 
 Value = float | str | None
 Outcome = Literal["alive", "dead"] | None
+Part = tuple[str, int]  # a segment's name and its count from 1; or a FHIR list's name and an index, if any
 
 
 class Unreadable(ValueError):
@@ -102,7 +104,7 @@ class PumpReport(NamedTuple):
     codes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Results:
     subject: Subject
     readings: list[Reading]
@@ -117,6 +119,13 @@ class Results:
     voids: tuple[Reading, ...] = field(default=(), repr=False)
     # Orders whose infusions stop, and when.
     ended: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    # The segment of each reading, by which the answer names one that finds no stay.
+    parts: Sequence[tuple[Part, Reading]] = field(default=(), repr=False)
+
+    def omissions(self, readings: list[Reading], reason: str) -> list["Omission"]:
+        keys = {(one.item, one.time) for one in readings}
+        parts = dict.fromkeys(part for part, one in self.parts if (one.item, one.time) in keys)
+        return [Omission(part, reason) for part in parts]
 
     @property
     def is_of_device(self) -> bool:
@@ -213,9 +222,6 @@ class Definition:
 Message = (
     Results | Movement | Cancellation | EncounterState | Demographics | Death | Merge | VisitMove | Definition
 )
-
-
-Part = tuple[str, int]  # a segment's name and its count from 1; or a FHIR list's name and an index, if any
 
 
 class Omission(NamedTuple):

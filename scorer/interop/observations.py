@@ -1,10 +1,11 @@
 """The rules that HL7 and FHIR share for an observation: whether it counts, and what is said if not."""
 
+import re
 from collections.abc import Sequence, Set
 
 from scorer.interop.clock import Clock
 from scorer.interop.messages import Findings, Omission, Part, Reading, Status
-from scorer.interop.values import UNRECOGNISED_UNIT
+from scorer.interop.values import UNRECOGNISED_UNIT, number_in, written_quantity
 from scorer.vocabulary.codes import Meaning
 from scorer.vocabulary.words import as_events
 from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
@@ -22,6 +23,7 @@ OF_BLOOD = frozenset(
     if variable.kind == "measurement" and not (variable.monitor or variable.whole or variable.words)
     if name not in _AT_THE_BEDSIDE
 )
+_RANGE = re.compile(r"([0-9.]+) ?[-–] ?([0-9.]+)")
 _WORSE_END = {
     **dict.fromkeys(("pao2", "platelets", "urine", "map", "sbp", "dbp", "spo2"), min),
     **dict.fromkeys(("gcs", "gcs_eye", "gcs_verbal", "gcs_motor"), min),
@@ -41,7 +43,8 @@ def specimen_fault(meaning: Meaning, label: Set[str], specimen: Set[str], order:
         return "not_blood"
     if meaning.code not in _GASES:
         return None
-    if "not_arterial" in (said := VESSELS & stated or VESSELS & order):
+    said = VESSELS & stated or (set() if order >= VESSELS else VESSELS & order)  # one order may serve both
+    if "not_arterial" in said:
         return "not_arterial"  # a venous gas taken for an arterial one would score as respiratory failure
     return "no_specimen" if meaning.arterial and not said else None
 
@@ -53,6 +56,15 @@ def within_range(code: str, low: float | None, high: float | None) -> float | No
     if low > high:
         return None
     return _WORSE_END[code](low, high) if code in _WORSE_END else (low + high) / 2
+
+
+def written_result(code: str, text: str, units: list[str]) -> tuple[float | None, list[str]]:
+    """The value and the unit of a text that is a range, or a number with a unit that no other contradicts."""
+    if code in _WORSE_END and (ends := _RANGE.fullmatch(text)):
+        low, high = map(number_in, ends.groups())
+        return None if low is None or high is None else within_range(code, low, high), units
+    found, stated = written_quantity(code, [text]), {conversion(code, unit) for unit in units if unit}
+    return found if found and (not stated or conversion(code, found[1][0]) in stated) else (None, units)
 
 
 def is_single_dose(code: str, units: Sequence[str]) -> bool:
@@ -70,12 +82,11 @@ def refusal_of(reading: Reading) -> list[Reading]:
 
 def name_if_rejected(reading: Reading, part: Part, clock: Clock, findings: Findings) -> None:
     """Tell the sender of a reading that a worker will reject. It is published, so that the row tells too."""
-    rejected = (
-        rejection(code, value, reading.unit) for code, value in as_events(reading.code, reading.value)
-    )
-    if found := next(filter(None, rejected), None):
-        reason, detail = found
-        detail = detail.replace(repr(UNRECOGNISED_UNIT), "this unit")
-        findings.omissions.append(Omission(part, reason, detail))
-    elif clock.now and reading.time and reading.time > clock.now + AHEAD_OF_ARRIVAL:
+    for code, value in as_events(reading.code, reading.value):
+        if found := rejection(code, value, reading.unit):
+            reason, detail = found
+            detail = detail.replace(repr(UNRECOGNISED_UNIT), "this unit")
+            findings.omissions.append(Omission(part, reason, detail))
+            return
+    if clock.now and reading.time and reading.time > clock.now + AHEAD_OF_ARRIVAL:
         findings.omissions.append(Omission(part, "ahead_of_time", "its time is over an hour in the future"))

@@ -1,9 +1,8 @@
 """Recognises a message that was taken before, under the present code map or under another."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from scorer.interop.messages import Findings, Message, Results
 from scorer.interop.store import Store
@@ -12,8 +11,7 @@ from scorer.vocabulary.codes import CodeMap
 _CODED = (b"OBX", b"RXA", b'"code"')  # each could add one to a message's unmapped codes
 
 
-@dataclass(frozen=True, slots=True)
-class Sending:
+class Sending(NamedTuple):
     """What identifies a message, and the way in which it was read."""
 
     name: str
@@ -26,7 +24,7 @@ class Sending:
         # What could not be mapped the first time is not a mere resend once it can.
         reading = f"{codes.fingerprint} {len(findings.unmapped)}"
         # Once its sender is named as live, a training message is a new one: it is about another patient.
-        is_test = any(one.kind == "sender" for one in findings.unmapped)
+        is_test = findings.unmapped and any(one.kind == "sender" for one in findings.unmapped)
         return cls(
             blake2b(content, salt=b"test" if is_test else b"").hexdigest(),
             reading,

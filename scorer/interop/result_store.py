@@ -93,6 +93,13 @@ class ResultStore:
     def add_deletion(self, name: str, issued: int, now: int) -> None:
         self._execute("replace into deletions values (?, ?, ?)", (name, issued, now + KEPT_FOR_MS))
 
+    def order_ends(self, name: str) -> list[int]:
+        """When an order was stopped or held. Its administrations may be charted later."""
+        return [time for (time,) in self._execute("select time from order_ends where name = ?", (name,))]
+
+    def add_order_end(self, name: str, time: int, now: int) -> None:
+        self._execute("replace into order_ends values (?, ?, ?)", (name, time, now + KEPT_FOR_MS))
+
     def of_patient(self, patient: str, since: int) -> list[StoredResult]:
         return self._where("patient = ? and time >= ? order by time", patient, since)
 

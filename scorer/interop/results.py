@@ -19,7 +19,7 @@ from windows.arrays import DAY, HOUR, NEVER
 from windows.catalogue import CATALOGUE
 
 _REFRESH_MS = HOUR  # how often a device's unchanged setting is passed on
-_PUMPED = sorted(SETTINGS - {"ventilation", "rrt", "ecmo"})
+_PUMPED = dict.fromkeys(sorted(SETTINGS - {"ventilation", "rrt", "ecmo"}))
 
 
 def _event(stay_id: str, reading: Reading, name: str) -> Event:
@@ -46,45 +46,51 @@ class ResultRouter:
         self.stored, self._rate_limiter = ResultStore(store), RateLimiter()
         self._changed_settings: dict[tuple[str, str], int] = {}  # the earliest change, by patient and code
 
-    def file(self, results: Results, patient: str | None, now: int, again: bool = False) -> None:
+    def file(self, results: Results, patient: str | None, now: int, again: bool = False) -> list[Reading]:
         """Store and publish the results. Without a patient, a reading goes to whoever was in the bed.
 
         A message is read `again` if it was taken before with another code map.
+        Returns the readings that two patients or stays could claim.
         """
         place, digest = results.subject.place, self._digest_of_number
         visit = digest(results.subject.visit[0]) if results.subject.visit else ""
         replaced = self.stored.known_as(digest(results.restates)) if results.restates else []
+        replaced = replaced and [old for old in replaced if old.reading.item != ORDER_END]
         if replaced and not results.anywhere:
             replaced = [old for old in replaced if old.patient == (patient or self._owner(place, old.time))]
         if any(is_outdated(results.issued, old.issued) for old in replaced):
-            return
+            return []
         if results.restates and results.anywhere and results.issued:
             if is_outdated(results.issued, self.stored.deleted_at(digest(results.restates))):
-                return
+                return []
             statuses = {reading.status for reading in results.readings}
             if not replaced and (statuses == {Status.WITHDRAWN} or results.subject == Subject()):
                 self.stored.add_deletion(digest(results.restates), results.issued, now)
-        kept = set()
+        kept, ambiguous, counts = set(), [], self._counts
         if again:
             self._rename_urine(results, patient, now)
         stops = self._implied_stops(results, patient) if results.pumps else []
         for void in results.voids:
             self._void(void, results, patient, now)
-        for number, time in results.ended:
-            self._end_order(number, time, patient, now)
         for reading in results.readings + stops:
             if results.restates and reading.status is Status.WITHDRAWN and (replaced or reading.time is None):
                 continue
+            doubts = counts.get("ambiguous")
             owner = patient or self._owner(place, reading.time or results.issued or now)
             filed = reading._replace(order=digest(reading.order))
             entry = StoredResult(owner, filed, results.issued, visit, place, patient is None)
             kept.add(self._enter(entry, results.is_newest, now))
+            if counts.get("ambiguous") != doubts:
+                ambiguous.append(reading)
         for alias in results.aliases:
             for row in filter(None, kept):
                 self.stored.add_alias(self._digest(alias), row)
         for old in replaced:
             if old.row not in kept and old.reading.status != Status.WITHDRAWN:
                 self._withdraw(old, results.issued, now)
+        if patient and (results.ended or any(one.code in _PUMPED for one in results.readings)):
+            self._end_orders(results, patient, now)
+        return ambiguous
 
     def _rename_urine(self, results: Results, patient: str | None, now: int) -> None:
         """Find the volumes that the message gave before, perhaps under another item or an earlier time.
@@ -129,8 +135,17 @@ class ResultRouter:
             if holds and old.reading.order == self._digest_of_number(void.order):
                 self._withdraw(old, results.issued, now)
 
-    def _end_order(self, number: str, time: int, patient: str | None, now: int) -> None:
-        """Stop each drug that was given under an order whose end names no drug."""
+    def _end_orders(self, results: Results, patient: str, now: int) -> None:
+        """Apply the ends that these results state, and those that came before these administrations."""
+        for number, time in results.ended:
+            self.stored.add_order_end(self._digest(patient, number), time, now)
+        numbers = {*dict(results.ended), *results.aliases, *(one.order for one in results.readings)}
+        for number in sorted(numbers - {""}):
+            for time in self.stored.order_ends(self._digest(patient, number)):
+                self._end_order(number, time, patient, now)
+
+    def _end_order(self, number: str, time: int, patient: str, now: int) -> None:
+        """Stop each drug that was given under an order."""
         given = {
             (old.reading.order, old.reading.code, old.reading.line): old
             for old in self.stored.known_as(self._digest(number))

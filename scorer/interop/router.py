@@ -19,6 +19,8 @@ from scorer.interop.messages import (
     Merge,
     Message,
     Movement,
+    Omission,
+    Reading,
     Results,
     Subject,
     VisitMove,
@@ -52,6 +54,7 @@ class Router:
     def __init__(self, store: Store, return_ms: int = RETURN_MS) -> None:
         self._store, self._return_ms, self._resends = store, return_ms, Resends(store)
         self.counts: Counter[str] = Counter()  # readings held, and what was left out by its cause
+        self.omissions: list[Omission] = []  # the parts of the last message that found no stay
         self.index, self.publication = PatientIndex(store), Publication(store)
         self._results = ResultRouter(store, self.index, self.publication, self.counts)
         self.unknowns = UnknownList(store)
@@ -60,6 +63,7 @@ class Router:
 
     def take(self, sending: Sending | None, messages: list[Message], now: int) -> list[Event]:
         """The events of one HL7 or FHIR message. A resend under the same code map gives none."""
+        self.omissions = []
         # A device's messages are too frequent to remember, and a repeated one changes nothing.
         if all(isinstance(one, Results) and one.is_of_device for one in messages):
             sending = None
@@ -74,14 +78,24 @@ class Router:
             except Ambiguous:
                 self.counts["ambiguous"] += 1
                 left_out.add("ambiguous")
+                self._name(message, "ambiguous")
             except _RealPatient:
                 self.counts["test_message"] += "test_message" not in left_out
                 left_out.add("test_message")
+                self._name(message, "test_message")
         self._results.publish_settings(now)
         if sending and not left_out:
             of_census = any(isinstance(one, Movement) and one.action == "census" for one in messages)
             self._resends.remember(sending, None if of_census else now + result_store.KEPT_FOR_MS)
         return self.publication.take()
+
+    def _name(self, message: Message, reason: str, readings: list[Reading] | None = None) -> None:
+        if isinstance(message, Results):
+            self.omissions += message.omissions(readings or message.readings, reason)
+
+    def _file(self, results: Results, patient: str | None, now: int, again: bool) -> None:
+        if ambiguous := self._results.file(results, patient, now, again):
+            self._name(results, "ambiguous", ambiguous)
 
     def discard_uncommitted(self) -> None:
         """Forget what was worked out in a transaction that is rolled back."""
@@ -104,16 +118,17 @@ class Router:
         named = bool(subject.patient or subject.visit)
         if isinstance(message, Results):
             if subject.test:
-                self._results.file(message, self._test_patient(message), now, again)
+                self._file(message, self._test_patient(message), now, again)
             elif named:
-                self._results.file(message, self._identify(subject, now).id, now, again)
+                self._file(message, self._identify(subject, now).id, now, again)
             elif subject.place.bed or (message.restates and not message.readings):
-                self._results.file(message, None, now, again)
+                self._file(message, None, now, again)
                 if subject.place.bed and not self.index.knows_bed(subject.place):
                     self.counts["unknown_bed"] += 1
                     self.unknowns.add([Unknown.of_bed(*subject.place)])
             else:
                 self.counts["no_patient"] += 1
+                self._name(message, "no_patient")
             return
         if not named:
             self.counts["no_patient"] += 1
@@ -318,7 +333,7 @@ class Router:
 
     def expire(self, now: int) -> None:
         store = self._store
-        for table in ("readings", "published", "messages", "aliases", "deletions"):
+        for table in ("readings", "published", "messages", "aliases", "deletions", "order_ends"):
             store.execute(f"delete from {table} where expires < ?", (now,))
         for name in [name for name, one in self.definitions.items() if one.get("expires", NEVER) < now]:
             store.execute("delete from definitions where reference = ?", (name,))

@@ -54,6 +54,9 @@ create table if not exists aliases (
 create index if not exists aliases_by_expiry on aliases (expires);
 create table if not exists deletions (name text primary key, issued integer, expires integer) without rowid;
 create index if not exists deletions_by_expiry on deletions (expires);
+create table if not exists order_ends (
+    name text, time integer, expires integer, primary key (name, time)) without rowid;
+create index if not exists order_ends_by_expiry on order_ends (expires);
 """
 
 

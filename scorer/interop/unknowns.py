@@ -15,10 +15,17 @@ _MAX_LOCATIONS = 200
 _LONGEST = 60
 # A choice from a list is a few words. A note has a sentence, a long number, or a word about a person.
 _MAX_WORDS, _MAX_LETTERS = 4, 40
+_OF_A_PERSON = "call(?:ed)?|spoke|told|informed|notified|aware|wife|husband|son|daughter|mother|father|family"
 _NOTE = re.compile(
     r"[0-9]{4}|[0-9]+[-./][0-9]+[-./][0-9]|[@!?;\"]|\w\w[.,]\s|\b(mrs?|ms|miss|dr|prof|rn|herrn?|frau|mme|by"
-    r"|call(ed)?|spoke|told|informed|notified|aware|wife|husband|son|daughter|mother|father|family)\b",
+    rf"|{_OF_A_PERSON})\b",
     re.IGNORECASE,
+)
+# A test's or a product's name may be long and have numbers, but it has no person, date or telephone number.
+_NOTE_AS_LABEL = re.compile(
+    r"\b(?:(?:Mrs?|Ms|Miss|Dr|Prof|RN|Herrn?|Frau|Mme)\.? [A-Z][a-z]|[0-9]{3}[- ][0-9]{4}\b(?! ?(?i:m|u))"
+    r"|[0-9]{1,4}([-./])[0-9]{1,2}\1[0-9]{2,4}\b(?! ?(?i:m)))|\w@\w+\.\w"
+    rf"|(?i:\b(?:{_OF_A_PERSON}|dob)\b)"
 )
 # Parts of the labels and units of what SOFA is made of, in the languages that laboratories abbreviate.
 _SOFA_LABEL = re.compile(
@@ -42,19 +49,17 @@ class Unknown(NamedTuple):
     @classmethod
     def of_code(cls, system: str, code: str, label: str = "", unit: str = "") -> "Unknown":
         """A test, an observation or a procedure."""
-        label = label[:_LONGEST]
-        return cls("code", system[:120], code[:_LONGEST] or label, label, _phrase(unit))
+        return cls("code", system[:120], _label(code or label), _label(label), _phrase(unit))
 
     @classmethod
     def of_drug(cls, code: str, label: str = "", unit: str = "", system: str = "drug") -> "Unknown":
-        label = label[:_LONGEST]
-        return cls("drug", system[:120], code[:_LONGEST] or label, label, _phrase(unit))
+        return cls.of_code(system, code, label, unit)._replace(kind="drug")
 
     @classmethod
     def of_answer(cls, variable: str, text: str, label: str = "") -> "Unknown":
         """A value of a catalogue's `variable` that was not understood. Only a coded value has a `label`."""
         code = text if label and re.fullmatch(r"[\w.-]{1,20}", text) else _phrase(text)
-        return cls("answer", f"answer of {variable}", code, label[:_LONGEST])
+        return cls("answer", f"answer of {variable}", code, _label(label))
 
     @classmethod
     def of_unit(cls, variable: str, unit: str) -> "Unknown":
@@ -97,6 +102,11 @@ class Unknown(NamedTuple):
 def words_in(text: str) -> list[str]:
     """Those that are long enough to name a person."""
     return re.findall(r"[^\W\d_]{3,}|[0-9]{5,}", text.casefold())
+
+
+def _label(text: str) -> str:
+    """The name of a test, a drug or a coded answer, or `FREE_TEXT` if a note was put in its place."""
+    return FREE_TEXT if " " in text and _NOTE_AS_LABEL.search(text[:200]) else text[:_LONGEST]
 
 
 def _phrase(text: str) -> str:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from scorer.interop.messages import Findings, Reading, Value
+from scorer.interop.messages import Findings, Omission, Part, Reading, Value
 from scorer.interop.unknowns import Unknown
 from scorer.io.numbers import message_number
 from scorer.vocabulary.codes import CodeMap, Coding, Meaning
-from scorer.vocabulary.words import SUPPORT_HOLDS_MS, as_events
+from scorer.vocabulary.words import SUPPORT_HOLDS_MS, as_events, quantity_in
 from windows.arrays import MINUTE
 from windows.catalogue import CATALOGUE, INFUSIONS
 from windows.units import conversion
@@ -17,9 +17,16 @@ from windows.units import conversion
 UNRECOGNISED_UNIT = "unrecognised"  # the worker rejects it, or takes a drug's dose as unknown
 SHORTEST_INFUSION_MS = 5 * MINUTE  # an amount that is given faster is a bolus
 
-_BESIDE = {"sbp": "dbp", "ventilation": "high_flow"}
+_BESIDE = {"sbp": "dbp", "ventilation": "high_flow", "gcs": "gcs_verbal"}
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
 _LARGEST = 1e7  # beyond any result, but not beyond a record number in the wrong field
+_AMOUNT = r"(?<![\d.,])(\d+(?:[.,]\d+)?) ?"
+_STRENGTH = re.compile(
+    rf"{_AMOUNT}(mg|mcg|[uµμ]g|microgram)s?(?: ?/ ?| in (?:[^/()]*? )?)(?:{_AMOUNT})?ml\b", re.IGNORECASE
+)
+_FLOW = re.compile(r"(?:ml|cc)/(hr?|hour|min)", re.IGNORECASE)
+_SMALLEST_SYRINGE_ML = 40
+_WEAKEST_AMPOULE_MG_PER_ML = 1
 
 
 def number_in(text: str) -> float | None:
@@ -35,6 +42,12 @@ def value_in(codes: CodeMap, code: str, texts: Sequence[str]) -> Value:
     """What a coded or written value means for this code, or None."""
     value = codes.words.value(code, texts)
     return usable(value) if isinstance(value, float) else value
+
+
+def written_quantity(code: str, texts: Iterable[str]) -> tuple[float, list[str]] | None:
+    """The first of these texts that is a number with its unit, as in `0.3 mcg/kg/min`."""
+    found = next(filter(None, (quantity_in(code, text) for text in texts if text)), None)
+    return (found[0], [found[1]]) if found and usable(found[0]) is not None else None
 
 
 def split_readings(readings: Iterable[Reading]) -> list[Reading]:
@@ -60,20 +73,17 @@ def unit_spellings(codes: CodeMap, spellings: Sequence[str]) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _convertible(code: str, unit: str) -> str | None:
-    unit = _ANNOTATION.sub("", unit)
-    return unit if conversion(code, unit) is not None else None
+def _known_unit(codes: CodeMap, code: str, *spellings: str) -> str | None:
+    variable, units = CATALOGUE[code], [_ANNOTATION.sub("", one) for one in unit_spellings(codes, spellings)]
+    if not units or not variable.range or variable.whole:
+        return ""
+    return next((unit for unit in units if conversion(code, unit) is not None), None)
 
 
 def unit_of(codes: CodeMap, code: str, spellings: Sequence[str], findings: Findings) -> str:
-    variable = CATALOGUE[code]
-    candidates = unit_spellings(codes, spellings)
-    if not candidates or not variable.range or variable.whole:
-        return ""
-    for unit in candidates:
-        if (known := _convertible(code, unit)) is not None:
-            return known
-    findings.unmapped.append(Unknown.of_unit(code, candidates[0]))
+    if (known := _known_unit(codes, code, *[one[:60] for one in spellings])) is not None:
+        return known
+    findings.unmapped.append(Unknown.of_unit(code, unit_spellings(codes, spellings)[0]))
     return UNRECOGNISED_UNIT
 
 
@@ -83,6 +93,36 @@ def is_rate(units: Sequence[str]) -> bool:
 
 def mean_rate(amount: float, units: Sequence[str], duration_ms: float) -> tuple[float | None, list[str]]:
     return usable(amount * MINUTE / duration_ms), [f"{unit}/min" for unit in units if unit]
+
+
+def strength_in(texts: Iterable[str]) -> tuple[float, str] | None:
+    """The mass in one mL of an infusion, with its unit, if all of these texts that state it agree.
+
+    An ampoule's strength does not count, since its drug is diluted before it is given.
+
+    >>> strength_in(["Noradrenaline 4 mg in 50 mL"]), strength_in(["Noradrenaline 4 mg/4 mL"])
+    ((0.08, 'mg'), None)
+    """
+    found = set()
+    for mass, unit, volume in (one for text in texts for one in _STRENGTH.findall(text[:300])):
+        amount, ml = number_in(mass), number_in(volume or "1")
+        if not (amount and ml):
+            return None
+        mg_per_ml = amount / ml / (1 if unit.lower() == "mg" else 1000)
+        if ml >= _SMALLEST_SYRINGE_ML or mg_per_ml < _WEAKEST_AMPOULE_MG_PER_ML:
+            found.add(round(mg_per_ml, 9))
+    return (found.pop(), "mg") if len(found) == 1 else None
+
+
+def dose_of_flow(
+    code: str, flow: float | None, units: Sequence[str], strength: tuple[float, str] | None
+) -> tuple[float, list[str]] | None:
+    """A drug's mass per time and its unit, from a flow in mL and the mass in one mL."""
+    per = next(filter(None, map(_FLOW.fullmatch, units)), None)
+    if not (flow and per and strength) or CATALOGUE[code].kind != "drug":
+        return None
+    dose = usable(round(flow * strength[0], 9))
+    return (dose, [f"{strength[1]}/{'min' if per[1].lower() == 'min' else 'h'}"]) if dose else None
 
 
 def running(code: str) -> str:
@@ -129,9 +169,10 @@ def is_mapped(codes: CodeMap, entry: Unknown) -> bool:
 
 
 def note_unmapped(
-    codes: CodeMap, codings: Sequence[Coding], findings: Findings, kind: str = "", unit: str = ""
+    codes: CodeMap, codings: Sequence[Coding], findings: Findings, part: Part, kind: str = "", unit: str = ""
 ) -> None:
-    """List a code that the map lacks. `kind` is "drug" for a drug."""
+    """List a code that the map lacks, and name its part in the answer. `kind` is "drug" for a drug."""
+    findings.omissions.append(Omission(part, "unmapped"))
     if codings:
         first, label = codings[0], next((coding.text for coding in codings if coding.text), "")
         if kind == "drug":

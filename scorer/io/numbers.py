@@ -14,7 +14,7 @@ _IN_CELL = {
     for mark, decimal, group in (("point", ".", ","), ("comma", ",", "."))
 }
 _IN_MESSAGE = re.compile(rf"(?:{BOUND}|=)?\s*({DECIMAL})")
-_DECIMAL_COMMA = re.compile(r"[<>=\s-]*[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})")  # 1,200 could be either
+_DECIMAL_COMMA = re.compile(r"[<>=\s-]*(?:[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})|0,[0-9]+)")  # 1,200 could be either
 _IN_COMMENT = re.compile(rf"\s*(?:{BOUND}|LESS THAN|GREATER THAN)\s*([0-9]*\.?[0-9]+)(?!,?[0-9])", re.I)
 
 

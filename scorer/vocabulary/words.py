@@ -8,7 +8,7 @@ from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from scorer.io.numbers import message_number
+from scorer.io.numbers import leading_bound, message_number
 from scorer.vocabulary.phrases import LONGEST_TEXT, OTHER, Match, Phrases, Text, words_in
 from windows.arrays import HOUR
 from windows.catalogue import CATALOGUE, DRUGS
@@ -26,6 +26,7 @@ _SUPPORT = {"tube", "noninvasive", "invasive", "noninvasive cpap"}
 _PRESSURES = ("sbp", "dbp", "map")
 _PRESSURE_PAIR = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?[(/] ?(\d{1,3})\)?)?(?: ?mm ?hg)?", re.IGNORECASE)
 _TOTAL_WITH_TUBE = re.compile(r"(\d{1,2}) ?-?\(?(?:T|ET|ETT)\)?", re.IGNORECASE)
+_TOTAL_OUT_OF_15 = re.compile(r"(?:GCS[ :=]*)?(\d{1,2})(?: ?/ ?15)?", re.IGNORECASE)
 _TOTAL_OF_PARTS = re.compile(r"E ?([1-4])\W*V ?([1-5]|1?T)\W*M ?([1-6])", re.IGNORECASE)
 _NUMBER_BESIDE_LABEL = re.compile(
     r"[EVM]?(\d{1,2})(?:\.0)?(?:$|[\s\-=:>.)]*\(?(?:[^\W\d]{2}|[EVM]\d))|\D+[(=] ?[EVM]?(\d)\)?$",
@@ -35,6 +36,7 @@ _NUMBER_AND_REST = re.compile(r"([<>=≤≥ ]*[-+]?[\d.,]*\d) ?(\D.*)")
 _FLAG = re.compile(
     r"[(\[]?(?:[*!]*(?:HH?|LL?|A|high|low|crit|critical|abnormal)[*!]*|[*!↑↓]+)[)\]]?", re.IGNORECASE
 )
+_BOUND_IN_WORDS = re.compile(r"(?:less|greater) than ?[\d.]+", re.IGNORECASE)
 _MAY_BE_GROUPED = re.compile(r"\D*[1-9]\d{0,2}\.\d{3}")
 _LABEL_AND_UNIT = re.compile(r"(.+)[(\[]([^()]+)[)\]]|(.+)[ _]([^ _]+)")
 
@@ -71,6 +73,8 @@ def as_events(code: str, value: Value) -> list[tuple[str, Value]]:
         return [(code, support), *flow]
     if code in _PRESSURES and isinstance(value, str) and "/" in value:
         return list(zip(_PRESSURES, map(float, value.split("/")), strict=False))
+    if code == "gcs" and isinstance(value, str) and (total := _TOTAL_WITH_TUBE.fullmatch(value)):
+        return [(code, float(total[1])), ("gcs_verbal", "intubated")]
     return [(code, value)]
 
 
@@ -85,6 +89,7 @@ class Words:
         self._lists = cache(self._layers)
         self.drug = lru_cache(4096)(self._drug)
         self.answer = lru_cache(4096)(self._answer)
+        self.action = lru_cache(4096)(self._action)
         self._first_key = lru_cache(4096)(self._find_first_key)
         self._qualifiers = lru_cache(4096)(self._find_qualifiers)
 
@@ -137,13 +142,15 @@ class Words:
         """
         return {key for text in texts if text for key in self._qualifiers(text[:LONGEST_TEXT])}
 
-    def action(self, text: str) -> str | None:
+    def _action(self, text: str) -> str | None:
         """`stopped` or `push`, if a note says no more than that. "Hold if MAP is over 65" is no stop."""
         if not text or len(words_in(text)) > 3:
             return None
-        if self.is_stop(text):
-            return "stopped"
         said = Text(text)
+        if self.is_stop(text):
+            before = said.plain[: self._find(said, "states")[0].start].split()[1:]
+            if all(word in built_in("words.toml")["states"][OTHER] or self.drug(word) for word in before):
+                return "stopped"
         pushed = any(one.key == "push" and not said.negates(one) for one in self._find(said, "routes"))
         return "push" if pushed else None
 
@@ -153,9 +160,12 @@ class Words:
             return None  # a drug screen, say
         return None if found == IGNORE else found
 
+    def state(self, text: str) -> str | None:
+        """`running` or `stopped`, if a status or an action says so of an infusion or a device."""
+        return self._first_key("states", text)
+
     def is_stop(self, text: str) -> bool:
-        """Whether a status or an action says that an infusion has stopped."""
-        return self._first_key("states", text) == "stopped"
+        return self.state(text) == "stopped"
 
     def _answer(self, code: str, said: str) -> str | None:
         """The word or number that an answer stands for. For ventilation it may be one of `AIRWAY`."""
@@ -193,7 +203,9 @@ class Words:
                 return "/".join(filter(None, pair.groups())) if int(pair[1]) > int(pair[2]) else None
             if code != "ventilation" and (number := _number(code, text)) is not None:
                 return number
-        state = self._first_key("states", ", ".join(texts)) if runs else None
+        if not variable.words and (answer := self.answer(code, ", ".join(texts))) and answer.isdecimal():
+            return float(answer)  # such as an FiO2 of "room air"
+        state = self.state(", ".join(texts)) if runs else None
         if state and variable.kind == "drug":
             return 0.0 if state == "stopped" else "unknown"
         return state and ("off" if state == "stopped" else "running" if "running" in variable.words else "on")
@@ -211,7 +223,7 @@ class Words:
                 if match.words == text.plain[3:-3] and _first_word(match.key).isdecimal():
                     return float(_first_word(match.key))
         if sent is not None:
-            return sent
+            return f"{sent:g}T" if code == "gcs" and any(map(_has_tube, texts)) else sent
         return float(answer) if answer else next(iter(numbers), None)
 
     @cached_property
@@ -268,9 +280,27 @@ def _support(keys: list[str]) -> str | None:
     return "noninvasive" if keys[0] == "invasive" and "none mask" in keys else _first_word(keys[0])
 
 
+def _may_be_grouped(code: str, number: str) -> bool:
+    """As in 45.000 platelets."""
+    return max(CATALOGUE[code].range, default=0) >= 1000 and bool(_MAY_BE_GROUPED.fullmatch(number))
+
+
+def quantity_in(code: str, text: str) -> tuple[float, str] | None:
+    """The number and the unit of a text that has both, and nothing else.
+
+    >>> quantity_in("creatinine", "400 umol/L"), quantity_in("dopamine", "5 mg")
+    ((400.0, 'umol/L'), None)
+    """
+    parts = _NUMBER_AND_REST.fullmatch(text.strip()[:200])
+    if not parts or _FLAG.fullmatch(parts[2]) or _may_be_grouped(code, parts[1]):
+        return None
+    number = message_number(parts[1])
+    return None if math.isnan(number) or not conversion(code, parts[2]) else (number, parts[2])
+
+
 def _number(code: str, text: str) -> float | None:
     """A number, perhaps followed by a laboratory's flag or by the only unit that it could have."""
-    number = message_number(text)
+    number = leading_bound(text) if _BOUND_IN_WORDS.fullmatch(text) else message_number(text)
     if math.isnan(number) and (parts := _NUMBER_AND_REST.fullmatch(text)):
         variable, as_unit = CATALOGUE[code], conversion(code, parts[2])
         is_own_unit = as_unit == Conversion() and not variable.unit_required and variable.kind != "drug"
@@ -280,16 +310,23 @@ def _number(code: str, text: str) -> float | None:
             and code != "fio2"
             and _FLAG.fullmatch(parts[2])
         )
-        if max(variable.range, default=0) >= 1000 and _MAY_BE_GROUPED.fullmatch(parts[1]):
-            return None  # 45.000 platelets
+        if _may_be_grouped(code, parts[1]):
+            return None
         if is_own_unit or is_flag:  # the L of "1.5 L" of urine or of oxygen is no flag
             number = message_number(parts[1])
     return None if math.isnan(number) else number
 
 
+def _has_tube(total: str) -> bool:
+    parts = _TOTAL_OF_PARTS.fullmatch(total)
+    return not parts[2].isdecimal() if parts else bool(_TOTAL_WITH_TUBE.fullmatch(total))
+
+
 def _scored(code: str, text: str) -> float | None:
     if code == "gcs" and (total := _TOTAL_WITH_TUBE.fullmatch(text)):
         return 3.0 if total[1] == "2" else float(total[1])  # 2T leaves out the verbal point
+    if code == "gcs" and (total := _TOTAL_OUT_OF_15.fullmatch(text)):
+        return float(total[1])
     if code == "gcs" and (parts := _TOTAL_OF_PARTS.fullmatch(text)):
         return float(sum(int(part) if part.isdecimal() else 1 for part in parts.groups()))
     if not math.isnan(number := message_number(text)):

@@ -223,7 +223,11 @@ class Stay:
             if unknown and not totals:
                 continue
             intubated = verbal == 0 and time in part_times and not unknown
-            charted = by_parts if intubated else min(totals, default=by_parts)
+            charted = min(totals, default=by_parts)
+            refused = {one["value"] for one in self.of("refused", time - 1, time) if one["time"] == time}
+            complete = all(time in self.when(part) or part in refused for part in ("gcs_eye", "gcs_motor"))
+            if intubated and (complete or charted > 11):
+                charted = by_parts
             sedated = self.highest("ventilation", time, 0) == 2 and self.highest("sedation", time)
             if not intubated and not (sedated and charted < 15 and self.rules.intubated_gcs == "carry"):
                 testable = charted

@@ -3,9 +3,10 @@
 from scorer.interop import values
 from scorer.interop.fhir import resources
 from scorer.interop.fhir.references import FhirContext, codings_of
-from scorer.interop.messages import SETTINGS, Findings, Omission, Part, Reading, Status
+from scorer.interop.messages import SETTINGS, Findings, Part, Reading, Status
 from scorer.vocabulary.codes import IGNORE
 from windows.catalogue import CATALOGUE
+from windows.intake import beyond
 
 _STATUSES = {
     **dict.fromkeys(("registered", "preliminary", "preparation"), Status.PRELIMINARY),
@@ -24,6 +25,12 @@ def units_of(quantity: resources.Quantity) -> list[str]:
     return [quantity.get("code", ""), quantity.get("unit", "")]
 
 
+def number_of(quantity: resources.Quantity) -> float | None:
+    """With a comparator, the number is just beyond its bound."""
+    number, bound = quantity.get("value"), quantity.get("comparator")
+    return values.usable(beyond(bound, number) if bound and number is not None else number)
+
+
 def span_of(
     context: FhirContext, resource: resources.Care, instant: str, period: resources.Period
 ) -> tuple[int | None, int | None]:
@@ -38,8 +45,7 @@ def read_procedure(context: FhirContext, procedure: resources.Procedure, finding
     codings = codings_of(procedure.get("code")) + codings_of(procedure.get("category"))
     meaning = context.codes.meaning(codings)
     if meaning is None:
-        values.note_unmapped(context.codes, codings, findings)
-        findings.omissions.append(Omission(WHOLE, "unmapped"))
+        values.note_unmapped(context.codes, codings, findings, WHOLE)
     if meaning is None or meaning.code == IGNORE or procedure["status"] == "preparation":
         return []
     code, period = meaning.code, procedure.get("performedPeriod", {})

@@ -11,7 +11,7 @@ from scorer.interop.clock import birth_time
 from scorer.interop.fhir import resources
 from scorer.interop.fhir.care import read_procedure, status_of
 from scorer.interop.fhir.encounters import read_encounter
-from scorer.interop.fhir.medications import read_administration
+from scorer.interop.fhir.medications import held_at, read_administration
 from scorer.interop.fhir.observations import read_observation
 from scorer.interop.fhir.references import (
     DEFINITIONS,
@@ -79,13 +79,13 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
     aliases = tuple(one for one in names_of(resource) if one != order) if has_others else ()
     if (request := resource.get("request")) and (target := name_at(request.get("reference", ""))):
         aliases += (target,)  # so that the end of the order finds its administrations
-    readings = [
-        # With no name to tell two urine readings apart, their volumes must.
-        one._replace(
-            order=order, item=one.item if order or one.code != "urine" else f"{one.item} {one.value}"
-        )
-        for one in CARE[resource["resourceType"]](context, resource, findings)
-    ]
+    readings = CARE[resource["resourceType"]](context, resource, findings)
+    if order:
+        readings = [one._replace(order=order) for one in readings]
+    else:  # with no name to tell two urine readings apart, their volumes must
+        readings = [
+            one._replace(item=f"{one.item} {one.value}") if one.code == "urine" else one for one in readings
+        ]
     if findings.unmapped:
         said = [resource.get("subject", {}).get("display", ""), *(one.value for one in subject.patient)]
         personal = set(words_in(" ".join(said)[:500]))
@@ -98,8 +98,11 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
         issued = context.issued(resource)
         is_newest = bool(restates and (put or issued))
         readings = split_readings(readings)
-        results = Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest)
-        findings.messages.append(replace(results, aliases=aliases) if aliases else results)
+        findings.messages.append(
+            Results(subject, readings, issued, restates, anywhere=True, is_newest=is_newest, aliases=aliases)
+        )
+    if request and target and (held := held_at(context, resource)) is not None:
+        findings.messages.append(Results(subject, [], ended=((target, held),)))
 
 
 def _read_request(context: FhirContext, request: resources.Care, findings: Findings) -> None:

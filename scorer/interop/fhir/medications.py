@@ -1,10 +1,12 @@
 """A MedicationAdministration as an infusion or an antibiotic."""
 
+from typing import Any
+
 from scorer.interop import values
 from scorer.interop.fhir import resources
-from scorer.interop.fhir.care import OVER, WHOLE, span_of, status_of, units_of
+from scorer.interop.fhir.care import OVER, WHOLE, number_of, span_of, status_of, units_of
 from scorer.interop.fhir.references import FhirContext, codings_of, words_of
-from scorer.interop.messages import SETTINGS, Findings, Omission, Reading, Status
+from scorer.interop.messages import SETTINGS, Findings, Reading, Status
 from scorer.vocabulary.codes import IGNORE, Coding, Meaning
 from windows.arrays import HOUR, MINUTE
 from windows.catalogue import CATALOGUE
@@ -21,19 +23,36 @@ def _rates(
     """Each rate that a dosage states or implies, with the spellings of its unit."""
     rates = []
     if "value" in (rate := dosage.get("rateQuantity", {})):
-        rates.append((values.usable(rate["value"]), units_of(rate)))
+        rates.append((number_of(rate), units_of(rate)))
     ratio = dosage.get("rateRatio", {})
     amount, per = ratio.get("numerator", {}), ratio.get("denominator", {})
-    if "value" in amount and per.get("value", 1) > 0:
+    if (number := number_of(amount)) is not None and per.get("value", 1) > 0:
         units = [f"{mass}/{time}" for mass in units_of(amount) if mass for time in units_of(per) if time]
-        rates.append((values.usable(amount["value"] / per.get("value", 1)), units))
+        rates.append((values.usable(number / per.get("value", 1)), units))
     dose = dosage.get("dose", {})
     units = values.unit_spellings(context.codes, units_of(dose))
     if "value" in dose and values.is_rate(units):
-        rates.append((values.usable(dose["value"]), units))  # a rate, put where the amount belongs
+        rates.append((number_of(dose), units))  # a rate, put where the amount belongs
     elif "value" in dose and duration is not None and duration >= values.SHORTEST_INFUSION_MS:
         rates.append(values.mean_rate(dose["value"], units, duration))
     return rates
+
+
+def _dose_unit(dosage: resources.Dosage) -> str:
+    return next(filter(None, units_of(dosage.get("rateQuantity") or dosage.get("dose", {}))), "")
+
+
+def _strength(context: FhirContext, given: resources.MedicationAdministration) -> tuple[float, str] | None:
+    """From the product's name, and from the strengths of a Medication's ingredients."""
+    medication: resources.Medication = context.resolve(given.get("medicationReference"), given, "Medication")
+    texts = [coding.text for coding in _drug(context, given)[1]]
+    texts.append((given.get("medicationCodeableConcept") or medication.get("code", {})).get("text", ""))
+    for ratio in (one.get("strength", {}) for one in medication.get("ingredient", ())):
+        sides = ratio.get("numerator", {}), ratio.get("denominator", {})
+        texts.append(
+            "/".join(f"{one.get('value', 1):g} {one.get('code') or one.get('unit')}" for one in sides)
+        )
+    return values.strength_in(texts)
 
 
 def _best_rate(code: str, rates: list[tuple[float | None, list[str]]]) -> tuple[float | None, list[str]]:
@@ -83,13 +102,23 @@ def _drug(
     return meaning, codings, words_of(medication.get("form"))
 
 
+def _reasons(given: resources.MedicationAdministration) -> list[str]:
+    return [word for reason in given.get("statusReason", ()) for word in words_of(reason)]
+
+
+def held_at(context: FhirContext, given: Any) -> int | None:
+    """The time of an administration that was not done because its order is held or stopped."""
+    if given["status"] != "not-done" or "stopped" not in map(context.codes.words.action, _reasons(given)):
+        return None
+    return span_of(context, given, given.get("effectiveDateTime", ""), given.get("effectivePeriod", {}))[0]
+
+
 def read_administration(
     context: FhirContext, given: resources.MedicationAdministration, findings: Findings
 ) -> list[Reading]:
     (meaning, codings, form), dosage = _drug(context, given), given.get("dosage", {})
     if meaning is None:
-        values.note_unmapped(context.codes, codings, findings, "drug")
-        findings.omissions.append(Omission(WHOLE, "unmapped"))
+        values.note_unmapped(context.codes, codings, findings, WHOLE, "drug", _dose_unit(dosage))
     if meaning is None or meaning.code == IGNORE:
         return []
     words = context.codes.words
@@ -106,9 +135,8 @@ def read_administration(
         return []
     if code not in SETTINGS:
         return [reading] if code == "antibiotic" else []
-    reasons = [word for reason in given.get("statusReason", ()) for word in words_of(reason)]
     said = {route, words.route(*words_of(dosage.get("method"))), words.route(*form)}
-    said |= set(map(words.action, [dosage.get("text", ""), *reasons]))
+    said |= set(map(words.action, [dosage.get("text", ""), *_reasons(given)]))
     if said & {"local", "push"} and "stopped" not in said:
         findings.leave_out(WHOLE, "not_systemic" if "local" in said else "bolus")
         return []
@@ -138,7 +166,11 @@ def _infusion(
     if stated is not None:
         end = start + round(min(stated, LONGEST_STAY))
     duration = None if end is None else end - start
-    rate, units = _best_rate(code, _rates(context, given.get("dosage", {}), duration))
+    dosage = given.get("dosage", {})
+    written = values.written_quantity(code, [dosage.get("text", "")])
+    rate, units = _best_rate(code, _rates(context, dosage, duration) + ([written] if written else []))
+    if rate and not any(conversion(code, unit) for unit in units):
+        rate, units = values.dose_of_flow(code, rate, units, _strength(context, given)) or (rate, units)
     brief = duration is not None and duration < values.SHORTEST_INFUSION_MS
     if (brief and stated) or (rate is None and (brief or (end is None and given["status"] != "in-progress"))):
         findings.leave_out(WHOLE, "bolus")

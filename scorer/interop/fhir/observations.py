@@ -3,9 +3,9 @@
 from scorer.interop import observations as rules
 from scorer.interop import values
 from scorer.interop.fhir import resources
-from scorer.interop.fhir.care import WHOLE, status_of, units_of
+from scorer.interop.fhir.care import WHOLE, number_of, status_of, units_of
 from scorer.interop.fhir.references import FhirContext, codings_of, words_of
-from scorer.interop.messages import SETTINGS, Findings, Omission, Part, Reading, Status, Value
+from scorer.interop.messages import SETTINGS, Findings, Part, Reading, Status, Value
 from scorer.interop.unknowns import Unknown
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.catalogue import CATALOGUE
@@ -25,13 +25,13 @@ def _meaning(
 
 
 def _value(context: FhirContext, code: str, part: resources.Component) -> Value:
-    quantity = part.get("valueQuantity", {})
-    if (number := quantity.get("value", part.get("valueInteger"))) is not None:
-        return (
-            values.number_in(f"{bound}{number}")
-            if (bound := quantity.get("comparator"))
-            else values.usable(number)
-        )
+    if "value" in (quantity := part.get("valueQuantity", {})):
+        return number_of(quantity)
+    if "valueInteger" in part:
+        return values.usable(part["valueInteger"])
+    if code in rules.PRESSURES and (ratio := part.get("valueRatio")):
+        sides = ratio.get("numerator", {}), ratio.get("denominator", {})
+        return values.value_in(context.codes, code, ["/".join(f"{one.get('value', -1):g}" for one in sides)])
     if ends := part.get("valueRange"):
         low, high = ends.get("low", {}), ends.get("high", {})
         return values.usable(rules.within_range(code, low.get("value"), high.get("value")))
@@ -41,8 +41,10 @@ def _value(context: FhirContext, code: str, part: resources.Component) -> Value:
 
 
 def _value_units(part: resources.Component) -> list[str]:
+    if quantity := part.get("valueQuantity"):
+        return units_of(quantity)
     ends = part.get("valueRange", {})
-    return units_of(part.get("valueQuantity") or ends.get("low") or ends.get("high", {}))
+    return units_of(ends.get("low") or ends.get("high") or part.get("valueRatio", {}).get("numerator", {}))
 
 
 def _has_value(part: resources.Component) -> bool:
@@ -67,7 +69,8 @@ def _fault(
     """Why a value is not of the blood or the vessel that its code is taken for."""
     site, qualifiers = words_of(observation.get("bodySite")), context.codes.words.qualifiers
     if meaning.code in rules.PRESSURES:
-        said = qualifiers(*words_of(part["code"]), *words_of(observation["code"]), *site)
+        panel = () if part is observation else words_of(observation["code"])
+        said = qualifiers(*words_of(part["code"]), *panel, *site)
         return "not_systemic" if "other_pressure" in said else None
     if meaning.code not in rules.OF_BLOOD:
         return None
@@ -83,8 +86,8 @@ def _fault(
     for sibling in observation.get("component", ())[:100]:
         if _names_specimen(context, sibling):
             said |= qualifiers(*_words(sibling))
-    panel = set() if part is observation else qualifiers(*words_of(observation["code"]))
-    return rules.specimen_fault(meaning, label, said, panel)
+    of_panel = set() if part is observation else qualifiers(*words_of(observation["code"]))
+    return rules.specimen_fault(meaning, label, said, of_panel)
 
 
 def _names_specimen(context: FhirContext, part: resources.Component) -> bool:
@@ -94,6 +97,8 @@ def _names_specimen(context: FhirContext, part: resources.Component) -> bool:
 def _time(context: FhirContext, observation: resources.Observation, code: str) -> int | None:
     instant = observation.get("effectiveDateTime") or observation.get("effectiveInstant", "")
     period = observation.get("effectivePeriod", {})
+    if instant and not period:
+        return context.clock.first(instant)
     if not (instant or period):
         collection = context.resolve(observation.get("specimen"), observation, "Specimen").get(
             "collection", {}
@@ -124,14 +129,16 @@ def _read_part(
         return []
     if CATALOGUE[code].kind == "marker":
         return [reading]
-    if (value := meaning.value or _value(context, code, part)) is None:
+    value, units = meaning.value or _value(context, code, part), _value_units(part)
+    if value is None and "valueString" in part:
+        value, units = rules.written_result(code, part["valueString"], units)
+    if value is None:
         void = [reading] if reading.is_void else []
         if not _has_value(part):
             return void
         findings.leave_out(where, "bad_value")
         findings.unmapped += _unknown_answers(code, part)
         return void + (rules.refusal_of(reading) if status is not Status.PRELIMINARY else [])
-    units = _value_units(part)
     if code in SETTINGS and not values.is_stop(value) and rules.is_single_dose(code, units):
         findings.leave_out(where, "bolus")
         return []
@@ -155,8 +162,7 @@ def read_observation(
         meaning, where = _meaning(context, observation, part), WHOLE if at < 0 else ("component", at)
         if meaning is None and _has_value(part) and not _names_specimen(context, part):
             unit = next(filter(None, _value_units(part)), "")
-            values.note_unmapped(context.codes, codings_of(part["code"]), findings, unit=unit)
-            findings.omissions.append(Omission(where, "unmapped"))
+            values.note_unmapped(context.codes, codings_of(part["code"]), findings, where, unit=unit)
         if meaning and meaning.code != IGNORE:
             readings += _read_part(context, observation, part, meaning, where, findings)
     return readings

@@ -8,13 +8,22 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from scorer.interop.clock import Clock
-from scorer.interop.fhir.resources import Care, Concept, FhirIdentifier, Reference, Resource, validate
+from scorer.interop.fhir.resources import (
+    Care,
+    Concept,
+    FhirCoding,
+    FhirIdentifier,
+    Reference,
+    Resource,
+    validate,
+)
 from scorer.interop.messages import NOT_PERSONAL, Identifier, Subject, bounded
 from scorer.vocabulary.codes import CodeMap, Coding
 
 LOGICAL_IDS = "Patient"  # the issuer of the ids in `Patient/…`, which need not be record numbers
 DEFINITIONS = ("Location", "Medication", "Specimen")
 _TYPE = re.compile("[A-Z][a-z]+(?:[A-Z][a-z]+)*")
+_NO_CODING: list[FhirCoding] = [{}]
 _ASSIGNED = "msofa-"  # begins the ids that the gateway gives to new resources
 
 
@@ -30,7 +39,13 @@ def codings_of(concept: Concept | None) -> list[Coding]:
 
 
 def words_of(concept: Concept | None) -> list[str]:
-    return [word for coding in codings_of(concept) for word in (coding.code, coding.text) if word]
+    if not concept:
+        return []
+    text = concept.get("text")
+    words: list[str] = []
+    for coding in concept.get("coding") or _NO_CODING:
+        words += filter(None, (coding.get("code"), coding.get("display") or text))
+    return words
 
 
 def relative(reference: str) -> str:
@@ -122,27 +137,22 @@ class FhirContext:
         found: Resource = self.resolve(reference, owner, kind)
         name = "" if target.startswith("#") else found.get("id", "")
         identifiers = [*found.get("identifier", ()), *filter(None, [reference.get("identifier")])]
-        if searched := identifier_in(target, kind):
+        if "?" in target and (searched := identifier_in(target, kind)):
             identifiers.append(searched)
-        elif relative(target).startswith(f"{kind}/"):
-            name = name or relative(target).partition("/")[2]
+        elif target and (path := relative(target)).startswith(f"{kind}/"):
+            name = name or path.partition("/")[2]
         elif target.startswith("urn:") and not name and not identifiers:
             name = target
         return {"resourceType": kind, "id": name, "identifier": identifiers}
 
     def identifiers(self, patient: Resource) -> tuple[Identifier, ...]:
         name = patient.get("id", "")
-        found = [
-            (one.get("value", ""), one.get("system", ""))
-            for one in patient.get("identifier", ())
-            if not NOT_PERSONAL.intersection(words_of(one.get("type")))
-            and "us-ssn" not in one.get("system", "")
-        ]
-        return tuple(
-            Identifier(bounded(value), self.codes.authority(system))
-            for value, system in [(name, _ASSIGNED if is_assigned(name) else LOGICAL_IDS), *found]
-            if value
-        )
+        found = [(name, _ASSIGNED if is_assigned(name) else LOGICAL_IDS)] if name else []
+        for one in patient.get("identifier", ()):
+            system, is_shared = one.get("system", ""), not NOT_PERSONAL.isdisjoint(words_of(one.get("type")))
+            if (value := one.get("value")) and not is_shared and "us-ssn" not in system:
+                found.append((value, system))
+        return tuple([Identifier(bounded(value), self.codes.authority(system)) for value, system in found])
 
     def patient(self, reference: Reference | None, owner: Resource) -> tuple[Identifier, ...]:
         return self.identifiers(self._described(reference, owner, "Patient")) if reference else ()
@@ -155,7 +165,8 @@ class FhirContext:
         return Subject(self.patient(resource.get("subject"), resource), self.visit(encounter, resource))
 
     def issued(self, resource: Resource) -> int:
-        return self.clock.if_clear(resource.get("meta", {}).get("lastUpdated", "")) or 0
+        meta = resource.get("meta")
+        return (self.clock.if_clear(meta.get("lastUpdated", "")) or 0) if meta else 0
 
 
 def visit_numbers(encounter: Resource) -> tuple[str, ...]:

@@ -99,6 +99,7 @@ class Location(Resource, total=False):
 class Ingredient(TypedDict, total=False):
     itemCodeableConcept: Concept
     itemReference: Reference
+    strength: Ratio
 
 
 class Medication(Resource, total=False):

@@ -23,7 +23,10 @@ NOT_STORED = Refusal("R", "207", "Application internal error")
 
 _ACCEPTED = ("0", "Message accepted")
 _CONDITIONS = {  # of HL7 table 0357, by the reason for an omission
-    **dict.fromkeys(("no_time", "missing_unit", "no_specimen"), ("101", "Required field missing")),
+    **dict.fromkeys(
+        ("no_time", "missing_unit", "no_specimen", "no_patient"), ("101", "Required field missing")
+    ),
+    "ambiguous": ("205", "Duplicate key identifier"),
     **dict.fromkeys(("bad_value", "implausible", "ahead_of_time"), ("102", "Data type error")),
     **dict.fromkeys(("unmapped", "bad_unit", "bad_status"), ("103", "Table value not found")),
 }

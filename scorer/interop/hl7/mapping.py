@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.medications import read_drug_orders
-from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
+from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
 from scorer.interop.hl7.patients import personal_words, read_movement, subject_of, training_sender
 from scorer.interop.hl7.results import read_facts, read_results
 from scorer.interop.messages import Definition, Findings, Merge, Message, Movement, Unreadable, VisitMove
@@ -65,6 +65,8 @@ def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None,
                 read_results(reader, kind, subject, group)
             if kind in _DRUG_ORDERS:
                 read_drug_orders(reader, subject, group)
+            if kind == "RAS":
+                read_facts(reader, subject, ABSENT, group)
     else:
         reader.findings.skipped.append("message_type")
     if reader.findings.unmapped:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from scorer.interop import values
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
-from scorer.interop.messages import ORDER_END, SETTINGS, Reading, Results, Status, Subject
+from scorer.interop.messages import ORDER_END, SETTINGS, Omission, Part, Reading, Results, Status, Subject
 from scorer.interop.observations import refusal_of
 from scorer.vocabulary.codes import IGNORE, Meaning
 from windows.arrays import DAY, HOUR, MINUTE, SECOND
@@ -14,7 +14,7 @@ _PER_TIME = re.compile(r"([SMHD])([1-9][0-9]{0,3})")  # RXA-12: H1 is "per hour"
 _DURATIONS = {"S": SECOND, "M": MINUTE, "H": HOUR, "D": DAY}
 # An order is discontinued, cancelled or held: HL7 tables 0119 (ORC-1) and 0038 (ORC-5).
 _ENDING_CONTROLS = ("DC", "DR", "OD", "CA", "CR", "OC", "HD", "HR", "OH")
-_COMPLETIONS = ("CP", "PA", "RE", "NA")  # RXA-20, HL7 table 0322
+_COMPLETIONS = ("CP", "PA", "RE", "NA", "COMPLETE", "COMPLETED")  # RXA-20: HL7 table 0322, and CP in full
 _ENDED_STATUSES = ("DC", "CA", "HD")
 
 
@@ -57,8 +57,16 @@ def _line(meaning: Meaning) -> str:
     return meaning.name if meaning.code == "sedation" else ""
 
 
+def _strength(given: Segment) -> tuple[float, str] | None:
+    """From RXA-13 and RXA-14, with their volume in RXA-23 and RXA-24, and from the product's name."""
+    volume = f"/{given.get(23)} {given.get(24)}" if given.get(23) else ""
+    return values.strength_in([f"{given.get(13)} {given.get(14)}{volume}", *given.words(5)])
+
+
 def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) -> Reading | None:
     amount, units = values.number_in(given.get(6)), reader.units(given, 7)
+    if amount != 0 and (written := values.written_quantity(reading.code, (given.get(6), given.get(12)))):
+        amount, units = written
     end = reader.clock.first(given.get(4))
     until = end if end is not None and end > time else None
     if amount == 0:
@@ -69,11 +77,15 @@ def _infusion(reader: Hl7Reader, given: Segment, reading: Reading, time: int) ->
         elif until is not None and until - time >= values.SHORTEST_INFUSION_MS:
             duration = until - time
         else:
-            reader.findings.leave_out(given.part, "bad_value" if amount is None else "bolus")
-            return next(iter(refusal_of(reading)), None) if amount is None else None
+            reason = "bad_value" if amount is None else "bolus" if units else "missing_unit"
+            reader.findings.leave_out(given.part, reason)
+            return None if reason == "bolus" else next(iter(refusal_of(reading)), None)
         amount, units = (None, []) if amount is None else values.mean_rate(amount, units, duration)
     if amount is None:
+        if given.get(6):
+            reader.findings.omissions.append(Omission(given.part, "bad_value", "the dose counts as unknown"))
         return reading._replace(value=values.running(reading.code), until=until)
+    amount, units = values.dose_of_flow(reading.code, amount, units, _strength(given)) or (amount, units)
     unit = values.unit_of(reader.codes, reading.code, units, reader.findings)
     return reading._replace(value=amount, unit=unit, until=until)
 
@@ -100,7 +112,11 @@ def _administration(
         return nothing if not_given else reading if code == "antibiotic" else None
     # The nurse's action has no field of its own, so it comes as a note, a reason, a status or a dose.
     notes = [word for note in given.repetitions(9)[:20] for word in note.words(1)]
-    notes += [*given.words(18), given.get(6), *(() if given.get(20) in _COMPLETIONS else given.words(20))]
+    notes += [
+        *given.words(18),
+        given.get(6),
+        *(() if given.get(20).upper() in _COMPLETIONS else given.words(20)),
+    ]
     amount, actions = values.number_in(given.get(6)), set(map(words.action, notes))
     ways = {words.route(*one.words(at)) for one, at in ((route, 1), (route, 4), (given, 8))}
     is_stopped = "stopped" in actions or (not amount and any(map(words.is_stop, notes)))
@@ -118,7 +134,7 @@ def _administration(
     return _infusion(reader, given, reading, time) if end and end > time and given.get(7) else stop
 
 
-def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[Reading]:
+def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[tuple[Part, Reading]]:
     readings, waiting, ordered_route = [], list[Segment](), ABSENT
     number, ordered = "".join(order.numbers[:1]), order.ordered_drug(reader)
     for segment in [*order.segments, ABSENT]:
@@ -131,11 +147,11 @@ def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[Reading]:
             for given in waiting:
                 codings = given.codings(5)  # of a mixture, this may be only the diluent or a local number
                 is_known = not ordered or reader.codes.drug(codings)
-                meaning = reader.drug(codings, given.part) if is_known else ordered
+                meaning = reader.drug(codings, given.part, given.get(7)) if is_known else ordered
                 if meaning and meaning.code != IGNORE:
-                    readings.append(_administration(reader, meaning, number, given, route))
+                    readings.append((given.part, _administration(reader, meaning, number, given, route)))
             waiting = []
-    return list(filter(None, readings))
+    return [(part, reading) for part, reading in readings if reading]
 
 
 def read_drug_orders(reader: Hl7Reader, subject: Subject, group: PatientGroup) -> None:
@@ -145,19 +161,19 @@ def read_drug_orders(reader: Hl7Reader, subject: Subject, group: PatientGroup) -
             orders.append(_DrugOrder(segment))
         else:
             orders[-1].segments.append(segment)
-    readings, ended = [], []
     for order in orders:
-        readings += _administrations(reader, order)
-        if order.named("OBR") or (end := order.end(reader)) is None:
-            continue
-        meaning = order.ordered_drug(reader)
-        if meaning and meaning.code in SETTINGS:  # stored, since its administrations may be charted later
-            stop = Reading(
-                meaning.code, end, values.stopped(meaning.code), item=ORDER_END, line=_line(meaning)
+        given, ended = _administrations(reader, order), []
+        readings = [reading for _, reading in given]
+        if not order.named("OBR") and (end := order.end(reader)) is not None:
+            ended = [(number, end) for number in order.numbers]
+            meaning = order.ordered_drug(reader)
+            if meaning and meaning.code in SETTINGS:  # for administrations that name no order
+                code, number = meaning.code, "".join(order.numbers[:1])
+                stop = Reading(code, end, values.stopped(code), order=number, item=ORDER_END)
+                readings.append(stop._replace(line=_line(meaning)))
+        if readings or ended:
+            issued = reader.clock.if_clear(reader.header.get(7)) or 0
+            aliases = tuple(order.numbers[1:])  # its end may have only the filler's number
+            reader.findings.messages.append(
+                Results(subject, readings, issued, aliases=aliases, ended=tuple(ended), parts=given)
             )
-            readings += [stop._replace(order=number) for number in order.numbers or [""]]
-        else:
-            ended += [(number, end) for number in order.numbers]
-    if readings or ended:
-        issued = reader.clock.if_clear(reader.header.get(7)) or 0
-        reader.findings.messages.append(Results(subject, readings, issued, ended=tuple(ended)))

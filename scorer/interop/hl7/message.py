@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hl7lw import Hl7Parser
 from hl7lw.exceptions import Hl7Exception
 
 from scorer.interop.clock import Clock
-from scorer.interop.messages import Findings, Omission, Part, Unreadable
-from scorer.interop.unknowns import Unknown
-from scorer.interop.values import unit_spellings
+from scorer.interop.messages import Findings, Part, Unreadable
+from scorer.interop.values import note_unmapped, unit_spellings
 from scorer.vocabulary.codes import IGNORE, CodeMap, Coding, Meaning
 
 _HEADER = re.compile(r"MSH([^\w\s])((?:(?!\1)[^\w\s]){4,5})\1")
@@ -58,6 +58,7 @@ class Separators:
 
 
 STANDARD = Separators()
+_separators = lru_cache(maxsize=64)(Separators)  # one object for a feed, so that it can key a cache
 
 
 @dataclass(slots=True)
@@ -82,6 +83,8 @@ class Segment:
         """One component of the first repetition. If it has subcomponents, the first of them."""
         if field > len(self.fields) or not (raw := self.fields[field - 1]):
             return ""
+        if raw.isalnum():  # as most fields are
+            return raw if component == 1 else ""
         separators = self.separators
         parts = raw.partition(separators.repetition)[0].split(separators.component, component)
         return self._plain(parts[component - 1]) if component <= len(parts) else ""
@@ -97,6 +100,8 @@ class Segment:
 
     def units(self, field: int) -> list[str]:
         """The spellings of a unit. Many labs leave the caret of `10^9/L` unescaped."""
+        if not self.raw(field):
+            return []
         words = self.words(field)
         is_power_of_ten = len(words) > 1 and words[0].lstrip("xX×* ") == "10"
         return [f"{words[0]}^{words[1]}", *words[2:]] if is_power_of_ten else words
@@ -112,10 +117,10 @@ class Segment:
         return [Segment(self.name, [one], self.separators) for one in repeated if one]
 
     def codings(self, field: int) -> list[Coding]:
-        """A coded field's identifier and its alternate."""
-        parts = self.components(field) + [""] * 6
+        """A coded field's identifier and its two alternates."""
+        parts = self.components(field) + [""] * 12
         return [
-            Coding(parts[at + 2], parts[at], parts[at + 1]) for at in (0, 3) if parts[at] or parts[at + 1]
+            Coding(parts[at + 2], parts[at], parts[at + 1]) for at in (0, 3, 9) if parts[at] or parts[at + 1]
         ]
 
 
@@ -134,14 +139,11 @@ class Hl7Reader:
     def units(self, segment: Segment, field: int) -> list[str]:
         return unit_spellings(self.codes, segment.units(field))
 
-    def drug(self, codings: Sequence[Coding], part: Part) -> Meaning | None:
+    def drug(self, codings: Sequence[Coding], part: Part, unit: str = "") -> Meaning | None:
         """The drug's meaning, or None if it is ignored or unmapped. An unmapped drug is recorded."""
         meaning = self.codes.drug(codings)
         if meaning is None and codings:
-            self.findings.omissions.append(Omission(part, "unmapped"))
-            self.findings.unmapped.append(
-                Unknown.of_drug(codings[0].text or codings[0].code, codings[0].text)
-            )
+            note_unmapped(self.codes, codings, self.findings, part, "drug", unit)
         return None if meaning is None or meaning.code == IGNORE else meaning
 
 
@@ -155,6 +157,7 @@ class PatientGroup:
         return next((segment for segment in self.segments if segment.name == name), ABSENT)
 
 
+@lru_cache(maxsize=64)
 def _parser(separators: Separators) -> Hl7Parser:
     parser = Hl7Parser(ignore_msh_values_for_parsing=True)  # it would refuse v2.7's fifth separator
     parser.field_separator = separators.field
@@ -180,7 +183,7 @@ def _header(text: str, encoding: str) -> Segment:
     match = _HEADER.match(text)
     if not match or len(set(match[1] + match[2])) != 1 + len(match[2]):
         raise Unreadable("the message does not begin with an MSH segment and its separators")
-    separators, line = Separators(match[1], match[2], encoding), _LINE_END.split(text, 1)[0]
+    separators, line = _separators(match[1], match[2], encoding), _LINE_END.split(text, 1)[0]
     return Segment("MSH", _parser(separators).parse_segment(line).fields, separators, 1)
 
 

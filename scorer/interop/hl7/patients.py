@@ -1,10 +1,11 @@
 """Whom a message is about (PID, PV1, MRG), and the ADT events that move them."""
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from scorer.interop.clock import birth_time, date_of
-from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment
+from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment, Separators
 from scorer.interop.messages import (
     NOT_PERSONAL,
     Cancellation,
@@ -40,7 +41,11 @@ _NOT_IN_A_BED = ("P", "N")  # of HL7 table 0004: a planned admission, and no vis
 _MAX_IDENTIFIERS = 50
 _PERSONAL = {  # fields, and how many of their components
     "PID": ((2, 1), (3, 1), (5, 3), (6, 3), (9, 3), (13, 1), (18, 1), (19, 1)),
-    "PV1": ((7, 3), (19, 1)),
+    "PV1": ((7, 3), (8, 3), (9, 3), (17, 3), (19, 1)),
+    "ORC": ((10, 3), (12, 3)),
+    "OBR": ((16, 3),),
+    "OBX": ((16, 3),),
+    "RXA": ((10, 3),),
     "NK1": ((2, 3),),
 }
 
@@ -83,11 +88,18 @@ def _place(visit: Segment, number: int) -> Place:
     return place_of(*[*visit.components(number), "", "", "", ""][:4])
 
 
+@lru_cache(maxsize=4096)
+def _subject(codes: CodeMap, fields: tuple[str, ...], separators: Separators) -> Subject:
+    """A feed repeats its patients, so each is read once."""
+    named = Segment("", list(fields), separators)
+    return Subject(_identifiers(codes, named, 1, 2), _visit(named.get(3), named.get(4)), _place(named, 5))
+
+
 def subject_of(codes: CodeMap, group: PatientGroup) -> Subject:
     patient, visit = group.first("PID"), group.first("PV1")
-    return Subject(
-        _identifiers(codes, patient, 3, 2), _visit(visit.get(19), patient.get(18)), _place(visit, 3)
-    )
+    fields = patient.raw(3), patient.raw(2), visit.raw(19), patient.raw(18), visit.raw(3)
+    read = _subject if sum(map(len, fields)) < 1000 else _subject.__wrapped__
+    return read(codes, fields, group.segments[0].separators)
 
 
 def _discharge(reader: Hl7Reader, group: PatientGroup, time: int, is_update: bool = False) -> Move:
@@ -123,11 +135,12 @@ def _death(
 
 
 def personal_words(segments: list[Segment]) -> set[str]:
-    """The numbers and names that a message gives for its patients, their relatives and their doctors."""
+    """The numbers and names that a message gives for its patients, their relatives and the staff."""
     return {
         word
         for segment in segments
         for field, components in _PERSONAL.get(segment.name, ())
+        if segment.raw(field)
         for one in segment.repetitions(field)[:_MAX_IDENTIFIERS]
         for word in words_in(" ".join(one.components(1)[:components])[:200])
     }

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, Segment
 from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
 from scorer.interop.observations import refusal_of
-from scorer.interop.values import is_stop, number_in, running, stopped, unit_of, usable
+from scorer.interop.values import dose_of_flow, is_stop, number_in, running, stopped, unit_of
 from scorer.vocabulary.codes import Coding
 from windows.arrays import DAY
-from windows.catalogue import CATALOGUE
 
 DRUG_NAME, DOSE_RATE, CONCENTRATION = "184514", "157924", "157760"
 FLOW, CURRENT_FLOW = "157784", "158014"
@@ -23,7 +22,6 @@ _ITEMS = {
 }
 
 REPORT_HOLDS_MS = DAY  # a pump that is unplugged reports no stop, but no syringe or bag hangs longer
-_HALTED = ("not-infusing", "not-delivering", "stop", "pause", "standby", "complete", "idle", "off")
 _BOLUS_SOURCES = ("clinician", "loading", "pca", "bolus")
 _RESULT_STATUSES = {"C": Status.CORRECTED, "D": Status.WITHDRAWN, "W": Status.WITHDRAWN}
 _MAX_ITEMS = 500
@@ -31,9 +29,9 @@ _MAX_ITEMS = 500
 
 def item_code(observation: Segment) -> str | None:
     """Which of a pump's items this is, if any."""
-    if "_PUMP_" in observation.raw(3) and (named := _ITEMS.get(observation.get(3, 2))):
+    if "_PUMP_" in (field := observation.raw(3)) and (named := _ITEMS.get(observation.get(3, 2))):
         return named
-    return _ITEMS.get(observation.get(3))
+    return _ITEMS.get(field.partition(observation.separators.component)[0].strip())
 
 
 def _path(segment: Segment) -> list[str]:
@@ -74,18 +72,18 @@ class _Channel:
 def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
     flow_item = channel.item(CURRENT_FLOW) if channel.item(CURRENT_FLOW).fields else channel.item(FLOW)
     flow = number_in(flow_item.get(5))
-    if channel.says(*_HALTED) or flow == 0:
+    states = {reader.codes.words.state(said) for status in STATUSES for said in channel.item(status).words(5)}
+    if "stopped" in states or flow == 0:
         return stopped(code), ""
     dose_item, strength_item = channel.item(DOSE_RATE), channel.item(CONCENTRATION)
     dose, strength = number_in(dose_item.get(5)), number_in(strength_item.get(5))
     if dose is not None and not channel.says("kvo"):  # at "keep vein open" the programmed dose does not run
         return dose, unit_of(reader.codes, code, reader.units(dose_item, 6), reader.findings)
     mass, _, volume = "".join(reader.units(strength_item, 6)[:1]).partition("/")
-    in_ml_per_hour = "".join(reader.units(flow_item, 6)[:1]).lower() in ("ml/h", "ml/hr")
-    if flow and strength and in_ml_per_hour and volume.lower() == "ml" and CATALOGUE[code].kind == "drug":
-        per_hour = usable(round(flow * strength, 9)) or running(code)
-        return per_hour, unit_of(reader.codes, code, [f"{mass}/h"], reader.findings)
-    return (running(code) if flow or channel.says("infusing", "delivering", "kvo", "run") else None), ""
+    per_ml = (strength, mass) if strength and volume.lower() == "ml" else None
+    if found := dose_of_flow(code, flow, reader.units(flow_item, 6), per_ml):
+        return found[0], unit_of(reader.codes, code, found[1], reader.findings)
+    return (running(code) if flow or "running" in states else None), ""
 
 
 def read_pumps(

@@ -1,6 +1,5 @@
 """Orders and their observations (OBR, OBX, SPM): labs, charting, monitors, ventilators and cultures."""
 
-from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ from scorer.interop import observations as rules
 from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment, Separators
 from scorer.interop.hl7.orders import Order, OrderSpecimen, orders_in
 from scorer.interop.hl7.pumps import item_code, read_pumps
-from scorer.interop.messages import SETTINGS, Omission, Reading, Results, Status, Subject, Value
+from scorer.interop.messages import SETTINGS, Reading, Results, Status, Subject, Value
 from scorer.interop.unknowns import FREE_TEXT, Unknown
 from scorer.interop.values import (
     charted_setting,
@@ -43,7 +42,7 @@ def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
     parts = observation.components(5)
     if observation.get(2) == "NM" and len(parts) > 1 and number_in(parts[1]) is not None:
         return None
-    if code in rules.PRESSURES and "/" in parts:
+    if code in (*rules.PRESSURES, "gcs") and "/" in parts:
         return value_in(reader.codes, code, ["".join(parts)])
     if observation.get(2) == "SN":  # a comparator and a number; a range or a ratio has more
         if parts[2:3] != ["-"] or parts[0] or len(parts) != 4:
@@ -56,12 +55,13 @@ def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
 
 
 class _Test(NamedTuple):
-    """What an OBX-3 says."""
+    """What an OBX-3 or an OBR-4 says."""
 
     codings: list[Coding]
     meaning: Meaning | None
     is_mdc: bool
     qualifiers: set[str]
+    culture: Meaning | None
 
 
 @lru_cache(maxsize=4096)
@@ -72,7 +72,7 @@ def _test(codes: CodeMap, field: str, separators: str) -> _Test:
     systems = [codes.system(coding) for coding in codings]
     if "loinc" in systems:
         said.add("blood")  # a LOINC code names its specimen
-    return _Test(codings, codes.meaning(codings), systems[:1] == ["mdc"], said)
+    return _Test(codings, codes.meaning(codings), systems[:1] == ["mdc"], said, codes.culture(codings))
 
 
 def _containers(order: Order) -> dict[str, Segment]:
@@ -99,14 +99,14 @@ class _OrderReader:
     def __init__(self, reader: Hl7Reader, order: Order) -> None:
         self.reader, self.order, self.number = reader, order, order.number
         self.times = order.request.get(7), order.collected(1)
-        self.culture = reader.codes.culture(order.request.codings(4))
-        self.repeats: Counter[tuple[str, int | None]] = Counter()
+        self.culture = self._test(order.request, 4).culture
+        self.repeats: dict[tuple[str, int | None], int] = {}
         self.voids: list[Reading] = []
         self._containers = _containers(order)
         self._specimen: OrderSpecimen | None = None
 
-    def _test(self, observation: Segment) -> _Test:
-        return _test(self.reader.codes, observation.raw(3)[:1000], observation.separators.others)
+    def _test(self, segment: Segment, field: int = 3) -> _Test:
+        return _test(self.reader.codes, segment.raw(field)[:1000], segment.separators.others)
 
     def _specimen_fault(self, meaning: Meaning, segment: Segment, test: _Test) -> str | None:
         if self._specimen is None:
@@ -148,7 +148,7 @@ class _OrderReader:
     def observation(self, segment: Segment) -> list[Reading]:
         codes, findings = self.reader.codes, self.reader.findings
         letter = segment.get(11).upper()
-        codings, meaning, mdc, said = test = self._test(segment)
+        codings, meaning, mdc, said, _ = test = self._test(segment)
         if meaning is None:
             is_document = segment.get(2) in ("ED", "RP")
             if (
@@ -156,8 +156,9 @@ class _OrderReader:
                 and letter != "X"
                 and not (self.culture or is_document or "names_specimen" in said)
             ):
-                note_unmapped(codes, codings, findings, unit=segment.get(6, 2) or segment.get(6))
-                findings.omissions.append(Omission(segment.part, "unmapped"))
+                note_unmapped(
+                    codes, codings, findings, segment.part, unit=segment.get(6, 2) or segment.get(6)
+                )
             return []
         code = meaning.code
         if code.endswith("culture"):
@@ -174,8 +175,9 @@ class _OrderReader:
             return []
         time = self._urine_time(self.time_of(segment)) if code == "urine" else self.time_of(segment)
         item = f"{codings[0].code} {sub_id}"
-        self.repeats[item, time] += 1  # two drains' urine may differ in nothing else
-        item = f"{item} {self.repeats[item, time]}"
+        # Two drains' urine may differ in nothing else.
+        self.repeats[item, time] = count = self.repeats.get((item, time), 0) + 1
+        item = f"{item} {count}"
         status = _STATUSES.get(letter, Status.FINAL)
         device = letter in ("R", "") and (mdc or CATALOGUE[code].monitor) and code != "urine"
         reading = Reading(code, time, None, "", status, self.number, item, device)
@@ -206,8 +208,11 @@ class _OrderReader:
     def _with_value(self, reading: Reading, meaning: Meaning, segment: Segment) -> list[Reading]:
         reader, code = self.reader, meaning.code
         value: Value = None
+        units = segment.units(6)
         if CATALOGUE[code].kind != "marker":
             value = meaning.value or _value(reader, code, segment)
+            if value is None and len(segment.components(5)) == len(segment.repetitions(5)) == 1:
+                value, units = rules.written_result(code, segment.get(5), units)
             if value is None:
                 return self._without_value(reading, segment)
         if code in SETTINGS and not is_stop(value) and rules.is_single_dose(code, reader.units(segment, 6)):
@@ -215,7 +220,7 @@ class _OrderReader:
             return []
         if not reading.device and self._corrects(reading):
             self.voids += rules.refusal_of(reading)
-        unit = unit_of(reader.codes, code, segment.units(6), reader.findings)
+        unit = unit_of(reader.codes, code, units, reader.findings)
         reading = reading._replace(value=value, unit=unit)
         rules.name_if_rejected(reading, segment.part, reader.clock, reader.findings)
         return [charted_setting(reading, meaning, None) if code in SETTINGS else reading]
@@ -271,10 +276,13 @@ def read_results(reader: Hl7Reader, kind: str, subject: Subject, group: PatientG
             continue
         of_order = _OrderReader(reader, order)
         readings, pumps = read_pumps(reader, request, order.observations, of_order.time_of)
+        parts = [(order.observations[0].part, reading) for reading in readings]
         if kind in ("ORU", "OUL"):  # an order's OBX segments are background, and may be old
             for one in order.observations:
                 if not (pumps and item_code(one)):
-                    readings += of_order.observation(one)
+                    for reading in of_order.observation(one):
+                        readings.append(reading)
+                        parts.append((one.part, reading))
         if culture := of_order.culture_taken():
             readings.append(culture)
         if any(reading.code in SETTINGS for reading in readings):
@@ -282,22 +290,27 @@ def read_results(reader: Hl7Reader, kind: str, subject: Subject, group: PatientG
         if readings or pumps or of_order.voids:
             issued, voids = _issued(reader, order), tuple(of_order.voids)
             messages.append(
-                Results(subject, split_readings(readings), issued, pumps=tuple(pumps), voids=voids)
+                Results(
+                    subject, split_readings(readings), issued, pumps=tuple(pumps), voids=voids, parts=parts
+                )
             )
 
 
 def read_facts(reader: Hl7Reader, subject: Subject, event: Segment, group: PatientGroup) -> None:
-    """The weight and height that an ADT message may carry, which it seldom dates."""
+    """The weight and height that an ADT or RAS message may carry, which it seldom dates."""
     of_order = _OrderReader(reader, Order())
     of_order.times = event.get(6), event.get(2) or reader.header.get(7)
-    facts = [
-        segment
-        for segment in group.segments
-        if segment.name == "OBX" and (meaning := reader.codes.meaning(segment.codings(3)))
-        if meaning.code != IGNORE and CATALOGUE[meaning.code].kind == "fact"
-    ]
-    if readings := [reading for fact in facts for reading in of_order.observation(fact)]:
-        reader.findings.messages.append(Results(subject, readings, _issued(reader, Order())))
+    parts = []
+    for segment in group.segments:
+        meaning = reader.codes.meaning(segment.codings(3)) if segment.name == "OBX" else None
+        if meaning is None or meaning.code == IGNORE:
+            continue
+        if CATALOGUE[meaning.code].kind == "fact":
+            parts += [(segment.part, reading) for reading in of_order.observation(segment)]
+        elif segment.raw(5):
+            reader.findings.leave_out(segment.part, "message_type")
+    if readings := [reading for _, reading in parts]:
+        reader.findings.messages.append(Results(subject, readings, _issued(reader, Order()), parts=parts))
 
 
 def _issued(reader: Hl7Reader, order: Order) -> int:

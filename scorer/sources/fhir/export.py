@@ -32,18 +32,21 @@ from scorer.interop.store import Store
 from scorer.interop.unknowns import UnknownList, unknown_notes
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
+from scorer.sources.feeds import (
+    code_map_for,
+    left_out_notes,
+    no_icu_stay,
+    note_skipped,
+    other_ward_notes,
+    stay_name,
+)
 from scorer.sources.fhir.files import entries_in, texts_in
 from scorer.sources.fhir.versions import standing_readings
-from scorer.sources.locations import code_map_for, no_icu_stay, other_ward_notes
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
 from windows.events import Details
 from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
 
-_REJECTED = {
-    "no_time": ("bad_time", "the resource has no time of day"),
-    "bad_value": ("bad_value", "the value is neither a number nor a known answer"),
-}
 _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
 
 
@@ -87,6 +90,7 @@ class _Export:
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
         self.unknowns = UnknownList(store)
+        self._skipped: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
         self.details: dict[int, Details] = {}
@@ -117,7 +121,7 @@ class _Export:
             self.rejects.append(SourceReject(where, "malformed", str(problem)))
             return []
         self.unknowns.add(findings.unmapped)
-        self.rejects += [SourceReject(where, *_REJECTED[why]) for why in findings.skipped if why in _REJECTED]
+        note_skipped(findings.skipped, where, self.rejects, self._skipped)
         return findings.messages
 
     def read_stays(self) -> None:
@@ -139,8 +143,11 @@ class _Export:
                     reading = Reading(code, time, fields.get("value"))
                     self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
-    def unknown_notes(self) -> list[str]:
-        return other_ward_notes(self._patients.by_pseudonym.values()) + unknown_notes(self.unknowns)
+    def notes(self) -> list[str]:
+        del self._skipped["message_type"]  # an export has many types that no score needs
+        notes = [f"left out {count:,} readings {why}" for why, count in self.left_out.items() if count]
+        notes += left_out_notes(self._skipped) + other_ward_notes(self._patients.by_pseudonym.values())
+        return notes + unknown_notes(self.unknowns)
 
     def check_locations(self, name: str) -> None:
         codes = self._context.codes
@@ -163,13 +170,10 @@ class _Export:
             visit.restate(message, 0)
 
     def _new_stay_id(self, episode: IcuEpisode, _: list[IcuStay]) -> str:
-        """The Encounter's first identifier, else its id. Later stays of that name end in -2, -3 and so on."""
+        """The Encounter's first identifier, else its id."""
         source = episode.moves[0].source
         numbers = (one.get("value") for one in self._known.get(source, {}).get("identifier", ()))
-        name = first = next(filter(None, numbers), source.partition("/")[2])
-        count = 1
-        while name in self._encounter_of_stay:
-            name = f"{first}-{(count := count + 1)}"
+        name = stay_name(next(filter(None, numbers), source.partition("/")[2]), self._encounter_of_stay)
         self._encounter_of_stay[name] = source
         self._names_by_encounter.setdefault(source, []).append(name)
         return name
@@ -233,9 +237,8 @@ def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Sourc
         export.read_stays()
         export.check_locations(name)
         export.read_results()
-        unknowns = export.unknown_notes()
+        notes = export.notes()
     raw = export.raw_events()
     events, refused, _ = with_refusals(raw, check(raw))
     rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]
-    notes = [f"left out {count:,} readings {why}" for why, count in export.left_out.items() if count]
-    return Source(name, events, export.rejects + rejects, notes + unknowns)
+    return Source(name, events, export.rejects + rejects, notes)

@@ -15,21 +15,23 @@ from scorer.interop.messages import Definition, Findings, Movement, Status, Unre
 from scorer.interop.patient_index import TEST
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
-from scorer.interop.router import Router, explained
+from scorer.interop.router import Router
 from scorer.interop.store import Store
 from scorer.interop.unknowns import unknown_notes
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.io.options import ReadOptions, time_zone
+from scorer.sources.feeds import (
+    code_map_for,
+    left_out_notes,
+    no_icu_stay,
+    note_skipped,
+    other_ward_notes,
+    stay_name,
+)
 from scorer.sources.hl7.files import Sent, messages_in
-from scorer.sources.locations import code_map_for, no_icu_stay, other_ward_notes
 from scorer.sources.source import Source, SourceReject
 from windows.events import NO_ID
-
-_REJECTED = {
-    "no_time": ("bad_time", "the result has no time of day"),
-    "bad_value": ("bad_value", "the value is neither a number nor a known answer"),
-}
 
 
 class _Feed:
@@ -61,11 +63,7 @@ class _Feed:
 
     def _note(self, sent: Sent, findings: Findings) -> None:
         self.router.unknowns.add(findings.unmapped)
-        for why in findings.skipped:
-            if why in _REJECTED:
-                self.rejects.append(SourceReject(sent.where, *_REJECTED[why]))
-            else:
-                self.left_out[why] += 1
+        note_skipped(findings.skipped, sent.where, self.rejects, self.left_out)
         for message in findings.messages:
             if not isinstance(message, Definition):
                 subject = message.subject
@@ -74,13 +72,10 @@ class _Feed:
                     self.wards[subject.place.ward] += 1
 
     def notes(self) -> list[str]:
-        notes, left_out = [], self.left_out + self.router.counts
+        left_out = self.left_out + self.router.counts
         query = "select count(*) from readings where stays = '' and status != ?"
         del left_out["held"], left_out["unknown_bed"]  # which a later admission may have mended
-        if left_out:
-            notes.append(
-                "left out: " + ", ".join(f"{n:,} {explained(why)}" for why, n in left_out.most_common())
-            )
+        notes = left_out_notes(left_out)
         if outside := self._store.one(query, Status.WITHDRAWN):
             notes.append(f"left out {outside:,} readings that lie outside every ICU stay")
         return notes + other_ward_notes(self.router.index.patients()) + unknown_notes(self.router.unknowns)
@@ -102,10 +97,7 @@ class _Feed:
         ids, taken = {}, set[str]()
         for patient, visit, stay in sorted(stays, key=lambda one: (one[1].is_test, one[2].start, one[2].id)):
             number = first(self.router.index.numbers_of(patient.id))
-            name = base = first(visit.numbers) or number or stay.id
-            count = 1
-            while name in taken:
-                name = f"{base}-{(count := count + 1)}"
+            name = stay_name(first(visit.numbers) or number or stay.id, taken)
             taken.add(name)
             ids[stay.id] = name, number
         return ids

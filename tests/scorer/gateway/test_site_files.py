@@ -9,6 +9,7 @@ import pytest
 
 from scorer.errors import UnusableInput
 from scorer.gateway.census import read_census
+from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
 from scorer.io.options import ReadOptions
 from scorer.vocabulary.codes import CodeMap, Coding
@@ -28,7 +29,7 @@ def census(folder, text, timezone=None):
 
 def load(gateway, rows):
     for row in rows:
-        gateway.run(gateway.context.dispatcher.submit(Sending(repr(row)), row))
+        gateway.run(gateway.context.dispatcher.submit(Sending(repr(row)), Findings(row)))
 
 
 def test_a_census_row_keeps_the_repr_by_which_state_files_of_format_1_know_it(tmp_path):

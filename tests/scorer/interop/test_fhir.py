@@ -149,7 +149,7 @@ def test_overlapping_infusions_run_until_the_last_ends(icu):
             (0.6, "mg/h"),
         ),
         ({"dose": {"value": 1200, "unit": "mcg"}}, (10, "mcg/min")),
-        ({"rateQuantity": {"value": 5, "code": "mL/h"}}, (5, "unrecognised")),
+        ({"rateQuantity": {"value": 5, "code": "mL/h"}}, (0.4, "mg/h")),
         ({}, ("unknown", None)),
     ],
 )

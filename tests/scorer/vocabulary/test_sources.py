@@ -47,7 +47,7 @@ def last_row(tmp_path):
         ([(1, "creatinine", 0.45, "mmol/L")], "renal", 4),
         ([(1, "creatinine", 0.3, "mmol/L")], "renal", 3),  # by the cut points in µmol/L
         ([(1, "Creatinine, serum", "2.4 H", "mg/dL")], "renal", 2),
-        ([(1, "gcs", "9T", "")], "cns", 3),
+        ([(1, "gcs", "9T", "")], "gcs", 9),
         ([(1, "gcs_eye", "4 - Spontaneous", ""), (1, "gcs_verbal", "Not orientated", "")], "gcs", 14),
         ([(1, "noradrenaline", 0.2, "mcg/kg/min")], "cardiovascular", 4),
         ([(1, "Blood pressure", "82/44 (57)", "")], "map", 57),

@@ -75,7 +75,7 @@ PHRASES = {
         "6": "Obeys commands",
         "": "Does not obey commands|Flexion|Not localising",
     },
-    "gcs": {"9": "9T|9 T|9t|E3 VT M5", "3": "2T|3T", "15": "E4V5M6", "": "sedated"},
+    "gcs": {"9T": "9T|9 T|9t|E3 VT M5", "3T": "2T|3T", "7": "7/15|GCS 7", "15": "E4V5M6", "": "sedated"},
     "creatinine": {"2.4": "2.4 H|2.4H|2,4 (H)|2.4*|2.4 HH", "": "2.4 umol/L|2.4 - 3|see note|2.4 haemolysed"},
     "platelets": {"45": "45 L|45 LL", "": "45.000 L|clumped"},
     "urine": {"150": "150 mL", "": "1.5 L"},
