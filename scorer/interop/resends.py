@@ -1,6 +1,7 @@
 """Recognises a message that was taken before, under the present code map or under another."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
@@ -48,11 +49,12 @@ class Resends:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._digest = lru_cache(1)(store.digest)  # `seen` and `remember` ask for the same one
         self._former_until: int = store.fact("former names until") or 0
 
     def seen(self, sending: Sending, messages: list[Message], now: int) -> Literal["same", "other"] | None:
         """Whether the message was taken before, and if so whether with the same code map."""
-        store, digest = self._store, self._store.digest(sending.name)
+        store, digest = self._store, self._digest(sending.name)
         if rows := store.column(
             "select digest from messages where digest between ? and ?", digest, digest + "~"
         ):
@@ -64,5 +66,5 @@ class Resends:
         return None
 
     def remember(self, sending: Sending, expires: int | None) -> None:
-        row = self._store.digest(sending.name) + sending.reading, expires
+        row = self._digest(sending.name) + sending.reading, expires
         self._store.execute("insert into messages values (?, ?)", row)

@@ -140,7 +140,10 @@ class Words:
         >>> sorted(Words().qualifiers("BLDV", "Whole blood"))
         ['blood', 'not_arterial']
         """
-        return {key for text in texts if text for key in self._qualifiers(text[:LONGEST_TEXT])}
+        found: set[str] = set()
+        for text in texts:
+            found |= self._qualifiers(text[:LONGEST_TEXT])
+        return found
 
     def _action(self, text: str) -> str | None:
         """`stopped` or `push`, if a note says no more than that. "Hold if MAP is over 65" is no stop."""

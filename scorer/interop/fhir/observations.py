@@ -144,7 +144,7 @@ def _read_part(
         return []
     device = status is Status.PRELIMINARY and "device" in observation and CATALOGUE[code].monitor
     unit = values.unit_of(context.codes, code, units, findings)
-    reading = reading._replace(value=value, unit=unit, device=device)
+    reading = Reading(code, time, value, unit, status, item=meaning.name, device=device)
     rules.name_if_rejected(reading, where, context.clock, findings)
     if code in SETTINGS:
         end = context.clock.first(observation.get("effectivePeriod", {}).get("end", ""))

@@ -134,6 +134,8 @@ class FhirContext:
     def _described(self, reference: Reference, owner: Resource, kind: str) -> Resource:
         """The id and identifiers of what is referred to, as far as they are known."""
         target = reference.get("reference", "")
+        if not target and "identifier" in reference:
+            return {"resourceType": kind, "identifier": [reference["identifier"]]}
         found: Resource = self.resolve(reference, owner, kind)
         name = "" if target.startswith("#") else found.get("id", "")
         identifiers = [*found.get("identifier", ()), *filter(None, [reference.get("identifier")])]
@@ -149,7 +151,8 @@ class FhirContext:
         name = patient.get("id", "")
         found = [(name, _ASSIGNED if is_assigned(name) else LOGICAL_IDS)] if name else []
         for one in patient.get("identifier", ()):
-            system, is_shared = one.get("system", ""), not NOT_PERSONAL.isdisjoint(words_of(one.get("type")))
+            system = one.get("system", "")
+            is_shared = "type" in one and not NOT_PERSONAL.isdisjoint(words_of(one["type"]))
             if (value := one.get("value")) and not is_shared and "us-ssn" not in system:
                 found.append((value, system))
         return tuple([Identifier(bounded(value), self.codes.authority(system)) for value, system in found])
