@@ -77,7 +77,8 @@ def test_the_sample_admission_and_discharge(start, data):
         "HUH AE OMU",
         "OMU B-Bed 03",
     )
-    assert (discharge["time"], discharge["value"]) == ("2015-02-09T10:24:19Z", "alive")
+    # Its disposition, "Admitted as Inpatient", does not tell how the visit ended.
+    assert (discharge["time"], discharge.get("value")) == ("2015-02-09T10:24:19Z", None)
 
 
 @pytest.mark.parametrize(
