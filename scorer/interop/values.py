@@ -21,9 +21,12 @@ _BESIDE = {"sbp": "dbp", "ventilation": "high_flow", "gcs": "gcs_verbal"}
 _ANNOTATION = re.compile(r"\{[^{}]*\}")
 _LARGEST = 1e7  # beyond any result, but not beyond a record number in the wrong field
 _AMOUNT = r"(?<![\d.,])(\d+(?:[.,]\d+)?) ?"
+# A mass, and the volume that it is in if that follows.
 _STRENGTH = re.compile(
-    rf"{_AMOUNT}(mg|mcg|[uµμ]g|microgram)s?(?: ?/ ?| in (?:[^/()]*? )?)(?:{_AMOUNT})?ml\b", re.IGNORECASE
+    rf"{_AMOUNT}(mg|mcg|[uµμ]g|microgram)s?\b(?:(?: ?/ ?| in [^/()]*?(?=\d))(?:{_AMOUNT})?(ml)\b)?",
+    re.IGNORECASE,
 )
+_MAY_BE_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _FLOW = re.compile(r"(?:ml|cc)/(hr?|hour|min)", re.IGNORECASE)
 _SMALLEST_SYRINGE_ML = 40
 _WEAKEST_AMPOULE_MG_PER_ML = 1
@@ -103,15 +106,22 @@ def strength_in(texts: Iterable[str]) -> tuple[float, str] | None:
     >>> strength_in(["Noradrenaline 4 mg in 50 mL"]), strength_in(["Noradrenaline 4 mg/4 mL"])
     ((0.08, 'mg'), None)
     """
-    found = set()
-    for mass, unit, volume in (one for text in texts for one in _STRENGTH.findall(text[:300])):
+    found: set[tuple[str, str, str]] = set()
+    for text in texts:
+        masses = _STRENGTH.findall(text[:300])
+        strengths = [one[:3] for one in masses if one[3]]
+        if strengths and len(strengths) < len(masses):
+            return None  # in a mixture, the volume follows only the last drug
+        found.update(strengths)
+    per_ml = set()
+    for mass, unit, volume in found:
         amount, ml = number_in(mass), number_in(volume or "1")
-        if not (amount and ml):
+        if not (amount and ml) or _MAY_BE_GROUPED.fullmatch(mass) or _MAY_BE_GROUPED.fullmatch(volume):
             return None
         mg_per_ml = amount / ml / (1 if unit.lower() == "mg" else 1000)
         if ml >= _SMALLEST_SYRINGE_ML or mg_per_ml < _WEAKEST_AMPOULE_MG_PER_ML:
-            found.add(round(mg_per_ml, 9))
-    return (found.pop(), "mg") if len(found) == 1 else None
+            per_ml.add(round(mg_per_ml, 9))
+    return (per_ml.pop(), "mg") if len(per_ml) == 1 else None
 
 
 def dose_of_flow(

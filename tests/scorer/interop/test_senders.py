@@ -81,10 +81,13 @@ OF_SYRINGE = given(rateQuantity=quantity(10, "mL/h")) | {
         (rxa(1, DRUG, 10, "mL/h", f13=4, f14="mg", f23=50, f24="mL"), 0.8, "mg/h"),
         (given("Noradrenalin 4 mg/50 ml", rateQuantity=quantity(10, "mL/h")), 0.8, "mg/h"),
         (OF_SYRINGE, 0.8, "mg/h"),
+        (rxa(1, f"{DRUG} 0.5 mg in 50 mL", 10, "mL/h"), 0.1, "mg/h"),
+        (rxa(1, f"{DRUG} 1.000 mcg/50 mL", 10, "mL/h"), 10, "unrecognised"),
+        (rxa(1, f"{DRUG} 8 mg with ascorbate 1 mg/50 mL", 10, "mL/h"), 10, "unrecognised"),
         (rxa(1, f"{DRUG} 4 mg/4 mL", 10, "mL/h"), 10, "unrecognised"),
         (rxa(1, f"{DRUG} 4 mg/50 mL", 10, "mL/h", f13=160, f14="mcg/mL"), 10, "unrecognised"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_a_dose(gateway, sent, dose, unit):
     [event] = admitted(gateway, sent).events("norepinephrine")
