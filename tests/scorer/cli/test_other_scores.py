@@ -18,9 +18,7 @@ from scorer.replay.pipeline import Pipeline
 from scorer.replay.player import play
 from scorer.replay.schedule import schedule
 from scorer.ward.page import WardPage
-from tests.support.browser import (
-    tab,  # noqa: F401
-)
+from tests.support.browser import browser, tab  # noqa: F401
 from tests.support.commands import figures, msofa, undrawn  # noqa: F401
 from tests.support.model_files import save_model
 from tests.support.waiting import until

@@ -18,7 +18,15 @@ def test_studies_return_their_results_and_notes_silently(ward, tmp_path, monkeyp
     hooks = Hooks(on_note=notes.append)
 
     model = run_fit(
-        [ward], reading, hooks, kind="msofa", rules=Rules(), cohort="all", outcome=None, stride=24
+        [ward],
+        reading,
+        hooks,
+        kind="msofa",
+        rules=Rules(),
+        cohort="all",
+        outcome=None,
+        stride=24,
+        constrained=True,
     )
     about = run_evaluation(StudyRequest(ward, reading, hooks, model)).about
     assert (about.model, about.split) == (model.version, "test")
