@@ -220,6 +220,8 @@ class _OrderReader:
             return []
         if not reading.device and self._corrects(reading):
             self.voids += rules.refusal_of(reading)
+        if code == "gcs" and not (reading.device or isinstance(value, str)):  # it may have been 9T before
+            self.voids.append(reading._replace(code="gcs_verbal"))
         unit = unit_of(reader.codes, code, units, reader.findings)
         reading = reading._replace(value=value, unit=unit)
         rules.name_if_rejected(reading, segment.part, reader.clock, reader.findings)

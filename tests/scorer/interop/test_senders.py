@@ -158,6 +158,14 @@ def test_a_total_with_a_tube_is_kept_and_carried(gateway, total):
     assert (row["gcs"], row["cns"], row["cns_carried"]) == (9, 0, True)
 
 
+@pytest.mark.parametrize(("value", "status"), [("9", "C"), ("", "D")])
+def test_the_tube_goes_with_its_total(gateway, value, status):
+    admitted(
+        gateway, oru(1, obx(GCS, "9T"), order="G"), oru(1, obx(GCS, value, "", status), order="G", sent=2)
+    )
+    assert gateway.values("gcs_verbal") == []
+
+
 def test_a_total_with_a_tube_in_an_events_file(tmp_path):
     path = tmp_path / "events.csv"
     path.write_text(f"stay_id,time,code,value\na,{iso(0)},gcs,13\na,{iso(30)},gcs,3T\n")
