@@ -32,7 +32,8 @@ class Constraints(NamedTuple):
         for place, term in enumerate(terms):
             if scale := SEVERITY.get(term.column):
                 rise = 0 if term.column in _NEVER_FAIL_ALONE else LEAST_RISE
-                sign[place], least[place] = scale.sign, rise / abs(scale.failed - scale.healthy)
+                span = min(abs(scale.failed - start) for start in (scale.healthy, term.normal))
+                sign[place], least[place] = scale.sign, rise / span
         return cls(sign, least, _doses_pooled(terms))
 
     @classmethod

@@ -6,7 +6,7 @@ from scipy.linalg import block_diag
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.windowed import FEWEST_DEATHS, SITE_PRECISION, rounded
-from coefficients.model.model import FIRST_DAY
+from coefficients.model.model import FIRST_DAY, Model
 from coefficients.model.windowed import Windowed, window_at
 from windows.arrays import Array, Floats, Mask
 
@@ -22,11 +22,22 @@ def nearness(hour: Array, anchors: Array) -> Floats:
 
 
 def steadied(first_day: Floats) -> Floats:
-    """The first day's intercepts, cut to a band of `FIRST_DAY_DRIFT` if they leave it."""
-    if np.ptp(first_day) <= FIRST_DAY_DRIFT:
-        return first_day
-    middle = np.median(first_day)
-    return np.clip(first_day, middle - FIRST_DAY_DRIFT / 2, middle + FIRST_DAY_DRIFT / 2)
+    """The first day's intercepts, cut to that band of `FIRST_DAY_DRIFT` which changes them least."""
+    lows = np.r_[first_day, first_day - FIRST_DAY_DRIFT][:, None]
+    cut = np.clip(first_day, lows, lows + FIRST_DAY_DRIFT)
+    best: Floats = cut[np.abs(cut - first_day).sum(axis=1).argmin()]
+    return best
+
+
+def steady_first_day(model: Model) -> Floats | None:
+    """The intercepts of hours 0 to 24, if those hours share their coefficients."""
+    if (windowed := model.predictor.windowed) is None:
+        return None
+    hours = np.arange(FIRST_DAY + 1)
+    table = windowed.table[:, window_at(windowed.starts, hours)]
+    if model.recalibration:
+        table = model.recalibration.fold_into(table, hours)
+    return table[0] if np.allclose(table[1:], table[1:, :1]) else None
 
 
 def with_course(windowed: Windowed, cases: Cases) -> Windowed:

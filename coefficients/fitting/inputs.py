@@ -20,7 +20,7 @@ PLUS = (
     "age",
     *_each("pao2 fio2 pf_ratio map gcs urine platelets bilirubin creatinine", "last_48h mean_48h"),
     *_each("pao2 gcs urine platelets bilirubin creatinine", "first_48h"),
-    *_each("pao2 pf_ratio map gcs urine platelets", "max_48h"),
+    *_each("pao2 pf_ratio map gcs platelets", "max_48h"),
     *_each("fio2 bilirubin creatinine", "min_48h"),
     *_each("gcs", "max max_6h mean_6h"),
     *_each("urine", "mean_6h"),

@@ -22,7 +22,9 @@ _GRAVE = {"platelets": 20.0, "bilirubin": 12.0, "creatinine": 5.0, "urine": 200.
 # Polyuria starts here. It may be diabetes insipidus, so the line must not go on lowering the risk.
 _AMPLE = {"urine": 3000.0}
 # Where a constrained line starts, if not at normal. Chosen by cross-validation in Challenge 2012 set a.
-_FLAT_UNTIL = {"pao2": 80.0, "platelets": 150.0, "map": 70.0, **_AMPLE}
+# None starts on the healthy side of normal, or a first reading could make a patient look safer.
+_FLAT_UNTIL = {"pao2": 80.0, "platelets": 100.0, "map": 70.0}
+_ENDS_AT_FAILURE = ("creatinine",)  # higher values go with no more deaths in set a
 _LEAST_TOP_DOSE = 0.2  # in norepinephrine equivalents: past every drug's gravest cut point
 # The SOFA points that a variable stands for at its `failed` value, if not 4.
 _POINTS = {"pao2": 2, "fio2": 2, "ventilated": 1, "map": 1}
@@ -76,8 +78,8 @@ def constrained_terms(columns: Mapping[str, Array], tail: float = TAIL) -> list[
             term = term.model_copy(update={"high": high / factor, "spread": pooled.spread / factor})
         elif scale:
             worst = max(term.high, scale.failed) if scale.sign > 0 else min(term.low, scale.failed)
-            low, high = sorted([_FLAT_UNTIL.get(column, scale.normal), worst])
-            normal = min(max(scale.normal, low), high)
+            normal = _FLAT_UNTIL.get(column, scale.normal)
+            low, high = sorted([normal, scale.failed if tail and column in _ENDS_AT_FAILURE else worst])
             term = term.model_copy(update={"normal": normal, "if_null": normal, "low": low, "high": high})
         terms.append(term)
     return terms

@@ -29,15 +29,14 @@ _KNOTS = {
     "platelets": (250, 150, 100, 50, 20),
     "bilirubin": (0.6, 1.19, 2, 6, 12, 25),
     "creatinine": (0.6, 0.9, 1.19, 2, 3.5, 5),
-    "urine": (3000, 2000, 1400, 840, 500, 200, 0),
+    "urine": (2000, 1400, 840, 500, 200, 0),
     "gcs": (15, 14, 12, 9, 7, 5, 3),
     "map": (100, 80, 70, 60, 50, 40),
     "age": (30, 50, 65, 75, 82, 90),
     **dict.fromkeys(DRUGS, (0, 0.1, 0.3, 1)),
 }
-_SINGLE_VOLUMES = ("urine_max_48h",)
-_URINE_READINGS = (16_000, 8000, 4500, 3000, 1400, 500)
-_FAIL_ALONE = ("pf_ratio_min", "platelets", "bilirubin", "creatinine", "urine", "gcs", *DRUGS)
+_FAIL_ALONE = ("pf_ratio_min", "platelets", "bilirubin", "creatinine", "urine", "gcs")
+_FLOOR = LEAST_RISE / LEAST_WEIGHT
 _RIDGE = 30.0
 _DOSE_RIDGE = 20.0
 _AGE_RIDGE = 20.0
@@ -49,17 +48,14 @@ class _Ramp(NamedTuple):
     """One weight. It is of one column, or of all four drugs."""
 
     curves: list[Curve]
-    floor: float
-    centre: float
+    floor: float  # which the penalty also pulls it toward
     ridge: float
 
 
 def knots_of(column: str) -> Floats:
     """In the column's own unit, from well to ill. Beyond them the risk does not change."""
-    variable = feature_of(column).variable
-    knots = _URINE_READINGS if column in _SINGLE_VOLUMES else _KNOTS[variable]
     unit = daily_share(column) / NOREPINEPHRINE_EQUIVALENT.get(column, 1)
-    return np.array([rounded(knot * unit) for knot in knots])
+    return np.array([rounded(knot * unit) for knot in _KNOTS[feature_of(column).variable]])
 
 
 def normal_of(column: str, values: Array) -> float:
@@ -87,11 +83,7 @@ def _floors(column: str) -> Floats:
     """The ramp that ends where the organ gets 4 points rises by at least the least rise."""
     if column not in _FAIL_ALONE:
         return np.zeros(len(knots_of(column)) - 1)
-    return (
-        np.isclose(knots_of(column)[1:], SEVERITY[feature_of(column).variable].failed)
-        * LEAST_RISE
-        / LEAST_WEIGHT
-    )
+    return _FLOOR * np.isclose(knots_of(column)[1:], SEVERITY[feature_of(column).variable].failed)
 
 
 def _ramps(cases: Cases) -> list[_Ramp]:
@@ -100,14 +92,10 @@ def _ramps(cases: Cases) -> list[_Ramp]:
         if column not in ("hour", *DRUGS):
             ridge = _AGE_RIDGE if column == "age" else _RIDGE
             shapes = zip(_shapes(column, values), _floors(column), strict=True)
-            ramps += [_Ramp([shape], floor, floor, ridge) for shape, floor in shapes]
-    # Few sources record doses, so each step of the dose leans on the rise of a failed organ.
+            ramps += [_Ramp([shape], floor, ridge) for shape, floor in shapes]
+    # Few sources record doses, so each step of the dose adds at least the rise of a failed organ.
     doses = zip(*(_shapes(drug, cases.columns[drug]) for drug in DRUGS), strict=True)
-    floors = _floors(DRUGS[0])
-    return ramps + [
-        _Ramp(list(shapes), floor, floors[0], _DOSE_RIDGE)
-        for shapes, floor in zip(doses, floors, strict=True)
-    ]
+    return ramps + [_Ramp(list(shapes), _FLOOR, _DOSE_RIDGE) for shapes in doses]
 
 
 def fit_ramps(cases: Cases, members: int) -> Curves:
@@ -122,10 +110,10 @@ def fit_ramps(cases: Cases, members: int) -> Curves:
     levels = np.vstack([np.ones(len(cases)), cases.site_indicators()])
     others = np.vstack([levels, levels * late_share, levels * np.exp(-cases.hour / 6)])
     design = np.vstack([shapes * (1 - late_share), shapes * late_share, others], dtype=np.float32)
-    _, floors, centres, ridges = zip(*ramps, strict=True)
+    _, floors, ridges = zip(*ramps, strict=True)
     none = np.zeros(len(others))
     prior = newton.Prior(
-        centre=np.r_[centres, centres, none][None],
+        centre=np.r_[floors, floors, none][None],
         precision=block_diag(
             np.kron(_EARLY_AND_LATE, np.diag(ridges)), np.diag([1e-4, *none[1:] + SITE_PRECISION])
         ),

@@ -2,6 +2,7 @@
 
 An hourly model gets one for each hour. Those who are still in the unit change as the days pass, and not
 alike at every site, so one line for all hours can be further off at most of them than no line at all.
+A model whose first day is steady stays so.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import pandas as pd
 
 from coefficients.errors import ModelError
 from coefficients.fitting import newton
+from coefficients.fitting.course import steadied, steady_first_day
 from coefficients.fitting.labelled import summarise
 from coefficients.model.model import FIRST_DAY, Cohort, Model, Recalibration
 from coefficients.model.published import log_odds
@@ -30,6 +32,7 @@ FOLDS = 5
 # How firmly a line's level and slope are tied to the next hour's in the first day. They loosen with the
 # gap between the hours, and tighten later on, when the same few patients fill hour after hour.
 _TIES = (10.0, 1000.0)
+_RIGID = 1e8  # a tie that leaves one slope
 _LEAST_SLOPE = 0.1  # as a share of all hours' slope: a line must keep the order of the risks
 
 
@@ -50,7 +53,7 @@ def _line(old: Floats, study: Study) -> Recalibration:
     return Recalibration(intercept=fit.intercept, slope=float(fit.coefficients[0]))
 
 
-def _lines(old: Floats, study: Study) -> Recalibration:
+def _lines(model: Model, old: Floats, study: Study) -> Recalibration:
     """An hour with too few deaths shares the line of the one before."""
     overall, outcomes = _line(old, study), study.outcomes
     if len(study.table) == study.stays:
@@ -68,10 +71,24 @@ def _lines(old: Floats, study: Study) -> Recalibration:
         for rows in rows_by(pd.Series(window_at(starts, hour))).values()
     ]
     ties = np.outer(np.maximum(starts[1:] / FIRST_DAY, 1) ** 2 / np.diff(starts), _TIES)
+    if (first_day := steady_first_day(model)) is not None:
+        ties[starts[1:] <= FIRST_DAY, 1] = _RIGID
     prior = newton.Prior(np.zeros((len(starts), 2)), 1e-6 * np.eye(2), ties, np.zeros(2, bool))
     levels, slopes = newton.solve(samples, prior).T
     slopes = np.maximum(slopes / spread, _LEAST_SLOPE * abs(overall.slope))
-    return Recalibration.by_hour(starts, levels - slopes * centre, slopes)
+    lines = Recalibration.by_hour(starts, levels - slopes * centre, slopes)
+    return lines if first_day is None else _kept_steady(lines, first_day)
+
+
+def _kept_steady(lines: Recalibration, first_day: Floats) -> Recalibration:
+    """`first_day` holds the model's own intercept for each hour."""
+    day = np.arange(len(first_day))
+    starts = np.union1d(day, lines.starts)
+    intercepts, slopes = lines.at(starts)
+    slopes[day] = slopes[FIRST_DAY]
+    own = slopes[day] * first_day
+    intercepts[day] = steadied(intercepts[day] + own) - own
+    return Recalibration.by_hour(starts, intercepts, slopes)
 
 
 def _hours_seen(study: Study) -> tuple[int, int]:
@@ -92,10 +109,10 @@ def _refuse_unsound(old: Floats, study: Study) -> None:
     raise ModelError(f"cannot recalibrate: {cause}")
 
 
-def _cross_validated(old: Floats, study: Study) -> Floats:
+def _cross_validated(model: Model, old: Floats, study: Study) -> Floats:
     fold, hour, risk = assign_folds(study.table, FOLDS), study.table["hour"].to_numpy(), np.empty(len(old))
     for judged in (fold == number for number in range(FOLDS)):
-        lines = _lines(old[~judged], study.take(np.flatnonzero(~judged)))
+        lines = _lines(model, old[~judged], study.take(np.flatnonzero(~judged)))
         risk[judged] = to_risk(lines.apply(old[judged], hour[judged]))
     return risk
 
@@ -122,7 +139,7 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
     fitted = parts != TEST
     fitted_on = study.take(np.flatnonzero(fitted))
     _refuse_unsound(old[fitted], fitted_on)
-    lines = _lines(old[fitted], fitted_on)
+    lines = _lines(model, old[fitted], fitted_on)
     if model.predictor.published_score is None:  # a score was not made for any one hour
         lines = lines.model_copy(update={"hours": _hours_seen(fitted_on)})
     has_parent = model.predictor.published_score is None or model.recalibration
@@ -134,7 +151,9 @@ def recalibrate(model: Model, study: Study, hour: int, cohort: Cohort) -> Custom
         data=[*model.data, *summarise(table, fitted)],
         split=model.split_with(Split.of(table, parts)),
     )
-    both = replace(study, scores={"After": ScoreValues(_cross_validated(old, study), True), "Before": before})
+    both = replace(
+        study, scores={"After": ScoreValues(_cross_validated(model, old, study), True), "Before": before}
+    )
     hourly = len(table) > study.stays
     at = both.at(hour, short_stays=False) if hourly else both
     held_out = _same_order(assess(at.outcomes, at.scores))

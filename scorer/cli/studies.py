@@ -1,7 +1,7 @@
 """`msofa fit`, `evaluate` and `recalibrate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,19 +21,6 @@ from scorer.cli.options import (
 from scorer.cli.startup import require_report_extra
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-
-if TYPE_CHECKING:
-    from coefficients.model.model import Model
-
-
-def _note_if_not_monotone(model: "Model") -> None:
-    from coefficients.model.monotone import safer_when_worse
-
-    if variables := safer_when_worse(model):
-        say_note(
-            f"this model is not monotone: a worse {', '.join(variables)} can lower its risk. "
-            "By default, `msofa fit` gives a model that never does"
-        )
 
 
 @reads_sources
@@ -65,6 +52,7 @@ def fit(
 ) -> None:
     """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
     from coefficients.model.file import model_files, patient_list_path
+    from coefficients.model.monotone import safer_when_worse
     from scorer.io.output import check_writable, write_together
     from scorer.rows.scoring import parse_rules
     from scorer.studies.fitting import run_fit
@@ -90,7 +78,11 @@ def fit(
         say_note("these are too few deaths to rely on, so every row will be marked `extrapolated`")
     else:
         say(f"Rows after hour {model.supported_until} will be marked `extrapolated`.")
-    _note_if_not_monotone(model)
+    if variables := safer_when_worse(model):
+        say_note(
+            f"this model is not monotone: a worse {', '.join(variables)} can lower its risk. "
+            "By default, `msofa fit` gives a model that never does"
+        )
     say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
 
 
@@ -199,7 +191,6 @@ def recalibrate(
     say_warnings(result.warnings)
     new = result.fitted.model
     say(f"Wrote {new.version} to {out}. It predicts {OUTCOME_WORDS[new.outcome]}.")
-    _note_if_not_monotone(new)
     if result.fitted.lines.hours:
         first, last = new.supported_hours
         hours = f"hour {first:g}" if first == last else f"hours {first:g} to {last:g}"

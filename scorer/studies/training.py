@@ -92,12 +92,17 @@ def _to_frame(rows: Rows) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def _without(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """`drop` leaves a block for each column, which makes pandas warn. `copy` joins them again."""
+    return frame.drop(columns=list(columns), errors="ignore").copy()
+
+
 def _usable_rows(
     frame: pd.DataFrame, cohort: Cohort, adults_only: bool, every: int, flow: CohortFlow
 ) -> pd.DataFrame:
     """The rows that may be learned from, each with its stay's outcomes, and with held values filled in."""
     held = held_inputs(cast(Columns, frame))
-    frame = frame.assign(**held).drop(columns=["held", *HELD_COLUMNS.values()], errors="ignore")
+    frame = _without(frame.assign(**held), ["held", *HELD_COLUMNS.values()])
     absent = [
         name for name in (*LABEL_COLUMNS.values(), "patient_id", "age", "unrecorded") if name not in frame
     ]
@@ -179,8 +184,7 @@ def _label(
             stays = table["stay_id"].nunique()
             note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")
         flow.exclude(NO_OUTCOME, unknown)
-        table = table.drop(columns=list(LABEL_COLUMNS.values())).assign(
-            died=label == 1, died_in=died_in, source=name
-        )
+        table = _without(table, LABEL_COLUMNS.values()).assign(died=label == 1, died_in=died_in, source=name)
         labelled.append(table[label.notna()])
-    return pd.concat(labelled, ignore_index=True).astype(dict.fromkeys(_CATEGORIES, "category"))
+    table = pd.concat(labelled, ignore_index=True)
+    return table.assign(**{name: table[name].astype("category") for name in _CATEGORIES})

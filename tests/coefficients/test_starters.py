@@ -60,6 +60,11 @@ def test_a_first_bad_result_and_an_unknown_dose_are_no_safer_than_none(model):
         assert rise[11:].min() > 0, code
 
 
+def test_polyuria_earns_no_credit(model):
+    log_odds = log_odds_of(model, {"normal": {"gcs": 3}, "polyuria": {"gcs": 3, "urine": 9000}}, hours=50)
+    assert log_odds["polyuria"] == pytest.approx(log_odds["normal"], abs=ROUNDING)
+
+
 def test_any_failed_organ_raises_the_odds_by_a_quarter_at_every_hour(model):
     brief = {"platelets": 19, "bilirubin": 12, "gcs": 5, "creatinine": 5}
     dips = {
@@ -78,6 +83,17 @@ def test_equivalent_doses_give_the_same_risk(model):
         model, {drug: {drug: dose} for drug, dose in doses.items()}, hours=60
     ).values()
     assert np.array(others) == pytest.approx(np.array([first] * 3), abs=ROUNDING)
+
+
+def test_a_high_dose_of_epinephrine_is_clearly_graver_than_dobutamine(model):
+    log_odds = log_odds_of(model, {"high": {"epinephrine": 1}, "usual": {"dobutamine": 10}}, hours=100)
+    assert (log_odds["high"] - log_odds["usual"]).min() > np.log(1.5)
+
+
+def test_a_feed_of_nothing_but_map_is_no_recovery(model):
+    lost = {code: from_hour(20, value, None) for code, value in (WELL | SICK).items() if code != "map"}
+    log_odds = log_odds_of(model, {"charted": SICK, "lost": SICK | lost}, hours=60)
+    assert log_odds["lost"] == pytest.approx(log_odds["charted"], abs=0.05)
 
 
 def test_an_unchanged_patients_odds_hardly_move_in_the_first_day(model):

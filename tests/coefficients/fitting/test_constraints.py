@@ -42,6 +42,7 @@ def refitted(model):
 
 def recalibrated(model):
     table = perverse(1).astype({"stay_id": "category", "patient_id": "category"})
+    table = table[table["died"] | (table["hour"] > 0) | (table["age"] % 4 == 0)]  # a steep course to resist
     study = Study(table, {MODEL: ScoreValues(model.predict(table).risk, True)}, model)
     return recalibrate(model, study, 24, "all").model
 
@@ -67,6 +68,11 @@ REFITS = [
     "msofa, recalibration, refit",
     "first starter, refit",
     "free msofa, refit",
+    "plus, recalibration, refit",
+    "msofa, refit, refit",
+]
+RECALIBRATIONS = [
+    f"{path}, recalibration" for path in ("msofa", "plus", "msofa, refit", "msofa, recalibration")
 ]
 
 
@@ -81,7 +87,7 @@ def any_patients(model, count=1500):
     return columns | {"hour": random.integers(0, 250, count) // random.choice([1, 5], count)}
 
 
-@pytest.mark.parametrize("path", [*FITS, *REFITS, "msofa, recalibration", "plus, recalibration"])
+@pytest.mark.parametrize("path", [*FITS, *REFITS, *RECALIBRATIONS])
 def test_no_input_lowers_the_risk_by_getting_worse(path):
     model = made(path)
     assert safer_when_worse(model) == []
@@ -96,7 +102,7 @@ def test_no_input_lowers_the_risk_by_getting_worse(path):
         assert (model.log_odds(columns | {column: worse}) - before).min() > -1e-4, column
 
 
-@pytest.mark.parametrize("path", [*FITS, *REFITS])
+@pytest.mark.parametrize("path", [*FITS, *REFITS, *RECALIBRATIONS])
 def test_no_patients_odds_move_by_half_in_the_first_day(path):
     model = made(path)
     columns = any_patients(model, 200)
@@ -112,7 +118,7 @@ def test_a_free_fit_follows_the_data_and_is_found_out(path):
 @pytest.mark.parametrize("path", ["msofa", "msofa, refit"])
 def test_organs_keep_their_floor_and_doses_their_equivalents(path):
     by_name = dict(zip(RAW_VARIABLES, made(path).predictor.table[1:], strict=True))
-    assert (-130 * by_name["platelets"]).min() == pytest.approx(LEAST_RISE, rel=1e-3)
+    assert (-80 * by_name["platelets"]).min() == pytest.approx(LEAST_RISE, rel=1e-3)
     assert by_name["epinephrine"] == pytest.approx(by_name["norepinephrine"], rel=1e-4)
     assert 100 * by_name["dobutamine"] == pytest.approx(by_name["norepinephrine"], rel=1e-4)
 

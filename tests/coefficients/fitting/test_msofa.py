@@ -121,12 +121,11 @@ def test_unmeasured_is_normal_and_an_unknown_dose_is_typical():
     assert typical > 1.5 * model.predict(normal).risk
 
 
-def test_polyuria_is_no_better_than_an_ample_output():
+def test_polyuria_is_no_better_than_a_normal_or_unknown_output():
     table = cohort(truth=TRUTH | {"urine": -0.0005})
-    rows = pd.DataFrame([NORMAL | {"hour": 24, "urine": urine} for urine in (500, 3000, 4000, 12_000)])
-    oliguria, ample, *polyuria = fit_model(table).predict(rows).risk
-    assert oliguria > ample
-    assert polyuria == [ample, ample]
+    rows = pd.DataFrame([NORMAL | {"hour": 24, "urine": urine} for urine in (500, 2000, np.nan, 12_000)])
+    oliguria, normal, unknown, polyuria = fit_model(table).predict(rows).risk
+    assert oliguria > normal == unknown == polyuria
 
 
 def test_drivers_are_the_largest_parts_of_the_rise_above_normal():

@@ -59,7 +59,8 @@ def test_a_model_that_is_not_monotone_is_announced_when_it_is_fitted_and_recalib
     mimic, free = data("mimic-iii-demo"), tmp_path / "free.json"
     assert "not monotone: a worse" in msofa("fit", mimic, "--out", free, "--unconstrained").stderr
     done = msofa("recalibrate", mimic, "--model", OLD_STARTERS["msofa"], "--out", tmp_path / "m.json")
-    assert (done.returncode, "not monotone: a worse" in done.stderr) == (0, True)
+    said = done.stdout + done.stderr
+    assert (done.returncode, said.count("can get a lower risk"), said.count("not monotone")) == (0, 1, 0)
 
 
 def test_a_source_without_outcomes_gives_one_line_and_no_file(tmp_path):

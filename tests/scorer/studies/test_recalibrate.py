@@ -132,10 +132,11 @@ def test_eicu_is_mended_at_every_hour(msofa, figures, data):
 
 
 def test_an_hour_at_which_the_model_knows_nothing_is_not_turned_upside_down(msofa):
-    table, version = synthetic_patients.risk_table(6000), load_model().version
+    first = OLD_STARTERS["msofa"]  # each of its hours has an equation of its own
+    table, version = synthetic_patients.risk_table(6000), load_model(first).version
     hours = [table.assign(hour=0, risk=1 - table.risk), *(table.assign(hour=hour) for hour in (24, 48, 72))]
     pd.concat(hours).assign(model=version).to_csv("site.csv", index=False)
-    msofa("recalibrate", "site.csv", "--out", "ours.json")
+    msofa("recalibrate", "site.csv", "--model", first, "--out", "ours.json")
     slopes = load_model("ours.json").recalibration.at(np.array([0, 72]))[1]
     assert 0 < slopes[0] < 0.1 < 0.9 < slopes[1] < 1.1
 

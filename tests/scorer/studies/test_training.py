@@ -3,6 +3,7 @@ import json
 import pytest
 
 import scorer
+from coefficients.fitting.inputs import FULL
 from scorer.errors import UnusableInput
 from scorer.sources import read_source
 from scorer.studies.training import label_table, labelled_rows
@@ -46,6 +47,12 @@ def test_only_adults_measured_windows_that_end_by_a_known_outcome_are_labelled(t
     ]
     for table in (labelled_rows([events], Plan()), label_table(scorer.score(tmp_path / "e.jsonl"), "rows")):
         assert list(table[["stay_id", "hour", "died"]].itertuples(index=False, name=None)) == expected
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_wide_rows_are_labelled_and_extended_without_a_warning(tmp_path):
+    table = labelled_rows([source(tmp_path / "e.jsonl", stay("one"))], Plan(features=FULL))
+    assert set(FULL) < set(table.assign(risk=0.1))
 
 
 def test_the_outcome_is_the_first_that_all_sources_record(tmp_path):
