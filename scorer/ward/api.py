@@ -1,6 +1,7 @@
 """The ward's HTTP routes."""
 
 import asyncio
+import logging
 import time
 from contextlib import suppress
 from functools import cache
@@ -10,12 +11,16 @@ import orjson
 from aiohttp import web
 
 from scorer.ward import fhir, openapi
+from scorer.ward.access import Access
 from scorer.ward.feed import RiskFeed, Subscriber
+from scorer.ward.patients import Identify, Patient, Patients
 from scorer.ward.summary import in_detail
 from scorer.ward.views import Stay, Update, Ward
 
 STATIC = Path(__file__).with_name("static")
 _FEED = web.AppKey("feed", RiskFeed)
+_ACCESS = web.AppKey("access", Access)
+_IDENTIFY = web.AppKey[Identify | None]("identify")
 _HEARTBEAT_SECONDS = 1
 _STALLED_SECONDS = 30
 _LOADING = "the risk topic is still being read"
@@ -23,12 +28,16 @@ _UNKNOWN = "no such stay, or it ended long ago"
 # The browser may run and load only our own files, whatever text a feed puts on the page.
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
+log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
 
 
-def application(feed: RiskFeed) -> web.Application:
+def application(
+    feed: RiskFeed, *, identify: Identify | None = None, access: Access | None = None
+) -> web.Application:
+    """The page and its API. The caller runs the feed, on the same event loop."""
     app = web.Application()
-    app[_FEED] = feed
+    app[_FEED], app[_IDENTIFY], app[_ACCESS] = feed, identify, access or Access()
     app.add_routes(routes)
     app.router.add_static("/static", STATIC)
     app.on_shutdown.append(_end_updates)
@@ -43,6 +52,18 @@ async def _end_updates(app: web.Application) -> None:
 
 def _json(body: object, status: int = 200, media: str = "application/json") -> web.Response:
     return web.Response(body=orjson.dumps(body, option=orjson.OPT_UTC_Z), status=status, content_type=media)
+
+
+def _audit(request: web.Request, opened: str, stay_id: str | None) -> None:
+    """Record the visit. What cannot be recorded is not shown."""
+    access = request.app[_ACCESS]
+    try:
+        if access.audit:
+            access.audit.record(access.viewer(request), opened, stay_id)
+    except OSError as error:
+        log.error("cannot write the audit log: %s", error.strerror)
+        body = orjson.dumps({"error": "the audit log cannot be written"}).decode()
+        raise web.HTTPServiceUnavailable(text=body, content_type="application/json") from None
 
 
 @routes.get("/")
@@ -81,7 +102,23 @@ async def _stays(request: web.Request) -> web.Response:
 def _asked_stay(request: web.Request) -> Stay | None:
     feed = request.app[_FEED]
     found = feed.board.stay(request.match_info["stay_id"], time.time())
+    if found:
+        _audit(request, "stay", found[0].stay_id)
     return in_detail(feed.status(), *found) if found else None
+
+
+@routes.get("/api/patients")
+async def _patients(request: web.Request) -> web.Response:
+    if (identify := request.app[_IDENTIFY]) is None:
+        return _json(Patients({}))
+    if not request.app[_ACCESS].viewer(request).sees_names:
+        return _json({"error": "names are shown only after sign-in"}, 403)
+    stay_id = request.query.get("stay_id")
+    _audit(request, "names", stay_id)
+    found = await asyncio.to_thread(
+        identify, [stay_id] if stay_id else list(request.app[_FEED].board.in_unit)
+    )
+    return _json(Patients({stay: Patient(who.record_number, who.name) for stay, who in found.items()}))
 
 
 @routes.get("/api/stays/{stay_id:[^/]+}")

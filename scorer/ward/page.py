@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 from aiohttp import web
@@ -14,8 +15,10 @@ from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import connect
 from scorer.runtime.http import LOOPBACK, Listener, listening_in_thread
 from scorer.ward import PORT
+from scorer.ward.access import Access
 from scorer.ward.api import application
 from scorer.ward.feed import RiskFeed
+from scorer.ward.patients import Identify
 from scorer.ward.views import Marks, Summary
 
 _PATIENCE_SECONDS = 120
@@ -24,16 +27,26 @@ _PATIENCE_SECONDS = 120
 class WardPage:
     """Serves at `url`, from a thread of its own, for the length of a `with` block.
 
+    It runs the `feed`. A `Kafka` stands for the feed of its risk topic, with the default marks.
     A `port` of None takes the usual one, or any free one if that is taken.
     """
 
     def __init__(
-        self, kafka: Kafka, port: int | None, host: str = LOOPBACK, marks: Marks | None = None
+        self,
+        feed: RiskFeed | Kafka,
+        port: int | None,
+        host: str = LOOPBACK,
+        *,
+        identify: Identify | None = None,
+        access: Access | None = None,
     ) -> None:
         self._listener = Listener.from_options(host, PORT if port is None else port)
         self._any_port = port is None
-        connect(kafka)
-        self._feed = RiskFeed(kafka, marks or Marks())
+        if isinstance(feed, Kafka):
+            connect(feed)
+            feed = RiskFeed(feed, Marks())
+        self._feed = feed
+        self._application = partial(application, feed, identify=identify, access=access)
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -72,7 +85,7 @@ class WardPage:
             time.sleep(0.02)
 
     def _listen(self, listener: Listener) -> None:
-        app = application(self._feed)
+        app = self._application()
         app.cleanup_ctx.append(self._follow)
         self.url = self._stack.enter_context(listening_in_thread(app, listener))
 
