@@ -1,0 +1,87 @@
+"""Reading one stay back from the store: its events, and its rows as they stood at any time."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import orjson
+
+from coefficients.model.file import from_json
+from coefficients.model.model import Model
+from scorer.errors import UnusableInput
+from scorer.events.messages import decode
+from scorer.rows.risk_row import RiskRow, read_row, supersedes
+from scorer.store.log import StoredRecord
+from scorer.store.store import Store
+from windows.events import Events
+from windows.live.lateness import FAR, REFUSALS
+
+MODEL_KEY = "model/"  # and the version, in the coefficients topic
+QUOTED_BYTES = 2000  # of a message, in its reject
+_NOT_KEPT = {detail for verdict, (_, detail) in REFUSALS.items() if verdict > FAR}
+
+
+class Revision(NamedTuple):
+    """One published record of a stay's hour."""
+
+    row: RiskRow
+    record: bytes
+    published_ms: int
+
+
+def _until(records: list[StoredRecord], as_of_ms: int | None) -> list[StoredRecord]:
+    return records if as_of_ms is None else [record for record in records if record.time_ms <= as_of_ms]
+
+
+def revisions(store: Store, stay_id: str, as_of_ms: int | None = None) -> list[Revision]:
+    """Every record that was published for the stay, in order. Withdrawals are among them."""
+    found = []
+    for record in _until(store.risk.of_stay(stay_id), as_of_ms):
+        with suppress(ValueError):  # anyone may write to a topic
+            found.append(Revision(read_row(record.value)[0], record.value, record.time_ms))
+    return found
+
+
+def latest_by_hour(published: Iterable[Revision]) -> list[Revision]:
+    """Each hour at its highest revision, oldest hour first, without the hours that were withdrawn."""
+    hours: dict[int, Revision] = {}
+    for revision in published:
+        known = hours.get(revision.row.hour)
+        if not known or supersedes(revision.row.revision, known.row.revision):
+            hours[revision.row.hour] = revision
+    return [hours[hour] for hour in sorted(hours) if not hours[hour].row.withdrawn]
+
+
+def quoted(message: bytes) -> str:
+    return message[:QUOTED_BYTES].decode(errors="replace")
+
+
+def accepted_messages(events: Sequence[StoredRecord], rejects: Iterable[StoredRecord]) -> list[bytes]:
+    """A stay's messages, less those that came too late or too early for the live scoring to keep them."""
+    refusals = (orjson.loads(reject.value) for reject in rejects)
+    # By place, because a worker may repeat a reject.
+    places = {
+        (one["partition"], one["offset"]): one["message"] for one in refusals if one["detail"] in _NOT_KEPT
+    }
+    refused, kept = Counter(places.values()), []
+    for event in events:
+        if refused and refused[text := quoted(event.value)] > 0:
+            refused[text] -= 1
+        else:
+            kept.append(event.value)
+    return kept
+
+
+def stay_events(store: Store, stay_id: str, as_of_ms: int | None = None) -> Events:
+    """The events from which the stay's rows were computed."""
+    with store.database.snapshot():
+        events, rejects = (_until(log.of_stay(stay_id), as_of_ms) for log in (store.events, store.rejects))
+    return decode(accepted_messages(events, rejects), store.setting("timezone"), refusals=True).events
+
+
+def stored_model(store: Store, version: str) -> Model:
+    """The model that a row names."""
+    if text := store.table("coefficients").latest_values().get(MODEL_KEY + version):
+        return from_json(text)
+    raise UnusableInput(f"{store.directory} holds no model {version}")
