@@ -10,6 +10,8 @@ from scorer.interop.hl7.patients import is_icu, place_of
 from scorer.interop.messages import (
     CENSUS,
     Demographics,
+    Findings,
+    Identification,
     Identifier,
     Message,
     Move,
@@ -19,6 +21,7 @@ from scorer.interop.messages import (
     Subject,
     Unreadable,
     bounded,
+    short_name,
 )
 from scorer.interop.visits import YEAR
 from scorer.io.options import ReadOptions
@@ -28,7 +31,7 @@ from windows.arrays import NEVER
 from windows.catalogue import CATALOGUE
 from windows.limits import AHEAD_OF_ARRIVAL, LONGEST_STAY
 
-_TEXTS = ("patient_id", "authority", "visit", "ward", "room", "bed", "sex")
+_TEXTS = ("patient_id", "authority", "visit", "ward", "room", "bed", "sex", "name")
 
 
 def _admission_times(path: Path, table: Table, options: ReadOptions, has_zone: bool) -> list[int]:
@@ -60,7 +63,7 @@ def _as_in_the_feed(cell: str) -> str:
 
 def _row(
     codes: CodeMap, cells: dict[str, str], admitted: int, age: float, weight: float, now: int
-) -> list[Message]:
+) -> Findings:
     place = place_of(cells["ward"], cells["room"], cells["bed"])
     if not cells["patient_id"]:
         raise Unreadable("patient_id is empty")
@@ -72,16 +75,17 @@ def _row(
     patient = Identifier(bounded(cells["patient_id"]), codes.authority(bounded(cells["authority"])))
     subject = Subject((patient,), (bounded(cells["visit"]),) if cells["visit"] else (), place)
     born = None if math.isnan(age) else admitted - round(age * YEAR)
-    return [
+    messages: list[Message] = [
         Demographics(subject, born, sex, estimated=True),
         Movement(subject, "census", Move("admit", admitted, place, icu=True, source=CENSUS)),
         *([] if math.isnan(weight) else [Results(subject, [Reading("weight", admitted, weight, "kg")])]),
     ]
+    as_written = Identifier(patient.value, cells["authority"])
+    said = Identification(subject, (as_written,), short_name(cells["name"], ""))
+    return Findings(messages, identifications=[said])
 
 
-def read_census(
-    path: Path, codes: CodeMap, options: ReadOptions, has_zone: bool, now: int
-) -> list[list[Message]]:
+def read_census(path: Path, codes: CodeMap, options: ReadOptions, has_zone: bool, now: int) -> list[Findings]:
     """The messages of each row. One unusable row refuses the file, so that no patient is silently missing."""
     table = read_table(path, options, ("patient_id", "admitted"))
     texts = {name: table.text(name).to_pylist() if name in table else [""] * len(table) for name in _TEXTS}

@@ -5,10 +5,13 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from scorer.gateway.dispatch import Dispatcher, Outgoing, Producer, Unavailable
+from scorer.gateway.dispatch import Dispatcher, Unavailable
 from scorer.gateway.metrics import GatewayMetrics
+from scorer.gateway.sink import EventSink, Outgoing
+from scorer.interop.identity_book import drop_identities
 from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
+from scorer.interop.router import Router
 from scorer.interop.store import Store
 from scorer.interop.values import is_mapped
 from scorer.interop.visits import RETURN_MS
@@ -26,14 +29,18 @@ class GatewayContext:
         codes: CodeMap,
         timezone: str | None,
         store: Store,
-        producer: Producer,
+        sink: EventSink,
         return_ms: int = RETURN_MS,
+        identify: bool = False,
     ) -> None:
-        self.codes, self.timezone = codes, timezone
+        self.codes, self.timezone, self.store, self.identify = codes, timezone, store, identify
+        if not identify:
+            drop_identities(store)
         self.zone = time_zone(timezone) if timezone else None
         self.metrics = GatewayMetrics()
-        self.dispatcher = Dispatcher(store, producer, self.metrics, return_ms)
-        self.dispatcher.router.unknowns.forget(partial(is_mapped, codes))
+        self.dispatcher = Dispatcher(store, Router(store, return_ms, identify), sink, self.metrics)
+        with store.transaction():
+            self.dispatcher.router.unknowns.forget(partial(is_mapped, codes))
         self._warned: dict[str, float] = {}
 
     async def accept(

@@ -1,17 +1,16 @@
-"""Takes the messages of all connections in batches: one commit and one round trip to the broker for each."""
+"""Takes the messages of all connections in batches: one commit and one delivery for each."""
 
 import asyncio
 import logging
 import sqlite3
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
-
-import orjson
+from typing import NamedTuple
 
 from scorer.gateway.metrics import GatewayMetrics
+from scorer.gateway.sink import EventSink, Outgoing
 from scorer.interop.messages import Findings
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
@@ -20,7 +19,6 @@ from scorer.interop.store import Store
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
 
-BROKER_TIMEOUT_SECONDS = 10
 FAULT = "the gateway failed on this message"
 _EXPIRY_SECONDS = 60
 _COUNT_SECONDS = 1  # how often the counts of the unknowns are saved
@@ -28,18 +26,8 @@ _COUNT_SECONDS = 1  # how often the counts of the unknowns are saved
 log = logging.getLogger(__name__)
 
 
-class Producer(Protocol):
-    def publish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
-
-
 class Unavailable(Exception):
     """The message is not safely stored, so its sender must send it again."""
-
-
-class Outgoing(NamedTuple):
-    stay_id: str
-    message: bytes
-    code: str
 
 
 class _Job(NamedTuple):
@@ -64,20 +52,14 @@ def log_fault(error: BaseException) -> None:
 class Dispatcher:
     """Stores and publishes messages in batches. `failure` says why messages are refused, if they are."""
 
-    def __init__(self, store: Store, producer: Producer, metrics: GatewayMetrics, return_ms: int) -> None:
-        self._store, self._producer, self._metrics = store, producer, metrics
-        self.router = Router(store, return_ms)
-        self.router.publication.outrun(now_ms())
+    def __init__(self, store: Store, router: Router, sink: EventSink, metrics: GatewayMetrics) -> None:
+        self._store, self.router, self._sink, self._metrics = store, router, sink, metrics
+        with store.transaction():
+            self.router.publication.outrun(now_ms())
         self.saved_version: int = store.fact("version")
         self._jobs: list[_Job] = []
         self._woken = asyncio.Event()
-        # Kept until the broker has them. Those that changed the state are in the outbox as well.
-        lines = b"\n".join(store.column("select messages from outbox")).splitlines()
-        self._unsent = [
-            Outgoing(event["stay_id"], line, event["code"].strip().lower())
-            for line, event in zip(lines, map(orjson.loads, lines), strict=True)
-        ]
-        self._in_outbox = bool(self._unsent)
+        self._is_behind = True  # the sink may hold events that it has not delivered
         self._next_expiry = self._next_count = 0.0
         self.failure: str | None = None
         metrics.open_stays.set_function(self.router.open_stays)
@@ -86,7 +68,7 @@ class Dispatcher:
     async def submit(
         self, sending: Sending | None, findings: Findings, ready: Sequence[Outgoing] = ()
     ) -> set[str]:
-        """Waits until the state is on disk and the broker has the events, or raises `Unavailable`.
+        """Waits until the state is on disk and the sink has the events, or raises `Unavailable`.
 
         Returns the reasons for which the router left anything out, and adds those parts to the findings.
         """
@@ -102,8 +84,9 @@ class Dispatcher:
         try:
             await self._run()
         finally:  # the counts of the last second
-            with suppress(sqlite3.Error):
-                self.router.unknowns.save()
+            if self.router.unknowns.has_unsaved and not self._store.connection.in_transaction:
+                with suppress(sqlite3.Error), self._store.transaction():
+                    self.router.unknowns.save()
 
     async def _run(self) -> None:
         while True:
@@ -127,9 +110,10 @@ class Dispatcher:
                     job.done.set_exception(Unavailable(f"{self.failure}: send the message again"))
 
     async def _deliver(self, jobs: list[_Job]) -> None:
-        # 1. Publish what an earlier batch or process committed but did not publish.
-        if self._unsent or self._in_outbox:
-            await asyncio.to_thread(self._publish)
+        # 1. Deliver what an earlier batch or process committed but did not deliver.
+        if self._is_behind:
+            await self._call(self._sink.deliver, [])
+            self._is_behind = False
         if (
             not (jobs or self.failure or self.router.unknowns.has_unsaved)
             and time.monotonic() < self._next_expiry
@@ -138,11 +122,8 @@ class Dispatcher:
         try:
             # 2. Write the state and its events in one transaction.
             outgoing = self._write(jobs)
-            # 3. Commit, then publish. Meanwhile the listeners read the next batch.
-            if jobs:
-                await asyncio.to_thread(self._commit, outgoing)
-            else:
-                self._commit(outgoing)
+            # 3. Commit, then deliver. Meanwhile the listeners read the next batch.
+            await self._call(self._commit, outgoing)
         except sqlite3.OperationalError:
             self._store.roll_back()
             self.router.discard_uncommitted()
@@ -155,35 +136,44 @@ class Dispatcher:
             log.info("messages are taken again")
         self.failure = None
 
+    async def _call(self, step: Callable[[list[Outgoing]], None], outgoing: list[Outgoing]) -> None:
+        if self._sink.blocks:
+            await asyncio.to_thread(step, outgoing)
+        else:
+            step(outgoing)
+
     def _write(self, jobs: list[_Job]) -> list[Outgoing]:
         store, now = self._store, now_ms()
-        store.execute("begin")
+        store.begin()
         if time.monotonic() >= self._next_expiry:
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
             self.router.expire(now)
         before = store.changes
         outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
-        if outgoing and store.changes != before:  # else a resend gives the same events again
-            self.router.publication.save_version()
-            store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in outgoing),))
-            self._in_outbox = True
+        if outgoing:
+            if changed := store.changes != before:
+                self.router.publication.save_version()
+            self._sink.stage(outgoing, changed)
         if self.router.unknowns.has_new or not jobs or time.monotonic() >= self._next_count:
             self._next_count = time.monotonic() + _COUNT_SECONDS
             self.router.unknowns.save()
         return outgoing
 
     def _commit(self, outgoing: list[Outgoing]) -> None:
-        self._store.execute("commit")
+        self._store.commit()
         self.saved_version = self._store.fact("version")
-        self._unsent = outgoing
-        self._publish()
+        if outgoing:
+            self._metrics.count_events(one.code for one in outgoing)
+            self._is_behind = True
+            self._sink.deliver(outgoing)
+            self._is_behind = False
 
     def _route(self, job: _Job, now: int) -> list[Outgoing]:
         if not job.findings.messages:
             return []
         self._store.execute("savepoint message")
         try:
-            events = self.router.take(job.sending, job.findings.messages, now)
+            events = self.router.take(job.sending, job.findings.messages, now, job.findings.identifications)
             job.findings.omissions += self.router.omissions
             texts = dump_each([message_of(event) for event in events])
             outgoing = [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
@@ -201,13 +191,3 @@ class Dispatcher:
             job.left_out.update(counts.keys() - {"held"})
             counts.clear()
         return outgoing
-
-    def _publish(self) -> None:
-        if self._unsent:
-            stay_ids, messages, codes = zip(*self._unsent, strict=True)
-            self._producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
-            self._metrics.count_events(codes)
-            self._unsent = []
-        if self._in_outbox:
-            self._store.empty_outbox()
-            self._in_outbox = False

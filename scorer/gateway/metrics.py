@@ -23,7 +23,7 @@ class GatewayMetrics:
         self.messages = {
             (one, result): messages.labels(one, result) for one in _PROTOCOLS for result in _RESULTS
         }
-        self._events = counter("events", "Events that the broker has taken.", "code")
+        self._events = counter("events", "Events that were stored for the workers.", "code")
         self._skipped = counter("skipped", "Parts of acknowledged messages that gave no event.", "reason")
         # An alert sees no rise in a series' first value.
         for reason in ("ambiguous", "other_authority", "test_message"):

@@ -81,7 +81,7 @@ async def answer(context: GatewayContext, data: bytes) -> bytes | None:
     try:
         segments = read_segments(data)
         header, refusal = segments[0], BAD_CONTENT
-        findings = read_message(segments, context.codes, context.zone, now_ms())
+        findings = read_message(segments, context.codes, context.zone, now_ms(), context.identify)
         content = resend_content(data, header)
         left_out = ", ".join(map(explained, await context.accept("hl7", arrived, content, findings)))
     except Unreadable as problem:

@@ -10,7 +10,7 @@ from scorer.events.charted import as_charted
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.events.messages import decode
 from scorer.events.schema import PLACEMENT, field_named
-from scorer.gateway.dispatch import Outgoing
+from scorer.gateway.sink import Outgoing
 from scorer.interop.messages import Unreadable
 from scorer.interop.publication import iso
 from scorer.io.json import dump_each

@@ -1,11 +1,11 @@
-"""The gateway as a process: both listeners around one dispatcher, until it is told to stop."""
+"""The gateway as a component with any event sink, and as a process that publishes to Kafka."""
 
 import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,8 @@ from scorer.gateway import mllp, web
 from scorer.gateway.claim import Claim
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Unavailable
-from scorer.interop.messages import Findings, Message
+from scorer.gateway.sink import EventSink, Outbox
+from scorer.interop.messages import Findings
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.resends import Sending
 from scorer.interop.store import Store, default_path
@@ -32,66 +33,94 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class GatewaySettings:
-    kafka: Kafka
     http: http.Listener
     mllp: mllp.MllpListener
     codes: CodeMap
     timezone: str | None = None
-    state: Path | None = None
-    census: Sequence[list[Message]] = ()
+    census: Sequence[Findings] = ()
     return_ms: int = RETURN_MS
+    identify: bool = False
 
 
-async def _listen(
-    settings: GatewaySettings, context: GatewayContext, state: Path, announce: Callable[[str], None]
-) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+@dataclass(frozen=True)
+class RunningGateway:
+    context: GatewayContext
+    address: str  # a line for the user, with the addresses of both listeners
+    task: "asyncio.Task[None]"  # the dispatcher, which ends only on a fault
+
+    async def ended(self) -> None:
+        """Raises the fault that stops the gateway."""
+        await asyncio.shield(self.task)
+
+
+async def _take_census(context: GatewayContext, rows: Sequence[Findings]) -> None:
     try:
-        await asyncio.gather(
-            *(context.dispatcher.submit(Sending(repr(row)), Findings(row)) for row in settings.census)
-        )
+        await asyncio.gather(*(context.dispatcher.submit(Sending(repr(row.messages)), row) for row in rows))
     except Unavailable:
         raise UnusableInput(f"the census was not taken: {context.dispatcher.failure}") from None
-    async with (
-        mllp.listening(context, settings.mllp) as port,
-        http.listening(web.application(context), settings.http) as url,
-    ):
-        announce(f"HL7 over MLLP on {settings.mllp.host}:{port}, FHIR at {url}/fhir")
-        log.info("%d stays are open; the state is in %s", context.dispatcher.router.open_stays(), state)
-        await stop.wait()
 
 
-async def _run_until_one_ends(*jobs: Coroutine[None, None, None]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    ended.pop().result()  # what is in flight has not been acknowledged, and so will come again
+def _require_icu_locations(codes: CodeMap, store: Store) -> None:
+    if not codes.names_icus:
+        seen = locations_seen(PatientIndex(store).locations())
+        raise UnusableInput(f"the gateway {NEEDS_ICU_LOCATIONS}{seen}")
 
 
-def _locations_in(state: Path) -> str:
-    if not state.exists():
-        return ""
-    with closing(Store(state)) as store:
-        return locations_seen(PatientIndex(store).locations())
-
-
-def serve(settings: GatewaySettings, announce: Callable[[str], None]) -> None:
-    """Run until SIGINT or SIGTERM. `announce` gets a line with the addresses once both listeners are up."""
+@asynccontextmanager
+async def running(settings: GatewaySettings, store: Store, sink: EventSink) -> AsyncIterator[RunningGateway]:
+    """Take the census, and listen. What is in flight at the end has no acknowledgement, so it comes again."""
+    _require_icu_locations(settings.codes, store)
     # aiohttp logs the requests that it cannot parse, and they may hold anything.
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    context = GatewayContext(
+        settings.codes, settings.timezone, store, sink, settings.return_ms, settings.identify
+    )
+    task = asyncio.create_task(context.dispatcher.run())
+    try:
+        await _until_one_ends(_take_census(context, settings.census), asyncio.shield(task))
+        async with (
+            mllp.listening(context, settings.mllp) as port,
+            http.listening(web.application(context, bool(settings.http.token)), settings.http) as url,
+        ):
+            address = f"HL7 over MLLP on {settings.mllp.host}:{port}, FHIR at {url}/fhir"
+            yield RunningGateway(context, address, task)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+async def _until_one_ends(*jobs: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        ended.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def serve(
+    settings: GatewaySettings, kafka: Kafka, state: Path | None, announce: Callable[[str], None]
+) -> None:
+    """Run until SIGINT or SIGTERM. `announce` gets a line with the addresses once both listeners are up."""
+
+    async def listen() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        opened_at = store.fact("version")
+        async with running(settings, store, Outbox(store, broker)) as gateway:
+            dispatcher, conflicts = gateway.context.dispatcher, gateway.context.metrics.conflicts
+            with closing(Claim(kafka, store.digest("state"), opened_at, conflicts)) as claim:
+                claim.renew(dispatcher.saved_version)
+                announce(gateway.address)
+                log.info("%d stays are open; the state is in %s", dispatcher.router.open_stays(), path)
+                keep = claim.keep(lambda: dispatcher.saved_version)
+                await _until_one_ends(gateway.ended(), keep, stop.wait())
+
     gc.freeze()
     gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly any cycles
-    with closing(EventProducer(settings.kafka, hold_back="once-scored")) as broker:
-        state = settings.state or default_path(broker.cluster.id, settings.kafka.prefix)
-        if not settings.codes.names_icus:
-            raise UnusableInput(f"the gateway {NEEDS_ICU_LOCATIONS}{_locations_in(state)}")
-        with closing(Store(state)) as store:
-            opened_at = store.fact("version")
-            context = GatewayContext(settings.codes, settings.timezone, store, broker, settings.return_ms)
-            dispatcher, conflicts = context.dispatcher, context.metrics.conflicts
-            with closing(Claim(settings.kafka, store.digest("state"), opened_at, conflicts)) as claim:
-                claim.renew(dispatcher.saved_version)
-                listen = _listen(settings, context, state, announce)
-                keep = claim.keep(lambda: dispatcher.saved_version)
-                uvloop.run(_run_until_one_ends(dispatcher.run(), listen, keep))
+    with closing(EventProducer(kafka, hold_back="once-scored")) as broker:
+        path = state or default_path(broker.cluster.id, kafka.prefix)
+        with closing(Store(path if settings.codes.names_icus or path.exists() else None)) as store:
+            uvloop.run(listen())

@@ -10,6 +10,7 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import TypeAdapter, ValidationError
 
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.context import GatewayContext
@@ -19,9 +20,11 @@ from scorer.interop.clock import Clock
 from scorer.interop.fhir import resources
 from scorer.interop.fhir.mapping import CARE, EntryResult, create, read_bundle, read_deletion, read_resource
 from scorer.interop.fhir.references import DEFINITIONS, FhirContext
+from scorer.interop.identity import IDENTITIES, read_identities
 from scorer.interop.messages import Findings, Unreadable
 
 _FHIR_JSON = "application/fhir+json"
+_STAY_IDS = TypeAdapter(list[str])
 _TYPE = "{type:[A-Z][A-Za-z]+}"
 
 
@@ -120,7 +123,9 @@ class _Handlers:
         body = (await request.read()).removeprefix(BOM_UTF8)
         resource = _resource(request, body)
         definitions = context.dispatcher.router.definitions
-        fhir_context = FhirContext(context.codes, Clock(context.zone, now_ms()), definitions)
+        fhir_context = FhirContext(
+            context.codes, Clock(context.zone, now_ms()), definitions, context.identify
+        )
         checked = resources.validate(resource)
         content = request.path.encode() + body
         if resource["resourceType"] == "Bundle":
@@ -179,6 +184,14 @@ class _Handlers:
     async def unmapped(self, request: web.Request) -> web.Response:
         return _json(self._context.dispatcher.router.unknowns.entries(), kind="application/json")
 
+    async def identities(self, request: web.Request) -> web.Response:
+        try:
+            stay_ids = _STAY_IDS.validate_json(await request.read())
+        except ValidationError:
+            raise web.HTTPBadRequest(text="the body must be a JSON array of stay ids\n") from None
+        found = read_identities(self._context.store.connection, stay_ids)
+        return web.Response(body=IDENTITIES.dump_json(found), content_type="application/json")
+
     async def metrics(self, request: web.Request) -> web.Response:
         body = generate_latest(self._context.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -191,7 +204,7 @@ class _Handlers:
         return web.Response(text=f"{failure or 'ok'}\n", status=503 if failure else 200)
 
 
-def application(context: GatewayContext) -> web.Application:
+def application(context: GatewayContext, has_token: bool = False) -> web.Application:
     handlers = _Handlers(context)
     app = web.Application(client_max_size=MAX_MESSAGE_BYTES, middlewares=[handlers.refusals])
     app.router.add_post("/fhir", handlers.fhir)
@@ -204,6 +217,8 @@ def application(context: GatewayContext) -> web.Application:
         app.router.add_delete(f"{base}/{_TYPE}", handlers.delete)  # a conditional delete
         app.router.add_get(f"{base}/metadata", handlers.capabilities)
     app.router.add_post("/events", handlers.events)
+    if has_token:  # without one, every user of the machine could read the names
+        app.router.add_post("/identities", handlers.identities)
     app.router.add_get("/unmapped", handlers.unmapped)
     app.router.add_get("/metrics", handlers.metrics)
     app.router.add_get("/healthz", handlers.alive)

@@ -5,7 +5,7 @@ classes that `gateway.census` uses are part of the stored format: give a new fie
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
@@ -34,10 +34,20 @@ def bounded(text: str) -> str:
     return text
 
 
+def short_name(family: str, given: str) -> tuple[str, str]:
+    """A name on one line. A long one is cut, since it must not cost the message."""
+    return " ".join(family[:MAX_ID_LENGTH].split()), " ".join(given[:MAX_ID_LENGTH].split())
+
+
 class Identifier(NamedTuple):
     value: str
     authority: str = ""  # who issued it; empty if the sender does not say
     is_record_number: bool = False  # the issuer's other series of numbers may overlap with this one
+
+
+def main_number(identifiers: Sequence[Identifier]) -> str:
+    """The record number, else the first identifier."""
+    return min(identifiers, key=lambda one: not one.is_record_number).value if identifiers else ""
 
 
 class Place(NamedTuple):
@@ -224,6 +234,29 @@ Message = (
 )
 
 
+def _as_test(message: Message) -> Message:
+    if isinstance(message, Definition):
+        return message
+    message = replace(message, subject=message.subject._replace(test=True))
+    if isinstance(message, Merge | VisitMove):
+        return replace(message, prior=message.prior._replace(test=True))
+    if isinstance(message, EncounterState):
+        return replace(message, moves=[move._replace(test=True) for move in message.moves])
+    return (
+        replace(message, move=message.move._replace(test=True)) if isinstance(message, Movement) else message
+    )
+
+
+class Identification(NamedTuple):
+    """How a message names its patient. It is read only with `--identify`."""
+
+    subject: Subject
+    identifiers: tuple[Identifier, ...] = ()  # with their issuers as sent
+    name: tuple[str, str] = ("", "")  # family and given
+    reference: str = ""  # to the FHIR Patient
+    issued: int = 0  # when registration said so. Without it, it only adds what is not known yet
+
+
 class Omission(NamedTuple):
     """A part of a message that gives no score, as the answer names it."""
 
@@ -240,6 +273,13 @@ class Findings:
     unmapped: list[Unknown] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out
     omissions: list[Omission] = field(default_factory=list)
+    identifications: list[Identification] = field(default_factory=list)
+
+    def mark_as_test(self) -> None:
+        self.messages = list(map(_as_test, self.messages))
+        self.identifications = [
+            one._replace(subject=one.subject._replace(test=True)) for one in self.identifications
+        ]
 
     def leave_out(self, part: Part, reason: str) -> None:
         self.skipped.append(reason)

@@ -176,8 +176,9 @@ class PatientIndex:
         if survivor:
             query = "update or ignore identifiers set patient = ? where patient = ?"
             store.execute(query, (survivor, patient_id))
-        for table, column in (("patients", "id"), ("identifiers", "patient"), ("beds", "patient")):
-            store.execute(f"delete from {table} where {column} = ?", (patient_id,))
+        store.execute("delete from patients where id = ?", (patient_id,))
+        for table in ("identifiers", "beds", "persons", "identities"):
+            store.execute(f"delete from {table} where patient = ?", (patient_id,))
         self.forget_cached()
 
     def move_visit_numbers(self, numbers: list[str], source: str, target: str) -> None:

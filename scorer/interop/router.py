@@ -1,7 +1,7 @@
 """Turns mapped messages into events: follows each patient, and gives each stay a pseudonym."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,12 +10,14 @@ from typing import Any
 import orjson
 
 from scorer.interop import result_store
+from scorer.interop.identity_book import IdentityBook
 from scorer.interop.messages import (
     Cancellation,
     Death,
     Definition,
     Demographics,
     EncounterState,
+    Identification,
     Merge,
     Message,
     Movement,
@@ -51,17 +53,24 @@ class _RealPatient(Exception):
 class Router:
     """Applies messages to the state. Call it within a transaction of the store."""
 
-    def __init__(self, store: Store, return_ms: int = RETURN_MS) -> None:
+    def __init__(self, store: Store, return_ms: int = RETURN_MS, identify: bool = False) -> None:
         self._store, self._return_ms, self._resends = store, return_ms, Resends(store)
         self.counts: Counter[str] = Counter()  # readings held, and what was left out by its cause
         self.omissions: list[Omission] = []  # the parts of the last message that found no stay
         self.index, self.publication = PatientIndex(store), Publication(store)
         self._results = ResultRouter(store, self.index, self.publication, self.counts)
+        self._identities = IdentityBook(store, self.index, identify)
         self.unknowns = UnknownList(store)
         definitions = store.execute("select reference, resource from definitions")
         self.definitions: dict[str, Any] = {name: orjson.loads(resource) for name, resource in definitions}
 
-    def take(self, sending: Sending | None, messages: list[Message], now: int) -> list[Event]:
+    def take(
+        self,
+        sending: Sending | None,
+        messages: list[Message],
+        now: int,
+        identifications: Sequence[Identification] = (),
+    ) -> list[Event]:
         """The events of one HL7 or FHIR message. A resend under the same code map gives none."""
         self.omissions = []
         # A device's messages are too frequent to remember, and a repeated one changes nothing.
@@ -70,6 +79,8 @@ class Router:
         seen = sending and self._resends.seen(sending, messages, now)
         if seen == "same":
             self.counts["resent"] += 1
+            for said in identifications:
+                self._identities.note(said._replace(issued=0))
             return []
         left_out = set()
         for message in messages:
@@ -84,6 +95,8 @@ class Router:
                 left_out.add("test_message")
                 self._name(message, "test_message")
         self._results.publish_settings(now)
+        for said in identifications:
+            self._identities.note(said)
         if sending and not left_out:
             of_census = any(isinstance(one, Movement) and one.action == "census" for one in messages)
             self._resends.remember(sending, None if of_census else now + result_store.KEPT_FOR_MS)
@@ -100,6 +113,7 @@ class Router:
     def discard_uncommitted(self) -> None:
         """Forget what was worked out in a transaction that is rolled back."""
         self.index.forget_cached()
+        self._identities.forget_cached()
         self._results.forget_changed_settings()
         self.counts.clear()
         self.publication.take()
@@ -191,6 +205,7 @@ class Router:
                 survivor.inherit(other)
                 self._results.publish_settings(now)
                 self._results.stored.reassign(other.id, survivor.id)
+                self._identities.merge(other.id, survivor.id)
                 self.index.remove(other.id, survivor.id)
             in_icu = [visit for visit in survivor.visits if any(stay.end is None for stay in visit.stays)]
             if in_icu:
@@ -202,6 +217,7 @@ class Router:
         prior = merge.prior if merge.prior.patient else merge.prior._replace(patient=merge.subject.patient)
         name = self._merge_patients(sorted({*index.find(merge.subject), *index.find(prior)}), now)
         name = index.record(prior, index.record(merge.subject, name, now), now)
+        self._identities.replace_numbers(name, merge.subject, prior)
         numbers = [self._store.digest(number) for number in merge.subject.visit + prior.visit]
         with self._changing(index.get(name), now) as patient:
             if prior.visit:
@@ -247,6 +263,7 @@ class Router:
             self.index.save(source, now)
             self.index.save(target, now)
             self.index.move_visit_numbers(sorted(own), source.id, target.id)
+            self._identities.move_visit(visit, source.id, target.id)
             self._results.hand_over(source.id, target.id, is_of_visit, now)
 
     def _visit(self, patient: PatientRecord, message: Movement | Cancellation | EncounterState) -> Visit:
@@ -311,6 +328,7 @@ class Router:
             self.publication.restate(stay_id, events, None)
         patient.visits = [one for one in patient.visits if one.moves or one.issued or one.cancelled]
         self.index.save(patient, now)
+        self._identities.restate(patient.id)
         changed = patient.moves ^ moves
         times = [-NEVER] if wholly else [move.time for move in changed]
         times += [time for time in {died} ^ {patient.died} if time is not None]

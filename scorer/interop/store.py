@@ -1,8 +1,11 @@
 """The gateway's state, in one SQLite file that only its owner can read."""
 
+import fcntl
 import os
 import secrets
 import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -10,11 +13,14 @@ from typing import Any
 from scorer.errors import UnusableInput
 
 FORMAT = 1
-_APPLICATION_ID = 0x6D536F47
+_BUSY_SECONDS = 5
+APPLICATION_ID = 0x6D536F47
+_IN_USE = "another gateway is using it"
 # Pages are small because each result changes a page in several indexes, and SQLite writes whole pages.
 _PRAGMAS = """
 pragma page_size = 1024; pragma journal_mode = wal; pragma synchronous = full;
 pragma wal_autocheckpoint = 65536; pragma cache_size = -65536; pragma temp_store = memory;
+pragma secure_delete = fast;
 """
 _SCHEMA = """
 create table facts (name text primary key, value) without rowid;
@@ -57,6 +63,9 @@ create index if not exists deletions_by_expiry on deletions (expires);
 create table if not exists order_ends (
     name text, time integer, expires integer, primary key (name, time)) without rowid;
 create index if not exists order_ends_by_expiry on order_ends (expires);
+create table if not exists persons (patient text primary key, record blob) without rowid;
+create table if not exists identities (stay text primary key, patient text, identity blob) without rowid;
+create index if not exists identities_by_patient on identities (patient);
 """
 
 
@@ -66,47 +75,73 @@ def default_path(cluster: str, prefix: str) -> Path:
     return home / "msofa" / f"gateway-{prefix}-{blake2b(cluster.encode(), digest_size=6).hexdigest()}.sqlite"
 
 
-def _private_file(path: Path) -> Path:
+def _open_private(path: Path) -> int:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     except OSError as error:
         raise UnusableInput(f"cannot keep the state in {path} (see --state): {error.strerror}") from None
-    return path
+
+
+def _connect(path: Path | None, opened: ExitStack) -> sqlite3.Connection:
+    if path and not path.is_file():  # closing a file drops the locks that this process holds on it
+        os.close(_open_private(path))
+    where = path or ":memory:"
+    connection = sqlite3.connect(where, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    opened.callback(connection.close)
+    return connection
+
+
+def _lock(path: Path, opened: ExitStack) -> None:
+    """SQLite's own exclusive lock would also keep out a backup, and the readers of identities."""
+    descriptor = _open_private(Path(f"{path.resolve()}.lock"))
+    opened.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UnusableInput(f"{path}: {_IN_USE}") from None
 
 
 class Store:
-    """The SQLite connection. Without a path, the state is kept in memory.
+    """The SQLite connection: to a file of its own, to memory (`None`), or one that the caller has opened.
 
+    The caller's connection must be in autocommit mode. Its file keeps its settings and its other tables.
     `key` replaces the file's own secret key, for a reader of files, whose digests must not vary between runs.
+    A second gateway cannot open the file, but a `visitor` can, such as the command that erases a patient.
     """
 
-    def __init__(self, path: Path | None, key: bytes | None = None) -> None:
-        where = _private_file(path) if path else ":memory:"
-        self._connection = sqlite3.connect(where, timeout=0, isolation_level=None, check_same_thread=False)
-        self.execute, self.execute_many = self._connection.execute, self._connection.executemany
-        try:
-            self._open(path)
-        except sqlite3.Error as error:
-            self.close()
-            busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-            raise UnusableInput(f"{path}: {'another gateway is using it' if busy else error}") from None
+    def __init__(
+        self, where: Path | sqlite3.Connection | None, key: bytes | None = None, visitor: bool = False
+    ) -> None:
+        with ExitStack() as opened:
+            try:
+                is_lent = isinstance(where, sqlite3.Connection)
+                self.connection = where if isinstance(where, sqlite3.Connection) else _connect(where, opened)
+                self.execute, self.execute_many = self.connection.execute, self.connection.executemany
+                if isinstance(where, Path) and not visitor:
+                    _lock(where, opened)
+                self._create("" if is_lent else self._prepare(str(where)))
+            except sqlite3.Error as error:
+                busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+                raise UnusableInput(f"{where}: {_IN_USE if busy else error}") from None
+            self.close = opened.pop_all().close
         self._keyed = blake2b(key=self.fact("key") if key is None else key, digest_size=10)
 
-    def _open(self, path: Path | None) -> None:
-        self.execute("pragma locking_mode = exclusive")
+    def _prepare(self, name: str) -> str:
+        """Check and set up a file of the gateway's own. Returns the statements that mark a new one."""
         marks = self.one("pragma application_id"), self.one("pragma user_version")
-        empty = not self.one("select count(*) from sqlite_master")
-        if not empty and marks != (_APPLICATION_ID, FORMAT):
-            self.close()
-            raise UnusableInput(f"{path} is not a gateway's state of format {FORMAT}")
-        self._connection.executescript(_PRAGMAS)
-        if empty:
-            self._connection.executescript(
-                f"begin; {_SCHEMA} pragma application_id = {_APPLICATION_ID}; pragma user_version = {FORMAT};"
+        if self.one("select count(*) from sqlite_master") and marks != (APPLICATION_ID, FORMAT):
+            raise UnusableInput(f"{name} is not a gateway's state of format {FORMAT}")
+        self.connection.executescript(_PRAGMAS)
+        return f"pragma application_id = {APPLICATION_ID}; pragma user_version = {FORMAT};"
+
+    def _create(self, marks: str) -> None:
+        if not self.one("select 1 from sqlite_master where name = 'facts'"):
+            self.connection.executescript(
+                f"begin immediate; {_SCHEMA} {marks}"
                 f"insert into facts values ('key', x'{secrets.token_hex(32)}'), ('version', 0); commit"
             )
-        self._connection.executescript(_ADDED)
+        self.connection.executescript(f"begin immediate; {_ADDED} commit")
 
     def one(self, query: str, *values: object) -> Any:
         row = self.execute(query, values).fetchone()
@@ -126,7 +161,7 @@ class Store:
 
     @property
     def changes(self) -> int:
-        return self._connection.total_changes
+        return self.connection.total_changes
 
     def empty_outbox(self) -> None:
         """Does not wait for the disk. After a crash, events are sent twice and workers count them once."""
@@ -136,8 +171,27 @@ class Store:
         finally:
             self.execute("pragma synchronous = full")
 
-    def roll_back(self) -> None:
-        self._connection.rollback()
+    def begin(self) -> None:
+        self.execute("begin immediate")
 
-    def close(self) -> None:
-        self._connection.close()
+    def commit(self) -> None:
+        self.execute("commit")
+
+    def roll_back(self) -> None:
+        self.connection.rollback()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            self.begin()
+            yield
+            self.commit()
+        except BaseException:
+            self.roll_back()
+            raise
+
+    def scrub(self) -> None:
+        """Write the file anew, so that neither it nor its journal keeps the bytes of deleted rows."""
+        self.execute("vacuum")
+        if self.one("pragma wal_checkpoint(truncate)"):
+            raise sqlite3.OperationalError("a reader, such as a backup, keeps the old pages in use")

@@ -14,6 +14,7 @@ import uvloop
 from scorer.events.messages import decode
 from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
+from scorer.gateway.sink import Outbox
 from scorer.interop.store import Store
 from scorer.kafka.settings import BrokerError
 from scorer.runtime import http
@@ -47,7 +48,8 @@ def standing(events):
 
 
 class Gateway:
-    def __init__(self, state, icu=("*",), timezone=None, codes=None):
+    def __init__(self, state, icu=("*",), timezone=None, codes=None, identify=False):
+        self.identify = identify
         self.messages, self.broker_is_down = [], False
         self._state, self._options = state, (CodeMap(codes, icu), timezone)
         self._icu, self._loop = icu, uvloop.new_event_loop()
@@ -64,7 +66,9 @@ class Gateway:
         self._stack = stack = AsyncExitStack()
         self.store = Store(self._state)
         stack.callback(self.store.close)
-        self.context = GatewayContext(*self._options, self.store, self)
+        self.context = GatewayContext(
+            *self._options, self.store, Outbox(self.store, self), identify=self.identify
+        )
         task = asyncio.create_task(self.context.dispatcher.run())
         stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
         stack.callback(task.cancel)

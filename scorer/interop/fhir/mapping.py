@@ -129,6 +129,8 @@ def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Fin
         findings.messages += [Definition(name, resource | {"contained": []}) for name in names_of(resource)]
     else:
         findings.skipped.append("message_type")
+    if context.identify and findings.messages and kind not in DEFINITIONS:
+        findings.identifications.append(context.identification(resource))
     return findings
 
 
@@ -249,6 +251,7 @@ def read_bundle(context: FhirContext, bundle: resources.Bundle) -> tuple[Finding
             findings.messages += read.messages
             findings.unmapped += read.unmapped
             findings.skipped += read.skipped
+            findings.identifications += read.identifications
         except Unreadable as problem:
             each[at] = problem
     findings.skipped += ["unreadable_entry" for read in each.values() if isinstance(read, Unreadable)]

@@ -1,7 +1,7 @@
 """What a resource's references point to: a patient, a visit, or a resource that is at hand."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
@@ -13,16 +13,18 @@ from scorer.interop.fhir.resources import (
     Concept,
     FhirCoding,
     FhirIdentifier,
+    HumanName,
     Reference,
     Resource,
     validate,
 )
-from scorer.interop.messages import NOT_PERSONAL, Identifier, Subject, bounded
+from scorer.interop.messages import NOT_PERSONAL, Identification, Identifier, Subject, bounded, short_name
 from scorer.vocabulary.codes import CodeMap, Coding
 
 LOGICAL_IDS = "Patient"  # the issuer of the ids in `Patient/…`, which need not be record numbers
 DEFINITIONS = ("Location", "Medication", "Specimen")
 _TYPE = re.compile("[A-Z][a-z]+(?:[A-Z][a-z]+)*")
+_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 _NO_CODING: list[FhirCoding] = [{}]
 _ASSIGNED = "msofa-"  # begins the ids that the gateway gives to new resources
 
@@ -110,6 +112,24 @@ def names_of(resource: Resource) -> list[str]:
     return names
 
 
+def _personal_identifiers(patient: Resource) -> list[FhirIdentifier]:
+    return [
+        one
+        for one in patient.get("identifier", ())
+        if one.get("value") and "us-ssn" not in one.get("system", "")
+        if NOT_PERSONAL.isdisjoint(words_of(one.get("type")))
+    ]
+
+
+def _name_in(names: Sequence[HumanName]) -> tuple[str, str]:
+    """The official name, else the first that is still in use."""
+    if not names:
+        return "", ""
+    name = min(names, key=lambda one: (one.get("use") != "official", one.get("use") in ("old", "maiden")))
+    family, given = name.get("family", ""), " ".join(name.get("given", ()))
+    return short_name(family, given) if family else short_name(name.get("text", given), "")
+
+
 @dataclass
 class FhirContext:
     """The code map, clock and known resources with which one request or export is read."""
@@ -117,6 +137,7 @@ class FhirContext:
     codes: CodeMap
     clock: Clock
     known: Mapping[str, Any] = field(default_factory=dict)  # checked resources, by reference
+    identify: bool = False  # whether names are read
 
     def resolve(self, reference: Reference | None, owner: Resource, kind: str) -> Any:
         """The resource of this type that is referred to, or an empty one."""
@@ -150,12 +171,26 @@ class FhirContext:
     def identifiers(self, patient: Resource) -> tuple[Identifier, ...]:
         name = patient.get("id", "")
         found = [(name, _ASSIGNED if is_assigned(name) else LOGICAL_IDS)] if name else []
-        for one in patient.get("identifier", ()):
-            system = one.get("system", "")
-            is_shared = "type" in one and not NOT_PERSONAL.isdisjoint(words_of(one["type"]))
-            if (value := one.get("value")) and not is_shared and "us-ssn" not in system:
-                found.append((value, system))
+        found += [(one["value"], one.get("system", "")) for one in _personal_identifiers(patient)]
         return tuple([Identifier(bounded(value), self.codes.authority(system)) for value, system in found])
+
+    def identification(self, resource: Any) -> Identification:
+        """A Patient's own word, or how another resource refers to its patient."""
+        visit: tuple[str, ...] = ()
+        patient, issued = resource, self.issued(resource) or self.clock.now or 0
+        if resource["resourceType"] != "Patient":
+            patient, issued = self._described(resource.get("subject", {}), resource, "Patient"), 0
+        identifiers = tuple(
+            Identifier(one["value"], one.get("system", ""), "MR" in words_of(one.get("type")))
+            for one in _personal_identifiers(patient)
+            if one.get("use") != "old"
+        )
+        if resource["resourceType"] == "Encounter":
+            visit = visit_numbers(resource) + self.visit(resource.get("partOf"), resource)
+        own_id = patient.get("id", "")
+        reference = f"Patient/{own_id}" if _ID.fullmatch(own_id) and not is_assigned(own_id) else ""
+        subject = Subject(self.identifiers(patient), visit)
+        return Identification(subject, identifiers, _name_in(patient.get("name", ())), reference, issued)
 
     def patient(self, reference: Reference | None, owner: Resource) -> tuple[Identifier, ...]:
         return self.identifiers(self._described(reference, owner, "Patient")) if reference else ()

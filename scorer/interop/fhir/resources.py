@@ -1,8 +1,8 @@
-"""The parts of FHIR R4 resources that are read. Validation drops all others, names and notes among them."""
+"""The parts of FHIR R4 resources that are read. Validation drops all others, such as notes."""
 
 from typing import Annotated, Any, Required
 
-from pydantic import Field, Strict, TypeAdapter, ValidationError
+from pydantic import Field, OnErrorOmit, Strict, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from scorer.interop.messages import Unreadable
@@ -28,6 +28,7 @@ class FhirIdentifier(TypedDict, total=False):
     system: Id
     value: Id
     type: Concept
+    use: OnErrorOmit[str]
 
 
 class Reference(TypedDict, total=False):
@@ -76,7 +77,15 @@ class Resource(TypedDict, total=False):
     contained: Annotated[list[dict[str, Any]], _MAX_1000]
 
 
+class HumanName(TypedDict, total=False):
+    use: str
+    text: str
+    family: str
+    given: list[str]
+
+
 class FhirPatient(Resource, total=False):
+    name: OnErrorOmit[list[OnErrorOmit[HumanName]]]  # a faulty name must not cost the patient's score
     gender: str
     birthDate: str
     deceasedDateTime: str

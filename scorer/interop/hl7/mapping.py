@@ -1,14 +1,19 @@
 """Maps an HL7 message according to its type."""
 
-from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.medications import read_drug_orders
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
-from scorer.interop.hl7.patients import personal_words, read_movement, subject_of, training_sender
+from scorer.interop.hl7.patients import (
+    identification_of,
+    personal_words,
+    read_movement,
+    subject_of,
+    training_sender,
+)
 from scorer.interop.hl7.results import read_facts, read_results
-from scorer.interop.messages import Definition, Findings, Merge, Message, Movement, Unreadable, VisitMove
+from scorer.interop.messages import Findings, Unreadable
 from scorer.vocabulary.codes import CodeMap
 
 _RESULTS = ("ORU", "OUL", "ORM", "OML")
@@ -28,22 +33,14 @@ def _groups(segments: list[Segment]) -> list[PatientGroup]:
     return groups
 
 
-def _as_test(message: Message) -> Message:
-    assert not isinstance(message, Definition)
-    message = replace(message, subject=message.subject._replace(test=True))
-    if isinstance(message, Merge | VisitMove):
-        return replace(message, prior=message.prior._replace(test=True))
-    return (
-        replace(message, move=message.move._replace(test=True)) if isinstance(message, Movement) else message
-    )
-
-
 def resend_content(data: bytes, header: Segment) -> bytes:
     """What is the same when the message is sent again. A resend may have a new time in its header."""
     return data.replace(header.raw(7).encode(), b"", 1) if header.raw(10) else data
 
 
-def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None, now: int) -> Findings:
+def read_message(
+    segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None, now: int, identify: bool = False
+) -> Findings:
     header, groups = segments[0], _groups(segments)
     reader = Hl7Reader(codes, Clock(zone, now, parse_time(header.get(7))), header, Findings())
     kind, trigger = header.get(9).upper(), header.get(9, 2).upper()
@@ -72,7 +69,12 @@ def read_message(segments: list[Segment], codes: CodeMap, zone: ZoneInfo | None,
     if reader.findings.unmapped:
         personal = personal_words(segments)
         reader.findings.unmapped = [one.without(personal) for one in reader.findings.unmapped]
+    if identify and reader.findings.messages:
+        issued = 0  # a laboratory or a device may still have a name that registration has corrected
+        if kind == "ADT":
+            issued = min(now, reader.clock.if_clear(groups[0].first("EVN").get(2), header.get(7)) or now)
+        reader.findings.identifications = [identification_of(codes, group, issued) for group in groups]
     if reader.findings.messages and (sender := training_sender(codes, header)):
-        reader.findings.messages = list(map(_as_test, reader.findings.messages))
+        reader.findings.mark_as_test()
         reader.findings.unmapped.append(sender)
     return reader.findings

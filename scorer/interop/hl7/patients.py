@@ -1,16 +1,18 @@
 """Whom a message is about (PID, PV1, MRG), and the ADT events that move them."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
 from scorer.interop.clock import birth_time, date_of
-from scorer.interop.hl7.message import Hl7Reader, PatientGroup, Segment, Separators
+from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment, Separators
 from scorer.interop.messages import (
     NOT_PERSONAL,
     Cancellation,
     Death,
     Demographics,
+    Identification,
     Identifier,
     Merge,
     Move,
@@ -21,6 +23,7 @@ from scorer.interop.messages import (
     Unreadable,
     VisitMove,
     bounded,
+    short_name,
 )
 from scorer.interop.unknowns import Unknown, words_in
 from scorer.vocabulary.codes import CodeMap
@@ -58,11 +61,11 @@ def _issuer(number: Segment) -> str:
     return f"urn:oid:{universal}" if universal[:1].isdigit() else universal
 
 
-def _identifiers(codes: CodeMap, segment: Segment, *fields: int) -> tuple[Identifier, ...]:
+def _identifiers(authority: Callable[[str], str], segment: Segment, *fields: int) -> tuple[Identifier, ...]:
     """Those of the first of these fields that has any."""
     for number in fields:
         found = [
-            Identifier(bounded(value), codes.authority(_issuer(one)), one.get(1, 5) in ("MR", "MRN"))
+            Identifier(bounded(value), authority(_issuer(one)), one.get(1, 5) in ("MR", "MRN"))
             for one in segment.repetitions(number)[:_MAX_IDENTIFIERS]
             if (value := one.get(1)) and not value.lower().startswith("unknown")
             if one.get(1, 5) not in NOT_PERSONAL
@@ -92,7 +95,9 @@ def _place(visit: Segment, number: int) -> Place:
 def _subject(codes: CodeMap, fields: tuple[str, ...], separators: Separators) -> Subject:
     """A feed repeats its patients, so each is read once."""
     named = Segment("", list(fields), separators)
-    return Subject(_identifiers(codes, named, 1, 2), _visit(named.get(3), named.get(4)), _place(named, 5))
+    return Subject(
+        _identifiers(codes.authority, named, 1, 2), _visit(named.get(3), named.get(4)), _place(named, 5)
+    )
 
 
 def subject_of(codes: CodeMap, group: PatientGroup) -> Subject:
@@ -100,6 +105,17 @@ def subject_of(codes: CodeMap, group: PatientGroup) -> Subject:
     fields = patient.raw(3), patient.raw(2), visit.raw(19), patient.raw(18), visit.raw(3)
     read = _subject if sum(map(len, fields)) < 1000 else _subject.__wrapped__
     return read(codes, fields, group.segments[0].separators)
+
+
+def identification_of(codes: CodeMap, group: PatientGroup, issued: int) -> Identification:
+    patient = group.first("PID")
+    names = patient.repetitions(5)[:_MAX_IDENTIFIERS]
+    name = min(names, key=lambda one: one.get(1, 7) != "L", default=ABSENT)  # the legal one, else the first
+    given = f"{name.get(1, 2)} {name.get(1, 3)}"
+    identifiers = _identifiers(str, patient, 3, 2)
+    return Identification(
+        subject_of(codes, group), identifiers, short_name(name.get(1), given), issued=issued
+    )
 
 
 def _discharge(reader: Hl7Reader, group: PatientGroup, time: int, is_update: bool = False) -> Move:
@@ -169,13 +185,13 @@ def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: Patien
         raise Unreadable("the message names neither a patient (PID-3) nor a visit (PV1-19)")
     merge, account = group.first("MRG"), bounded(patient.get(18))
     if trigger in MERGES and merge.fields:
-        prior = Subject(_identifiers(codes, merge, 1, 4), _visit(merge.get(5), merge.get(3)))
+        prior = Subject(_identifiers(codes.authority, merge, 1, 4), _visit(merge.get(5), merge.get(3)))
         messages.append(Merge(subject, prior))
     elif trigger in VISIT_MOVES:
         if not merge.fields:
             raise Unreadable(f"an {trigger} needs an MRG segment")
         number = _visit(merge.get(5), merge.get(3), visit.get(19), account)
-        messages.append(VisitMove(subject, Subject(_identifiers(codes, merge, 1, 4), number)))
+        messages.append(VisitMove(subject, Subject(_identifiers(codes.authority, merge, 1, 4), number)))
     sex = {"F": "female", "M": "male"}.get(patient.get(8).upper())
     messages.append(Demographics(subject, birth_time(patient.get(7)), sex))
     messages += _death(reader, trigger, subject, event, patient)

@@ -108,7 +108,7 @@ def test_a_killed_gateway_knows_its_stays_and_no_identifier_has_passed(kafka, tm
     }
     assert (len(beds), readings) == (3, {("1-A", 1), ("9", 70), (None, 1)})
     assert "msofa_gateway_open_stays 3.0" in metrics
-    (state,) = tmp_path.glob("msofa/*")
+    (state,) = tmp_path.glob("msofa/*.sqlite")
     assert state.stat().st_mode & 0o077 == 0
     seen = json.dumps(events) + metrics + (tmp_path / "log").read_text()
     for secret in ("Quixote", "Alonso", MRN, VISIT, "MRN60606", "ACC90909", "pat-606", "obs-1"):

@@ -9,7 +9,6 @@ import pytest
 
 from scorer.errors import UnusableInput
 from scorer.gateway.census import read_census
-from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
 from scorer.io.options import ReadOptions
 from scorer.vocabulary.codes import CodeMap, Coding
@@ -29,12 +28,12 @@ def census(folder, text, timezone=None):
 
 def load(gateway, rows):
     for row in rows:
-        gateway.run(gateway.context.dispatcher.submit(Sending(repr(row)), Findings(row)))
+        gateway.run(gateway.context.dispatcher.submit(Sending(repr(row.messages)), row))
 
 
 def test_a_census_row_keeps_the_repr_by_which_state_files_of_format_1_know_it(tmp_path):
     (row,) = census(tmp_path, f"{HEADER}7,ICU,1,A,2027-01-01T00:00Z,65,M,80")
-    assert sha256(repr(row).encode()).hexdigest()[:16] == "7120ade45e1cce35"
+    assert sha256(repr(row.messages).encode()).hexdigest()[:16] == "7120ade45e1cce35"
 
 
 def test_a_census_opens_stays_that_the_feed_goes_on_with(gateway, tmp_path):

@@ -59,8 +59,8 @@ def test_a_full_disk_refuses_messages_and_loses_none(gateway):
 def test_a_fault_on_one_message_leaves_nothing_of_it_and_spares_its_batch(gateway, monkeypatch, caplog):
     take = Router.take
 
-    def faulty(router, name, messages, now):
-        events = take(router, name, messages, now)
+    def faulty(router, name, messages, *others):
+        events = take(router, name, messages, *others)
         if messages[0].subject.visit == ("VB",):
             raise KeyError("Quixote")
         return events

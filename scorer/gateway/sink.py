@@ -1,0 +1,70 @@
+"""Where the gateway's events go: any sink, and the outbox that leads to Kafka."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import orjson
+
+from scorer.interop.store import Store
+
+BROKER_TIMEOUT_SECONDS = 10
+
+
+class Outgoing(NamedTuple):
+    stay_id: str
+    message: bytes
+    code: str
+
+
+class EventSink(Protocol):
+    """Takes each batch in two steps, around one commit of the gateway's state.
+
+    After a `sqlite3.OperationalError` or a `BrokerError` in either step, the senders are told to send again.
+    """
+
+    @property
+    def blocks(self) -> bool:
+        """Whether the commit and `deliver` need a thread, so that the event loop goes on meanwhile."""
+
+    def stage(self, events: Sequence[Outgoing], changed: bool) -> None:
+        """Called within the transaction. Unless the state has `changed`, a resend gives the same events."""
+
+    def deliver(self, events: Sequence[Outgoing]) -> None:
+        """Called after the commit, and before the acknowledgements.
+
+        After a failure or a start it is called without events, until it returns.
+        """
+
+
+class Producer(Protocol):
+    def publish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
+
+
+class Outbox:
+    """Keeps events in the state file until the broker has them."""
+
+    blocks = True
+
+    def __init__(self, store: Store, producer: Producer) -> None:
+        self._store, self._producer = store, producer
+        lines = b"\n".join(store.column("select messages from outbox")).splitlines()
+        self._unsent = [
+            Outgoing(event["stay_id"], line, event["code"])
+            for line, event in zip(lines, map(orjson.loads, lines), strict=True)
+        ]
+        self._is_filled = bool(self._unsent)
+
+    def stage(self, events: Sequence[Outgoing], changed: bool) -> None:
+        if changed:
+            self._store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in events),))
+            self._is_filled = True
+
+    def deliver(self, events: Sequence[Outgoing]) -> None:
+        self._unsent += events
+        if self._unsent:
+            stay_ids, messages, _ = zip(*self._unsent, strict=True)
+            self._producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
+            self._unsent = []
+        if self._is_filled:
+            self._store.empty_outbox()
+            self._is_filled = False
