@@ -1,6 +1,6 @@
 """Every hourly row of a finished set of events, such as a file's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -22,14 +22,22 @@ CHUNK_EVENTS = 400_000
 EVENTS_PER_ROW = 8
 
 
-def hourly_rows(events: Events, plan: Plan) -> Iterator[Rows]:
+def hourly_rows(events: Events | Iterable[Events], plan: Plan) -> Iterator[Rows]:
     """The rows in chunks of whole stays. The events must be `within_limits`."""
     return (rows_of(chunk, plan) for chunk in stay_chunks(events))
 
 
-def stay_chunks(events: Events) -> Iterator[Events]:
-    """The events in at least one chunk of whole stays, each of which `rows_of` can take on its own."""
-    order, offsets = _group(events.stay, len(events.stay_ids))
+def stay_chunks(events: Events | Iterable[Events]) -> Iterator[Events]:
+    """The events in at least one chunk of whole stays, each of which `rows_of` can take on its own.
+
+    The events may come in several parts, if no stay is in two of them.
+    """
+    for part in [events] if isinstance(events, Events) else events:
+        yield from _chunks(part)
+
+
+def _chunks(events: Events) -> Iterator[Events]:
+    order, offsets = group_by_stay(events.stay, len(events.stay_ids))
     hours = np.minimum(_extent(events), LONGEST_STAY) // HOUR
     cost = offsets[1:] - offsets[:-1] + EVENTS_PER_ROW * hours
     for first, stop in pairwise([0, *chunk_starts(cost, CHUNK_EVENTS), len(cost)]):
@@ -38,13 +46,17 @@ def stay_chunks(events: Events) -> Iterator[Events]:
 
 
 def rows_of(events: Events, plan: Plan) -> Rows:
+    return compute_rows(hours_of(events, plan), events.stay_ids, plan)
+
+
+def hours_of(events: Events, plan: Plan) -> Hours:
+    """Every hour of every stay, from which the rows are computed."""
     log = Log.of(events)
     stays = StayBounds.of(log)
     start, end = start_and_end(stays, log)
     stays = replace(stays, admitted=start)
     first_end, last_end = hour_ending(start), np.where(start < NEVER, hour_ending(end), ALWAYS)
-    hours = Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window_ms)
-    return compute_rows(hours, events.stay_ids, plan)
+    return Hours(log, stays, events.details, first_end, last_end, plan.rules, plan.longest_window_ms)
 
 
 def within_limits(events: Events) -> tuple[Events, list[Reject]]:
@@ -78,7 +90,7 @@ def _extent(events: Events) -> Ints:
 
 
 @kernel
-def _group(stay: Array, stays: int) -> tuple[Array, Ints]:
+def group_by_stay(stay: Array, stays: int) -> tuple[Array, Ints]:
     """The events' indices, sorted by stay and arrival, and the offset of each stay among them."""
     offsets = np.zeros(stays + 2, np.int64)
     for index in range(len(stay)):

@@ -15,6 +15,7 @@ from windows.arrays import NEVER, Array, Floats, Ints
 OWN_UNIT = 1  # a lab in its `own_unit`, or a drug rate per patient (ug/min)
 RETRACTED = 2
 NO_ID = "*"  # in a retraction, the id of a monitor's readings that were sent without one
+NO_ORIGIN = -1
 
 # The columns that are None while no event uses them: the value that means "absent", and the type.
 OPTIONAL_COLUMNS = {
@@ -22,6 +23,7 @@ OPTIONAL_COLUMNS = {
     "id": (0, np.uint64),
     "version": (0, np.int64),
     "entered": (NEVER, np.int64),
+    "origin": (NO_ORIGIN, np.int64),
 }
 COLUMNS = ("stay", "time", "code", "value", "flags", *OPTIONAL_COLUMNS)
 
@@ -76,6 +78,7 @@ class Events:
     version: Ints | None = None
     entered: Ints | None = None  # when it became known, if the source says: only replays use it
     details: dict[float, Details] = field(default_factory=dict)
+    origin: Ints | None = None  # the number of the charted reading, if the source was asked for that
 
     def __len__(self) -> int:
         return len(self.time)
@@ -113,5 +116,7 @@ class Events:
             for name in COLUMNS[1:]
             if any(getattr(part, name) is not None for part in parts)
         }
-        details = {key: entry for part in parts for key, entry in part.details.items()}
+        details = parts[0].details
+        if any(part.details is not details for part in parts):
+            details = {key: entry for part in parts for key, entry in part.details.items()}
         return cls(stay_ids, np.concatenate(stays), details=details, **columns)

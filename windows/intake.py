@@ -67,6 +67,7 @@ class RawEvents:
     retract: Mask | None = None
     entered: Ints | None = None
     details: Mapping[int, Details] = field(default_factory=dict)  # by position
+    origin: Ints | None = None
 
 
 class Checked(NamedTuple):
@@ -278,9 +279,8 @@ def check(raw: RawEvents) -> Checked:
         reason, detail = problems.get(at) or _rejection(raw.code.at(at), number[at], text.at(at), unit.at(at))
         rejects.append(Reject(at, reason, detail, raw.stay.at(at)[:MAX_ID_LENGTH]))
     stay = raw.stay.indices.astype(np.int32, copy=False)
-    events = Events(
-        raw.stay.names, stay, raw.time, code, value, flags, until, ids, raw.version, raw.entered, details
-    )
+    optional = until, ids, raw.version, raw.entered, details, raw.origin
+    events = Events(raw.stay.names, stay, raw.time, code, value, flags, *optional)
     positions = np.flatnonzero(usable)
     return Checked(events.take(positions) if rejects else events, rejects, positions)
 
@@ -317,6 +317,7 @@ def with_refusals(raw: RawEvents, checked: Checked) -> Checked:
         code_numbers[raw.code.indices[at]],
         np.zeros(len(at), np.uint8),
         entered=None if raw.entered is None else raw.entered[at],
+        origin=None if raw.origin is None else raw.origin[at],
     )
     positions = np.concatenate((checked.positions, at))
     order = np.argsort(positions, kind="stable")

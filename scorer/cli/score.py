@@ -47,14 +47,14 @@ def score(
     check_output(out, source, rejects)
     loaded = load_model(model)
     plan = plan_for(loaded, rules, scores)
-    events = read_and_report(source, replace(reading, codes=plan.codes), rejects).events
+    read = read_and_report(source, replace(reading, codes=plan.codes), rejects)
     rows = stays = 0
 
     def counted() -> Iterator["pa.Table"]:
         nonlocal rows, stays
-        for table in scored_rows(events, plan, loaded, numbered_lists=format_of(out) == "parquet"):
+        for table in scored_rows(read.parts(), plan, loaded, numbered_lists=format_of(out) == "parquet"):
             rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
-            show("scoring", stays, len(events.stay_ids))
+            show("scoring", stays, len(read.stay_ids))
             yield table
 
     with progress_bars() as show:
@@ -77,16 +77,20 @@ def events(
     from scorer.io.output import check_output, format_of, write_lines, write_tables
 
     check_output(out, source, rejects)
-    accepted = read_and_report(source, reading, rejects).events
+    read = read_and_report(source, reading, rejects)
+    count = sum(read.code_counts.values())
 
     def parts() -> Iterator["Events"]:
-        for start in range(0, len(accepted), _EVENTS_AT_ONCE):
-            show("writing", start, len(accepted))
-            yield accepted.take(slice(start, start + _EVENTS_AT_ONCE))
+        done = 0
+        for part in read.parts():
+            for start in range(0, len(part), _EVENTS_AT_ONCE):
+                show("writing", done + start, count)
+                yield part.take(slice(start, start + _EVENTS_AT_ONCE))
+            done += len(part)
 
     with progress_bars() as show:
         if format_of(out) == "jsonl":
             write_lines(map(encode, parts()), out)
         else:
             write_tables(map(to_table, parts()), out)
-    say(f"wrote {len(accepted):,} events to {out}")
+    say(f"wrote {count:,} events to {out}")

@@ -1,7 +1,9 @@
 """The options for reading a file. Nothing heavy is imported here, so help stays quick."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
@@ -36,11 +38,18 @@ class ReadOptions:
     icu_locations: str = ""  # of HL7 and FHIR, with commas
     return_hours: float = RETURN_HOURS
     entry_times: bool = False  # fill `Events.entered`, for a replay
+    stays: frozenset[str] | None = None  # the ids of the stays to read, or None for all
+    origins: bool = False  # fill `Events.origin` and `Source.origins`; meant for a few `stays`
     progress: Callable[[str, int, int], None] = _no_progress
 
     @property
     def return_ms(self) -> int:
         return round(self.return_hours * 3_600_000)
+
+    @cached_property
+    def charted_stays(self) -> frozenset[str] | None:
+        """The ids that a reader must keep for `stays`: the readmission `A#2` is charted under `A`."""
+        return self.stays and self.stays | {re.sub(r"#[0-9]+#*$", "", name) for name in self.stays}
 
     def __post_init__(self) -> None:
         time_zone(self.timezone)

@@ -1,6 +1,6 @@
 """Tells the engine what a model needs, and adds the model's risk to the engine's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -103,8 +103,10 @@ def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Tabl
     )
 
 
-def scored_rows(events: Events, plan: Plan, model: Model, numbered_lists: bool = False) -> Iterator[pa.Table]:
-    """Every hourly row, in tables that each hold whole stays."""
+def scored_rows(
+    events: Events | Iterable[Events], plan: Plan, model: Model, numbered_lists: bool = False
+) -> Iterator[pa.Table]:
+    """Every hourly row of some events, or of a source's parts, in tables that each hold whole stays."""
 
     def scored(chunk: Events) -> pa.Table:
         return with_risk(rows_of(chunk, plan), model, numbered_lists)

@@ -15,7 +15,7 @@ from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
 from scorer.runtime.prefetch import prefetch
 from scorer.sources.database.batch import Batch
-from scorer.sources.database.collector import Collector, unrecorded, with_urine_ids
+from scorer.sources.database.collector import NO_VALUE, Collector, codes_of, unrecorded, with_urine_ids
 from scorer.sources.database.raw import labels_at, map_names, named, raw_events, take
 from scorer.sources.database.stays import StayIndex, add_outcomes
 from scorer.sources.source import Source, SourceReject
@@ -142,14 +142,17 @@ def _add_records(collector: Collector, items: Items, batch: Batch, counts: list[
         sink.rejects.append(SourceReject(f"{name}.txt", "malformed", detail, name))
     given = map_names(value, lambda name: name.strip().removesuffix(".0") != UNKNOWN)
     rows = np.flatnonzero((entry > 0) & given)
-    raw, has_value = items.translate(
-        entry[rows], raw_events(stay[rows], time[rows], value=labels_at(value, rows))
-    )
+    line = np.arange(len(stay)) - np.repeat(np.cumsum(counts) - counts, counts)
+    raw = raw_events(stay[rows], time[rows], codes_of(items, entry[rows]), labels_at(value, rows))
+    if collector.options.origins:
+        lines = [f"line {line[row] + 2} of {collector.stays.names[stay[row]]}.txt" for row in rows.tolist()]
+        raw = sink.traced(raw, labels_at(parameter, rows), Labels.of(lines))
+    raw, has_value = items.translate(entry[rows], raw)
+    sink.leave_out(raw, ~has_value, NO_VALUE)
     # The records do not say where urine came from, so each of a record's rows is a reading of its own.
     urine = items.having(entry[rows], code="urine")
-    line = rows - (np.cumsum(counts) - counts)[stay[rows] - first]
     sink.add(take(raw, has_value & ~urine))
-    sink.add(with_urine_ids(take(raw, has_value & urine), line[has_value & urine]))
+    sink.add(with_urine_ids(take(raw, has_value & urine), line[rows[has_value & urine]]))
 
 
 def _deaths(sets: list[Path]) -> dict[int, float]:
@@ -202,6 +205,8 @@ def read(path: Path, options: ReadOptions) -> Source:
         records = {number: read for one in sets for number, read in _records(one, archives).items()}
         if not (ids := sorted(records)):
             raise UnusableInput(f"{path} holds no records")
+        if options.stays is not None:  # with none of them here, one record is read so that they are named
+            ids = [number for number in ids if str(number) in options.stays] or ids[:1]
         collector, firsts = _admitted(ids, sets, items, options), range(0, len(ids), _RECORDS_AT_ONCE)
 
         def parsed(first: int) -> tuple[Batch, list[int]]:

@@ -1,18 +1,26 @@
 """A file or data frame of events as a source."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import orjson
 
 from scorer.events.messages import decode
 from scorer.events.schema import field_named
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.io.file_format import form_of, json_records
 from scorer.io.options import ReadOptions
-from scorer.io.tables import read_table
+from scorer.io.tables import Table, read_table
 from scorer.io.times import refuse_repeated_hours
+from scorer.sources.origins import Origin, Origins
 from scorer.sources.source import Source, SourceReject
+from scorer.sources.spool import EventSpool
+from scorer.sources.validation import of_stays
 from scorer.vocabulary.words import BUILT_IN, Words
 from windows.events import Events
+from windows.intake import Checked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +47,33 @@ def _words(options: ReadOptions) -> Words:
     return read_site_file(options.items).words()
 
 
+def _charted_row(table: Table, row: int) -> Origin:
+    cells = (table.cell(name, row) if name in table else "" for name in ("code", "value", "unit"))
+    return Origin(table.name, table.where(row), *cells)
+
+
+def _charted_message(name: str, place: str, numbers: list[int], messages: list[bytes], at: int) -> Origin:
+    try:
+        fields = {field_named(key): value for key, value in orjson.loads(messages[at]).items()}
+    except (ValueError, AttributeError):
+        fields = {}
+    cells = ("" if fields.get(key) is None else str(fields[key]) for key in ("code", "value", "unit"))
+    return Origin(name, f"{place} {numbers[at]}", *cells)
+
+
+def _chosen(
+    checked: Checked, options: ReadOptions, origins: Origins, charted: Callable[[int], Origin]
+) -> Events:
+    stay_ids = options.charted_stays
+    return of_stays(
+        origins.trace(checked, charted, stay_ids) if options.origins else checked.events, stay_ids
+    )
+
+
 def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
-    table = read_table(source, options, REQUIRED, keep_damaged=True)
-    events, rejects, _ = from_table(table, refusals=True, words=_words(options))
+    table, origins = read_table(source, options, REQUIRED, keep_damaged=True), Origins()
+    checked = from_table(table, refusals=True, words=_words(options))
+    events, rejects = _chosen(checked, options, origins, partial(_charted_row, table)), checked.rejects
     refused = [
         SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id) for one in rejects
     ]
@@ -51,20 +83,21 @@ def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
             f"{table.name} has no column unit, so each code's own unit is assumed; "
             f"the columns {repr(others)[1:-1]:.200} are ignored"
         )
-    return Source(table.name, events, refused, notes)
+    return Source(table.name, events, refused, notes, origins=origins)
 
 
 def _read_messages(path: Path, options: ReadOptions) -> Source:
-    parts, rejects, words = [], [], _words(options)
+    spool, origins, rejects, words = EventSpool(), Origins(), [], _words(options)
     for place, numbers, messages in json_records(path, options):
-        events, refused, _ = decode(
+        checked = decode(
             messages, options.timezone, options.repeated_hour or "reject", refusals=True, words=words
         )
-        parts.append(events)
-        for one in refused:
+        charted = partial(_charted_message, path.name, place, numbers, messages)
+        spool.add(_chosen(checked, options, origins, charted))
+        for one in checked.rejects:
             rejects.append(
                 SourceReject(f"{place} {numbers[one.position]}", one.reason, one.detail, one.stay_id)
             )
     if options.repeated_hour is None:
         refuse_repeated_hours((f"{path.name}, {reject.where}", reject.detail) for reject in rejects)
-    return Source(path.name, Events.concat(parts), rejects)
+    return Source(path.name, spool, rejects, origins=origins)

@@ -1,5 +1,6 @@
 """In a finished source, an `admit` after that id's discharge starts a stay of its own."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -37,8 +38,11 @@ def _belongs(code: Ints, time: Ints, before: Gap, after: Gap) -> Mask:
     return np.where(_OF_ONE_STAY[code], of_one_stay, of_any)
 
 
-def split_readmissions(events: Events) -> tuple[Events, list[str]]:
-    """The events with each readmission as a stay named like `A#2`, and those new names."""
+def split_readmissions(events: Events, all_ids: Sequence[str]) -> tuple[Events, list[str]]:
+    """The events with each readmission as a stay named like `A#2`, and those new names.
+
+    No new name is one of `all_ids`, the ids of the whole source.
+    """
     bounds = events.take(np.flatnonzero(_BOUNDS[events.code]))
     repeated = np.bincount(bounds.stay, minlength=len(events.stay_ids)) > 2
     if not repeated.any():
@@ -49,7 +53,7 @@ def split_readmissions(events: Events) -> tuple[Events, list[str]]:
     candidates = candidates[np.argsort(events.stay[candidates], kind="stable")]
     offsets = np.searchsorted(events.stay[candidates], np.arange(len(events.stay_ids) + 1))
 
-    ids, taken = list(events.stay_ids), set(events.stay_ids)
+    ids, taken = list(events.stay_ids), set(all_ids)
     stays_put, moved, moved_to = np.ones(len(events), bool), [], []
     for stay in np.flatnonzero(repeated).tolist():
         times = (of.time[of.offsets[stay] : of.offsets[stay + 1]].tolist() for of in (admits, discharges))

@@ -1,18 +1,19 @@
 """The checks that every source passes after it is read: limits, too many rejects, absent variables."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.sources.doubts import equal_urine_notes, lapse_notes
+from scorer.sources.doubts import Doubts
 from scorer.sources.readmissions import split_readmissions
 from scorer.sources.source import Source, SourceReject
+from scorer.sources.spool import EventSpool
 from scorer.sources.unused_options import unused_read_option_notes
-from windows.catalogue import NUMBER, RAW_VARIABLES
+from windows.catalogue import BY_NUMBER, RAW_VARIABLES
 from windows.engine import within_limits
 from windows.events import Events
 
@@ -34,26 +35,24 @@ def rejects_by_cause(rejects: Sequence[SourceReject]) -> list[str]:
     ]
 
 
-def _taken(events: Events) -> int:
+def _taken(code_counts: Mapping[str, int]) -> int:
     """How many events there are, without those that only stand for a reject."""
-    return int(np.count_nonzero(events.code != NUMBER["refused"]))
+    return sum(code_counts.values()) - code_counts.get("refused", 0)
 
 
 def reject_summary(source: Source) -> list[str]:
     if not (count := len(source.rejects)):
         return []
     causes = (f"  {line}" for line in rejects_by_cause(source.rejects))
-    return [f"rejected {count:,} of {count + _taken(source.events):,} events:", *causes]
+    return [f"rejected {count:,} of {count + _taken(source.code_counts):,} events:", *causes]
 
 
-def _absent_variables(events: Events, wanted: frozenset[str] | None) -> list[str]:
-    seen = np.zeros(256, bool)
-    seen[events.code] = True
+def _absent_variables(seen: Mapping[str, int], wanted: frozenset[str] | None) -> list[str]:
     codes = {name: _CODES.get(name, (name,)) for name in RAW_VARIABLES}
     return [
         name
         for name, of in codes.items()
-        if not any(seen[NUMBER[code]] for code in of) and (wanted is None or not wanted.isdisjoint(of))
+        if seen.keys().isdisjoint(of) and (wanted is None or not wanted.isdisjoint(of))
     ]
 
 
@@ -68,28 +67,54 @@ class MostlyRejected(UnusableInput):
         self.rejects = rejects
 
 
+def of_stays(events: Events, stay_ids: frozenset[str] | None) -> Events:
+    """The events of these stays, or of all, with no other stay left in `Events.stay_ids`."""
+    if stay_ids is None:
+        return events
+    wanted = np.array([name in stay_ids for name in events.stay_ids], bool)
+    events = events.take(wanted[events.stay])
+    stay = (np.cumsum(wanted, dtype=np.int32) - 1)[events.stay]
+    return replace(events, stay=stay, stay_ids=[name for name in events.stay_ids if name in stay_ids])
+
+
 def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
-    events, readmissions = split_readmissions(source.events)
-    events, refused = within_limits(events)
-    rejects = source.rejects + [
-        SourceReject(f"stay {reject.stay_id}", reject.reason, reject.detail, reject.stay_id)
-        for reject in refused
-    ]
-    if len(rejects) > (taken := _taken(events)):
-        raise MostlyRejected(source.name, taken, rejects)
-    if not taken:
-        raise UnusableInput(f"{source.name} holds no events")
-    notes = (
-        unused_read_option_notes(form, options)
-        + source.notes
-        + lapse_notes(events)
-        + equal_urine_notes(events)
-    )
+    """The source as it is scored: its chosen stays, with readmissions apart and within the limits."""
+    chosen, charted = options.stays, options.charted_stays
+    spool = EventSpool([name for name in source.stay_ids if chosen is None or name in chosen])
+    rejects = [one for one in source.rejects if charted is None or one.stay_id in charted]
+    doubts, readmissions, counts = Doubts(), [], np.zeros(256, np.int64)
+    for part in source.parts():
+        split, names = split_readmissions(of_stays(part, charted), source.stay_ids)
+        split = of_stays(split, chosen)
+        readmissions += [name for name in names if chosen is None or name in chosen]
+        events, refused = within_limits(split)
+        for one in refused:
+            rejects.append(SourceReject(f"stay {one.stay_id}", one.reason, one.detail, one.stay_id))
+            if split.origin is not None:
+                source.origins.leave_out(split.origin[[one.position]], one.detail)
+        doubts.look_at(events)
+        counts += np.bincount(events.code, minlength=256)
+        spool.add(events)
+    seen = {BY_NUMBER[number].name: int(counts[number]) for number in np.flatnonzero(counts).tolist()}
+    if len(rejects) > _taken(seen) and not (options.origins and _taken(seen)):  # origins show each reject
+        raise MostlyRejected(source.name, _taken(seen), rejects)
+    unknown = sorted((chosen or frozenset()).difference(spool.stay_ids))
+    if not _taken(seen):
+        lack = f"has no stay {', '.join(unknown[:3]):.200}" if unknown else "holds no events"
+        raise UnusableInput(f"{source.name} {lack}")
+    notes = unused_read_option_notes(form, options) + source.notes + doubts.notes()
+    if unknown:
+        notes.append(f"{source.name} lacks {len(unknown):,} of the chosen stays, such as {unknown[0]:.200}")
+    if chosen is not None:  # a line that cannot be read may be of any stay
+        rejects += [one for one in source.rejects if not one.stay_id]
     if readmissions:
         notes.append(
             f"an admit after its id's discharge starts a stay of its own: {len(readmissions):,} in all, "
             f"the first named {readmissions[0]}"
         )
-    if absent := _absent_variables(events, options.codes):
-        notes.append(f"{source.name} never yields {', '.join(absent)}: scored as normal, or as not given")
-    return replace(source, events=events, rejects=rejects, notes=notes)
+    if absent := _absent_variables(seen, options.codes):
+        among = "" if chosen is None else " for the chosen stays"
+        notes.append(
+            f"{source.name} never yields {', '.join(absent)}{among}: scored as normal, or as not given"
+        )
+    return replace(source, stored=spool, rejects=rejects, notes=notes, code_counts=seen)

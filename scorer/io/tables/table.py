@@ -117,6 +117,10 @@ class Table:
         column = self.column(name)
         return column.texts.take(pa.array(column.indices))
 
+    def cell(self, name: str, row: int) -> str:
+        column = self.column(name)
+        return str(column.texts[int(column.indices[row])].as_py())
+
     def filled(self, name: str) -> Mask:
         """Which rows hold more than nothing, `NA`, `NULL` and the like."""
         column = self.column(name)

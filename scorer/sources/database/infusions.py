@@ -8,6 +8,7 @@ from scorer.sources.database.raw import join, map_names, named, of_kind, raw_eve
 from scorer.sources.database.stays import StayIndex, expand_ranges
 from windows.arrays import HOUR, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
+from windows.events import NO_ORIGIN
 from windows.intake import Labels, RawEvents
 from windows.limits import RATE_LAPSES
 from windows.units import is_amount
@@ -84,6 +85,16 @@ def _changes(intervals: RawEvents, stays: StayIndex, also: Ints) -> tuple[Ints, 
     return moments, first, last, depth > 0
 
 
+def _origins(intervals: RawEvents, first: Ints, last: Ints, moments: int) -> Ints | None:
+    """For each moment, the origin of an interval that starts then, or else of one that ends."""
+    if intervals.origin is None:
+        return None
+    origin = np.full(moments, NO_ORIGIN)
+    origin[last] = intervals.origin
+    origin[first] = intervals.origin
+    return origin
+
+
 def _doses(code: str, intervals: RawEvents, stays: StayIndex) -> RawEvents:
     """At each change, emit every rate that is running, or a stop if none is. The engine takes the highest."""
     moments, first, last, running = _changes(intervals, stays, np.empty(0, np.int64))
@@ -94,13 +105,15 @@ def _doses(code: str, intervals: RawEvents, stays: StayIndex) -> RawEvents:
     rates = replace(take(intervals, which), time=time[at], until=until if (until < NEVER).any() else None)
     if rates.unit is not None:  # it ran for a time, so a unit such as `mg` leaves only its dose unknown
         rates = replace(rates, unit=renamed(rates.unit, lambda unit: "" if is_amount(unit) else unit))
-    return join([rates, raw_events(stay[~running], time[~running], code, np.zeros((~running).sum()))])
+    stops = raw_events(stay, time, code, np.zeros(len(stay)))
+    return join([rates, take(replace(stops, origin=_origins(intervals, first, last, len(stay))), ~running)])
 
 
 def _switches(code: str, intervals: RawEvents, stays: StayIndex, off_at_admission: Ints) -> RawEvents:
     admissions = stays.moment(off_at_admission, stays.admit[off_at_admission])
-    moments, _, _, running = _changes(intervals, stays, admissions)
+    moments, first, last, running = _changes(intervals, stays, admissions)
     stay, time = stays.stay_and_time(moments)
     changed = np.ones(len(stay), bool)
     changed[1:] = (running[1:] != running[:-1]) | (stay[1:] != stay[:-1])
-    return raw_events(stay[changed], time[changed], code, running[changed].astype(float))
+    settings = raw_events(stay, time, code, running.astype(float))
+    return take(replace(settings, origin=_origins(intervals, first, last, len(stay))), changed)

@@ -6,12 +6,17 @@ from zlib import crc32
 
 import numpy as np
 
-from windows.arrays import NEVER, Array, Floats, Ints, Mask
+from windows.arrays import Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE
+from windows.events import OPTIONAL_COLUMNS
 from windows.intake import Labels, RawEvents
 
 _LABELS = ("stay", "code", "text", "unit")
-_ARRAYS = {"time": 0, "number": np.nan, "until": NEVER, "id": np.uint64(0), "version": 0, "entered": NEVER}
+_ARRAYS = {
+    "time": 0,
+    "number": np.nan,
+    **{name: kind(absent) for name, (absent, kind) in OPTIONAL_COLUMNS.items()},
+}
 
 
 def raw_events(

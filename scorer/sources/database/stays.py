@@ -1,7 +1,7 @@
 """A database's ICU stays, and which of them a row belongs to."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -43,13 +43,25 @@ class StayIndex:
     end: Ints
     patient: Labels
     ward: Labels
+    text_ids: Sequence[str] | None = None  # where the ids are no numbers, and `id` only counts them
+    chosen: Mask | None = None  # the stays that are read, or None for all
 
     def __len__(self) -> int:
         return len(self.id)
 
     @cached_property
     def names(self) -> list[str]:
-        return [str(number) for number in self.id.tolist()]
+        return list(map(str, self.id.tolist()) if self.text_ids is None else self.text_ids)
+
+    def choosing(self, names: frozenset[str] | None) -> "StayIndex":
+        """The other stays keep their place, as some facts depend on them, such as an earlier ICU stay."""
+        if names is None:
+            return self
+        return replace(self, chosen=np.array([name in names for name in self.names], bool))
+
+    def of_chosen(self, rows: Ints, stay: Ints) -> tuple[Ints, Ints]:
+        """Of these pairs of a row and its stay, those whose stay is read."""
+        return (rows, stay) if self.chosen is None else (rows[self.chosen[stay]], stay[self.chosen[stay]])
 
     @cached_property
     def first(self) -> Ints:
@@ -84,8 +96,9 @@ class StayIndex:
         """Pairs of a row and a stay of its patient that covers its time. A row can serve two stays."""
         order, patients = self._by_patient
         rows, at = expand_ranges(_search(patients, patient), _search(patients, patient + 1))
-        covered = self.covers(order[at], time[rows])
-        return rows[covered], order[at[covered]]
+        rows, stay = self.of_chosen(rows, order[at])
+        covered = self.covers(stay, time[rows])
+        return rows[covered], stay[covered]
 
     def moment(self, stay: Array, time: Ints) -> Ints:
         """One number that sorts by stay, then time. Times outside the stay move to just at its edges."""
@@ -125,6 +138,10 @@ def usable_stays(table: str, ids: Ints, admit: Ints, end: Ints) -> tuple[Ints, l
     if not len(rows):
         raise UnusableInput(f"the table {table} holds no usable stay")
     return rows[np.unique(ids[rows], return_index=True)[1]], rejects
+
+
+def or_none(ids: Ints) -> list[int | None]:
+    return [None if number == NEVER else number for number in ids.tolist()]
 
 
 def look_up(keys: Ints, wanted: Ints) -> Callable[[Array, float], Array]:

@@ -41,4 +41,4 @@ def read(folder: Path, options: ReadOptions) -> Source:
             supplied[at] |= table.items.codes
     missing = [unrecorded(codes) for codes in supplied]
     collector.admit("patient", [missing[at] for at in hospital.tolist()])
-    return collector.source(download.name, patients.rejects)
+    return collector.source(download.name, patients.rejects, patients.own_ids())

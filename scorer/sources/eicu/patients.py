@@ -1,12 +1,21 @@
 """eICU's stays and what is known on admission, from `patient` and APACHE's admission forms."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from scorer.sources.database.batch import Kind
 from scorer.sources.database.collector import Collector
 from scorer.sources.database.download import Download
 from scorer.sources.database.raw import labels_at, map_names, named, raw_events, renamed, take
-from scorer.sources.database.stays import ADMISSION_TYPES, OLDEST_AGE, StayIndex, add_outcomes, usable_stays
+from scorer.sources.database.stays import (
+    ADMISSION_TYPES,
+    OLDEST_AGE,
+    StayIndex,
+    add_outcomes,
+    or_none,
+    usable_stays,
+)
 from scorer.vocabulary.item_map import Items
 from windows.arrays import MINUTE, NEVER, Floats, Ints
 from windows.intake import Labels
@@ -36,7 +45,11 @@ class PatientTable:
     def __init__(self, download: Download) -> None:
         labels = ("uniquepid", "age", "gender", "unittype", "hospitaldischargestatus")
         optional: dict[str, Kind] = dict.fromkeys(labels, "label")
-        optional |= {"hospitalid": "int", "hospitaldischargeoffset": "int"}
+        optional |= {
+            "hospitalid": "int",
+            "patienthealthsystemstayid": "int",
+            "hospitaldischargeoffset": "int",
+        }
         optional |= {"admissionweight": "number", "admissionheight": "number"}
         self._table = table = download.whole(
             "patient", {_STAY: "int", "unitdischargeoffset": "int", "unitdischargestatus": "label"}, optional
@@ -49,6 +62,13 @@ class PatientTable:
         self.stays = StayIndex(
             ids[rows], admit[rows], end[rows], self._labels("uniquepid"), self._labels("unittype")
         )
+
+    def own_ids(self) -> dict[str, Sequence[int | str | None]]:
+        numbers = ("patienthealthsystemstayid", "hospitalid")
+        return {
+            "uniquepid": [self.stays.patient.at(at) or None for at in range(len(self.stays))],
+            **{column: or_none(self._table.ints(column)[self._rows]) for column in numbers},
+        }
 
     def _labels(self, column: str) -> Labels:
         return labels_at(self._table.labels(column), self._rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scorer.sources.database import infusions
 from scorer.sources.database.batch import Batch, Kind
-from scorer.sources.database.collector import Collector, with_urine_ids
+from scorer.sources.database.collector import NO_VALUE, Collector, codes_of, with_urine_ids
 from scorer.sources.database.download import Download
 from scorer.sources.database.raw import (
     join,
@@ -67,13 +67,17 @@ class EicuTable:
         for batch in self._download.scan(self.name, columns, optional, key=key, items=names):
             rows, stay = self._stays.with_id(batch.ints("patientunitstayid"))
             self.has_rows[stay] = True
+            rows, stay = self._stays.of_chosen(rows, stay)
             known = at_offset(batch.ints(entered)[rows]) if entered else None
             yield batch, rows, raw_events(stay, at_offset(batch.ints(offset)[rows]), entered=known)
 
     def translated(self, item: Labels, raw: RawEvents) -> RawEvents:
         """The events of the rows whose item is in the item map."""
         entry = self.items.find(item)
-        return take(*self.items.translate(entry[entry > 0], take(raw, entry > 0)))
+        if not entry.all():
+            raw, item, entry = take(raw, entry > 0), labels_at(item, entry > 0), entry[entry > 0]
+        raw, has_value = self.sink.translate(self.items, entry, raw, item)
+        return self.sink.without(raw, ~has_value, NO_VALUE)
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class Charting:
             value = renamed(labels_at(batch.labels(self.value), rows), lambda text: text.removesuffix("%"))
             raw = replace(raw, text=value)
             if "urine" in table.items.codes:
-                code = Labels(table.items.find(item), [entry.code for entry in table.items.entries])
+                code = codes_of(table.items, table.items.find(item))
                 raw = with_urine_ids(replace(raw, code=code), name_hashes(item))
             table.sink.add(table.translated(item, raw))
 
@@ -133,17 +137,17 @@ def _read_infusions(table: EicuTable) -> None:
     parts, drugs = [], []
     columns: dict[str, Kind] = {"drugname": "label", "drugrate": "label"}
     for batch, rows, raw in table.scan("infusionoffset", columns, {"patientweight": "label"}):
+        entry = table.items.find(batch.labels("drugname"))[rows]
+        rows, raw, entry = rows[entry > 0], take(raw, entry > 0), entry[entry > 0]
         name, rate = (labels_at(batch.labels(column), rows) for column in columns)
         unit = renamed(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")
-        entry = table.items.find(name)
         rate = renamed(
             rate, lambda text: "off" if text[:1].isalpha() and table.items.words.is_stop(text) else text
         )
-        raw, has_value = table.items.translate(
-            entry, replace(raw, number=_numbers(rate), text=rate, unit=unit)
-        )
-        wanted = has_value & (entry > 0) & (raw.time != NEVER)
-        parts.append(take(raw, wanted))
+        raw = replace(raw, number=_numbers(rate), text=rate, unit=unit)
+        raw, has_value = table.sink.translate(table.items, entry, raw, name)
+        wanted = has_value & (raw.time != NEVER)
+        parts.append(table.sink.without(raw, ~wanted, NO_VALUE))
         drugs.append(name_hashes(name)[wanted])
         weight = _numbers(labels_at(batch.labels("patientweight"), rows))
         table.sink.add(infusions.dosing_weights(raw, np.where(wanted, weight, np.nan)))

@@ -1,5 +1,6 @@
 """MIMIC-III and MIMIC-IV, which differ in little but names."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +22,13 @@ def form(path: Path, options: ReadOptions) -> str:
     return f"mimic{mimic_release(path)}"
 
 
+def _item_labels(download: Download) -> Iterator[tuple[str, str]]:
+    for name in ("d_items", "d_labitems"):
+        table = download.whole(name, {}, {"itemid": "label", "label": "label"})
+        item, label = table.labels("itemid"), table.labels("label")
+        yield from ((item.at(row), label.at(row)) for row in range(len(table)))
+
+
 def read(folder: Path, options: ReadOptions) -> Source:
     release = MIMIC_III if mimic_release(folder) == 3 else MIMIC_IV
     required = ["icustays", "chartevents", "labevents", *release.input_tables, "outputevents"]
@@ -28,6 +36,8 @@ def read(folder: Path, options: ReadOptions) -> Source:
     items = load_items("mimic", options.items)
     admissions = Admissions(download, release)
     collector = Collector(admissions.stays, options)
+    if options.origins:
+        collector.item_labels.update(_item_labels(download))
     context = MimicContext(release, download, collector, admissions.charted)
 
     # Each table with its section of the item map and its reader, the largest first.

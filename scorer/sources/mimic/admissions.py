@@ -16,6 +16,7 @@ from scorer.sources.database.stays import (
     add_outcomes,
     expand_ranges,
     look_up,
+    or_none,
     usable_stays,
 )
 from scorer.sources.mimic.release import MimicContext, Release
@@ -121,12 +122,12 @@ class Admissions:
             collector.notes.append(
                 f"{self._open.sum()} stays have no outtime and end with their last charting"
             )
-        source = collector.source(self._release.name, self._rejects)
-        if not self._open.any():
-            return source
-        events = source.events
-        within = events.time <= hour_ending(end)[events.stay]
-        return replace(source, events=events.take(within | (events.code == NUMBER["hospital_outcome"])))
+            last, outcome = hour_ending(end), NUMBER["hospital_outcome"]
+            collector.events.on_reading = lambda events: events.take(
+                (events.time <= last[events.stay]) | (events.code == outcome)
+            )
+        own_ids = {"subject_id": or_none(self.subject_id), "hadm_id": or_none(self.hadm_id)}
+        return collector.source(self._release.name, self._rejects, own_ids)
 
 
 def add_background(context: MimicContext, admissions: Admissions, diagnoses: Items) -> set[str]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from scorer.io.numbers import leading_bound
 from scorer.sources.database.batch import Batch, Kind
+from scorer.sources.database.collector import NO_VALUE
 from scorer.sources.database.raw import join, labels_at, named, paired, raw_events, renamed, take
 from scorer.sources.mimic.release import MimicContext
 from scorer.vocabulary.item_map import SPECIMEN, Items
-from windows.arrays import NEVER, Array, Floats, Ints
+from windows.arrays import NEVER, Floats, Ints, Mask
 from windows.intake import Labels, RawEvents
 
 _COLUMNS: dict[str, Kind] = {
@@ -47,9 +48,9 @@ def read_labs(context: MimicContext, table: str, items: Items) -> None:
         rows = wanted[rows]
         entry, (number, text) = entry[rows], _results(batch, rows)
         unit, entered = labels_at(batch.labels("valueuom"), rows), context.entered(batch, rows)
-        raw, has_value = items.translate(
-            entry, raw_events(stay, time[rows], "", number, text=text, unit=unit, entered=entered)
-        )
+        raw = raw_events(stay, time[rows], "", number, text=text, unit=unit, entered=entered)
+        raw, has_value = sink.translate(items, entry, raw, labels_at(batch.labels("itemid"), rows))
+        sink.leave_out(raw, ~has_value, NO_VALUE)
         gas = has_value & (items.having(entry, arterial=True) | items.having(entry, code=SPECIMEN))
         sink.add(take(raw, has_value & ~gas))
         gases.append(take(raw, gas))
@@ -57,11 +58,13 @@ def read_labs(context: MimicContext, table: str, items: Items) -> None:
         min_po2s.append(np.array([item.arterial_from for item in items.entries])[entry[gas]])
     if gases:
         rest = np.concatenate(specimens), np.concatenate(min_po2s) + (np.inf if by_id else 0)
-        sink.add(_arterial(context, join(gases), *rest))
+        raw = join(gases)
+        raw = sink.without(raw, ~_arterial(context, raw, *rest), "the blood is not known to be arterial")
+        sink.add(sink.without(raw, named(raw.code, SPECIMEN), "it only names the kind of blood"))
 
 
-def _arterial(context: MimicContext, gases: RawEvents, specimen: Ints, min_po2: Floats) -> RawEvents:
-    """The results from arterial blood. A specimen of no type is arterial if its pO2 reaches `min_po2`."""
+def _arterial(context: MimicContext, gases: RawEvents, specimen: Ints, min_po2: Floats) -> Mask:
+    """Which rows are of arterial blood. A specimen of no type is arterial if its pO2 reaches `min_po2`."""
     assert gases.text is not None
     is_type = named(gases.code, SPECIMEN)
     says_arterial = named(gases.text, "arterial")
@@ -73,20 +76,22 @@ def _arterial(context: MimicContext, gases: RawEvents, specimen: Ints, min_po2: 
         context.collector.notes.append(
             f"{count:,} blood gases have no specimen type; {(doubtful & arterial).sum():,} count as arterial"
         )
-    return take(gases, arterial & ~is_type)
+    return arterial
 
 
 def _add_markers(
-    context: MimicContext, table: str, items: Items, batch: Batch, rows: Ints, entry: Array, time: Ints
+    context: MimicContext, table: str, items: Items, batch: Batch, rows: Ints, names: Labels, time: Ints
 ) -> None:
     """Add each order or specimen to every stay of the patient that covers its time, look-back included."""
-    rows, entry, stays = rows[entry > 0], entry[entry > 0], context.collector.stays
+    entry, sink, stays = items.find(names), context.collector.sink(table), context.collector.stays
+    rows, names, entry = rows[entry > 0], labels_at(names, entry > 0), entry[entry > 0]
     found, stay = stays.of_patient(batch.ints("subject_id")[rows], time[rows])
     # A specimen has a row for each test, organism and drug tried on it.
-    once = np.unique(stays.moment(stay, time[rows[found]]) * len(items.entries) + entry[found])
+    keys = stays.moment(stay, time[rows[found]]) * len(items.entries) + entry[found]
+    once, first = np.unique(keys, return_index=True)
     moment, entry = np.divmod(once, len(items.entries))
-    raw, _ = items.translate(entry, raw_events(*stays.stay_and_time(moment)))
-    context.collector.sink(table).add(raw)
+    raw = raw_events(*stays.stay_and_time(moment))
+    sink.add(sink.translate(items, entry, raw, labels_at(names, found[first]))[0])
 
 
 def read_prescriptions(context: MimicContext, table: str, items: Items) -> None:
@@ -95,12 +100,12 @@ def read_prescriptions(context: MimicContext, table: str, items: Items) -> None:
     for batch in context.download.scan(table, columns, {"drug_type": "label"}):
         rows = np.flatnonzero(~named(batch.labels("drug_type"), "base"))  # the fluid that a drug is mixed in
         names = paired(labels_at(batch.labels("drug"), rows), labels_at(batch.labels("route"), rows))
-        _add_markers(context, table, items, batch, rows, items.find(names), batch.ints(start))
+        _add_markers(context, table, items, batch, rows, names, batch.ints(start))
 
 
 def read_cultures(context: MimicContext, table: str, items: Items) -> None:
     columns: dict[str, Kind] = {"subject_id": "int", "chartdate": "time", "charttime": "time"}
     for batch in context.download.scan(table, {**columns, "spec_type_desc": "label"}, {"test_name": "label"}):
         time = np.where(batch.ints("charttime") == NEVER, batch.ints("chartdate"), batch.ints("charttime"))
-        entry = items.find(paired(batch.labels("spec_type_desc"), batch.labels("test_name")))
-        _add_markers(context, table, items, batch, np.arange(len(batch)), entry, time)
+        names = paired(batch.labels("spec_type_desc"), batch.labels("test_name"))
+        _add_markers(context, table, items, batch, np.arange(len(batch)), names, time)

@@ -7,7 +7,7 @@ import numpy as np
 
 from scorer.sources.database import infusions
 from scorer.sources.database.batch import Batch, Kind
-from scorer.sources.database.collector import with_urine_ids
+from scorer.sources.database.collector import NO_VALUE, codes_of, with_urine_ids
 from scorer.sources.database.raw import (
     join,
     labels_at,
@@ -27,6 +27,7 @@ from windows.intake import RawEvents
 
 _COLUMNS: dict[str, Kind] = {"itemid": "item", "charttime": "time", "value": "label"}
 _RATE: dict[str, Kind] = {"rate": "number", "rateuom": "label"}
+_ERROR = "it is marked as an error"
 
 
 def read_chart(context: MimicContext, table: str, items: Items) -> None:
@@ -34,9 +35,12 @@ def read_chart(context: MimicContext, table: str, items: Items) -> None:
     sink = context.collector.sink(table)
     columns: dict[str, Kind] = {**context.stay_columns, **_COLUMNS, "valuenum": "number"}
     optional: dict[str, Kind] = {"error": "int", **context.entry_columns}
+    if context.download.options.origins:
+        optional["valueuom"] = "label"
     for batch in context.download.scan(table, columns, optional, key="itemid", items=items.names):
-        entry, time = items.find(batch.labels("itemid")), batch.ints("charttime")
-        rows, stay = context.find_stays(batch, (entry > 0) & (batch.ints("error") != 1), time)
+        item, time = batch.labels("itemid"), batch.ints("charttime")
+        entry = items.find(item)
+        rows, stay = context.find_stays(batch, entry > 0, time)
         raw = raw_events(
             stay,
             time[rows],
@@ -44,8 +48,16 @@ def read_chart(context: MimicContext, table: str, items: Items) -> None:
             text=labels_at(batch.labels("value"), rows),
             entered=context.entered(batch, rows),
         )
-        context.charted(stay, raw.time)
-        sink.add(take(*items.translate(entry[rows], raw)))
+        if "valueuom" in optional:
+            charted = replace(
+                raw, code=codes_of(items, entry[rows]), unit=labels_at(batch.labels("valueuom"), rows)
+            )
+            raw = replace(raw, origin=sink.traced(charted, labels_at(item, rows)).origin)
+        raw, has_value = items.translate(entry[rows], raw)
+        wrong = batch.ints("error")[rows] == 1
+        context.charted(stay[~wrong], raw.time[~wrong])
+        sink.leave_out(raw, wrong, _ERROR)
+        sink.add(sink.without(raw, wrong | ~has_value, NO_VALUE))
 
 
 def read_outputs(context: MimicContext, table: str, items: Items) -> None:
@@ -55,7 +67,7 @@ def read_outputs(context: MimicContext, table: str, items: Items) -> None:
     for batch in context.download.scan(table, columns, optional, key="itemid", items=items.names):
         item, time = batch.labels("itemid"), batch.ints("charttime")
         entry = items.find(item)
-        rows, stay = context.find_stays(batch, (entry > 0) & (batch.ints("iserror") != 1), time)
+        rows, stay = context.find_stays(batch, entry > 0, time)
         raw = raw_events(
             stay,
             time[rows],
@@ -63,8 +75,10 @@ def read_outputs(context: MimicContext, table: str, items: Items) -> None:
             unit=labels_at(batch.labels("valueuom"), rows),
             entered=context.entered(batch, rows),
         )
-        raw, has_value = items.translate(entry[rows], raw)
-        sink.add(take(with_urine_ids(raw, name_hashes(item)[rows]), has_value))
+        raw, has_value = sink.translate(items, entry[rows], raw, labels_at(item, rows))
+        wrong = batch.ints("iserror")[rows] == 1
+        sink.leave_out(raw, wrong, _ERROR)
+        sink.add(sink.without(with_urine_ids(raw, name_hashes(item)[rows]), wrong | ~has_value, NO_VALUE))
 
 
 def _intervals(
@@ -76,14 +90,15 @@ def _intervals(
     for batch in context.download.scan(
         table, columns, {"patientweight": "number"}, key="itemid", items=items.names
     ):
-        entry, start = items.find(batch.labels("itemid")), batch.ints("starttime")
-        valid = (entry > 0) & ~named(batch.labels("statusdescription"), "rewritten")
-        rows, stay = context.find_stays(batch, valid, start)
+        item, start, sink = batch.labels("itemid"), batch.ints("starttime"), context.collector.sink(table)
+        entry = items.find(item)
+        rows, stay = context.find_stays(batch, entry > 0, start)
         unit = labels_at(batch.labels("rateuom"), rows)
-        raw, _ = items.translate(
-            entry[rows], raw_events(stay, start[rows], "", batch.numbers("rate")[rows], unit=unit)
-        )
-        yield batch, rows, replace(raw, until=batch.ints("endtime")[rows])
+        raw = raw_events(stay, start[rows], "", batch.numbers("rate")[rows], unit=unit)
+        raw, _ = sink.translate(items, entry[rows], raw, labels_at(item, rows))
+        rewritten = named(batch.labels("statusdescription"), "rewritten")[rows]
+        raw = replace(raw, until=batch.ints("endtime")[rows])
+        yield batch, rows[~rewritten], sink.without(raw, rewritten, "the entry was rewritten")
 
 
 def read_procedures(context: MimicContext, table: str, items: Items) -> None:
@@ -101,7 +116,8 @@ def read_metavision(context: MimicContext, table: str, items: Items) -> None:
         # A push is charted as one minute without a rate. It sedates, but it is no infusion.
         no_rate = np.isnan(raw.number) & infusions.runs(raw.code)
         push = no_rate & (raw.until - raw.time <= MINUTE) & ~named(raw.code, "sedation", "delirium_drug")
-        sink.add(take(with_word(replace(raw, unit=unit), no_rate & drug, "unknown"), ~push))
+        rates = with_word(replace(raw, unit=unit), no_rate & drug, "unknown")
+        sink.add(sink.without(rates, push, "a push or a bolus is no rate"))
         sink.add(infusions.dosing_weights(raw, weight))
 
 
@@ -117,7 +133,7 @@ def read_carevue(context: MimicContext, table: str, items: Items) -> None:
         entry, status = items.find(item), batch.labels("stopped")
         rows, stay = context.find_stays(batch, (entry > 0) & (time != NEVER), time)
         charted = raw_events(stay, time[rows], "", batch.numbers("rate")[rows], unit=labels_at(unit, rows))
-        raw, _ = items.translate(entry[rows], charted)
+        raw, _ = sink.translate(items, entry[rows], charted, labels_at(item, rows))
         runs = infusions.runs(raw.code)
         sink.add(take(raw, ~runs))
         parts.append(take(raw, runs))

@@ -70,7 +70,7 @@ class MimicContext:
     def find_stays(self, batch: Batch, wanted: Mask, time: Ints) -> tuple[Ints, Ints]:
         """The wanted rows and their stays: the one named, or else the patient's at that time."""
         stays, ids = self.collector.stays, batch.ints(self.release.stay_id)
-        rows, stay = stays.with_id(ids)
+        rows, stay = stays.of_chosen(*stays.with_id(ids))
         rows, stay = rows[wanted[rows]], stay[wanted[rows]]
         unnamed = np.flatnonzero(wanted & (ids == NEVER))
         if len(unnamed):
