@@ -81,18 +81,14 @@ def progress_bars(*, or_lines: bool = False) -> Iterator[Callable[[str, int, int
 
 def read_and_report(path: Path, options: ReadOptions, rejects_file: Path | None = None) -> "Source":
     """Reads a source with progress bars, then shows its notes and counts its rejects by reason."""
-    import pyarrow as pa
-
     from scorer.io.output import check_output, write_tables
     from scorer.sources import read_source
-    from scorer.sources.source import SourceReject
+    from scorer.sources.source import SourceReject, rejects_table
     from scorer.sources.validation import MostlyRejected, reject_summary
 
     def write_rejects(rejects: Sequence[SourceReject]) -> None:
         if rejects_file:
-            schema = pa.schema(dict.fromkeys(SourceReject._fields, pa.string()))
-            columns = {name: [getattr(reject, name) for reject in rejects] for name in schema.names}
-            write_tables([pa.table(columns, schema=schema)], rejects_file)
+            write_tables([rejects_table(rejects)], rejects_file)
 
     if rejects_file:
         check_output(rejects_file, path)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from scorer.sources.origins import LeftOut, Origins
 from scorer.sources.spool import EventSpool
@@ -20,6 +21,11 @@ class SourceReject(NamedTuple):
     reason: str
     detail: str
     stay_id: str | None = None
+
+
+def rejects_table(rejects: Sequence[SourceReject]) -> pa.Table:
+    schema = pa.schema(dict.fromkeys(SourceReject._fields, pa.string()))
+    return pa.table({name: [getattr(one, name) for one in rejects] for name in schema.names}, schema=schema)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from windows.intake import Labels
 
 ADMISSION_MS = 1_388_534_400_000  # eICU has no dates, so all stays begin on 2014-01-01 at 00:00
 _STAY = "patientunitstayid"
+_OWN_IDS = ("patienthealthsystemstayid", "unitvisitnumber", "hospitalid")
 _DISEASES = {  # by table and column
     "apachepredvar": {
         "aids": "aids",
@@ -45,11 +46,7 @@ class PatientTable:
     def __init__(self, download: Download) -> None:
         labels = ("uniquepid", "age", "gender", "unittype", "hospitaldischargestatus")
         optional: dict[str, Kind] = dict.fromkeys(labels, "label")
-        optional |= {
-            "hospitalid": "int",
-            "patienthealthsystemstayid": "int",
-            "hospitaldischargeoffset": "int",
-        }
+        optional |= dict.fromkeys((*_OWN_IDS, "hospitaldischargeoffset"), "int")
         optional |= {"admissionweight": "number", "admissionheight": "number"}
         self._table = table = download.whole(
             "patient", {_STAY: "int", "unitdischargeoffset": "int", "unitdischargestatus": "label"}, optional
@@ -64,10 +61,9 @@ class PatientTable:
         )
 
     def own_ids(self) -> dict[str, Sequence[int | str | None]]:
-        numbers = ("patienthealthsystemstayid", "hospitalid")
         return {
             "uniquepid": [self.stays.patient.at(at) or None for at in range(len(self.stays))],
-            **{column: or_none(self._table.ints(column)[self._rows]) for column in numbers},
+            **{column: or_none(self._table.ints(column)[self._rows]) for column in _OWN_IDS},
         }
 
     def _labels(self, column: str) -> Labels:
