@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import orjson
 
@@ -12,7 +11,7 @@ from scorer.events.schema import field_named
 from scorer.events.tabular import REQUIRED, from_table
 from scorer.io.file_format import form_of, json_records
 from scorer.io.options import ReadOptions
-from scorer.io.tables import Table, read_table
+from scorer.io.tables import Frame, Table, read_tables
 from scorer.io.times import refuse_repeated_hours
 from scorer.sources.origins import Origin, Origins
 from scorer.sources.source import Source, SourceReject
@@ -21,9 +20,6 @@ from scorer.sources.validation import of_stays
 from scorer.vocabulary.words import BUILT_IN, Words
 from windows.events import Events
 from windows.intake import Checked
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def recognises(path: Path) -> bool:
@@ -70,20 +66,22 @@ def _chosen(
     )
 
 
-def read_rows(source: "Path | pd.DataFrame", options: ReadOptions) -> Source:
-    table, origins = read_table(source, options, REQUIRED, keep_damaged=True), Origins()
-    checked = from_table(table, refusals=True, words=_words(options))
-    events, rejects = _chosen(checked, options, origins, partial(_charted_row, table)), checked.rejects
-    refused = [
-        SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id) for one in rejects
-    ]
+def read_rows(source: Path | Frame, options: ReadOptions) -> Source:
+    spool, origins, refused, words = EventSpool(), Origins(), list[SourceReject](), _words(options)
+    for table in read_tables(source, options, REQUIRED, keep_damaged=True):
+        checked = from_table(table, refusals=True, words=words)
+        spool.add(_chosen(checked, options, origins, partial(_charted_row, table)))
+        refused += (
+            SourceReject(table.where(one.position), one.reason, one.detail, one.stay_id)
+            for one in checked.rejects
+        )
     notes = []
     if "unit" not in table and (others := [name for name in table.names if not field_named(name)]):
         notes.append(
             f"{table.name} has no column unit, so each code's own unit is assumed; "
             f"the columns {repr(others)[1:-1]:.200} are ignored"
         )
-    return Source(table.name, events, refused, notes, origins=origins)
+    return Source(table.name, spool, refused, notes, origins=origins)
 
 
 def _read_messages(path: Path, options: ReadOptions) -> Source:

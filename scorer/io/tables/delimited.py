@@ -49,12 +49,38 @@ class _Body:
 
     def __init__(self, name: str, delimiter: str, width: int, first_line: int) -> None:
         self.name, self.delimiter, self.width = name, delimiter, width
-        self.chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-        self.lines = [np.empty(0, np.int64)]
         self.next_line = first_line
+        self._clear()
+
+    def _clear(self) -> None:
+        self.chunks: list[list[pa.Array]] = [[] for _ in range(self.width)]
+        self.lines = [np.empty(0, np.int64)]
         self.damaged: dict[int, str] = {}  # by line
 
-    def add_regular(self, block: str) -> bool:
+    def gather(self, blocks: Iterator[str]) -> Iterator[int]:
+        """Adds the blocks. After each step, it yields how many rows were added."""
+        for block in blocks:
+            if self._add_regular(block):
+                yield len(self.lines[-1])
+            else:
+                yield from self._add_irregular(chain([block], blocks))
+
+    def take_sheet(self, names: Sequence[str]) -> Sheet:
+        """The rows that were gathered since the last call."""
+        gathered, lines, damaged = self.chunks, np.concatenate(self.lines), self.damaged
+        self._clear()
+
+        def column(at: int) -> Column:
+            chunks, gathered[at] = gathered[at], []  # each column is asked for once
+            cells = Column.of_arrow(pa.chunked_array([chunk.cast(_TEXT) for chunk in chunks], _TEXT))
+            return Column(cells.indices, unguard_formulas(_without_excel_quotes(cells.distinct)))
+
+        for beyond in map(column, range(len(names), self.width)):
+            spilt = lines[~beyond.blank[beyond.indices]].tolist()
+            damaged.update(dict.fromkeys(spilt, _misaligned(self.width, len(names))))
+        return Sheet(names, column, "line", lines, damaged, decimal_commas_are_usual=self.delimiter != ",")
+
+    def _add_regular(self, block: str) -> bool:
         """Arrow is quick, but takes only lines that are each one row of full width."""
         names = list(map(str, range(self.width)))
         try:
@@ -75,7 +101,7 @@ class _Body:
         self.next_line += len(table)
         return True
 
-    def add_irregular(self, blocks: Iterable[str]) -> None:
+    def _add_irregular(self, blocks: Iterable[str]) -> Iterator[int]:
         """All the rest, where rows are ragged or cells span lines."""
         rows = self._rows(blocks)
         while batch := list(islice(rows, 4096)):
@@ -83,6 +109,7 @@ class _Body:
             self.lines.append(np.array(lines))
             for chunks, column in zip(self.chunks, zip(*cells, strict=True), strict=True):
                 chunks.append(pa.array(column, pa.string()).dictionary_encode())
+            yield len(lines)
 
     def _rows(self, blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         ends_well = True
@@ -127,7 +154,9 @@ def _misaligned(cells: int, columns: int) -> str:
     return f"{cells} cells under {columns} columns: is a comma or other delimiter in a cell not quoted?"
 
 
-def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) -> Sheet:
+def read_delimited(
+    path: Path, options: ReadOptions, required: Sequence[str], batch_rows: float
+) -> Iterator[Sheet]:
     blocks = text_blocks(path, options, BLOCK_CHARACTERS)
     first = next(blocks, "")
     tries = {delimiter: _first_rows(first, delimiter) for delimiter in ",;\t|"}
@@ -146,17 +175,10 @@ def read_delimited(path: Path, options: ReadOptions, required: Sequence[str]) ->
     body = _Body(path.name, delimiter, max(len(names), usual_width(padded)), header + 2)
 
     blocks = filter(None, chain(first.split("\n", header + 1)[header + 1 :], blocks))
-    for block in blocks:
-        if not body.add_regular(block):
-            body.add_irregular(chain([block], blocks))
-    lines = np.concatenate(body.lines)
-
-    def column(at: int) -> Column:
-        chunks, body.chunks[at] = body.chunks[at], []  # each column is asked for once
-        cells = Column.of_arrow(pa.chunked_array([chunk.cast(_TEXT) for chunk in chunks], _TEXT))
-        return Column(cells.indices, unguard_formulas(_without_excel_quotes(cells.distinct)))
-
-    for beyond in map(column, range(len(names), body.width)):
-        spilt = lines[~beyond.blank[beyond.indices]].tolist()
-        body.damaged.update(dict.fromkeys(spilt, _misaligned(body.width, len(names))))
-    return Sheet(names, column, "line", lines, body.damaged, decimal_commas_are_usual=delimiter != ",")
+    count, sheets = 0, 0
+    for added in body.gather(blocks):
+        if (count := count + added) >= batch_rows:
+            count, sheets = 0, sheets + 1
+            yield body.take_sheet(names)
+    if count or not sheets:
+        yield body.take_sheet(names)

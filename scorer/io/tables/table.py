@@ -1,6 +1,7 @@
 """A user's table, with its columns read as text, numbers, times or flags on demand."""
 
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 
@@ -45,22 +46,53 @@ class Sheet:
     decimal_commas_are_usual: bool = False
 
 
+class Conventions:
+    """How a file writes numbers and dates. All of its rows decide that, also if it is read in batches.
+
+    `tables` reads the file once more, which only a cell that can be read in two ways asks for.
+    """
+
+    def __init__(self, tables: Callable[[], Iterable["Table"]], date_order: Order | None) -> None:
+        self._tables, self.date_order = tables, date_order
+        self._marks: dict[int, frozenset[Mark]] = {}
+
+    def marks(self, at: int) -> frozenset[Mark]:
+        """The decimal marks that the column with this index uses."""
+        if at not in self._marks:
+            self._marks[at] = frozenset(mark for one in self._tables() for mark in one.cell_numbers(at).shown)
+        return self._marks[at]
+
+    @cached_property
+    def marks_of_numbers(self) -> frozenset[Mark]:
+        """The decimal marks that the numeric columns use. A bed `3.1` in a column of names does not count."""
+        found = [table.marks_by_numeric_column() for table in self._tables()]
+        numeric = set(found[0]).intersection(*found)
+        return frozenset(mark for marks in found for at in numeric for mark in marks[at])
+
+    def days(self, at: int) -> set[str]:
+        """The dates in the column with this index whose meaning depends on the order of day and month."""
+        return {day for table in self._tables() for day in split_dates(table.time_texts(at).to_pylist())}
+
+
 class Table:
     """A user's table. If no column has a name exactly, letter case, spaces and underscores are ignored."""
 
-    def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
+    def __init__(
+        self, name: str, sheet: Sheet, options: ReadOptions, conventions: Conventions | None = None
+    ) -> None:
         self.name, self._sheet, self._options = name, sheet, options
         self._name([name.strip() for name in sheet.names])
-        self._date_order: Order | None = options.date_order
+        itself = weakref.proxy(self)  # a cycle would keep each batch until the next garbage collection
+        self._conventions = conventions or Conventions(lambda: [itself], options.date_order)
         whole = cache(sheet.column)
         kept = self._rows_with_content(whole)
-        self._column = whole if kept is None else cache(lambda at: whole(at).only(kept))
-        self._numbers = sheet.numbers if kept is None else sheet.numbers[kept]
-        self._cell_numbers = cache(lambda at: CellNumbers.of(self._column(at)))
+        self._column = column = whole if kept is None else cache(lambda at: whole(at).only(kept))
+        self.line_numbers = sheet.numbers if kept is None else sheet.numbers[kept]
+        self.cell_numbers = cache(lambda at: CellNumbers.of(column(at)))
         damaged = (
-            np.flatnonzero(np.isin(self._numbers, list(sheet.damaged))).tolist() if sheet.damaged else []
+            np.flatnonzero(np.isin(self.line_numbers, list(sheet.damaged))).tolist() if sheet.damaged else []
         )
-        self.damaged = {row: sheet.damaged[int(self._numbers[row])] for row in damaged}
+        self.damaged = {row: sheet.damaged[int(self.line_numbers[row])] for row in damaged}
 
     def _name(self, names: list[str]) -> None:
         self._names, self.names = names, list(filter(None, names))
@@ -82,7 +114,7 @@ class Table:
         return np.flatnonzero(~(blank | heading))
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self.line_numbers)
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._by_key
@@ -99,7 +131,7 @@ class Table:
         self._name([name_for(name) or name for name in self._names])
 
     def where(self, row: int) -> str:
-        return f"{self._sheet.place} {self._numbers[row]}"
+        return f"{self._sheet.place} {self.line_numbers[row]}"
 
     def _index(self, name: str) -> int:
         self.require(name)
@@ -135,7 +167,7 @@ class Table:
 
     def is_numeric(self, name: str) -> bool:
         """Whether every filled cell is a number."""
-        numbers = self._cell_numbers(self._index(name)).under("point")[self.column(name).indices]
+        numbers = self.cell_numbers(self._index(name)).under("point")[self.column(name).indices]
         return not (np.isnan(numbers) & self.filled(name)).any()
 
     def numbers(self, name: str) -> Floats:
@@ -143,18 +175,18 @@ class Table:
         return self.distinct_numbers(name)[self.column(name).indices]
 
     def distinct_numbers(self, name: str) -> Floats:
-        readings = self._cell_numbers(self._index(name))
+        readings = self.cell_numbers(self._index(name))
         return readings.under(self._options.decimal or self._decimal_mark(name, readings))
 
     def _decimal_mark(self, name: str, readings: CellNumbers) -> Mark:
         column, ambiguous = self.column(name), readings.ambiguous()
         if not ambiguous:
             return "point"
-        if len(readings.shown) == 1:
-            return next(iter(readings.shown))
+        if len(shown := self._conventions.marks(self._index(name))) == 1:
+            return next(iter(shown))
         texts = column.texts.take(pa.array(ambiguous, pa.int64())).to_pylist()
-        if not readings.shown and len(self._marks_shown) == 1:
-            return next(iter(self._marks_shown))
+        if not shown and len(self._conventions.marks_of_numbers) == 1:
+            return next(iter(self._conventions.marks_of_numbers))
         doubtful = [
             at for at, text in enumerate(texts) if "," in text or self._sheet.decimal_commas_are_usual
         ]
@@ -167,11 +199,17 @@ class Table:
             f"and {readings.comma[cell]:g} with --decimal comma"
         )
 
-    @cached_property
-    def _marks_shown(self) -> frozenset[Mark]:
-        """The decimal marks that the numeric columns use. A bed `3.1` in a column of names does not count."""
+    def marks_by_numeric_column(self) -> dict[int, frozenset[Mark]]:
         numeric = [name for name in self.names if self.names.count(name) == 1 and self.is_numeric(name)]
-        return frozenset().union(*(self._cell_numbers(self._index(name)).shown for name in numeric))
+        return {at: self.cell_numbers(at).shown for at in map(self._index, numeric)}
+
+    def time_texts(self, at: int) -> pa.Array:
+        """The distinct cells of the column with this index, with null for those that hold nothing."""
+        filled = self._column(at).filled_texts
+        texts = pc.if_else(pc.equal(filled, ""), None, filled)
+        if self._options.midnight:
+            return pa.array(list(map(with_midnight, texts.to_pylist())), pa.string())
+        return texts
 
     def times(self, name: str) -> Times:
         """Milliseconds in UTC, with the cause for each row that is filled but holds no time."""
@@ -182,9 +220,7 @@ class Table:
             ms, causes = Times(ms, {}) if column.distinct.type.tz else from_local(ms, zone, repeated)
             causes = {at: f"{column.distinct[at]} {cause}" for at, cause in causes.items()}
         else:
-            texts = pc.if_else(pc.equal(column.filled_texts, ""), None, column.filled_texts)
-            if self._options.midnight:
-                texts = pa.array(list(map(with_midnight, texts.to_pylist())), pa.string())
+            texts = self.time_texts(self._index(name))
             ms, causes = read_times(texts, zone, repeated, partial(self._spelling, name, texts))
         times = Times(ms, causes).take(column.indices)
         if self._options.repeated_hour is None:
@@ -196,17 +232,19 @@ class Table:
 
     def _spelling(self, name: str, texts: pa.Array) -> Callable[[str], Written]:
         """The order of day and month is settled once for the table, by the dates that only one order fits."""
-        if self._date_order is None and (days := split_dates(texts.to_pylist())):
+        conventions = self._conventions
+        if conventions.date_order is None and (own := split_dates(texts.to_pylist())):
+            days = conventions.days(self._index(name))
             orders = possible_orders(days)
             if "dmy" in orders and all("." in day for day in days):
                 orders = ["dmy"]  # wherever dates have dots, the day comes first
             if len(orders) != 1:
-                text = next(iter(days.values()))
+                text = next(iter(own.values()))
                 row = self.column(name).first_row(texts.index(text).as_py())
                 trouble = "is ambiguous" if orders else "and other dates fit no one order of day and month"
                 raise UnusableInput(
                     f"{self.name}, {self.where(row)}: {name} {text[:60]!r} {trouble}: "
                     f"set --date-order {' or '.join(orders or ('dmy', 'mdy'))}"
                 )
-            self._date_order = orders[0]
-        return partial(read_spelled, order=self._date_order or "dmy")
+            conventions.date_order = orders[0]
+        return partial(read_spelled, order=conventions.date_order or "dmy")

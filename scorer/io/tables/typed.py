@@ -1,11 +1,13 @@
 """Tables whose cells have types: Parquet, JSON, data frames and Excel workbooks."""
 
 import io
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import numpy as np
 import orjson
@@ -25,11 +27,18 @@ if TYPE_CHECKING:
 _TEXT = (pa.string(), pa.large_string())
 
 
-def read_parquet(path: Path) -> Sheet:
+class Frame(Protocol):
+    """A table in memory: pandas, polars, Arrow, or another that Arrow can read."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def read_parquet(path: Path, batch_rows: float) -> Iterator[Sheet]:
+    """Each sheet holds whole row groups."""
     from pyarrow.parquet import ParquetFile, read_schema
 
-    with opened(path) as (content, _):
-        data = pa.py_buffer(content.read())
+    with opened(path) as (content, stored):
+        data = pa.OSFile(os.fsencode(path)) if content is stored else pa.py_buffer(content.read())
 
     def damaged(error: Exception) -> UnusableInput:
         return UnusableInput(f"{path.name} is no Parquet file, or a truncated or damaged one: {error}")
@@ -38,20 +47,28 @@ def read_parquet(path: Path) -> Sheet:
         schema = read_schema(data)
         names, texts = schema.names, [field.name for field in schema if field.type in _TEXT]
         file = ParquetFile(data, read_dictionary=texts, page_checksum_verification=True)
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        if sum(sizes) != file.metadata.num_rows or min(sizes, default=0) < 0:
+            raise ValueError("it has lost rows")
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise damaged(error) from None
 
-    def column(at: int) -> Column:
+    def column(groups: list[int], rows: int, at: int) -> Column:
         try:
-            cells = file.read([names[at]]).column(0)
+            cells = file.read_row_groups(groups, [names[at]]).column(0)
             cells.validate(full=True)
-            if len(cells) != file.metadata.num_rows:
+            if len(cells) != rows:
                 raise ValueError(f"column {names[at]} has lost rows")
             return Column.of_arrow(cells)
         except (pa.ArrowException, OSError, ValueError, IndexError) as error:
             raise damaged(error) from None
 
-    return Sheet(names, column, "row", np.arange(1, file.metadata.num_rows + 1))
+    first = done = 0
+    for stop in range(min(len(sizes), 1), len(sizes) + 1):
+        if (rows := sum(sizes[first:stop])) >= batch_rows or stop == len(sizes):
+            groups = list(range(first, stop))
+            yield Sheet(names, partial(column, groups, rows), "row", np.arange(done, done + rows) + 1)
+            first, done = stop, done + rows
 
 
 def read_json(path: Path, options: ReadOptions) -> Sheet:
@@ -72,8 +89,25 @@ def read_json(path: Path, options: ReadOptions) -> Sheet:
     return Sheet(names, column, place, np.array(numbers, np.int64))
 
 
-def read_frame(frame: "pd.DataFrame") -> Sheet:
+def read_frame(frame: Frame) -> Sheet:
     """Rows are counted from 0, as `iloc` counts them."""
+    if hasattr(frame, "iloc"):
+        return _read_pandas(cast("pd.DataFrame", frame))
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise UnusableInput(f"a {type(frame).__name__} is no path, nor a pandas, polars or Arrow table")
+    table = pa.table(frame)
+
+    def column(at: int) -> Column:
+        cells = table.column(at)
+        if getattr(cells.type, "value_type", cells.type) == pa.string_view():  # as polars holds text
+            with suppress(pa.ArrowNotImplementedError):
+                cells = cells.cast(pa.large_string())
+        return Column.of_arrow(cells)
+
+    return Sheet(table.column_names, column, "row", np.arange(len(table)))
+
+
+def _read_pandas(frame: "pd.DataFrame") -> Sheet:
     indexed = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if indexed:
         frame = frame.reset_index(indexed)
