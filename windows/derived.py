@@ -1,10 +1,11 @@
 """Measurements that are derived from several events: PaO2/FiO2, MAP, GCS and urine output."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from windows.arrays import DAY, HOUR, MINUTE, WINDOW, Floats, Ints, Mask
+from windows.arrays import DAY, HOUR, MINUTE, WINDOW, Array, Floats, Ints, Mask
 from windows.bands import NOISE_DECIMALS
 from windows.carried_state import CarriedState
 from windows.catalogue import CATALOGUE, INTUBATED, INVASIVE, NUMBER
@@ -12,34 +13,101 @@ from windows.compiled import kernel
 from windows.hours import Hours
 from windows.intervals import in_force
 from windows.limits import FIO2_HOLDS, FIO2_HOLDS_ON_SUPPORT, GCS_PART_HOLDS, SEDATION_CLEARS
-from windows.series import Moments, Series, aligned
+from windows.series import Moments, Series, Windows, aligned
 
 ROOM_AIR = 21.0
 FIO2_PER_LITRE = 3.0  # % for each L/min of oxygen (Coudroy et al., Thorax 2020)
-HIGHEST_LOW_FLOW = 15.0  # L/min. Above it the gas is blended, so the flow does not tell the FiO2.
+HIGHEST_LOW_FLOW = 15.0  # L/min. Above it the gas is blended, so more flow need not mean more FiO2.
 DRY_AIR_PRESSURE = 760 - 47  # mmHg at sea level, less water vapour
 LEAST_ALVEOLAR_CO2 = 20  # mmHg that carbon dioxide takes from the oxygen, even in extreme hyperventilation
 NORMAL_PF_RATIO = 400
 HIGHEST_TELLING_SPO2 = 97  # above it, the saturation no longer follows the PaO2
 
 
-def _fio2_from_flow(hours: Hours) -> Series:
-    flow = hours.series("oxygen_flow")
-    return flow.with_values(ROOM_AIR + FIO2_PER_LITRE * flow.value).where(flow.value <= HIGHEST_LOW_FLOW)
+class Fio2(NamedTuple):
+    """The FiO2 at some moments, and the time of the reading that gives it. Both are NaN if none does."""
+
+    value: Floats
+    time: Floats
+    from_flow: Mask
+
+
+def _fio2_of(flow: Floats) -> Floats:
+    return ROOM_AIR + FIO2_PER_LITRE * np.minimum(flow, HIGHEST_LOW_FLOW)
+
+
+def _charted_fio2(hours: Hours, moments: Moments, holds_ms: int | Ints) -> Fio2:
+    holding = hours.series("fio2").over(moments, holds_ms + 1)
+    return Fio2(holding.last(), holding.last_time(), np.zeros(len(moments.time), bool))
+
+
+def fio2_at(hours: Hours, moments: Moments, supported: Mask) -> Fio2:
+    """The latest FiO2 that still holds. The latest oxygen flow gives it if none does, or it is outdated."""
+    flows = hours.series("oxygen_flow")
+    recent = flows.over(moments, FIO2_HOLDS + 1)
+    flow, flow_time = recent.last(), recent.last_time()
+    is_set = supported | (flow > HIGHEST_LOW_FLOW)  # on a ventilator or a blender
+    charted = _charted_fio2(hours, moments, np.where(is_set, FIO2_HOLDS_ON_SUPPORT, FIO2_HOLDS))
+    if not len(flows):
+        return charted
+    # A later flow outdates an FiO2 if it gives more, and oxygen was started or turned up in between.
+    estimate = _fio2_of(flow)
+    later = np.flatnonzero((flow_time > charted.time) & (estimate > charted.value))
+    flow_then = flows.latest(Moments(moments.stay[later], charted.time[later].astype(np.int64)), FIO2_HOLDS)
+    from_flow = np.isnan(charted.value) & ~np.isnan(flow)
+    from_flow[later] = (charted.value[later] == ROOM_AIR) | (estimate[later] > _fio2_of(flow_then))
+    return Fio2(
+        np.where(from_flow, estimate, charted.value), np.where(from_flow, flow_time, charted.time), from_flow
+    )
 
 
 def charted_or_estimated_fio2(hours: Hours) -> Series:
-    charted, estimated = hours.series("fio2"), hours.shared(_fio2_from_flow)
-    if not len(estimated):
+    charted, flows = hours.series("fio2"), hours.series("oxygen_flow")
+    if not len(flows):
         return charted
-    return charted.merged(estimated.where(np.isnan(charted.latest(estimated.moments, FIO2_HOLDS))))
+    counts = fio2_at(hours, flows.moments, np.zeros(len(flows), bool)).from_flow
+    return charted.merged(flows.with_values(_fio2_of(flows.value)).where(counts))
 
 
-def fio2_at(hours: Hours, moments: Moments, supported: Mask) -> Floats:
-    """The latest FiO2 that still holds, else that of the latest oxygen flow, else NaN."""
-    holds_ms = np.where(supported, FIO2_HOLDS_ON_SUPPORT, FIO2_HOLDS)
-    charted = hours.series("fio2").latest(moments, holds_ms)
-    return np.where(np.isnan(charted), hours.shared(_fio2_from_flow).latest(moments, FIO2_HOLDS), charted)
+class GasUse(IntEnum):
+    """Whether a gas gives a ratio, or why not."""
+
+    PAIRED = 0
+    NO_FIO2 = 1
+    IMPOSSIBLE = 2  # it cannot have been drawn on its FiO2
+    UNPROVEN = 3
+
+
+class Pairings(NamedTuple):
+    """What goes with each reading of `pao2` or `spo2`."""
+
+    fio2: Fio2
+    ventilation: Floats
+    supported: Mask
+    use: Ints  # a `GasUse`
+
+
+def _pairings(hours: Hours, readings: Series) -> Pairings:
+    """A reading with no FiO2 is taken on air."""
+    ventilation = in_force(hours, "ventilation", readings.moments, 0).highest
+    supported = ventilation >= hours.rules.least_support
+    fio2 = fio2_at(hours, readings.moments, supported)
+    fio2 = fio2._replace(value=np.fmax(fio2.value, ROOM_AIR))
+    return Pairings(fio2, ventilation, supported, np.zeros(len(readings), np.int64))
+
+
+def gas_pairings(hours: Hours) -> Pairings:
+    pao2 = hours.series("pao2")
+    fio2, ventilation, supported, use = _pairings(hours, pao2)
+    if hours.rules.gas_without_fio2 == "skip":
+        fio2 = _charted_fio2(hours, pao2.moments, FIO2_HOLDS)
+        use[np.isnan(fio2.value)] = GasUse.NO_FIO2
+    else:
+        # A ventilator rarely gives air. Air can then prove a failure, but never a healthy lung.
+        healthy = 100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR
+        use[np.isnan(fio2.time) & (ventilation > 0) & healthy] = GasUse.UNPROVEN
+        use[pao2.value > DRY_AIR_PRESSURE * fio2.value / 100 - LEAST_ALVEOLAR_CO2] = GasUse.IMPOSSIBLE
+    return Pairings(fio2, ventilation, supported, use)
 
 
 class Gases(NamedTuple):
@@ -53,36 +121,19 @@ class Gases(NamedTuple):
 
 
 def gases(hours: Hours) -> Gases:
-    rules, pao2 = hours.rules, hours.series("pao2")
-    ventilation = in_force(hours, "ventilation", pao2.moments, 0).highest
-    supported = ventilation >= rules.least_support
-    if rules.gas_without_fio2 == "skip":
-        fio2 = hours.series("fio2").latest(pao2.moments, FIO2_HOLDS)
-        paired = ~np.isnan(fio2)
-    else:
-        fio2, paired = _fio2_or_air(hours, pao2, ventilation, supported)
-    ratio = pao2.with_values(np.round(100 * pao2.value / fio2, NOISE_DECIMALS)).where(paired)
-    return Gases(ratio, pao2.value[paired], fio2[paired], ventilation[paired], supported[paired])
+    pao2, (fio2, ventilation, supported, use) = hours.series("pao2"), hours.shared(gas_pairings)
+    paired = use == GasUse.PAIRED
+    ratio = pao2.with_values(np.round(100 * pao2.value / fio2.value, NOISE_DECIMALS)).where(paired)
+    return Gases(ratio, pao2.value[paired], fio2.value[paired], ventilation[paired], supported[paired])
 
 
-def _fio2_or_air(hours: Hours, pao2: Series, ventilation: Floats, supported: Mask) -> tuple[Floats, Mask]:
-    """Each gas's FiO2, and whether the gas can have been drawn on it."""
-    known = fio2_at(hours, pao2.moments, supported)
-    fio2 = np.fmax(known, ROOM_AIR)
-    possible = pao2.value <= DRY_AIR_PRESSURE * fio2 / 100 - LEAST_ALVEOLAR_CO2
-    # A ventilator or a high flow rarely gives air. Air can then prove a failure, but never a healthy lung.
-    on_oxygen = (ventilation > 0) | (hours.series("oxygen_flow").latest(pao2.moments, FIO2_HOLDS) > 0)
-    unproven = np.isnan(known) & on_oxygen & (100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR)
-    return fio2, possible & ~unproven
-
-
-def ratios_from_spo2(hours: Hours) -> tuple[Series, Mask]:
-    """PaO2/FiO2 estimated from SpO2/FiO2 (Rice et al., Chest 2007), and where the patient had support."""
+def ratios_from_spo2(hours: Hours) -> tuple[Series, Pairings]:
+    """PaO2/FiO2 estimated from SpO2/FiO2 (Rice et al., Chest 2007)."""
     spo2 = bin_medians(hours.series("spo2"))
     spo2 = spo2.where(spo2.value <= HIGHEST_TELLING_SPO2)
-    supported = in_force(hours, "ventilation", spo2.moments, 0).highest >= hours.rules.least_support
-    by_spo2 = 100 * spo2.value / np.fmax(fio2_at(hours, spo2.moments, supported), ROOM_AIR)
-    return spo2.with_values(np.round((by_spo2 - 64) / 0.84, NOISE_DECIMALS)), supported
+    pairings = _pairings(hours, spo2)
+    by_spo2 = 100 * spo2.value / pairings.fio2.value
+    return spo2.with_values(np.round((by_spo2 - 64) / 0.84, NOISE_DECIMALS)), pairings
 
 
 MEDIAN_BIN = 5 * MINUTE
@@ -141,6 +192,7 @@ def _medians(value: Floats, first: Ints) -> Floats:
 NORMAL_EYE, NORMAL_VERBAL, NORMAL_MOTOR, NORMAL_GCS = 4.0, 5.0, 6.0, 15.0
 _NORMAL_PARTS = np.array([[NORMAL_EYE], [NORMAL_VERBAL], [NORMAL_MOTOR]])
 UNREAD = -1.0  # a part that was sent but not understood
+_GCS_HOLDS = {**dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor"), GCS_PART_HOLDS), "gcs": 0}
 
 
 class GcsAssessments(NamedTuple):
@@ -153,16 +205,28 @@ class GcsAssessments(NamedTuple):
     intubated: Mask
 
 
+class GcsUse(IntEnum):
+    """What a score takes from an assessment. From `KEPT` on, that is not the patient's present state."""
+
+    AS_CHARTED = 0
+    ALWAYS_NORMAL = 1  # under a tube, by `intubated_gcs=normal`
+    ALERT = 2  # eye and motor are normal
+    KEPT = 3  # the last GCS that could be tested
+    ASSUMED_NORMAL = 4  # none could be tested, and the patient is sedated
+    BEST_VERBAL = 5  # none could be tested, so eye and motor count with normal speech
+
+
 class CountedGcs(NamedTuple):
-    """The GCS that scores use, and where it was carried over from before intubation or sedation."""
+    """The GCS that scores use for each assessment."""
 
     gcs: Series
-    carried: Mask
+    use: Array  # a `GcsUse`
+    testable: Series  # the assessments that neither a tube nor sedation hindered
 
 
 def _gcs_part(hours: Hours, code: str) -> Series:
     part, refusals = hours.series(code), hours.series("refused")
-    if len(refusals):
+    if len(refusals) and code != "gcs":
         unread = refusals.where(refusals.value == NUMBER[code])
         part = part.merged(unread.with_values(np.full(len(unread), UNREAD)))
     return part
@@ -181,10 +245,16 @@ def _estimate_unread(parts: Floats) -> Mask:
     return unknown
 
 
+def assessment_sources(hours: Hours) -> dict[str, Series]:
+    """For each code of the GCS, the time of its reading that goes with each assessment, or NaN."""
+    charted = [_gcs_part(hours, code) for code in _GCS_HOLDS]
+    every, times = aligned([one.with_values(one.time) for one in charted], list(_GCS_HOLDS.values()))
+    return dict(zip(_GCS_HOLDS, map(every.with_values, times), strict=True))
+
+
 def assessments(hours: Hours) -> GcsAssessments:
-    charted_parts = [_gcs_part(hours, code) for code in ("gcs_eye", "gcs_verbal", "gcs_motor")]
-    totals = hours.series("gcs")
-    every, latest = aligned([*charted_parts, totals], [GCS_PART_HOLDS] * 3 + [0])
+    *charted_parts, totals = (_gcs_part(hours, code) for code in _GCS_HOLDS)
+    every, latest = aligned([*charted_parts, totals], list(_GCS_HOLDS.values()))
     parts, charted = np.fmin(latest[:3], _NORMAL_PARTS), latest[3]
     unknown = _estimate_unread(parts) if (parts == UNREAD).any() else np.zeros(len(every), bool)
     eye, verbal, motor = parts
@@ -217,23 +287,29 @@ def _sedated_and_ventilated(hours: Hours, total: Series, asked: Mask) -> Mask:
 def counted_gcs(hours: Hours) -> CountedGcs:
     """The GCS that a score takes from each assessment."""
     total, eye, verbal, motor, intubated = hours.shared(assessments)
-    carried = np.zeros(len(total), bool)
     if hours.rules.intubated_gcs == "normal":
-        return CountedGcs(total.with_values(np.where(intubated, NORMAL_GCS, total.value)), carried)
+        gcs = np.where(intubated, NORMAL_GCS, total.value)
+        return CountedGcs(total.with_values(gcs), intubated * GcsUse.ALWAYS_NORMAL, total.where(~intubated))
 
     hindered = intubated | _sedated_and_ventilated(hours, total, ~intubated & (total.value < NORMAL_GCS))
     testable = hours.remember(CarriedState.TESTABLE_GCS, total.where(~hindered))
     by_parts = eye + np.maximum(verbal, 1) + motor == total.value
     alert = by_parts & (eye == NORMAL_EYE) & (motor == NORMAL_MOTOR)
-    gcs = np.where(hindered & alert, NORMAL_GCS, total.value)
+    gcs, use = np.where(hindered & alert, NORMAL_GCS, total.value), (hindered & alert) * GcsUse.ALERT
     untestable = np.flatnonzero(hindered & ~alert)
-    moments = total.moments.take(untestable)
-    sedation_known = hours.charted("sedation").up_to(moments.earlier(SEDATION_CLEARS)).count() > 0
-    cleared = sedation_known & (in_force(hours, "sedation", moments, SEDATION_CLEARS).highest == 0)
-    last_testable = np.fmin(testable.latest(moments), NORMAL_GCS)
-    carried[untestable] = ~cleared & (last_testable > gcs[untestable])
-    gcs[carried] = last_testable[carried[untestable]]
-    return CountedGcs(total.with_values(gcs), carried)
+    moments, charted = total.moments.take(untestable), gcs[untestable]
+    sedated = in_force(hours, "sedation", moments, SEDATION_CLEARS).highest > 0
+    cleared = ~sedated & (hours.charted("sedation").up_to(moments.earlier(SEDATION_CLEARS)).count() > 0)
+    # A tube hides only speech. Sedation hides eye and motor too.
+    at_best = np.where(sedated, NORMAL_GCS, np.minimum(charted - 1 + NORMAL_VERBAL, NORMAL_GCS))
+    kept = testable.latest(moments)
+    untested = np.isnan(kept)
+    instead = np.where(untested, at_best, kept)
+    raised = ~cleared & (instead > charted)
+    gcs[untestable] = np.where(raised, instead, charted)
+    how = np.where(untested, np.where(sedated, GcsUse.ASSUMED_NORMAL, GcsUse.BEST_VERBAL), GcsUse.KEPT)
+    use[untestable] = raised * how
+    return CountedGcs(total.with_values(gcs), use, testable)
 
 
 SHORTEST_COVER, LONGEST_COVER = 1 * HOUR, 36 * HOUR
@@ -241,7 +317,10 @@ SHORTEST_COVER, LONGEST_COVER = 1 * HOUR, 36 * HOUR
 
 class UrineOutput(NamedTuple):
     per_day: Floats  # mL
-    covered_ms: Floats
+    covered_ms: Floats  # NaN where there is no `per_day`
+    readings: Windows
+    covered_from: Floats
+    irrigated: Mask
 
 
 def urine_output(hours: Hours, length: int = WINDOW) -> UrineOutput:
@@ -250,7 +329,9 @@ def urine_output(hours: Hours, length: int = WINDOW) -> UrineOutput:
     after_admission = np.minimum(length, hours.end - hours.admitted)
     window = readings.over(hours.ends, after_admission)
     previous = readings.up_to(hours.ends.earlier(after_admission)).last_time()
-    covered_ms = window.last_time() - np.fmax(previous, hours.admitted)
+    covered_from = np.fmax(previous, hours.admitted)
+    covered_ms = window.last_time() - covered_from
     irrigated = hours.series("irrigation").over(hours.ends, length).count() > 0
     covered_ms[irrigated | (covered_ms < SHORTEST_COVER) | (covered_ms > LONGEST_COVER)] = np.nan
-    return UrineOutput(np.round(window.sum() * DAY / covered_ms, NOISE_DECIMALS), covered_ms)
+    per_day = np.round(window.sum() * DAY / covered_ms, NOISE_DECIMALS)
+    return UrineOutput(per_day, covered_ms, window, covered_from, irrigated)

@@ -12,7 +12,7 @@ from windows.catalogue import CATALOGUE, DRUGS
 from windows.derived import assessments, charted_or_estimated_fio2, gases, mean_pressures
 from windows.held import HELD_COLUMNS
 from windows.hours import Hours
-from windows.intervals import in_force, known_dose
+from windows.intervals import in_force, known_dose, lapsed_rate_age
 from windows.limits import HELD_FOR
 from windows.series import Moments, Series, Windows
 
@@ -32,7 +32,7 @@ _STATISTICS: dict[str, Callable[[Windows, Hours], Floats]] = {
 }
 _EXTREMES = ("min", "max")
 _NEVER_HELD = ("count", "age")  # they describe the measuring itself
-_CHARTED = [variable for variable in HELD_COLUMNS if not CATALOGUE[variable].monitor]
+_CHARTED = [variable for variable in HELD_COLUMNS if variable not in ("map", *DRUGS)]
 _NAME = re.compile(rf"(\w+?)_({'|'.join(_STATISTICS)})(?:_([1-9][0-9]?)h)?")
 _INTERVAL_STATISTICS = {"ventilated": ("last", "mean"), **dict.fromkeys(DRUGS, ("last",))}
 _CODES_BEHIND = {
@@ -69,7 +69,8 @@ class Feature:
         if not self.statistic:
             return hours.fact(self.variable)
         if self.variable in DRUGS:
-            return known_dose(in_force(hours, self.variable, hours.ends, 0).highest)
+            dose = in_force(hours, self.variable, hours.ends, 0).highest
+            return known_dose(np.maximum(dose, held_dose(hours, self.variable)) if held else dose)
         if self.variable == "ventilated":
             now = in_force(hours, "ventilation", hours.ends, 0).highest > 0
             if self.statistic == "last":
@@ -128,6 +129,14 @@ def held_until(hours: Hours, variable: str, length: int = WINDOW, extreme: bool 
     last = hours.shared(_last_measured(variable))
     end = np.clip(hours.shared(_last_charted), last, last + length - HOUR) if extreme else last
     return Moments(hours.stay, np.where(hours.end - last < HELD_FOR, end, hours.end))
+
+
+def held_dose(hours: Hours, drug: str) -> Floats:
+    """The dose of a rate that has lapsed, until `HELD_FOR` after it was charted. Else 0."""
+    age = lapsed_rate_age(hours, drug)
+    if not (held := age < HELD_FOR).any():
+        return np.zeros(len(age))
+    return held * in_force(hours, drug, hours.ends, np.where(held, age, 0).astype(np.int64)).highest
 
 
 def has_lapsed(hours: Hours, variable: str) -> Mask:

@@ -8,19 +8,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from windows.arrays import Array
+from windows.catalogue import DRUGS, UNKNOWN_DOSE
 
-# Drugs and ventilation need none, as they stay in force until they are stopped.
+# Ventilation needs none, as it stays in force until it is stopped. A drug is held once its rate has lapsed.
 HELD_COLUMNS = {
     variable: f"{variable}_held"
-    for variable in ("pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
+    for variable in ("pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map", *DRUGS)
 }
 
 
 def held_inputs(columns: Mapping[str, Array]) -> dict[str, Array]:
-    """The raw variables that have a held column beside them, with the held value wherever there is one."""
+    """The raw variables that have a held column beside them, with the held value wherever there is one.
+
+    A null in a held column means that nothing is held. So a held dose that is not known is `UNKNOWN_DOSE`.
+    """
     inputs = {}
     for variable, column in HELD_COLUMNS.items():
         if variable in columns and column in columns:
             held = np.asarray(columns[column], np.float64)
-            inputs[variable] = np.where(np.isnan(held), np.asarray(columns[variable], np.float64), held)
+            read = np.where(np.isnan(held), np.asarray(columns[variable], np.float64), held)
+            inputs[variable] = np.where(held == UNKNOWN_DOSE, np.nan, read)
     return inputs

@@ -4,7 +4,7 @@ A rate with no `until` lapses. When an event ends by its `until`, an earlier one
 """
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -24,6 +24,13 @@ RUNNING = 1e-300  # an unknown dose: above 0 and below any known one
 class InForce(NamedTuple):
     highest: Floats  # 0 if it was never on
     time_on: Floats  # ms
+    since: Floats  # when the highest last began to count, or the window's start if that is later
+    counted: Floats  # for each of the `intervals`: its level if it counts in some window, else 0
+
+
+@dataclass(frozen=True)
+class Intervals(Charted):
+    event: Ints  # the index of the charted event that each begins or resumes
 
 
 def lapsing(events: Charted, code: str) -> Mask:
@@ -33,37 +40,46 @@ def lapsing(events: Charted, code: str) -> Mask:
     return open_ended
 
 
-def intervals(hours: Hours, code: str) -> Charted:
+def intervals(hours: Hours, code: str) -> Intervals:
     """A code's events with their lapses, and with a further event wherever one resumes."""
     return hours.shared(_intervals(code))
 
 
 @cache
-def _intervals(code: str) -> Callable[[Hours], Charted]:
-    def derive(hours: Hours) -> Charted:
+def _intervals(code: str) -> Callable[[Hours], Intervals]:
+    def derive(hours: Hours) -> Intervals:
         events = hours.charted(code)
         if not len(events):
-            return events
+            return Intervals(events.offsets, events.time, events.value, events.own_unit, *[events.until] * 2)
         lapses = lapsing(events, code)
         ends = np.where(lapses, events.time + RATE_LAPSES, events.until)
         # Nothing can resume without an `until`, except an `on` that was charted together with a rate.
         if (events.until == NEVER).all() and not (lapses.any() and events.value[~lapses].any()):
-            return replace(events, until=ends)
+            which = np.arange(len(events))
+            return Intervals(events.offsets, events.time, events.value, events.own_unit, ends, which)
         offsets, which, time, until = _with_resumptions(events.offsets, events.time, events.until, ends)
-        return Charted(offsets, time, events.value[which], events.own_unit[which], until)
+        return Intervals(offsets, time, events.value[which], events.own_unit[which], until, which)
 
     return derive
+
+
+def lapsed_rate_age(hours: Hours, code: str) -> Floats:
+    """For each row, how many ms ago a rate was charted that has lapsed with no event since. Else NaN."""
+    events = hours.charted(code)
+    if len(events) and (rates := lapsing(events, code)).any():
+        charted_at = events.where(rates).up_to(hours.ends).last_time()
+        if (old := hours.end - charted_at >= RATE_LAPSES).any():
+            old &= charted_at == events.up_to(hours.ends).last_time()
+            return np.where(old, hours.end - charted_at, np.nan)
+    return np.full(len(hours.end), np.nan)
 
 
 def lapsed(hours: Hours) -> Ints:
     """For each row, a bit for each of the `INFUSIONS` that has lapsed and was not charted again since."""
     bits = np.zeros(len(hours), np.int64)
     for bit, code in enumerate(INFUSIONS):
-        events = hours.charted(code)
-        if len(events) and (rates := lapsing(events, code)).any():
-            charted_at = events.where(rates).up_to(hours.ends).last_time()
-            if (old := hours.end - charted_at >= RATE_LAPSES).any():
-                bits[old & (charted_at == events.up_to(hours.ends).last_time())] |= 1 << bit
+        if len(hours.charted(code)):
+            bits[lapsed_rate_age(hours, code) > 0] |= 1 << bit
     return bits
 
 
@@ -76,7 +92,7 @@ def in_force(
     """
     events, variable, count = intervals(hours, code), CATALOGUE[code], len(moments.time)
     if not len(events):
-        return InForce(np.zeros(count), np.zeros(count))
+        return InForce(np.zeros(count), np.zeros(count), np.zeros(count), events.value)
     start = moments.earlier(length)
     first = events.passed(start.earlier(counts_after_ms and counts_after_ms + LONGEST_DRUG_BREAK))
     first = np.maximum(first - 1, events.offsets[moments.stay])
@@ -134,10 +150,11 @@ def _with_resumptions(offsets: Ints, time: Ints, until: Ints, ends: Ints) -> tup
 @kernel
 def _scan(
     events: tuple[Array, ...], windows: tuple[Array, ...], highest_plausible: float, counts_after_ms: int
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, Floats, Floats, Floats]:
     offsets, time, value, per_patient, until = events
     stays, starts, ends, firsts, weights = windows
     highest, time_on = np.zeros(len(stays)), np.zeros(len(stays))
+    since, counted = np.zeros(len(stays)), np.zeros(len(time))
     for row in range(len(stays)):
         index, stop, start, end = firsts[row], offsets[stays[row] + 1], starts[row], ends[row]
         while offsets[stays[row]] < index < stop and time[index - 1] == time[index]:
@@ -145,7 +162,7 @@ def _scan(
         run_began = run_ended = ALWAYS
         while index < stop and time[index] <= end:
             # Of several events at one time, the highest holds, and of those the longest.
-            began, level, ended = time[index], -1.0, ALWAYS
+            began, level, ended, holding = time[index], -1.0, ALWAYS, index
             while index < stop and time[index] == began:
                 this = value[index]
                 if per_patient[index]:
@@ -157,7 +174,7 @@ def _scan(
                 ):
                     this = RUNNING
                 if (this, until[index]) > (level, ended):
-                    level, ended = this, until[index]
+                    level, ended, holding = this, until[index], index
                 index += 1
             ended = min(ended, time[index] if index < stop else NEVER)
             if level > 0 and ended > began:
@@ -166,6 +183,8 @@ def _scan(
                 run_ended = ended
                 counts_from = max(began, run_began + counts_after_ms)
                 if counts_from <= min(ended, end) and ended > start:
-                    highest[row] = max(highest[row], level)
+                    counted[holding] = level
+                    if level >= highest[row]:
+                        highest[row], since[row] = level, max(counts_from, start)
                     time_on[row] += min(ended, end) - max(counts_from, start)
-    return highest, time_on
+    return highest, time_on, since, counted

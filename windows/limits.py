@@ -29,7 +29,7 @@ ONSET_AFTER_SUSPICION = 24 * HOUR
 # How far before a window each code is read and kept. Its last events before that are kept too.
 LOOKBACK = {
     "fio2": FIO2_HOLDS_ON_SUPPORT,
-    "oxygen_flow": FIO2_HOLDS,
+    "oxygen_flow": FIO2_HOLDS_ON_SUPPORT + FIO2_HOLDS,  # the flow at the time of that FiO2
     "weight": NEVER,  # each is judged by those before it
     "sedation": SEDATION_CLEARS,
     **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor", "refused"), GCS_PART_HOLDS),

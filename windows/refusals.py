@@ -6,7 +6,7 @@ from windows.arrays import Ints
 from windows.catalogue import NUMBER, ORGANS
 from windows.hours import Hours
 
-_ORGAN_CODES = {
+ORGAN_CODES = {
     "respiration": ("pao2", "fio2", "oxygen_flow", "ventilation"),
     "coagulation": ("platelets",),
     "liver": ("bilirubin",),
@@ -21,7 +21,7 @@ def refused_organs(hours: Hours) -> Ints:
     refusals, organs = hours.series("refused"), np.zeros(len(hours), np.int64)
     if len(refusals):
         for bit, organ in enumerate(ORGANS):
-            own = refusals.where(np.isin(refusals.value, [NUMBER[code] for code in _ORGAN_CODES[organ]]))
+            own = refusals.where(np.isin(refusals.value, [NUMBER[code] for code in ORGAN_CODES[organ]]))
             if len(own):
                 organs[own.over(hours.ends).count() > 0] |= 1 << bit
     return organs

@@ -138,6 +138,15 @@ class Windows:
     def last_time(self) -> Floats:
         return self._pick(self.series.time, self.stop - 1)
 
+    def last_of(self, column: Array) -> Floats:
+        """The last point's entry in a column that has one for each point of the series."""
+        return self._pick(column, self.stop - 1)
+
+    def worst(self, badness: Floats) -> "Windows":
+        """Each slice cut down to its point with the highest `badness`. A tie takes the last."""
+        at = _last_highest(badness, self.start, self.stop)
+        return Windows(self.series, at, np.minimum(at + 1, self.stop))
+
     def spread_and_slope(self) -> tuple[Floats, Floats]:
         """The sample standard deviation, and the least-squares change per millisecond."""
         return _spread_and_slope(self.series.time, self.series.value, self.start, self.stop)
@@ -230,6 +239,17 @@ def _reduce(value: Floats, start: Ints, stop: Ints, how: int) -> Floats:
                 )
             result[window] = total
     return result
+
+
+@kernel
+def _last_highest(value: Floats, start: Ints, stop: Ints) -> Ints:
+    found = start.copy()
+    for window in range(len(start)):
+        highest = -np.inf
+        for index in range(start[window], stop[window]):
+            if value[index] >= highest:
+                highest, found[window] = value[index], index
+    return found
 
 
 @kernel

@@ -1,9 +1,9 @@
 """A record of the risk topic: its type, its reader, and the rule that the highest revision wins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import orjson
 from pydantic import AwareDatetime, Field, TypeAdapter
@@ -22,6 +22,15 @@ EVIDENCE = {
     "renal": ("creatinine", "urine"),
 }
 ORGANS = tuple(EVIDENCE)
+
+# Why a raw variable is in `not_counted`.
+NOT_COUNTED = {
+    "pf_ratio": "without ventilatory support, a gas gives at most 2 points",
+    "map": "these rules take no MAP from systolic and diastolic pressure",
+    "gcs": "it could not be tested under a tube or sedation",
+    "urine": "urine counts from 24 h after admission, once its readings cover 18 h",
+    **dict.fromkeys(EVIDENCE["cardiovascular"][1:], "a drug counts once it has run for 60 minutes"),
+}
 
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 _Subscore = Annotated[int, Field(ge=0, le=4)] | None
@@ -61,6 +70,7 @@ class RiskRow:
     held: tuple[str, ...] | None = None
     refused: tuple[str, ...] | None = None
     lapsed: tuple[str, ...] | None = None
+    not_counted: tuple[str, ...] | None = None
     cns_carried: bool | None = False
     unscored_support: bool | None = False
     discharged: bool | None = False
@@ -86,6 +96,27 @@ def read_row(record: bytes) -> tuple[RiskRow, dict[str, Any]]:
     if row.window_end is None and not row.withdrawn:
         raise ValueError("a row needs a window_end")
     return row, fields
+
+
+class Counted(NamedTuple):
+    """What earned an organ's points. docs/rows.md describes the fields."""
+
+    by: str
+    value: float | None
+    time: Any  # as the row has it
+    latest: float | None
+
+
+def counted(fields: Mapping[str, Any], organ: str) -> Counted | None:
+    """None if the organ has no evidence, or the row is from version 0.1.0.
+
+    >>> counted({"cns_value": 15, "cns_time": "2027-03-08T21:30:00Z", "cns_latest": 11}, "cns")
+    Counted(by='gcs', value=15, time='2027-03-08T21:30:00Z', latest=11)
+    """
+    if (time := fields.get(f"{organ}_time")) is None:
+        return None
+    by = fields.get(f"{organ}_by", EVIDENCE[organ][0])
+    return Counted(by, fields.get(f"{organ}_value", fields.get(by)), time, fields.get(f"{organ}_latest"))
 
 
 def supersedes(revision: int, stored_revision: int) -> bool:

@@ -1,7 +1,10 @@
 """The clinical rules restated slowly and plainly, one stay and one hour at a time, to check the engine by."""
 
 import math
+from bisect import bisect_left, bisect_right
+from functools import cache
 from itertools import pairwise
+from operator import itemgetter
 from statistics import median_low
 
 MINUTE, HOUR = 60_000, 3_600_000
@@ -59,6 +62,8 @@ def standing(events):
 class Stay:
     def __init__(self, events, rules):
         self.rules, self.by_code, self.known_periods = rules, {}, {}
+        for slow in ("weight", "periods", "fio2", "raw"):
+            setattr(self, slow, cache(getattr(self, slow)))
         events = standing(events)
         for event in events:
             self.by_code.setdefault(event["code"], []).append(event)
@@ -70,7 +75,8 @@ class Stay:
         self.discharged = min(self.when("discharge"), default=None)
 
     def of(self, code, first=-math.inf, last=math.inf):
-        return [event for event in self.by_code.get(code, ()) if first <= event["time"] <= last]
+        events, time = self.by_code.get(code, []), itemgetter("time")
+        return events[bisect_left(events, first, key=time) : bisect_right(events, last, key=time)]
 
     def when(self, code, first=-math.inf, last=math.inf):
         return [event["time"] for event in self.of(code, first, last)]
@@ -162,20 +168,29 @@ class Stay:
                 1 if self.rules.respiratory_support == "any" else 2
             )
             room_air = self.rules.gas_without_fio2 == "room-air"
-            known = self.latest("fio2", gas["time"], DAY if support and room_air else 4 * HOUR)
-            if room_air and not known:
-                flows = self.flows(gas["time"] - 4 * HOUR, gas["time"])
-                known = [fio2 for time, fio2 in flows if time == flows[-1][0]]
-            fio2 = max(known, default=21)
+            charted = self.latest("fio2", gas["time"], 4 * HOUR)
+            known = self.fio2(gas["time"], support)[0] if room_air else max(charted, default=None)
+            fio2 = known or 21
             ratio = round(gas["value"] / (fio2 / 100), 6)
-            flows = self.of("oxygen_flow", gas["time"] - 4 * HOUR, gas["time"])
-            doubtful = not known and ratio >= 400 and (flows or self.highest("ventilation", gas["time"], 0))
+            doubtful = not known and ratio >= 400 and self.highest("ventilation", gas["time"], 0)
             if (gas["value"] <= 7.13 * fio2 - 20 and not doubtful) if room_air else known:
                 yield ratio, support
 
-    def flows(self, first, last):
-        flows = self.of("oxygen_flow", first, last)
-        return [(flow["time"], 21 + 3 * flow["value"]) for flow in flows if flow["value"] <= 15]
+    def fio2(self, time, support=False):
+        """The FiO2 or None, and whether a flow gives it."""
+        flow = max(self.latest("oxygen_flow", time, 4 * HOUR), default=None)
+        holds = DAY if support or (flow or 0) > 15 else 4 * HOUR
+        charted = max(self.latest("fio2", time, holds), default=None)
+        if flow is None:
+            return charted, False
+        estimate = 21 + 3 * min(flow, 15)
+        if charted:
+            then = self.when("fio2", last=time)[-1]
+            turned_up = min(flow, 15) > max(self.latest("oxygen_flow", then, 4 * HOUR), default=math.inf)
+            later = self.when("oxygen_flow", last=time)[-1] > then
+            if not (later and estimate > charted and (charted == 21 or turned_up)):
+                return charted, False
+        return estimate, True
 
     def medians(self, code, end):
         minutes, bins = {}, {}
@@ -210,7 +225,7 @@ class Stay:
         """(time, charted, counted, carried) of every GCS."""
         part_times = {time for part in GCS_PARTS for time in self.when(part)}
         part_times |= {event["time"] for event in self.of("refused") if event["value"] in GCS_PARTS}
-        testable = 15
+        testable = None
         for time in sorted(part_times | set(self.when("gcs"))):
             parts = [(self.gcs_part(part, time), normal) for part, normal in GCS_PARTS.items()]
             points, most = (sum(pair[side] - 1 for pair in parts if pair[0]) for side in (0, 1))
@@ -234,12 +249,13 @@ class Stay:
                 yield time, charted, charted, False
                 continue
             awake = self.of("sedation", last=time - DAY) and not self.highest("sedation", time)
+            kept = testable or (15 if self.highest("sedation", time) else min(charted + 4, 15))
             if (eye, motor, charted) == (4, 6, by_parts) or self.rules.intubated_gcs == "normal":
                 yield time, charted, 15, False
-            elif awake or testable <= charted:
+            elif awake or kept <= charted:
                 yield time, charted, charted, False
             else:
-                yield time, charted, testable, True
+                yield time, charted, kept, True
 
     def urine(self, end):
         readings = [event for event in self.window("urine", end) if event["time"] > self.admitted]
@@ -321,8 +337,8 @@ class Stay:
                 values("fio2")
                 + [
                     fio2
-                    for time, fio2 in self.flows(end - DAY + 1, end)
-                    if not self.latest("fio2", time, 4 * HOUR)
+                    for fio2, by_flow in map(self.fio2, self.when("oxygen_flow", end - DAY + 1, end))
+                    if by_flow
                 ],
                 default=None,
             ),
@@ -339,7 +355,7 @@ class Stay:
 
     def held(self, end, assessments):
         def raw(until):
-            return self.raw(until, [each for each in assessments if until - DAY < each[0] <= until])
+            return self.raw(until, tuple(each for each in assessments if until - DAY < each[0] <= until))
 
         names = ("pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine", "gcs", "map")
         times = {name: self.when(name, last=end) for name in names}
@@ -353,7 +369,12 @@ class Stay:
             until = time if name == "urine" else min(max(charted, time), time + 23 * HOUR)
             if until < end < time + 4 * DAY and (value := raw(until)[name]) not in (None, now[name]):
                 held[name] = value
-        return {f"{name}_held": held.get(name) for name in names} | {"held": list(held)}
+        for drug in DRUG_LIMITS:
+            if self.lapsed(drug, end) and now[drug] == 0:
+                age = end - self.when(drug, last=end)[-1]
+                if age < 4 * DAY and (dose := self.highest(drug, end, age)):
+                    held[drug] = -1 if dose == UNKNOWN else dose
+        return {f"{name}_held": held.get(name) for name in (*names, *DRUG_LIMITS)} | {"held": list(held)}
 
     def rows(self):
         if self.admitted is None:
@@ -362,7 +383,7 @@ class Stay:
         last_end = max(hour_zero, ceil_to(self.discharged or max(self.times), HOUR))
         assessments, last_score, rows = list(self.assessments()), {}, []
         for end in range(hour_zero, last_end + 1, HOUR):
-            gcs = [assessment for assessment in assessments if end - DAY < assessment[0] <= end]
+            gcs = tuple(assessment for assessment in assessments if end - DAY < assessment[0] <= end)
             evidence, child = self.evidence(end, gcs), max(self.latest("age", end), default=99) < 16
             subscores = {organ: max(points, default=0) for organ, points in evidence.items()}
             last_score |= {organ: subscores[organ] for organ in ORGANS if evidence[organ]}

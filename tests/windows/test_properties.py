@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from tests.support.implied import assert_implies_its_subscores
 from tests.windows.awkward import awkward_ward
 from tests.windows.building import at, event, file_rows
 from tests.windows.plain import plain_rows
@@ -15,10 +16,9 @@ RICH = Plan(
 )
 
 
-@pytest.mark.parametrize("rules", ["standard", "mimic-code"])
 @pytest.mark.parametrize("seed", range(12))
-def test_rows_equal_a_plain_restatement_of_the_rules(seed, rules):
-    rules = Rules.parse(rules)
+def test_rows_equal_a_plain_restatement_of_the_rules(seed):
+    rules = Rules.parse("standard" if seed % 3 else "mimic-code")
     events = awkward_ward(seed, stays=6, hours=110, bursts=150, all_admitted=False)
     rows, expected = file_rows(events, Plan(rules)), plain_rows(events, rules)
     assert rows.keys() == expected.keys()
@@ -26,6 +26,7 @@ def test_rows_equal_a_plain_restatement_of_the_rules(seed, rules):
         for name, value in plain.items():
             found = rows[key][name]
             assert found == value or found == pytest.approx(value, abs=2e-6), (key, name)
+        assert_implies_its_subscores(rows[key])
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -121,6 +121,34 @@ def test_an_intubated_gcs_carries_until_sedation_has_been_off_for_a_day():
     assert scored(*tube, plan=MIMIC_CODE) == (6, 0, False)
 
 
+def test_with_no_earlier_gcs_a_tube_hides_only_speech():
+    def scored(*events, plan=None):
+        row = row_at(3, *events, plan=plan)
+        return row["gcs"], row["cns_value"], row["cns"], row["not_counted"]
+
+    coma, nine_t = gcs(2, 1, "intubated", 1), [event(2, "gcs", 9), event(2, "gcs_verbal", "intubated")]
+    assert scored(*coma) == (3, 7, 3, ["gcs"])
+    assert scored(*nine_t) == (9, 13, 1, ["gcs"])
+    assert scored(*coma, event(1, "sedation", "on")) == (3, 15, 0, ["gcs"])
+    assert scored(*coma, plan=MIMIC_CODE) == (3, 15, 0, ["gcs"])
+
+
+def test_a_row_gives_what_earned_the_points_and_names_what_looks_worse():
+    def counted(row, organ):
+        return tuple(row[f"{organ}_{field}"] for field in ("by", "value", "time", "latest"))
+
+    events = [event(1, "map", 65), event(1.5, "norepinephrine", 0.100028), event(2, "urine", 10)]
+    events += [event(1, "bilirubin", 20, "umol/L"), event(2, "bilirubin", 1.19), event(2, "creatinine", 1)]
+    row = row_at(2, *events)
+    assert counted(row, "cardiovascular") == ("map", 65, at(1), None)
+    assert counted(row, "liver") == ("bilirubin_umol", 20, at(1), 20.349)
+    assert counted(row, "respiration") == (None, None, None, None)
+    assert row["not_counted"] == ["urine", "norepinephrine"]
+    row = row_at(4, *events, event(3, "norepinephrine", 0.02))
+    assert counted(row, "cardiovascular") == ("norepinephrine", 0.1, at(2.5), 0.02)
+    assert row["not_counted"] == ["urine"]
+
+
 @pytest.mark.parametrize(
     ("hour", "readings", "per_day", "points"),
     [

@@ -81,6 +81,23 @@ def test_while_charting_goes_on_the_last_value_is_held_and_not_the_worst():
     assert row_at(50, *labs, event(50, "creatinine", 1))["held"] == []
 
 
+@pytest.mark.parametrize("starter", ["msofa", "plus"])
+@pytest.mark.parametrize(("dose", "held"), [(0.4, 0.4), ("unknown", -1)])
+def test_a_lapsed_rate_is_held_as_if_it_still_ran(starter, dose, held):
+    def rows(*drug):
+        events = [event(0, "admit"), *(event(hour, "map", 75) for hour in range(100)), *drug]
+        return scored(events, load_model(starter)).to_pandas()
+
+    rate = event(1, "norepinephrine", dose)
+    lapsed, running = rows(rate), rows(event(1, "norepinephrine", dose, until=200))
+    assert lapsed["risk"][:97].tolist() == running["risk"][:97].tolist()
+    assert lapsed["risk"][97:].tolist() == rows()["risk"][97:].tolist()
+    row = lapsed.iloc[60]
+    assert (row["norepinephrine"], row["norepinephrine_held"], row["cardiovascular"]) == (0, held, 0)
+    assert list(row["held"]) == list(row["lapsed"]) == ["norepinephrine"]
+    assert rows(rate, event(55, "norepinephrine", 0))["risk"][60] == rows()["risk"][60]
+
+
 def test_a_developed_models_plan_holds_nothing():
     row = file_rows(lost_feed(), Plan(features=("gcs_last",), holds=False))["A", LOST + 24]
     assert (row["held"], row["gcs_held"], row["gcs_last"]) == ([], None, None)
@@ -117,7 +134,7 @@ def test_training_the_learner_and_the_gauges_read_what_the_model_read():
     follower, more = Follower(list(HELD_COLUMNS), learn_from_test=False), {"closed": True, "revision": 1}
     follower.read(json.dumps(json.loads(line) | more).encode() for line in encode(table))
     hour = next(hour for hour in range(LOST + 24, 70) if is_kept("A", hour))
-    assert follower.stays["A"].inputs[hour] == struct.pack("<8f", *map(rows[LOST].get, HELD_COLUMNS))
+    assert follower.stays["A"].inputs[hour] == struct.pack("<12f", *map(rows[LOST].get, HELD_COLUMNS))
 
     gauges, newest = StayGauges(), rows_of(checked(events)[0], Plan()).take(slice(70, None))
     newest.add("model_key", np.zeros(1))

@@ -18,7 +18,7 @@ from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.terms import GAS_CODES, GCS_CODES
 from windows.series import Moments, Series, Windows
-from windows.sofa import DOSES, points_in_own_unit
+from windows.sofa import DOSES, worst_lab
 from windows.weight import body_weight
 
 PF_RATIO = Bands("4 |>75| 3 |>150| 2 |>225| 1 |>300| 0")
@@ -55,7 +55,7 @@ def respiration(hours: Hours) -> Floats:
         spo2 = hours.series("spo2")
         without_gas = np.bincount(hours.stay[np.isnan(points)], minlength=spo2.stays) > 0
         spo2 = spo2.where((spo2.value < 98) & without_gas[spo2.moments.stay])
-        fio2 = np.fmax(fio2_at(hours, spo2.moments, _supported(hours, spo2.moments)), ROOM_AIR)
+        fio2 = np.fmax(fio2_at(hours, spo2.moments, _supported(hours, spo2.moments)).value, ROOM_AIR)
         by_spo2 = _oxygenation(hours, spo2.with_values(100 * spo2.value / fio2), SF_RATIO)
         points = np.where(np.isnan(points), by_spo2, points)
     return np.where(was_on(hours, "ecmo"), 4, points)
@@ -66,7 +66,7 @@ def coagulation(hours: Hours) -> Floats:
 
 
 def liver(hours: Hours) -> Floats:
-    return points_in_own_unit(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L)
+    return worst_lab(hours, "bilirubin", BILIRUBIN_MG_DL, BILIRUBIN_UMOL_L).points
 
 
 def by_drugs(doses: Doses) -> Floats:
@@ -92,7 +92,7 @@ def renal(hours: Hours) -> Floats:
     def lab(code: str) -> Windows:
         return hours.series(code).over(hours.ends)
 
-    by_creatinine = points_in_own_unit(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L)
+    by_creatinine = worst_lab(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L).points
     rates = {length: _urine_rate(hours, length * HOUR) for length in URINE}
     by_urine = np.fmax.reduce([bands(rates[length]) for length, bands in URINE.items()])
     by_urine = _worst_of_the_day(hours, by_urine)
