@@ -5,22 +5,25 @@ from typing import Any
 
 import orjson
 
+from scorer.alerts.history import KEPT_HOURS, Hour
+from scorer.alerts.rules import current_alert
+from scorer.alerts.trends import Trend, trend_of
 from scorer.rows.risk_row import EVIDENCE, ORGANS, RiskRow
-from scorer.ward import trends
-from scorer.ward.history import KEPT_HOURS, Hour
-from scorer.ward.views import Feed, LastMeasured, Marks, Organ, Score, Stay, Summary
+from scorer.vocabulary.alert_limits import AlertLimits
+from scorer.ward.views import Feed, LastMeasured, Organ, Score, Stay, Summary
 from windows.scores import NAMES
 
-SOFA_RISE = 2
+CURVE_HOURS = 24
 MOST_URGENT, LEAST_URGENT = 2, -2
 # The last window that holds a reading ends 23 to 24 hours after that reading.
 _AGE_IN_LAST_WINDOW = 23
 
 
-def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], marks: Marks) -> Summary:
+def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], limits: AlertLimits) -> Summary:
     """What the ward's list shows of a stay. `row` and `fields` are those of the newest hour."""
-    risks = trends.comparable_risks(hours)
-    risk_change, sofa_change = trends.risk_change(risks, marks.rise), trends.sofa_change(hours, SOFA_RISE)
+    trend = Trend(None, None, [], False) if row.discharged else trend_of(hours, limits.rise, limits.sofa_rise)
+    alert = current_alert(hours, limits)
+    risks = {hour.hour: hour.risk for hour in hours[-CURVE_HOURS - 1 :]}
     organs = {}
     for organ, score in zip(ORGANS, hours[-1].subscores, strict=True):
         expired = organ in (row.expired or ())
@@ -54,13 +57,13 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], ma
         cns_carried=bool(row.cns_carried),
         unscored_support=bool(row.unscored_support),
         urgency=_urgency(row, no_organ_measured),
-        high=row.risk is not None and row.risk >= marks.high_risk,
-        rising=bool(
-            (risk_change and risk_change.by >= marks.rise) or (sofa_change and sofa_change.by >= SOFA_RISE)
-        ),
-        risk_change=risk_change,
-        sofa_change=sofa_change,
-        risk_by_hour=risks,
+        high=row.risk is not None and row.risk >= limits.high_risk and not row.discharged,
+        rising=trend.rising,
+        worsened=trend.worsened,
+        alerts=[alert] if alert else [],
+        risk_change=trend.risk_change,
+        sofa_change=trend.sofa_change,
+        risk_by_hour=list(map(risks.get, range(row.hour - CURVE_HOURS, row.hour + 1))),
     )
 
 

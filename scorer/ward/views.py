@@ -6,21 +6,16 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from scorer.ward import HIGH_RISK, RISE
+from scorer.alerts.rules import Alert
+from scorer.alerts.trends import Change, Worsening
+from scorer.vocabulary.alert_limits import AlertLimits
 
 
 class _Described:
     __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
 
 
-@dataclass
-class Marks(_Described):
-    """The limits at which the page marks a stay. They only draw attention, and are not clinical advice."""
-
-    high_risk: float = HIGH_RISK
-    """The risk from which a stay is marked as high."""
-    rise: float = RISE
-    """The rise in risk within 6 hours from which a stay is marked as rising."""
+Marks = AlertLimits
 
 
 @dataclass
@@ -45,14 +40,6 @@ class Organ(_Described):
     """Unmeasured now, and last scored above 0."""
     last: LastMeasured | None
     """For an expired organ, if the topic still held that row."""
-
-
-@dataclass
-class Change(_Described):
-    """The newest row against an earlier one of the same model, over what was measured in both."""
-
-    by: float
-    hours: int
 
 
 @dataclass
@@ -94,14 +81,19 @@ class Summary(_Described):
     urgency: float
     """The list's sort key, highest first. It is the risk, unless the stay has no risk or no recent data."""
     high: bool
+    """The risk is `high_risk` or more. Like `rising`, `worsened` and `alerts`, it ends at discharge."""
     rising: bool
-    """Risk is up by the `rise` mark, or SOFA by 2."""
+    """Within 6 hours, the risk is up by `rise`, or the organs have gained `sofa_rise` points."""
+    worsened: list[Worsening]
+    """The organs that have gained points within 6 hours, the worst first."""
+    alerts: list[Alert]
+    """The stay's newest alert, if it is of the last 6 hours."""
     risk_change: Change | None
-    """Within 6 hours, and from the lowest if that is a rise; null if no row measured the same organs."""
+    """Within 6 hours, less any step from a new model. Null if time or lost data may be the cause."""
     sofa_change: Change | None
-    """Within 6 hours."""
+    """Of the total, within 6 hours. Null if lost data may be the cause, or if changes cancel out."""
     risk_by_hour: list[float | None]
-    """The last 24 hours and now. Null where another model scored, or other organs were measured."""
+    """The last 24 hours and now. Null where there is no risk."""
 
 
 @dataclass
@@ -148,7 +140,7 @@ class Ward(_Described):
     """Every stay in the unit: by falling `urgency`."""
 
     feed: Feed
-    marks: Marks
+    marks: AlertLimits
     stays: list[Summary]
 
 

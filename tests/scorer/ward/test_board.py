@@ -5,13 +5,14 @@ import tracemalloc
 import orjson
 import pytest
 
+from scorer.alerts.history import KEPT_HOURS
 from scorer.rows.risk_row import ORGANS
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward import board as board_module
 from scorer.ward.board import DAY, HOUR, Board
 from scorer.ward.fhir import risk_assessment
-from scorer.ward.history import KEPT_HOURS
 from scorer.ward.summary import in_detail
-from scorer.ward.views import Change, LastMeasured, Marks
+from scorer.ward.views import LastMeasured
 from tests.scorer.ward.building import at, row, silent, withdrawal
 from windows import catalogue
 
@@ -19,7 +20,7 @@ NOW = 1_800_000_000
 
 
 def read(*rows, board=None, now=NOW):
-    board = board or Board(Marks())
+    board = board or Board(AlertLimits())
     board.read((json.dumps(one).encode(), now) for one in rows)
     board.refresh(now)
     return board
@@ -42,7 +43,7 @@ def test_the_highest_revision_wins_in_any_order(seed):
     ]
     latest_rows = {(one["stay_id"], one["hour"]): one for one in records}
     standing = [one for _, one in sorted(latest_rows.items()) if "withdrawn" not in one]
-    board = Board(Marks())
+    board = Board(AlertLimits())
     for one in rng.sample(records * 2, 60):
         read(one, board=board)
     shown = [json.loads(hour.record) for name in sorted(board.in_unit) for hour in board.stay(name, NOW)[1]]
@@ -76,32 +77,14 @@ def test_a_dead_feed_comes_first_and_a_child_last():
     assert [stay.stay_id for stay in board.stays("South")] == ["high"]
 
 
-@pytest.mark.parametrize(
-    ("earlier", "now", "risk_change", "sofa_change", "rising"),
-    [
-        ({}, {"risk": 0.15}, Change(0.1, 3), Change(0, 3), True),
-        ({}, {"risk": 0.149}, Change(0.099, 3), Change(0, 3), False),
-        ({}, {"liver": 1, "renal": 1}, Change(0, 3), Change(2, 3), True),
-        ({"cns": 1}, {"liver": 2}, Change(0, 3), Change(1, 3), False),
-        # A first bilirubin is no rise, and a lapsed one no recovery.
-        ({"unmeasured": ["liver"]}, {"liver": 4, "risk": 0.6}, None, Change(0, 3), False),
-        ({"liver": 4, "risk": 0.6}, {"unmeasured": ["liver"]}, None, Change(0, 3), False),
-        ({"liver": 4}, {"unmeasured": ["liver"], "renal": 2}, None, Change(2, 3), True),
-        ({}, {"model": "m2", "risk": 0.6, "renal": 2}, None, None, False),
-    ],
-)
-def test_trends_compare_like_with_like(earlier, now, risk_change, sofa_change, rising):
-    stay = summary(row(hour=0, **earlier), row(hour=3, **now))
-    assert (stay.risk_change, stay.sofa_change, stay.rising) == (risk_change, sofa_change, rising)
-    assert stay.risk_by_hour[-4] == (earlier.get("risk", 0.05) if risk_change else None)
-
-
-def test_a_change_spans_at_most_six_hours_and_as_many_organs_as_it_can():
-    rows = [row(hour=hour, risk=hour / 100, renal=hour // 3) for hour in range(10)]
-    assert summary(*rows).risk_change == Change(0.06, 6)
-    rows[3]["unmeasured"] = ["renal"]
-    stay = summary(*rows)
-    assert (stay.risk_change, stay.sofa_change) == (Change(0.05, 5), Change(2, 5))
+def test_a_crash_is_marked_and_named_on_an_unbroken_curve_until_discharge():
+    before, crash = row(unmeasured=["respiration"], pf_ratio=None), {"respiration": 4, "risk": 0.65}
+    stay = summary(before, row(hour=2, **crash))
+    assert (stay.high, stay.rising, stay.risk_by_hour[-3:]) == (True, True, [0.05, None, 0.65])
+    assert [organ.text for organ in stay.worsened] == ["Lungs 4, newly measured"]
+    assert [alert.hour for alert in stay.alerts] == [2]
+    ended, _ = read(before, row(hour=2, discharged=True, **crash)).stay("A", NOW)
+    assert not (ended.high or ended.rising or ended.worsened or ended.alerts)
 
 
 @pytest.mark.parametrize("since", [1, 10, 3 * KEPT_HOURS])
@@ -142,7 +125,7 @@ def test_after_a_day_a_parked_stay_goes_last_and_takes_little_room_until_it_retu
     board = read(*rows)
     assert [stay.stay_id for stay in board.stays()] == ["parked", "child"]
     if restarted:
-        board = Board(Marks())
+        board = Board(AlertLimits())
         board.read((json.dumps(one).encode(), NOW) for one in rows)
     assert "parked" in board.sweep(NOW + 2 * DAY)
     assert [stay.stay_id for stay in board.stays()] == ["child", "parked"]
@@ -150,16 +133,6 @@ def test_after_a_day_a_parked_stay_goes_last_and_takes_little_room_until_it_retu
     assert board.sweep(NOW + 3 * DAY) == set()
     read(row("parked", 170, 2), board=board, now=NOW + 3 * DAY)
     assert [stay.stay_id for stay in board.stays()] == ["parked", "child"]
-
-
-@pytest.mark.parametrize(
-    ("field", "course", "change"),
-    [("risk", (0.4, 0.2, 0.35), Change(0.15, 3)), ("renal", (4, 1, 3), Change(2, 3))],
-)
-def test_a_relapse_is_a_rise_as_it_is_for_the_alerts(field, course, change):
-    stay = summary(*(row(hour=3 * at, **{field: value}) for at, value in enumerate(course)))
-    assert stay.rising
-    assert change == (stay.risk_change if field == "risk" else stay.sofa_change)
 
 
 def test_a_late_result_does_not_revive_a_stay_that_has_shrunk(monkeypatch):
@@ -173,7 +146,7 @@ def test_a_late_result_does_not_revive_a_stay_that_has_shrunk(monkeypatch):
 def test_memory_stays_flat_through_long_stays_and_many_discharges(monkeypatch):
     monkeypatch.setattr(board_module, "ENDED_IN_FULL", 5)
     monkeypatch.setattr(board_module, "ENDED_REMEMBERED", 20)
-    board, held = Board(Marks()), []
+    board, held = Board(AlertLimits()), []
     tracemalloc.start()
     try:
         for hour in range(900):
