@@ -80,6 +80,12 @@ def _inputs(fields: Mapping[str, Any]) -> Sequence[float]:
     return array("f", values)
 
 
+def columns_read(names: Sequence[str]) -> set[str]:
+    """Those of a row's columns that `hour_of` needs, beside the fields of RiskRow."""
+    read = {column for name, held, _ in _signed_columns(tuple(names)) for column in (name, held)}
+    return {name for name in names if name in read or name.endswith("_complete")}
+
+
 @lru_cache(64)
 def _signed_columns(names: tuple[str, ...]) -> list[tuple[str, str, int]]:
     """The raw variables, then a model's further inputs and the scores, which may be worse either way."""

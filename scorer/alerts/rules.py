@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 from pydantic import ConfigDict
 
 from scorer.alerts.history import Hour
 from scorer.alerts.trends import Rise, is_worse, level_risks, recent, risk_rise, sofa_rise, worsenings
-from scorer.vocabulary.alert_limits import AlertLimits, Rule
+from scorer.vocabulary.alert_limits import RULES, AlertLimits, Rule
 
-CURRENT_HOURS = 6  # long enough for a slow lab result; deploy/prometheus/alerts.yml counts on it
+CURRENT_HOURS = 6  # long enough for a slow lab result
+_LINKED_HOURS = CURRENT_HOURS + 2  # by then Prometheus has let go of an alert, so its level can be used again
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,10 @@ class Alert:
     hour: int
     rule: Rule
     """If several rules are met, the first of `sofa_rise`, `risk_rise` and `high_risk`."""
+    steps: int
+    """The size of the worsening, in whole limits. It is at least 1."""
     level: int
-    """From 1. It rises with each further worsening by a whole limit, until a quiet time has run out."""
+    """`steps`, plus the level of the stay's previous alert if that was under 8 hours before."""
     text: str
 
 
@@ -31,7 +35,7 @@ def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
     alerts: list[Alert] = []
     risks = level_risks(hours)
     high, release = limits.high_risk, limits.high_risk - limits.hysteresis
-    by_sofa, by_rise, by_high = (rule in limits.rules for rule in ("sofa_rise", "risk_rise", "high_risk"))
+    by_sofa, by_rise, by_high = (rule in limits.rules for rule in RULES)
     told, told_high = 0, False  # the place of the last alert; whether an alert has reported this high risk
     points, last_risk = hours[0].points if hours else (), None
     for now, hour in enumerate(hours):
@@ -41,7 +45,8 @@ def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
         risk_is_up = risk is not None and (risk_before is None or risk > risk_before)
         if points is points_before and not risk_is_up:
             continue
-        quiet = bool(alerts) and hour.hour - alerts[-1].hour < limits.quiet_hours
+        since_alert = hour.hour - alerts[-1].hour if alerts else inf
+        quiet = since_alert <= limits.quiet_hours
         earlier = (told,) if quiet else recent(hours, now)
         sofa_up = risk_up = None
         if by_sofa and points is not points_before:
@@ -62,8 +67,8 @@ def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
                 continue
         steps = max(1, _steps(sofa_up, limits.sofa_rise), _steps(risk_up, limits.rise))
         rule: Rule = "sofa_rise" if sofa_up else "risk_rise" if risk_up else "high_risk"
-        level = steps + (alerts[-1].level if quiet else 0)
-        alerts.append(Alert(hour.hour, rule, level, _text(hours, earlier, now, risk_up)))
+        level = steps + (alerts[-1].level if since_alert < _LINKED_HOURS else 0)
+        alerts.append(Alert(hour.hour, rule, steps, level, _text(hours, earlier, now, risk_up)))
         told, told_high = now, told_high or is_high
     return alerts
 
