@@ -118,6 +118,7 @@ services:
       <<: *settings
       MSOFA_PORT: 8080
       MSOFA_TOKEN_FILE: /run/secrets/ward_token
+      MSOFA_SITE:
       MSOFA_HIGH_RISK:
       MSOFA_RISE:
     ports: ["${HTTP_ADDRESS:-127.0.0.1}:8080:8080"]
@@ -134,11 +135,26 @@ services:
       - --storage.tsdb.path=/prometheus
       - --storage.tsdb.retention.time=30d
       - --web.listen-address=127.0.0.1:9090
-    secrets: [metrics_token, gateway_token]
+    secrets: [metrics_token, gateway_token, ward_token, alertmanager_password]
     volumes: ["./prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
     ports: ["${HTTP_ADDRESS:-127.0.0.1}:3000:3000"] # Grafana's
     networks: [inside, outside]
     mem_limit: 2g
+
+  alertmanager:
+    <<: *locked-down
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --web.config.file=/run/secrets/alertmanager_web
+      - --storage.path=/alertmanager # what it has sent, so that a restart sends nothing twice
+      - --data.maintenance-interval=10s # how often it saves that
+      - --cluster.listen-address=
+    secrets: [alertmanager_web]
+    volumes: ["./alertmanager:/etc/alertmanager:ro", "alertmanager:/alertmanager"]
+    ports: ["${HTTP_ADDRESS:-127.0.0.1}:9093:9093"]
+    networks: [outside]
+    mem_limit: 256m
 
   grafana:
     <<: *locked-down
@@ -178,6 +194,7 @@ volumes:
   kafka:
   gateway:
   prometheus:
+  alertmanager:
   grafana:
 
 secrets:
@@ -185,5 +202,7 @@ secrets:
   gateway_token: { file: secrets/gateway_token }
   metrics_token: { file: secrets/metrics_token }
   grafana_password: { file: secrets/grafana_password }
+  alertmanager_password: { file: secrets/alertmanager_password }
+  alertmanager_web: { file: secrets/alertmanager_web }
   kafka_password: { file: secrets/kafka_password }
   kafka_jaas: { file: secrets/kafka_jaas }

@@ -1,4 +1,4 @@
-# What to do for each alert is in docs/alerts.md. The limits are starting points for a site to review.
+# What to do for each alert is in docs/alerts.md. The limits for patients are in the site's file, not here.
 groups:
   - name: msofa-patients
     rules:
@@ -6,61 +6,28 @@ groups:
       - record: msofa:patient
         expr: max by (stay_id, ward, bed) (msofa_stay_info) unless on (stay_id) msofa_stay_test
 
-      # Each worker's model, once it has had time to score every stay.
-      - record: msofa:settled_model
-        expr: max by (instance, version) (msofa_model_info and on (version) msofa_model_info offset 5m)
-
-      # A new model, or another set of measured organs, starts a new series: neither can look like a rise.
-      - record: msofa:comparable_subscore
+      # The ward server applies the rules. This keeps each stay's highest level until its gauge has been gone
+      # for 30 minutes, so that neither a restart nor a revised row looks like a new alert.
+      - record: msofa:alert_level
         expr: |
-          max by (stay_id, organ, version) (
-            msofa_sofa_subscore * on (instance) group_left (version) msofa:settled_model
-          )
-      - record: msofa:comparable_risk
-        expr: |
-          max by (stay_id, version) (msofa_risk * on (instance) group_left (version) msofa:settled_model)
-          * on (stay_id) group_left (organs) count_values by (stay_id) ("organs", sum by (stay_id) (
-               group by (stay_id, organ) (msofa_sofa_subscore{organ="respiration"})
-            or group by (stay_id, organ) (msofa_sofa_subscore{organ="coagulation"}) * 2
-            or group by (stay_id, organ) (msofa_sofa_subscore{organ="liver"}) * 4
-            or group by (stay_id, organ) (msofa_sofa_subscore{organ="cardiovascular"}) * 8
-            or group by (stay_id, organ) (msofa_sofa_subscore{organ="cns"}) * 16
-            or group by (stay_id, organ) (msofa_sofa_subscore{organ="renal"}) * 32
-          ))
+          max by (stay_id, ward) (msofa_alert or last_over_time(msofa:alert_level[30m]))
+          and on (stay_id, ward) last_over_time(msofa_alert[30m])
 
-      - alert: MsofaHighRisk
-        expr: (max by (stay_id) (msofa_risk) >= 0.3) * on (stay_id) group_right () msofa:patient
-        for: 5m
+      # Alertmanager sends again when a label changes. So the level is a label, and the words are not.
+      - alert: MsofaPatientWorse
+        expr: count_values by (stay_id, ward) ("level", msofa:alert_level)
         labels: { severity: warning, team: ward }
         annotations:
-          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: the risk of death is {{ $value | humanizePercentage }}"
-
-      - alert: MsofaRiskRising
-        expr: |
-          (max by (stay_id) (round(msofa:comparable_risk - min_over_time(msofa:comparable_risk[6h]), 1e-6)) >= 0.1)
-          * on (stay_id) group_right () msofa:patient
-        for: 5m
-        labels: { severity: warning, team: ward }
-        annotations:
-          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: the risk is up by {{ $value | humanizePercentage }} within 6 hours"
-
-      - alert: MsofaSofaUp
-        expr: |
-          (
-               sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 6h) >= 2
-            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 4h) >= 2
-            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 2h) >= 2
-            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 1h) >= 2
-            or sum by (stay_id) (msofa:comparable_subscore - msofa:comparable_subscore offset 20m) >= 2
-          ) * on (stay_id) group_right () msofa:patient
-        for: 5m
-        labels: { severity: warning, team: ward }
-        annotations:
-          summary: "{{ $labels.ward }} bed {{ $labels.bed }}: SOFA is up by {{ $value }} within 6 hours"
+          summary: >-
+            {{ $labels.ward }}
+            {{- with printf "msofa_alert{stay_id=%[1]q} or on () last_over_time(msofa_alert{stay_id=%[1]q}[30m])" $labels.stay_id | query }}
+            bed {{ . | first | label "bed" }}: {{ . | first | label "text" }}
+            {{- end }}
 
       - alert: MsofaStayStale
         expr: msofa:patient and on (stay_id) msofa_stay_stale
         for: 30m # a new admission has no measurement yet
+        keep_firing_for: 15m # through a worker's restart
         labels: { severity: warning, team: ward }
         annotations:
           summary: "{{ $labels.ward }} bed {{ $labels.bed }}: no measurement in the last 4 hours"
@@ -156,7 +123,7 @@ groups:
           summary: No worker is ready, so no patient alert can fire
 
       - alert: MsofaInstanceDown
-        expr: up{job=~"msofa-.+"} == 0 or msofa_ready == 0 or msofa_gateway_broker_up == 0
+        expr: up{job=~"msofa-.+"} == 0 or msofa_ready == 0 or msofa_gateway_broker_up == 0 or msofa_ward_live == 0
         for: 5m
         labels: { severity: critical, team: operations }
         annotations:

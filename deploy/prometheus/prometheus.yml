@@ -4,10 +4,11 @@ global:
 
 rule_files: [alerts.yml]
 
-# To have alerts sent to anyone, name the hospital's Alertmanager:
-# alerting:
-#   alertmanagers:
-#     - static_configs: [{ targets: ["alertmanager.example.org:9093"] }]
+alerting:
+  alertmanagers:
+    - basic_auth: { username: msofa, password_file: /run/secrets/alertmanager_password }
+      static_configs:
+        - targets: ["alertmanager:9093"]
 
 scrape_configs:
   - job_name: msofa-worker
@@ -18,3 +19,7 @@ scrape_configs:
     authorization: { credentials_file: /run/secrets/gateway_token }
     static_configs:
       - targets: ["gateway:8081"]
+  - job_name: msofa-ward
+    authorization: { credentials_file: /run/secrets/ward_token }
+    static_configs:
+      - targets: ["ward:8080"]

@@ -1,14 +1,15 @@
 """The alert rules, tried on past stays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from coefficients.reports.alert_report import Tally
+from coefficients.reports.alert_report import Tally, TradeOff, alert_page
+from coefficients.reports.page import HtmlTable, Page
 from scorer.alerts.history import Hour, columns_read, hour_of
 from scorer.alerts.rules import Alert, alerts_of
 from scorer.rows.risk_row import RiskRow
@@ -21,7 +22,7 @@ _TRIED: dict[Rule, tuple[str, tuple[float, ...]]] = {
     "high_risk": ("high_risk", (0.2, 0.3, 0.4, 0.5, 0.7)),
 }
 _ROW_FIELDS = {field.name for field in fields(RiskRow)} - {"window_end"}
-_LINE = pa.schema(
+LINE = pa.schema(
     {
         "stay_id": pa.string(),
         "hour": pa.int64(),
@@ -69,18 +70,19 @@ class AlertTrial:
         self.total = Tally()
         self.test_stays = 0
         self.by_rule = {rule: Tally() for rule in RULES}
-        self.alone: dict[Rule, dict[float, Tally]] = {}
-        self.together: dict[Rule, dict[float, Tally]] = {}
-        self._tried: list[tuple[AlertLimits, Tally]] = []
-        for rule, (name, values) in _TRIED.items() if trade_offs else ():
-            for value in sorted({*values, getattr(limits, name)}):
-                limit: dict[str, Any] = {name: value}
-                for tallies, rules in ((self.alone, (rule,)), (self.together, (*limits.rules, rule))):
-                    tally = tallies.setdefault(rule, {})[value] = Tally()
-                    self._tried.append((replace(limits, rules=rules, **limit), tally))
+        self._trade_offs: list[TradeOff] = []
+        self._tried: dict[AlertLimits, Tally] = {}
+        for rule, (name, usual) in _TRIED.items() if trade_offs else ():
+            values = sorted({*usual, getattr(limits, name)})
+            with_others = tuple(other for other in RULES if other == rule or other in limits.rules)
+            alone, together = (
+                {value: self._tally(rules=rules, **{name: value}) for value in values}
+                for rules in ((rule,), with_others)
+            )
+            self._trade_offs.append(TradeOff(rule, getattr(limits, name), alone, together))
 
-    def limit_of(self, rule: Rule) -> float:
-        return float(getattr(self.limits, _TRIED[rule][0]))
+    def _tally(self, **changes: Any) -> Tally:
+        return self._tried.setdefault(replace(self.limits, **changes), Tally())
 
     def take(self, rows: pa.Table) -> pa.Table:
         """A line for each alert of these stays."""
@@ -93,9 +95,19 @@ class AlertTrial:
             count(self.total, stay, alerts)
             for rule, tally in self.by_rule.items():
                 count(tally, stay, [alert for alert in alerts if alert.rule == rule])
-            for limits, tally in self._tried:
+            for limits, tally in self._tried.items():
                 count(tally, stay, alerts_of(stay.hours, limits))
             for alert in alerts:
                 window_end = rows["window_end"][stay.first_row + alert.hour - stay.hours[0].hour].as_py()
                 lines.append({"stay_id": stay.stay_id, "window_end": window_end, **vars(alert)})
-        return pa.Table.from_pylist(lines, _LINE)
+        return pa.Table.from_pylist(lines, LINE)
+
+    def page(self, source: str, model: str) -> Page:
+        settings = asdict(self.limits) | {"rules": ", ".join(self.limits.rules)}
+        about = (
+            f"The stays of {source}, with the risks of model {model}. If that model was fitted on these "
+            "stays, the figures are too good. The starter models were fitted on the MIMIC-III, MIMIC-IV "
+            "and eICU demos and on Challenge 2012."
+        )
+        limits = HtmlTable(list(settings), [list(map(str, settings.values()))], "The limits.")
+        return alert_page([about, limits], self.total, dict(self.by_rule.items()), self._trade_offs)

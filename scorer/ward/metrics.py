@@ -7,9 +7,10 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from scorer.ward.views import Summary
 
 
-def alert_gauge(stays: Iterable[Summary]) -> bytes:
+def exposition(stays: Iterable[Summary], live: bool) -> bytes:
     """Prometheus text, with a series for each real patient who has a current alert."""
     registry = CollectorRegistry()
+    Gauge("msofa_ward_live", "1 if the ward server has current rows.", registry=registry).set(live)
     meaning = "The level of the stay's current alert. Absent if it has none."
     gauge = Gauge("msofa_alert", meaning, ["stay_id", "ward", "bed", "rule", "text"], registry=registry)
     for stay in stays:

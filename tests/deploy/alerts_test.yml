@@ -3,88 +3,50 @@ rule_files: [../../deploy/prometheus/alerts.yml]
 evaluation_interval: 5m
 
 tests:
-  - name: high risk and stale stays, but not for test stays
+  - name: stale stays, but not for test stays
     interval: 1m
     input_series:
-      - { series: 'msofa_stay_info{instance="a",stay_id="high",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="high"}', values: 0.3x130 }
-      - { series: 'msofa_stay_info{instance="b",stay_id="high",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="b",stay_id="high"}', values: 0.3x130 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="low",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="low"}', values: 0.29x130 }
+      - { series: 'msofa_stay_info{instance="a",stay_id="charted",ward="North",bed="7"}', values: 1x130 }
       - { series: 'msofa_stay_info{instance="a",stay_id="stale",ward="North",bed="7"}', values: 1x130 }
       - { series: 'msofa_stay_stale{stay_id="stale"}', values: 1x130 }
       - { series: 'msofa_stay_info{instance="a",stay_id="admitted",ward="North",bed="7"}', values: 1x130 }
       - { series: 'msofa_stay_stale{stay_id="admitted"}', values: _x40 1x19 stale }
       - { series: 'msofa_stay_info{instance="a",stay_id="test",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="test"}', values: 0.9x130 }
       - { series: 'msofa_stay_stale{stay_id="test"}', values: 1x130 }
       - { series: 'msofa_stay_test{stay_id="test"}', values: 1x130 }
     promql_expr_test:
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaHighRisk", alertstate="firing"})
-        eval_time: 1h
-        exp_samples: [{ labels: '{stay_id="high"}', value: 1 }]
       - expr: count by (stay_id) (ALERTS{alertname="MsofaStayStale", alertstate="firing"})
         eval_time: 55m
         exp_samples: [{ labels: '{stay_id="stale"}', value: 1 }]
+
+  - name: an alert keeps its labels through a restart, a move of bed and a correction, until it is graver
+    interval: 1m
+    input_series:
+      - series: 'msofa_alert{instance="a",stay_id="A\"",ward="North",bed="7",rule="high_risk",text="Risk 31%"}'
+        values: _x10 1x9 stale
+      - series: 'msofa_alert{instance="b",stay_id="A\"",ward="North",bed="8",rule="sofa_rise",text="Lungs 4"}'
+        values: _x40 1x19 2x19 1x99 stale _x89 1x20
+    promql_expr_test:
+      - expr: count by (level) (count_over_time(ALERTS{alertname="MsofaPatientWorse"}[4h]))
+        eval_time: 4h
+        exp_samples: [{ labels: '{level="1"}', value: 1 }, { labels: '{level="2"}', value: 1 }]
+      - expr: sum by (level) (count_over_time(ALERTS{alertname="MsofaPatientWorse", level="1"}[4h]))
+        eval_time: 4h
+        exp_samples: [{ labels: '{level="1"}', value: 10 }] # every evaluation from 10m to 55m, and no later one
+      - expr: count by (level) (ALERTS{alertname="MsofaPatientWorse"})
+        eval_time: 4h
+        exp_samples: []
     alert_rule_test:
-      - alertname: MsofaHighRisk
-        eval_time: 1h
+      - alertname: MsofaPatientWorse
+        eval_time: 35m
         exp_alerts:
-          - exp_labels: { stay_id: high, ward: North, bed: "7", severity: warning, team: ward }
-            exp_annotations: { summary: "North bed 7: the risk of death is 30%" }
-
-  - name: a rise counts only over organs measured both times, on whichever worker
-    interval: 1m
-    input_series:
-      - { series: 'msofa_model_info{instance="a",version="m1"}', values: 1x130 }
-      - { series: 'msofa_model_info{instance="b",version="m1"}', values: 1x130 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="worse",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="worse"}', values: 0.2x60 0.3x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="worse",organ="liver"}', values: 0x60 1x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="worse",organ="renal"}', values: 1x60 2x70 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="slightly",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="slightly"}', values: 0.2x60 0.29x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="slightly",organ="liver"}', values: 0x60 2x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="slightly",organ="renal"}', values: 1x60 0x70 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="first-lab",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="first-lab"}', values: 0.1x60 0.6x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="first-lab",organ="cns"}', values: 0x130 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="first-lab",organ="liver"}', values: _x61 4x70 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="moved",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="moved"}', values: 0.1x60 stale }
-      - { series: 'msofa_risk{instance="b",stay_id="moved"}', values: _x61 0.4x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="moved",organ="cns"}', values: 0x60 stale }
-      - { series: 'msofa_sofa_subscore{instance="b",stay_id="moved",organ="cns"}', values: _x61 3x70 }
-    promql_expr_test:
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
-        eval_time: 55m
-        exp_samples: []
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
-        eval_time: 100m
-        exp_samples: [{ labels: '{stay_id="worse"}', value: 1 }, { labels: '{stay_id="moved"}', value: 1 }]
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
-        eval_time: 55m
-        exp_samples: []
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
-        eval_time: 100m
-        exp_samples: [{ labels: '{stay_id="worse"}', value: 1 }, { labels: '{stay_id="moved"}', value: 1 }]
-
-  - name: a new model is no rise, even if a scrape sees it before its scores
-    interval: 1m
-    input_series:
-      - { series: 'msofa_model_info{instance="a",version="m1"}', values: 1x58 stale }
-      - { series: 'msofa_model_info{instance="a",version="m2"}', values: _x59 1x70 }
-      - { series: 'msofa_stay_info{instance="a",stay_id="A",ward="North",bed="7"}', values: 1x130 }
-      - { series: 'msofa_risk{instance="a",stay_id="A"}', values: 0.1x60 0.6x70 }
-      - { series: 'msofa_sofa_subscore{instance="a",stay_id="A",organ="cns"}', values: 0x60 3x70 }
-    promql_expr_test:
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaRiskRising", alertstate="firing"})
-        eval_time: 100m
-        exp_samples: []
-      - expr: count by (stay_id) (ALERTS{alertname="MsofaSofaUp", alertstate="firing"})
-        eval_time: 100m
-        exp_samples: []
+          - exp_labels: { stay_id: 'A"', ward: North, level: "1", severity: warning, team: ward }
+            exp_annotations: { summary: "North bed 7: Risk 31%" }
+      - alertname: MsofaPatientWorse
+        eval_time: 275m
+        exp_alerts:
+          - exp_labels: { stay_id: 'A"', ward: North, level: "1", severity: warning, team: ward }
+            exp_annotations: { summary: "North bed 8: Lungs 4" }
 
   - name: a class of input falls silent
     interval: 1m
