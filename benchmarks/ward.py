@@ -24,6 +24,7 @@ from confluent_kafka import Producer
 from playwright.sync_api import sync_playwright
 
 from coefficients.model.file import load_model
+from scorer.alerts.history import KEPT_HOURS
 from scorer.demo.patient import HOUR
 from scorer.demo.simulator import SimulatedWard
 from scorer.events.messages import decode
@@ -33,7 +34,6 @@ from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.ward.board import Board
-from scorer.ward.history import KEPT_HOURS
 from scorer.ward.views import Marks
 from tests.support.kafka import idle_workers, producer_config
 

@@ -15,6 +15,7 @@ from scorer.rows.risk_row import ORGANS
 CHANGE_HOURS = 6
 _REMEMBERED_HOURS = 12  # so a daily lab that comes a few hours late is not new evidence
 _REAL_CHANGE = 0.1  # of an input; 24-hour urine, for one, moves a little at every hour
+_BEYOND_THE_CLOCK = 2.5  # an odds ratio; 6 hours alone moved the starter's by at most 1.7 in the open data
 _STEADY_RISK = 0.01
 _ORGAN_NAMES = dict(
     zip(ORGANS, ("Lungs", "Clotting", "Liver", "Circulation", "Brain", "Kidneys"), strict=True)
@@ -27,6 +28,7 @@ class Change:
 
     by: float
     hours: int
+    new_model: bool = False  # `by` leaves out the new model's step, so it does not lead back to a real risk
 
 
 @dataclass
@@ -61,6 +63,12 @@ def recent(hours: Sequence[Hour], now: int) -> range:
 
 def is_worse(then: Hour, now: Hour) -> bool:
     """Whether an organ or an input is worse, or newly measured. If not, only the clock moved the risk."""
+    before, after = then.risk or 0, now.risk or 0
+    comparable = (
+        then.risk is not None and then.model == now.model and abs(now.hour - then.hour) <= CHANGE_HOURS
+    )
+    if comparable and after * (1 - before) > _BEYOND_THE_CLOCK * before * (1 - after):
+        return True  # whatever the cause
     return any((new or 0) > (old or 0) for old, new in zip(then.points, now.points, strict=True)) or any(
         new > old + _REAL_CHANGE * abs(old) or (isnan(old) and not isnan(new))
         for old, new in zip(then.inputs, now.inputs, strict=False)  # a new model may have other inputs
@@ -184,7 +192,7 @@ def _risk_change(hours: Sequence[Hour], risks: Sequence[float | None], since: in
         holds = is_worse(now, then) and not _lost_evidence(then, now)
     else:
         holds = abs(now.risk - then.risk) < _STEADY_RISK and not _lost_evidence(then, now)
-    return Change(by, now.hour - then.hour) if holds else None
+    return Change(by, now.hour - then.hour, now.model != then.model) if holds else None
 
 
 def _sofa_change(then: Hour, now: Hour, worsened: bool) -> Change | None:

@@ -81,7 +81,8 @@ def alerts(
     total = trial.total
     if trial.test_stays:
         say_note(f"{trial.test_stays:,} test stays are left out, since they alert nobody")
-    say(f"wrote {total.alerts:,} alerts of {total.stays:,} stays to {out}: {total.rate(total.alerts)} a bed-day")
+    rate = total.rate(total.alerts)
+    say(f"wrote {total.alerts:,} alerts of {total.stays:,} stays to {out}: {rate} a bed-day")
     if total.deaths:
         say(f"{len(total.lead_hours):,} of {total.deaths:,} deaths were flagged")
     if report:

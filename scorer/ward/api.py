@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 from aiohttp import web
 
-from scorer.ward import fhir, openapi
+from scorer.ward import fhir, metrics, openapi
 from scorer.ward.access import Access
 from scorer.ward.feed import RiskFeed, Subscriber
 from scorer.ward.patients import Identify, Patient, Patients
@@ -81,6 +81,13 @@ async def _ready(request: web.Request) -> web.Response:
     """Ready once the topic is read. It stays ready without the broker, so the page can say NOT LIVE."""
     loaded = request.app[_FEED].loaded
     return web.Response(text="ok\n" if loaded else f"{_LOADING}\n", status=200 if loaded else 503)
+
+
+@routes.get("/metrics")
+async def _metrics(request: web.Request) -> web.Response:
+    return web.Response(
+        body=metrics.exposition(request.app[_FEED]), content_type="text/plain", charset="utf-8"
+    )
 
 
 _description = cache(openapi.description)

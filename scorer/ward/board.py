@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 
+from scorer.alerts.history import History, Hour
 from scorer.rows.risk_row import RiskRow, read_row
-from scorer.ward.history import History, Hour
 from scorer.ward.summary import LEAST_URGENT, by_urgency, summarise
 from scorer.ward.views import Marks, Summary
 from windows.arrays import SECOND
@@ -49,12 +49,12 @@ class Board:
         """Take records, each with the time at which it was published. They show after `refresh`."""
         for record, published in records:
             try:
-                row, _ = read_row(record)
+                row, fields = read_row(record)
             except ValueError:
                 self.unreadable += 1
                 continue
             entry = self._stays.get(row.stay_id) or self._stays.setdefault(row.stay_id, _Entry())
-            if entry.history.apply(row, record, published):
+            if entry.history.apply(row, fields, record, published):
                 self._touched.add(row.stay_id)
                 self.newest_row = max(self.newest_row, published)
 
