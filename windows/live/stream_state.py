@@ -218,6 +218,14 @@ class StreamState:
         self._restored = [entry for entry in self._restored if entry[0] != partition]
         return self._table.close(self._table.of_partition(partition))
 
+    def forget(self, partition: int, stay_ids: Iterable[str]) -> None:
+        """Erase stays, straight after a flush. The next save needs none of the segments that hold them."""
+        table, info, erased = self._table, self._partition(partition), set(stay_ids)
+        slots = table.of_partition(partition)
+        table.close(slots[[stay_id in erased for stay_id in table.ids_of(slots)]])
+        table.saved_in[slots] = -1
+        info.unsaved, info.unsaved_details, info.forgotten, info.changed = [], set(), [], True
+
     def _partition(self, number: int) -> PartitionInfo:
         if number not in self._partitions:
             self._partitions[number] = PartitionInfo(number)
