@@ -35,6 +35,10 @@ ScoresOption = Annotated[
     str,
     typer.Option("--scores", help="Further published scores, such as saps2,qsofa or a2best2=POINTS.toml."),
 ]
+ColumnsOption = Annotated[
+    str,
+    typer.Option("--columns", help="Further statistics as columns, such as lactate_max,heart_rate_last."),
+]
 RejectsOption = Annotated[
     Path | None, typer.Option("--rejects", help="Write each rejected event's place and cause to this file.")
 ]

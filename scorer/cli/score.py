@@ -9,6 +9,7 @@ import typer
 
 from scorer.cli.console import progress_bars, read_and_report, say
 from scorer.cli.options import (
+    ColumnsOption,
     ModelOption,
     RejectsOption,
     RulesOption,
@@ -35,6 +36,7 @@ def score(
     model: ModelOption = None,
     rules: RulesOption = "standard",
     scores: ScoresOption = "",
+    columns: ColumnsOption = "",
     rejects: RejectsOption = None,
     *,
     reading: ReadOptions,
@@ -46,7 +48,7 @@ def score(
 
     check_output(out, source, rejects)
     loaded = load_model(model)
-    plan = plan_for(loaded, rules, scores)
+    plan = plan_for(loaded, rules, scores, columns)
     read = read_and_report(source, replace(reading, codes=plan.codes), rejects)
     rows = stays = 0
 

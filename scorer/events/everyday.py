@@ -1,6 +1,7 @@
 """Events in everyday words, such as `noradrenaline`, `Stopped`, `2.4 H` or `82/44`."""
 
 import math
+import re
 from dataclasses import fields, replace
 from functools import lru_cache
 
@@ -10,8 +11,13 @@ from scorer.io.numbers import message_number
 from scorer.vocabulary.words import BUILT_IN, IGNORE, SUPPORT_HOLDS_MS, Value, Words, as_events
 from windows.arrays import NEVER, Ints
 from windows.catalogue import CATALOGUE
-from windows.intake import Checked, Labels, RawEvents, check
+from windows.intake import BOUND, Checked, Labels, RawEvents, check
 from windows.units import Conversion, conversion
+
+# `1.200` and `1,200` are left out, as either may be 1200.
+_NUMBER_AND_UNIT = re.compile(
+    rf"({BOUND}?\s*(?![1-9]\d{{0,2}}[.,]\d{{3}}(?!\d))-?\d+(?:[.,]\d+)?)(?:\s+|(?![\d.,]))(.+)"
+)
 
 
 def rows_of(raw: RawEvents, rows: Ints) -> RawEvents:
@@ -59,15 +65,48 @@ def _relabelled(labels: Labels, rows: Ints, names: list[str]) -> Labels:
     return Labels(indices, [*labels.names, *added.names])
 
 
+@lru_cache(4096)
+def _number_and_unit(words: Words, name: str, text: str, sent_unit: str) -> tuple[str, str] | None:
+    """The two parts of a value such as `400 umol/L`, if the code has that unit and no other was sent."""
+    code = (_in_plain_words(words, name, "") or [(name.strip().lower(), None)])[0][0]
+    if code not in CATALOGUE or not (parts := _NUMBER_AND_UNIT.fullmatch(text.strip())):
+        return None
+    how = conversion(code, unit := words.unit(parts[2]))
+    agrees = not sent_unit.strip() or conversion(code, sent_unit) == how
+    return (parts[1].replace(",", "."), unit) if how is not None and agrees else None
+
+
+def _with_units_apart(raw: RawEvents, rows: list[int], words: Words) -> RawEvents:
+    """Where the value of one of these rows ends in its unit, move that to the unit's own field."""
+    if raw.text is None:
+        return raw
+    unit = raw.unit or Labels.same("", len(raw.time))
+    found = {
+        at: parts
+        for at in rows
+        if (parts := _number_and_unit(words, raw.code.at(at)[:200], raw.text.at(at)[:200], unit.at(at)[:200]))
+    }
+    if not found:
+        return raw
+    at, (numbers, units) = np.array(list(found)), map(list, zip(*found.values(), strict=True))
+    return replace(raw, text=_relabelled(raw.text, at, numbers), unit=_relabelled(unit, at, units))
+
+
+def _unread(checked: Checked) -> list[int]:
+    return [one.position for one in checked.rejects if one.reason in ("unknown_code", "bad_value")]
+
+
 def check_everyday(raw: RawEvents, words: Words = BUILT_IN) -> Checked:
     """Run `intake.check`. The vocabulary is asked only about what that rejects, which costs no speed."""
     if raw.unit is not None:
         raw = replace(raw, unit=raw.unit._replace(names=list(map(words.unit, raw.unit.names))))
     checked = check(raw)
+    if (apart := _with_units_apart(raw, _unread(checked), words)) is not raw:
+        raw, checked = apart, check(apart)
     text = raw.text or Labels.same("", len(raw.time))
     plain = {
         at: events
-        for at in (one.position for one in checked.rejects if one.reason in ("unknown_code", "bad_value"))
+        for at in _unread(checked)
         if (events := _in_plain_words(words, raw.code.at(at)[:200], text.at(at)[:200])) is not None
     }
     if not plain:

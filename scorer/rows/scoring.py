@@ -48,8 +48,26 @@ def _parse_scores(scores: Sequence[str]) -> tuple[list[str], tuple[SitePoints, .
     return names, tuple(tables)
 
 
-def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str] | str = ()) -> Plan:
-    """What the engine must compute for this model and these scores."""
+def _parse_columns(columns: Sequence[str] | str) -> list[str]:
+    listed = columns.split(",") if isinstance(columns, str) else columns
+    names = [
+        name for name in (name.strip().lower() for name in listed) if name and name not in STANDARD_INPUTS
+    ]
+    if unknown := [name for name in names if not is_feature(name)]:
+        raise UnusableInput(
+            f"--columns: events cannot supply {', '.join(unknown):.200}. A column is a fact, such as sex, "
+            "or a measurement and a statistic, such as lactate_max or heart_rate_last_6h (up to 48h)"
+        )
+    return names
+
+
+def plan_for(
+    model: Model,
+    rules: Rules | str = "standard",
+    scores: Sequence[str] | str = (),
+    columns: Sequence[str] | str = (),
+) -> Plan:
+    """What the engine must compute for this model, these scores and these further columns."""
     rules = parse_rules(rules)
     if changed := inputs_changed(model.rules, rules, model.inputs):
         raise UnusableInput(
@@ -65,6 +83,7 @@ def plan_for(model: Model, rules: Rules | str = "standard", scores: Sequence[str
             f"model {model.version} needs columns that events cannot supply: {', '.join(unknown)}"
         )
     features += filter(is_feature, (condition.column for condition in model.population))
+    features = list(dict.fromkeys([*features, *_parse_columns(columns)]))
     names = list(dict.fromkeys(filter(None, names)))
     try:
         return Plan(rules, tuple(features), tuple(names), site_tables, holds=model.predictor.is_hourly)

@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -17,31 +16,24 @@ from tests.scorer.events.test_saved_files import json_lines
 pytestmark = pytest.mark.filterwarnings("ignore:.*never yields")
 
 
-@pytest.fixture
-def msofa(tmp_path):
-    def run(*arguments, python=(), **variables):
-        command = [sys.executable, *python, "-m", "scorer", *map(str, arguments)]
-        return subprocess.run(
-            command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True
-        )
-
-    return run
-
-
 def lines_of(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def imported(result):
+def imported(*arguments):
+    """The modules that a command imports, in a process of its own."""
+    command = [sys.executable, "-X", "importtime", "-m", "scorer", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
     return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
 
 
-def test_score_writes_rows_and_accounts_for_rejects(msofa, tmp_path):
+def test_score_writes_rows_and_accounts_for_rejects(msofa, tmp_path, monkeypatch):
+    monkeypatch.setenv("MSOFA_REJECTS", "rejects.jsonl")
     (tmp_path / "e.csv").write_bytes(CLEAN.read_bytes() + b"7,2027-02-03T13:00:00Z,map,7\n")
-    result = msofa("score", "e.csv", "--out", "rows.jsonl", MSOFA_REJECTS="rejects.jsonl")
-    assert (result.returncode, result.stdout) == (0, "")
-    assert "rejected 1 of 21 events:\n  1 implausible (line 22: map 7" in result.stderr
-    assert "never yields epinephrine, dopamine, dobutamine" in result.stderr
+    result = msofa("score", "e.csv", "--out", "rows.jsonl")
+    assert result.out == ""
+    assert "rejected 1 of 21 events:\n  1 implausible (line 22: map 7" in result.err
+    assert "never yields epinephrine, dopamine, dobutamine" in result.err
     assert [(r["where"], r["stay_id"]) for r in lines_of(tmp_path / "rejects.jsonl")] == [("line 22", "7")]
     rows = lines_of(tmp_path / "rows.jsonl")
     assert [(row["stay_id"], row["sofa"]) for row in rows] == [
@@ -56,14 +48,14 @@ def test_score_writes_rows_and_accounts_for_rejects(msofa, tmp_path):
 
 @pytest.mark.parametrize("name", ["e.jsonl", "e.csv", "e.parquet"])
 def test_events_read_back_to_the_same_rows(msofa, tmp_path, name):
-    assert msofa("events", CLEAN, "--out", name).returncode == 0
+    msofa("events", CLEAN, "--out", name)
     pd.testing.assert_frame_equal(scorer.score(tmp_path / name), scorer.score(CLEAN), check_exact=True)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("folder", "name"), [("mimic-iv-demo", "e.csv.gz"), ("mimic-iii-demo", "e.jsonl")])
 def test_a_database_as_events_gives_the_same_rows(msofa, tmp_path, data, folder, name):
-    assert msofa("events", data(folder), "--out", name).returncode == 0
+    msofa("events", data(folder), "--out", name)
     pd.testing.assert_frame_equal(scorer.score(tmp_path / name), scorer.score(data(folder)), check_exact=True)
 
 
@@ -79,22 +71,23 @@ def test_a_database_as_events_gives_the_same_rows(msofa, tmp_path, data, folder,
         (("score", CLEAN, "--out", "r.csv", "--rules", "mine"), "unknown rule"),
         (("score", CLEAN, "--out", "r.csv", "--scores", "mine"), "mine"),
         (("score", CLEAN, "--out", "r.csv", "--scores", "mews", "--scores=qsofa"), "--scores is given twice"),
+        (("score", CLEAN, "--out", "r.csv", "--columns", "lactate_top"), "cannot supply lactate_top"),
         (("score", "none.csv", "--out", "r.csv"), "does not exist"),
         (("events", ".", "--out", "r.csv"), "not an events file"),
     ],
 )
 def test_unusable_options_get_one_line_and_no_output(msofa, tmp_path, arguments, cause):
-    result = msofa(*arguments)
-    (line,) = result.stderr.splitlines()
-    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    result = msofa(*arguments, status=2)
+    (line,) = result.err.splitlines()
+    assert list(tmp_path.iterdir()) == []
     assert cause in line
 
 
-def test_options_without_effect_are_named(msofa):
+def test_options_without_effect_are_named(msofa, monkeypatch):
+    monkeypatch.setenv("MSOFA_SHEET", "events")
     options = ("--timezone", "UTC", "--timezone", "Asia/Tokyo", "--midnight")
-    result = msofa("score", CLEAN, "--out", "r.csv", *options, MSOFA_SHEET="events")
-    assert result.returncode == 0
-    assert result.stderr.splitlines()[:2] == [
+    result = msofa("score", CLEAN, "--out", "r.csv", *options)
+    assert result.err.splitlines()[:2] == [
         "note: --timezone is given twice, and the last holds",
         "note: --sheet has no effect on a CSV file",
     ]
@@ -111,8 +104,7 @@ def test_options_without_effect_are_named(msofa):
             "0",
         )
         played = msofa("replay", CLEAN, *options)
-    assert played.returncode == 0
-    assert "note: --frozen, --scores, --port have no effect with --broker" in played.stderr
+    assert "note: --frozen, --scores, --port have no effect with --broker" in played.err
 
 
 def test_each_kind_of_source_names_the_options_that_it_does_not_heed(tmp_path):
@@ -139,18 +131,33 @@ def test_each_kind_of_source_names_the_options_that_it_does_not_heed(tmp_path):
 def test_a_run_with_most_events_rejected_fails_but_lists_them(msofa, tmp_path):
     rows = "A,2027-01-02 05:30,map,70,\n" + "A,2027-01-02 05:30,creatinine,1,\n" * 2
     (tmp_path / "e.csv").write_text(HEADER + rows)
-    result = msofa("score", "e.csv", "--out", "r.csv", "--rejects", "bad.jsonl")
-    assert result.returncode == 2
-    assert "2 of 3 events were rejected: 2 missing_unit" in result.stderr
+    result = msofa("score", "e.csv", "--out", "r.csv", "--rejects", "bad.jsonl", status=2)
+    assert "2 of 3 events were rejected: 2 missing_unit" in result.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.jsonl", "e.csv"]
 
 
-def test_help_and_score_load_no_more_than_they_need(msofa):
-    helped = msofa("--help", python=("-X", "importtime"))
-    assert "score" in helped.stdout
-    assert "typer" in imported(helped)
-    assert not imported(helped) & {"numpy", "pydantic", "pyarrow", "rich"}
-    scored = msofa("score", CLEAN, "--out", "r.csv", python=("-X", "importtime"))
-    assert scored.returncode == 0
-    assert not imported(scored) & {"sklearn", "faust", "matplotlib"}
-    assert msofa("--version").stdout.startswith("msofa 0.")
+def test_help_and_score_load_no_more_than_they_need(msofa, tmp_path):
+    helped = imported("--help")
+    assert "typer" in helped
+    assert not helped & {"numpy", "pydantic", "pyarrow", "rich"}
+    assert not imported("score", CLEAN, "--out", tmp_path / "r.csv") & {"sklearn", "faust", "matplotlib"}
+    assert "score" in msofa("--help").out
+    assert msofa("--version").out.startswith("msofa 0.")
+
+
+def test_columns_add_statistics_and_change_nothing_else(msofa, tmp_path):
+    rows = ["05:30,lactate,4,mmol/L", "06:30,lactate,2,mmol/L", "06:40,heart_rate,90,", "06:50,map,60,"]
+    (tmp_path / "e.csv").write_text(HEADER + "".join(f"A,2027-01-02 {row}\n" for row in rows))
+    msofa("score", "e.csv", "--out", "plain.jsonl")
+    msofa(
+        "score",
+        "e.csv",
+        "--out",
+        "more.jsonl",
+        "--columns",
+        "lactate_max, Heart_Rate_last,sofa,lactate_max_1h",
+    )
+    more = lines_of(tmp_path / "more.jsonl")
+    added = [[row.pop(name) for name in ("lactate_max", "heart_rate_last", "lactate_max_1h")] for row in more]
+    assert added == [[4, None, 4], [4, 90, 2]]
+    assert more == lines_of(tmp_path / "plain.jsonl")

@@ -27,6 +27,11 @@ def as_dicts(events):
     return [json.loads(message) for message in encode(events)]
 
 
+def accepted(source):
+    """Without the `refused` events, which only stand for rejects."""
+    return [event for event in as_dicts(source.events) if event["code"] != "refused"]
+
+
 def read(path, content=None, **options):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())

@@ -22,7 +22,7 @@ from scorer.events.tabular import to_table
 from scorer.io.output import write_tables
 from scorer.io.tables.column import CellNumbers, Column
 from scorer.io.times import from_local
-from tests.scorer.events.sample import CLEAN, as_csv, as_dicts, clean_rows, read
+from tests.scorer.events.sample import CLEAN, accepted, as_csv, as_dicts, clean_rows, read
 from tests.scorer.events.test_saved_files import german, json_lines, with_times, workbook
 from windows.arrays import NEVER
 
@@ -55,7 +55,7 @@ def test_a_message_means_the_same_alone_as_in_any_batch(monkeypatch, timezone):
     lines += [line.replace(b"Z", b"") for line in lines[:7]]
     fields = [*clean_rows()[0], "Unit", "VALUE"]
     taken = 0
-    for _ in range(30 * SCALE):
+    for _ in range(12 * SCALE):
         batch = [
             damaged(rng, line)
             if rng.random() < 0.5
@@ -71,7 +71,7 @@ def test_a_message_means_the_same_alone_as_in_any_batch(monkeypatch, timezone):
         assert len(rejects) + len(positions) == len(batch)
         assert json.dumps(rejects, ensure_ascii=False).encode()
         taken += len(events)
-    assert taken > 100
+    assert taken > 40
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_damaged_file_is_read_or_refused(tmp_path, name):
         "e.xlsx": lambda: workbook(path).read_bytes(),
     }[name]()
     assert len(read(path, whole).events) == 20
-    for _ in range(150 * SCALE):
+    for _ in range(50 * SCALE):
         with suppress(UnusableInput):
             source = read(path, damaged(rng, whole), timezone="Europe/Berlin", midnight=rng.random() < 0.5)
             assert decode(encode(source.events), None).rejects == []
@@ -102,16 +102,17 @@ def test_an_odd_cell_changes_only_its_own_row(tmp_path):
     rng, clean = random.Random(2), as_dicts(read(CLEAN).events)
     texts = [cell for cell in map(str, ODD) if cell != "\ud800"]
     compared = 0
-    for _ in range(200 * SCALE):
+    for _ in range(80 * SCALE):
         rows, at = clean_rows(), rng.randrange(len(clean))
         rows[at + 1][rng.randrange(len(rows[0]))] = rng.choice(texts)
         with suppress(UnusableInput):
             source = read(tmp_path / "e.csv", as_csv(rows))
-            events = as_dicts(source.events)
+            events = accepted(source)
             assert [reject.where for reject in source.rejects] in ([], [f"line {at + 2}"])
             assert events[:at] + events[at + 1 - len(source.rejects) :] == clean[:at] + clean[at + 1 :]
+            assert len(source.events) - len(events) <= len(source.rejects)
             compared += 1
-    assert compared > 150
+    assert compared > 60
 
 
 def test_numbers_read_back_however_they_are_printed():

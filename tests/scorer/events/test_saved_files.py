@@ -14,8 +14,18 @@ from scorer.errors import UnusableInput
 from scorer.events.messages import encode
 from scorer.events.tabular import to_table
 from scorer.io.output import write_tables
+from scorer.io import tables
 from scorer.io.tables import delimited
-from tests.scorer.events.sample import CLEAN, HEADER, as_csv, as_dicts, assert_clean, clean_rows, read
+from tests.scorer.events.sample import (
+    CLEAN,
+    HEADER,
+    accepted,
+    as_csv,
+    as_dicts,
+    assert_clean,
+    clean_rows,
+    read,
+)
 
 TEXT = CLEAN.read_text("utf-8")
 TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]+Z")
@@ -279,10 +289,58 @@ def test_bad_rows_are_rejected_alone_by_their_line(tmp_path):
     causes = ["9 cells", "spreadsheet", "stay_id", "high", "version", "retract", "256"]
     assert [reject.where for reject in source.rejects] == [f"line {line}" for line in range(4, 11)]
     assert all(cause in reject.detail for cause, reject in zip(causes, source.rejects, strict=True))
-    assert [(event["stay_id"], event.get("version")) for event in as_dicts(source.events)] == [
+    assert [(event["stay_id"], event.get("version")) for event in accepted(source)] == [
         ("A", None),
         ("NA", 1798867800000000001),
     ]
+    refused = [event["value"] for event in as_dicts(source.events) if event["code"] == "refused"]
+    assert refused == ["norepinephrine", *["map"] * 4]  # all but the two without a time or a stay
+
+
+@pytest.mark.parametrize(
+    ("code", "value", "unit", "meant"),
+    [
+        ("creatinine", "400 umol/L", "", ("400", "umol/L")),
+        ("Creatinine, serum", "400µmol/l", "umol/L", ("400", "umol/L")),
+        ("creatinine", "4,5 mg/dL", "", ("4.5", "mg/dL")),
+        ("bilirubin", "<3 umol/L", "", ("<3", "umol/L")),
+        ("platelets", "45 10*9/L", "", ("45", "10*9/L")),
+        ("urine", "0.4 L", "", ("400", "mL")),
+        ("norepinephrine", "0.2 mcg/kg/min", "", ("0.2", "ug/kg/min")),
+        ("creatinine", "4 umol/L", "mg/dL", None),
+        ("creatinine", "400 mmHg", "", None),
+        ("creatinine", "1.200 umol/L", "", None),
+        ("creatinine", "1,200 umol/L", "", None),
+        ("creatinine", "300-400 umol/L", "", None),
+        ("oxygen_flow", "10-15", "", None),
+    ],
+)
+def test_a_value_may_end_in_its_unit(tmp_path, code, value, unit, meant):
+    def source(*cells):
+        return read(tmp_path / "e.csv", HEADER + as_csv([["A", "2027-01-02 05:30", code, *cells]]))
+
+    found = source(value, unit)
+    assert [reject.reason for reject in found.rejects] == ([] if meant else ["bad_value"])
+    assert accepted(found) == (accepted(source(*meant)) if meant else [])
+
+
+@pytest.mark.parametrize("name", ["e.csv", "ragged.csv", "e.parquet"])
+def test_the_whole_file_settles_dates_and_decimals_also_in_batches(tmp_path, monkeypatch, name):
+    rows = [["A", f"02/01/2027 05:{minute:02}", "urine", "1.200", "mL"] for minute in range(60)]
+    rows += [["A", "13/01/2027 05:30", "urine", "2,5", "mL"], ["A", "13/01/2027 05:30", "urine", "x", "mL"]]
+    path, names = tmp_path / name, HEADER.strip().split(",")
+    if name == "e.parquet":
+        pd.DataFrame(rows, columns=names).to_parquet(path, row_group_size=7)
+    else:
+        path.write_text(as_csv([names, *rows[:30], rows[30][: 4 if name == "ragged.csv" else 5], *rows[31:]]))
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(tables, "BATCH_ROWS", 10)
+    assert len(list(tables.read_tables(path))) > 2
+    source = read(path)
+    events = accepted(source)
+    assert [event["value"] for event in events] == [1200] * 60 + [2.5]
+    assert events[0]["time"] == "2027-01-02T05:00:00Z"
+    assert [reject.where for reject in source.rejects] == ["row 62" if name == "e.parquet" else "line 63"]
 
 
 @pytest.mark.parametrize(
