@@ -23,7 +23,8 @@ from isal import igzip
 from scorer.sources.database.download import find_tables
 from tests.support.paths import DATA
 
-IDS = {"subject_id", "hadm_id", "stay_id", "icustay_id", "specimen_id", "patientunitstayid", "uniquepid"}
+IDS = {"subject_id", "hadm_id", "stay_id", "icustay_id", "specimen_id"}
+IDS |= {"patientunitstayid", "patienthealthsystemstayid", "uniquepid"}
 MARK = "\x01"
 
 # The demo, how many of `--copies` make one copy of it, and the tables that the peer unpacks (none: all).

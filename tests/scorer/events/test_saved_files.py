@@ -13,8 +13,8 @@ import pytest
 from scorer.errors import UnusableInput
 from scorer.events.messages import encode
 from scorer.events.tabular import to_table
-from scorer.io.output import write_tables
 from scorer.io import tables
+from scorer.io.output import write_tables
 from scorer.io.tables import delimited
 from tests.scorer.events.sample import (
     CLEAN,
