@@ -1,6 +1,6 @@
 """A file or data frame of events as a source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -32,7 +32,9 @@ def form(path: Path, options: ReadOptions) -> str:
 
 
 def read(path: Path, options: ReadOptions) -> Source:
-    return (_read_messages if form(path, options) == "messages" else read_rows)(path, options)
+    if form(path, options) == "messages":
+        return read_messages(path.name, json_records(path, options), options)
+    return read_rows(path, options)
 
 
 def _words(options: ReadOptions) -> Words:
@@ -84,18 +86,21 @@ def read_rows(source: Path | Frame, options: ReadOptions) -> Source:
     return Source(table.name, spool, refused, notes, origins=origins)
 
 
-def _read_messages(path: Path, options: ReadOptions) -> Source:
+def read_messages(
+    name: str, records: Iterable[tuple[str, list[int], list[bytes]]], options: ReadOptions
+) -> Source:
+    """`records` are batches of events in JSON, as `json_records` gives them."""
     spool, origins, rejects, words = EventSpool(), Origins(), [], _words(options)
-    for place, numbers, messages in json_records(path, options):
+    for place, numbers, messages in records:
         checked = decode(
             messages, options.timezone, options.repeated_hour or "reject", refusals=True, words=words
         )
-        charted = partial(_charted_message, path.name, place, numbers, messages)
+        charted = partial(_charted_message, name, place, numbers, messages)
         spool.add(_chosen(checked, options, origins, charted))
         for one in checked.rejects:
             rejects.append(
                 SourceReject(f"{place} {numbers[one.position]}", one.reason, one.detail, one.stay_id)
             )
     if options.repeated_hour is None:
-        refuse_repeated_hours((f"{path.name}, {reject.where}", reject.detail) for reject in rejects)
-    return Source(path.name, spool, rejects, origins=origins)
+        refuse_repeated_hours((f"{name}, {reject.where}", reject.detail) for reject in rejects)
+    return Source(name, spool, rejects, origins=origins)
