@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+from pathlib import Path
 
 from coefficients.errors import ModelError
 from scorer.errors import UnusableInput
@@ -13,6 +14,7 @@ from scorer.learning.learner import Learner
 from scorer.learning.lineage import Lineage, find
 from scorer.runtime.child import ParentProcess, report
 from scorer.runtime.logs import log_as_json
+from scorer.store.store import Store
 
 _LEASE_SECONDS = 3  # without a heartbeat for so long, the worker has stalled and its learner must not write
 
@@ -20,8 +22,7 @@ log = logging.getLogger("scorer.learning")
 
 
 def main(
-    address: str,
-    prefix: str,
+    where: str | dict[str, str],
     version: str,
     frozen: bool,
     learn_from_test: bool,
@@ -31,13 +32,13 @@ def main(
     worker = ParentProcess(on_end=lambda: os._exit(0))
     log_as_json(log_level)
     try:
-        kafka = Kafka.from_options(address, prefix)
-        archive = ModelArchive(kafka)
+        storage = Store(Path(where)) if isinstance(where, str) else Kafka.from_options(**where)
+        archive = ModelArchive(storage)
         lineage = Lineage(archive, find(archive, version), frozen)
         if frozen:  # other workers do this as they start
             lineage.announce()
         learner = Learner(
-            kafka,
+            storage,
             lineage,
             learn_from_test,
             training_days,

@@ -1,37 +1,48 @@
 """`msofa models`"""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.options import BrokerOption, PrefixOption
+from scorer.cli.options import OptionalBrokerOption, PrefixOption
+from scorer.cli.storage import OptionalDataOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
 if TYPE_CHECKING:
     from scorer.learning.lineage import Lineage
 
-models = typer.Typer(help="List, pin and roll back the models of running workers.")
+models = typer.Typer(help="List, pin and roll back the models of running workers, or of `msofa run`.")
 
 
 @contextmanager
-def _lineage(broker: str, prefix: str) -> Iterator["Lineage"]:
+def _lineage(broker: str | None, prefix: str, data: Path | None) -> Iterator["Lineage"]:
     from scorer.kafka.models import ModelArchive
     from scorer.learning.lineage import Lineage
+    from scorer.store.store import Store
 
-    with closing(ModelArchive(Kafka.from_options(broker, prefix))) as archive:
-        yield Lineage.of_workers(archive)
+    if bool(broker) == bool(data):
+        raise UnusableInput("give either --broker or --data")
+    with ExitStack() as stack:
+        storage = stack.enter_context(Store(data)) if data else Kafka.from_options(broker or "", prefix)
+        if isinstance(storage, Store) and storage.setting("filled_by") != "run":
+            raise UnusableInput(f"{data} is only a copy of the topics: use --broker")
+        yield Lineage.of_workers(stack.enter_context(closing(ModelArchive(storage))))
 
 
 @models.command("list")
-def list_versions(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -> None:
-    """Show every version on the coefficients topic, oldest first."""
+def list_versions(
+    data: OptionalDataOption = None,
+    broker: OptionalBrokerOption = None,
+    prefix: PrefixOption = DEFAULT_PREFIX,
+) -> None:
+    """Show every stored version, oldest first."""
     from scorer.learning.lineage import find, versions
 
-    with _lineage(broker, prefix) as lineage:
+    with _lineage(broker, prefix, data) as lineage:
         states = {waiting.version: "candidate"} if (waiting := lineage.candidate()) else {}
         states[lineage.serving().version] = (
             "frozen" if lineage.frozen else "pinned" if lineage.pinned else "serving"
@@ -49,25 +60,30 @@ def list_versions(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -
 @models.command()
 def pin(
     model: Annotated[str, typer.Argument(help="A listed version, a model file, or a starter's name.")],
-    broker: BrokerOption,
+    data: OptionalDataOption = None,
+    broker: OptionalBrokerOption = None,
     prefix: PrefixOption = DEFAULT_PREFIX,
 ) -> None:
     """Put a model in service on every worker, and keep it there."""
     from coefficients.model.file import STARTERS, load_model
     from scorer.learning.lineage import find
 
-    with _lineage(broker, prefix) as lineage:
+    with _lineage(broker, prefix, data) as lineage:
         is_file = model in STARTERS or Path(model).exists()
         lineage.pin(chosen := load_model(model) if is_file else find(lineage.archive, model))
     print(f"pinned {chosen.version}")
 
 
 @models.command()
-def rollback(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -> None:
+def rollback(
+    data: OptionalDataOption = None,
+    broker: OptionalBrokerOption = None,
+    prefix: PrefixOption = DEFAULT_PREFIX,
+) -> None:
     """Pin the model that the one in service was refitted from."""
     from scorer.learning.lineage import find
 
-    with _lineage(broker, prefix) as lineage:
+    with _lineage(broker, prefix, data) as lineage:
         serving = lineage.serving()
         if serving.parent is None:
             raise UnusableInput(f"{serving.version} was refitted from no other model: pin one instead")
@@ -76,18 +92,23 @@ def rollback(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -> Non
 
 
 @models.command()
-def unpin(broker: BrokerOption, prefix: PrefixOption = DEFAULT_PREFIX) -> None:
+def unpin(
+    data: OptionalDataOption = None,
+    broker: OptionalBrokerOption = None,
+    prefix: PrefixOption = DEFAULT_PREFIX,
+) -> None:
     """Let the live refit go on from the pinned model."""
-    with _lineage(broker, prefix) as lineage:
+    with _lineage(broker, prefix, data) as lineage:
         lineage.unpin()
         print(f"unpinned {lineage.serving().version}")
 
 
 @models.command()
 def export(
-    broker: BrokerOption,
     out: Annotated[Path, typer.Option(help="The model file to write.", show_default=False)],
     version: Annotated[str | None, typer.Argument(help="Default: the one in service.")] = None,
+    data: OptionalDataOption = None,
+    broker: OptionalBrokerOption = None,
     prefix: PrefixOption = DEFAULT_PREFIX,
 ) -> None:
     """Save a model as a file, for `evaluate` or `--model`."""
@@ -96,7 +117,7 @@ def export(
     from scorer.learning.lineage import find
 
     check_writable(out)
-    with _lineage(broker, prefix) as lineage:
+    with _lineage(broker, prefix, data) as lineage:
         model = find(lineage.archive, version) if version else lineage.serving()
         write_together(model_files(lineage.archive.with_patients(model), out))
     print(f"wrote {model.version} to {out}")

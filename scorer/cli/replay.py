@@ -3,6 +3,7 @@
 import math
 import signal
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from scorer.cli.options import (
     SourceArgument,
     reads_sources,
 )
+from scorer.cli.storage import OptionalDataOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
@@ -30,7 +32,10 @@ SpeedOption = Annotated[
     str, typer.Option(metavar="N|max", help="Times faster than life: 3600 plays an hour a second.")
 ]
 MetricsPortOption = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free.")
+    int | None,
+    typer.Option(
+        min=0, max=65535, help="The worker's metrics. Default: 8000 if it is free; with --data, any."
+    ),
 ]
 WardPortOption = Annotated[
     int | None, typer.Option(min=0, max=65535, help="The ward page. Default: 8080 if it is free.")
@@ -59,6 +64,7 @@ def replay(
     source: SourceArgument,
     speed: SpeedOption = "3600",
     broker: OptionalBrokerOption = None,
+    data: OptionalDataOption = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the risk topic to a .jsonl, .csv or .parquet file.")
     ] = None,
@@ -79,8 +85,12 @@ def replay(
     *,
     reading: "ReadOptions",
 ) -> None:
-    """Play a source as a live ward: onto --broker, or else through the embedded broker and a worker."""
+    """Play a source as a live ward: onto --broker, into a new store, or else through the embedded broker."""
     speedup = parse_speed(speed)
+    if broker and data:
+        raise UnusableInput("give --broker or --data, not both")
+    if data and model_out:
+        raise UnusableInput("--model-out needs the embedded worker: a store learns nothing from test stays")
     if broker and out:
         raise UnusableInput("--out needs the embedded worker; with --broker, read that broker's risk topic")
     if model_out and (broker or frozen):
@@ -125,14 +135,40 @@ def replay(
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)
     events = read(plan.codes)
-    options = [*worker_options(frozen, model, scores), "--rules", rules]
-    with Pipeline(options, port) as pipeline, WardPage(pipeline.kafka, ward_port) as page:
-        say(f"metrics: {pipeline.metrics_url}")
+    with ExitStack() as stack:
+        if data:
+            from scorer.runtime.http import LOOPBACK, Listener
+            from scorer.server.scoring import ScoringOptions
+            from scorer.server.scoring import scoring as scoring_store
+            from scorer.server.trial import play_into, require_new_store
+            from scorer.store.store import filling
+            from scorer.ward.feed import StoreFeed
+            from scorer.ward.views import Marks
+
+            require_new_store(data)
+            listener = Listener.from_options(LOOPBACK, port or 0)
+            store = stack.enter_context(filling(data, "run", None))
+            scorer = stack.enter_context(
+                scoring_store(store, ScoringOptions(starting_model, rules, scores), listener, frozen)
+            )
+            feed = StoreFeed(store, Marks(), lambda: scorer.worker.scored_at)
+            metrics_url, page, play = (
+                scorer.metrics_url,
+                WardPage(feed, ward_port),
+                partial(play_into, scorer),
+            )
+        else:
+            options = [*worker_options(frozen, model, scores), "--rules", rules]
+            pipeline = stack.enter_context(Pipeline(options, port))
+            metrics_url, page = pipeline.metrics_url, WardPage(pipeline.kafka, ward_port)
+            play = partial(play_through, pipeline)
+        stack.enter_context(page)
+        say(f"metrics: {metrics_url}")
         say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema
         planned = schedule(events, int(time.time() * 1000), beds)
         with progress_bars() as show:
-            rejected = play_through(planned, pipeline, speedup, partial(show, "replay"), out, row_schema)
+            rejected = play(planned, speedup, partial(show, "replay"), out, row_schema)
         wrote = f"; wrote {out}" if out else ""
         say(f"replayed {len(planned.events):,} events of {len(events.stay_ids):,} stays{wrote}")
         for reason, times in rejected.most_common():

@@ -26,32 +26,35 @@ from scorer.cli.options import (
 from scorer.cli.startup import rare_garbage_collection
 from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_PREFIX, DEFAULT_TRAINING_DAYS, Kafka
 
+ClockOption = Annotated[
+    Literal["wall", "event"], typer.Option(help="What closes an hour: the time of day, or a stay's events.")
+]
+AdmitOption = Annotated[
+    Literal["event", "first-event"], typer.Option(help="What opens a stay: its admit, or any event.")
+]
+LearnFromTestOption = Annotated[
+    bool, typer.Option("--learn-from-test", help="Let test stays train the model, as on the embedded broker.")
+]
+TrainingDaysOption = Annotated[
+    int | None,
+    typer.Option(
+        min=30, max=36_500, help=f"How long the live refit keeps a stay. Default: {DEFAULT_TRAINING_DAYS}."
+    ),
+]
+LogLevelOption = Annotated[Literal["info", "warning", "error"], typer.Option(help="The least to log.")]
+
 
 @rare_garbage_collection()
 def serve(
     broker: BrokerOption,
-    clock: Annotated[
-        Literal["wall", "event"],
-        typer.Option(help="What closes an hour: the time of day, or a stay's events."),
-    ] = "wall",
-    admit: Annotated[
-        Literal["event", "first-event"], typer.Option(help="What opens a stay: its admit, or any event.")
-    ] = "event",
+    clock: ClockOption = "wall",
+    admit: AdmitOption = "event",
     model: ModelOption = None,
     rules: RulesOption = "standard",
     scores: ScoresOption = "",
     frozen: FrozenOption = False,
-    learn_from_test: Annotated[
-        bool, typer.Option("--learn-from-test", help="Let test stays train the model on a real broker too.")
-    ] = False,
-    training_days: Annotated[
-        int | None,
-        typer.Option(
-            min=30,
-            max=36_500,
-            help=f"How long the training topic keeps a stay. Default: {DEFAULT_TRAINING_DAYS}.",
-        ),
-    ] = None,
+    learn_from_test: LearnFromTestOption = False,
+    training_days: TrainingDaysOption = None,
     timezone: LiveTimezoneOption = None,
     host: HostOption = "127.0.0.1",
     port: PortOption = 8000,
@@ -70,9 +73,7 @@ def serve(
         bool,
         typer.Option("--accept-data-loss", help="Go on past deleted input, though scores may be too low."),
     ] = False,
-    log_level: Annotated[
-        Literal["info", "warning", "error"], typer.Option(help="The least to log.")
-    ] = "info",
+    log_level: LogLevelOption = "info",
 ) -> None:
     """Run one worker: events in, hourly risk and metrics out. Start more to scale."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the worker sets its own handler
@@ -96,18 +97,20 @@ def serve(
     from scorer.learning.service import Learning
     from scorer.worker import serve as process
     from scorer.worker.loop import WorkerSettings
+    from scorer.worker.processor import ScoringSettings
 
-    settings = WorkerSettings(clock, admit, timezone, checkpoint_seconds, session_seconds, accept_data_loss)
+    settings = WorkerSettings(checkpoint_seconds, session_seconds, accept_data_loss)
+    scoring = ScoringSettings(plan, starting_model, clock, admit, timezone)
     learning = partial(
         Learning,
         kafka,
-        cluster,
         starting_model,
         frozen=frozen,
         learn_from_test=learn_from_test,
         training_days=training_days or DEFAULT_TRAINING_DAYS,
+        embedded_broker=cluster.embedded,
     )
-    _exit(process.serve(kafka, cluster, listener, settings, plan, starting_model, learning, lambda: _exit(0)))
+    _exit(process.serve(kafka, cluster, listener, settings, scoring, learning, lambda: _exit(0)))
 
 
 def _exit(status: int) -> NoReturn:

@@ -50,12 +50,12 @@ def ward(
     with suppress(KeyboardInterrupt):
         from scorer.kafka.topics import connect
         from scorer.ward.access import Access
-        from scorer.ward.feed import RiskFeed
+        from scorer.ward.feed import TopicFeed
         from scorer.ward.page import WardPage
         from scorer.ward.views import Marks
 
         kafka, access = Kafka.from_options(broker, prefix), Access.from_options(user_header, proxy, audit_log)
-        page = WardPage(RiskFeed(kafka, Marks(high_risk, rise)), port, host, access=access)
+        page = WardPage(TopicFeed(kafka, Marks(high_risk, rise)), port, host, access=access)
         connect(kafka)
         with page:
             print(page.url, flush=True)

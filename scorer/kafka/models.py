@@ -5,31 +5,26 @@ from contextlib import closing
 
 from coefficients.model.file import from_json, patient_list, to_json, with_patient_list
 from coefficients.model.model import Model
-from scorer.kafka.producer import RecordWriter
-from scorer.kafka.reader import TopicReader
-from scorer.kafka.settings import Kafka
-
-MODEL_KEY = "model/"
+from scorer.kafka.storage import Storage, compacted
+from scorer.store.store import MODEL_KEY
 
 
 class ModelArchive:
-    """Stores and finds models. Its methods wait for the broker, and may be called from any thread."""
+    """Stores and finds models. Its methods block, and may be called from any thread."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, storage: Storage) -> None:
         self.records: dict[str, bytes] = {}  # the newest value of each key, as of the last `refresh`
-        self._kafka = kafka
-        self._reader = TopicReader(kafka, kafka.coefficients)
-        self._writer = RecordWriter(kafka, kafka.coefficients)
+        self._storage, self._topic = storage, compacted(storage, "coefficients")
         self._lock = threading.RLock()
 
     def refresh(self) -> None:
         with self._lock:
-            self.records = self._reader.latest_values()
+            self.records = self._topic.latest_values()
 
     def write(self, key: str, value: bytes | None) -> None:
-        """Return once the broker has the record. None deletes the key."""
+        """Return once the record is stored. None deletes the key."""
         with self._lock:
-            self._writer.write([(key, value)])
+            self._topic.write([(key, value)])
 
     def put(self, model: Model) -> None:
         with self._lock:
@@ -48,16 +43,15 @@ class ModelArchive:
     def put_patients(self, model: Model) -> None:
         """Its patient list goes to a topic of its own, which is protected as patient data."""
         if listed := patient_list(model):
-            with closing(RecordWriter(self._kafka, self._kafka.patients)) as writer:
-                writer.write([(model.version, listed)])
+            with closing(compacted(self._storage, "patients")) as lists:
+                lists.write([(model.version, listed)])
 
     def with_patients(self, model: Model) -> Model:
-        """The model with its patient list, if the broker has one."""
-        with TopicReader(self._kafka, self._kafka.patients) as reader:
-            listed = reader.latest_values().get(model.version)
+        """The model with its patient list, if one is stored."""
+        with closing(compacted(self._storage, "patients")) as lists:
+            listed = lists.latest_values().get(model.version)
         return model if listed is None else with_patient_list(model, listed)
 
     def close(self) -> None:
         with self._lock:
-            self._reader.close()
-            self._writer.close()
+            self._topic.close()

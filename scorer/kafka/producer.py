@@ -34,7 +34,10 @@ def _fill_batch(
     records: Sequence[tuple[str, bytes | None]], producer: tuple[int, int], sequence: int
 ) -> tuple[bytes, int, int]:
     """One batch of the first records. Gives its bytes, its count of records and its size uncompressed."""
-    small = len(records) < 100 and sum(len(value or b"") for _, value in records) < _COMPRESSED_FROM_BYTES
+    small = (
+        len(records) < 100
+        and sum(len(key) + len(value or b"") for key, value in records) < _COMPRESSED_FROM_BYTES
+    )
     codec = DefaultRecordBatch.CODEC_NONE if small else DefaultRecordBatch.CODEC_ZSTD
     builder = DefaultRecordBatchBuilder(2, codec, 0, *producer, sequence % 2**31, BATCH_BYTES)
     now, count = int(time.time() * 1000), 0

@@ -101,17 +101,14 @@ class _Prefixed:
     def __init__(self, suffix: str) -> None:
         self._suffix = suffix
 
-    def __get__(self, kafka: "Kafka | None", owner: type) -> str:
-        return f"{kafka.prefix if kafka else DEFAULT_PREFIX}.{self._suffix}"
+    def __get__(self, names: "TopicNames | None", owner: type) -> str:
+        return f"{names.prefix if names else DEFAULT_PREFIX}.{self._suffix}"
 
 
-@dataclass(frozen=True)
-class Kafka:
-    """A broker's address, and the names of one deployment's topics on it."""
+class TopicNames:
+    """The names of one deployment's topics."""
 
-    address: str  # host:port, or several with commas
     prefix: str = DEFAULT_PREFIX
-    security: Security = Security()
 
     events = _Prefixed("events")
     risk = _Prefixed("risk")
@@ -121,6 +118,15 @@ class Kafka:
     changelog = _Prefixed("changelog")  # the workers' checkpoints
     training = _Prefixed("training")  # the stays that the live refit learns from
     group = _Prefixed("workers")  # the workers' consumer group
+
+
+@dataclass(frozen=True)
+class Kafka(TopicNames):
+    """A broker's address, and the names of one deployment's topics on it."""
+
+    address: str  # host:port, or several with commas
+    prefix: str = DEFAULT_PREFIX
+    security: Security = Security()
 
     @classmethod
     def from_options(cls, address: str, prefix: str = DEFAULT_PREFIX) -> "Kafka":

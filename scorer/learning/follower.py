@@ -13,7 +13,7 @@ from coefficients.refit.review import SETTLED_STAYS_KEPT
 from coefficients.refit.stays import FollowedStay, is_kept
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from windows.arrays import DAY, HOUR, SECOND
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, UNKNOWN_DOSE
 from windows.held import HELD_COLUMNS
 from windows.limits import LONGEST_STAY
 
@@ -152,7 +152,7 @@ def _input(row: dict[str, Any], name: str) -> float:
     value: float | str | None = row[name] if held is None else held
     if isinstance(value, str):
         return CATALOGUE[name].words[value]
-    return math.nan if value is None else value
+    return math.nan if value is None or held == UNKNOWN_DOSE else value
 
 
 def _end_hour(row: RiskRow) -> int:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from coefficients.model.model import Model
 from coefficients.refit.review import review
 from scorer.kafka.client import RecordsLost
-from scorer.kafka.reader import TopicReader
-from scorer.kafka.settings import Kafka
+from scorer.kafka.storage import Storage, risk_reader
 from scorer.learning.follower import Follower
 from scorer.learning.lineage import Lineage
 from scorer.learning.store import TrainingStore
@@ -27,15 +26,15 @@ class Learner:
 
     def __init__(
         self,
-        kafka: Kafka,
+        storage: Storage,
         lineage: Lineage,
         learn_from_test: bool,
         training_days: int,
         report: Callable[[dict[str, float]], None],
         confirm: Callable[[], None] = lambda: None,
     ) -> None:
-        self._kafka, self._lineage, self._report, self._confirm = kafka, lineage, report, confirm
-        self._store = TrainingStore(kafka, lineage.base, learn_from_test)
+        self._storage, self._lineage, self._report, self._confirm = storage, lineage, report, confirm
+        self._store = TrainingStore(storage, lineage.base, learn_from_test)
         self.follower = Follower(sorted(lineage.base.inputs), learn_from_test, lineage.frozen)
         stays, self.progress = self._store.load()
         self.follower.resume(stays)
@@ -43,7 +42,7 @@ class Learner:
         self.follower.now = self.progress.now
         self._saved = self.progress.model_copy(deep=True)
         self.progress.review_due = bool(self.follower.stays)
-        self._reader = TopicReader(kafka, kafka.risk, self.progress.offsets)
+        self._reader = risk_reader(storage, self.progress.offsets)
         self._reviewed = (0, self.follower.outcomes)
         self._review_at = self._save_at = 0.0
         self._models_with_patients: dict[str, Model] = {}
@@ -67,7 +66,7 @@ class Learner:
             log.warning("rows were deleted before the live refit read them; it goes on without them")
             self._reader.close()
             # Rows that are read twice do no harm.
-            self._reader = TopicReader(self._kafka, self._kafka.risk)
+            self._reader = risk_reader(self._storage, {})
             return
         self.follower.read(record.value for record in records)
         self.progress.offsets |= self._reader.next_offsets

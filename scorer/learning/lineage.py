@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
-from scorer.kafka.models import MODEL_KEY, ModelArchive
+from scorer.kafka.models import ModelArchive
+from scorer.store.store import MODEL_KEY
 from windows.plan import inputs_changed
 
 _STARTED = "started"

@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry
 from prometheus_client.core import GaugeMetricFamily
@@ -15,7 +16,7 @@ from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.kafka.settings import Kafka
-from scorer.kafka.topics import Cluster
+from scorer.kafka.storage import Storage
 from scorer.learning.lineage import Lineage, Promotion
 from scorer.runtime.child import ChildProcess
 
@@ -54,35 +55,38 @@ class Learning:
 
     def __init__(
         self,
-        kafka: Kafka,
-        cluster: Cluster,
+        storage: Storage,
         model: Model,
         registry: CollectorRegistry,
         *,
         frozen: bool,
         learn_from_test: bool,
         training_days: int,
+        embedded_broker: bool = False,
     ) -> None:
         self._lineage, self._wanted = None, model
         self._promotions: dict[str, Promotion | None] = {}
         if not frozen:
-            self._lineage = Lineage(ModelArchive(kafka), model)
+            self._lineage = Lineage(ModelArchive(storage), model)
             self._lineage.announce()
             self._wanted = self._lineage.serving()
         self._settings = {
-            "address": kafka.address,
-            "prefix": kafka.prefix,
+            "where": (
+                {"address": storage.address, "prefix": storage.prefix}
+                if isinstance(storage, Kafka)
+                else str(storage.directory)
+            ),
             "version": model.version,
             "frozen": frozen,
-            "learn_from_test": learn_from_test or cluster.embedded,
+            "learn_from_test": learn_from_test or embedded_broker,
             "training_days": training_days,
             "log_level": logging.getLevelName(log.getEffectiveLevel()),
         }
         # The learner has a low priority, except on the embedded broker, which soon drops unread rows.
-        self._niceness = 19 if frozen else 0 if cluster.embedded else 10
+        self._niceness = 19 if frozen else 0 if embedded_broker else 10
         self._delay_seconds = _MONITOR_AFTER_SECONDS if frozen else 0
         self._learner: ChildProcess | None = None
-        self._stopping = threading.Event()
+        self._stopping, self._supervision = threading.Event(), threading.Lock()
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -112,18 +116,26 @@ class Learning:
         self._stopping.set()
         self._supervising.join(2)
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No learner runs within the block. The next one knows only what is stored at the block's end."""
+        with self._supervision:
+            self._kill_learner()
+            yield
+
     def _supervise(self, elected: Callable[[], bool]) -> None:
         start_at = time.monotonic() + self._delay_seconds
         environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         while not self._stopping.wait(_HEARTBEAT_SECONDS):
-            if self._learner and (not elected() or self._learner.exit_status() is not None):
-                start_at = time.monotonic() + (_RESTART_SECONDS if elected() else 0)
-                self._kill_learner()
-            elif self._learner:
-                self._learner.send_heartbeat()
-            elif elected() and time.monotonic() >= start_at:
-                arguments = [json.dumps(self._settings)]
-                self._learner = ChildProcess("scorer.cli.learner", arguments, environment, self._niceness)
+            with self._supervision:
+                if self._learner and (not elected() or self._learner.exit_status() is not None):
+                    start_at = time.monotonic() + (_RESTART_SECONDS if elected() else 0)
+                    self._kill_learner()
+                elif self._learner:
+                    self._learner.send_heartbeat()
+                elif elected() and time.monotonic() >= start_at:
+                    arguments = [json.dumps(self._settings)]
+                    self._learner = ChildProcess("scorer.cli.learner", arguments, environment, self._niceness)
         self._kill_learner()
 
     def _kill_learner(self) -> None:

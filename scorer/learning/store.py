@@ -1,6 +1,7 @@
 """The training topic, which keeps the followed stays through crashes and past the risk topic's retention."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import closing
 from hashlib import blake2b
 from typing import Literal
 
@@ -9,9 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from coefficients.model.model import Model
 from coefficients.refit.promotion import Contest
 from coefficients.refit.stays import FollowedStay
-from scorer.kafka.producer import RecordWriter
-from scorer.kafka.reader import TopicReader
-from scorer.kafka.settings import BrokerError, Kafka
+from scorer.errors import UnusableInput
+from scorer.kafka.storage import Storage, compacted
 
 
 class StoredStay(BaseModel):
@@ -37,14 +37,14 @@ class Progress(BaseModel):
 class TrainingStore:
     """Loads and saves the learner's stays. Each set of inputs, rules and `learn_from_test` has its keys."""
 
-    def __init__(self, kafka: Kafka, model: Model, learn_from_test: bool) -> None:
-        self._kafka = kafka
+    def __init__(self, storage: Storage, model: Model, learn_from_test: bool) -> None:
+        self._storage = storage
         meaning = f"{sorted(model.inputs)} {model.rules} {learn_from_test}"
         self._prefix = blake2b(meaning.encode(), digest_size=4).hexdigest()
-        self._writer = RecordWriter(kafka, kafka.training)
+        self._writer = compacted(storage, "training")
 
     def load(self) -> tuple[dict[str, FollowedStay], Progress]:
-        with TopicReader(self._kafka, self._kafka.training) as reader:
+        with closing(compacted(self._storage, "training")) as reader:
             latest = {
                 key: value for key, value in reader.latest_values().items() if key.startswith(self._prefix)
             }
@@ -53,8 +53,8 @@ class TrainingStore:
             stays = [StoredStay.model_validate_json(value).stay for value in latest.values() if value]
             return {stay.stay_id: stay for stay in stays}, Progress.model_validate_json(progress or b"{}")
         except ValidationError:
-            raise BrokerError(
-                f"{self._kafka.training} holds a record that is damaged or of a newer format"
+            raise UnusableInput(
+                "the training topic holds a record that is damaged or of a newer format"
             ) from None
 
     def save(self, stays: Mapping[str, FollowedStay | None], progress: Progress) -> None:
@@ -70,3 +70,11 @@ class TrainingStore:
     def _write(self, records: Mapping[str, BaseModel | None]) -> None:
         values = (record.model_dump_json().encode() if record else None for record in records.values())
         self._writer.write(zip(records, values, strict=True))
+
+
+def erase_stays(storage: Storage, stay_ids: Collection[str]) -> int:
+    """Delete these stays from the training data of every model. Returns how many records that deleted."""
+    with closing(compacted(storage, "training")) as topic:
+        keys = [key for key in topic.latest_values() if key.partition("/")[2] in stay_ids]
+        topic.write((key, None) for key in keys)
+    return len(keys)

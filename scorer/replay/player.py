@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from windows.arrays import HOUR, SECOND, hour_ending
 from windows.catalogue import NUMBER
 from windows.events import Events
 
+Publish = Callable[[Sequence[str], Sequence[bytes]], None]  # takes stay ids, and their messages
 ShowProgress = Callable[[int, int], None]  # takes the events sent, and their total
 
 _PATIENCE_SECONDS = 10
@@ -30,7 +32,7 @@ _EVENTS_AT_ONCE = 8192
 _STEP_SECONDS = 0.02
 
 
-def play(planned: Timetable, producer: EventProducer, speed: float | None, progress: ShowProgress) -> None:
+def play(planned: Timetable, publish: Publish, speed: float | None, progress: ShowProgress) -> None:
     """Publish the events `speed` times faster than life, or without pauses if `speed` is None.
 
     `progress` is called many times a second, and may raise in order to stop the play.
@@ -45,7 +47,7 @@ def play(planned: Timetable, producer: EventProducer, speed: float | None, progr
         part = events.take(slice(sent, min(due, sent + _EVENTS_AT_ONCE)))
         if len(part):
             stay_ids = [part.stay_ids[stay] for stay in part.stay.tolist()]
-            producer.publish(stay_ids, encode(part), timeout=np.inf if producer.cluster.embedded else 120)
+            publish(stay_ids, encode(part))
             sent += len(part)
         progress(sent, len(events))
         if sent == due < len(events):
@@ -71,12 +73,13 @@ def play_onto(
         show(done, total)
 
     with EventProducer(kafka, waiting=waiting) as producer:
-        play(planned, producer, speed, progress)
+        publish = partial(producer.publish, timeout=np.inf if producer.cluster.embedded else 120)
+        play(planned, publish, speed, progress)
 
 
 def play_through(
-    planned: Timetable,
     pipeline: Pipeline,
+    planned: Timetable,
     speed: float | None,
     show: ShowProgress,
     out: Path | None,
@@ -98,7 +101,7 @@ def play_through(
         TopicReader(kafka, kafka.rejects) as rejects,
         recording(kafka, out, row_schema) if out else nullcontext(lambda: None) as check_recording,
     ):
-        play(planned, pipeline.producer, speed, progress)
+        play(planned, partial(pipeline.producer.publish, timeout=np.inf), speed, progress)
         pipeline.producer.wait_until_scored()
         for messages in rejects.catch_up():
             count_rejects(messages)

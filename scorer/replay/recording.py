@@ -1,7 +1,7 @@
 """Writing the risk topic to a file while a replay runs."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
@@ -19,6 +19,14 @@ class _Abandoned(Exception):
     """The replay failed, so its file must not appear."""
 
 
+def write_records(records: Iterable[list[bytes]], path: Path, row_schema: pa.Schema) -> None:
+    if format_of(path) == "jsonl":
+        write_lines(records, path)
+    else:
+        batches = chain([list[bytes]()], filter(None, records))  # the empty one gives the columns
+        write_tables((read_table(batch, row_schema) for batch in batches), path)
+
+
 @contextmanager
 def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Callable[[], None]]:
     """The file appears only if the block ends without error. Yields a check that raises a write error."""
@@ -33,15 +41,8 @@ def recording(kafka: Kafka, path: Path, row_schema: pa.Schema) -> Iterator[Calla
             for messages in reader.catch_up():
                 yield [message.value or b"" for message in messages]
 
-    def write() -> None:
-        if format_of(path) == "jsonl":
-            write_lines(records(), path)
-        else:
-            batches = chain([list[bytes]()], filter(None, records()))  # the empty one gives the columns
-            write_tables((read_table(batch, row_schema) for batch in batches), path)
-
     with ThreadPoolExecutor(1) as thread:
-        writing = thread.submit(write)
+        writing = thread.submit(write_records, records(), path, row_schema)
         try:
             yield lambda: writing.result() if writing.done() else None
             complete.set()

@@ -60,6 +60,13 @@ def open_private(path: Path) -> int:
     return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
 
 
+def make_private_folder(directory: Path) -> None:
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UnusableInput(f"cannot make the folder {directory}: {error.strerror}") from None
+
+
 def sync_folder(directory: Path) -> None:
     """A new file survives a power cut only after its folder has been synced."""
     descriptor = os.open(directory, os.O_RDONLY)
@@ -72,11 +79,8 @@ def sync_folder(directory: Path) -> None:
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
     """Be the one process that fills the store. The lock ends with the process, also after `kill -9`."""
-    try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = open_private(directory / "lock")
-    except OSError as error:
-        raise UnusableInput(f"cannot keep a store in {directory}: {error.strerror}") from None
+    make_private_folder(directory)
+    descriptor = open_private(directory / "lock")
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -13,12 +13,11 @@ from scorer.errors import UnusableInput
 from scorer.events.messages import decode
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from scorer.store.log import StoredRecord
-from scorer.store.store import Store
+from scorer.store.store import MODEL_KEY, Store
 from windows.events import Events
 from windows.live.lateness import FAR, REFUSALS
 
-MODEL_KEY = "model/"  # and the version, in the coefficients topic
-QUOTED_BYTES = 2000  # of a message, in its reject
+_QUOTED_BYTES = 2000  # of a message, in its reject
 _NOT_KEPT = {detail for verdict, (_, detail) in REFUSALS.items() if verdict > FAR}
 
 
@@ -54,7 +53,7 @@ def latest_by_hour(published: Iterable[Revision]) -> list[Revision]:
 
 
 def quoted(message: bytes) -> str:
-    return message[:QUOTED_BYTES].decode(errors="replace")
+    return message[:_QUOTED_BYTES].decode(errors="replace")
 
 
 def accepted_messages(events: Sequence[StoredRecord], rejects: Iterable[StoredRecord]) -> list[bytes]:

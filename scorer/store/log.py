@@ -63,12 +63,15 @@ class StoredLog:
 
     def append(
         self,
-        connection: sqlite3.Connection,
         stay_ids: Iterable[str],
         values: Sequence[bytes],
         times_ms: Iterable[int],
+        connection: sqlite3.Connection | None = None,
     ) -> int:
-        """Add records within the connection's transaction. Returns the position after them."""
+        """Add records, within the open transaction of `connection` if one is given. Returns the new end."""
+        if connection is None:
+            with self._database.transaction() as own:
+                return self.append(stay_ids, values, times_ms, own)
         advance = "insert into positions values (?1, ?2) on conflict do update set position = position + ?2"
         end: int = connection.execute(f"{advance} returning position", (self._name, len(values))).fetchone()[
             0
@@ -91,6 +94,13 @@ class StoredLog:
                 records = sorted(record for record in packed if record.position >= position)[:most]
             records = records or self._tail("position >= ? order by position limit ?", position, most)
             return records, records[-1].position + 1 if records else max(position, self.end())
+
+    def values(self) -> Iterator[list[bytes]]:
+        """Every record's value, in order and in batches."""
+        records, position = self.read(0)
+        while records:
+            yield [record.value for record in records]
+            records, position = self.read(position)
 
     def of_stays(self, stay_ids: Collection[str]) -> Iterator[list[StoredRecord]]:
         """For each of these stays, all its records in order."""
@@ -126,8 +136,10 @@ class StoredLog:
             block = _encode(own)
             blocks.append((stay_id, end, max(record.time_ms for record in own), block, zlib.crc32(block)))
         with self._database.transaction() as connection:
-            connection.executemany(f"insert into {name}_packed values (null, ?, ?, ?, ?, ?)", blocks)
-            connection.execute(f"delete from {name} where position < ?", (end,))
+            # A stay that was erased meanwhile must not come back.
+            if self._database.one(f"select count(*) from {name} where position < ?", end) == len(records):
+                connection.executemany(f"insert into {name}_packed values (null, ?, ?, ?, ?, ?)", blocks)
+                connection.execute(f"delete from {name} where position < ?", (end,))
         return True
 
     def delete(self, stay_id: str, until_ms: int = 2**62) -> None:

@@ -13,6 +13,7 @@ from scorer.store.log import NO_STAY, StoredLog, check_crc
 from windows.arrays import DAY
 
 DEFAULT_KEEP_DAYS = 365
+MODEL_KEY = "model/"  # and the version, in the coefficients topic
 
 
 def now_ms() -> int:
@@ -109,6 +110,26 @@ class Store(AbstractContextManager["Store"]):
             for log in self._logs:
                 for stay_id in stay_ids:
                     log.delete(stay_id, until_ms)
+
+    def request_erasure(self, stay_ids: Iterable[str]) -> None:
+        """Only the worker can take a stay out of its checkpoints, so it does the erasing."""
+        with self.database.transaction() as connection:
+            connection.executemany("replace into erasures values (?)", zip(stay_ids))
+
+    def requested_erasures(self) -> list[str]:
+        return [stay_id for (stay_id,) in self.database.all("select stay_id from erasures")]
+
+    def erase(self, stay_ids: Collection[str]) -> None:
+        """`delete`, and also delete each key `STAY` or `ANYTHING/STAY` from the tables that hold stays."""
+        by_stay = "topic not in ('changelog', 'coefficients', 'patients')"
+        of_stay = "key = ?1 or substr(key, instr(key, '/') + 1) = ?1"
+        with self.database.transaction() as connection:
+            self.delete(stay_ids)
+            connection.executemany(f"delete from compacted where {by_stay} and ({of_stay})", zip(stay_ids))
+            connection.executemany("delete from erasures where stay_id = ?", zip(stay_ids))
+            self.save_settings(
+                erasures=(self.setting("erasures") or 0) + 1
+            )  # readers then forget what they hold
 
     def close(self) -> None:
         self.database.close()

@@ -1,9 +1,10 @@
-"""Keeps the board up to date with the risk topic, and knows when it is out of date."""
+"""Keeps the board up to date with the risk topic or the store, and knows when it is out of date."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -12,7 +13,10 @@ from scorer.kafka.client import Client, RecordsLost, Refused
 from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.reader import TopicReader, TopicRecord
 from scorer.kafka.settings import BrokerError, Kafka
-from scorer.ward.board import GRACE_SECONDS, HOUR, Board
+from scorer.store.database import StoreUnavailable
+from scorer.store.log import StoredRecord
+from scorer.store.store import Store
+from scorer.ward.board import DAY, GRACE_SECONDS, HOUR, Board
 from scorer.ward.freshness import NEVER, TimeLag, WorkerWatch
 from scorer.ward.views import Feed, Marks
 
@@ -23,6 +27,8 @@ _PUSH_SECONDS = 0.1
 _SWEEP_SECONDS = 2.0
 _PROBE_SECONDS = 1.0
 _BATCH = 2000
+_STORE_POLL_SECONDS = 0.025
+_RECENT_SECONDS = 8 * DAY  # the board forgets an ended stay after this time
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +47,22 @@ class Subscriber:
         self.closed = False
 
 
-class RiskFeed:
-    """Reads the risk topic into `board`, and tells the open pages which stays have changed."""
+class RiskFeed(ABC):
+    """Reads rows into `board`, and tells the open pages which stays have changed."""
 
-    def __init__(self, kafka: Kafka, marks: Marks) -> None:
+    def __init__(self, marks: Marks) -> None:
         self.board = Board(marks)
         self.subscribers: set[Subscriber] = set()
         self.reading = TimeLag()
-        self._kafka = kafka
-        self._started = self._broker_heard_at = time.monotonic()
+        self._started = self._heard_at = time.monotonic()
         self._scored_at = NEVER
         # The stays that were on the page when rows were lost. An open stay gets a new row within an hour.
         self._awaited: set[str] = set()
         self._awaited_until = NEVER
-        self._refused: set[str] = set()
+
+    @abstractmethod
+    def _jobs(self) -> Iterable[Coroutine[None, None, None]]:
+        """They read the rows, and keep `reading`, `_heard_at` and `_scored_at` up to date."""
 
     @property
     def loaded(self) -> bool:
@@ -65,7 +73,7 @@ class RiskFeed:
         now = time.monotonic()
         newest = datetime.fromtimestamp(self.board.newest_row, UTC) if self.board.newest_row else None
         feed = Feed("live", newest, self.board.unreadable)
-        if self._broker_heard_at < now - PATIENCE_SECONDS:
+        if self._heard_at < now - PATIENCE_SECONDS:
             feed.state = "disconnected"
         elif not self.loaded:
             feed.state = "loading"
@@ -76,8 +84,7 @@ class RiskFeed:
         return feed
 
     async def run(self) -> None:
-        jobs = (self._follow(), self._probe_broker(), self._probe_workers(), self._push())
-        tasks = [asyncio.create_task(job) for job in jobs]
+        tasks = [asyncio.create_task(job) for job in (*self._jobs(), self._push())]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -85,27 +92,10 @@ class RiskFeed:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    async def _follow(self) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            with (
-                suppress(RecordsLost),
-                TopicReader(self._kafka, self._kafka.risk) as reader,
-                ThreadPoolExecutor(1) as thread,  # leaving waits for the poll, before the reader closes
-            ):
-                while True:
-                    records = await loop.run_in_executor(thread, reader.poll, 0.1, _BATCH)
-                    self._read(records, reader.next_offsets)
-            # A lost row may have been a discharge, so nothing read before the gap can be trusted.
-            self._notify(set(self.board.in_unit))
-            self._awaited |= {name for name, stay in self.board.in_unit.items() if not stay.test}
-            self._awaited_until = time.monotonic() + HOUR + GRACE_SECONDS
-            self.board = Board(self.board.marks)
-            self.reading = TimeLag()
-
-    def _read(self, records: list[TopicRecord], next_offsets: dict[int, int]) -> None:
+    def _read(self, records: Iterable[tuple[bytes, float]], next_offsets: dict[int, int]) -> None:
+        """Take records, each with the time at which it was published."""
         now = time.time()
-        self.board.read((record.value or b"", _published_at(record, now)) for record in records)
+        self.board.read(records)
         was_loaded = self.loaded
         if self.reading.reached(next_offsets):
             if was_loaded:
@@ -114,34 +104,10 @@ class RiskFeed:
                 self.board.sweep(now)
                 self._notify(set(self.board.in_unit))
 
-    @contextmanager
-    def _asking(self, about: str) -> Iterator[None]:
-        """A failed question only gives no evidence. A refusal is logged once, since someone must mend it."""
-        try:
-            yield
-        except BrokerError as error:
-            if isinstance(error, Refused) and about not in self._refused:
-                self._refused.add(about)
-                log.error("the page is not live, because the broker refuses %s: %s", about, error)
-
-    async def _probe_broker(self) -> None:
-        with closing(Client(self._kafka)) as client:
-            while True:
-                asked_at = time.monotonic()
-                with self._asking("the risk topic"):
-                    held = await asyncio.to_thread(client.offsets, self._kafka.risk, _ASKING_SECONDS)
-                    self.reading.note_ends(asked_at, {at: offsets.stop for at, offsets in held.items()})
-                    self._broker_heard_at = asked_at
-                await asyncio.sleep(_PROBE_SECONDS)
-
-    async def _probe_workers(self) -> None:
-        with closing(WorkerProgress(self._kafka)) as progress:
-            workers = WorkerWatch(progress)
-            while True:
-                with self._asking("the workers' heartbeats"):
-                    await asyncio.to_thread(workers.ask, _ASKING_SECONDS)
-                    self._scored_at = workers.current_at
-                await asyncio.sleep(_PROBE_SECONDS)
+    def _start_again(self) -> None:
+        self._notify(set(self.board.in_unit))
+        self.board = Board(self.board.marks)
+        self.reading = TimeLag()
 
     async def _push(self) -> None:
         swept = 0.0
@@ -160,3 +126,99 @@ class RiskFeed:
         for subscriber in self.subscribers if changed else ():
             subscriber.changed |= changed
             subscriber.woken.set()
+
+
+class TopicFeed(RiskFeed):
+    """Reads the risk topic."""
+
+    def __init__(self, kafka: Kafka, marks: Marks) -> None:
+        super().__init__(marks)
+        self._kafka = kafka
+        self._refused: set[str] = set()
+
+    def _jobs(self) -> Iterable[Coroutine[None, None, None]]:
+        return self._follow(), self._probe_broker(), self._probe_workers()
+
+    async def _follow(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            with (
+                suppress(RecordsLost),
+                TopicReader(self._kafka, self._kafka.risk) as reader,
+                ThreadPoolExecutor(1) as thread,  # leaving waits for the poll, before the reader closes
+            ):
+                while True:
+                    records = await loop.run_in_executor(thread, reader.poll, 0.1, _BATCH)
+                    now = time.time()
+                    rows = ((record.value or b"", _published_at(record, now)) for record in records)
+                    self._read(rows, reader.next_offsets)
+            # A lost row may have been a discharge, so nothing read before the gap can be trusted.
+            self._awaited |= {name for name, stay in self.board.in_unit.items() if not stay.test}
+            self._awaited_until = time.monotonic() + HOUR + GRACE_SECONDS
+            self._start_again()
+
+    @contextmanager
+    def _asking(self, about: str) -> Iterator[None]:
+        """A failed question only gives no evidence. A refusal is logged once, since someone must mend it."""
+        try:
+            yield
+        except BrokerError as error:
+            if isinstance(error, Refused) and about not in self._refused:
+                self._refused.add(about)
+                log.error("the page is not live, because the broker refuses %s: %s", about, error)
+
+    async def _probe_broker(self) -> None:
+        with closing(Client(self._kafka)) as client:
+            while True:
+                asked_at = time.monotonic()
+                with self._asking("the risk topic"):
+                    held = await asyncio.to_thread(client.offsets, self._kafka.risk, _ASKING_SECONDS)
+                    self.reading.note_ends(asked_at, {at: offsets.stop for at, offsets in held.items()})
+                    self._heard_at = asked_at
+                await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _probe_workers(self) -> None:
+        with closing(WorkerProgress(self._kafka)) as progress:
+            workers = WorkerWatch(progress)
+            while True:
+                with self._asking("the workers' heartbeats"):
+                    await asyncio.to_thread(workers.ask, _ASKING_SECONDS)
+                    self._scored_at = workers.current_at
+                await asyncio.sleep(_PROBE_SECONDS)
+
+
+class StoreFeed(RiskFeed):
+    """Reads the store. `scored_at` gives the last `time.monotonic()` at which no event was unscored."""
+
+    def __init__(self, store: Store, marks: Marks, scored_at: Callable[[], float]) -> None:
+        super().__init__(marks)
+        self._store, self._ask_scored_at = store, scored_at
+
+    def _jobs(self) -> Iterable[Coroutine[None, None, None]]:
+        return (self._follow(),)
+
+    async def _follow(self) -> None:
+        while True:
+            with suppress(StoreUnavailable):
+                await self._follow_until_erasure()
+            await asyncio.sleep(_STORE_POLL_SECONDS)
+            self._start_again()
+
+    async def _follow_until_erasure(self) -> None:
+        store = self._store
+        erasures, position = store.setting("erasures"), store.risk.end()
+        recent = (time.time() - _RECENT_SECONDS) * 1000
+        stay_ids = [stay_id for stay_id, newest in store.risk.newest_times().items() if newest > recent]
+        for records in store.risk.of_stays(stay_ids):
+            self._take(records, -1)
+            self._heard_at = time.monotonic()
+            await asyncio.sleep(0)
+        while store.setting("erasures") == erasures:
+            self._heard_at, self._scored_at = time.monotonic(), self._ask_scored_at()
+            self.reading.note_ends(self._heard_at, {0: (end := store.risk.end())})
+            records, position = store.risk.read(position, _BATCH) if position < end else ([], position)
+            self._take(records, position)
+            await asyncio.sleep(0 if position < end else _STORE_POLL_SECONDS)
+
+    def _take(self, records: list[StoredRecord], position: int) -> None:
+        self._read(((record.value, record.time_ms / 1000) for record in records), {0: position})

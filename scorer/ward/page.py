@@ -17,7 +17,7 @@ from scorer.runtime.http import LOOPBACK, Listener, listening_in_thread
 from scorer.ward import PORT
 from scorer.ward.access import Access
 from scorer.ward.api import application
-from scorer.ward.feed import RiskFeed
+from scorer.ward.feed import RiskFeed, TopicFeed
 from scorer.ward.patients import Identify
 from scorer.ward.views import Marks, Summary
 
@@ -44,7 +44,7 @@ class WardPage:
         self._any_port = port is None
         if isinstance(feed, Kafka):
             connect(feed)
-            feed = RiskFeed(feed, Marks())
+            feed = TopicFeed(feed, Marks())
         self._feed = feed
         self._application = partial(application, feed, identify=identify, access=access)
         self._stack = ExitStack()

@@ -42,7 +42,7 @@ def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:
     manifest = Manifest(
         epoch=owned.epoch,
         position=owned.position,
-        partitions=processor.cluster.partitions[processor.kafka.events],
+        partitions=processor.cluster.partitions[processor.topics.events],
         topic_id=processor.cluster.events_id,
         rules=str(processor.state.plan.rules),
         model=owned.model,
@@ -51,7 +51,7 @@ def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:
         stretches=stretches(owned.segments),
     )
     values = [*parts, manifest.model_dump_json().encode()]
-    return RecordBatch(processor.kafka.changelog, owned.partition, [*keys, manifest.key], values)
+    return RecordBatch(processor.topics.changelog, owned.partition, [*keys, manifest.key], values)
 
 
 def recover(owned: OwnedPartition, records: Mapping[bytes, bytes], processor: Processor) -> bool:

@@ -19,12 +19,17 @@ class Control(BaseModel, frozen=True):
 
     Like `clock` and `model`, it also tells the time, by its Kafka timestamp.
     A partition starts with the model that its first claim names, and only a `model` record changes that.
+    An `erase` makes the owner forget `stays`, and tell the readers of the risk topic to do so.
     Only version 0.1.0 wrote `rerouted`, which is passed over.
     """
 
     format: Literal[1] = 1
-    control: Literal["claim", "clock", "model", "rerouted"]
+    control: Literal["claim", "clock", "model", "erase", "rerouted"]
     model: str | None = Field(default=None, pattern="[0-9a-f]{10}$")  # a version
+    stays: tuple[str, ...] | None = None
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
 
 
 class UnreadableControl(Exception):

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
 
 from coefficients.model.model import Model
 from scorer.kafka.client import Client, NoAnswer
@@ -20,8 +19,7 @@ from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.metrics import WorkerHealth
 from scorer.worker.outputs import RecordBatch
 from scorer.worker.partition import OwnedPartition
-from scorer.worker.processor import Processor, model_key_of
-from windows.arrays import HOUR
+from scorer.worker.processor import Processor
 
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
@@ -32,11 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class WorkerSettings:
-    """The options of `msofa serve`. Workers that share topics must agree on the first three."""
+    """The options of `msofa serve` that only Kafka needs."""
 
-    clock: Literal["wall", "event"]
-    admit: Literal["event", "first-event"]
-    timezone: str | None
     checkpoint_seconds: float
     session_seconds: float
     accept_data_loss: bool
@@ -47,6 +42,7 @@ class Worker:
 
     def __init__(
         self,
+        kafka: Kafka,
         processor: Processor,
         settings: WorkerSettings,
         wanted: Callable[[], Model],
@@ -54,13 +50,12 @@ class Worker:
     ) -> None:
         self.stopping = False
         self._processor, self._settings, self._wanted, self._health = processor, settings, wanted, health
-        self._kafka, self._cluster = processor.kafka, processor.cluster
-        self._history, self._metrics = processor.history, processor.metrics
-        self._client = Client(processor.kafka)
+        self._kafka, self._cluster = kafka, processor.cluster
+        self._metrics = processor.metrics
+        self._client = Client(kafka)
         self._topic_changed: str | None = None
         self._assignment = Assignment(-1, frozenset())
         self._owned: dict[int, OwnedPartition] = {}
-        self._model = ""
         self._claim_at = self._checkpoint_at = self._housekeeping_at = 0.0
         self._heartbeat_at = self._topic_check_at = 0.0
 
@@ -135,7 +130,7 @@ class Worker:
         for partition in partitions:
             del self._owned[partition]
             self._metrics.stays.remove(self._processor.state.drop(partition))
-        self._update_gauges()
+        self._processor.update_gauges(self._owned)
 
     async def _take_over(self, partitions: list[int]) -> None:
         started = time.monotonic()
@@ -143,7 +138,7 @@ class Worker:
         if not await self._driver.is_member(self._assignment):
             return
         epochs = await self._driver.publish(
-            [self._control(at, Control(control="claim", model=self._model)) for at in partitions]
+            [self._control(at, Control(control="claim", model=self._processor.model)) for at in partitions]
         )
         try:
             found = await asyncio.to_thread(read_changelog, self._kafka, partitions)
@@ -154,7 +149,7 @@ class Worker:
         if not await self._driver.is_member(self._assignment):  # what was read may be a later owner's
             return
         claimed = [
-            OwnedPartition(partition, epoch, 0, self._model, end=epoch + 1, awaited=epoch)
+            OwnedPartition(partition, epoch, 0, self._processor.model, end=epoch + 1, awaited=epoch)
             for partition, epoch in zip(partitions, epochs, strict=True)
         ]
         self._owned |= {owned.partition: owned for owned in claimed}
@@ -176,7 +171,7 @@ class Worker:
         if taken and not await self._checkpoint(taken):
             self._release([owned.partition for owned in taken])
             return
-        self._update_gauges()
+        self._processor.update_gauges(self._owned)
         positions = {owned.partition: owned.position for owned in taken}
         log.info("recovered", extra={"offsets": positions, "seconds": round(time.monotonic() - started, 3)})
 
@@ -190,13 +185,14 @@ class Worker:
             log.error("cannot read the first claims, and will try again", extra={"cause": str(error)})
             return False
         for owned in new:
-            start_from_beginning(owned, models.get(owned.partition) or self._model, first, self._processor)
+            start_from_beginning(
+                owned, models.get(owned.partition) or self._processor.model, first, self._processor
+            )
         return True
 
     def _control(self, partition: int, control: Control) -> RecordBatch:
-        value = control.model_dump_json(exclude_none=True).encode()
         headers = self._processor.control_headers.for_control(partition)
-        return RecordBatch(self._kafka.events, partition, [None], [value], [headers])
+        return RecordBatch(self._kafka.events, partition, [None], [control.to_bytes()], [headers])
 
     async def _score_a_batch(self) -> None:
         positions = {partition: owned.position for partition, owned in self._owned.items()}
@@ -206,11 +202,12 @@ class Worker:
             return
         for partition, part in fetched.items():
             self._owned[partition].note_end(part, time.monotonic())
-        self._update_gauges()
+        self._processor.update_gauges(self._owned)
         if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
             for batches in self._processor.score(self._owned, moved):
                 await self._driver.publish(batches)
-            self._update_gauges()
+            self._metrics.published(self._processor.arrivals)
+            self._processor.update_gauges(self._owned)
         for partition, part in fetched.items():
             if part.deleted:
                 with suppress(BrokerError):  # the next fetch meets the gap again
@@ -245,11 +242,7 @@ class Worker:
     async def _do_housekeeping(self) -> None:
         """Confirm the group's membership, and put the hour and the model into each partition's log."""
         self._housekeeping_at = time.monotonic() + _HOUSEKEEPING_SECONDS
-        if (model := self._wanted()).version != self._model:
-            self._history.load(model.version)
-            self._model = model.version
-            self._metrics.serving(model)
-            log.info("model in service", extra={"version": model.version})
+        self._processor.put_in_service(self._wanted())
         if not await self._driver.is_member(self._assignment):
             return
         self._health.heard_from_broker()
@@ -257,26 +250,17 @@ class Worker:
             self._heartbeat_at = time.monotonic() + HEARTBEAT_SECONDS - _HOUSEKEEPING_SECONDS / 2
             if offsets_now := {at: (each.committed or 0, each.position) for at, each in self._owned.items()}:
                 await self._driver.commit(self._assignment, offsets_now)
-        caught_up = [owned for owned in self._owned.values() if owned.position > owned.awaited]
-        due = [(owned, control) for owned in caught_up if (control := self._control_due(owned))]
+        due = [
+            (owned, what) for owned in self._owned.values() if (what := self._processor.control_due(owned))
+        ]
         offsets = await self._driver.publish([self._control(owned.partition, what) for owned, what in due])
         for (owned, _), offset in zip(due, offsets, strict=True):
             owned.awaited = offset
 
-    def _control_due(self, owned: OwnedPartition) -> Control | None:
-        if owned.model != self._model:
-            return Control(control="model", model=self._model)
-        if owned.clock_ms <= int(time.time() * 1000) // HOUR * HOUR:
-            return Control(control="clock")
-        return None
-
     async def _checkpoint_all(self) -> None:
         if owned_partitions := [owned for owned in self._owned.values() if owned.committed != owned.position]:
             await self._checkpoint(owned_partitions)
-            in_use = {model_key_of(self._model)}
-            for at, owned in self._owned.items():
-                in_use |= {model_key_of(owned.model), *self._processor.state.model_keys(at)}
-            self._history.keep_only(in_use)
+            self._processor.forget_unused_models(self._owned)
             self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
 
     async def _checkpoint(self, owned_partitions: Sequence[OwnedPartition]) -> bool:
@@ -300,16 +284,6 @@ class Worker:
             tombstones.append(RecordBatch(self._kafka.changelog, owned.partition, keys, [None] * len(keys)))
         await self._driver.publish(tombstones)
         return True
-
-    def _update_gauges(self) -> None:
-        metrics, counts = self._metrics, self._processor.state.counts()
-        metrics.active.set(counts.active)
-        metrics.awaiting.set(counts.awaiting)
-        metrics.parked.set(counts.parked)
-        metrics.partitions.set(len(self._owned))
-        blocked_since = [owned.blocked[1] for owned in self._owned.values() if owned.blocked]
-        metrics.blocked.set(time.monotonic() - min(blocked_since) if blocked_since else 0)
-        metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in self._owned.values()))
 
 
 def read_changelog(kafka: Kafka, partitions: list[int]) -> dict[int, dict[bytes, bytes]]:

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from aiohttp import web
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -37,7 +44,7 @@ class _Latency(Collector):
         bounds = [*(str(float(bound)) for bound in _LATENCY_BOUNDS), "+Inf"]
         yield HistogramMetricFamily(
             "msofa_event_to_risk_seconds",
-            "From an event's arrival at the broker until the broker has its rows.",
+            "From an event's arrival at the broker or the store until its rows are there too.",
             buckets=list(zip(bounds, np.cumsum(counts).tolist(), strict=True)),
             sum_value=total,
         )
@@ -45,6 +52,7 @@ class _Latency(Collector):
 
 class WorkerMetrics:
     def __init__(self, scores: Sequence[str] = ()) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         self.stays = StayGauges(scores)
 
@@ -98,10 +106,10 @@ class WorkerHealth:
     waiting: str | None = "starting"
     halted: dict[int, str] = field(default_factory=dict)
     _pulse: float = field(default_factory=time.monotonic)
-    _heard: float = field(default_factory=time.monotonic)
+    heard_at: float = field(default_factory=time.monotonic)  # infinite where there is no broker
 
     def heard_from_broker(self) -> None:
-        self._heard = time.monotonic()
+        self.heard_at = time.monotonic()
 
     def beat(self) -> None:
         """The loop has done a step, or tried the broker again. A restart would not bring a broker back."""
@@ -114,7 +122,7 @@ class WorkerHealth:
         found = [f"partition {partition} is halted: {why}" for partition, why in sorted(self.halted.items())]
         if self.waiting:
             found.append(self.waiting)
-        elif (silence := time.monotonic() - self._heard) > _SILENT_SECONDS:
+        elif (silence := time.monotonic() - self.heard_at) > _SILENT_SECONDS:
             found.append(f"no answer from the broker for {silence:.0f} s")
         return found
 

@@ -11,15 +11,15 @@ import pyarrow as pa
 from scorer.io import json
 from scorer.kafka.aiokafka_private import Headers
 from scorer.kafka.producer import key_hash
-from scorer.kafka.settings import Kafka
+from scorer.kafka.settings import TopicNames
 from scorer.kafka.topics import Cluster
+from scorer.store.history import quoted
 from scorer.worker.control import MessageOrigin
 from windows.arrays import Ints
 from windows.events import Reject
 from windows.rows import Rows
 
 REJECT_FORMAT = 1
-_QUOTED_BYTES = 2000
 
 
 class RecordBatch(NamedTuple):
@@ -45,8 +45,8 @@ def stay_ids_of(rows: Rows) -> list[str]:
 class Outputs:
     """Collects records, which `take` hands over as one batch for each partition."""
 
-    def __init__(self, kafka: Kafka, cluster: Cluster) -> None:
-        self._kafka, self._partitions = kafka, cluster.partitions
+    def __init__(self, topics: TopicNames, cluster: Cluster) -> None:
+        self._topics, self._partitions = topics, cluster.partitions
         self._records: defaultdict[tuple[str, int], tuple[list[bytes | None], list[bytes]]] = defaultdict(
             lambda: ([], [])
         )
@@ -65,8 +65,12 @@ class Outputs:
         ]
         self._add_by_stay([stay for stay, _, _ in hours], values)
 
+    def add_erased(self, stay_ids: Sequence[str], revision: int) -> None:
+        fields = {"hour": 0, "revision": revision, "withdrawn": True, "erased": True}
+        self._add_by_stay(list(stay_ids), [orjson.dumps({"stay_id": stay} | fields) for stay in stay_ids])
+
     def _add_by_stay(self, stay_ids: list[str], values: list[bytes]) -> None:
-        topic = self._kafka.risk
+        topic = self._topics.risk
         partitions = home_partitions(stay_ids, self._partitions[topic])
         for partition in np.unique(partitions).tolist():
             chosen = np.flatnonzero(partitions == partition).tolist()
@@ -84,12 +88,12 @@ class Outputs:
             "reason": reject.reason,
             "detail": _printable(reject.detail),
             "stay_id": stay_id,
-            "topic": self._kafka.events,
+            "topic": self._topics.events,
             "partition": origin.partition if origin else partition,
             "offset": origin.offset if origin else None,
-            "message": None if message is None else message[:_QUOTED_BYTES].decode(errors="replace"),
+            "message": None if message is None else quoted(message),
         }
-        topic = self._kafka.rejects
+        topic = self._topics.rejects
         keys, records = self._records[topic, partition % self._partitions[topic]]
         keys.append(stay_id.encode() if stay_id else None)
         records.append(orjson.dumps(value))

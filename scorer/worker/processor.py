@@ -3,11 +3,12 @@
 Nothing here talks to a broker. A driver fetches the records, and publishes what `Processor` yields.
 """
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,21 +18,35 @@ from coefficients.errors import ModelError
 from coefficients.model.model import Model
 from scorer.events.messages import decode
 from scorer.io import json
-from scorer.kafka.settings import Kafka
+from scorer.kafka.settings import TopicNames
 from scorer.kafka.topics import Cluster
 from scorer.rows.scoring import plan_for, with_risk
-from scorer.worker.control import ControlHeaders, MessageOrigin
+from scorer.worker.control import Control, ControlHeaders, MessageOrigin
 from scorer.worker.metrics import WorkerMetrics
 from scorer.worker.outputs import Outputs, RecordBatch, home_partitions
 from scorer.worker.partition import Fetched, MessageRun, OwnedPartition, demultiplex
-from windows.arrays import DAY, MINUTE, Ints
+from windows.arrays import DAY, HOUR, MINUTE, Ints
 from windows.catalogue import CATALOGUE
+from windows.engine import hourly_rows
 from windows.events import Events, Reject
 from windows.live.stream_state import StreamState
 from windows.plan import Plan
 from windows.rows import Rows
 
 _DECODED_AT_ONCE = 8192  # few enough that their Python objects stay in the CPU's cache
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ScoringSettings:
+    """What decides the rows. All workers of a prefix must agree on it."""
+
+    plan: Plan
+    model: Model  # the one to start with
+    clock: Literal["wall", "event"] = "wall"
+    admit: Literal["event", "first-event"] = "event"
+    timezone: str | None = None
 
 
 def model_key_of(version: str) -> int:
@@ -108,7 +123,7 @@ def _arrivals(timestamps: Ints) -> Ints:
 class Processor:
     """Applies messages and control records to the stream state, and yields the records to publish."""
 
-    kafka: Kafka
+    topics: TopicNames
     cluster: Cluster
     state: StreamState
     history: ModelHistory
@@ -116,10 +131,63 @@ class Processor:
     timezone: str | None
 
     def __post_init__(self) -> None:
-        self.control_headers = ControlHeaders.of(self.cluster.id, self.kafka.events)
-        self._partitions = self.cluster.partitions[self.kafka.events]
+        self.control_headers = ControlHeaders.of(self.cluster.id, self.topics.events)
+        self._partitions = self.cluster.partitions[self.topics.events]
         self.topic = (self.cluster.events_id, self._partitions)
-        self._outputs = Outputs(self.kafka, self.cluster)
+        self._outputs = Outputs(self.topics, self.cluster)
+        self.model = ""  # the version that should serve; each partition changes to it by a control record
+        self.arrivals: list[Ints] = []  # of the events in the last call of `score`
+
+    @classmethod
+    def of(
+        cls,
+        topics: TopicNames,
+        cluster: Cluster,
+        settings: ScoringSettings,
+        find_model: Callable[[str], Model],
+    ) -> "Processor":
+        state = StreamState(settings.plan, clock=settings.clock, admit=settings.admit)
+        metrics = WorkerMetrics(_score_columns(settings.plan))
+        metrics.serving(settings.model)
+        return cls(topics, cluster, state, ModelHistory(state, find_model), metrics, settings.timezone)
+
+    def put_in_service(self, model: Model) -> None:
+        if model.version != self.model:
+            self.history.load(model.version)
+            self.model = model.version
+            self.metrics.serving(model)
+            log.info("model in service", extra={"version": model.version})
+
+    def control_due(self, owned: OwnedPartition) -> Control | None:
+        """The record that puts the model or the hour into the partition's log, if one is needed."""
+        if owned.position <= owned.awaited:
+            return None
+        if owned.model != self.model:
+            return Control(control="model", model=self.model)
+        if owned.clock_ms <= int(time.time() * 1000) // HOUR * HOUR:
+            return Control(control="clock")
+        return None
+
+    def forget_unused_models(self, owned_partitions: Mapping[int, OwnedPartition]) -> None:
+        in_use = {model_key_of(self.model)}
+        for at, owned in owned_partitions.items():
+            in_use |= {model_key_of(owned.model), *self.state.model_keys(at)}
+        self.history.keep_only(in_use)
+
+    def update_gauges(self, owned_partitions: Mapping[int, OwnedPartition]) -> None:
+        metrics, counts, partitions = self.metrics, self.state.counts(), owned_partitions.values()
+        metrics.active.set(counts.active)
+        metrics.awaiting.set(counts.awaiting)
+        metrics.parked.set(counts.parked)
+        metrics.partitions.set(len(partitions))
+        blocked_since = [owned.blocked[1] for owned in partitions if owned.blocked]
+        metrics.blocked.set(time.monotonic() - min(blocked_since) if blocked_since else 0)
+        metrics.lag.set(sum(max(0, owned.end - owned.position) for owned in partitions))
+
+    def erase(self, owned: OwnedPartition, stay_ids: Sequence[str]) -> None:
+        """Forget stays. The next checkpoint replaces all the segments that hold them."""
+        self.state.forget(owned.partition, stay_ids)
+        self.metrics.stays.remove(stay_ids)
 
     def score(
         self, owned_partitions: Mapping[int, OwnedPartition], fetched: Mapping[int, Fetched]
@@ -129,7 +197,7 @@ class Processor:
         republish = [
             partition for partition, owned in owned_partitions.items() if owned.position <= owned.epoch
         ]
-        arrivals = []
+        self.arrivals = []
         # The partitions go side by side, so that the engine sees them all in one call.
         for turn in zip_longest(
             *(demultiplex(owned_partitions[at], part, self.control_headers) for at, part in fetched.items())
@@ -137,7 +205,7 @@ class Processor:
             present: list[MessageRun] = [run for run in turn if run]
             for chunk in _chunks(present):
                 arrived, rerouted = self._accept(chunk)
-                arrivals.append(arrived)
+                self.arrivals.append(arrived)
                 if rerouted:
                     yield rerouted
             for run in present:
@@ -147,7 +215,6 @@ class Processor:
             for run in present:
                 self._apply_control(run)
         yield from self.flush(owned_partitions, republish)
-        self.metrics.published(arrivals)
 
     def flush(
         self, owned_partitions: Mapping[int, OwnedPartition], republish: Sequence[int] = ()
@@ -169,7 +236,10 @@ class Processor:
         owned, control = run.owned, run.control
         if control is None:
             return
-        if control.control == "rerouted":
+        if control.stays and control.control == "erase":
+            self.erase(owned, control.stays)
+            self._outputs.add_erased(control.stays, owned.position)
+        if control.control in ("erase", "rerouted"):
             owned.position += 1
             return
         try:
@@ -222,7 +292,7 @@ class Processor:
             keys = [events.stay_ids[stay].encode() for stay in stays]
             headers = [self.control_headers.for_origin(messages.origin(at)) for at in moved]
             batches.append(
-                RecordBatch(self.kafka.events, target, keys, [messages.values[at] for at in moved], headers)
+                RecordBatch(self.topics.events, target, keys, [messages.values[at] for at in moved], headers)
             )
         return batches
 
@@ -262,3 +332,17 @@ def warm_up(plan: Plan, model: Model) -> None:
         state.advance(0, int(events.time.max()) + days * DAY)
     list(state.flush())
     state.restore(0, [state.save(0).data or b""])
+
+
+def _score_columns(plan: Plan) -> list[str]:
+    """The numeric columns that the plan's further scores add to a row."""
+    if not plan.scores:
+        return []
+    rows, without = (
+        next(iter(hourly_rows(Events.empty(), each))) for each in (plan, replace(plan, scores=()))
+    )
+    return [
+        name
+        for name, kind in rows.kinds.items()
+        if name not in without.kinds and kind.form in ("number", "integer", "flag")
+    ]

@@ -7,12 +7,11 @@ import signal
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
 from aiokafka.errors import KafkaError
-from prometheus_client import CollectorRegistry, disable_created_metrics
+from prometheus_client import CollectorRegistry
 
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
@@ -24,12 +23,8 @@ from scorer.runtime.http import Listener, listening_in_thread
 from scorer.runtime.memory import keep_releasing
 from scorer.worker.checkpoints import NEW_PREFIX
 from scorer.worker.loop import Worker, WorkerSettings
-from scorer.worker.metrics import WorkerHealth, WorkerMetrics, status_app
-from scorer.worker.processor import ModelHistory, Processor, warm_up
-from windows.engine import hourly_rows
-from windows.events import Events
-from windows.live.stream_state import StreamState
-from windows.plan import Plan
+from scorer.worker.metrics import WorkerHealth, status_app
+from scorer.worker.processor import Processor, ScoringSettings, warm_up
 
 _DRAIN_SECONDS = 8
 
@@ -51,8 +46,7 @@ def serve(
     cluster: Cluster,
     listener: Listener,
     settings: WorkerSettings,
-    plan: Plan,
-    model: Model,
+    scoring: ScoringSettings,
     model_source: Callable[[CollectorRegistry], ModelSource],
     give_up: Callable[[], None],
 ) -> int:
@@ -62,28 +56,17 @@ def serve(
             f"{kafka.events} has {needed} partitions, and {kafka.changelog} has fewer. New topics need the "
             f"same number. If partitions were added to topics in use, {NEW_PREFIX}"
         )
-    disable_created_metrics()  # type: ignore[no-untyped-call]
-    health, metrics = WorkerHealth(), WorkerMetrics(_score_columns(plan))
-    metrics.serving(model)
+    health, archive = WorkerHealth(), ModelArchive(kafka)
+    processor = Processor.of(kafka, cluster, scoring, partial(_find_model, archive, health))
     with ExitStack() as stack:
-        url = stack.enter_context(listening_in_thread(status_app(health, metrics), listener))
+        url = stack.enter_context(listening_in_thread(status_app(health, processor.metrics), listener))
         log.info("listening", extra={"url": url})
-        archive = ModelArchive(kafka)
-        archive.put(model)
-        models = model_source(metrics.registry)
-        state = StreamState(plan, clock=settings.clock, admit=settings.admit)
-        processor = Processor(
-            kafka,
-            cluster,
-            state,
-            ModelHistory(state, partial(_find_model, archive, health)),
-            metrics,
-            settings.timezone,
-        )
-        worker = Worker(processor, settings, models.wanted, health)
+        archive.put(scoring.model)
+        models = model_source(processor.metrics.registry)
+        worker = Worker(kafka, processor, settings, models.wanted, health)
         models.start(elected=lambda: worker.holds(0))
         stack.callback(models.stop)
-        warm_up(plan, model)
+        warm_up(scoring.plan, scoring.model)
         # A batch makes objects by the hundred thousand, none in a cycle, so look for cycles seldom.
         gc.freeze()
         gc.set_threshold(1_000_000)
@@ -123,17 +106,3 @@ async def _run(worker: Worker, give_up: Callable[[], None]) -> int:
         upkeep.cancel()
     log.info("stopped")
     return 0
-
-
-def _score_columns(plan: Plan) -> list[str]:
-    """The numeric columns that the plan's further scores add to a row."""
-    if not plan.scores:
-        return []
-    rows, without = (
-        next(iter(hourly_rows(Events.empty(), each))) for each in (plan, replace(plan, scores=()))
-    )
-    return [
-        name
-        for name, kind in rows.kinds.items()
-        if name not in without.kinds and kind.form in ("number", "integer", "flag")
-    ]

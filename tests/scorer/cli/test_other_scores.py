@@ -94,7 +94,7 @@ def test_a_worker_shows_every_score_as_the_file_has_it(msofa, tab):
 
     with Pipeline(["--frozen", *options], port=0) as pipeline, WardPage(pipeline.kafka, 0) as page:
         planned = schedule(events, int(time.time() * 1000), beds=200)
-        play(planned, pipeline.producer, speed=None, progress=lambda done, total: pipeline.check())
+        play(planned, pipeline.producer.publish, speed=None, progress=lambda done, total: pipeline.check())
 
         def gauges():
             families = text_string_to_metric_families(pipeline.worker.get("/metrics")[1])

@@ -1,0 +1,119 @@
+"""`msofa run`"""
+
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scorer.cli import gateway, serve, ward
+from scorer.cli.console import say_unused
+from scorer.cli.options import (
+    FrozenOption,
+    HostOption,
+    LiveTimezoneOption,
+    ModelOption,
+    ReturnHoursOption,
+    RulesOption,
+    ScoresOption,
+)
+from scorer.cli.startup import rare_garbage_collection
+from scorer.cli.storage import DataOption, KeepDaysOption
+from scorer.io.options import RETURN_HOURS
+from scorer.ward import HIGH_RISK, PORT, RISE
+
+if TYPE_CHECKING:
+    from scorer.server.background import Check
+
+
+def _port(of: str) -> object:
+    return typer.Option(min=0, max=65535, help=f"The port of {of}; 0 takes a free one.")
+
+
+@rare_garbage_collection()
+def run(
+    data: DataOption,
+    icu_locations: gateway.IcuLocationsOption = "",
+    timezone: LiveTimezoneOption = None,
+    keep_days: KeepDaysOption = None,
+    host: HostOption = "127.0.0.1",
+    mllp_port: gateway.MllpPortOption = 2575,
+    gateway_port: Annotated[int, _port("FHIR, events and the gateway's metrics")] = 8081,
+    ward_port: Annotated[int, _port("the ward page")] = PORT,
+    port: Annotated[int, _port("the metrics")] = 8000,
+    mllp_host: gateway.MllpHostOption = None,
+    mllp_allow: gateway.MllpAllowOption = "",
+    mllp_cert: gateway.MllpCertOption = None,
+    mllp_key: gateway.MllpKeyOption = None,
+    mllp_client_ca: gateway.MllpClientCaOption = None,
+    return_hours: ReturnHoursOption = RETURN_HOURS,
+    census: gateway.CensusOption = None,
+    date_order: gateway.CensusDateOrderOption = None,
+    codes: gateway.CodesOption = None,
+    identify: gateway.IdentifyOption = False,
+    model: ModelOption = None,
+    rules: RulesOption = "standard",
+    scores: ScoresOption = "",
+    clock: serve.ClockOption = "wall",
+    admit: serve.AdmitOption = "event",
+    frozen: FrozenOption = False,
+    learn_from_test: serve.LearnFromTestOption = False,
+    training_days: serve.TrainingDaysOption = None,
+    high_risk: ward.HighRiskOption = HIGH_RISK,
+    rise: ward.RiseOption = RISE,
+    user_header: ward.UserHeaderOption = None,
+    proxy: ward.ProxyOption = "",
+    audit_log: ward.AuditLogOption = None,
+    log_level: serve.LogLevelOption = "info",
+) -> None:
+    """Run everything in one process, without Kafka: gateway, scoring, live refit, ward page and metrics."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server sets its own handler
+
+    from coefficients.model.file import load_model
+    from scorer.interop.identity import identity_lookup
+    from scorer.runtime.http import Listener
+    from scorer.runtime.logs import log_as_json
+    from scorer.server import service
+    from scorer.server.scoring import ScoringOptions, scoring
+    from scorer.store.store import filling
+    from scorer.ward.access import Access
+    from scorer.ward.feed import StoreFeed
+    from scorer.ward.page import WardPage
+    from scorer.ward.views import Marks
+
+    say_unused("with --frozen", learn_from_test=learn_from_test and frozen)
+    receiving = gateway.gateway_settings(
+        host=host,
+        port=gateway_port,
+        mllp_port=mllp_port,
+        timezone=timezone,
+        icu_locations=icu_locations,
+        return_hours=return_hours,
+        census=census,
+        date_order=date_order,
+        codes=codes,
+        identify=identify,
+        mllp_host=mllp_host,
+        mllp_allow=mllp_allow,
+        mllp_cert=mllp_cert,
+        mllp_key=mllp_key,
+        mllp_client_ca=mllp_client_ca,
+    )
+    options = ScoringOptions(load_model(model), rules, scores, clock, admit, timezone)
+    listener = Listener.from_options(host, port)
+    log_as_json(log_level)
+
+    @contextmanager
+    def other_services(gateway_address: str) -> Iterator[Sequence["Check"]]:
+        access = Access.from_options(user_header, proxy, audit_log or data / "audit.jsonl")
+        names = identity_lookup(store.database.path) if identify else None
+        with scoring(store, options, listener, frozen, learn_from_test, training_days) as scorer:
+            feed = StoreFeed(store, Marks(high_risk, rise), lambda: scorer.worker.scored_at)
+            with WardPage(feed, ward_port, host, identify=names, access=access) as page:
+                print(f"{gateway_address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
+                yield [scorer.check, page.check]
+
+    with filling(data, "run", keep_days) as store:
+        service.serve(store, receiving, other_services)
