@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 models = typer.Typer(help="List, pin and roll back the models of running workers, or of `msofa run`.")
 
 
+def print_columns(lines: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
 @contextmanager
 def _lineage(broker: str | None, prefix: str, data: Path | None) -> Iterator["Lineage"]:
     from scorer.kafka.models import ModelArchive
@@ -52,9 +58,7 @@ def list_versions(
             state = states.get(model.version, "-")
             counts = (sum(data.stays for data in model.data), sum(data.deaths for data in model.data))
             lines.append([model.version, state, model.outcome, model.parent or "-", *map(str, counts)])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+    print_columns(lines)
 
 
 @models.command()

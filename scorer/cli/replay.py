@@ -142,8 +142,8 @@ def replay(
             from scorer.server.scoring import scoring as scoring_store
             from scorer.server.trial import play_into, require_new_store
             from scorer.store.store import filling
+            from scorer.vocabulary.alert_limits import AlertLimits
             from scorer.ward.feed import StoreFeed
-            from scorer.ward.views import Marks
 
             require_new_store(data)
             listener = Listener.from_options(LOOPBACK, port or 0)
@@ -151,7 +151,7 @@ def replay(
             scorer = stack.enter_context(
                 scoring_store(store, ScoringOptions(starting_model, rules, scores), listener, frozen)
             )
-            feed = StoreFeed(store, Marks(), lambda: scorer.worker.scored_at)
+            feed = StoreFeed(store, AlertLimits(), lambda: scorer.worker.scored_at)
             metrics_url, page, play = (
                 scorer.metrics_url,
                 WardPage(feed, ward_port),

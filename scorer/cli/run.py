@@ -77,11 +77,13 @@ def run(
     from scorer.runtime.logs import log_as_json
     from scorer.server import service
     from scorer.server.scoring import ScoringOptions, scoring
+    from scorer.store.history import save_limits
     from scorer.store.store import filling
+    from scorer.vocabulary.alert_limits import AlertLimits
     from scorer.ward.access import Access
     from scorer.ward.feed import StoreFeed
+    from scorer.ward.metrics import exposition
     from scorer.ward.page import WardPage
-    from scorer.ward.views import Marks
 
     say_unused("with --frozen", learn_from_test=learn_from_test and frozen)
     receiving = gateway.gateway_settings(
@@ -102,6 +104,7 @@ def run(
         mllp_client_ca=mllp_client_ca,
     )
     options = ScoringOptions(load_model(model), rules, scores, clock, admit, timezone)
+    limits = AlertLimits(high_risk, rise)
     listener = Listener.from_options(host, port)
     log_as_json(log_level)
 
@@ -110,7 +113,9 @@ def run(
         access = Access.from_options(user_header, proxy, audit_log or data / "audit.jsonl")
         names = identity_lookup(store.database.path) if identify else None
         with scoring(store, options, listener, frozen, learn_from_test, training_days) as scorer:
-            feed = StoreFeed(store, Marks(high_risk, rise), lambda: scorer.worker.scored_at)
+            save_limits(store, limits)
+            feed = StoreFeed(store, limits, lambda: scorer.worker.scored_at)
+            scorer.worker.processor.metrics.others.append(lambda: exposition(feed))
             with WardPage(feed, ward_port, host, identify=names, access=access) as page:
                 print(f"{gateway_address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
                 yield [scorer.check, page.check]

@@ -10,6 +10,7 @@ from scorer.kafka.settings import DEFAULT_PARTITIONS, DEFAULT_TRAINING_DAYS, Bro
 from scorer.kafka.workarounds import EMBEDDED, Workarounds
 
 MAX_MODEL_BYTES = 32 << 20
+COMPACTION_DAYS = 7
 _PATIENCE_SECONDS = 10
 _DAY_MS = 86_400_000
 _REQUIRED_SETTINGS = {"cleanup.policy", "message.timestamp.type"}
@@ -38,18 +39,21 @@ class Cluster:
 def topic_configs(kafka: Kafka) -> dict[str, dict[str, str]]:
     kept = {"cleanup.policy": "delete", "retention.ms": str(14 * _DAY_MS), "retention.bytes": "-1"}
     by_model = {"cleanup.policy": "compact", "max.message.bytes": str(MAX_MODEL_BYTES)}
+    # Kafka compacts a quiet topic only if it must, and would keep an erased patient for ever.
+    erasable = {"max.compaction.lag.ms": str(COMPACTION_DAYS * _DAY_MS)}
     return {
         # The broker's clock stamps each arrival, because a sender's clock may be wrong.
         kafka.events: kept | {"message.timestamp.type": "LogAppendTime"},
         kafka.risk: kept,
         kafka.rejects: kept,
         kafka.coefficients: by_model,
-        kafka.patients: by_model,
+        kafka.patients: by_model | erasable,
         # Only closed segments are compacted, so they are kept short: recovery reads all that is left.
-        kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)},
+        kafka.changelog: {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)} | erasable,
         kafka.training: {
             "cleanup.policy": "compact,delete",
             "retention.ms": str(DEFAULT_TRAINING_DAYS * _DAY_MS),
+            **erasable,
         },
     }
 
@@ -125,3 +129,14 @@ def limit_training(kafka: Kafka, days: int | None) -> None:
         log.warning("changed retention.ms of topic %s from %d to %d", kafka.training, kept_ms, wanted_ms)
     except BrokerError as error:
         log.warning("cannot set retention.ms=%d on topic %s: %s", wanted_ms, kafka.training, error)
+
+
+def limit_compaction_lag(kafka: Kafka) -> None:
+    """Give topics that 0.1.0 created the time within which the broker must drop deleted records."""
+    name = "max.compaction.lag.ms"
+    with closing(Client(kafka)) as client:
+        for topic, config in topic_configs(kafka).items():
+            if name in config and int(client.topic_config(topic, _PATIENCE_SECONDS)[name]) > int(
+                config[name]
+            ):
+                client.set_topic_config(topic, name, config[name], _PATIENCE_SECONDS)

@@ -32,6 +32,7 @@ class Follower:
         self.changed: set[str] = set()  # since the caller last cleared it
         self.now = 0  # the end of the latest row, in hours since 1970
         self.outcomes = 0  # how many outcomes were read
+        self.erasures = 0  # how many stays were erased
         self.unreadable = 0
         self._inputs, self._learn_from_test = inputs, learn_from_test
         self._monitor_only = monitor_only
@@ -80,6 +81,10 @@ class Follower:
         if hour > LONGEST_STAY // HOUR + 1:
             raise ValueError("no stay has this hour")
         stay = self.stays.get(stay_id)
+        if fields.get("erased"):
+            self.erasures += 1
+            self.forget([stay] if stay else [])
+            return
         if not (row.closed or row.discharged or row.withdrawn or (stay and stay.discharged)):
             return  # an open hour matters only if it takes back a discharge
         if stay is None:

@@ -68,7 +68,10 @@ class Learner:
             # Rows that are read twice do no harm.
             self._reader = risk_reader(self._storage, {})
             return
+        erasures = self.follower.erasures
         self.follower.read(record.value for record in records)
+        if self.follower.erasures != erasures:
+            self._models_with_patients.clear()
         self.progress.offsets |= self._reader.next_offsets
 
     def _review(self) -> None:

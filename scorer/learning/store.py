@@ -72,9 +72,8 @@ class TrainingStore:
         self._writer.write(zip(records, values, strict=True))
 
 
-def erase_stays(storage: Storage, stay_ids: Collection[str]) -> int:
-    """Delete these stays from the training data of every model. Returns how many records that deleted."""
+def erase_training_data(storage: Storage, stay_ids: Collection[str]) -> None:
+    """Delete these stays from the training data of every model."""
     with closing(compacted(storage, "training")) as topic:
         keys = [key for key in topic.latest_values() if key.partition("/")[2] in stay_ids]
         topic.write((key, None) for key in keys)
-    return len(keys)

@@ -17,8 +17,10 @@ from scorer.kafka.topics import connect
 from scorer.rows.risk_row import read_row
 from scorer.server.background import Check, in_thread, upkeep
 from scorer.store.database import StoreUnavailable
+from scorer.store.history import save_limits
 from scorer.store.log import NO_STAY
 from scorer.store.store import Store, filling, now_ms
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.worker.control import ControlHeaders, UnreadableControl
 
 _POLL_SECONDS = 0.1
@@ -118,13 +120,18 @@ class Mirror:
 
 @contextmanager
 def mirroring(
-    kafka: Kafka, directory: Path, keep_days: int | None = None, timezone: str | None = None
+    kafka: Kafka,
+    directory: Path,
+    limits: AlertLimits,
+    keep_days: int | None = None,
+    timezone: str | None = None,
 ) -> Iterator[RunningMirror]:
     """Fill the store for the length of the block. `timezone` must be that of the workers."""
     with filling(directory, "ward", keep_days) as store:
         if (earlier := store.setting("prefix")) not in (None, kafka.prefix):
             raise UnusableInput(f"{directory} holds the topics of --prefix {earlier}: use another --data")
         store.save_settings(prefix=kafka.prefix, timezone=timezone)
+        save_limits(store, limits)
         mirror = Mirror(kafka, store)
         with in_thread(mirror.run, mirror.stopping) as check_copying, upkeep(store) as check_upkeep:
 

@@ -13,7 +13,8 @@ from scorer.errors import UnusableInput
 from scorer.events.messages import decode
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from scorer.store.log import StoredRecord
-from scorer.store.store import MODEL_KEY, Store
+from scorer.store.store import MODEL_KEY, Store, now_ms
+from scorer.vocabulary.alert_limits import AlertLimits
 from windows.events import Events
 from windows.live.lateness import FAR, REFUSALS
 
@@ -84,3 +85,16 @@ def stored_model(store: Store, version: str) -> Model:
     if text := store.table("coefficients").latest_values().get(MODEL_KEY + version):
         return from_json(text)
     raise UnusableInput(f"{store.directory} holds no model {version}")
+
+
+def save_limits(store: Store, limits: AlertLimits) -> None:
+    """Note the limits of the page's marks, if they differ from the last ones."""
+    if limits != limits_as_of(store, now := now_ms()) or not store.table("limits").latest_values():
+        store.table("limits").write([(f"since {now}", orjson.dumps(limits))])
+
+
+def limits_as_of(store: Store, as_of_ms: int) -> AlertLimits:
+    """Before the first that were saved, those hold."""
+    saved = list(store.table("limits").latest_values().items())
+    held = saved[:1] + [entry for entry in saved if int(entry[0].removeprefix("since ")) <= as_of_ms]
+    return AlertLimits(**orjson.loads(held[-1][1])) if held else AlertLimits()

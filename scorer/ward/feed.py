@@ -16,9 +16,10 @@ from scorer.kafka.settings import BrokerError, Kafka
 from scorer.store.database import StoreUnavailable
 from scorer.store.log import StoredRecord
 from scorer.store.store import Store
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward.board import DAY, GRACE_SECONDS, HOUR, Board
 from scorer.ward.freshness import NEVER, TimeLag, WorkerWatch
-from scorer.ward.views import Feed, Marks
+from scorer.ward.views import Feed
 
 PATIENCE_SECONDS = 5.0  # the page says NOT LIVE after this long without proof that it is current
 UNSCORED_SECONDS = 12.0  # the same for the workers, whose proof takes up to 6 s to arrive
@@ -50,7 +51,7 @@ class Subscriber:
 class RiskFeed(ABC):
     """Reads rows into `board`, and tells the open pages which stays have changed."""
 
-    def __init__(self, marks: Marks) -> None:
+    def __init__(self, marks: AlertLimits) -> None:
         self.board = Board(marks)
         self.subscribers: set[Subscriber] = set()
         self.reading = TimeLag()
@@ -131,7 +132,7 @@ class RiskFeed(ABC):
 class TopicFeed(RiskFeed):
     """Reads the risk topic."""
 
-    def __init__(self, kafka: Kafka, marks: Marks) -> None:
+    def __init__(self, kafka: Kafka, marks: AlertLimits) -> None:
         super().__init__(marks)
         self._kafka = kafka
         self._refused: set[str] = set()
@@ -190,7 +191,7 @@ class TopicFeed(RiskFeed):
 class StoreFeed(RiskFeed):
     """Reads the store. `scored_at` gives the last `time.monotonic()` at which no event was unscored."""
 
-    def __init__(self, store: Store, marks: Marks, scored_at: Callable[[], float]) -> None:
+    def __init__(self, store: Store, marks: AlertLimits, scored_at: Callable[[], float]) -> None:
         super().__init__(marks)
         self._store, self._ask_scored_at = store, scored_at
 

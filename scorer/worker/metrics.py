@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -55,6 +55,7 @@ class WorkerMetrics:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
         self.stays = StayGauges(scores)
+        self.others: list[Callable[[], bytes]] = []  # each gives further metrics, as Prometheus text
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"msofa_{name}", meaning, labels, registry=registry)
@@ -96,7 +97,7 @@ class WorkerMetrics:
         self._model.labels(model.version, model.kind, model.outcome, str(model.rules)).set(1)
 
     def render(self) -> list[bytes]:
-        return [generate_latest(self.registry), self.stays.render()]
+        return [generate_latest(self.registry), self.stays.render(), *(other() for other in self.others)]
 
 
 @dataclass
