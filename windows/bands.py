@@ -27,6 +27,22 @@ class Bands:
         if len(parts) % 2 == 0 or (np.diff(self.cuts) <= 0).any():
             raise ValueError(f"bands must be points between rising cut points: {table!r}")
 
+    def __str__(self) -> str:
+        """The table in words, from the fewest points up. It must only rise or only fall.
+
+        >>> str(Bands("2 |300| 1 |400| 0")), str(Bands("3 |>0.1| 4"))
+        ('1 below 400, 2 below 300', '3 at any value, 4 above 0.1')
+        """
+        points, falls = self.points[:-1], self.points[0] > self.points[-2]
+        words = ("below", "up to") if falls else ("from", "above")
+        bounds = [f"{words[bool(cut != round(cut, NOISE_DECIMALS))]} {cut:g}" for cut in self.cuts]
+        bands = zip(
+            points[::-1] if falls else points,
+            ["at any value", *(bounds[::-1] if falls else bounds)],
+            strict=True,
+        )
+        return ", ".join(f"{score:g} {bound}" for score, bound in bands if score)
+
     def __call__(self, values: Floats) -> Floats:
         band = np.searchsorted(self.cuts, np.round(values, NOISE_DECIMALS), side="right")
         return self.points[band + np.isnan(values)]

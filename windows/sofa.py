@@ -125,13 +125,14 @@ def cns(hours: Hours) -> list[Finding]:
 
 
 def renal(hours: Hours) -> list[Finding]:
+    return [worst_lab(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L), urine_finding(hours)]
+
+
+def urine_finding(hours: Hours) -> Finding:
     urine = hours.shared(urine_output)
     scores = ~too_early_for_urine(hours) & (urine.covered_ms >= URINE_MUST_COVER)
     points = np.where(scores, URINE(urine.per_day), np.nan)
-    return [
-        worst_lab(hours, "creatinine", CREATININE_MG_DL, CREATININE_UMOL_L),
-        Finding(points, _NUMBER["urine"], urine.per_day, urine.readings.last_time()),
-    ]
+    return Finding(points, _NUMBER["urine"], urine.per_day, urine.readings.last_time())
 
 
 FINDINGS = {organ.__name__: organ for organ in (respiration, coagulation, liver, cardiovascular, cns, renal)}

@@ -49,10 +49,9 @@ class Blend(Predictor):
         return variables_of(self.members)
 
     @cached_property
-    def _evidence(self) -> list[list[str]]:
-        """Each variable's columns."""
+    def columns_of(self) -> dict[str, list[str]]:
         names = {column: name for member in self.members for column, name in member.variable_of.items()}
-        return [[c for c in self.inputs if names.get(c, c) == variable] for variable in self.variables]
+        return {name: [c for c in self.inputs if names.get(c, c) == name] for name in self.variables}
 
     def windowed_inputs(self, columns: Columns) -> Columns:
         """Each variable's part of the members' mean log-odds, and the baseline."""
@@ -74,19 +73,21 @@ class Blend(Predictor):
         means = {name: part / len(self.members) for name, part in parts.items()}
         return {"hour": columns["hour"]} | means, np.array(list(unsplit.values())) / len(self.members)
 
-    def explain(self, columns: Columns) -> Explained:
+    def itemise(self, columns: Columns) -> Explained:
         parts, unsplit = self._parts(columns)
         log_odds, contributions = self.weights.explain(parts)
         contributions[:-1] += (
             unsplit * self.weights.table[-1, window_at(self.weights.starts, columns["hour"])]
         )
+        return Explained(log_odds, contributions[:-1])
+
+    def explain(self, columns: Columns) -> Explained:
+        log_odds, contributions = self.itemise(columns)
         # A missing measurement can move the risk, but it is no finding to act on, so it is no driver.
-        for variable, evidence, contribution in zip(
-            self.variables, self._evidence, contributions, strict=False
-        ):
+        for (variable, evidence), contribution in zip(self.columns_of.items(), contributions, strict=True):
             if variable not in DRUGS:
                 contribution[np.isnan([columns[column] for column in evidence]).all(axis=0)] = 0
-        return Explained(log_odds, contributions[:-1])
+        return Explained(log_odds, contributions)
 
     def coefficient_paths(self) -> list[CoefficientPath]:
         return self.weights.coefficient_paths(" weight")

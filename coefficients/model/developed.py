@@ -150,6 +150,10 @@ class Developed(Predictor):
         return self.given.names
 
     @property
+    def columns_of(self) -> dict[str, list[str]]:
+        return {variable.name: [variable.column] for variable in self.given.variables}
+
+    @property
     def unservable(self) -> list[str]:
         """The variables that only a table can supply."""
         return [variable.name for variable in self.given.variables if variable.column.startswith(TABLE_ONLY)]

@@ -184,6 +184,25 @@ class Model(Stored):
             shares=shares,
         )
 
+    def terms(self, columns: Columns) -> tuple[Floats, dict[str, Floats]]:
+        """The baseline log-odds of each row's hour, and what each of `Predictor.columns_of` adds to it.
+
+        They sum to `log_odds`, except where a network lets the variables or the hour act together.
+        """
+        parts, names = [], self.predictor.columns_of
+        for part in self._parts(columns):
+            hour, (log_odds, added) = part["hour"], self.predictor.itemise(part)
+            if self.predictor.published_score:
+                baseline, added = np.zeros(len(hour)), log_odds[None]
+            else:
+                unmeasured = {name: np.full(len(hour), np.nan) for name in self.inputs}
+                of_nobody = self.predictor.itemise(unmeasured | {"hour": hour})
+                baseline = of_nobody.log_odds - of_nobody.contributions.sum(axis=0)
+            slope = self.recalibration.at(hour)[1] if self.recalibration else 1
+            parts.append(np.vstack([self._recalibrated(baseline, hour), slope * added]))
+        baseline, *terms = np.hstack(parts)
+        return baseline, dict(zip(names, terms, strict=True))
+
     def _parts(self, columns: Columns) -> list[Columns]:
         held = held_inputs(columns) if self.predictor.is_hourly else {}
         return in_parts({name: held.get(name, columns[name]) for name in ("hour", *self.inputs)}, self.inputs)

@@ -68,9 +68,18 @@ class Predictor(Stored):
         """The names under which it reports drivers."""
         return self.inputs
 
+    @property
+    def columns_of(self) -> dict[str, list[str]]:
+        """The inputs behind each of the `variables`."""
+        return {name: [name] for name in self.inputs}
+
     @abstractmethod
     def explain(self, columns: Columns) -> Explained:
         """Takes float columns, with NaN for unmeasured."""
+
+    def itemise(self, columns: Columns) -> Explained:
+        """Like `explain`, but it also credits a variable with what it adds by being unmeasured."""
+        return self.explain(columns)
 
     @property
     def published_score(self) -> str | None:
@@ -137,6 +146,12 @@ class Grouped(Predictor):
     @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.variable_of.get(column, column) for column in self.inputs))
+
+    @property
+    def columns_of(self) -> dict[str, list[str]]:
+        return {
+            name: [c for c in self.inputs if self.variable_of.get(c, c) == name] for name in self.variables
+        }
 
     @cached_property
     def places(self) -> list[int]:
