@@ -29,6 +29,11 @@ _CONFLICTS = {  # what to log, and for how many seconds the metric shows it
         "have the ADT messages since the backup sent again",
         86_400,
     ),
+    "lost_topics": (
+        "the broker has lost the events topic, or a part of it. The open stays are sent again from the "
+        "state, but not what was posted to /events. Start the workers again",
+        86_400,
+    ),
     "second_gateway": (
         "a second gateway is publishing under this prefix, so a patient may have two stays, "
         "each with a part of the readings: stop one, or give each its own --prefix",
@@ -51,6 +56,7 @@ class Claim:
         self._client, self._group = Client(kafka), f"{kafka.prefix}.gateway"
         self._topic, self._state, self._opened_at = kafka.coefficients, state, version
         self._run, self._marked, self._warned = secrets.token_hex(8), False, False
+        self.is_new_to_broker = False  # the first look found no mark of this state file
         self._until = dict.fromkeys(_CONFLICTS, 0.0)
         for cause in _CONFLICTS:
             conflicts.labels(cause).set_function(lambda cause=cause: time.monotonic() < self._until[cause])  # type: ignore[misc]
@@ -59,7 +65,9 @@ class Claim:
         """Compare the broker's mark with this gateway's, and replace it. This blocks."""
         try:
             found = self._client.committed(self._group, self._topic, _TIMEOUT_SECONDS)[0]
-            if len(parts := found.metadata.split()) == len(Mark._fields):
+            parts = found.metadata.split()
+            self.is_new_to_broker |= not self._marked and parts[:1] != [self._state]
+            if len(parts) == len(Mark._fields):
                 self._compare(Mark(*parts))
             mark = Committed(0, f"{self._state} {self._run} {version}")
             self._client.commit(self._group, self._topic, 0, mark, _TIMEOUT_SECONDS)
@@ -73,13 +81,13 @@ class Claim:
         if found.run == self._run:
             return
         if self._marked:
-            self._report("second_gateway")
+            self.report("second_gateway")
         elif found.state != self._state:
-            self._report("other_state")
+            self.report("other_state")
         elif int(found.version) > self._opened_at:
-            self._report("restored_state")
+            self.report("restored_state")
 
-    def _report(self, cause: str) -> None:
+    def report(self, cause: str) -> None:
         text, seconds = _CONFLICTS[cause]
         if time.monotonic() >= self._until[cause]:
             self._until[cause] = time.monotonic() + seconds

@@ -16,6 +16,7 @@ from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
 from scorer.interop.store import Store
+from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
 
@@ -31,11 +32,13 @@ class Unavailable(Exception):
 
 
 class _Job(NamedTuple):
-    sending: Sending | None
-    findings: Findings
-    ready: Sequence[Outgoing]
+    work: Callable[[int], list[Outgoing]]  # it gets the time
     done: "asyncio.Future[None]"
-    left_out: set[str]
+
+
+def _outgoing(events: list[Event]) -> list[Outgoing]:
+    texts = dump_each([message_of(event) for event in events])
+    return [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
 
 
 def now_ms() -> int:
@@ -74,11 +77,30 @@ class Dispatcher:
         """
         if not (findings.messages or ready or self.router.unknowns.has_new):
             return set()
-        job = _Job(sending, findings, ready, asyncio.get_running_loop().create_future(), set())
-        self._jobs.append(job)
+        router, left_out = self.router, set[str]()
+
+        def route(now: int) -> list[Outgoing]:
+            if not findings.messages:
+                return list(ready)
+            outgoing = _outgoing(router.take(sending, findings.messages, now, findings.identifications))
+            findings.omissions += router.omissions
+            if counts := router.counts:
+                self._metrics.count_routed(counts)
+                left_out.update(counts.keys() - {"held"})
+                counts.clear()
+            return [*outgoing, *ready]
+
+        await self._queue(route)
+        return left_out
+
+    async def perform(self, work: Callable[[], list[Event]]) -> None:
+        """Like `submit`, for other work on the state. It is called within the next transaction."""
+        await self._queue(lambda _: _outgoing(work()))
+
+    def _queue(self, work: Callable[[int], list[Outgoing]]) -> "asyncio.Future[None]":
+        self._jobs.append(job := _Job(work, asyncio.get_running_loop().create_future()))
         self._woken.set()
-        await job.done
-        return job.left_out
+        return job.done
 
     async def run(self) -> None:
         try:
@@ -145,11 +167,12 @@ class Dispatcher:
     def _write(self, jobs: list[_Job]) -> list[Outgoing]:
         store, now = self._store, now_ms()
         store.begin()
+        self.router.notice_erasures()
         if time.monotonic() >= self._next_expiry:
             self._next_expiry = time.monotonic() + _EXPIRY_SECONDS
             self.router.expire(now)
         before = store.changes
-        outgoing = [one for job in jobs for one in (*self._route(job, now), *job.ready)]
+        outgoing = [one for job in jobs for one in self._work(job, now)]
         if outgoing:
             if changed := store.changes != before:
                 self.router.publication.save_version()
@@ -168,15 +191,10 @@ class Dispatcher:
             self._sink.deliver(outgoing)
             self._is_behind = False
 
-    def _route(self, job: _Job, now: int) -> list[Outgoing]:
-        if not job.findings.messages:
-            return []
+    def _work(self, job: _Job, now: int) -> list[Outgoing]:
         self._store.execute("savepoint message")
         try:
-            events = self.router.take(job.sending, job.findings.messages, now, job.findings.identifications)
-            job.findings.omissions += self.router.omissions
-            texts = dump_each([message_of(event) for event in events])
-            outgoing = [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
+            outgoing = job.work(now)
         except sqlite3.OperationalError:
             raise
         except Exception as error:  # one message must not fail the others, nor leave half of itself
@@ -186,8 +204,4 @@ class Dispatcher:
             with suppress(asyncio.InvalidStateError):
                 job.done.set_exception(error)  # after `Unavailable` the sender would retry for ever
         self._store.execute("release message")
-        if counts := self.router.counts:
-            self._metrics.count_routed(counts)
-            job.left_out.update(counts.keys() - {"held"})
-            counts.clear()
         return outgoing

@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,10 +17,11 @@ from scorer.gateway.claim import Claim
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Unavailable
 from scorer.gateway.sink import EventSink, Outbox
+from scorer.gateway.watch import TopicWatch, default_state
 from scorer.interop.messages import Findings
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.resends import Sending
-from scorer.interop.store import Store, default_path
+from scorer.interop.store import Store
 from scorer.interop.unknowns import NEEDS_ICU_LOCATIONS, locations_seen
 from scorer.interop.visits import RETURN_MS
 from scorer.kafka.producer import EventProducer
@@ -99,28 +100,44 @@ async def _until_one_ends(*jobs: Awaitable[object]) -> None:
             task.cancel()
 
 
+async def _publish_to_kafka(
+    settings: GatewaySettings,
+    kafka: Kafka,
+    state: Path | None,
+    announce: Callable[[str], None],
+    stack: ExitStack,
+) -> None:
+    def new_producer() -> EventProducer:
+        return stack.enter_context(EventProducer(kafka, hold_back="once-scored"))
+
+    def on_loss() -> None:
+        claim.report("lost_topics")
+        outbox.producer = new_producer()  # the old one goes by the old topic's partitions and offsets
+
+    producer = new_producer()
+    path = state or default_state(kafka, producer.cluster.id)
+    store = stack.enter_context(closing(Store(path if settings.codes.names_icus or path.exists() else None)))
+    outbox, opened_at, stop = Outbox(store, producer), store.fact("version"), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    had_stays = bool(store.one("select 1 from published"))
+    async with running(settings, store, outbox) as gateway:
+        dispatcher, conflicts = gateway.context.dispatcher, gateway.context.metrics.conflicts
+        claim = stack.enter_context(closing(Claim(kafka, store.digest("state"), opened_at, conflicts)))
+        claim.renew(dispatcher.saved_version)
+        watch = stack.enter_context(closing(TopicWatch(kafka, store, dispatcher, on_loss)))
+        await watch.check(had_stays and claim.is_new_to_broker)
+        announce(gateway.address)
+        log.info("%d stays are open; the state is in %s", dispatcher.router.open_stays(), path)
+        keep = claim.keep(lambda: dispatcher.saved_version)
+        await _until_one_ends(gateway.ended(), keep, watch.keep(), stop.wait())
+
+
 def serve(
     settings: GatewaySettings, kafka: Kafka, state: Path | None, announce: Callable[[str], None]
 ) -> None:
     """Run until SIGINT or SIGTERM. `announce` gets a line with the addresses once both listeners are up."""
-
-    async def listen() -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        opened_at = store.fact("version")
-        async with running(settings, store, Outbox(store, broker)) as gateway:
-            dispatcher, conflicts = gateway.context.dispatcher, gateway.context.metrics.conflicts
-            with closing(Claim(kafka, store.digest("state"), opened_at, conflicts)) as claim:
-                claim.renew(dispatcher.saved_version)
-                announce(gateway.address)
-                log.info("%d stays are open; the state is in %s", dispatcher.router.open_stays(), path)
-                keep = claim.keep(lambda: dispatcher.saved_version)
-                await _until_one_ends(gateway.ended(), keep, stop.wait())
-
     gc.freeze()
     gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly any cycles
-    with closing(EventProducer(kafka, hold_back="once-scored")) as broker:
-        path = state or default_path(broker.cluster.id, kafka.prefix)
-        with closing(Store(path if settings.codes.names_icus or path.exists() else None)) as store:
-            uvloop.run(listen())
+    with ExitStack() as stack:  # closed after the loop, which waits for its threads
+        uvloop.run(_publish_to_kafka(settings, kafka, state, announce, stack))

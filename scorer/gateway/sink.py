@@ -46,7 +46,7 @@ class Outbox:
     blocks = True
 
     def __init__(self, store: Store, producer: Producer) -> None:
-        self._store, self._producer = store, producer
+        self._store, self.producer = store, producer
         lines = b"\n".join(store.column("select messages from outbox")).splitlines()
         self._unsent = [
             Outgoing(event["stay_id"], line, event["code"])
@@ -63,7 +63,7 @@ class Outbox:
         self._unsent += events
         if self._unsent:
             stay_ids, messages, _ = zip(*self._unsent, strict=True)
-            self._producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
+            self.producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
             self._unsent = []
         if self._is_filled:
             self._store.empty_outbox()

@@ -93,13 +93,13 @@ def drop_identities(store: Store) -> None:
         with store.transaction():
             store.execute("delete from persons")
             store.execute("delete from identities")
-            store.execute("replace into facts values ('unscrubbed', true)")
+            store.set_fact("unscrubbed", True)
         try:
             store.scrub()
         except sqlite3.Error as error:
             raise UnusableInput(f"cannot remove the names that --identify has kept: {error}") from None
         with store.transaction():
-            store.execute("delete from facts where name = 'unscrubbed'")
+            store.set_fact("unscrubbed", False)
 
 
 class IdentityBook:

@@ -17,6 +17,7 @@ SETTINGS = frozenset(name for name, variable in CATALOGUE.items() if variable.ki
 # Kinds of identifier (HL7 table 0203) that relatives share, or that registration fills with placeholders.
 NOT_PERSONAL = frozenset({"SS", "DL", "MB", "SN", "MA", "MC"})
 ORDER_END = "end of the order"  # the `item` of a stop that ends only what its own order gave
+TEST_PREFIX = "test "  # before the name of a FHIR definition that only test data may refer to
 CENSUS = "census"  # the `source` of a move that comes from the census
 
 Value = float | str | None
@@ -129,6 +130,8 @@ class Results:
     voids: tuple[Reading, ...] = field(default=(), repr=False)
     # Orders whose infusions stop, and when.
     ended: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    # If it has any codes, `restates` replaces only their readings.
+    only: frozenset[str] = field(default=frozenset(), repr=False)
     # The segment of each reading, by which the answer names one that finds no stay.
     parts: Sequence[tuple[Part, Reading]] = field(default=(), repr=False)
 
@@ -227,6 +230,8 @@ class Definition:
 
     reference: str
     resource: dict[str, Any]
+    unfit_for: frozenset[str] = frozenset()  # of a Specimen: the codes whose results from it do not count
+    is_update: bool = False
 
 
 Message = (
@@ -236,10 +241,12 @@ Message = (
 
 def _as_test(message: Message) -> Message:
     if isinstance(message, Definition):
-        return message
+        return replace(message, reference=TEST_PREFIX + message.reference)
     message = replace(message, subject=message.subject._replace(test=True))
     if isinstance(message, Merge | VisitMove):
         return replace(message, prior=message.prior._replace(test=True))
+    if isinstance(message, Results):  # a real result may have the same id
+        return replace(message, anywhere=False)
     if isinstance(message, EncounterState):
         return replace(message, moves=[move._replace(test=True) for move in message.moves])
     return (

@@ -33,6 +33,7 @@ class PatientRecord:
     sex: str | None = None
     visits: list[Visit] = field(default_factory=list)
     died: int | None = None
+    cancelled_stays: list[str] = field(default_factory=list)  # whose events an erasure must find
 
     @property
     def moves(self) -> set[Move]:
@@ -41,6 +42,11 @@ class PatientRecord:
     @property
     def stays(self) -> list[IcuStay]:
         return [stay for visit in self.visits for stay in visit.stays]
+
+    @property
+    def stay_ids(self) -> list[str]:
+        """Of all stays that were ever published."""
+        return [stay.id for stay in self.stays] + self.cancelled_stays
 
     @property
     def is_test(self) -> bool:
@@ -108,6 +114,7 @@ class PatientRecord:
                 stay = IcuStay(name, self.id, *episode.span, may_join=True)
             visit.stays.append(stay)
             yield stay.id, stay_events(stay, episode, self.born, self.sex)
+        self.cancelled_stays = sorted({*self.cancelled_stays, *(stay.id for _, stay in former)})
         yield from ((stay.id, []) for _, stay in former)
 
     def note_death(self, said: Death) -> None:
@@ -125,6 +132,7 @@ class PatientRecord:
         self.born = self.born if self.born is not None else other.born
         self.died = self.died if self.died is not None else other.died
         self.sex, self.visits = self.sex or other.sex, self.visits + other.visits
+        self.cancelled_stays += other.cancelled_stays
 
 
 _RECORD = TypeAdapter(PatientRecord)
@@ -180,6 +188,16 @@ class PatientIndex:
         for table in ("identifiers", "beds", "persons", "identities"):
             store.execute(f"delete from {table} where patient = ?", (patient_id,))
         self.forget_cached()
+
+    def forget(self, patient_id: str) -> None:
+        """Remove a patient, and the notes on what was published of their stays."""
+        for stay_id in self.get(patient_id).stay_ids:
+            self._store.execute(
+                "delete from published where scope between ? and ?", (stay_id, stay_id + " ~")
+            )
+            for table in ("dropped", "lost"):
+                self._store.execute(f"delete from {table} where stay = ?", (stay_id,))
+        self.remove(patient_id)
 
     def move_visit_numbers(self, numbers: list[str], source: str, target: str) -> None:
         query = "update or replace identifiers set patient = ? where (value, authority, patient) = (?, ?, ?)"
@@ -297,7 +315,8 @@ class PatientIndex:
         store = self._store
         named, numbers = self._digests(subject)
         if patient_id is None:
-            patient_id = store.digest("patient", *named, *numbers)
+            erasures = filter(None, [store.fact("erasures")])  # so an erased patient never gets the same ids
+            patient_id = store.digest("patient", *named, *numbers, *erasures)
             while store.one("select 1 from patients where id = ?", patient_id):
                 patient_id = store.digest(patient_id)
             self.save(PatientRecord(patient_id), now)

@@ -60,6 +60,11 @@ class Publication:
             execute(query, (scope, time, stay_id, code))
             self.retract(Event(stay_id, time, code, name, {}))
 
+    def repeat(self, scope: str) -> None:
+        query = "select stay, time, code, id, fields from published where scope = ?"
+        for stay_id, time, code, name, fields in self._store.execute(query, (scope,)).fetchall():
+            self.send(Event(stay_id, time, code, name, orjson.loads(fields)))
+
     def take(self) -> list[Event]:
         """The pending events: admissions first, then by time."""
         events, self._events = self._events, []
@@ -74,4 +79,4 @@ class Publication:
         self.save_version()
 
     def save_version(self) -> None:
-        self._store.execute("update facts set value = ? where name = 'version'", (self._version,))
+        self._store.set_fact("version", self._version)

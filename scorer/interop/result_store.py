@@ -11,7 +11,7 @@ from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
 
 KEPT_FOR_MS = 10 * DAY  # the worker takes a correction for 8 to 9 days
-_SAMPLES_KEPT_FOR_MS = LOOK_BACK_MS + DAY
+SAMPLES_KEPT_FOR_MS = LOOK_BACK_MS + DAY
 _COLUMNS = (
     'rowid, patient, code, time, value, unit, status, "order", item, device, line, until, lapses,'
     " issued, visit, ward, bed, facility, bed_key, id, stays"
@@ -58,7 +58,7 @@ class ResultStore:
         return next(iter(self._where(f"{condition} order by time desc limit 1", *values)), None)
 
     def put(self, entry: StoredResult, now: int) -> None:
-        kept_for = _SAMPLES_KEPT_FOR_MS if entry.reading.is_sampled else KEPT_FOR_MS
+        kept_for = SAMPLES_KEPT_FOR_MS if entry.reading.is_sampled else KEPT_FOR_MS
         code, time, value, unit, status, order, item, device, line, until, lapses = entry.reading
         # Plain ints, since sqlite3 is slow to bind an enum or a bool.
         reading = code, time, value, unit, int(status), order, item, int(device), line, until, int(lapses)

@@ -1,6 +1,6 @@
 """Stores readings and publishes them to their stays, at once or after a later admission."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -32,6 +32,11 @@ def _event(stay_id: str, reading: Reading, name: str) -> Event:
     return Event(stay_id, reading.time, reading.code, name, fields)
 
 
+def _setting_events(stay_id: str, entries: list[StoredResult]) -> list[Event]:
+    series = merge_infusions(entry.reading for entry in entries if stay_id in entry.stays)
+    return [_event(stay_id, reading, reading.code) for reading in series]
+
+
 def _repeats(reading: Reading, last: Reading) -> bool:
     return (reading.value, reading.unit) == (last.value, last.unit) and last.status != Status.WITHDRAWN
 
@@ -56,6 +61,8 @@ class ResultRouter:
         visit = digest(results.subject.visit[0]) if results.subject.visit else ""
         replaced = self.stored.known_as(digest(results.restates)) if results.restates else []
         replaced = replaced and [old for old in replaced if old.reading.item != ORDER_END]
+        if results.only:
+            replaced = [old for old in replaced if old.reading.code in results.only]
         if replaced and not results.anywhere:
             replaced = [old for old in replaced if old.patient == (patient or self._owner(place, old.time))]
         if any(is_outdated(results.issued, old.issued) for old in replaced):
@@ -267,9 +274,21 @@ class ResultRouter:
             stays = [stay.id for stay in self._index.get(patient).stays]
             entries = self.stored.of_code(patient, code) if stays else []
             for stay_id in stays:
-                series = merge_infusions(entry.reading for entry in entries if stay_id in entry.stays)
-                events = [_event(stay_id, reading, code) for reading in series]
+                events = _setting_events(stay_id, entries)
                 self._publication.restate(f"{stay_id} {code}", events, now + KEPT_FOR_MS + DAY, since)
+
+    def repeat(self, patient: str, stay_id: str) -> None:
+        """Publish all stored readings of a stay again."""
+        events, settings = [], defaultdict(list)
+        for entry in self.stored.of_patient(patient, -NEVER):
+            if entry.reading.code in SETTINGS:
+                settings[entry.reading.code].append(entry)
+            elif stay_id in entry.stays:
+                events.append(_event(stay_id, entry.reading, entry.id))
+        for entries in settings.values():
+            events += _setting_events(stay_id, entries)
+        for event in events:
+            self._publication.send(event)
 
     def forget_changed_settings(self) -> None:
         self._changed_settings.clear()

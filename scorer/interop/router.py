@@ -29,6 +29,7 @@ from scorer.interop.messages import (
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
 from scorer.interop.publication import Publication
+from scorer.interop.recovery import Recovery
 from scorer.interop.resends import Resends, Sending
 from scorer.interop.results import ResultRouter
 from scorer.interop.store import Store
@@ -42,7 +43,7 @@ _Change = Demographics | Death | Movement | Cancellation | EncounterState
 def explained(reason: str) -> str:
     """A reason for leaving something out, with what to do about it if the word alone does not say."""
     if reason == "test_message":
-        return f"{reason} (processing id T or D: if this sender is live, name it in production_senders)"
+        return f"{reason} (processing id T or D, or HTEST: if it is live, name it in production_senders)"
     return reason
 
 
@@ -59,6 +60,8 @@ class Router:
         self.omissions: list[Omission] = []  # the parts of the last message that found no stay
         self.index, self.publication = PatientIndex(store), Publication(store)
         self._results = ResultRouter(store, self.index, self.publication, self.counts)
+        self.recovery = Recovery(store, self.index, self.publication, self._results)
+        self._erasures = store.fact("erasures")
         self._identities = IdentityBook(store, self.index, identify)
         self.unknowns = UnknownList(store)
         definitions = store.execute("select reference, resource from definitions")
@@ -102,6 +105,17 @@ class Router:
             self._resends.remember(sending, None if of_census else now + result_store.KEPT_FOR_MS)
         return self.publication.take()
 
+    def send_lost(self, patient_id: str) -> list[Event]:
+        """The admission comes last, since a worker scores nothing before it. So no row lacks a reading."""
+        self.recovery.send_lost(self.index.get(patient_id))
+        return sorted(self.publication.take(), key=lambda one: one.code == "admit")
+
+    def notice_erasures(self) -> None:
+        """Another process erases patients, so what is cached may be gone."""
+        if (erasures := self._store.fact("erasures")) != self._erasures:
+            self._erasures = erasures
+            self.discard_uncommitted()
+
     def _name(self, message: Message, reason: str, readings: list[Reading] | None = None) -> None:
         if isinstance(message, Results):
             self.omissions += message.omissions(readings or message.readings, reason)
@@ -120,13 +134,7 @@ class Router:
 
     def _apply(self, message: Message, now: int, again: bool) -> None:
         if isinstance(message, Definition):
-            resource = message.resource
-            if resource["resourceType"] == "Specimen":  # unlike beds and drugs, these are without number
-                resource = resource | {"expires": now + result_store.KEPT_FOR_MS}
-                resource.pop("identifier", None)
-            row = message.reference, orjson.dumps(resource)
-            self._store.execute("replace into definitions values (?, ?)", row)
-            self.definitions[message.reference] = resource
+            self._define(message, now)
             return
         subject = message.subject
         named = bool(subject.patient or subject.visit)
@@ -158,6 +166,18 @@ class Router:
         elif not (again and isinstance(message, Cancellation)):  # which would now cancel another move
             with self._changing(self._identify(message.subject, now), now) as patient:
                 self._change(patient, message, now, again)
+
+    def _define(self, definition: Definition, now: int) -> None:
+        reference, resource = definition.reference, definition.resource
+        # A sender that creates resources may repeat an id, and the results of its first use must stand.
+        if definition.unfit_for and (definition.is_update or reference not in self.definitions):
+            withdrawal = Results(Subject(), [], restates=reference, anywhere=True, only=definition.unfit_for)
+            self._results.file(withdrawal, None, now)
+        if resource["resourceType"] == "Specimen":  # unlike beds and drugs, these are without number
+            resource = resource | {"expires": now + result_store.KEPT_FOR_MS}
+            resource.pop("identifier", None)
+        self._store.execute("replace into definitions values (?, ?)", (reference, orjson.dumps(resource)))
+        self.definitions[reference] = resource
 
     def _test_subject(self, subject: Subject) -> Subject:
         """The subject of a training message, unless it names a real patient and no test patient."""
@@ -338,6 +358,7 @@ class Router:
             self._results.reassign_patient(patient.id, min(times), now)
         for place in {move.place for move in changed if move.place.bed}:
             self.unknowns.forget_bed(*place)
+        self.recovery.send_lost(patient)
 
     def _new_stay_id(self, patient_id: str, episode: IcuEpisode, taken: list[IcuStay]) -> str:
         """An admission that is cancelled and then sent again gets the same id again."""
@@ -351,12 +372,11 @@ class Router:
 
     def expire(self, now: int) -> None:
         store = self._store
+        self.recovery.before_expiry(now)
         for table in ("readings", "published", "messages", "aliases", "deletions", "order_ends"):
             store.execute(f"delete from {table} where expires < ?", (now,))
         for name in [name for name, one in self.definitions.items() if one.get("expires", NEVER) < now]:
             store.execute("delete from definitions where reference = ?", (name,))
             del self.definitions[name]
         for name in store.column("select id from patients where expires < ? limit 1000", now):
-            scopes = [(stay.id,) for stay in self.index.get(name).stays]
-            store.execute_many("delete from published where scope = ?", scopes)
-            self.index.remove(name)
+            self.index.forget(name)

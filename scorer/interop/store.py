@@ -20,7 +20,7 @@ _IN_USE = "another gateway is using it"
 _PRAGMAS = """
 pragma page_size = 1024; pragma journal_mode = wal; pragma synchronous = full;
 pragma wal_autocheckpoint = 65536; pragma cache_size = -65536; pragma temp_store = memory;
-pragma secure_delete = fast;
+pragma secure_delete = on;
 """
 _SCHEMA = """
 create table facts (name text primary key, value) without rowid;
@@ -63,6 +63,9 @@ create index if not exists deletions_by_expiry on deletions (expires);
 create table if not exists order_ends (
     name text, time integer, expires integer, primary key (name, time)) without rowid;
 create index if not exists order_ends_by_expiry on order_ends (expires);
+create table if not exists dropped (
+    stay text, code text, first integer, last integer, primary key (stay, code)) without rowid;
+create table if not exists lost (stay text primary key) without rowid;
 create table if not exists persons (patient text primary key, record blob) without rowid;
 create table if not exists identities (stay text primary key, patient text, identity blob) without rowid;
 create index if not exists identities_by_patient on identities (patient);
@@ -152,6 +155,9 @@ class Store:
 
     def fact(self, name: str) -> Any:
         return self.one("select value from facts where name = ?", name)
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.execute("replace into facts values (?, ?)", (name, value))
 
     def digest(self, *parts: object) -> str:
         """A keyed hash of the `repr` of the parts. Without a key, trying all record numbers would undo it."""

@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from scorer.interop.store import Store
+from scorer.vocabulary.words import built_in
+from windows.catalogue import CATALOGUE
 
 FREE_TEXT = "(free text)"
 MAX_LISTED = 20_000
@@ -21,6 +23,8 @@ _NOTE = re.compile(
     rf"|{_OF_A_PERSON})\b",
     re.IGNORECASE,
 )
+_SPOKEN = re.compile("[AEIOUY].{0,3}[AEIOUY]|[A-Z]{2}[AEIOUY][A-Z]{2}")  # as an abbreviation seldom is
+_OXYGEN = ("fio2", "oxygen_flow")  # numbers that are also charted as a device's name
 # A test's or a product's name may be long and have numbers, but it has no person, date or telephone number.
 _NOTE_AS_LABEL = re.compile(
     r"\b(?:(?:Mrs?|Ms|Miss|Dr|Prof|RN|Herrn?|Frau|Mme)\.? [A-Z][a-z]|[0-9]{3}[- ][0-9]{4}\b(?! ?(?i:m|u))"
@@ -59,6 +63,9 @@ class Unknown(NamedTuple):
     def of_answer(cls, variable: str, text: str, label: str = "") -> "Unknown":
         """A value of a catalogue's `variable` that was not understood. Only a coded value has a `label`."""
         code = text if label and re.fullmatch(r"[\w.-]{1,20}", text) else _phrase(text)
+        has_choices = CATALOGUE[variable].words or CATALOGUE[variable].whole or variable in _OXYGEN
+        if not (label or has_choices) and _names_in(text):  # for a number, even one name is no answer
+            code = FREE_TEXT
         return cls("answer", f"answer of {variable}", code, _label(label))
 
     @classmethod
@@ -75,8 +82,8 @@ class Unknown(NamedTuple):
         return cls("bed", "bed", f"{ward}/{bed}"[:_LONGEST], facility[:_LONGEST])
 
     @classmethod
-    def of_sender(cls, name: str, processing_id: str) -> "Unknown":
-        return cls("sender", "sender", name[:_LONGEST], f"processing id {processing_id}")
+    def of_sender(cls, name: str, mark: str) -> "Unknown":
+        return cls("sender", "sender", name[:_LONGEST], mark)
 
     def without(self, personal: Collection[str]) -> "Unknown":
         """The entry, with `FREE_TEXT` for each part that has one of these words in lower case."""
@@ -111,8 +118,22 @@ def _label(text: str) -> str:
 
 def _phrase(text: str) -> str:
     """A short answer as it was sent, or `FREE_TEXT` if someone may have typed it."""
-    is_short = len(text) <= _MAX_LETTERS and len(text.split()) <= _MAX_WORDS
+    is_short = len(text) <= _MAX_LETTERS and len(text.split()) <= _MAX_WORDS and _names_in(text) < 2
     return text if is_short and (not _NOTE.search(text) or re.fullmatch(r"\w{1,6}", text)) else FREE_TEXT
+
+
+@cache
+def _known_words() -> frozenset[str]:
+    return frozenset(words_in(repr(built_in("words.toml"))))
+
+
+def _names_in(text: str) -> int:
+    """How many words look like a name or an initial, and are not the vocabulary's. PRVC is no name."""
+    return sum(
+        word.istitle() or (word.isupper() and bool(_SPOKEN.search(word)))
+        for word in re.findall(r"[^\W\d_]+", text[:_LONGEST])
+        if word.casefold() not in _known_words()
+    )
 
 
 class UnknownList:

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import math
+import subprocess
 from contextlib import AsyncExitStack
 from datetime import datetime
+from pathlib import Path
 
 import aiohttp
 import hl7
@@ -14,6 +16,7 @@ import uvloop
 from scorer.events.messages import decode
 from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
+from scorer.gateway.dispatch import now_ms
 from scorer.gateway.sink import Outbox
 from scorer.interop.store import Store
 from scorer.kafka.settings import BrokerError
@@ -47,9 +50,16 @@ def standing(events):
     return sorted((one for one in latest.values() if not one.get("retract")), key=lambda one: one["time"])
 
 
+def bytes_in(folder):
+    """Of all its files. Another process reads them: closing a file would drop this one's SQLite locks."""
+    return subprocess.run(
+        ["cat", *filter(Path.is_file, folder.rglob("*"))], capture_output=True, check=True
+    ).stdout
+
+
 class Gateway:
-    def __init__(self, state, icu=("*",), timezone=None, codes=None, identify=False):
-        self.identify = identify
+    def __init__(self, state, icu=("*",), timezone=None, codes=None, identify=False, token=None):
+        self.identify, self._token = identify, token
         self.messages, self.broker_is_down = [], False
         self._state, self._options = state, (CodeMap(codes, icu), timezone)
         self._icu, self._loop = icu, uvloop.new_event_loop()
@@ -73,7 +83,7 @@ class Gateway:
         stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
         stack.callback(task.cancel)
         self.url = await stack.enter_async_context(
-            http.listening(web.application(self.context), http.Listener())
+            http.listening(web.application(self.context, bool(self._token)), http.Listener(token=self._token))
         )
         self._session = await stack.enter_async_context(aiohttp.ClientSession())
 
@@ -83,6 +93,15 @@ class Gateway:
         if codes:
             self._options = CodeMap(codes, self._icu), self._options[1]
         self.run(self._start())
+
+    def meanwhile(self, function, *arguments):
+        """Calls a function that blocks, while the gateway goes on."""
+        return self.run(asyncio.to_thread(function, *arguments))
+
+    def pass_time(self, ms):
+        """What is due by then expires."""
+        dispatcher = self.context.dispatcher
+        self.run(dispatcher.perform(lambda: dispatcher.router.expire(now_ms() + ms) or []))
 
     def close(self):
         self.run(self._stack.aclose())

@@ -12,19 +12,22 @@ from scorer.interop.fhir import resources
 from scorer.interop.fhir.care import read_procedure, status_of
 from scorer.interop.fhir.encounters import read_encounter
 from scorer.interop.fhir.medications import held_at, read_administration
-from scorer.interop.fhir.observations import read_observation
+from scorer.interop.fhir.observations import codes_unfit_from, read_observation
 from scorer.interop.fhir.references import (
     DEFINITIONS,
+    TEST_LABEL,
     FhirContext,
     assigned_id,
     identifier_in,
     is_assigned,
     name_at,
+    name_in,
     name_of,
     names_of,
     relative,
 )
 from scorer.interop.messages import (
+    TEST_PREFIX,
     Death,
     Definition,
     Demographics,
@@ -38,7 +41,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 from scorer.interop.publication import iso
-from scorer.interop.unknowns import words_in
+from scorer.interop.unknowns import Unknown, words_in
 from scorer.interop.values import split_readings
 from windows.arrays import NEVER
 
@@ -71,7 +74,7 @@ def _read_patient(
         findings.messages.append(Death(subject, None, context.issued(patient) or NEVER))
 
 
-def _read_care(context: FhirContext, resource: resources.Care, put: bool, findings: Findings) -> None:
+def _read_care(context: FhirContext, resource: Any, put: bool, findings: Findings) -> None:
     name, subject = name_of(resource), context.subject(resource)
     # An id that the gateway has just made up must not keep a final result from finding its preliminary one.
     order = "" if is_assigned(name) and not put else name
@@ -79,6 +82,14 @@ def _read_care(context: FhirContext, resource: resources.Care, put: bool, findin
     aliases = tuple(one for one in names_of(resource) if one != order) if has_others else ()
     if (request := resource.get("request")) and (target := name_at(request.get("reference", ""))):
         aliases += (target,)  # so that the end of the order finds its administrations
+    if (
+        "specimen" in resource
+        and context.clock.now
+        and (specimen := name_in(resource["specimen"], "Specimen"))
+    ):
+        aliases += (
+            TEST_PREFIX + specimen if context.test else specimen,
+        )  # which may yet turn out to be urine
     readings = CARE[resource["resourceType"]](context, resource, findings)
     if order:
         readings = [one._replace(order=order) for one in readings]
@@ -115,7 +126,7 @@ def _read_request(context: FhirContext, request: resources.Care, findings: Findi
 
 def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Findings:
     """Map a resource from `resources.validate`. A PUT replaces all that the same resource said before."""
-    findings = Findings()
+    findings, context = Findings(), context.within(resource)
     kind = resource["resourceType"] if resource else ""
     if kind in CARE:
         _read_care(context, resource, put, findings)
@@ -126,11 +137,21 @@ def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Fin
     elif kind == "Patient":
         _read_patient(context, resource, put, findings)
     elif kind in DEFINITIONS:
-        findings.messages += [Definition(name, resource | {"contained": []}) for name in names_of(resource)]
+        unfit = codes_unfit_from(context, resource) if kind == "Specimen" else frozenset()
+        is_update = put or not {"versionId", "lastUpdated"}.isdisjoint(resource.get("meta", ()))
+        kept = resource | {"contained": []}
+        findings.messages += [Definition(name, kept, unfit, is_update) for name in names_of(resource)]
     else:
         findings.skipped.append("message_type")
     if context.identify and findings.messages and kind not in DEFINITIONS:
         findings.identifications.append(context.identification(resource))
+    return _labelled(context, findings)
+
+
+def _labelled(context: FhirContext, findings: Findings) -> Findings:
+    if context.test and findings.messages:
+        findings.mark_as_test()
+        findings.unmapped.append(Unknown.of_sender(TEST_LABEL, "security label"))
     return findings
 
 
@@ -174,6 +195,8 @@ def read_deletion(url: str, issued: int = 0) -> Findings:
 def entries_of(bundle: resources.Bundle, now: int) -> list[resources.BundleEntry]:
     """A Bundle's entries, oldest first. A history lists the newest first, and each entry is an update."""
     entries = bundle.get("entry", [])
+    if "meta" in bundle:  # its labels hold for all that is in it
+        entries = [entry | {"meta": bundle["meta"]} for entry in entries]
     if bundle.get("type") != "history":
         return entries
     updates: list[resources.BundleEntry] = []
@@ -215,10 +238,10 @@ def referable(entry: resources.BundleEntry, resource: Any) -> dict[str, Any]:
 
 
 def read_entry(context: FhirContext, entry: resources.BundleEntry, resource: Any) -> Findings:
+    context = context.within(entry)
     if (url := _deleted(entry)) is not None:
-        return read_deletion(
-            url, context.clock.if_clear(entry.get("response", {}).get("lastModified", "")) or 0
-        )
+        issued = context.clock.if_clear(entry.get("response", {}).get("lastModified", "")) or 0
+        return _labelled(context, read_deletion(url, issued))
     return read_resource(context, resource, entry.get("request", {}).get("method") == "PUT")
 
 

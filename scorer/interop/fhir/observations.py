@@ -63,6 +63,19 @@ def _unknown_answers(code: str, part: resources.Component) -> list[Unknown]:
     return [Unknown.of_answer(code, said) for said in _words(part)[-1:] if said]
 
 
+def _specimen_qualifiers(context: FhirContext, specimen: resources.Specimen) -> set[str]:
+    qualifiers, site = context.codes.words.qualifiers, specimen.get("collection", {}).get("bodySite")
+    return qualifiers(*words_of(specimen.get("type"))) | qualifiers(*words_of(site)) & rules.VESSELS
+
+
+def codes_unfit_from(context: FhirContext, specimen: resources.Specimen) -> frozenset[str]:
+    """The results that do not count if they are from this specimen, whatever else is said of them."""
+    said = _specimen_qualifiers(context, specimen)
+    return frozenset(
+        code for code in rules.OF_BLOOD if rules.specimen_fault(Meaning(code), set(), said, set())
+    )
+
+
 def _fault(
     context: FhirContext, observation: resources.Observation, part: resources.Component, meaning: Meaning
 ) -> str | None:
@@ -81,8 +94,8 @@ def _fault(
     if part is observation and not (reference or site or "component" in observation):
         return rules.specimen_fault(meaning, label, set(), set())
     specimen = context.resolve(reference, observation, "Specimen")
-    said = qualifiers(reference.get("display", ""), *words_of(specimen.get("type")))
-    said |= qualifiers(*site, *words_of(specimen.get("collection", {}).get("bodySite"))) & rules.VESSELS
+    said = qualifiers(reference.get("display", "")) | _specimen_qualifiers(context, specimen)
+    said |= qualifiers(*site) & rules.VESSELS
     for sibling in observation.get("component", ())[:100]:
         if _names_specimen(context, sibling):
             said |= qualifiers(*_words(sibling))

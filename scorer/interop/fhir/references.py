@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Any
 from urllib.parse import parse_qsl
@@ -18,10 +18,19 @@ from scorer.interop.fhir.resources import (
     Resource,
     validate,
 )
-from scorer.interop.messages import NOT_PERSONAL, Identification, Identifier, Subject, bounded, short_name
+from scorer.interop.messages import (
+    NOT_PERSONAL,
+    TEST_PREFIX,
+    Identification,
+    Identifier,
+    Subject,
+    bounded,
+    short_name,
+)
 from scorer.vocabulary.codes import CodeMap, Coding
 
 LOGICAL_IDS = "Patient"  # the issuer of the ids in `Patient/…`, which need not be record numbers
+TEST_LABEL = "HTEST"
 DEFINITIONS = ("Location", "Medication", "Specimen")
 _TYPE = re.compile("[A-Z][a-z]+(?:[A-Z][a-z]+)*")
 _ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
@@ -78,6 +87,14 @@ def identifier_in(url: str, kind: str) -> FhirIdentifier:
     return {"system": system, "value": value} if name.startswith(f"{kind}?") else {}
 
 
+def name_in(reference: Reference, kind: str) -> str:
+    """The name of what a reference points to, unless that is contained."""
+    target = reference.get("reference", "")
+    return (
+        "" if target.startswith("#") else name_at(target) or _searched(kind, reference.get("identifier", {}))
+    )
+
+
 def _searched(kind: str, identifier: FhirIdentifier) -> str:
     value = identifier.get("value")
     return f"{kind}?identifier={identifier.get('system', '')}|{value}" if value else ""
@@ -121,7 +138,7 @@ def _personal_identifiers(patient: Resource) -> list[FhirIdentifier]:
     ]
 
 
-def _name_in(names: Sequence[HumanName]) -> tuple[str, str]:
+def _person_name(names: Sequence[HumanName]) -> tuple[str, str]:
     """The official name, else the first that is still in use."""
     if not names:
         return "", ""
@@ -138,6 +155,18 @@ class FhirContext:
     clock: Clock
     known: Mapping[str, Any] = field(default_factory=dict)  # checked resources, by reference
     identify: bool = False  # whether names are read
+    test: bool = False  # the resource, or its Bundle, is labelled as test data
+
+    def _known(self, name: str) -> Any:
+        return (self.test and self.known.get(TEST_PREFIX + name)) or self.known.get(name)
+
+    def within(self, resource: Any) -> "FhirContext":
+        """The context for a resource or a Bundle, which the label HTEST marks as test data."""
+        if resource and (meta := resource.get("meta")):
+            labels = (one.get("code") for one in (*meta.get("security", ()), *meta.get("tag", ())))
+            if TEST_LABEL in labels and not self.codes.is_production(TEST_LABEL):
+                return replace(self, test=True)
+        return self
 
     def resolve(self, reference: Reference | None, owner: Resource, kind: str) -> Any:
         """The resource of this type that is referred to, or an empty one."""
@@ -147,9 +176,9 @@ class FhirContext:
             inside = next((one for one in owner.get("contained", ()) if one.get("id") == target[1:]), None)
             found = inside and validate(inside)
         elif target:
-            found = self.known.get(target) or self.known.get(name_at(target))
+            found = self._known(target) or self._known(name_at(target))
         elif reference and kind in DEFINITIONS:
-            found = self.known.get(_searched(kind, reference.get("identifier", {})))
+            found = self._known(_searched(kind, reference.get("identifier", {})))
         return found if found and found["resourceType"] == kind else {}
 
     def _described(self, reference: Reference, owner: Resource, kind: str) -> Resource:
@@ -190,7 +219,7 @@ class FhirContext:
         own_id = patient.get("id", "")
         reference = f"Patient/{own_id}" if _ID.fullmatch(own_id) and not is_assigned(own_id) else ""
         subject = Subject(self.identifiers(patient), visit)
-        return Identification(subject, identifiers, _name_in(patient.get("name", ())), reference, issued)
+        return Identification(subject, identifiers, _person_name(patient.get("name", ())), reference, issued)
 
     def patient(self, reference: Reference | None, owner: Resource) -> tuple[Identifier, ...]:
         return self.identifiers(self._described(reference, owner, "Patient")) if reference else ()

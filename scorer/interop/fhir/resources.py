@@ -67,6 +67,8 @@ class Ratio(TypedDict, total=False):
 class Meta(TypedDict, total=False):
     versionId: str
     lastUpdated: str
+    security: Annotated[list[FhirCoding], _MAX_1000]
+    tag: Annotated[list[FhirCoding], _MAX_1000]
 
 
 class Resource(TypedDict, total=False):
@@ -225,9 +227,11 @@ class BundleEntry(TypedDict, total=False):
     resource: dict[str, Any]
     request: BundleRequest
     response: BundleResponse
+    meta: Meta  # the Bundle's, copied by `entries_of`
 
 
 class Bundle(TypedDict, total=False):
+    meta: Meta
     type: str
     entry: list[BundleEntry]
 

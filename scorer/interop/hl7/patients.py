@@ -169,7 +169,7 @@ def training_sender(codes: CodeMap, header: Segment) -> Unknown | None:
     application, facility = (header.get(field) or header.get(field, 2) for field in (3, 4))
     if codes.is_production(application, facility):
         return None
-    return Unknown.of_sender(f"{application}/{facility}", processing_id)
+    return Unknown.of_sender(f"{application}/{facility}", f"processing id {processing_id}")
 
 
 def read_movement(reader: Hl7Reader, trigger: str, event: Segment, group: PatientGroup) -> None:

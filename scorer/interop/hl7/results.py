@@ -40,8 +40,10 @@ def _value(reader: Hl7Reader, code: str, observation: Segment) -> Value:
     if separators.repetition in raw:
         return None
     parts = observation.components(5)
-    if observation.get(2) == "NM" and len(parts) > 1 and number_in(parts[1]) is not None:
-        return None
+    if observation.get(2) in ("NM", "NA", "MA") and len(parts) > 1 and number_in(parts[1]) is not None:
+        # An array is a systolic, a diastolic and perhaps a mean pressure, or else a curve.
+        is_pressure = observation.get(2) == "NA" and code in rules.PRESSURES
+        return value_in(reader.codes, code, ["/".join(filter(None, parts))]) if is_pressure else None
     if code in (*rules.PRESSURES, "gcs") and "/" in parts:
         return value_in(reader.codes, code, ["".join(parts)])
     if observation.get(2) == "SN":  # a comparator and a number; a range or a ratio has more

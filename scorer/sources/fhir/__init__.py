@@ -1,6 +1,8 @@
 """FHIR R4 in files: a bulk export's NDJSON, or Bundles. The gateway's mapping, without its pseudonyms."""
 
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from scorer.errors import UnusableInput
 from scorer.io.file_format import opened
@@ -37,6 +39,13 @@ def recognises(path: Path) -> bool:
 
 def form(path: Path, options: ReadOptions) -> str:
     return "fhir"
+
+
+def survey(path: Path, options: ReadOptions) -> tuple[list[dict[str, Any]], Counter[str]]:
+    """The list of unknowns, and the wards seen."""
+    from scorer.sources.fhir.export import survey_export
+
+    return survey_export(resource_files(path), options)
 
 
 def read(path: Path, options: ReadOptions) -> Source:

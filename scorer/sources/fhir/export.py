@@ -32,6 +32,7 @@ from scorer.interop.store import Store
 from scorer.interop.unknowns import UnknownList, unknown_notes
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
+from scorer.sources.charted import ChartedReadings
 from scorer.sources.feeds import (
     code_map_for,
     left_out_notes,
@@ -41,11 +42,13 @@ from scorer.sources.feeds import (
     stay_name,
 )
 from scorer.sources.fhir.files import entries_in, texts_in
+from scorer.sources.fhir.origins import note_origins
 from scorer.sources.fhir.versions import standing_readings
+from scorer.sources.origins import Origin
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
-from windows.events import Details
-from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
+from windows.events import Details, Events
+from windows.intake import Checked, Labels, RawEvents, check, hash_ids, with_refusals
 
 _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
 
@@ -85,7 +88,7 @@ class _Export:
         self._known: dict[str, Any] = {}
         self._context = FhirContext(code_map_for(options), Clock(time_zone(options.timezone)), self._known)
         self._has_encounters = False
-        self._wards: Counter[str] = Counter()
+        self.wards: Counter[str] = Counter()
         self._encounter_of_stay: dict[str, str] = {}
         self._names_by_encounter: dict[str, list[str]] = {}
         self.rejects: list[SourceReject] = []
@@ -93,6 +96,7 @@ class _Export:
         self._skipped: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
+        self.charted = ChartedReadings()
         self.details: dict[int, Details] = {}
 
     def _entries(self, of_results: bool) -> Iterator[tuple[str, resources.BundleEntry, Any]]:
@@ -121,6 +125,8 @@ class _Export:
             self.rejects.append(SourceReject(where, "malformed", str(problem)))
             return []
         self.unknowns.add(findings.unmapped)
+        if self._options.origins and resource:
+            note_origins(self.charted, where, resource, findings, self._context)
         note_skipped(findings.skipped, where, self.rejects, self._skipped)
         return findings.messages
 
@@ -138,8 +144,8 @@ class _Export:
             for stay_id, events in patient.update_stays(self._new_stay_id, self._options.return_ms):
                 for _, time, code, _, fields in events:
                     if code in ("admit", "transfer"):
-                        details = Details(fields.get("ward"), fields.get("bed"), fields.get("patient_id"))
-                        self.details[len(self.rows)] = details
+                        placement = map(fields.get, ("ward", "bed", "patient_id"))
+                        self.details[len(self.rows)] = Details(*placement, test=fields.get("test", False))
                     reading = Reading(code, time, fields.get("value"))
                     self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
@@ -152,7 +158,7 @@ class _Export:
     def check_locations(self, name: str) -> None:
         codes = self._context.codes
         if not self._encounter_of_stay and (self._has_encounters or not codes.names_icus):
-            raise no_icu_stay(name, codes, self._wards)
+            raise no_icu_stay(name, codes, self.wards)
 
     def _note(self, message: Message) -> None:
         if isinstance(message, Merge):
@@ -166,7 +172,7 @@ class _Export:
             patient, numbers = self._patients.enter(message.subject), message.subject.visit
             if not (visit := patient.visit_numbered(set(numbers))):
                 patient.visits.append(visit := Visit(sorted(set(numbers))))
-            self._wards.update({move.place.ward or move.place.bed for move in message.moves} - {""})
+            self.wards.update({move.place.ward or move.place.bed for move in message.moves} - {""})
             visit.restate(message, 0)
 
     def _new_stay_id(self, episode: IcuEpisode, _: list[IcuStay]) -> str:
@@ -215,6 +221,18 @@ class _Export:
         for (stay, _), series in settings.items():
             self.rows += [(f"stay {stay}", stay, one) for one in merge_infusions(series)]
 
+    def trace(self, checked: Checked) -> Events:
+        def charted(position: int) -> Origin:
+            where, stay_id, reading = self.rows[position]
+            return self.charted.origin(stay_id, reading.code, reading.time or 0, reading.value, where)
+
+        self.charted.assign(self._stays, self._options)
+        return self.charted.origins.trace(checked, charted, self._options.charted_stays)
+
+    def encounter_ids(self) -> dict[str, str]:
+        sources = self._encounter_of_stay.items()
+        return {stay: source.partition("/")[2] for stay, source in sources if source.startswith("Encounter/")}
+
     def raw_events(self) -> RawEvents:
         readings = [reading for _, _, reading in self.rows]
         return RawEvents(
@@ -231,14 +249,23 @@ class _Export:
         )
 
 
+def survey_export(files: Sequence[Path], options: ReadOptions) -> tuple[list[dict[str, Any]], Counter[str]]:
+    with closing(Store(None)) as store:
+        export = _Export(files, options, store)
+        export.read_stays()
+        export.read_results()
+        return export.unknowns.entries(), export.wards
+
+
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     with closing(Store(None)) as store:
         export = _Export(files, options, store)
         export.read_stays()
         export.check_locations(name)
         export.read_results()
-        notes = export.notes()
-    raw = export.raw_events()
-    events, refused, _ = with_refusals(raw, check(raw))
-    rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in refused]
-    return Source(name, events, export.rejects + rejects, notes)
+        notes, raw = export.notes(), export.raw_events()
+        checked = with_refusals(raw, check(raw))
+        events = export.trace(checked) if options.origins else checked.events
+    rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in checked.rejects]
+    own_ids = {"encounter_id": ids} if (ids := export.encounter_ids()) else {}
+    return Source(name, events, export.rejects + rejects, notes, own_ids, export.charted.origins)

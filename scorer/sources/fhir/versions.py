@@ -25,7 +25,7 @@ def _routed(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
         router = ResultRouter(store, PatientIndex(store), Publication(store), Counter())
         origins: dict[tuple[str, str, str], tuple[str, Subject]] = {}
         for where, results in versions:
-            owner = repr(results.subject.patient or results.subject.visit)
+            owner = repr((results.subject.patient or results.subject.visit, results.subject.test))
             router.file(results, owner, 0)
             for one in results.readings:
                 key = owner, one.order and store.digest(one.order), one.code

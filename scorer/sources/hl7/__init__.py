@@ -1,7 +1,9 @@
 """HL7 v2 messages in a file or a folder, with or without MLLP frames. The gateway's router reads them."""
 
 import re
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from scorer.errors import UnusableInput
 from scorer.io.file_format import opened
@@ -34,6 +36,13 @@ def recognises(path: Path) -> bool:
 
 def form(path: Path, options: ReadOptions) -> str:
     return "hl7"
+
+
+def survey(path: Path, options: ReadOptions) -> tuple[list[dict[str, Any]], Counter[str]]:
+    """The list of unknowns, and the wards seen."""
+    from scorer.sources.hl7.feed import survey_feed
+
+    return survey_feed(path.resolve().name, list(filter(_holds_messages, _files(path))), options)
 
 
 def read(path: Path, options: ReadOptions) -> Source:

@@ -1,26 +1,29 @@
 """Passes a file's messages through the gateway's router, and keeps the events that stand at the end."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from scorer.events.messages import decode
 from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import read_segments
-from scorer.interop.messages import Definition, Findings, Movement, Status, Unreadable
-from scorer.interop.patient_index import TEST
+from scorer.interop.messages import Definition, Findings, Movement, Reading, Status, Subject, Unreadable
+from scorer.interop.patient_index import TEST, Ambiguous
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
 from scorer.interop.store import Store
 from scorer.interop.unknowns import unknown_notes
-from scorer.interop.visits import Event
+from scorer.interop.visits import Event, stays_for
 from scorer.io.json import dump_each
 from scorer.io.options import ReadOptions, time_zone
+from scorer.sources.charted import ChartedReadings
 from scorer.sources.feeds import (
     code_map_for,
     left_out_notes,
@@ -30,6 +33,8 @@ from scorer.sources.feeds import (
     stay_name,
 )
 from scorer.sources.hl7.files import Sent, messages_in
+from scorer.sources.hl7.origins import note_origins
+from scorer.sources.origins import Origin
 from scorer.sources.source import Source, SourceReject
 from windows.events import NO_ID
 
@@ -39,6 +44,7 @@ class _Feed:
         self._store, self.router = store, Router(store, options.return_ms)
         self.codes, self._zone = code_map_for(options), time_zone(options.timezone)
         self.standing: dict[tuple[object, ...], tuple[Sent, Event]] = {}
+        self.charted, self._traces = ChartedReadings(), options.origins
         self.understood = False  # any message
         self.rejects: list[SourceReject] = []
         self.left_out: Counter[str] = Counter()
@@ -54,6 +60,8 @@ class _Feed:
             return
         self.understood = True
         self._note(sent, findings)
+        if self._traces:
+            note_origins(self.charted, sent.where, segments, findings, self.codes, self._zone)
         sending = Sending.of(resend_content(sent.data, segments[0]), self.codes, findings)
         for event in self.router.take(sending, findings.messages, sent.time):
             key = *event.key, event.id or event.fields.get("value")
@@ -80,6 +88,27 @@ class _Feed:
             notes.append(f"left out {outside:,} readings that lie outside every ICU stay")
         return notes + other_ward_notes(self.router.index.patients()) + unknown_notes(self.router.unknowns)
 
+    def stays_of(
+        self, ids: dict[str, tuple[str, str | None]], subject: Subject, reading: Reading
+    ) -> list[str]:
+        """The stays to which a reading belongs, now that all messages are read."""
+        index, place = self.router.index, subject.place
+        visit = self._store.digest(subject.visit[0]) if subject.visit else ""
+        try:
+            named = subject.patient or subject.visit
+            found = (
+                index.find(subject)
+                if named
+                else [index.occupant(place, reading.time or 0, subject.test) or ""]
+            )
+        except Ambiguous:
+            return []
+        return [
+            ids[stay.id][0]
+            for name in found
+            for stay in stays_for(index.get(name).visits, reading, visit, place) or ()
+        ]
+
     def own_ids(self) -> dict[str, tuple[str, str | None]]:
         """For each pseudonym of a stay: its visit's number, else its patient's; and the patient's number."""
         digest, numbers = self._store.digest, list(enumerate(self._numbers))
@@ -103,16 +132,30 @@ class _Feed:
         return ids
 
 
-def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
+@contextmanager
+def _taken(name: str, files: Sequence[Path], options: ReadOptions) -> Iterator[_Feed]:
     messages = messages_in(files, options)
     with closing(Store(None, key=b"")) as store:
         feed = _Feed(store, options)
-        store.execute("begin")
+        store.begin()
         for done, sent in enumerate(messages):
             if done % 1000 == 0:
                 options.progress(f"reading {name}", done, len(messages))
             feed.take(sent)
+        yield feed
+
+
+def survey_feed(
+    name: str, files: Sequence[Path], options: ReadOptions
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    with _taken(name, files, options) as feed:
+        return feed.router.unknowns.entries(), feed.wards
+
+
+def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
+    with _taken(name, files, options) as feed:
         ids, notes = feed.own_ids(), feed.notes()
+        feed.charted.assign(partial(feed.stays_of, ids), options)
     if feed.understood and not (ids and feed.codes.names_icus):
         raise no_icu_stay(name, feed.codes, feed.wards)
 
@@ -121,10 +164,19 @@ def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
     for fields, (_, event) in zip(objects, kept, strict=True):
         if "patient_id" in fields:
             fields["patient_id"] = ids[event.stay_id][1]
-    events, refused, positions = decode(dump_each(objects), None, refusals=True)
+
+    def charted(position: int) -> Origin:
+        sent, event = kept[position]
+        return feed.charted.origin(
+            ids[event.stay_id][0], event.code, event.time, event.fields.get("value"), sent.where
+        )
+
+    events, refused, positions = checked = decode(dump_each(objects), None, refusals=True)
+    if options.origins:
+        events = feed.charted.origins.trace(checked, charted, options.charted_stays)
     if options.entry_times:
         events = replace(events, entered=np.array([sent.time for sent, _ in kept], np.int64)[positions])
     rejects = [
         SourceReject(kept[one.position][0].where, one.reason, one.detail, one.stay_id) for one in refused
     ]
-    return Source(name, events, feed.rejects + rejects, notes)
+    return Source(name, events, feed.rejects + rejects, notes, origins=feed.charted.origins)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
+from urllib.request import urlopen
 
 from tests.support.kafka import broker_options
 
@@ -31,6 +32,14 @@ def running(kafka, folder, *options, **environment):
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+def conflicts(gateway):
+    with urlopen(gateway.url + "/metrics") as response:
+        lines = response.read().decode().splitlines()
+    return {
+        one.split('"')[1] for one in lines if one.startswith("msofa_gateway_state_c") and one.endswith(" 1.0")
+    }
 
 
 def frame(message):

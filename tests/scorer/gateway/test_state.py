@@ -89,7 +89,7 @@ def test_all_but_open_stays_is_forgotten_in_time(gateway, monkeypatch):
         name: gateway.store.one(f"select count(*) from {name}")
         for name in ("patients", "readings", "messages")
     }
-    assert counts == {"patients": 1, "readings": 1, "messages": 0}  # only the new reading
+    assert counts == {"patients": 1, "readings": 2, "messages": 0}  # those of the open stay
     assert gateway.store.one("select count(distinct stay) from published") == 1
     assert gateway.stays("map") == [[70], []]
 

@@ -4,13 +4,12 @@ import gzip
 import shutil
 import subprocess
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
 
 from scorer.gateway import dispatch
 from tests.scorer.gateway.before_upgrade import MESSAGES, SITE_FILE
-from tests.scorer.gateway.process import command, exchange, running
+from tests.scorer.gateway.process import command, conflicts, exchange, running
 from tests.support.hospital_messages import START, adt, creatinine, monitor
 from tests.support.waiting import until
 
@@ -85,14 +84,6 @@ def test_without_icu_locations_it_names_the_wards_of_its_state(kafka, state, mon
     monkeypatch.delenv("MSOFA_ICU_LOCATIONS", raising=False)
     done = subprocess.run(command(kafka, "--state", state), capture_output=True, text=True, timeout=120)
     assert done.returncode == 2 and "--icu-locations" in done.stderr and "'ICU'" in done.stderr
-
-
-def conflicts(gateway):
-    with urlopen(gateway.url + "/metrics") as response:
-        lines = response.read().decode().splitlines()
-    return {
-        one.split('"')[1] for one in lines if one.startswith("msofa_gateway_state_c") and one.endswith(" 1.0")
-    }
 
 
 def test_a_restored_or_lost_state_and_a_second_gateway_are_loud(kafka, tmp_path):

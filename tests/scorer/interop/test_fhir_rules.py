@@ -219,3 +219,49 @@ def test_the_answer_names_each_part_that_gives_no_score(icu):
         ],
         [(["Observation"], "left out: implausible")],
     ]
+
+
+TEST_DATA = {
+    "meta": {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST"}]}
+}
+
+
+def test_a_resource_that_is_labelled_as_test_data_touches_no_real_patient(gateway):
+    other = {"subject": {"reference": "Patient/trial"}} | TEST_DATA
+    gateway.send(encounter(0, None, ("ICU",)), observation(1, 4))
+    gateway.send(observation(1, 1) | TEST_DATA, bundle(encounter(0, 2, ("ICU",))) | TEST_DATA)
+    assert (gateway.stays(), gateway.skipped("test_message")) == ([(0,)], 2)
+    gateway.send(encounter(1, None, ("ICU",), name="trial") | other)
+    assert gateway.request("PUT", "/fhir/Observation/obs-1", json=observation(2, 9) | other)[0] == 200
+    assert [one.get("test") for one in gateway.events("admit")] == [None, True]
+    assert gateway.stays("creatinine") == [[4], [9]]
+
+
+def test_a_site_can_say_that_its_labelled_resources_are_real(start, tmp_path):
+    (tmp_path / "site.toml").write_text('production_senders = ["HTEST"]')
+    gateway = start(codes=tmp_path / "site.toml")
+    gateway.send(encounter(0) | TEST_DATA, observation(1, 4))
+    assert gateway.stays("creatinine") == [[4]] and "test" not in gateway.events("admit")[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "more", "standing"),
+    [
+        ("Urine", {}, []),
+        ("Venous blood", {}, ["creatinine"]),
+        ("Arterial blood", {}, ["creatinine", "pao2"]),
+        ("Urine", TEST_DATA, ["creatinine", "pao2"]),
+    ],
+)
+def test_a_specimen_that_comes_late_withdraws_what_does_not_count(gateway, kind, more, standing):
+    taken = {"specimen": {"reference": "Specimen/s1"}}
+    gateway.send(
+        encounter(0, None, ("ICU",)),
+        observation(1, 90, **taken),
+        observation(1, 1, name="other", code="1975-2"),
+    )
+    gateway.send(observation(2, 40, "2703-7", "mm[Hg]", name="gas", **taken))
+    gateway.store.scrub()  # which must keep the rows' numbers
+    gateway.send({"resourceType": "Specimen", "id": "s1", "type": {"text": kind}} | more)
+    assert [one["code"] for one in gateway.events("creatinine", "pao2")] == standing
+    assert gateway.stays("bilirubin") == [[1]]

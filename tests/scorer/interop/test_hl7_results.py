@@ -267,3 +267,11 @@ def test_a_result_that_is_not_taken_is_named_in_the_answer(gateway):
 def test_the_reasons_that_an_alert_watches_start_at_zero(gateway):
     metrics = gateway.request("GET", "/metrics")[1]
     assert all(f'{{reason="{reason}"}} 0.0' in metrics for reason in ("ambiguous", "other_authority"))
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"), [("82^44", [82, 44]), ("82^44^57", [82, 44, 57]), ("82^84^90^95^91", [])]
+)
+def test_an_array_is_a_whole_pressure_or_a_curve(gateway, value, expected):
+    gateway.send(adt("A01", 0), oru(1, obx("8480-6^^LN", value, "mmHg", f2="NA")))
+    assert [value for code in ("sbp", "dbp", "map") for _, value in gateway.values(code)] == expected

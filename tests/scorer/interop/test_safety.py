@@ -201,17 +201,28 @@ def test_admissions_sent_again_after_their_sender_is_named_open_real_stays(gatew
 
 @pytest.mark.parametrize(
     "note",
-    ["Quixote", "ask Dr Sancho", "seen by Sancho", "0171 5550123", "lay still while Sancho held the lamp"],
+    [
+        "Quixote",
+        "ask Dr Sancho",
+        "seen by Sancho",
+        "0171 5550123",
+        "Sancho Panza",
+        "S. SANCHO",
+        "lay still while Sancho held the lamp",
+    ],
 )
 def test_the_list_echoes_no_free_text(gateway, note):
     gateway.send(adt("A01", 0), oru(1, obx("9268-4^^LN", note, f2="ST"), obx("N^Note^L", note, f2="TX")))
     gateway.send(
         oru(1, obx("9270-0^^LN", "Sancho", f2="TX")), oru(2, segment("OBX", f3="2160-0", f5=1, f6=note))
     )
+    gateway.send(oru(3, obx("2160-0^^LN", "Sancho", f2="ST")))
     written = observation(1, 0, "9268-4", subject={"reference": "Patient/1", "display": "Alonso Quixote"})
     gateway.send({key: written[key] for key in written.keys() - {"valueQuantity"}} | {"valueString": note})
     listed = str(gateway.request("GET", "/unmapped")[1])
-    assert "(free text)" in listed and not any(word in listed for word in ("Quixote", "Sancho", "555"))
+    assert "(free text)" in listed and not any(
+        word in listed for word in ("Quixote", "Sancho", "SANCHO", "555")
+    )
 
 
 def test_a_coded_answer_is_listed_with_its_whole_label(gateway):

@@ -9,6 +9,8 @@ import pytest
 import scorer
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.sources import fhir as fhir_files
+from scorer.sources import hl7 as hl7_files
 from scorer.sources import read_source
 from tests.support.hospital_messages import (
     MRN,
@@ -18,12 +20,15 @@ from tests.support.hospital_messages import (
     concept,
     creatinine,
     encounter,
+    infusion,
     monitor,
     observation,
     obx,
     oru,
     pump,
+    rxa,
 )
+from windows.catalogue import BY_NUMBER
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -149,3 +154,45 @@ def test_an_encounter_with_the_numbers_of_two_visits_joins_them_in_a_file_as_in_
     rows = scorer.score(fhir(tmp_path, *parts, whole), icu_locations="ICU")
     assert rows.hospital_outcome.dropna().tolist() == ["dead", "dead"]
     assert gateway.stays("hospital_outcome") == [["dead"], ["dead"]]
+
+
+def origins(path):
+    source = read_source(path, ReadOptions(icu_locations="ICU", origins=True))
+    pairs = zip(source.events.code.tolist(), source.events.origin.tolist(), strict=True)
+    found = {BY_NUMBER[code].name: source.origins[number][:6] for code, number in pairs}
+    return found, [(one.origin.code, one.origin.value, one.why) for one in source.left_out()]
+
+
+def test_each_event_of_an_hl7_file_knows_its_message_and_its_charted_value(tmp_path):
+    more = oru(3, obx("2160-0^Creatinine, urine^LN", 80, "mg/dL")), rxa(2, "^Dopamine", 5, "mcg/kg/min")
+    found, left_out = origins(saved(tmp_path, "".join([*FEED[:9], *more])))
+    assert found["creatinine"] == ("feed.txt", "message 4", "2160-0", "2.2", "mg/dL", "Creatinine")
+    assert found["bilirubin"][1:5] == ("message 9", "1975-2", "120", "µmol/L")
+    assert found["map"][1:4] == ("message 6", "150035", "55")
+    assert found["norepinephrine"][1:4] == ("message 5", "norepinephrine", "0.2")
+    assert found["dopamine"][1:5] == ("message 11", "Dopamine", "5", "mcg/kg/min")
+    assert (found["admit"][1], left_out) == ("message 3", [("creatinine", "80", "its specimen is not blood")])
+
+
+def test_each_event_of_a_fhir_file_knows_its_line_and_its_charted_value(tmp_path):
+    urine = observation(2, 80, name="u", specimen={"display": "Urine"})
+    resources = encounter(0, None, ("ICU",)), observation(1, 180, unit="umol/L"), infusion(1, 3, 0.2), urine
+    found, left_out = origins(fhir(tmp_path, *resources))
+    assert found["creatinine"] == ("a.ndjson", "line 2", "2160-0", "180", "umol/L", "")
+    assert found["norepinephrine"][1:5] == ("line 3", "7512", "0.2", "ug/kg/min")
+    assert left_out == [("creatinine", "80", "its specimen is not blood")]
+
+
+def test_a_fhir_file_of_test_data_gives_test_stays(tmp_path):
+    entries = [{"resource": one} for one in (encounter(0, 3), observation(1, 4))]
+    labelled = {"resourceType": "Bundle", "meta": {"tag": [{"code": "HTEST"}]}, "entry": entries}
+    rows = scorer.score(fhir(tmp_path, labelled), icu_locations=["*"])
+    assert rows.test.all() and rows.creatinine.max() == 4
+
+
+def test_a_survey_lists_the_unknowns_and_the_wards_though_none_is_an_icu(tmp_path):
+    feed = saved(tmp_path, adt("A01", 0, "NORTH") + oru(1, obx("K1^^L", 1)))
+    export = fhir(tmp_path, encounter(0, 3, ("NORTH",)), observation(1, 1, "K1"))
+    for reader, path in ((hl7_files, feed), (fhir_files, export)):
+        unknowns, wards = reader.survey(path, ReadOptions(icu_locations="ICU"))
+        assert ([one["code"] for one in unknowns], wards) == (["K1"], {"NORTH": 1})
