@@ -144,8 +144,8 @@ class _Export:
             for stay_id, events in patient.update_stays(self._new_stay_id, self._options.return_ms):
                 for _, time, code, _, fields in events:
                     if code in ("admit", "transfer"):
-                        placement = map(fields.get, ("ward", "bed", "patient_id"))
-                        self.details[len(self.rows)] = Details(*placement, test=fields.get("test", False))
+                        ward, bed, number = map(fields.get, ("ward", "bed", "patient_id"))
+                        self.details[len(self.rows)] = Details(ward, bed, number, fields.get("test", False))
                     reading = Reading(code, time, fields.get("value"))
                     self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
 
