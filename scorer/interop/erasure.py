@@ -9,7 +9,7 @@ from scorer.interop.patient_index import TEST, VISIT, PatientIndex, PatientRecor
 from scorer.interop.store import Store
 
 
-def patient_with_number(store: Store, number: str, authority: str | None) -> PatientRecord:
+def _with_number(store: Store, number: str, authority: str | None) -> PatientRecord:
     """A real patient comes before a test patient with the same number."""
     query = "select patient, authority from identifiers where value = ? and authority != ?"
     for digest in (store.digest(number), store.digest(TEST, number)):
@@ -26,14 +26,19 @@ def patient_with_number(store: Store, number: str, authority: str | None) -> Pat
     )
 
 
-def patients_with_stays(store: Store, stay_ids: Collection[str]) -> list[PatientRecord]:
+def find_patients(
+    store: Store, stay_ids: Collection[str], number: str | None, authority: str | None
+) -> list[PatientRecord]:
+    """The patient with this number, or else those with these stays."""
+    if number:
+        return [_with_number(store, number.strip(), authority)]
     query = "select id from patients where instr(cast(record as text), ?)"
     names = {name for stay_id in stay_ids for name in store.column(query, stay_id)}
     patients = map(PatientIndex(store).get, sorted(names))
     return [patient for patient in patients if not set(patient.stay_ids).isdisjoint(stay_ids)]
 
 
-def erase(store: Store, patient_ids: Collection[str], stay_ids: Collection[str]) -> set[str]:
+def erase(store: Store, patient_ids: Collection[str], stay_ids: Collection[str]) -> list[str]:
     """Returns the stays that are erased: these, and the patients' own. A gateway may be running meanwhile."""
     stays = set(stay_ids)
     with store.transaction():
@@ -50,4 +55,4 @@ def erase(store: Store, patient_ids: Collection[str], stay_ids: Collection[str])
             if kept:
                 store.execute("insert into outbox (rowid, messages) values (?, ?)", (row, b"\n".join(kept)))
         store.set_fact("erasures", (store.fact("erasures") or 0) + 1)
-    return stays
+    return sorted(stays)

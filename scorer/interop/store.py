@@ -78,6 +78,10 @@ def default_path(cluster: str, prefix: str) -> Path:
     return home / "msofa" / f"gateway-{prefix}-{blake2b(cluster.encode(), digest_size=6).hexdigest()}.sqlite"
 
 
+def has_state(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute("select 1 from sqlite_master where name = 'facts'").fetchall())
+
+
 def _open_private(path: Path) -> int:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -139,7 +143,7 @@ class Store:
         return f"pragma application_id = {APPLICATION_ID}; pragma user_version = {FORMAT};"
 
     def _create(self, marks: str) -> None:
-        if not self.one("select 1 from sqlite_master where name = 'facts'"):
+        if not has_state(self.connection):
             self.connection.executescript(
                 f"begin immediate; {_SCHEMA} {marks}"
                 f"insert into facts values ('key', x'{secrets.token_hex(32)}'), ('version', 0); commit"
