@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from scorer.interop.store import Store
 
 
-def _gateway_state(data: Path | None, kafka: Kafka | None, state: Path | None, stack: ExitStack) -> "Store | None":
+def _gateway_state(
+    data: Path | None, kafka: Kafka | None, state: Path | None, stack: ExitStack
+) -> "Store | None":
     """Opens all that will be changed, so that a wrong option stops the command before anything is erased."""
     from scorer.gateway.watch import default_state
     from scorer.interop.store import Store, has_state
@@ -43,7 +45,11 @@ def _describe(patients: list["PatientRecord"], stay_ids: list[str]) -> None:
     from scorer.interop.publication import iso
 
     for stay in (stay for patient in patients for stay in patient.stays):
-        end = "STILL OPEN: once erased, it is no longer scored" if stay.end is None else f"until {iso(stay.end)}"
+        end = (
+            "STILL OPEN: once erased, it is no longer scored"
+            if stay.end is None
+            else f"until {iso(stay.end)}"
+        )
         print(f"stay {stay.id}: from {iso(stay.start)}, {end}")
     known = {stay_id for patient in patients for stay_id in patient.stay_ids}
     for stay_id in sorted(set(stay_ids) - known):
@@ -59,7 +65,10 @@ def _erase_stays(stay_ids: list[str], data: Path | None, kafka: Kafka | None) ->
         print(f"erased from the store in {data}: events, rows, checkpoints and training data")
     if kafka and stay_ids:
         pending = erase_from_topics(kafka, stay_ids)
-        print("deleted from the compacted topics, the workers and the ward servers" + (", except:" if pending else ""))
+        print(
+            "deleted from the compacted topics, the workers and the ward servers"
+            + (", except:" if pending else "")
+        )
         for line in pending:
             print(f"  {line}")
         print(f"waits for compaction, about {COMPACTION_DAYS} days: the bytes in the compacted topics")
@@ -68,10 +77,15 @@ def _erase_stays(stay_ids: list[str], data: Path | None, kafka: Kafka | None) ->
 
 def erase(
     stays: Annotated[
-        list[str] | None, typer.Argument(metavar="[STAY]...", help="Any of the patient's stay ids.", show_default=False)
+        list[str] | None,
+        typer.Argument(metavar="[STAY]...", help="Any of the patient's stay ids.", show_default=False),
     ] = None,
-    record_number: Annotated[str | None, typer.Option(help="In place of a stay: the patient's number.")] = None,
-    authority: Annotated[str | None, typer.Option(help="The number's issuer, if several have given it.")] = None,
+    record_number: Annotated[
+        str | None, typer.Option(help="In place of a stay: the patient's number.")
+    ] = None,
+    authority: Annotated[
+        str | None, typer.Option(help="The number's issuer, if several have given it.")
+    ] = None,
     data: OptionalDataOption = None,
     broker: OptionalBrokerOption = None,
     prefix: PrefixOption = DEFAULT_PREFIX,
@@ -85,14 +99,19 @@ def erase(
     if not (data or broker) or (state and not broker):
         raise UnusableInput("give --data, or --broker with the gateway's --state")
     say_unused("without --record-number", authority=authority and not record_number)
-    kafka, stay_ids = Kafka.from_options(broker, prefix) if broker else None, [one.strip() for one in stays or ()]
+    kafka, stay_ids = (
+        Kafka.from_options(broker, prefix) if broker else None,
+        [one.strip() for one in stays or ()],
+    )
 
     from scorer.interop import erasure
 
     with ExitStack() as stack:
         store = _gateway_state(data, kafka, state, stack)
         if store is None and record_number:
-            raise UnusableInput("only a gateway's state knows record numbers, and none was found: see --state")
+            raise UnusableInput(
+                "only a gateway's state knows record numbers, and none was found: see --state"
+            )
         if store is None:
             say_note("no gateway's state was found, so none is changed: see --state")
         patients = erasure.find_patients(store, stay_ids, record_number, authority) if store else []
@@ -110,5 +129,9 @@ def erase(
             _erase_stays(stay_ids, data, kafka)
         except (UnusableInput, sqlite3.Error) as error:
             again = " ".join(stay_ids) or "none"
-            raise UnusableInput(f"{error}. The erasure is not complete: run it again with the stays {again}") from None
-    print("not erased: backups, Prometheus' series, the audit log, exported files, and what was sent elsewhere")
+            raise UnusableInput(
+                f"{error}. The erasure is not complete: run it again with the stays {again}"
+            ) from None
+    print(
+        "not erased: backups, Prometheus' series, the audit log, exported files, and what was sent elsewhere"
+    )

@@ -47,12 +47,10 @@ class Outbox:
 
     def __init__(self, store: Store, producer: Producer) -> None:
         self._store, self.producer = store, producer
-        lines = b"\n".join(store.column("select messages from outbox")).splitlines()
-        self._unsent = [
-            Outgoing(event["stay_id"], line, event["code"])
-            for line, event in zip(lines, map(orjson.loads, lines), strict=True)
-        ]
-        self._is_filled = bool(self._unsent)
+        self._is_filled = False
+        self._failed: Sequence[
+            Outgoing
+        ] = ()  # not in the table. Trying them again shows when the broker is back
 
     def stage(self, events: Sequence[Outgoing], changed: bool) -> None:
         if changed:
@@ -60,11 +58,18 @@ class Outbox:
             self._is_filled = True
 
     def deliver(self, events: Sequence[Outgoing]) -> None:
-        self._unsent += events
-        if self._unsent:
-            stay_ids, messages, _ = zip(*self._unsent, strict=True)
+        if events:
+            self._failed = () if self._is_filled else events
+        elif lines := b"\n".join(self._store.column("select messages from outbox")).splitlines():
+            # They are read from the file, since a patient may have been erased from it meanwhile.
+            events, self._is_filled = (
+                [Outgoing(orjson.loads(line)["stay_id"], line, "") for line in lines],
+                True,
+            )
+        if events := events or self._failed:
+            stay_ids, messages, _ = zip(*events, strict=True)
             self.producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
-            self._unsent = []
+        self._failed = ()
         if self._is_filled:
             self._store.empty_outbox()
             self._is_filled = False
