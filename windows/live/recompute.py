@@ -72,7 +72,8 @@ class Recomputer:
         rows, hours = self._rows(slots, log, stays, details, first_end, last_end, clock)
         put(table.memories, slots, hours.memory().split())
         last_hour = np.where(admitted, (last_end - hour_zero) // HOUR, -1)
-        withdrawn = self._withdraw(slots, state, last_hour, np.maximum(last_event, clock), republish)
+        possible = self._last_possible_hour(log, state, np.maximum(last_event, clock), republish)
+        withdrawn = self._withdraw(slots, state, last_hour, possible)
         changed = _changed_rows(rows, slots, hours.offsets, table) | republish[hours.stay]
 
         status = np.where(ended, ENDED, np.where(is_silent(silent_since, now), PARKED, ACTIVE))
@@ -96,6 +97,7 @@ class Recomputer:
         state = self.table.state[slots]
         since = np.maximum(np.minimum(self.table.touched_from[slots], state["last_end"]), state["earliest"])
         until = np.maximum(state["new_to"], state["last_end"])
+        until = np.where(until > state["admitted"] + LONGEST_STAY, state["last_end"], until)
         until = np.where(self.on_wall(state) & (state["status"] != ENDED), np.maximum(until, now), until)
         hours: Ints = (until - since) // HOUR
         return hours.clip(0, LONGEST_STAY // HOUR)
@@ -163,20 +165,23 @@ class Recomputer:
         rows.add("model_key", np.fmax(log.read(MODEL_CODE, first_end).latest(hours.ends), 0), INTEGER)
         return rows, hours
 
-    def _withdraw(
-        self, slots: Ints, state: Array, last_hour: Ints, reached: Ints, republish: Mask
-    ) -> list[tuple[str, int, int]]:
-        """The hours past `last_hour` that were published or, when republishing, that may have been."""
-        published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, -1)
+    def _last_possible_hour(self, log: Log, state: Array, reached: Ints, republish: Mask) -> Ints:
+        """When republishing, the last hour that an earlier owner may have published, by other batches."""
         furthest = np.minimum(
             np.maximum(reached, state["new_to"]),
             np.where(self.on_wall(state), state["heard"] + PARKED_AFTER, NEVER),
         )
-        possible = (
-            hour_ending(np.maximum(furthest, state["earliest"])) - hour_ending(state["earliest"])
-        ) // HOUR
-        possible = np.where(state["earliest"] < NEVER, np.minimum(possible, LONGEST_STAY // HOUR), -1)
-        published = np.where(republish, np.maximum(published, possible), published)
+        span = (hour_ending(furthest) - hour_ending(state["earliest"])).clip(0)
+        # A time in the year 2099 gave no row, so 1,000 days of rows need not be withdrawn for it.
+        for stay in np.flatnonzero(republish & (span > LONGEST_STAY) & ~self.on_wall(state)).tolist():
+            span[stay] = _longest_span(log.part(stay, stay + 1).records(), state["admitted"][stay])
+        return np.where(republish & (state["earliest"] < NEVER), span.clip(0, LONGEST_STAY) // HOUR, -1)
+
+    def _withdraw(
+        self, slots: Ints, state: Array, last_hour: Ints, possible: Ints
+    ) -> list[tuple[str, int, int]]:
+        """The hours past `last_hour` that were published, or are at most `possible`."""
+        published = np.maximum((state["last_end"] - hour_ending(state["admitted"])) // HOUR, possible)
         withdrawn = []
         for stay in np.flatnonzero(published > last_hour).tolist():
             slot, hours = slots[stay], range(last_hour[stay] + 1, published[stay] + 1)
@@ -194,6 +199,12 @@ def _first_event_near_most(log: Log) -> Ints:
         hours = np.unique(hour_ending(times))
         first[stay] = times[times >= hours[(len(hours) - 1) // 2] - LONGEST_STAY].min()
     return first
+
+
+def _longest_span(records: Array, start: int) -> int:
+    """The longest stay that could begin and end at these times. Retracted events count."""
+    times = np.unique(hour_ending(np.append(records["time"][CLOCK_CODES[records["code"]]], start)))
+    return int((times[np.searchsorted(times, times + LONGEST_STAY, "right") - 1] - times).max())
 
 
 def is_silent(since: Ints, now: Ints | int) -> Mask:

@@ -19,10 +19,12 @@ SECOND = [event(stay, 2, "map", 90) for stay in "AB"]
 
 
 def test_no_row_is_wrong_missing_or_extra_after_faults(embedded_broker, tmp_path):
-    drill = Drill(embedded_broker.kafka, seed=7, outage=lambda: cut_off(embedded_broker, 4))
+    drill = Drill(
+        embedded_broker.kafka, 7, lambda: cut_off(embedded_broker, 4), 2, burst=50, pause_seconds=0.2
+    )
     assert drill.run(["kill", "scale", "freeze", "outage", "kill"], tmp_path) == []
     assert len(drill.latest_rows.rows) > 1000
-    assert any(row.get("withdrawn") for row in drill.latest_rows.top.values())
+    assert 0 < sum(bool(row.get("withdrawn")) for row in drill.latest_rows.top.values()) < 1000
 
 
 def records(kafka, topic):

@@ -175,6 +175,14 @@ def test_wrong_device_clocks_change_nothing(clock, ahead, days):
     assert feed.column("outcome")[-1] == "alive" and agrees_with_the_file(feed)
 
 
+@pytest.mark.parametrize("admit", ["event", "first-event"])
+def test_a_new_owner_withdraws_only_hours_that_a_stay_with_wrong_clocks_can_have_had(admit):
+    feed, slip = Feed(admit=admit), event(9, "map", 70, id="slip")
+    feed.send(event(0, "admit"), event(1, "map", 80), event(YEAR_2099, "map", 50), event(YEAR_1970, "gcs", 3))
+    feed.accept([slip, retraction(slip)])
+    assert [hour for update in feed.stream.flush([0]) for _, hour, _ in update.withdrawn] == [*range(2, 10)]
+
+
 def test_wrong_device_clocks_before_the_admit_change_nothing():
     feed = Feed()
     feed.send(event(YEAR_2099, "map", 50), event(YEAR_2099 + 1, "map", 50), event(YEAR_1970, "dopamine", 20))
