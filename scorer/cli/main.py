@@ -9,7 +9,22 @@ import typer
 from typer.core import TyperGroup, TyperOption
 
 from coefficients.errors import ModelError
-from scorer.cli import demo, develop, gateway, models, replay, score, serve, studies, ward
+from scorer.cli import (
+    alerts,
+    backup,
+    demo,
+    develop,
+    explain,
+    gateway,
+    history,
+    models,
+    replay,
+    run,
+    score,
+    serve,
+    studies,
+    ward,
+)
 from scorer.cli.console import say_note
 from scorer.errors import UnusableInput
 from scorer.runtime.child import report
@@ -105,14 +120,20 @@ def main() -> None:
 # Commands, in the order in which help lists them.
 app.command()(demo.demo)
 app.command()(score.score)
+app.command()(explain.explain)
 app.command()(score.events)
-app.command()(serve.broker)
 app.command()(studies.fit)
 app.command()(studies.evaluate)
 app.command()(studies.recalibrate)
 app.command()(develop.develop)
+app.command()(alerts.alerts)
+app.command()(run.run)
+app.command()(history.history)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(serve.serve)
-app.command()(replay.replay)
-app.command()(ward.ward)
 app.command()(gateway.gateway)
+app.command()(ward.ward)
+app.command()(replay.replay)
+app.command()(serve.broker)
 app.add_typer(models.models, name="models", cls=_Commands)
