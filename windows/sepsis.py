@@ -1,8 +1,10 @@
 """Sepsis-3 (Singer et al., JAMA 2016): suspected infection with a rise in SOFA."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from windows.arrays import HOUR, Floats, Ints, hour_ending
+from windows.arrays import HOUR, Array, Floats, Ints, hour_ending
 from windows.carried_state import CarriedState
 from windows.compiled import kernel
 from windows.hours import Hours
@@ -21,12 +23,47 @@ _OPEN_FOR = max(ANTIBIOTIC_AFTER_CULTURE, ONSET_AFTER_SUSPICION)
 SOFA_NEEDED_FOR = _OPEN_FOR + ONSET_BEFORE_SUSPICION
 
 
+class Infections(NamedTuple):
+    """Suspected infections, each a pair of an antibiotic and a culture."""
+
+    stay: Ints
+    antibiotic: Ints
+    culture: Ints
+    onset: Floats  # the end of the hour in which Sepsis-3 began, or NaN
+
+    @property
+    def suspected(self) -> Moments:
+        return Moments(self.stay, np.minimum(self.antibiotic, self.culture))
+
+    @property
+    def known(self) -> Ints:
+        """The end of the hour with the second event of the pair."""
+        return hour_ending(np.maximum(self.antibiotic, self.culture))
+
+    def take(self, which: Array) -> "Infections":
+        return Infections(*(column[which] for column in self))
+
+
 def sepsis_onset(hours: Hours, sofa: Floats) -> Floats:
     """The hour of the earliest onset that each row knows of, else NaN."""
+    found = infections(hours, sofa)
+    found = found.take(~np.isnan(found.onset))
+    stay, first_end = found.stay, hours.first_end[found.stay]
+    first_known = np.maximum(found.onset.astype(np.int64), np.maximum(found.known, first_end))
+    row = hours.offsets[stay] + (first_known - first_end) // HOUR
+    earlier = hours.recall(CarriedState.SEPSIS_ONSET).by_stay().last()[hours.stay]
+    learned = np.where(earlier >= 0, earlier, np.inf)
+    np.minimum.at(learned, row, (found.onset - hour_ending(hours.stays.admitted[stay])) / HOUR)
+    earliest = _running_lowest(hours.offsets, learned)
+    return hours.hold(CarriedState.SEPSIS_ONSET, earliest, np.isfinite(earliest))
+
+
+def infections(hours: Hours, sofa: Floats) -> Infections:
+    """Those that are known by a stay's last row, and whose span for the onset reaches into the stay."""
     history = hours.remember(CarriedState.SOFA, hours.per_row(np.fmax(sofa, NO_VALUE)), SOFA_NEEDED_FOR)
-    suspected, known = _suspicions(hours)
-    still_open = np.flatnonzero(suspected.time >= hours.settled[suspected.stay] - _OPEN_FOR)
-    suspected, known = suspected.take(still_open), known[still_open]
+    pairs = _pairs(hours)
+    pairs = pairs.take(pairs.suspected.time >= hours.settled[pairs.stay] - _OPEN_FOR)
+    suspected = pairs.suspected
     hour_zero = hour_ending(hours.stays.admitted)
     span_start = hour_ending(suspected.time - ONSET_BEFORE_SUSPICION)
     from_zero = (span_start < hour_zero[suspected.stay]) | (hours.rules.sepsis_baseline == "zero")
@@ -38,20 +75,13 @@ def sepsis_onset(hours: Hours, sofa: Floats) -> Floats:
     baseline = np.where(from_zero, 0, np.inf)
     rise = _first_rise(history.time, history.value, first_step, steps.stop, baseline, SOFA_RISE)
     onset = np.maximum(rise, span_start)
-    first_known = np.maximum(onset, np.maximum(hour_ending(known), hours.first_end[suspected.stay]))
-    found = np.flatnonzero((onset <= span_end) & (first_known <= hours.last_end[suspected.stay]))
-
-    stay = suspected.stay[found]
-    row = hours.offsets[stay] + (first_known[found].astype(np.int64) - hours.first_end[stay]) // HOUR
-    earlier = hours.recall(CarriedState.SEPSIS_ONSET).by_stay().last()[hours.stay]
-    learned = np.where(earlier >= 0, earlier, np.inf)
-    np.minimum.at(learned, row, (onset[found] - hour_zero[stay]) / HOUR)
-    earliest = _running_lowest(hours.offsets, learned)
-    return hours.hold(CarriedState.SEPSIS_ONSET, earliest, np.isfinite(earliest))
+    known = np.maximum(pairs.known, hours.first_end[pairs.stay]) <= hours.last_end[pairs.stay]
+    found = pairs._replace(onset=np.where(onset <= span_end, onset, np.nan))
+    return found.take(known & (span_start <= span_end))
 
 
-def _suspicions(hours: Hours) -> tuple[Moments, Ints]:
-    """When infection was suspected, and when the second event of each pair made that known."""
+def _pairs(hours: Hours) -> Infections:
+    """Each antibiotic and culture that are near enough in time to suspect an infection. None has an onset."""
     rules, antibiotics, cultures = hours.rules, hours.series("antibiotic"), hours.series("culture")
     if rules.cultures == "any":
         cultures = cultures.merged(hours.series("screening_culture"))
@@ -65,13 +95,14 @@ def _suspicions(hours: Hours) -> tuple[Moments, Ints]:
     culture_after = _first_within(cultures, given, CULTURE_AFTER_ANTIBIOTIC)
     if rules.infection_pairs == "earliest-culture":
         before = _first_within(cultures, given.earlier(ANTIBIOTIC_AFTER_CULTURE), ANTIBIOTIC_AFTER_CULTURE)
-        stay, one, other = given.stay, given.time, np.fmin(before, culture_after)
+        stay, antibiotic, culture = given.stay, given.time.astype(np.float64), np.fmin(before, culture_after)
     else:
-        stay, one = np.concatenate((given.stay, taken.stay)), np.concatenate((given.time, taken.time))
-        other = np.concatenate((culture_after, _first_within(antibiotics, taken, ANTIBIOTIC_AFTER_CULTURE)))
-    paired = ~np.isnan(other)
-    one, partner = one[paired], other[paired].astype(np.int64)
-    return Moments(stay[paired], np.minimum(one, partner)), np.maximum(one, partner)
+        stay = np.concatenate((given.stay, taken.stay))
+        antibiotic = np.concatenate((given.time, _first_within(antibiotics, taken, ANTIBIOTIC_AFTER_CULTURE)))
+        culture = np.concatenate((culture_after, taken.time))
+    paired = np.flatnonzero(~np.isnan(antibiotic + culture))
+    antibiotic_ms, culture_ms = antibiotic[paired].astype(np.int64), culture[paired].astype(np.int64)
+    return Infections(stay[paired], antibiotic_ms, culture_ms, np.full(len(paired), np.nan))
 
 
 def _first_within(events: Series, moments: Moments, length: int) -> Floats:

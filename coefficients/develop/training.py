@@ -62,10 +62,7 @@ class StayTable:
 
     def assign_folds(self, count: int, shuffle: str) -> Array:
         """Each stay's fold, by patient and with the deaths spread evenly. `shuffle` seeds the order."""
-        labels = pd.DataFrame(
-            {"patient_id": f"{shuffle} " + self.table["patient_id"].astype(str), "died": self.died}
-        )
-        return assign_folds(labels, count)
+        return assign_folds(self.table, count, shuffle)
 
     def held_out(self, shuffle: str) -> Mask:
         """30% of the patients, as in the ARDS and COVID studies."""

@@ -1,11 +1,13 @@
 """mSOFA for scikit-learn."""
 
+import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,9 +16,12 @@ from coefficients.fitting.cases import Cases
 from coefficients.fitting.constraints import Constraints
 from coefficients.fitting.course import with_course
 from coefficients.fitting.msofa import RIDGE, SMOOTHING, TAIL, constrained_terms, sofa_gradient, term_for
-from coefficients.fitting.windowed import WindowedFit, schedule_for
+from coefficients.fitting.stay_hours import StayHours
+from coefficients.fitting.windowed import WindowedFit, schedule_for, supported_until
+from coefficients.model.model import LABEL_COLUMNS, Model, Outcome
+from coefficients.model.split import TRAIN, Split
 from coefficients.model.windowed import Windowed
-from windows.arrays import HOUR, Array, Floats
+from windows.arrays import HOUR, Array, Floats, Mask
 from windows.catalogue import RAW_VARIABLES
 from windows.held import HELD_COLUMNS, held_inputs
 from windows.limits import LONGEST_STAY
@@ -35,6 +40,10 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     variables, in the order of `windows.catalogue.RAW_VARIABLES`. Of any other input each column is a
     term, and its median stands for normal.
 
+    `scorer.fit` is easier: it finds each stay's outcome, and splits by patient. Here you do both yourself, so
+    two mistakes are refused: a death that labels only one row of its stay, and a test on other hours of the
+    training stays. The estimator keeps digests of those stays' ids, so a pickle of it is patient data.
+
     Parameters
     ----------
     stride : int, at least 1
@@ -48,6 +57,8 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     monotone_doses : bool
         If true, the fit keeps the constraints of `msofa fit`: neither a higher dose nor a worse value of
         another of SOFA's variables lowers the risk. If false, every coefficient is free.
+    outcome : "icu" or "hospital"
+        The death that `y` stands for. Only `to_model` needs it, and only if `X` has no outcome columns.
 
     Attributes
     ----------
@@ -74,22 +85,28 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         C: float = 1 / RIDGE,
         tail: float = TAIL,
         monotone_doses: bool = True,
+        outcome: Outcome | None = None,
     ) -> None:
         self.stride = stride
         self.smoothing = smoothing
         self.C = C
         self.tail = tail
         self.monotone_doses = monotone_doses
+        self.outcome = outcome
 
     def fit(self, X: Any, y: Any) -> Self:
         self._check_parameters()
-        X, y = validate_data(self, _relevant(X), y, dtype=np.float64, ensure_all_finite="allow-nan")
+        given = _as_pandas(X)
+        X, y = validate_data(self, _relevant(given), y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         if (target := type_of_target(y)) != "binary":
             raise ValueError(f"Only binary classification is supported. The type of the target is {target}.")
         self.classes_, died = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("fitting needs deaths and survivors, and y holds one class")
+        self.stay_hours_ = StayHours.of(given)
+        if self.stay_hours_:
+            self.stay_hours_.refuse_single_row_deaths(died == 1)
         columns, rows = self._columns(X), np.arange(len(y))
         cases = Cases(columns, died.astype(float), stay=rows, patient=rows, site=np.zeros_like(rows))
         self.predictor_ = self._regressions(cases)
@@ -97,7 +114,27 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.hours_ = self.predictor_.starts.astype(int)
         self.coef_ = self.predictor_.table[1:].T
         self.intercept_ = self.predictor_.table[0] - self.coef_ @ [term.normal for term in terms]
+        self.outcome_ = self.outcome or _outcome_of(given, died == 1)
+        self.supported_until_, self.split_ = supported_until(cases), _patients_of(given)
         return self
+
+    def to_model(self) -> Model:
+        """The same equation as a model, which can score events and be saved."""
+        check_is_fitted(self)
+        if self.outcome_ is None:
+            warnings.warn(
+                "the model is taken to predict death in the ICU: if not, use MSofa(outcome='hospital')",
+                stacklevel=2,
+            )
+        return Model(
+            kind="msofa",
+            outcome=self.outcome_ or "icu",
+            supported_until=self.supported_until_,
+            stride=self.stride,
+            constrained=self.monotone_doses,
+            predictor=self.predictor_,
+            split=self.split_,
+        )
 
     def _regressions(self, cases: Cases) -> Windowed:
         columns = {name: values for name, values in cases.columns.items() if name != "hour"}
@@ -113,7 +150,12 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = validate_data(self, _relevant(X), reset=False, dtype=np.float64, ensure_all_finite="allow-nan")
+        given = _as_pandas(X)
+        if self.stay_hours_ and (asked := StayHours.of(given)):
+            self.stay_hours_.refuse_other_hours(asked)
+        X = validate_data(
+            self, _relevant(given), reset=False, dtype=np.float64, ensure_all_finite="allow-nan"
+        )
         return self.predictor_.explain(self._columns(X)).log_odds
 
     def predict_proba(self, X: Any) -> Floats:
@@ -132,6 +174,7 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             ("C", Real, lambda value: value > 0, "a float above 0"),
             ("tail", Real, lambda value: 0 <= value <= 0.05, "a float from 0 to 0.05"),
             ("monotone_doses", bool | np.bool_, lambda value: True, "a bool"),
+            ("outcome", object, lambda value: value in (None, *LABEL_COLUMNS), "'icu' or 'hospital'"),
         ]
         for name, kind, in_range, expected in allowed:
             if not (isinstance(value := getattr(self, name), kind) and in_range(value)):
@@ -150,6 +193,27 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _as_pandas(X: Any) -> Any:
+    is_arrow = hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.DataFrame | pd.Series)
+    return pa.table(X).to_pandas() if is_arrow else X
+
+
+def _outcome_of(X: Any, died: Mask) -> Outcome | None:
+    """The outcome column of the rows that the labels agree with."""
+    for outcome, column in LABEL_COLUMNS.items():
+        if isinstance(X, pd.DataFrame) and column in X:
+            known = X[column].notna().to_numpy()
+            if known.any() and np.array_equal(X[column][known] == "dead", died[known]):
+                return outcome
+    return None
+
+
+def _patients_of(X: Any) -> Split | None:
+    if not (isinstance(X, pd.DataFrame) and {"stay_id", "patient_id"} <= set(X.columns)):
+        return None
+    return Split.of(X.assign(patient_id=X["patient_id"].fillna(X["stay_id"])), np.full(len(X), TRAIN))
 
 
 def _relevant(X: Any) -> Any:

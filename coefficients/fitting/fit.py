@@ -14,7 +14,7 @@ from coefficients.fitting.labelled import summarise
 from coefficients.fitting.msofa import fit_msofa
 from coefficients.fitting.windowed import supported_until
 from coefficients.model.model import AnyPredictor, Cohort, Model
-from coefficients.model.split import TEST, VALIDATION, Split, assign_parts
+from coefficients.model.split import TEST, TRAIN, VALIDATION, Split, assign_parts
 from windows.arrays import Array
 from windows.catalogue import RAW_VARIABLES
 from windows.rules import Rules
@@ -46,8 +46,10 @@ def fit_model(
     cohort: Cohort = "all",
     stride: int = 1,
     constrained: bool = True,
+    seed: int = 0,
+    hold_out: bool = True,
 ) -> Model:
-    """Fits on nine tenths of the patients. The model remembers the last tenth, for evaluation."""
+    """With `hold_out`, a tenth of the patients is kept for evaluation. The model remembers who."""
     everyone = Cases.of(table, KINDS[kind].inputs)
     stays, deaths = everyone.count(everyone.site == 0)
     if min(deaths, stays - deaths) < FEWEST_OF_EACH_OUTCOME:
@@ -55,16 +57,22 @@ def fit_model(
             f"too few stays to fit a model: {deaths} died and {stays - deaths} survived, "
             f"and a source needs at least {FEWEST_OF_EACH_OUTCOME} of each"
         )
-    parts = assign_parts(table)
+    outcome = table["died_in"].iloc[int(np.argmin(everyone.site))]
+    parts = assign_parts(table, seed)
+    if not hold_out:
+        parts[parts == TEST] = TRAIN
     used = parts != TEST
     cases = everyone.take(used)
+    del everyone  # a large fit has no memory to spare
     return Model(
         kind=kind,
-        outcome=table["died_in"].iloc[int(np.argmin(everyone.site))],
+        outcome=outcome,
         rules=rules or Rules(),
         cohort=cohort,
         data=summarise(table, used),
         supported_until=supported_until(cases),
+        stride=stride,
+        constrained=constrained,
         predictor=KINDS[kind].fit(cases, parts[used] == VALIDATION, stride, constrained),
         split=Split.of(table, parts),
     )

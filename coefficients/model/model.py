@@ -114,6 +114,9 @@ class Model(Stored):
     parent: str | None = None  # the version that it was refitted or recalibrated from
     supported_until: int | None = None  # the last hour with enough deaths; None if hours do not matter
     recalibration: Recalibration | None = None
+    # The options of `msofa fit`, so that cross-validation can fit the same way.
+    stride: int = Field(default=1, ge=1)
+    constrained: bool = True
     predictor: AnyPredictor
     # The patient list is patient data, so it is in no model file and no version. None if it is missing.
     split: Split | None = Field(default=None, exclude=True, repr=False)

@@ -28,15 +28,15 @@ def _digests(ids: Iterable[object]) -> Array:
     return np.array([int.from_bytes(digest) for digest in digests], np.uint64)
 
 
-def assign_folds(table: "pd.DataFrame", folds: int) -> Array:
+def assign_folds(table: "pd.DataFrame", folds: int, seed: int | str = 0) -> Array:
     """Each row's fold. Patients are shuffled and cut into equal folds, with the deaths spread evenly.
 
-    The shuffle follows from the identifiers alone, so the order of rows changes nothing, and a few
-    patients more or less move hardly anyone.
+    The shuffle follows from the identifiers and the seed alone, so the order of rows changes nothing, and a
+    few patients more or less move hardly anyone.
     """
     patient, patient_ids = table["patient_id"].factorize()
     died = np.bincount(patient, table["died"].to_numpy()) > 0
-    order = np.argsort(_digests(patient_ids))
+    order = np.argsort(_digests(f"{seed} {name}" if seed else name for name in patient_ids))
     fold = np.zeros(len(order), np.int64)
     for group in (order[died[order]], order[~died[order]]):
         fold[group] = np.arange(len(group)) * folds // max(len(group), 1)
@@ -44,9 +44,9 @@ def assign_folds(table: "pd.DataFrame", folds: int) -> Array:
     return by_row
 
 
-def assign_parts(table: "pd.DataFrame") -> Array:
+def assign_parts(table: "pd.DataFrame", seed: int = 0) -> Array:
     """TRAIN, VALIDATION or TEST for each labelled row."""
-    part: Array = np.array([TRAIN] * 4 + [VALIDATION] + [TRAIN] * 4 + [TEST])[assign_folds(table, 10)]
+    part: Array = np.array([TRAIN] * 4 + [VALIDATION] + [TRAIN] * 4 + [TEST])[assign_folds(table, 10, seed)]
     return part
 
 
@@ -103,6 +103,16 @@ class Split(Stored):
         return Split(
             stays=self.stays + other.stays, live=self.live + other.live, partial=self.partial or other.partial
         )
+
+    def without(self, stay_ids: Iterable[str]) -> "Split":
+        """With no trace of these stays, nor of their patients' other stays."""
+        known = _read(self.stays + self.live)
+        patients = known["patient"][np.isin(known["stay"], _digests(stay_ids))]
+
+        def rest(packed: bytes) -> bytes:
+            return _read(packed)[~np.isin(_read(packed)["patient"], patients)].tobytes()
+
+        return Split(stays=rest(self.stays), live=rest(self.live), partial=self.partial)
 
     def learned_live(self, patient_ids: Iterable[str]) -> Mask:
         return np.isin(_digests(patient_ids), _read(self.live)["patient"])

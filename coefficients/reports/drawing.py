@@ -28,7 +28,7 @@ COLOURS = (
 )
 GREY = "#7a8491"
 
-_STYLE: dict[Any, Any] = {
+STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(linestyle=["-", "--"]) * cycler(color=COLOURS),
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -48,7 +48,7 @@ def drawn(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Drawing]:
     @wraps(draw)
     def as_svg(*arguments: Arguments.args, **named: Arguments.kwargs) -> Drawing:
         svg = BytesIO()
-        with rc_context(_STYLE), warnings.catch_warnings():
+        with rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser's fonts draw the text
             draw(*arguments, **named).savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
         return Drawing(draw.__name__.replace("_", "-"), svg.getvalue())

@@ -17,7 +17,11 @@ from coefficients.statistics.sample import Withheld
 from coefficients.statistics.study import MODEL
 from windows.catalogue import DRUGS, ORGANS
 
-_SPLIT_WORDS = {"all": "all stays", "test": "the stays held out from fitting"}
+_SPLIT_WORDS = {
+    "all": "all stays",
+    "test": "the stays held out from fitting",
+    "cross-validated": "all stays, each judged by a model that was fitted without that patient",
+}
 
 
 @dataclass(frozen=True)

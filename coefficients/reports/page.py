@@ -2,9 +2,11 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.resources import files
+from os import PathLike
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
@@ -36,11 +38,17 @@ class HtmlTable:
 @dataclass(frozen=True)
 class Drawing:
     name: str  # of its file, without .svg
-    svg: bytes
+    svg: bytes = field(repr=False)
 
     @property
     def address(self) -> str:
         return "data:image/svg+xml;base64," + b64encode(self.svg).decode()
+
+    def save(self, path: str | PathLike[str]) -> None:
+        Path(path).write_bytes(self.svg)
+
+    def _repr_svg_(self) -> str:
+        return self.svg.decode()
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ class Page:
             title=self.title, lead=self.lead, sections=sections, software=SOFTWARE
         ).encode()
 
-    def figures(self) -> dict[str, bytes]:
-        """Each figure by the name of its file."""
+    def figures(self) -> dict[str, Drawing]:
+        """Each figure by its name."""
         drawings = (b.drawing for section in self.sections for b in section.blocks if isinstance(b, Picture))
-        return {f"{drawing.name}.svg": drawing.svg for drawing in drawings}
+        return {drawing.name: drawing for drawing in drawings}

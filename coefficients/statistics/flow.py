@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 NOT_AT_HOUR = "no row at the hour of the main figures, as when the stay ended earlier"
 NO_OUTCOME = "no known outcome"
+NO_SCORE = "no risk or score"
 NOT_SEPSIS = "not in the Sepsis-3 cohort"
 
 

@@ -1,7 +1,7 @@
 """`msofa fit`, `evaluate` and `recalibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -18,9 +18,29 @@ from scorer.cli.options import (
     reads_sources,
     split_names,
 )
-from scorer.cli.startup import require_report_extra
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.studies.report_extra import require_report_extra
+
+if TYPE_CHECKING:
+    from scorer.studies.cohort import Selection
+
+StaysOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--stays", help="Only these stays: a table with a stay's or a patient's id, or one id a line."
+    ),
+]
+FirstStayOption = Annotated[bool, typer.Option("--first-stay", help="Only each patient's first ICU stay.")]
+SeedOption = Annotated[
+    int, typer.Option("--seed", help="Another number gives another split of the patients.")
+]
+
+
+def _selection(stays: Path | None, first_stay: bool, reading: ReadOptions) -> "Selection":
+    from scorer.studies.cohort import Selection, side_table
+
+    return Selection(side_table(stays, reading), first_stay)
 
 
 @reads_sources
@@ -47,18 +67,26 @@ def fit(
         bool, typer.Option("--unconstrained", help="Leave every coefficient free, as in the mSOFA paper.")
     ] = False,
     rules: RulesOption = "standard",
+    stays: StaysOption = None,
+    first_stay: FirstStayOption = False,
+    seed: SeedOption = 0,
+    cv: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Fit on every patient, and cross-validate in K folds by patient."),
+    ] = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Fit a risk model, holding out a tenth of the patients for `evaluate`."""
+    if cv:
+        require_report_extra("fit --cv")
     from coefficients.model.file import model_files, patient_list_path
-    from coefficients.model.monotone import safer_when_worse
     from scorer.io.output import check_writable, write_together
     from scorer.rows.scoring import parse_rules
     from scorer.studies.fitting import run_fit
 
-    check_writable(out, *sources)
-    model = run_fit(
+    check_writable(out, *sources, stays)
+    result = run_fit(
         sources,
         reading,
         study_hooks(),
@@ -68,22 +96,18 @@ def fit(
         outcome=outcome,
         stride=stride,
         constrained=not unconstrained,
+        selection=_selection(stays, first_stay, reading),
+        seed=seed,
+        folds=cv,
     )
-    write_together(model_files(model, out))
-    place = {"icu": "the ICU", "hospital": "hospital"}
-    say(f"{model.version} predicts death in {place[model.outcome]}. It was fitted on:")
-    for data in model.data:
-        say(f"  {data.name}: {data.stays:,} stays, {data.deaths:,} deaths in {place[data.outcome]}")
-    if model.supported_until is not None and model.supported_until < 0:
-        say_note("these are too few deaths to rely on, so every row will be marked `extrapolated`")
-    else:
-        say(f"Rows after hour {model.supported_until} will be marked `extrapolated`.")
-    if variables := safer_when_worse(model):
-        say_note(
-            f"this model is not monotone: a worse {', '.join(variables)} can lower its risk. "
-            "By default, `msofa fit` gives a model that never does"
-        )
+    write_together(model_files(result.model, out))
+    for line in result.description():
+        say(line)
+    for warning in result.warnings():
+        say_note(warning)
     say(f"{patient_list_path(out)} tells `evaluate` who was trained on. It is patient data; {out} is not.")
+    if result.cross_validation:
+        print(result.verdict())
 
 
 @reads_sources
@@ -105,8 +129,20 @@ def evaluate(
         typer.Option(min=0, help="The hour of the main figures. Default: 24, or a developed model's own."),
     ] = None,
     by: Annotated[
-        str, typer.Option(help="A table's columns that give further subgroups, separated by commas.")
+        str, typer.Option(help="Columns of the table or of --join that give subgroups, separated by commas.")
     ] = "",
+    join: Annotated[
+        Path | None, typer.Option(help="A table with the --by columns, and a stay's or a patient's id.")
+    ] = None,
+    stays: StaysOption = None,
+    first_stay: FirstStayOption = False,
+    cv: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K", help="Fit the model's kind again in K folds by patient, and judge those fits."
+        ),
+    ] = None,
+    seed: SeedOption = 0,
     id: IdOption = None,
     *,
     reading: ReadOptions,
@@ -114,15 +150,29 @@ def evaluate(
     """Write a validation report, with its numbers, coefficients, cohort and figures in files beside it."""
     require_report_extra("evaluate")
     from coefficients.model.file import load_model
+    from scorer.studies.cohort import side_table
     from scorer.studies.evaluating import report_paths, run_evaluation
     from scorer.studies.report_files import check_creatable, figures_folder
     from scorer.studies.request import StudyRequest
 
     loaded = load_model(model) if model else None
     for path in report_paths(out):
-        check_creatable(path, data, Path(model) if model else None)
+        check_creatable(path, data, Path(model) if model else None, stays, join)
     request = StudyRequest(
-        data, reading, study_hooks(), loaded, split_names(scores), outcome, cohort, hour, id, split_names(by)
+        data,
+        reading,
+        study_hooks(),
+        loaded,
+        split_names(scores),
+        outcome,
+        cohort,
+        hour,
+        id,
+        split_names(by),
+        side_table(join, reading),
+        _selection(stays, first_stay, reading),
+        cv,
+        seed,
     )
     result = run_evaluation(request, split)
     result.write(out)
@@ -157,6 +207,8 @@ def recalibrate(
         Path | None,
         typer.Option(help="Also write the figures before and after, as this HTML file and as JSON."),
     ] = None,
+    stays: StaysOption = None,
+    first_stay: FirstStayOption = False,
     id: IdOption = None,
     *,
     reading: ReadOptions,
@@ -180,11 +232,14 @@ def recalibrate(
     reports = report_paths(report) if report else []
     if out in reports[1:]:
         raise UnusableInput(f"--report {report} writes its figures to {out}: give it another name than --out")
-    check_creatable(out, data, model_file, *reports)
+    check_creatable(out, data, model_file, stays, *reports)
     for path in reports:
         check_creatable(path, data, model_file)
+    selection = _selection(stays, first_stay, reading)
     result = run_recalibration(
-        StudyRequest(data, reading, study_hooks(), loaded, names, outcome, cohort, hour, id)
+        StudyRequest(
+            data, reading, study_hooks(), loaded, names, outcome, cohort, hour, id, selection=selection
+        )
     )
     result.write(out, report)
     print(summary(result.fitted), *result.verdict.gaps, sep="\n")

@@ -1,5 +1,6 @@
 """Telling a table of patients or rows from a source of events."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from scorer.errors import UnusableInput
@@ -9,7 +10,7 @@ from scorer.io.options import ReadOptions
 from scorer.io.tables import Table, read_table
 from scorer.sources import events_file, find_reader
 from scorer.sources.unused_options import unused_read_option_notes
-from scorer.studies.request import Hooks
+from scorer.studies.request import Data, Hooks
 
 _SAMPLE_RECORDS = 100
 
@@ -20,19 +21,27 @@ def _holds_json_events(path: Path, reading: ReadOptions) -> bool:
     return any(b'"code"' in (record or b"").lower() for record in records[:_SAMPLE_RECORDS])
 
 
-def open_table(path: Path, reading: ReadOptions, hooks: Hooks) -> Table | None:
-    """The table at this path, or None if the path is a source of events."""
-    path = path.expanduser()
+def _table_form(data: Data, reading: ReadOptions) -> str | None:
+    """The form of a single table, which may still hold events. None for any other source."""
+    if not isinstance(data, Path):
+        return None if isinstance(data, Mapping) else "frame"
+    path = data.expanduser()
     if not path.is_file() or find_reader(path) is not events_file:
         return None
-    if form_of(path, reading) == "json" and _holds_json_events(path, reading):
+    form = form_of(path, reading)
+    return None if form == "json" and _holds_json_events(path, reading) else form
+
+
+def open_table(data: Data, reading: ReadOptions, hooks: Hooks) -> Table | None:
+    """The table of patients or rows, or None if the data are a source of events."""
+    if (form := _table_form(data, reading)) is None:
         return None
-    table = read_table(path, reading, keep_damaged=True)
+    table = read_table(data, reading, keep_damaged=True)
     if all(name in table for name in REQUIRED):
         return None
     for row, cause in table.damaged.items():
         raise UnusableInput(f"{table.name}, {table.where(row)}: {cause}")
     if not len(table):
         raise UnusableInput(f"{table.name} has no rows")
-    hooks.tell(unused_read_option_notes(form_of(path, reading), reading))
+    hooks.tell(unused_read_option_notes(form, reading))
     return table

@@ -1,15 +1,19 @@
 """Loads a source or a table as a study of a model and of published scores."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from coefficients.fitting.fit import KINDS
 from coefficients.model.file import load_model
 from coefficients.model.model import Outcome
-from coefficients.statistics.flow import CohortFlow
+from coefficients.statistics.flow import NO_SCORE, CohortFlow
 from coefficients.statistics.study import risk_of
 from scorer.errors import UnusableInput
+from scorer.io.tables import Table
 from scorer.rows.scoring import plan_for, score_name
+from scorer.studies.cohort import NOT_GIVEN, StayIds, joined_words
 from scorer.studies.detect_input import open_table
 from scorer.studies.request import (
     GROUPING,
@@ -27,6 +31,8 @@ from scorer.studies.training import labelled_rows
 from windows.catalogue import ADULT_AGE, NUMBER
 from windows.events import Events
 
+_MOST_SUBGROUPS = 50
+
 
 def _usable_outcome(events: Events, outcome: Outcome) -> Outcome | None:
     """The model's outcome, unless the source lacks it or holds only children, who have no adult model."""
@@ -37,20 +43,31 @@ def _usable_outcome(events: Events, outcome: Outcome) -> Outcome | None:
 
 def _from_source(request: StudyRequest) -> LoadedStudy:
     if request.by or request.id:
-        raise UnusableInput(f"--by and --id name a table's columns, and {request.path.name} is a source")
+        raise UnusableInput(
+            f"--by and --id name a table's columns, and {request.name} is a source. "
+            "For subgroups, add a table with --join"
+        )
     model, names = request.model or load_model(), [score_name(score) for score in request.scores]
     hour, cohort = hour_and_cohort(request, model)
     outcome, plan = source_outcome(request.outcome), plan_for(model, model.rules, request.scores)
-    plan = replace(plan, features=(*plan.features, *GROUPING))
-    source = request.hooks.read_source(request.path, replace(request.reading, codes=plan.codes))
-    outcome = outcome or _usable_outcome(source.events, model.outcome)
-    flow = CohortFlow()
+    refitted = KINDS[model.kind].inputs if request.folds and model.kind in KINDS else ()
+    plan = replace(plan, features=(*plan.features, *refitted, *GROUPING))
+    source = request.hooks.read_source(request.data, replace(request.reading, codes=plan.codes))
+    facts = source.only("admit", "age", "discharge", "hospital_outcome")
+    flow, notes = CohortFlow(), simulated_in(facts)
     table = labelled_rows(
-        [source], plan, outcome=outcome, cohort=cohort, adults_only=adults_only(model, names), flow=flow
+        [source],
+        plan,
+        outcome=outcome or _usable_outcome(facts, model.outcome),
+        cohort=cohort,
+        adults_only=adults_only(model, names),
+        selection=request.selection,
+        note=notes.append,
+        flow=flow,
     )
     study = study_of(table, model, risk_of(model, table), names, request)
     version = model.version if study.model else None
-    request.hooks.tell(notes := simulated_in(source.events))
+    request.hooks.tell(notes)
     return LoadedStudy(
         study,
         hour,
@@ -60,6 +77,7 @@ def _from_source(request: StudyRequest) -> LoadedStudy:
         str(model.rules),
         flow,
         [*notes, *source.notes],
+        partial(StayIds.of_source, source),
     )
 
 
@@ -83,14 +101,39 @@ def _of_population(loaded: LoadedStudy, hooks: Hooks) -> LoadedStudy:
     return replace(loaded, study=study, notes=[*loaded.notes, *notes], warnings=warnings)
 
 
+def _with_joined(loaded: LoadedStudy, table: Table, headers: list[str], hooks: Hooks) -> LoadedStudy:
+    study, ids, groups, notes = loaded.study, loaded.ids(), {}, []
+    stay_ids = study.table["stay_id"].astype(str)
+    for header in headers:
+        words = stay_ids.map(joined_words(ids, table, header))
+        if lacking := stay_ids[words.isna()].nunique():
+            notes.append(f"{table.name} gives no {header} for {lacking:,} of these {study.stays:,} stays.")
+        groups[header] = words.fillna(NOT_GIVEN)
+    hooks.tell(notes)
+    return replace(loaded, study=replace(study, groups=study.groups | groups), notes=[*loaded.notes, *notes])
+
+
 def load_study(request: StudyRequest) -> LoadedStudy:
     """Each note goes to the request's hooks. The warnings are only returned."""
-    if (table := open_table(request.path, request.reading, request.hooks)) is None:
+    table, join = open_table(request.data, request.reading, request.hooks), request.join
+    joined = [header for header in request.by if join is not None and (table is None or header not in table)]
+    if join is not None:
+        join.require(*joined)
+    request = replace(request, by=tuple(name for name in request.by if name not in joined), join=None)
+    if table is None:
         loaded = _from_source(request)
     else:
         loaded = from_table(table, request)
         request.hooks.tell(loaded.notes)
-    loaded.flow.narrow("no risk or score", loaded.study.stays)
+    loaded.flow.narrow(NO_SCORE, loaded.study.stays)
     request.hooks.tell(notes := loaded.flow.notes())
     loaded.notes.extend(notes)
-    return _of_population(loaded, request.hooks)
+    loaded = _of_population(loaded, request.hooks)
+    if join is not None:
+        loaded = _with_joined(loaded, join, joined, request.hooks)
+    for header, words in loaded.study.groups.items():
+        if words.nunique() > _MOST_SUBGROUPS:
+            raise UnusableInput(
+                f"--by {header} gives {words.nunique():,} subgroups; the most is {_MOST_SUBGROUPS}"
+            )
+    return loaded

@@ -12,7 +12,7 @@ from coefficients.model.split import TEST
 from coefficients.reports.recalibration import recalibration_report
 from coefficients.reports.verdict import Verdict, verdict
 from coefficients.reports.wording import UNKNOWN_TRAINING
-from coefficients.statistics.flow import NOT_AT_HOUR, CohortFlow
+from coefficients.statistics.flow import NO_SCORE, NOT_AT_HOUR, CohortFlow
 from coefficients.statistics.recalibration import Customisation, recalibrate
 from coefficients.statistics.study import MODEL, Study
 from scorer.errors import UnusableInput
@@ -103,9 +103,9 @@ def run_recalibration(request: StudyRequest) -> RecalibrationResult:
         _of_score(loaded.study, request.scores[0]) if request.scores else (loaded.study.model, loaded.study)
     )
     if model is None:
-        raise UnusableInput(f"{request.path.name}: no stay has a risk from this model")
+        raise UnusableInput(f"{request.name}: no stay has a risk from this model")
     study = study.take(np.flatnonzero(np.isfinite(study.scores[MODEL].values)))
-    loaded.flow.narrow("no risk or score", study.stays)
+    loaded.flow.narrow(NO_SCORE, study.stays)
     # A model that is refitted for each hour serves them all; the others were made for one.
     if request.hour is not None or not model.predictor.is_hourly:
         study = study.at(loaded.hour, not study.is_hourly_model)

@@ -50,7 +50,7 @@ def listed_in(json_path: Path, key: str) -> set[str]:
 
 def report_files(page: Page, figures: Mapping[str, Any], report: Path, json_path: Path) -> dict[Path, bytes]:
     """The page, its numbers, and each of its figures."""
-    drawings = page.figures()
+    drawings = {f"{name}.svg": drawing.svg for name, drawing in page.figures().items()}
     return {
         report: page.html(),
         json_path: as_json({**figures, "figures": list(drawings)}),

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,14 +15,18 @@ from coefficients.statistics.flow import CohortFlow
 from coefficients.statistics.study import MODEL, Study, published_scores
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.io.tables import Table
 from scorer.sources import read_source
 from scorer.sources.source import Source
+from scorer.studies.cohort import EVERY_STAY, Selection, StayIds
 from windows.arrays import Floats
 from windows.catalogue import NUMBER
 from windows.events import Events
 
 GROUPING = ("sex", "icu_type", "admission_type")
-_MOST_SUBGROUPS = 50
+_MOST_FOLDS = 20
+
+Data = Path | Any  # a path or, from Python, tables in memory
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Hooks:
     `read_source` may show a source's notes and rejects. `on_note` gets each other note at once.
     """
 
-    read_source: Callable[[Path, ReadOptions], Source] = read_source
+    read_source: Callable[[Data, ReadOptions], Source] = read_source
     on_note: Callable[[str], None] = lambda note: None
 
     def tell(self, notes: Iterable[str]) -> None:
@@ -42,7 +48,7 @@ class Hooks:
 class StudyRequest:
     """The options of `evaluate` and `recalibrate`. Where one is None, the model decides, or else the data."""
 
-    path: Path
+    data: Data
     reading: ReadOptions
     hooks: Hooks = field(default_factory=Hooks)
     model: Model | None = None
@@ -52,6 +58,20 @@ class StudyRequest:
     hour: int | None = None
     id: str | None = None
     by: tuple[str, ...] = ()
+    join: Table | None = None  # holds columns for `by`
+    selection: Selection = EVERY_STAY
+    folds: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("--cohort", self.cohort, Cohort)
+        check_folds(self.folds)
+        if self.join is not None and not self.by:
+            raise UnusableInput(f"--join needs --by, with columns of {self.join.name}")
+
+    @property
+    def name(self) -> str:
+        return self.data.name if isinstance(self.data, Path) else "the data frame"
 
 
 @dataclass(frozen=True)
@@ -66,7 +86,23 @@ class LoadedStudy:
     rules: str | None  # None for a table, whose values are taken as they are
     flow: CohortFlow
     notes: list[str]
+    ids: Callable[[], StayIds]  # of all stays in the data, worked out only if they are needed
     warnings: list[str] = field(default_factory=list)
+
+
+def check_choice(option: str, given: object, choices: Any) -> None:
+    """`choices` is a Literal. A command's parser checks this itself, but a call from Python has none."""
+    if given not in (None, *get_args(choices)):
+        raise UnusableInput(f"{option} is {' or '.join(get_args(choices))}, not {given!r}")
+
+
+def check_folds(folds: object) -> None:
+    """A splitter of scikit-learn is refused too, since it could put one patient's hours on both sides."""
+    if folds is not None and not (isinstance(folds, Integral) and 2 <= int(folds) <= _MOST_FOLDS):
+        raise UnusableInput(
+            f"--cv is a number of folds from 2 to {_MOST_FOLDS}, not {folds!r:.40}. "
+            "The folds are always by patient"
+        )
 
 
 def source_outcome(asked: str | None) -> Outcome | None:
@@ -114,14 +150,9 @@ def study_of(
     given = {name: score for name, score in scores.items() if np.isfinite(score.values).any()}
     if not given:
         wanted = "one of these scores" if names else "a risk; for children, name their scores with --scores"
-        raise UnusableInput(f"{request.path.name}: no stay has {wanted}")
+        raise UnusableInput(f"{request.name}: no stay has {wanted}")
     # A score that was asked for stays in the report, to say that nobody has it.
     scores = given | (named if request.scores else {})
     groups = {header: table[f"by:{header}"] for header in request.by}
-    for header, words in groups.items():
-        if words.nunique() > _MOST_SUBGROUPS:
-            raise UnusableInput(
-                f"--by {header} gives {words.nunique():,} subgroups; the most is {_MOST_SUBGROUPS}"
-            )
     study = Study(table, scores, model if MODEL in scores else None, groups)
     return study.take(np.flatnonzero(np.isfinite([score.values for score in scores.values()]).any(axis=0)))

@@ -23,7 +23,7 @@ from scorer.studies.table_rows import WantedColumns, find_columns, hourly_table,
 from scorer.studies.table_study import outcome_of_table, score_columns
 from scorer.studies.training import labelled_rows
 from windows.arrays import HOUR
-from windows.catalogue import BY_NUMBER, DRUGS, RAW_VARIABLES
+from windows.catalogue import DRUGS, NUMBER, RAW_VARIABLES
 from windows.features import LONGEST_WINDOW, is_feature
 from windows.plan import STANDARD_INPUTS, Plan
 
@@ -91,7 +91,7 @@ def _from_source(options: DevelopOptions) -> StaySummaries:
     source = options.hooks.read_source(
         options.path, replace(options.reading, codes=plan.codes if options.predictors else None)
     )
-    codes = [BY_NUMBER[number].name for number in np.flatnonzero(np.bincount(source.events.code)).tolist()]
+    codes = sorted((code for code, count in source.code_counts.items() if count), key=NUMBER.__getitem__)
     names = list(options.predictors) or [
         *filter(is_feature, codes),
         *_OF_THE_DAY,
@@ -105,7 +105,7 @@ def _from_source(options: DevelopOptions) -> StaySummaries:
         [source], plan, outcome=outcome, cohort=options.cohort, every=only_that_hour, flow=flow
     )
     summarised = _at_hour(rows, names, options, scores, flow)
-    summarised.offered.notes.extend(simulated_in(source.events))
+    summarised.offered.notes.extend(simulated_in(source.only("admit")))
     return replace(summarised, source_notes=source.notes, rules=str(options.rules))
 
 

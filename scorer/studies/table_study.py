@@ -1,5 +1,7 @@
 """Loads a table as a study: finds the model, the scores and the outcome that it holds."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -8,11 +10,13 @@ from coefficients.model.developed import TableLayout
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import LABEL_COLUMNS, Cohort, Model, Outcome
 from coefficients.reports.wording import by_reason
+from coefficients.statistics.flow import NO_SCORE
 from coefficients.statistics.study import MODEL, risk_of
 from scorer.errors import UnusableInput
 from scorer.io.tables import Table
 from scorer.io.tables.header import name_key
 from scorer.studies import cells
+from scorer.studies.cohort import StayIds
 from scorer.studies.request import (
     GROUPING,
     LoadedStudy,
@@ -201,4 +205,8 @@ def from_table(table: Table, request: StudyRequest) -> LoadedStudy:
     study = study_of(rows, model, risk, names, request)
     version = (model.version if model else version or "the column risk") if MODEL in study.scores else None
     outcome = died_in if scored and outcome in LABEL_COLUMNS.values() else outcome
-    return LoadedStudy(study, hour, cohort, outcome, version, None, flow, notes)
+    ids = partial(StayIds.of_table, table, layout.id)
+    if request.selection:
+        flow.narrow(NO_SCORE, study.stays)
+        study = study.take(request.selection.chosen_rows(study.table, ids(), flow, notes.append))
+    return LoadedStudy(study, hour, cohort, outcome, version, None, flow, notes, ids)

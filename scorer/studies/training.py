@@ -12,13 +12,16 @@ from coefficients.model.model import FIRST_DAY, LABEL_COLUMNS, SEPSIS_COHORT_AGE
 from coefficients.model.predictor import Columns
 from coefficients.statistics.flow import NO_OUTCOME, NOT_AT_HOUR, NOT_SEPSIS, CohortFlow
 from scorer.errors import UnusableInput
+from scorer.runtime.prefetch import prefetch
 from scorer.sources.source import Source
+from scorer.studies.cohort import EVERY_STAY, Selection
+from scorer.studies.thinning import ThinnedRows
 from windows.arrays import Array
 from windows.catalogue import ADULT_AGE
-from windows.engine import hourly_rows
+from windows.engine import rows_of, stay_chunks
+from windows.events import Events
 from windows.held import HELD_COLUMNS, held_inputs
 from windows.plan import Plan
-from windows.rows import Rows
 
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
 _NO_ROWS = "no hourly row within the stay"
@@ -36,27 +39,25 @@ def labelled_rows(
     cohort: Cohort = "all",
     adults_only: bool = True,
     every: int = 1,
+    selection: Selection = EVERY_STAY,
+    thinned: ThinnedRows | None = None,
     note: Callable[[str], None] = _ignore,
     flow: CohortFlow | None = None,
 ) -> pd.DataFrame:
     """The default outcome is death in the ICU if every source records it, and else death in hospital.
 
-    With `every=6`, only hours 0, 6, 12 and so on are kept; hour 24 always is. `note` is told of
-    the stays without an outcome, and `flow` counts all that are left out.
+    With `every=6`, only hours 0, 6, 12 and so on are kept; hour 24 always is. `thinned` keeps the rows within
+    a bound. `note` is told of the stays without an outcome, and `flow` counts all that are left out.
     """
     plan = replace(plan, features=(*plan.features, "sex"))
-    tables: dict[str, pd.DataFrame] = {}
-    flow = flow or CohortFlow()
+    flow, kept = flow or CohortFlow(), thinned or ThinnedRows()
     for source in sources:
-        flow.stays += (stays := int(np.count_nonzero(np.bincount(source.events.stay))))
-        flow.exclude(_NO_ROWS, stays)  # until their rows come
-        chunks = []
-        for frame in map(_to_frame, hourly_rows(source.events, plan)):
-            flow.exclude(_NO_ROWS, -frame["stay_id"].nunique())
-            chunks.append(_usable_rows(frame, cohort, adults_only, every, flow))
-        name = source.name if source.name not in tables else f"{source.name} ({len(tables) + 1})"
-        tables[name] = pd.concat(chunks, ignore_index=True)
-    return _label(tables, outcome, cohort, note, flow)
+        kept.start(source.name)
+        chunks = stay_chunks(selection.chosen_events(source, flow, note))
+        for stays, frame in prefetch(lambda events: _frame_of(events, plan), chunks):
+            flow.exclude(_NO_ROWS, stays - frame["stay_id"].nunique())
+            kept.add(_usable_rows(frame, cohort, adults_only, every, flow))
+    return _label(kept.tables(), outcome, cohort, note, flow)
 
 
 def label_table(
@@ -82,14 +83,16 @@ def label_table(
     return _label({name: _usable_rows(frame, cohort, adults_only, 1, flow)}, outcome, cohort, _ignore, flow)
 
 
-def _to_frame(rows: Rows) -> pd.DataFrame:
+def _frame_of(events: Events, plan: Plan) -> tuple[int, pd.DataFrame]:
+    """How many stays the events are of, and their hourly rows."""
+    rows = rows_of(events, plan)
     columns: dict[str, Array] = {name: rows[name] for name in rows.columns if name not in ("ward", "bed")}
     for name in ("stay_id", "patient_id"):
         names = np.array([*rows.kinds[name].names, None], object)
         columns[name] = names[np.nan_to_num(rows[name], nan=-1).astype(np.int64)]
     lists = [" ".join(codes) for codes in rows.kinds["unrecorded"].lists]
     columns["unrecorded"] = np.array(lists, object)[rows["unrecorded"].astype(np.int64)]
-    return pd.DataFrame(columns)
+    return int(np.count_nonzero(np.bincount(events.stay))), pd.DataFrame(columns)
 
 
 def _without(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:

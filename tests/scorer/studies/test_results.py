@@ -27,7 +27,7 @@ def test_studies_return_their_results_and_notes_silently(ward, tmp_path, monkeyp
         outcome=None,
         stride=24,
         constrained=True,
-    )
+    ).model
     about = run_evaluation(StudyRequest(ward, reading, hooks, model)).about
     assert (about.model, about.split) == (model.version, "test")
     assert "on which the model was fitted are left out" in notes[-1]
