@@ -21,6 +21,11 @@ from scorer.sources import read_source
 from tests.scorer.sources.made_up import rows_of
 from windows.arrays import HOUR, MINUTE, NEVER
 from windows.catalogue import BY_NUMBER, DRUGS, NUMBER, ORGANS
+from windows.derived import gases
+from windows.engine import hours_of
+from windows.plan import Plan
+from windows.rules import Rules
+from windows.stay_rows import stay_rows
 
 UNEXPLAINED = "unexplained"
 _COLUMNS = ("stay", "time", "code", "value", "flags", "until", "id")
@@ -52,10 +57,13 @@ class Reconciliation:
         columns = {name: events.column(name) for name in _COLUMNS}
         return pd.DataFrame({**columns, "code": [BY_NUMBER[code].name for code in events.code.tolist()]})
 
-    def scored(self, frame, rules="mimic-code"):
+    def _as_events(self, frame):
         frame = frame.assign(code=frame.code.map(NUMBER))
         columns = {name: frame[name].to_numpy(self.events.column(name).dtype) for name in _COLUMNS}
-        rows = rows_of(replace(self.events, **columns), rules)
+        return replace(self.events, **columns)
+
+    def scored(self, frame, rules="mimic-code"):
+        rows = rows_of(self._as_events(frame), rules)
         stay = pd.Index(self.events.stay_ids).get_indexer(rows.stay_id)
         return rows.set_index([pd.Index(stay, name="stay"), _ms(rows.window_end).rename("time")])
 
@@ -238,6 +246,63 @@ class Reconciliation:
         }
         return pd.Series(np.select(list(causes.values()), list(causes), UNEXPLAINED), self.hours)
 
+    def first_day(self, frame, rules="mimic-code"):
+        """For each stay, whether our first-day points differ from mimic-code's: by organ, and in `sofa`."""
+        ours = stay_rows(self._as_events(frame), Plan(Rules.parse(rules))).stays.to_arrow().to_pandas()
+        ours = ours.set_index("stay_id").rename(columns=lambda name: name.removesuffix("_first_day"))
+        theirs = pd.read_csv(
+            self.output / "first_day_sofa.csv.gz", dtype={"stay_id": str}, index_col="stay_id"
+        )
+        return ours.loc[theirs.index, [*ORGANS, "sofa"]].fillna(0) != theirs[[*ORGANS, "sofa"]].fillna(0)
+
+    def _first_day_ends(self, frame):
+        return frame[frame.code == "admit"].set_index("stay").time + 24 * HOUR
+
+    def labs_after_discharge(self, frame):
+        labs = self._labs(
+            {51265: "platelets", 50885: "bilirubin", 50912: "creatinine", 50821: "pao2", 50816: "fio2"}
+        )
+        left = frame[frame.code == "discharge"].set_index("stay").time
+        later = labs[(labs.time > labs.stay.map(left)) & labs.value.notna()]
+        ends = np.maximum(left, self._first_day_ends(frame)).rename("time").reset_index()
+        return self._swapped(
+            frame,
+            ["discharge"],
+            later[["stay", "time", "code", "value"]],
+            {**ends, "code": "discharge", "value": 0.0},
+        )
+
+    def urine_of_a_short_stay_taken_for_a_day(self, frame):
+        ends = self._first_day_ends(frame)
+        charted = frame[(frame.code == "urine") & (frame.time <= frame.stay.map(ends))].stay.unique()
+        return self._swapped(frame, [], {**ends[charted].reset_index(), "code": "urine", "value": 0.0})
+
+    def ventilated_gases_from_200_dropped(self, frame):
+        found = gases(hours_of(self._as_events(frame), Plan(Rules.parse("mimic-code"))))
+        stay, time = found.ratio.moments.take(found.supported & (found.ratio.value >= 200))
+        at = pd.MultiIndex.from_frame(frame[["stay", "time"]]).isin(list(zip(stay, time, strict=True)))
+        return frame[~(at & (frame.code == "pao2"))]
+
+    FIRST_DAY_EDITS = (
+        ("labs after discharge", labs_after_discharge),
+        ("urine of a short stay", urine_of_a_short_stay_taken_for_a_day),
+        ("reading of ventilation", their_ventilation_episodes),
+        ("ventilated P/F ratio from 200 to 399", ventilated_gases_from_200_dropped),
+        ("simultaneous pressures", pressures_averaged),
+    )
+
+    def first_day_causes(self):
+        """How many differing stays each organ has from each cause."""
+        frame = self.frame()
+        first = before = self.first_day(frame)
+        cause = pd.DataFrame(UNEXPLAINED, first.index, first.columns)
+        for name, edit in self.FIRST_DAY_EDITS:
+            frame = edit(self, frame)
+            now = self.first_day(frame)
+            cause[before & ~now], cause[now] = name, UNEXPLAINED
+            before = now
+        return Counter((organ, name) for organ in ORGANS for name in cause[organ][(first | now)[organ]])
+
     def septic(self, frame=None, rules="mimic-code"):
         rows = self.scored(self.frame() if frame is None else frame, rules)
         return set(rows[rows.sepsis3.fillna(False).astype(bool)].stay_id)
@@ -254,5 +319,9 @@ if __name__ == "__main__":
             f"| `{preset}` |", " | ".join(f"{share:.1%}" for share in found.agreement(preset).values()), "|"
         )
     for (organ, name), count in sorted(found.causes().items()):
+        print(f"| {organ} | {name} | {count} |")
+    for preset in ("standard", "mimic-code"):
+        print(f"| `{preset}` |", " | ".join(map(str, (~found.first_day(found.frame(), preset)).sum())), "|")
+    for (organ, name), count in sorted(found.first_day_causes().items()):
         print(f"| {organ} | {name} | {count} |")
     print("Sepsis-3 differs on", sorted(found.septic() ^ found.their_septic()))
