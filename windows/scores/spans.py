@@ -69,6 +69,7 @@ class Span(Memoized):
 class ScoreWindow:
     """A kind of window, such as the first 24 h. `span` places it for each row."""
 
+    title: str
     span: Callable[[Hours], Span]
     complete: Callable[[Hours], Mask]  # whether it has run its full length
     reach_ms: int  # how far before the end of a row it can start
@@ -93,9 +94,10 @@ def _anchored(hours: Hours, anchor: Floats, among: Mask, before: int = 0) -> Spa
     return Span(hours, rows, start - before, np.minimum(hours.end[rows], start + DAY), closes)
 
 
-def day_after(anchor: Callable[[Hours], Floats], codes: tuple[str, ...]) -> ScoreWindow:
+def day_after(event: str, anchor: Callable[[Hours], Floats], codes: tuple[str, ...]) -> ScoreWindow:
     """An adult's 24 h from the time that `anchor` gives, once it gives one."""
     return ScoreWindow(
+        f"first 24 h of {event}",
         lambda hours: _anchored(hours, hours.shared(anchor), adults(hours)),
         lambda hours: hours.end >= hours.shared(anchor) + DAY,
         DAY + HOUR,
@@ -122,13 +124,22 @@ def _lasted(length: int) -> Callable[[Hours], Mask]:
     return lambda hours: hours.end >= hours.admitted + length
 
 
-ADULTS_FIRST_DAY = ScoreWindow(_first_day(adults), _lasted(DAY), DAY + HOUR)
+_FIRST_DAY = "first 24 h of the stay"
+ADULTS_FIRST_DAY = ScoreWindow(_FIRST_DAY, _first_day(adults), _lasted(DAY), DAY + HOUR)
 # The same, unless the rule `first_day_from` moves its start.
-ADULTS_FIRST_DAY_BY_RULE = ScoreWindow(_first_day_by_rule, _lasted(DAY), DAY + HOUR + BEFORE_ADMISSION)
-CHILDRENS_FIRST_DAY = ScoreWindow(_first_day(children), _lasted(DAY), DAY + HOUR, for_adults=False)
+ADULTS_FIRST_DAY_BY_RULE = ScoreWindow(
+    _FIRST_DAY, _first_day_by_rule, _lasted(DAY), DAY + HOUR + BEFORE_ADMISSION
+)
+CHILDRENS_FIRST_DAY = ScoreWindow(
+    _FIRST_DAY, _first_day(children), _lasted(DAY), DAY + HOUR, for_adults=False
+)
 # Its readings end after an hour, but an age or a diagnosis may be charted at any time of the first day.
 CHILDRENS_FIRST_HOUR = ScoreWindow(
-    _first_day(children), _lasted(HOUR), DAY + HOUR + BEFORE_ADMISSION, for_adults=False
+    "first hour of the stay",
+    _first_day(children),
+    _lasted(HOUR),
+    DAY + HOUR + BEFORE_ADMISSION,
+    for_adults=False,
 )
-ADULTS_LAST_DAY = ScoreWindow(_last_day, _lasted(DAY), WINDOW)
-ADULTS_NOW = ScoreWindow(_last_day, _lasted(0), WINDOW, remembers=False)
+ADULTS_LAST_DAY = ScoreWindow("last 24 h", _last_day, _lasted(DAY), WINDOW)
+ADULTS_NOW = ScoreWindow("latest readings", _last_day, _lasted(0), WINDOW, remembers=False)

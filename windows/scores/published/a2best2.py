@@ -17,6 +17,7 @@ from windows.scores.site_table import SitePoints
 from windows.scores.spans import ADULTS_FIRST_DAY, ADULTS_NOW, Span
 from windows.scores.terms import diagnosed
 
+AT_ADMISSION = replace(ADULTS_NOW, title="at admission")
 RISK = Bands("0.0137 |>4| 0.1492 |>8| 0.5740 |>11| 0.9032")  # low, moderate, high, very high
 HIGHEST_TOTAL, LEAST_AGE = 13.5, 18
 PREDICTORS = (
@@ -68,7 +69,7 @@ def on_site_table(table: SitePoints) -> Scale:
 
     total = Term("a2best2_total", lambda now: np.nan_to_num(now.shared(supplied)))
     window = replace(
-        ADULTS_NOW, reach_ms=ADULTS_FIRST_DAY.reach_ms, remembers=True, codes=("admission_diagnosis",)
+        AT_ADMISSION, reach_ms=ADULTS_FIRST_DAY.reach_ms, remembers=True, codes=("admission_diagnosis",)
     )
     return replace(
         SCORE, tables=(ScoreTable(window, total, *map(term, PREDICTORS)),), population=has_asthma_or_a_total
@@ -78,7 +79,7 @@ def on_site_table(table: SitePoints) -> Scale:
 SCORE = Scale(
     "A2-BEST2",
     number=14,
-    tables=(ScoreTable(ADULTS_NOW, Term("a2best2_total", supplied)),),
+    tables=(ScoreTable(AT_ADMISSION, Term("a2best2_total", supplied)),),
     kind=NUMBER,
     needs_a_measurement=False,
     population=has_a_total,

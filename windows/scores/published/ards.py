@@ -43,7 +43,7 @@ OF_THE_STAY = ScoreTable(
     ),
 )
 OF_VENTILATION = ScoreTable(
-    day_after(ventilation_began, lung_injury.CODES),
+    day_after("ventilation", ventilation_began, lung_injury.CODES),
     term("temperature", Windows.mean, 0.70, normal=37),
     term("lactate", Windows.highest, 1.15, normal=1),
     term("bun", Windows.lowest, 1.02, normal=14),
