@@ -22,6 +22,7 @@ from scorer.cli import (
     run,
     score,
     serve,
+    stays,
     studies,
     ward,
 )
@@ -120,6 +121,7 @@ def main() -> None:
 # Commands, in the order in which help lists them.
 app.command()(demo.demo)
 app.command()(score.score)
+app.command()(stays.stays)
 app.command()(explain.explain)
 app.command()(score.events)
 app.command()(studies.fit)
