@@ -2,7 +2,8 @@
 
 The peers do far less: python-hl7's MLLP server only parses and acknowledges, and fhir.resources only
 validates, in this process or, for one row, behind the gateway's HTTP library.
-Run as `python -m benchmarks.gateway [--seconds N] [--beds N] [--only TEXT]`.
+Run as `python -m benchmarks.gateway [--seconds N] [--beds N] [--only TEXT] [--run]`.
+With `--run` the feed goes to `msofa run`, which has no broker, and scores the events in the same process.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -186,7 +187,7 @@ def _process(*arguments: str) -> Iterator[str]:
 
 
 def _counters(port: int) -> tuple[float, float]:
-    """Events that the broker has taken, and the gateway's CPU seconds."""
+    """Events that were stored, and the gateway's CPU seconds."""
     with urlopen(f"http://127.0.0.1:{port}/metrics") as response:
         text = response.read().decode()
     names = r"msofa_gateway_events_total\S*", "process_cpu_seconds_total"
@@ -211,16 +212,18 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--beds", type=int, default=200)
     parser.add_argument("--only", default="")
+    parser.add_argument("--run", action="store_true")
     options = parser.parse_args()
     seconds_used = itertools.count(1)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        _process("-m", "scorer", "broker") as broker,
-        _process(
-            *("-m", "scorer", "gateway", "--broker", broker, "--port", "0", "--mllp-port", "0"),
-            *("--state", str(Path(folder) / "state.sqlite"), "--icu-locations", "*"),
-        ) as started,
-    ):
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        if options.run:
+            command = ["run", "--data", folder, "--gateway-port", "0", "--ward-port", "0"]
+        else:
+            broker = stack.enter_context(_process("-m", "scorer", "broker"))
+            command = ["gateway", "--broker", broker, "--state", str(Path(folder) / "state.sqlite")]
+        listening = ["--port", "0", "--mllp-port", "0", "--icu-locations", "*"]
+        started = stack.enter_context(_process("-m", "scorer", *command, *listening))
         mllp_port, http_port = map(int, re.findall(r":(\d+)", started))
         admissions = [_hl7("ADT^A01", bed, 0) for bed in range(options.beds)]
         count, took = asyncio.run(_drive(mllp_port, admissions, 16, 600))

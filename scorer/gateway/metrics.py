@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterable
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -23,7 +24,7 @@ class GatewayMetrics:
         self.messages = {
             (one, result): messages.labels(one, result) for one in _PROTOCOLS for result in _RESULTS
         }
-        self._events = counter("events", "Events that were stored for the workers.", "code")
+        self._events = cache(counter("events", "Events that were stored for the workers.", "code").labels)
         self._skipped = counter("skipped", "Parts of acknowledged messages that gave no event.", "reason")
         # An alert sees no rise in a series' first value.
         for reason in ("ambiguous", "other_authority", "test_message"):
@@ -60,4 +61,4 @@ class GatewayMetrics:
 
     def count_events(self, codes: Iterable[str]) -> None:
         for code, count in Tally(codes).items():
-            self._events.labels(code).inc(count)
+            self._events(code).inc(count)

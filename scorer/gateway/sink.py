@@ -41,35 +41,32 @@ class Producer(Protocol):
 
 
 class Outbox:
-    """Keeps events in the state file until the broker has them."""
+    """Keeps a batch in the state file until the broker has it.
+
+    The next batch deletes it, which spares a commit. A restart repeats it, and workers count it once.
+    """
 
     blocks = True
 
     def __init__(self, store: Store, producer: Producer) -> None:
         self._store, self.producer = store, producer
-        self._is_filled = False
-        self._failed: Sequence[
-            Outgoing
-        ] = ()  # not in the table. Trying them again shows when the broker is back
+        self._is_stored = False
+        self._failed: Sequence[Outgoing] = ()  # not stored. Trying them again shows when the broker is back
 
     def stage(self, events: Sequence[Outgoing], changed: bool) -> None:
+        # Without a condition, SQLite would write to the disk even if the table is empty.
+        self._store.execute("delete from outbox where true")
+        self._is_stored = changed
         if changed:
             self._store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in events),))
-            self._is_filled = True
 
     def deliver(self, events: Sequence[Outgoing]) -> None:
         if events:
-            self._failed = () if self._is_filled else events
-        elif lines := b"\n".join(self._store.column("select messages from outbox")).splitlines():
-            # They are read from the file, since a patient may have been erased from it meanwhile.
-            events, self._is_filled = (
-                [Outgoing(orjson.loads(line)["stay_id"], line, "") for line in lines],
-                True,
-            )
-        if events := events or self._failed:
+            self._failed = () if self._is_stored else events
+        else:  # they are read from the file, since a patient may have been erased from it meanwhile
+            lines = b"\n".join(self._store.column("select messages from outbox")).splitlines()
+            events = [Outgoing(orjson.loads(line)["stay_id"], line, "") for line in lines] or self._failed
+        if events:
             stay_ids, messages, _ = zip(*events, strict=True)
             self.producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
         self._failed = ()
-        if self._is_filled:
-            self._store.empty_outbox()
-            self._is_filled = False

@@ -173,14 +173,6 @@ class Store:
     def changes(self) -> int:
         return self.connection.total_changes
 
-    def empty_outbox(self) -> None:
-        """Does not wait for the disk. After a crash, events are sent twice and workers count them once."""
-        self.execute("pragma synchronous = normal")
-        try:
-            self.execute("delete from outbox")
-        finally:
-            self.execute("pragma synchronous = full")
-
     def begin(self) -> None:
         self.execute("begin immediate")
 
