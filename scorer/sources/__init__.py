@@ -9,7 +9,7 @@ from scorer.io.options import ReadOptions
 from scorer.sources.source import Source
 
 # Modules with `recognises(path)`, `form(path, options)` and `read(path, options)`, in the order of trial.
-_FOLDER_READERS = ("mimic", "eicu")
+_FOLDER_READERS = ("stored", "mimic", "eicu")
 READERS = (*_FOLDER_READERS, "challenge2012", "fhir", "hl7", "events_file")
 
 

@@ -11,6 +11,7 @@ _USED = {
     "mimic3": ("MIMIC-III", ()),
     "eicu": ("eICU-CRD", ()),
     "challenge2012": ("Challenge 2012", ()),
+    "store": ("a store of msofa", (*_TIMES, "items")),
     "fhir": ("FHIR resources", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
     "hl7": ("HL7 messages", ("timezone", "encoding", "items", "icu_locations", "return_hours")),
     "messages": ("events in JSON", (*_TIMES, "encoding", "items")),

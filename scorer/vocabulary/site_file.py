@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from scorer.errors import UnusableInput
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.vocabulary.item_map import SOURCES, SPECIMEN, Item, built_in_items, compiled
 from scorer.vocabulary.phrases import OTHER
 from scorer.vocabulary.words import AIRWAY, IGNORE, Meaning, Words, built_in
@@ -41,6 +42,8 @@ class SiteFile(BaseModel):
     states: _Lists = {}
     answers: dict[str, _Lists] = {}
     labels: _Lists = {}
+
+    alerts: AlertLimits = AlertLimits()
 
     mimic: dict[str, list[Item]] = {}
     eicu: dict[str, list[Item]] = {}
