@@ -1,0 +1,1 @@
+from tests.support.commands import msofa  # noqa: F401
