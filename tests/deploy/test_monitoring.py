@@ -1,9 +1,12 @@
-"""The deployment's services with their tokens, scraped by a real Prometheus."""
+"""The deployment's services with their tokens, scraped by a real Prometheus that alerts a real Alertmanager."""
 
 import json
 import re
 import subprocess
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -48,7 +51,8 @@ def ended_stays():
 def services(compose, broker, tmp_path_factory):
     with running(compose, broker.kafka, tmp_path_factory.mktemp("state"), tokens=True) as started:
         post_events(started["gateway"], ended_stays())
-        post_events(started["gateway"], [event("admit", ward="North", bed="7"), event("map", 60)])
+        admit = event("admit", time=datetime.now(UTC) - timedelta(hours=2), ward="North", bed="7")
+        post_events(started["gateway"], [admit, event("map", 60)])
         post_events(started["gateway"], [event(code, value, unit=unit) for code, value, unit in READINGS])
         post_events(started["gateway"], [event("admit", None, "silent-test", test=True)])
         with EventProducer(broker.kafka) as producer:
@@ -56,35 +60,101 @@ def services(compose, broker, tmp_path_factory):
         yield started
 
 
+class Server:
+    """Prometheus or Alertmanager, as a process."""
+
+    def __init__(self, command, **headers):
+        address = f"127.0.0.1:{free_port()}"
+        self.command = [*command, f"--web.listen-address={address}"]
+        self.address, self.headers = address, headers
+
+    def ask(self, path):
+        return ask(f"http://{self.address}{path}", **self.headers)
+
+    def __enter__(self, *options):
+        self.process = subprocess.Popen([*self.command, *options])
+        try:
+            until(lambda: self.ask("/-/ready")[0] == 200)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.process.terminate()
+        self.process.wait(60)
+
+    def restart(self, *options):
+        self.__exit__()
+        self.__enter__(*options)
+
+
 @pytest.fixture(scope="module")
-def prometheus(services, compose, tool, tmp_path_factory):
+def pager():
+    """A webhook, whose `pages` are the notifications that it got."""
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.pages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server, ThreadPoolExecutor(1) as thread:
+        server.pages = []
+        thread.submit(server.serve_forever, 0.05)
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def alertmanager(compose, pager, tool, tmp_path_factory):
+    """The shipped routes and options, with the pager as the ward's receiver."""
+    config = yaml.safe_load((DEPLOY / "alertmanager" / "alertmanager.yml").read_text())
+    (ward,) = (receiver for receiver in config["receivers"] if receiver["name"] == "ward")
+    ward["webhook_configs"] = [{"url": f"http://127.0.0.1:{pager.server_port}", "send_resolved": False}]
+    folder, service = tmp_path_factory.mktemp("alertmanager"), compose["services"]["alertmanager"]
+    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
+    (secret,) = (one["source"] for one in service["secrets"])
+    paths = {
+        "=/etc/alertmanager": f"={folder}",
+        "=/alertmanager": f"={folder}",
+        f"=/run/secrets/{secret}": "=" + compose["secrets"][secret]["file"],
+    }
+    options = [re.sub("|".join(paths), lambda path: paths[path[0]], option) for option in service["command"]]
+    login = b64encode(b"msofa:" + Path(compose["secrets"]["alertmanager_password"]["file"]).read_bytes())
+    with Server(
+        [tool("prometheus-alertmanager"), *options], Authorization=f"Basic {login.decode()}"
+    ) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def prometheus(services, alertmanager, compose, tool, tmp_path_factory):
     """The shipped configuration, but for addresses, paths and its pace."""
     config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "1s"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+
+    def outside(path):
+        assert Path(path).name in {one["source"] for one in compose["services"]["prometheus"]["secrets"]}
+        return compose["secrets"][Path(path).name]["file"]
+
     for job in config["scrape_configs"]:
         job.pop("dns_sd_configs", None)
         job["static_configs"] = [{"targets": [services[job["job_name"].removeprefix("msofa-")].url[7:]]}]
-        secret = Path(job["authorization"]["credentials_file"]).name
-        assert secret in {one["source"] for one in compose["services"]["prometheus"]["secrets"]}
-        job["authorization"]["credentials_file"] = compose["secrets"][secret]["file"]
-    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
+        job["authorization"]["credentials_file"] = outside(job["authorization"]["credentials_file"])
+    (target,) = config["alerting"]["alertmanagers"]
+    target["static_configs"] = [{"targets": [alertmanager.address]}]
+    target["basic_auth"]["password_file"] = outside(target["basic_auth"]["password_file"])
+    folder = tmp_path_factory.mktemp("prometheus")
     (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    options = [
-        f"--config.file={folder}/prometheus.yml",
-        f"--storage.tsdb.path={folder}",
-        f"--web.listen-address={address}",
-    ]
-    with subprocess.Popen([tool("prometheus"), *options]) as process:
-        try:
-            until(lambda: ask(f"http://{address}/-/ready")[0] == 200)
-            yield f"http://{address}/api/v1"
-        finally:
-            process.kill()
+    options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}"]
+    with Server([tool("prometheus"), *options]) as server:
+        yield server
 
 
 def values(prometheus, query):
-    status, answer = ask(f"{prometheus}/query?{urlencode({'query': query})}")
+    status, answer = prometheus.ask(f"/api/v1/query?{urlencode({'query': query})}")
     assert status == 200, f"{query}: {answer}"
     return [one["value"][1] for one in json.loads(answer)["data"]["result"] if one["value"][1] != "NaN"]
 
@@ -121,15 +191,51 @@ def test_every_dashboard_query_and_every_rules_metric_has_data(services, prometh
     finally:
         assert not unanswered, "no data for:\n" + "\n".join(sorted(unanswered))
     assert values(prometheus, "count(msofa:patient)") == ["1"], "test stays must raise no alert"
-    groups = json.loads(ask(f"{prometheus}/rules")[1])["data"]["groups"]
+    groups = json.loads(prometheus.ask("/api/v1/rules")[1])["data"]["groups"]
     assert [rule for group in groups for rule in group["rules"] if rule["health"] == "err"] == []
+
+
+def test_a_crash_pages_once_through_restarts_and_a_test_stay_never(services, prometheus, alertmanager, pager):
+    def crash(stay_id, **fields):
+        earlier = datetime.now(UTC) - timedelta(hours=3)
+        admit = event("admit", None, stay_id, earlier, ward="South", bed='2 "<b>', **fields)
+        readings = [("map", 80, "mmHg"), ("ventilation", "invasive", ""), ("fio2", 100, "%")]
+        before = [event(code, value, stay_id, earlier, unit=unit) for code, value, unit in readings]
+        post_events(services["gateway"], [admit, *before, event("pao2", 55, stay_id, unit="mmHg")])
+
+    def paged():
+        return [
+            page["groupLabels"]["stay_id"] for page in pager.pages if page["commonLabels"]["ward"] == "South"
+        ]
+
+    until(lambda: alertmanager.address in prometheus.ask("/api/v1/alertmanagers")[1])
+    crash("simulated", test=True)
+    crash("first")
+    until(paged)
+    (page,) = (page for page in pager.pages if page["groupLabels"]["stay_id"] == "first")
+    assert page["commonAnnotations"]["summary"].startswith('South bed 2 "<b>: Lungs 4, newly measured; Risk')
+
+    alertmanager.restart()
+    prometheus.restart("--rules.alert.resend-delay=1s")
+    until(lambda: '"first"' in alertmanager.ask("/api/v2/alerts")[1])
+    crash("second")
+    until(lambda: "second" in paged())
+    assert paged() == ["first", "second"]
+    assert ask(f"http://{alertmanager.address}/api/v2/alerts")[0] == 401
 
 
 def test_only_its_own_token_opens_a_service(services):
     paths = {
         "worker": ["/metrics"],
         "gateway": ["/metrics", "/unmapped"],
-        "ward": ["/", "/api/stays", "/api/stays/in-bed", "/api/stays/in-bed/fhir", "/api/updates"],
+        "ward": [
+            "/",
+            "/metrics",
+            "/api/stays",
+            "/api/stays/in-bed",
+            "/api/stays/in-bed/fhir",
+            "/api/updates",
+        ],
     }
     for name, service in services.items():
         wrong = [None, *(other.token for other in services.values() if other is not service)]
