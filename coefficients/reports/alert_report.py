@@ -101,7 +101,7 @@ def alert_page(
         f"stays flagged at random one of {_share(total.deaths, total.known_stays)}.",
         "These figures come from finished hours. Live, an hour can alert again as it gets worse. If every "
         f"step came apart from the others, there would be {total.rate(total.steps)} alerts a bed-day. "
-        "A wrong value that was corrected later alerts only live, and is not counted here.",
+        "A value that passes before its hour ends, or is corrected later, alerts only live and is not counted.",
     ]
     limits: list[Block] = []
     for tried in trade_offs:

@@ -6,13 +6,13 @@ from scorer.ward.feed import RiskFeed
 
 
 def exposition(feed: RiskFeed) -> bytes:
-    """Prometheus text, with a series for each real patient who has a current alert."""
+    """Prometheus text, with a series for each real patient who has a current alert. Any thread may ask."""
     registry, live = CollectorRegistry(), feed.status().state == "live"
     Gauge("msofa_ward_live", "1 if the ward server has current rows.", registry=registry).set(live)
     meaning = "The level of the stay's current alert. Absent if it has none."
     gauge = Gauge("msofa_alert", meaning, ["stay_id", "ward", "bed", "rule", "text"], registry=registry)
     # While the rows are still being read, an old alert would look current.
-    for stay in feed.board.in_unit.values() if feed.loaded else ():
+    for stay in list(feed.board.in_unit.values()) if feed.loaded else ():
         for alert in () if stay.test else stay.alerts:
             gauge.labels(stay.stay_id, stay.ward or "", stay.bed or "", alert.rule, alert.text).set(
                 alert.level
