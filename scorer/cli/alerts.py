@@ -62,10 +62,13 @@ def alerts(
     from scorer.io.output import check_output, write_tables
     from scorer.rows.scoring import plan_for, scored_rows
     from scorer.studies.alert_trial import LINE, AlertTrial
-    from scorer.studies.report_files import check_creatable, check_report_name, write_files
+    from scorer.studies.report_extra import require_report_extra
 
     check_output(out, source, rejects)
     if report:
+        require_report_extra("alerts --report")
+        from scorer.studies.report_files import check_creatable, check_report_name, write_files
+
         check_report_name(report)
         check_creatable(report, source)
     trial = AlertTrial(alert_limits(site or reading.items, high_risk, rise), trade_offs=bool(report))
@@ -86,5 +89,5 @@ def alerts(
     if total.deaths:
         say(f"{len(total.lead_hours):,} of {total.deaths:,} deaths were flagged")
     if report:
-        write_files({report: trial.page(source.name, loaded.version).html()})
+        write_files({report: trial.report(source.name, loaded.version)})
         say(f"wrote the report to {report}")

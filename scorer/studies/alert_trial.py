@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from coefficients.reports.alert_report import Tally, TradeOff, alert_page
-from coefficients.reports.page import HtmlTable, Page
+from coefficients.reports.alert_tally import Tally, TradeOff
 from scorer.alerts.history import Hour, columns_read, hour_of
 from scorer.alerts.rules import Alert, alerts_of
 from scorer.rows.risk_row import RiskRow
@@ -69,7 +68,7 @@ class AlertTrial:
         self.limits = limits
         self.total = Tally()
         self.test_stays = 0
-        self.by_rule = {rule: Tally() for rule in RULES}
+        self.by_rule: dict[str, Tally] = {rule: Tally() for rule in RULES}
         self._trade_offs: list[TradeOff] = []
         self._tried: dict[AlertLimits, Tally] = {}
         for rule, (name, usual) in _TRIED.items() if trade_offs else ():
@@ -102,12 +101,8 @@ class AlertTrial:
                 lines.append({"stay_id": stay.stay_id, "window_end": window_end, **vars(alert)})
         return pa.Table.from_pylist(lines, LINE)
 
-    def page(self, source: str, model: str) -> Page:
+    def report(self, source: str, model: str) -> bytes:
+        from coefficients.reports.alert_report import alert_page  # needs the `report` extra
+
         settings = asdict(self.limits) | {"rules": ", ".join(self.limits.rules)}
-        about = (
-            f"The stays of {source}, with the risks of model {model}. If that model was fitted on these "
-            "stays, the figures are too good. The starter models were fitted on the MIMIC-III, MIMIC-IV "
-            "and eICU demos and on Challenge 2012."
-        )
-        limits = HtmlTable(list(settings), [list(map(str, settings.values()))], "The limits.")
-        return alert_page([about, limits], self.total, dict(self.by_rule.items()), self._trade_offs)
+        return alert_page(source, model, settings, self.total, self.by_rule, self._trade_offs).html()

@@ -1,4 +1,4 @@
-"""The deployment's services with their tokens, scraped by a real Prometheus that alerts a real Alertmanager."""
+"""The deployment's services with their tokens, watched by a real Prometheus and Alertmanager."""
 
 import json
 import re
