@@ -81,5 +81,5 @@ def compare(source: Path, minutes: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="such as the MIMIC-III demo")
-    parser.add_argument("--minutes", type=int, default=10, help="between batches of events")
+    parser.add_argument("--minutes", type=int, default=15, help="between batches of events")
     compare(**vars(parser.parse_args()))

@@ -7,7 +7,12 @@ from coefficients.reports.page import Block, Heading, HtmlTable, Page, Section
 
 
 def alert_page(
-    source: str, model: str, settings: Mapping[str, object], total: Tally, by_rule: Mapping[str, Tally], trade_offs: Sequence[TradeOff]
+    source: str,
+    model: str,
+    settings: Mapping[str, object],
+    total: Tally,
+    by_rule: Mapping[str, Tally],
+    trade_offs: Sequence[TradeOff],
 ) -> Page:
     lead: list[Block] = [
         f"The stays of {source}, with the risks of model {model}. If that model was fitted on these "

@@ -84,5 +84,3 @@ class TradeOff:
 
 def share(part: int, whole: int) -> str:
     return f"{part / whole:.0%}" if whole else "–"
-
-
