@@ -44,13 +44,13 @@ def _risk(axes: Axes, rows: pd.DataFrame, edges: Floats) -> None:
         axes.stairs(doubtful, edges, baseline=None, color=COLOURS[0], linestyle=":", label="extrapolated")
     axes.set_ylabel(f"Risk of\n{OUTCOME_WORDS[rows['risk_of'].iloc[0]]}")
     axes.set_ylim(0, min(1.15 * np.nanmax([*risk, 0.1]), 1.02))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
 def _sofa(axes: Axes, rows: pd.DataFrame, edges: Floats) -> None:
     sofa = _numbers(rows, "sofa")
-    axes.stairs(sofa, edges, baseline=None, color="black", linewidth=1.4)
+    axes.stairs(sofa, edges, baseline=None, color="black", linewidth=1.4, zorder=2)
     if (expired := rows["expired"].map(len, na_action="ignore").to_numpy(np.float64) > 0).any():
         label = "a failing organ is no longer measured"
         axes.stairs(np.where(expired, sofa, 0), edges, fill=True, label=label, **_UNMEASURED)
@@ -113,6 +113,7 @@ def stay_figure(rows: pd.DataFrame) -> StayFigure:
         _organs(organs, rows, edges)
         for axes in (risk, sofa):
             axes.grid(axis="y", color="#e4e7eb")
+            axes.set_axisbelow(True)
             _legend(axes)
         risk.set_title(title, loc="left", fontweight="bold")
         organs.set_xlabel(f"Hours since admission. Points are the worst in the last 24 h. Model {model}")

@@ -18,14 +18,13 @@ from scorer.api.call import (
     read_options,
 )
 from scorer.errors import UnusableInput
+from scorer.explanation import Explanation, explain_source, reading_for
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.studies.report_extra import require_report_extra
 from windows.rules import Rules
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from scorer.explanation import Explanation
 
 
 def explain(
@@ -36,7 +35,7 @@ def explain(
     model: AnyModel = None,
     rules: Rules | str = "standard",
     **reading: Unpack[Reading],
-) -> "Explanation":
+) -> Explanation:
     """Why a stay has its SOFA and risk at an hour. It prints as `msofa explain` does, and has `to_dict()`.
 
     Parameters
@@ -55,13 +54,16 @@ def explain(
     >>> [(organ["organ"], organ["points"]) for organ in why["organs"] if organ["points"]]
     [('cns', 3)]
     """
-    from scorer.explanation import explain_source, reading_for
-
     with calling() as messages:
         fitted = as_model(model)
         plan = plan_for(fitted, rules)
         read = messages.read(as_data(source), reading_for(read_options(reading), str(stay), plan))
         return explain_source(read, str(stay), hour, plan, fitted)
+
+
+def _column_names(table: ArrowStream) -> list[str]:
+    """As Arrow, pandas and polars give them. Reading a stream for them could use it up."""
+    return list(getattr(table, "column_names", None) or getattr(table, "columns", ()))
 
 
 def plot(
@@ -98,7 +100,7 @@ def plot(
 
     with calling() as messages:
         data, options = as_data(source), read_options(reading)
-        if isinstance(data, ArrowStream) and "window_end" in getattr(data, "column_names", data.columns):
+        if isinstance(data, ArrowStream) and "window_end" in _column_names(data):
             if model is not None or rules != "standard":
                 raise UnusableInput(
                     "these rows are scored already: for another model or rules, give the source"

@@ -1,16 +1,18 @@
 """Follows a guide as its reader would: the page's `sh` blocks, in order, in one shell.
 
 A `text` block right after one shows its output: each line must be printed, with `…` for any text.
-A block that opens with ```` ```sh not-run ```` is left out.
+A block that opens with ```` ```sh not-run ```` is left out. A guide in Python has `python` blocks instead.
 """
 
+import io
 import os
 import re
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from tests.support.paths import ROOT
@@ -29,6 +31,20 @@ def _check_shown(step):
     for line in filter(str.strip, step.shown.splitlines()):
         pattern = ".*".join(map(re.escape, line.strip().split("…")))
         assert re.search(pattern, step.output), f"the guide shows {line!r}, but got:\n{step.output}"
+
+
+def following_python(page, folder):
+    """Runs the page's `python` blocks in this process, and returns the names that they define."""
+    names, blocks = (
+        {},
+        re.findall(_STEP.pattern.replace("```sh", "```python"), (DOCS / page).read_text(), _STEP.flags),
+    )
+    assert blocks, f"{page} has no Python"
+    for code, shown in blocks:
+        with chdir(folder), redirect_stdout(io.StringIO()) as printed:
+            exec(code, names)
+        _check_shown(Step(code, shown, printed.getvalue()))
+    return SimpleNamespace(**names)
 
 
 @contextmanager

@@ -1,11 +1,24 @@
+import inspect
+import pkgutil
+import subprocess
+import sys
+
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import typer
 
 import scorer
 from coefficients.model.file import load_model
 from coefficients.model.published import Published
+from scorer.api.call import Reading, as_frame
+from scorer.cli.main import app
 from scorer.rows.scoring import plan_for
 from tests.scorer.events.sample import CLEAN
+from tests.support.commands import msofa, undrawn  # noqa: F401
+from tests.support.paths import ROOT
+from tests.support.synthetic_patients import adult_events
 from windows import engine
 from windows.rules import Rules
 
@@ -54,3 +67,81 @@ def test_other_rules_are_refused_only_where_they_change_the_inputs():
     on_sofa = load_model().changed(predictor=Published(score="sofa", reads="points"))
     with pytest.raises(scorer.UnusableInput, match=r"fitted under --rules standard.*inputs sofa"):
         plan_for(on_sofa, "mimic-code")
+
+
+def test_importing_the_package_loads_no_library_and_hides_no_call():
+    check = "import scorer, sys; assert not {'numpy', 'pandas', 'pyarrow'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True, cwd=ROOT)
+    assert not set(scorer.__all__) & {module.name for module in pkgutil.iter_modules(scorer.__path__)}
+
+
+@pytest.mark.parametrize("name", ["score", "stays", "events", "fit", "evaluate"])
+def test_a_call_takes_the_options_of_its_command(name):
+    call = getattr(scorer, "read_events" if name == "events" else name)
+    options = {option.name for option in typer.main.get_command(app).commands[name].params}
+    keywords = {*inspect.signature(call).parameters, *Reading.__annotations__}
+    assert options - keywords <= {"out", "rejects", "sources", "data"}
+
+
+@pytest.mark.parametrize(("command", "call"), [("stays", "stays"), ("events", "read_events")])
+def test_a_call_gives_the_table_of_its_command_from_any_kind_of_table(msofa, tmp_path, command, call):  # noqa: F811
+    msofa(command, CLEAN, "--out", "out.parquet")
+    written = as_frame(pq.read_table(tmp_path / "out.parquet"))
+    events = scorer.read_events(CLEAN)
+
+    class Stream:  # as polars and others offer it
+        __arrow_c_stream__ = staticmethod(pa.table(events).__arrow_c_stream__)
+
+    for source in (CLEAN, events, pa.table(events), Stream()):
+        pd.testing.assert_frame_equal(getattr(scorer, call)(source), written)
+
+
+def test_rejects_come_back_as_a_frame_that_is_in_nobodys_way(tmp_path):
+    frame = pd.DataFrame({"stay_id": 17, "time": "2027-01-02 05:30", "code": "map", "value": [60, 7, 8]})
+    with pytest.warns(UserWarning) as caught:
+        rows = scorer.score(frame[:2], columns="map_count")
+    assert {warning.filename for warning in caught} == {__file__}
+    assert rows.rejects[["where", "reason", "stay_id"]].values.tolist() == [["row 1", "implausible", "17"]]
+    assert (rows.map_count.tolist(), rows.notes) == ([1], [str(warning.message) for warning in caught])
+    pd.concat([rows, rows]).to_parquet(tmp_path / "rows.parquet")
+    with pytest.raises(scorer.UnusableInput) as refused:
+        scorer.stays(frame)
+    assert refused.value.rejects["where"].tolist() == ["row 1", "row 2"]
+
+
+def test_wrong_arguments_are_named():
+    for call, source, options, cause in (
+        (scorer.score, [{"stay_id": 1}], {}, "not a list"),
+        (scorer.score, CLEAN, {"model": 3}, "model is a name, a path"),
+        (scorer.fit, CLEAN, {"kind": "best"}, "msofa or plus or full, not 'best'"),
+        (scorer.fit, CLEAN, {"cohort": "sepsis"}, "all or sepsis3"),
+        (scorer.evaluate, CLEAN, {"split": "train"}, "test or all"),
+        (scorer.plot, scorer.score(CLEAN), {"stay": "nobody"}, "no row of stay nobody"),
+    ):
+        with pytest.raises(scorer.UnusableInput, match=cause):
+            call(source, **options)
+    with pytest.raises(TypeError, match="'time_zone'; reading takes timezone"):
+        scorer.stays(CLEAN, time_zone="UTC")
+
+
+def test_a_plot_shows_the_rows_and_leaves_unmeasured_organs_empty():
+    times = ["2027-01-02 05:30", "2027-01-02 07:15"]
+    frame = pd.DataFrame({"stay_id": "$a_$", "time": times, "code": "platelets", "value": [120, 45]})
+    for source in (frame, pa.table(scorer.score(frame))):
+        figure = scorer.plot(source, "$a_$")
+        _, sofa, organs = figure.axes
+        assert sofa.patches[0].get_data().values.tolist() == [1, 1, 3]
+        assert organs.collections[0].get_array().tolist()[:2] == [[None] * 3, [1, 1, 3]]
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_notebook_shows_the_verdict_and_keeps_users_text_as_text(undrawn, tmp_path):  # noqa: F811
+    adult_events(150).to_csv(path := tmp_path / "<b>.csv", index=False)
+    model = scorer.fit(path, stride=24, cv=2)
+    report = scorer.evaluate(path, model=model)
+    for result, said in ((model, "Cross-validated by patient"), (report, "flatter it")):
+        view = result._repr_html_()
+        assert said in view and said in repr(result)
+        assert "&lt;b&gt;.csv" in view and "<b>" not in view
+    assert f"{report.metrics.auroc['model']:.2f} (" in report._repr_html_()

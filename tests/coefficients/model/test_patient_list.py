@@ -72,3 +72,10 @@ def test_a_stored_list_is_still_understood():
     split = load_model(Path(__file__).parent / "stored" / "windowed-1.json").split
     table = pd.DataFrame({"stay_id": ["1", "2", "3", "4"], "patient_id": [*"ABCD"], "age": [50, 60, 70, 80]})
     assert split.parts(table).tolist() == [TRAIN, TEST, TRAIN, UNSEEN]
+
+
+def test_an_erased_stay_takes_its_patients_other_stays_with_it():
+    ages = np.full(3, 60.0)
+    live = Split.of_live(["a1", "a2", "b1"], ["a", "a", "b"], ages)
+    both, kept = Split(stays=live.live, live=live.live), Split.of_live(["b1"], ["b"], ages[:1]).live
+    assert both.without(["a1", "unknown"]) == Split(stays=kept, live=kept)

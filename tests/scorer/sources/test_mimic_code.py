@@ -36,6 +36,15 @@ def test_every_difference_has_a_cause_and_the_page_counts_them(found):
     assert {(organ, cause): int(count) for organ, cause, count in listed} == dict(causes)
 
 
+def test_every_first_day_difference_has_a_cause_and_the_page_counts_them(found):
+    page = (ROOT / "docs" / "stays.md").read_text("utf-8")
+    listed = re.findall(r"^\| (\w+) \| ([^|]+) \| (\d+) \|", page, re.MULTILINE)
+    assert {(organ, cause): int(count) for organ, cause, count in listed} == dict(found.first_day_causes())
+    for rules in ("standard", "mimic-code"):
+        equal = (~found.first_day(found.frame(), rules)).sum()
+        assert f"| `{rules}` | {' | '.join(map(str, equal))} |" in page
+
+
 def test_their_urine_follows_from_our_readings(found):
     np.testing.assert_allclose(found.their_urine(found.frame()), found.theirs.uo_24hr, rtol=1e-6)
 
