@@ -17,7 +17,7 @@ from coefficients.statistics.sample import Withheld
 from coefficients.statistics.study import MODEL
 from windows.catalogue import DRUGS, ORGANS
 
-_SPLIT_WORDS = {
+SPLIT_WORDS = {
     "all": "all stays",
     "test": "the stays held out from fitting",
     "cross-validated": "all stays, each judged by a model that was fitted without that patient",
@@ -161,7 +161,7 @@ def validation_report(about: About, found: Evaluation, verdict: Verdict, model: 
     names = list(found.at_hour.scores)
     facts = [
         ["Outcome", OUTCOME_WORDS.get(about.outcome, about.outcome)],
-        ["Cohort", ("Sepsis-3, " if about.cohort == "sepsis3" else "") + _SPLIT_WORDS[about.split]],
+        ["Cohort", ("Sepsis-3, " if about.cohort == "sepsis3" else "") + SPLIT_WORDS[about.split]],
         ["Size", f"{found.stays:,} stays of {found.patients:,} patients; {found.deaths:,} ended in death"],
     ]
     if found.by_hour or found.all_hours:

@@ -65,7 +65,7 @@ def _view(title: str, alerts: Iterable[str], lines: Iterable[str], *markup: str)
     alert = '<p style="border-left: .3em solid #d55e00; padding-left: .6em; font-weight: 600">'
     parts = [
         f"<h3>{escape(title)}</h3>",
-        *(f"{alert}{escape(text)}</p>" for text in alerts),
+        *(f"{alert}{escape(text[:1].upper() + text[1:])}</p>" for text in alerts),
         *(f"<p>{escape(text)}</p>" for text in lines),
     ]
     return f'<div style="max-width: 60em">{"".join([*parts, *markup])}</div>'
@@ -121,7 +121,7 @@ class FittedModel:
         equation = self.coefficients
         equation = equation[equation["hour"] == equation["hour"][equation["hour"] <= FIRST_DAY].max()]
         table = equation[["variable", "reference", "coefficient", "low", "high"]].to_html(
-            index=False, border=0, na_rep="", float_format="{:.3g}".format
+            index=False, border=0, na_rep="", float_format="{:.4g}".format
         )
         metrics = self.cross_validation
         return _view(
@@ -181,7 +181,7 @@ class Report:
 
     @cached_property
     def _drawings(self) -> dict[str, "Drawing"]:
-        return self.result.page().figures()
+        return self.result.page.figures()
 
     def figure(self, name: str) -> "Drawing":
         """A figure of the report, such as `"hour-by-hour"`. Its `save(path)` writes SVG."""
@@ -198,6 +198,8 @@ class Report:
         return "\n".join([*self.result.about.warnings, self.verdict])
 
     def _repr_html_(self) -> str:
+        from coefficients.reports.evaluation import SPLIT_WORDS
+
         about, found, verdict = self.result.about, self.result.figures, self.result.verdict
         shown = [
             self._drawings[name] for name in ("roc-and-calibration", "hour-by-hour") if name in self._drawings
@@ -206,7 +208,9 @@ class Report:
             f"Validation of {about.model or ', '.join(found.at_hour.scores)}",
             [*about.warnings, *verdict.gaps],
             [
-                f"{about.source}: {found.stays:,} stays ({about.split}), {found.deaths:,} deaths.",
+                f"{about.source}, {SPLIT_WORDS[about.split]}: {found.stays:,} stays, of which "
+                f"{found.deaths:,} ended in death.",
+                *about.flow.notes(),
                 verdict.summary,
             ],
             _metrics_view(self.metrics),

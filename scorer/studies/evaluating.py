@@ -1,6 +1,7 @@
 """Evaluates a model and published scores on a site's outcomes: the work of `msofa evaluate`."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -131,6 +132,7 @@ class EvaluationResult:
     verdict: Verdict
     study: Study  # the rows that were evaluated
 
+    @cached_property
     def page(self) -> Page:
         return validation_report(self.about, self.figures, self.verdict, self.study.model)
 
@@ -142,7 +144,7 @@ class EvaluationResult:
             cohort: as_csv(stay_list(self.study, self.figures.hour)),
         }
         write_files(
-            report_files(self.page(), figures, report, json_path) | tables, earlier_figures(report, json_path)
+            report_files(self.page, figures, report, json_path) | tables, earlier_figures(report, json_path)
         )
 
 
