@@ -52,7 +52,7 @@ def check_crc(database: Database, rows: Iterable[Sequence[Any]]) -> None:
 
 
 class StoredLog:
-    """`pack_size` is how many records a pack takes: about 8 MB of them."""
+    """`pack_size` is how many records a pack takes."""
 
     def __init__(self, database: Database, name: str, pack_size: int) -> None:
         self._database, self._name, self.pack_size = database, name, pack_size

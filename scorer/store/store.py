@@ -14,10 +14,11 @@ from windows.arrays import DAY
 
 DEFAULT_KEEP_DAYS = 365
 MODEL_KEY = "model/"  # and the version, in the coefficients topic
+_EVENTS_PER_PACK, _ROWS_PER_PACK = 50_000, 5_000  # about 8 MB
 
 
 def now_ms() -> int:
-    return time.time_ns() // 1_000_000
+    return int(time.time() * 1000)
 
 
 class CompactedTable:
@@ -60,9 +61,9 @@ class Store(AbstractContextManager["Store"]):
     def __init__(self, directory: Path, create: bool = False) -> None:
         self.directory = directory
         self.database = Database(database_path(directory), create)
-        self.events = StoredLog(self.database, "events", 50_000)
-        self.risk = StoredLog(self.database, "risk", 5_000)
-        self.rejects = StoredLog(self.database, "rejects", 5_000)
+        self.events = StoredLog(self.database, "events", _EVENTS_PER_PACK)
+        self.risk = StoredLog(self.database, "risk", _ROWS_PER_PACK)
+        self.rejects = StoredLog(self.database, "rejects", _ROWS_PER_PACK)
         self._logs = (self.events, self.risk, self.rejects)
 
     def table(self, topic: str) -> CompactedTable:

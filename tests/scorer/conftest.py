@@ -1,9 +1,11 @@
 import pytest
 
+from tests.support.commands import msofa
+from tests.support.drivers import driver, on_store
 from tests.support.gateway import Gateway
 from tests.support.kafka import apache_kafka, embedded_broker, kafka, restart_broker
 
-__all__ = ["apache_kafka", "embedded_broker", "kafka", "restart_broker"]
+__all__ = ["apache_kafka", "driver", "embedded_broker", "kafka", "msofa", "on_store", "restart_broker"]
 
 
 @pytest.fixture

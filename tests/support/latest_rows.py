@@ -1,12 +1,13 @@
 """The highest revision of each stay and hour on the risk topic, compared with `msofa score`."""
 
 import json
-import subprocess
-import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stderr
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
+from scorer.cli.main import app
 from scorer.rows.risk_row import read_row, supersedes
 
 Row = dict[str, Any]
@@ -53,10 +54,8 @@ def read_lines(path: Path) -> list[Row]:
 
 def scored(source: Path, folder: Path, *options: str) -> Rows:
     """What `msofa score` makes of a source."""
-    command = [sys.executable, "-m", "scorer", "score", str(source), "--out", str(folder / "scored.jsonl")]
-    done = subprocess.run([*command, *options], capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
+    with redirect_stderr(StringIO()):
+        app(["score", str(source), "--out", str(folder / "scored.jsonl"), *options], standalone_mode=False)
     return {(row["stay_id"], row["hour"]): row for row in read_lines(folder / "scored.jsonl")}
 
 

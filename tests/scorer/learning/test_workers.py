@@ -1,10 +1,11 @@
-"""The live refit in real workers, over the Kafka protocol."""
+"""The live refit in real workers, on Kafka and on the store."""
 
 import json
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, redirect_stdout
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ import pytest
 from coefficients.model.file import load_model
 from coefficients.model.model import LIVE_DATA, DataSummary, Recalibration
 from coefficients.model.split import TRAIN, UNSEEN
+from scorer.cli.main import app
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.learning.lineage import Lineage
@@ -43,11 +45,10 @@ def ended_stays(first, count):
         yield event(str(number), start + 24, "discharge", outcome)
 
 
-def models(kafka, *arguments):
-    command = [sys.executable, "-m", "scorer", "models", *map(str, arguments), *broker_options(kafka)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def models(options, *arguments):
+    with redirect_stdout(StringIO()) as printed:
+        app(["models", *map(str, (*arguments, *options))], standalone_mode=False)
+    return printed.getvalue()
 
 
 def serves(worker, version):
@@ -80,9 +81,9 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         until(lambda: all(timestamp in samples(worker) for worker in workers))
         assert all(serves(worker, base.version) for worker in workers)
         assert [promoted.version, "candidate"] in [
-            line.split()[:2] for line in models(kafka, "list").splitlines()
+            line.split()[:2] for line in models(broker_options(kafka), "list").splitlines()
         ]
-        models(kafka, "pin", promoted.version)
+        models(broker_options(kafka), "pin", promoted.version)
         until(lambda: all(serves(worker, promoted.version) for worker in workers))
         until(lambda: timestamp not in samples(workers[0]))
         until(lambda: [samples(worker).get(("msofa_training_stays",)) for worker in workers].count(700) == 1)
@@ -98,7 +99,7 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert samples(learner)["msofa_auroc",] > 0.75
         assert samples(learner)["msofa_observed_expected_ratio",] == pytest.approx(1, abs=0.2)
 
-        models(kafka, "export", "--out", tmp_path / "m.json")
+        models(broker_options(kafka), "export", "--out", tmp_path / "m.json")
         exported = load_model(tmp_path / "m.json")
         ids = [*map(str, range(800)), "132539", "132540"]  # the last are of the starter's data
         parts = exported.split.parts(pd.DataFrame({"stay_id": ids, "patient_id": ids}))
@@ -107,46 +108,53 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert (exported.version, exported.split) == (promoted.version, promoted.split)
         assert not exported.split.partial
         assert not any("split" in record for record in read_json(kafka, kafka.coefficients))
-        models(kafka, "rollback")
+        models(broker_options(kafka), "rollback")
         until(lambda: all(serves(worker, base.version) for worker in workers))
         assert scored_by("after the rollback", workers[0])["model"] == base.version
-        listed = [line.split()[:2] for line in models(kafka, "list").splitlines()[1:]]
+        listed = [line.split()[:2] for line in models(broker_options(kafka), "list").splitlines()[1:]]
         assert (listed[0], listed[-1]) == ([base.version, "pinned"], [promoted.version, "-"])
         assert not [entry for worker in workers for entry in worker.log if entry.get("level") == "error"]
 
 
-def test_a_frozen_worker_is_monitored_and_keeps_its_model(kafka, tmp_path):
+def test_a_frozen_worker_is_monitored_keeps_its_model_and_forgets_an_erased_stay(driver, tmp_path, monkeypatch):
+    monkeypatch.setattr("scorer.learning.service._MONITOR_AFTER_SECONDS", 0)
     save_model(base := variant(-1).changed(outcome="icu"), tmp_path / "m.json")
-    with closing(ModelArchive(kafka)) as archive:
+
+    def followed():
+        return {key.partition("/")[2]: json.loads(value) for key, value in driver.table("training").items()}
+
+    with closing(ModelArchive(driver.storage)) as archive:
         Lineage(archive, base).pin(variant(1))
-        with ready_worker(kafka, "--model", str(tmp_path / "m.json"), "--learn-from-test") as worker:
-            deliver(kafka, ended_stays(0, 700), worker)  # enough for a promotion
+        with driver.worker(model=tmp_path / "m.json", learn_from_test=True) as worker:
+            driver.deliver(list(ended_stays(0, 700)), worker)  # enough for a promotion
             until(lambda: samples(worker).get(("msofa_monitored_stays",)) == 700)
             assert samples(worker)["msofa_observed_expected_ratio",] > 2
-            assert final_model(kafka, worker.check)[0].version == base.version
-        assert {row["model"] for row in read_json(kafka, kafka.risk)} == {base.version}
-        stored = [record["stay"] for record in read_json(kafka, kafka.training) if "stay" in record]
-        assert stored
-        assert not any(stay["inputs"] for stay in stored)
+            until(lambda: {"698", "699"} <= followed().keys())
+            assert not any(one["stay"]["inputs"] for name, one in followed().items() if name)
+            driver.erase(["699"])
+            driver.deliver([event("late", 60, "admit", test=True), event("late", 62, "tick")], worker)
+            until(lambda: "late" in followed() and "699" not in followed() and "698" in followed())
+        assert {row.get("model") for row in driver.read("risk")} - {None} == {base.version}
+        assert not [key for key in driver.table("coefficients") if key.startswith(("promoted", "candidate"))]
         with pytest.raises(UnusableInput, match="--frozen"):
             Lineage.of_workers(archive).pin(variant(1))
-    assert len(models(kafka, "list").splitlines()) == 3
+    assert len(models(driver.options, "list").splitlines()) == 3
 
 
-def test_a_promotion_of_the_same_outcome_serves_at_once_and_sets_its_gauge(kafka):
-    options = [option for option in worker_options(kafka) if option != "--frozen"]
-    with WorkerProcess(kafka, options) as worker, closing(ModelArchive(kafka)) as archive:
-        worker.wait_until_ready()
+def test_a_promotion_of_the_same_outcome_serves_at_once_and_sets_its_gauge(on_store):
+    with on_store.worker(frozen=False) as worker, closing(ModelArchive(on_store.storage)) as archive:
         assert samples(worker)["msofa_promotion_timestamp_seconds", ""] == 0
         better = variant(1, load_model().version)
         assert Lineage.of_workers(archive).promote(better)
         timestamp = ("msofa_promotion_timestamp_seconds", better.version)
         until(lambda: serves(worker, better.version) and timestamp in samples(worker))
         assert samples(worker)[timestamp] == pytest.approx(time.time(), abs=120)
+        on_store.deliver([event("A", 0, "admit", test=True), event("A", 0, "gcs", 9)], worker)
+    assert on_store.rows().rows["A", 0]["model"] == better.version
 
 
-def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
-    with closing(ModelArchive(kafka)) as archive:
+def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(driver):
+    with closing(ModelArchive(driver.storage)) as archive:
         with pytest.raises(UnusableInput, match="no worker has run"):
             Lineage.of_workers(archive)
         learner = Lineage(archive, base := variant(0))
@@ -177,9 +185,9 @@ def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(kafka):
             learner.serving()
 
 
-def test_a_model_file_can_be_pinned_and_released(kafka, tmp_path):
-    with closing(ModelArchive(kafka)) as archive:
+def test_a_model_file_can_be_pinned_and_released(driver, tmp_path):
+    with closing(ModelArchive(driver.storage)) as archive:
         Lineage(archive, load_model()).announce()
     save_model(own := variant(-1), tmp_path / "own.json")
-    assert models(kafka, "pin", tmp_path / "own.json") == f"pinned {own.version}\n"
-    assert models(kafka, "unpin") == f"unpinned {own.version}\n"
+    assert models(driver.options, "pin", tmp_path / "own.json") == f"pinned {own.version}\n"
+    assert models(driver.options, "unpin") == f"unpinned {own.version}\n"

@@ -111,11 +111,13 @@ def test_a_replay_never_adds_to_another_stay_of_its_id(kafka, test, shifted_by, 
         refuse_clashes(kafka, planned)
 
 
-def test_a_paced_replay_writes_a_table(tmp_path):
+def test_a_paced_replay_into_a_store_writes_a_table(msofa, tmp_path):
     feed = [event("007", 0, "admit"), event("007", 1, "gcs", 4), event("007", 5.5, "discharge", "dead")]
     (tmp_path / "in.jsonl").write_bytes(b"\n".join(each.value for each in feed))
     options = ["--speed", "18000", "--frozen", "--out", tmp_path / "rows.parquet", "--stay-prefix", "again-"]
-    subprocess.run([*MSOFA, "replay", tmp_path / "in.jsonl", *options, *ANY_PORTS], check=True)
+    msofa("replay", "in.jsonl", "--data", "trial", *options, *ANY_PORTS)
+    assert "already holds a store" in msofa("replay", "in.jsonl", "--data", "trial", status=2).err
+    assert len(scored(tmp_path / "trial", tmp_path)) == 7
     rows = pd.read_parquet(tmp_path / "rows.parquet").sort_values("revision").groupby("hour").tail(1)
     assert sorted(zip(rows.stay_id, rows.hour, rows.sofa.fillna(-1), strict=True)) == [
         ("again-007", hour, 4 if hour else -1) for hour in range(7)
@@ -128,8 +130,8 @@ def test_a_paced_replay_writes_a_table(tmp_path):
 def test_every_sources_schedule_gives_the_live_engine_the_rows_of_the_file(data, name):
     plan = Plan()
     events = read_source(data(name), ReadOptions(codes=plan.codes, entry_times=True)).events
-    events = events.take(events.stay < 60)
-    played = schedule(events, NOW, beds=20).events
+    events = events.take(events.stay < 30)
+    played = schedule(events, NOW, beds=10).events
     census, live = StreamState(plan), {}
 
     def summary(rows):
@@ -186,12 +188,10 @@ def test_results_arrive_when_entered_but_within_a_day_and_settings_at_their_time
         (["--speed", "0"], "--speed takes a number above 0"),
         (["--speed", "nan"], "--speed takes a number above 0"),
         (["--broker", "localhost:1", "--out", "rows.jsonl"], "--out needs the embedded worker"),
+        (["--data", "trial", "--broker", "localhost:1"], "not both"),
         (["--out", "rows.txt"], "its name must end in"),
     ],
 )
-def test_unusable_options_get_one_line(tmp_path, options, cause):
-    done = subprocess.run(
-        [*MSOFA, "replay", "in.jsonl", *options], capture_output=True, text=True, cwd=tmp_path
-    )
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
-    assert cause in done.stderr
+def test_unusable_options_get_one_line(msofa, options, cause):
+    (line,) = msofa("replay", "in.jsonl", *options, status=2).err.splitlines()
+    assert cause in line

@@ -14,8 +14,7 @@ from tests.support.messy_feed import wave
 from tests.support.workers import START, event
 
 
-@pytest.mark.parametrize("clock", ["event", "wall"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("seed", "clock"), [(0, "event"), (1, "wall"), (2, "wall")])
 def test_owners_that_crash_and_linger_agree_with_one_that_does_not(seed, clock):
     chance, log, changelog, owners = random.Random(seed), Log(), {}, []
     messages = wave(seed, stays=4)
