@@ -11,7 +11,9 @@ from coefficients.model.model import Model
 from coefficients.refit.promotion import Contest
 from coefficients.refit.stays import FollowedStay
 from scorer.errors import UnusableInput
+from scorer.kafka.models import ModelArchive
 from scorer.kafka.storage import Storage, compacted
+from scorer.learning.lineage import versions
 
 
 class StoredStay(BaseModel):
@@ -73,7 +75,12 @@ class TrainingStore:
 
 
 def erase_training_data(storage: Storage, stay_ids: Collection[str]) -> None:
-    """Delete these stays from the training data of every model."""
+    """Delete these stays from the training data, and from the patient list of every model."""
     with closing(compacted(storage, "training")) as topic:
         keys = [key for key in topic.latest_values() if key.partition("/")[2] in stay_ids]
         topic.write((key, None) for key in keys)
+    with closing(ModelArchive(storage)) as archive:
+        archive.refresh()
+        for model in (archive.with_patients(archive.get(version)) for version in versions(archive)):
+            if model.split and (rest := model.split.without(stay_ids)) != model.split:
+                archive.put_patients(model.model_copy(update={"split": rest}))

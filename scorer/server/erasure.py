@@ -29,6 +29,7 @@ def erase_stays(directory: Path, stay_ids: Collection[str]) -> None:
         if store.setting("model") is None:  # no worker has scored this store
             store.erase(stay_ids)
         else:
+            erase_training_data(store, stay_ids)  # for the next learner, which the worker starts as it erases
             store.request_erasure(stay_ids)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while store.requested_erasures():
@@ -41,7 +42,6 @@ def erase_stays(directory: Path, stay_ids: Collection[str]) -> None:
             if time.monotonic() > deadline:
                 raise UnusableInput(f"the server on {directory} has not erased the stays yet: see its log")
             time.sleep(0.05)
-        erase_training_data(store, stay_ids)
         store.database.scrub()
 
 

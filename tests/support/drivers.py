@@ -94,7 +94,9 @@ class OnStore(_Driver):
         ):
             running.wait_until_scored()
             url = running.metrics_url.removesuffix("/metrics")
-            yield SimpleNamespace(get=lambda path: get(url + path), check=running.check, log=log, running=running)
+            yield SimpleNamespace(
+                get=lambda path: get(url + path), check=running.check, log=log, running=running
+            )
 
     def deliver(self, messages, worker=None, arrivals_ms=None):
         stay_ids = [(message.key or b"none").decode() for message in messages]

@@ -128,7 +128,11 @@ class _Sender:
 
     def send(self, server, stop):
         while self._unsent and not stop.wait(0.005):
-            if send_hl7(server, self._unsent) == "AA" if self._over_mllp else post_events(server, self._unsent):
+            if (
+                send_hl7(server, self._unsent) == "AA"
+                if self._over_mllp
+                else post_events(server, self._unsent)
+            ):
                 self.acknowledged, self._unsent = self.acknowledged + 1, next(self._messages, None)
 
 
@@ -169,7 +173,7 @@ def kill_drill(folder, kills, seed=0):
     for sender in senders:
         sender.is_last_patient = True
     with forked(folder) as process:
-        with _sending(senders, server := listening(process, folder)) as threads:
+        with _sending(senders, listening(process, folder)) as threads:
             until(lambda: not any(thread.is_alive() for thread in threads))
         with Store(folder / "data") as store:
             last = store.events.end()  # each sender ends with a discharge, which changes a row
@@ -185,8 +189,13 @@ def _faults(store, sent, folder):
         beds = {event["bed"] for event in events if event["code"] == "admit"}
         if len(beds) != 1 or beds & found.keys():
             faults.append(f"a stay in the beds {beds} is not one patient's only stay")
-        found |= dict.fromkeys(beds, {(one["time"], one["value"]) for one in events if one["code"] == "map"})
-    faults += [f"bed {bed} has other readings than were sent" for bed in sent | found if sent.get(bed) != found.get(bed)]
+        for bed in beds:
+            found[bed] = {(event["time"], event["value"]) for event in events if event["code"] == "map"}
+    faults += [
+        f"bed {bed} has other readings than were sent"
+        for bed in sent | found
+        if sent.get(bed) != found.get(bed)
+    ]
     rows = stored_json(store.risk)
     if (revisions := [row["revision"] for row in rows]) != sorted(revisions):
         faults.append("a row was published after one of a higher revision")

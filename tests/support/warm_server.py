@@ -3,7 +3,7 @@
 import os
 import sys
 
-import scorer.server.service  # noqa: F401
+import scorer.server.service
 import scorer.ward.page  # noqa: F401
 from coefficients.model.file import load_model
 from scorer.cli.main import main

@@ -1,8 +1,6 @@
 """The live refit in real workers, on Kafka and on the store."""
 
 import json
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, closing, redirect_stdout
 from io import StringIO
@@ -13,17 +11,18 @@ import pytest
 
 from coefficients.model.file import load_model
 from coefficients.model.model import LIVE_DATA, DataSummary, Recalibration
-from coefficients.model.split import TRAIN, UNSEEN
+from coefficients.model.split import TRAIN, UNSEEN, Split
 from scorer.cli.main import app
 from scorer.errors import UnusableInput
 from scorer.kafka.models import ModelArchive
 from scorer.learning.lineage import Lineage
 from scorer.learning.result import final_model
+from scorer.learning.store import erase_training_data
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.kafka import broker_options, read_json
 from tests.support.model_files import save_model
 from tests.support.waiting import until
-from tests.support.workers import deliver, event, ready_worker, samples, worker_options
+from tests.support.workers import deliver, event, samples, worker_options
 
 
 def variant(intercept, parent=None):
@@ -116,7 +115,9 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert not [entry for worker in workers for entry in worker.log if entry.get("level") == "error"]
 
 
-def test_a_frozen_worker_is_monitored_keeps_its_model_and_forgets_an_erased_stay(driver, tmp_path, monkeypatch):
+def test_a_frozen_worker_is_monitored_keeps_its_model_and_forgets_an_erased_stay(
+    driver, tmp_path, monkeypatch
+):
     monkeypatch.setattr("scorer.learning.service._MONITOR_AFTER_SECONDS", 0)
     save_model(base := variant(-1).changed(outcome="icu"), tmp_path / "m.json")
 
@@ -183,6 +184,14 @@ def test_a_pin_beats_the_learner_and_learning_goes_on_from_it(driver):
         archive.refresh()
         with pytest.raises(UnusableInput, match="newer format"):
             learner.serving()
+
+
+def test_an_erased_patient_leaves_the_patient_lists(driver):
+    listed = Split.of_live(["1", "2", "3"], ["Ann", "Ann", "Bo"], np.array([50, 51, 70]))
+    with closing(ModelArchive(driver.storage)) as archive:
+        Lineage(archive, model := variant(0).model_copy(update={"split": listed})).announce()
+        erase_training_data(driver.storage, ["1"])
+        assert archive.with_patients(model).split.learned_live(["Ann", "Bo"]).tolist() == [False, True]
 
 
 def test_a_model_file_can_be_pinned_and_released(driver, tmp_path):

@@ -39,11 +39,17 @@ def test_a_ward_through_a_full_disk_a_backup_and_an_erasure(tmp_path, msofa):
     other = {"patient": "MRN2", "visit": "VISIT2", "bed": "ICU^^gone-for-good"}
     with forked(tmp_path) as process:
         server = listening(process, tmp_path)
-        for message in (hl7.adt("A01", now - 5), hl7.adt("A01", now - 5, **other), hl7.creatinine(now - 4, 2.5)):
+        for message in (
+            hl7.adt("A01", now - 5),
+            hl7.adt("A01", now - 5, **other),
+            hl7.creatinine(now - 4, 2.5),
+        ):
             assert send_hl7(server, message) == "AA"
         until(lambda: renal(server, "1-A") == 2)
         wait_until_live(server)
-        assert {"msofa_risk", "msofa_ward_live", "msofa_alert"} <= set(get(f"{server.metrics}/metrics")[1].split())
+        assert {"msofa_risk", "msofa_ward_live", "msofa_alert"} <= set(
+            get(f"{server.metrics}/metrics")[1].split()
+        )
         assert {stat.S_IMODE(path.stat().st_mode) for path in data.iterdir()} == {0o600}
         assert stat.S_IMODE(data.stat().st_mode) == 0o700
 

@@ -1,7 +1,7 @@
 """A stored backup of format 1, whole and damaged. Its patient is synthetic.
 
-`msofa run --clock event` took an admission to ICU^1^A at hour 0 of `hospital_messages`, a creatinine of 2.5 at
-hour 1, a MAP of 60 at hour 3 and one of 9999, which it rejected. Some records are packed, and some are not.
+`msofa run --clock event` took an admission to ICU^1^A at hour 0 of `hospital_messages`, a creatinine of 2.5
+at hour 1, a MAP of 60 at hour 3 and one of 9999, which it rejected. Only some records are packed.
 """
 
 import gzip
@@ -63,7 +63,12 @@ def test_a_server_goes_on_from_a_backup_of_format_1(tmp_path, msofa):
     with Store(tmp_path / "data") as store:
         assert scores() == [None, 2, 2, 3]
         (stay_id,) = store.risk.newest_times()
-        assert [one.row.hour for one in history.latest_by_hour(history.revisions(store, stay_id))] == [0, 1, 2, 3]
+        assert [one.row.hour for one in history.latest_by_hour(history.revisions(store, stay_id))] == [
+            0,
+            1,
+            2,
+            3,
+        ]
         with forked(tmp_path, "--clock", "event") as process:
             server = listening(process, tmp_path)
             reading = hl7.obx("777-3^Platelets^LN", 10, "10*3/uL")

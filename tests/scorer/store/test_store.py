@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -40,7 +41,9 @@ def test_a_log_reads_as_a_list_however_it_is_packed(on_store, seed):
     log, stays = store.events, ["A", "b\x00'", "ü", NO_STAY]
     for _ in range(40):
         new = [
-            StoredRecord(at, chance.choice(stays), chance.randrange(2**41), chance.randbytes(chance.randrange(9)))
+            StoredRecord(
+                at, chance.choice(stays), chance.randrange(2**41), chance.randbytes(chance.randrange(9))
+            )
             for at in range(log.end(), log.end() + chance.randrange(1, 12))
         ]
         _, stay_ids, times, values = zip(*new, strict=True)
@@ -57,7 +60,9 @@ def test_a_log_reads_as_a_list_however_it_is_packed(on_store, seed):
             records, position = log.read(position, chance.randrange(1, 20))
             found += records
         assert found == [record for record in expected if record.position >= start]
-        assert list(log.of_stays(stays)) == [[one for one in expected if one.stay_id == stay] for stay in stays]
+        assert list(log.of_stays(stays)) == [
+            [one for one in expected if one.stay_id == stay] for stay in stays
+        ]
 
 
 def test_a_stay_expires_whole_and_the_site_s_time_is_remembered(tmp_path):
@@ -85,7 +90,7 @@ def test_a_crash_at_any_point_repeats_no_row_and_a_lost_checkpoint_is_rebuilt(on
     worker, store.events.pack_size = recovered(store), 100
     for turn, start in enumerate(range(0, len(feed), 40)):
         on_store.deliver(feed[start : start + 40])
-        for act in (lambda: worker.step(MODEL), worker.checkpoint, store.pack):
+        for act in (partial(worker.step, MODEL), worker.checkpoint, store.pack):
             if chance.random() < 0.6:
                 act()
         if turn == 9:
@@ -97,7 +102,9 @@ def test_a_crash_at_any_point_repeats_no_row_and_a_lost_checkpoint_is_rebuilt(on
     until(lambda: worker.step(MODEL) or worker.position == store.events.end(), step_seconds=0)
     revisions = [row["revision"] for row in on_store.read("risk")]
     assert revisions == sorted(revisions)
-    assert len({reject["offset"] for reject in on_store.read("rejects")}) == len(on_store.read("rejects")) == 3
+    assert (
+        len({reject["offset"] for reject in on_store.read("rejects")}) == len(on_store.read("rejects")) == 3
+    )
     expected = scored_messages([each.value for each in feed], tmp_path)
     assert on_store.rows().differences(expected) == []
     assert scored(store.directory, tmp_path) == expected
@@ -153,7 +160,9 @@ def test_history_says_what_the_page_showed_before_a_correction(on_store, msofa, 
     history.save_limits(store, AlertLimits(high_risk=0.001))
     before = moment()
     with on_store.worker() as worker:
-        on_store.deliver([event("A", 0, "admit", start=start), event("A", 0, "gcs", 3, start, id="x")], worker)
+        on_store.deliver(
+            [event("A", 0, "admit", start=start), event("A", 0, "gcs", 3, start, id="x")], worker
+        )
         then = moment()
         history.save_limits(store, AlertLimits(high_risk=0.9))
         ahead = event("A", 30, "platelets", 10, start)

@@ -120,7 +120,10 @@ def test_closed_hours_keep_their_model_after_a_restart_and_an_erased_stay_stays_
         seen = samples(worker)
     assert seen["msofa_active_stays",] == 1
     values = [each.value for each in feed + later]
-    before, after = scored_messages(values, tmp_path, "--model", str(other)), scored_messages(values, tmp_path)
+    before, after = (
+        scored_messages(values, tmp_path, "--model", str(other)),
+        scored_messages(values, tmp_path),
+    )
     expected = {key: row if key[1] < 4 else row | after[key] for key, row in before.items()}
     assert driver.rows().differences(expected) == []
     assert seen["msofa_risk", "A"] == after["A", 6]["risk"] != before["A", 6]["risk"]

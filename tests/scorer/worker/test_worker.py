@@ -1,6 +1,5 @@
 """Real worker processes, over the Kafka protocol."""
 
-import json
 import os
 import random
 import signal
@@ -8,14 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer
 
-from coefficients.model.file import load_model, to_json
 from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
 from scorer.worker.control import ControlHeaders
 from scorer.worker.outputs import home_partitions
 from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import scored_messages
-from tests.support.messy_feed import Message
 from tests.support.paths import ROOT
 from tests.support.waiting import until, wait_until_drained
 from tests.support.workers import deliver, event, latest_rows, ready_worker, samples, worker_options
