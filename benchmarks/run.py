@@ -227,8 +227,8 @@ def ingest(folder: Path, full: bool) -> None:
             until(lambda: (store.position("scoring") or 0) >= end, 600)
         scored, cpu, sent = time.monotonic() - started, usage(pid)[0] - before, len(messages) - size
     print(
-        f"ingest: {sent / acknowledged:,.0f} events/s acknowledged (target 20,000), {sent / scored:,.0f} scored, "
-        f"{sent / cpu:,.0f} a CPU second; bare SQLite takes {peer:,.0f}"
+        f"ingest: {sent / acknowledged:,.0f} events/s acknowledged (target 20,000), "
+        f"{sent / scored:,.0f} scored, {sent / cpu:,.0f} a CPU second; bare SQLite takes {peer:,.0f}"
     )
 
 

@@ -4,11 +4,12 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli import gateway, serve, ward
+from scorer.cli import alerts, gateway, serve, ward
 from scorer.cli.console import say_unused
 from scorer.cli.options import (
     FrozenOption,
@@ -22,9 +23,10 @@ from scorer.cli.options import (
 from scorer.cli.startup import rare_garbage_collection
 from scorer.cli.storage import DataOption, KeepDaysOption
 from scorer.io.options import RETURN_HOURS
-from scorer.ward import HIGH_RISK, PORT, RISE
+from scorer.ward import PORT
 
 if TYPE_CHECKING:
+    from scorer.gateway.service import RunningGateway
     from scorer.server.background import Check
 
 
@@ -61,8 +63,9 @@ def run(
     frozen: FrozenOption = False,
     learn_from_test: serve.LearnFromTestOption = False,
     training_days: serve.TrainingDaysOption = None,
-    high_risk: ward.HighRiskOption = HIGH_RISK,
-    rise: ward.RiseOption = RISE,
+    site: alerts.SiteOption = None,
+    high_risk: alerts.HighRiskOption = None,
+    rise: alerts.RiseOption = None,
     user_header: ward.UserHeaderOption = None,
     proxy: ward.ProxyOption = "",
     audit_log: ward.AuditLogOption = None,
@@ -79,7 +82,6 @@ def run(
     from scorer.server.scoring import ScoringOptions, scoring
     from scorer.store.history import save_limits
     from scorer.store.store import filling
-    from scorer.vocabulary.alert_limits import AlertLimits
     from scorer.ward.access import Access
     from scorer.ward.feed import StoreFeed
     from scorer.ward.metrics import exposition
@@ -104,20 +106,20 @@ def run(
         mllp_client_ca=mllp_client_ca,
     )
     options = ScoringOptions(load_model(model), rules, scores, clock, admit, timezone)
-    limits = AlertLimits(high_risk, rise)
+    limits = alerts.alert_limits(site or codes, high_risk, rise)
     listener = Listener.from_options(host, port)
     log_as_json(log_level)
 
     @contextmanager
-    def other_services(gateway_address: str) -> Iterator[Sequence["Check"]]:
+    def other_services(receiver: "RunningGateway") -> Iterator[Sequence["Check"]]:
         access = Access.from_options(user_header, proxy, audit_log or data / "audit.jsonl")
         names = identity_lookup(store.database.path) if identify else None
         with scoring(store, options, listener, frozen, learn_from_test, training_days) as scorer:
             save_limits(store, limits)
-            feed = StoreFeed(store, limits, lambda: scorer.worker.scored_at)
+            feed = StoreFeed(store, limits, partial(service.current_at, receiver, scorer))
             scorer.worker.processor.metrics.others.append(lambda: exposition(feed))
             with WardPage(feed, ward_port, host, identify=names, access=access) as page:
-                print(f"{gateway_address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
+                print(f"{receiver.address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
                 yield [scorer.check, page.check]
 
     with filling(data, "run", keep_days) as store:

@@ -13,7 +13,7 @@ from scorer.events.schema import validated
 from scorer.kafka.client import RecordsLost
 from scorer.kafka.reader import TopicReader, TopicRecord
 from scorer.kafka.settings import BrokerError, Kafka
-from scorer.kafka.topics import connect
+from scorer.kafka.topics import Cluster, connect
 from scorer.rows.risk_row import read_row
 from scorer.server.background import Check, in_thread, upkeep
 from scorer.store.database import StoreUnavailable
@@ -46,8 +46,19 @@ class Mirror:
     def __init__(self, kafka: Kafka, store: Store) -> None:
         self.stopping = threading.Event()
         self._kafka, self._store = kafka, store
-        self._control_headers = ControlHeaders.of(connect(kafka).id, kafka.events)
+        self._control_headers = ControlHeaders.of(self._check_origin().id, kafka.events)
         self._logs = {kafka.events: store.events, kafka.rejects: store.rejects, kafka.risk: store.risk}
+
+    def _check_origin(self) -> Cluster:
+        """A row's revision is an offset of one events topic. Those of two topics cannot be compared."""
+        cluster, store = connect(self._kafka), self._store
+        origin = f"{cluster.id} {self._kafka.events} {cluster.events_id}"
+        if store.setting("origin") not in (None, origin):
+            raise UnusableInput(
+                f"{store.directory} was filled from other topics than these: use a new --data"
+            )
+        store.save_settings(origin=origin)
+        return cluster
 
     def run(self) -> None:
         last_error = ""
@@ -60,6 +71,7 @@ class Mirror:
                 self.stopping.wait(0 if isinstance(error, RecordsLost) else _RETRY_SECONDS)
 
     def _follow(self) -> None:
+        self._check_origin()
         with ExitStack() as stack:
             models = stack.enter_context(TopicReader(self._kafka, self._kafka.coefficients))
             readers = {topic: stack.enter_context(self._reader(topic)) for topic in self._logs}
@@ -128,9 +140,7 @@ def mirroring(
 ) -> Iterator[RunningMirror]:
     """Fill the store for the length of the block. `timezone` must be that of the workers."""
     with filling(directory, "ward", keep_days) as store:
-        if (earlier := store.setting("prefix")) not in (None, kafka.prefix):
-            raise UnusableInput(f"{directory} holds the topics of --prefix {earlier}: use another --data")
-        store.save_settings(prefix=kafka.prefix, timezone=timezone)
+        store.save_settings(timezone=timezone)
         save_limits(store, limits)
         mirror = Mirror(kafka, store)
         with in_thread(mirror.run, mirror.stopping) as check_copying, upkeep(store) as check_upkeep:

@@ -4,18 +4,21 @@ import asyncio
 import gc
 import signal
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from itertools import repeat
 
 import uvloop
 
-from scorer.gateway.service import GatewaySettings, running
+from scorer.gateway.service import GatewaySettings, RunningGateway, running
 from scorer.gateway.sink import Outgoing
 from scorer.interop import store as gateway_state
 from scorer.server.background import Check
+from scorer.server.scoring import RunningScoring
 from scorer.store.database import BUSY_SECONDS
 from scorer.store.store import Store, now_ms
+from scorer.ward.feed import UNSCORED_SECONDS
 
 _CHECK_SECONDS = 0.2
 
@@ -29,7 +32,8 @@ class SharedState(gateway_state.Store):
     blocks = False  # while the disk syncs, the next batch gathers in the sockets
 
     def __init__(self, store: Store) -> None:
-        self._events, self._write_lock, self._has_lock = store.events, store.database.write_lock, False
+        self._events, self._write_lock = store.events, store.database.write_lock
+        self._has_lock = self._has_failed = False
         super().__init__(store.database.connect())
 
     def begin(self) -> None:
@@ -37,12 +41,16 @@ class SharedState(gateway_state.Store):
         if not self._has_lock:
             raise sqlite3.OperationalError("the store is busy")
         super().begin()
+        if self._has_failed:  # a transaction that writes nothing would succeed on a full disk
+            self.execute("replace into settings values ('tried again', ?)", (now_ms(),))
 
     def commit(self) -> None:
         super().commit()
+        self._has_failed = False
         self._unlock()
 
     def roll_back(self) -> None:
+        self._has_failed = True
         try:
             super().roll_back()
         finally:
@@ -61,12 +69,21 @@ class SharedState(gateway_state.Store):
         """The worker finds them in the store."""
 
 
+def current_at(gateway: RunningGateway, scoring: RunningScoring) -> float:
+    """When the rows were last known to be current. They are not while the gateway refuses messages."""
+    if gateway.context.dispatcher.failure:
+        return time.monotonic() - 2 * UNSCORED_SECONDS
+    return scoring.worker.scored_at
+
+
 def serve(
-    store: Store, settings: GatewaySettings, others: Callable[[str], AbstractContextManager[Sequence[Check]]]
+    store: Store,
+    settings: GatewaySettings,
+    others: Callable[[RunningGateway], AbstractContextManager[Sequence[Check]]],
 ) -> None:
     """Run the gateway until SIGINT or SIGTERM, or until one of the other services fails.
 
-    `others` starts those. It gets a line with the gateway's addresses.
+    `others` starts those, once the gateway listens.
     """
 
     async def listen() -> None:
@@ -74,7 +91,7 @@ def serve(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with running(settings, state, state) as gateway:
-            checks = stack.enter_context(others(gateway.address))
+            checks = stack.enter_context(others(gateway))
             # A batch makes objects by the hundred thousand, and hardly any cycles.
             gc.freeze()
             gc.set_threshold(200_000)

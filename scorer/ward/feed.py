@@ -81,7 +81,8 @@ class RiskFeed(ABC):
         elif self.reading.current_at < now - PATIENCE_SECONDS or self._awaited:
             feed.state = "behind"
         elif self._scored_at < now - UNSCORED_SECONDS:
-            feed.state = "unscored" if self._started < now - UNSCORED_SECONDS else "loading"
+            is_starting = self._scored_at == NEVER and self._started >= now - UNSCORED_SECONDS
+            feed.state = "loading" if is_starting else "unscored"
         return feed
 
     async def run(self) -> None:

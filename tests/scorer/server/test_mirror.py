@@ -1,5 +1,10 @@
 """Filling a store from the topics."""
 
+from dataclasses import replace
+
+import pytest
+
+from scorer.errors import UnusableInput
 from scorer.server.mirror import mirroring
 from scorer.store import history
 from scorer.vocabulary.alert_limits import AlertLimits
@@ -26,5 +31,8 @@ def test_each_record_is_copied_once_and_an_erasure_reaches_the_copy(kafka, tmp_p
             assert history.stored_model(store, rows[0]["model"]).version == rows[0]["model"]
             assert len(history.stay_events(store, "A")) == 6
             mirror.check()
+    other = replace(kafka, prefix=f"{kafka.prefix}-other")
+    with pytest.raises(UnusableInput, match="other topics"), mirroring(other, data, AlertLimits()):
+        pass
     assert LatestRows(rows).differences(scored(data, tmp_path)) == []
     assert not any(b"erased stay" in path.read_bytes() for path in data.iterdir())

@@ -55,9 +55,11 @@ def test_a_ward_through_a_full_disk_a_backup_and_an_erasure(tmp_path, msofa):
 
         with full_disk(process):
             assert send_hl7(server, worse := hl7.creatinine(now - 3, 5.5)) == "AR"
+            until(lambda: '"state":"unscored"' in get(f"{server.ward}/api/stays")[1])
             assert get(f"{server.gateway}/readyz")[0] == 503
             assert renal(server, "1-A") == 2
         assert send_hl7(server, worse) == "AA"
+        wait_until_live(server)
         msofa("backup", "--data", data, "--out", "copy")
 
         erased = shown(server)["gone-for-good"]["stay_id"]
