@@ -22,8 +22,8 @@ from windows.arrays import chunk_starts
 from windows.engine import group_by_stay
 from windows.events import COLUMNS, Details, Events
 
-EVENTS_IN_MEMORY = 8_000_000  # about 200 MB; a part holds about a quarter of this
-_BATCHES_PER_RUN = 1024  # while the runs are merged, one batch of each is in memory
+EVENTS_IN_MEMORY = 5_000_000  # at most 250 MB; a part holds about a quarter of this
+_BATCHES_PER_RUN = 256  # while the runs are merged, one batch of each is in memory
 
 
 class _RunReader:

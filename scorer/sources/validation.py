@@ -77,28 +77,39 @@ def of_stays(events: Events, stay_ids: frozenset[str] | None) -> Events:
     return replace(events, stay=stay, stay_ids=[name for name in events.stay_ids if name in stay_ids])
 
 
+def _scorable(part: Events, source: Source, options: ReadOptions) -> tuple[Events, list[str], list[SourceReject]]:
+    """The chosen stays within the limits, the names of the readmissions among them, and what was refused."""
+    split, readmissions = split_readmissions(of_stays(part, options.charted_stays), source.stay_ids)
+    split = of_stays(split, options.stays)
+    events, refused = within_limits(split)
+    for one in refused:
+        if split.origin is not None:
+            source.origins.leave_out(split.origin[[one.position]], one.detail)
+    rejects = [SourceReject(f"stay {one.stay_id}", one.reason, one.detail, one.stay_id) for one in refused]
+    return events, [name for name in readmissions if options.stays is None or name in options.stays], rejects
+
+
 def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
     """The source as it is scored: its chosen stays, with readmissions apart and within the limits."""
     chosen, charted = options.stays, options.charted_stays
-    spool = EventSpool([name for name in source.stay_ids if chosen is None or name in chosen])
     rejects = [one for one in source.rejects if charted is None or one.stay_id in charted]
-    doubts, readmissions, counts = Doubts(), [], np.zeros(256, np.int64)
+    doubts, readmissions, counts, changed = Doubts(), [], np.zeros(256, np.int64), chosen is not None
     for part in source.parts():
-        split, names = split_readmissions(of_stays(part, charted), source.stay_ids)
-        split = of_stays(split, chosen)
-        readmissions += [name for name in names if chosen is None or name in chosen]
-        events, refused = within_limits(split)
-        for one in refused:
-            rejects.append(SourceReject(f"stay {one.stay_id}", one.reason, one.detail, one.stay_id))
-            if split.origin is not None:
-                source.origins.leave_out(split.origin[[one.position]], one.detail)
+        events, names, refused = _scorable(part, source, options)
+        readmissions += names
+        rejects += refused
+        changed |= bool(names or refused)
         doubts.look_at(events)
         counts += np.bincount(events.code, minlength=256)
-        spool.add(events)
+    if changed:  # which is rare, so a large source is seldom written to disk twice
+        spool = EventSpool([name for name in source.stay_ids if chosen is None or name in chosen])
+        for part in source.parts():
+            spool.add(_scorable(part, source, options)[0])
+        source = replace(source, stored=spool)
     seen = {BY_NUMBER[number].name: int(counts[number]) for number in np.flatnonzero(counts).tolist()}
     if len(rejects) > _taken(seen) and not (options.origins and _taken(seen)):  # origins show each reject
         raise MostlyRejected(source.name, _taken(seen), rejects)
-    unknown = sorted((chosen or frozenset()).difference(spool.stay_ids))
+    unknown = sorted((chosen or frozenset()).difference(source.stay_ids))
     if not _taken(seen):
         lack = f"has no stay {', '.join(unknown[:3]):.200}" if unknown else "holds no events"
         raise UnusableInput(f"{source.name} {lack}")
@@ -117,4 +128,4 @@ def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
         notes.append(
             f"{source.name} never yields {', '.join(absent)}{among}: scored as normal, or as not given"
         )
-    return replace(source, stored=spool, rejects=rejects, notes=notes, code_counts=seen)
+    return replace(source, rejects=rejects, notes=notes, code_counts=seen)
