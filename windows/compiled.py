@@ -4,13 +4,16 @@ Only this file imports numba and llvmlite. It uses private parts of both, so the
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import event
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
@@ -38,6 +41,30 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # no folder can be written to, so each process compiles for itself
         compiled = numba.njit(nogil=True, error_model="numpy")(function)
     return cast(Function, compiled)
+
+
+def load_array_functions() -> None:
+    """numba does this by itself before the first kernel runs. It then looks for scipy's linear algebra."""
+    import_module("numba.np.arraymath")
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    def __init__(self, tell: Callable[[], None]) -> None:
+        self._untold = [tell]
+
+    def on_start(self, _: object) -> None:
+        if self._untold:
+            self._untold.pop()()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def on_compiling(tell: Callable[[], None]) -> Iterator[None]:
+    """Call `tell` once, as soon as a kernel has to be compiled because it is not in the cache."""
+    with event.install_listener("numba:compile", _FirstCompilation(tell)):
+        yield
 
 
 def inlined(function: Function) -> Function:

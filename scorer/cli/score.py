@@ -17,6 +17,7 @@ from scorer.cli.options import (
     SourceArgument,
     reads_sources,
 )
+from scorer.cli.quick_start import quick_start
 from scorer.cli.startup import rare_garbage_collection
 from scorer.io.options import ReadOptions
 
@@ -30,6 +31,7 @@ _EVENTS_AT_ONCE = 1 << 15
 
 @reads_sources
 @rare_garbage_collection()
+@quick_start()
 def score(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of rows to write: .csv, .jsonl or .parquet.")],
@@ -66,6 +68,7 @@ def score(
 
 @reads_sources
 @rare_garbage_collection()
+@quick_start()
 def events(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of events to write: .jsonl, .csv or .parquet.")],

@@ -33,7 +33,7 @@ def _labels(table: Table, name: str) -> Labels:
     return Labels(column.indices, column.filled_texts.to_pylist())
 
 
-def _ids(table: Table, name: str) -> Labels:
+def ids_in(table: Table, name: str) -> Labels:
     """`NA` may be a real id. It counts as empty only in an optional column with no empty cell."""
     column = table.column(name)
     names = (column.texts if name == "stay_id" or column.blank.any() else column.filled_texts).to_pylist()
@@ -48,7 +48,7 @@ def _ids(table: Table, name: str) -> Labels:
 
 def _stays(table: Table) -> Labels:
     """The stay ids, in the order of their first rows. Ids that differ only in outer spaces are one."""
-    indices, names = _ids(table, "stay_id")
+    indices, names = ids_in(table, "stay_id")
     first_rows = np.full(len(names), len(indices))
     first_rows[indices[::-1]] = np.arange(len(indices))[::-1]
     order = np.argsort(first_rows)
@@ -75,7 +75,7 @@ def _values(table: Table) -> tuple[Floats, Labels | None]:
 
 
 def _event_ids(table: Table, problems: Problems) -> Array | None:
-    ids = _ids(table, "id")
+    ids = ids_in(table, "id")
     _refuse(problems, "id", ids, [len(name) > MAX_ID_LENGTH for name in ids.names])
     return hash_ids(ids.names)[ids.indices] if any(ids.names) else None
 
@@ -97,7 +97,7 @@ def _retractions(table: Table, problems: Problems) -> Mask | None:
 
 
 def _details(table: Table, code: Labels, problems: Problems) -> dict[int, Details]:
-    columns = {name: _ids(table, name) for name in ("ward", "bed", "patient_id") if name in table}
+    columns = {name: ids_in(table, name) for name in ("ward", "bed", "patient_id") if name in table}
     columns |= {name: _labels(table, name) for name in ("test", "unrecorded") if name in table}
     rows = placement_rows(code)
     given_fields: dict[str, list[Any]] = {

@@ -77,9 +77,14 @@ def of_stays(events: Events, stay_ids: frozenset[str] | None) -> Events:
     return replace(events, stay=stay, stay_ids=[name for name in events.stay_ids if name in stay_ids])
 
 
-def _scorable(part: Events, source: Source, options: ReadOptions) -> tuple[Events, list[str], list[SourceReject]]:
+def _scorable(
+    part: Events, source: Source, options: ReadOptions
+) -> tuple[Events, list[str], list[SourceReject]]:
     """The chosen stays within the limits, the names of the readmissions among them, and what was refused."""
     split, readmissions = split_readmissions(of_stays(part, options.charted_stays), source.stay_ids)
+    if split.origin is not None and readmissions:
+        others = np.setdiff1d(split.origin, of_stays(split, options.stays).column("origin"))
+        source.origins.leave_out(others, "it is of another stay under the same id")
     split = of_stays(split, options.stays)
     events, refused = within_limits(split)
     for one in refused:

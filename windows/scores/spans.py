@@ -1,5 +1,6 @@
 """The windows of scores: the last 24 h, or a stretch that starts at admission or at an event."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -23,7 +24,9 @@ class Span(Memoized):
     """A window, for each of the rows in which it is open: from `start` to `stop`, both ends included."""
 
     def __init__(self, hours: Hours, rows: Ints, start: Ints, stop: Ints, closes: Floats | None = None):
-        self.hours, self.rows, self.start, self.closes = hours, rows, start, closes
+        # `hours` caches this span. A cycle would keep the arrays of both until a rare garbage collection.
+        self.hours: Hours = weakref.proxy(hours)
+        self.rows, self.start, self.closes = rows, start, closes
         self.stop = Moments(hours.stay[rows], stop)
         self.admitted = hours.admitted[rows]
         self._shared = {}

@@ -56,7 +56,7 @@ class Sink:
                 self._measurement[variable.number] = True
                 self._unwanted[variable.number] = wanted is not None and name not in wanted
         self._measured = np.zeros(stays.slot_count, bool)
-        self._has_map = np.zeros((stays.slot_count, HOUR // MEDIAN_BIN), bool)
+        self._has_map = np.zeros(stays.slot_count, np.uint16)  # a bit for each 5 minutes
 
     def traced(self, raw: RawEvents, item: Labels | None = None, lines: Labels | None = None) -> RawEvents:
         """If origins are asked for, note the rows as they stand now. `lines` names each one's line."""
@@ -138,7 +138,7 @@ class Sink:
                 self._origins.leave_out(raw.origin[[reject.position]], reject.detail)
         if self._unwanted[NUMBER["sbp"]] or self._unwanted[NUMBER["dbp"]]:
             means = np.flatnonzero(events.code == NUMBER["map"])
-            self._has_map[self._bins(events, means)] = True
+            np.bitwise_or.at(self._has_map, *self._bins(events, means))
         self._events.add(self._thinned(events) if self._unwanted[events.code].any() else events, self.table)
 
     def _thinned(self, events: Events) -> Events:
@@ -147,7 +147,8 @@ class Sink:
         slot = self.stays.slot(events.stay[measured], events.time[measured])
         keep = ~self._unwanted[events.code]
         pressures = np.flatnonzero((events.code == NUMBER["sbp"]) | (events.code == NUMBER["dbp"]))
-        keep[pressures] |= ~self._has_map[self._bins(events, pressures)]  # they stand in for the mean
+        hour, bit = self._bins(events, pressures)
+        keep[pressures] |= self._has_map[hour] & bit == 0  # they stand in for the mean
         self._measured[slot[keep[measured]]] = True
         needed = np.flatnonzero(~self._measured[slot])
         slots, first = np.unique(slot[needed], return_index=True)
@@ -156,9 +157,11 @@ class Sink:
         return events.take(np.flatnonzero(keep))
 
     def _bins(self, events: Events, which: Array) -> tuple[Array, Array]:
-        """The hour of these events, and their 5 minutes within it."""
+        """The hour of these events, and the bit of their 5 minutes within it."""
         time = events.time[which]
-        return self.stays.slot(events.stay[which], time), (time - 1) % HOUR // MEDIAN_BIN
+        return self.stays.slot(events.stay[which], time), (1 << (time - 1) % HOUR // MEDIAN_BIN).astype(
+            np.uint16
+        )
 
 
 class Collector:

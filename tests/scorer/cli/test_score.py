@@ -2,11 +2,13 @@ import json
 import subprocess
 import sys
 
+import numba
 import pandas as pd
 import pytest
 
 import scorer
 from coefficients.model.file import load_model
+from scorer.cli.quick_start import quick_start
 from scorer.io.options import ReadOptions
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.sources import read_source
@@ -87,7 +89,7 @@ def test_options_without_effect_are_named(msofa, monkeypatch):
     monkeypatch.setenv("MSOFA_SHEET", "events")
     options = ("--timezone", "UTC", "--timezone", "Asia/Tokyo", "--midnight")
     result = msofa("score", CLEAN, "--out", "r.csv", *options)
-    assert result.err.splitlines()[:2] == [
+    assert [line for line in result.err.splitlines() if "compiling" not in line][:2] == [
         "note: --timezone is given twice, and the last holds",
         "note: --sheet has no effect on a CSV file",
     ]
@@ -140,9 +142,17 @@ def test_help_and_score_load_no_more_than_they_need(msofa, tmp_path):
     helped = imported("--help")
     assert "typer" in helped
     assert not helped & {"numpy", "pydantic", "pyarrow", "rich"}
-    assert not imported("score", CLEAN, "--out", tmp_path / "r.csv") & {"sklearn", "faust", "matplotlib"}
+    scored = imported("score", CLEAN, "--out", tmp_path / "r.csv")
+    assert not scored & {"sklearn", "faust", "matplotlib", "pandas.core.frame", "scipy._lib._util"}
     assert "score" in msofa("--help").out
     assert msofa("--version").out.startswith("msofa 0.")
+
+
+def test_a_command_says_once_that_it_compiles(capsys):
+    with quick_start():
+        assert capsys.readouterr().err == ""
+        assert [numba.njit(lambda: 1)(), numba.njit(lambda: 2)()] == [1, 2]
+    assert capsys.readouterr().err.count("note: compiling") == 1
 
 
 def test_columns_add_statistics_and_change_nothing_else(msofa, tmp_path):

@@ -22,9 +22,14 @@ def at(hours):
     return str(ADMISSION_MS + timedelta(seconds=round(hours * 3600)))
 
 
-def rows_of(events, rules="standard"):
+def table_of(events, rules="standard"):
+    """The rows in Arrow, which compares many rows far faster than pandas does."""
     chunks = hourly_rows(events, Plan(Rules.parse(rules)))
-    return pa.concat_tables([rows.to_arrow() for rows in chunks]).to_pandas()
+    return pa.concat_tables([rows.to_arrow() for rows in chunks])
+
+
+def rows_of(events, rules="standard"):
+    return table_of(events, rules).to_pandas()
 
 
 class Download:

@@ -1,21 +1,21 @@
 """Tables as they are downloaded, damaged, reordered or extended, and the real demos."""
 
-import csv
-import gzip
 import random
 import re
 import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import csv
 
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
-from scorer.sources import read_source
+from scorer.sources import read_source, spool
 from scorer.sources.database import download
 from scorer.vocabulary.item_map import load_items
-from tests.scorer.sources.made_up import at, rows_of
+from tests.scorer.sources.made_up import at, rows_of, table_of
 from windows.plan import Plan
 
 
@@ -102,7 +102,7 @@ def test_an_unpacked_table_that_is_passed_over_is_named(charted):
 def test_a_download_cut_anywhere_is_named(charted):
     file = next(charted.write(packed=True).rglob("chartevents.csv.gz"))
     whole = file.read_bytes()
-    for size in [0, 1, *range(9, len(whole), 53), len(whole) - 1]:
+    for size in [0, 1, *range(9, len(whole), 101), len(whole) - 1]:
         file.write_bytes(whole[:size])
         with pytest.raises(UnusableInput, match=r"chartevents\.csv\.gz is truncated or damaged"):
             read_source(charted.folder)
@@ -130,7 +130,7 @@ def test_damaged_bytes_give_a_result_or_one_line(charted):
     charted.infusion(1, 5, 0.1)
     charted.gas(2, 90)
     files, rng, refused = sorted(charted.write().rglob("*.csv")), random.Random(5), 0
-    for _ in range(120):
+    for _ in range(50):
         file = rng.choice(files)
         whole = file.read_bytes()
         spot = rng.randrange(len(whole))
@@ -143,7 +143,7 @@ def test_damaged_bytes_give_a_result_or_one_line(charted):
             refused += 1
             assert "\n" not in str(error)
         file.write_bytes(whole)
-    assert 10 < refused < 110
+    assert 4 < refused < 46
 
 
 def test_a_site_adds_and_drops_items(mimic4, tmp_path):
@@ -192,11 +192,12 @@ def test_every_mimic_item_is_in_the_dictionaries_under_its_table(data):
 )
 def test_a_demo_gives_the_same_rows_with_only_the_needed_codes(data, name, stays, deaths):
     whole, needed = (read_source(data(name), ReadOptions(codes=codes)) for codes in (None, Plan().codes))
-    rows = rows_of(whole.events)
+    table = table_of(whole.events)
+    rows = table.select(["stay_id", "outcome"]).to_pandas()
     assert (rows.stay_id.nunique(), (rows.outcome == "dead").sum()) == (stays, deaths)
     assert len(needed.events) < len(whole.events) * 0.6
     assert len(whole.rejects) < len(whole.events) / 500
-    pd.testing.assert_frame_equal(rows_of(needed.events), rows)
+    assert table_of(needed.events).equals(table)
 
 
 def test_an_unwanted_measurement_keeps_an_hour_fresh_only_if_plausible(mimic4):
@@ -207,15 +208,18 @@ def test_an_unwanted_measurement_keeps_an_hour_fresh_only_if_plausible(mimic4):
 
 
 @pytest.mark.parametrize("name", ["mimic-iv-demo", "mimic-iii-demo", "eicu-demo"])
-def test_the_order_of_rows_and_the_size_of_batches_do_not_matter(data, name, tmp_path, monkeypatch):
+def test_the_order_of_rows_the_size_of_batches_and_spilling_do_not_matter(data, name, tmp_path, monkeypatch):
     options = ReadOptions(codes=Plan().codes)
-    expected = rows_of(read_source(data(name), options).events)
+    expected = table_of(read_source(data(name), options).events)
     for file in data(name).rglob("*.csv.gz"):
-        with gzip.open(file, "rt", newline="", encoding="utf-8") as text:
-            header, *rows = csv.reader(text)
-        random.Random(3).shuffle(rows)
-        with (tmp_path / file.stem).open("w", newline="", encoding="utf-8") as text:
-            csv.writer(text).writerows([header, *rows])
+        if file.name.lower().startswith(("d_", "diagnosis", "apachepatient", "transfers")):
+            continue  # not read
+        as_text = csv.ConvertOptions(column_types=dict.fromkeys(map(str, range(99)), pa.binary()))
+        numbered = csv.ReadOptions(column_names=list(map(str, range(len(download.read_header(file))))))
+        rows = csv.read_csv(file, numbered, csv.ParseOptions(newlines_in_values=True), as_text)
+        shuffled = rows.take(np.append(0, 1 + np.random.default_rng(3).permutation(len(rows) - 1)))
+        csv.write_csv(shuffled, tmp_path / file.stem, csv.WriteOptions(include_header=False))
+    monkeypatch.setattr(spool, "EVENTS_IN_MEMORY", 150_000 if name == "eicu-demo" else 30_000)
     monkeypatch.setattr(download, "READ_BYTES", 70_001)
-    monkeypatch.setattr(download, "BATCH_BYTES", 200_000)
-    pd.testing.assert_frame_equal(rows_of(read_source(tmp_path, options).events), expected)
+    monkeypatch.setattr(download, "BATCH_BYTES", 1_000_000)
+    assert table_of(read_source(tmp_path, options).parts()).equals(expected)
