@@ -152,7 +152,8 @@ def scored_pressures(hours: Hours) -> Series:
 
 
 def too_early_for_urine(hours: Hours) -> Mask:
-    return hours.end - hours.admitted < URINE_SCORES_AFTER
+    early: Mask = hours.end - hours.admitted < URINE_SCORES_AFTER
+    return early
 
 
 def dose_points(hours: Hours, drug: str, dose: Floats) -> Floats:
@@ -176,7 +177,7 @@ def worst_lab(hours: Hours, code: str, mg_dl: Bands, umol_l: Bands) -> Finding:
     points = np.where(labs.own_unit, umol_l(labs.value), mg_dl(labs.value))
     window = labs.over(hours.ends)
     at = window.worst(points * _POINT + in_mg_dl)
-    in_umol, latest = at.last_of(labs.own_unit) > 0, window.last_of(in_mg_dl)
-    latest = np.round(np.where(in_umol, latest / CATALOGUE[code].own_unit_factor, latest), NOISE_DECIMALS)
+    in_umol = at.last_of(labs.own_unit) > 0
+    latest = window.last_of(in_mg_dl) / np.where(in_umol, CATALOGUE[code].own_unit_factor, 1)
     by = np.where(in_umol, _NUMBER[f"{code}_umol"], _NUMBER[code])
-    return Finding(at.last_of(points), by, at.last(), at.last_time(), latest)
+    return Finding(at.last_of(points), by, at.last(), at.last_time(), latest.round(NOISE_DECIMALS))

@@ -6,12 +6,14 @@ import typer
 
 from scorer.cli.console import read_and_report
 from scorer.cli.options import ModelOption, RulesOption, SourceArgument, reads_sources
+from scorer.cli.quick_start import quick_start
 from scorer.cli.startup import rare_garbage_collection
 from scorer.io.options import ReadOptions, time_zone
 
 
 @reads_sources
 @rare_garbage_collection()
+@quick_start()
 def explain(
     source: SourceArgument,
     stay: Annotated[str, typer.Option(metavar="ID", help="The row's stay_id.")],

@@ -33,7 +33,7 @@ def _objects(names: Sequence[str], columns: Sequence[pa.Array]) -> pa.Array:
     """Columns of one type are written together, so that a few rows cost few calls."""
     import pyarrow.compute as pc
 
-    by_type, texts, rows = defaultdict(list), {}, len(columns[0])
+    by_type, texts, rows = defaultdict(list), dict[int, pa.Array](), len(columns[0])
     for place, column in enumerate(columns):
         by_type[column.type].append(place)
     for places in by_type.values():
