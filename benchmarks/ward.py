@@ -33,8 +33,8 @@ from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.rows.scoring import plan_for, scored_rows
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward.board import Board
-from scorer.ward.views import Marks
 from tests.support.kafka import idle_workers, producer_config
 
 Row = dict[str, Any]
@@ -62,7 +62,7 @@ def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:
 
 
 def rebuilding(rows: list[Row], beds: int) -> None:
-    board, ours, peer = Board(Marks()), 0.0, 0.0
+    board, ours, peer = Board(AlertLimits()), 0.0, 0.0
     for hour in range(KEPT_HOURS):
         records = [record(rows, bed, hour, 0) for bed in range(beds)]
         ours += cpu_seconds(board.read, [(one, time.time()) for one in records])
@@ -78,7 +78,7 @@ def rebuilding(rows: list[Row], beds: int) -> None:
 
 def memory(rows: list[Row], beds: int = 100) -> None:
     tracemalloc.start()
-    board = Board(Marks())
+    board = Board(AlertLimits())
     for hour in range(3 * KEPT_HOURS):
         board.read((record(rows, bed, hour, 0), time.time()) for bed in range(beds))
     board.refresh(time.time())

@@ -1,7 +1,3 @@
-"""The ward page and its JSON API, which know nothing but the risk topic."""
+"""The ward page and its JSON API, which show the published rows."""
 
 PORT = 8080
-
-# The default limits of the page's marks. deploy/prometheus/alerts.yml uses the same limits.
-HIGH_RISK = 0.3
-RISE = 0.1

@@ -1,5 +1,6 @@
 """Who is looking at the page, whether they may see names, and the audit log of what they opened."""
 
+import logging
 import os
 import re
 import time
@@ -16,6 +17,8 @@ from scorer.runtime.http import is_loopback
 
 REPEAT_SECONDS = 300  # an open page asks again at every new row, which is no new visit
 _FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP", "Via")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -92,3 +95,12 @@ class Access:
             user = named[0].strip().encode(errors="surrogateescape").decode(errors="backslashreplace")
             return Viewer(user or None, address, bool(user))
         return Viewer(None, address, False)
+
+    def record(self, request: web.Request, opened: str, stay_id: str | None) -> None:
+        """Record a visit, or raise UnusableInput: what cannot be recorded is not shown."""
+        try:
+            if self.audit:
+                self.audit.record(self.viewer(request), opened, stay_id)
+        except OSError as error:
+            log.error("cannot write the audit log: %s", error.strerror)
+            raise UnusableInput("the audit log cannot be written") from None

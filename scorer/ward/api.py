@@ -1,43 +1,52 @@
 """The ward's HTTP routes."""
 
 import asyncio
-import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import orjson
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
-from scorer.ward import fhir, metrics, openapi
+from scorer.errors import UnusableInput
+from scorer.interop.identity import IdentityLookup
+from scorer.store.store import Store
+from scorer.ward import course, fhir, metrics, openapi
 from scorer.ward.access import Access
+from scorer.ward.detail import in_detail
 from scorer.ward.feed import RiskFeed, Subscriber
-from scorer.ward.patients import Identify, Patient, Patients
-from scorer.ward.summary import in_detail
-from scorer.ward.views import Stay, Update, Ward
+from scorer.ward.views import Patient, Patients, Stay, Update, Ward
 
 STATIC = Path(__file__).with_name("static")
 _FEED = web.AppKey("feed", RiskFeed)
 _ACCESS = web.AppKey("access", Access)
-_IDENTIFY = web.AppKey[Identify | None]("identify")
+_STORE = web.AppKey[Store | None]("store")
+_IDENTIFY = web.AppKey[IdentityLookup | None]("identify")
+_FHIR = "application/fhir+json"
 _HEARTBEAT_SECONDS = 1
 _STALLED_SECONDS = 30
-_LOADING = "the risk topic is still being read"
+_LOADING = "the rows are still being read"
+_NO_STORE = "this server has no store: start it with --data"
 _UNKNOWN = "no such stay, or it ended long ago"
 # The browser may run and load only our own files, whatever text a feed puts on the page.
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
-log = logging.getLogger(__name__)
 routes = web.RouteTableDef()
 
 
 def application(
-    feed: RiskFeed, *, identify: Identify | None = None, access: Access | None = None
+    feed: RiskFeed,
+    *,
+    store: Store | None = None,
+    identify: IdentityLookup | None = None,
+    access: Access | None = None,
 ) -> web.Application:
     """The page and its API. The caller runs the feed, on the same event loop."""
-    app = web.Application()
-    app[_FEED], app[_IDENTIFY], app[_ACCESS] = feed, identify, access or Access()
+    app = web.Application(middlewares=[_unavailable])
+    app[_FEED], app[_STORE], app[_IDENTIFY], app[_ACCESS] = feed, store, identify, access or Access()
     app.add_routes(routes)
     app.router.add_static("/static", STATIC)
     app.on_shutdown.append(_end_updates)
@@ -54,16 +63,15 @@ def _json(body: object, status: int = 200, media: str = "application/json") -> w
     return web.Response(body=orjson.dumps(body, option=orjson.OPT_UTC_Z), status=status, content_type=media)
 
 
-def _audit(request: web.Request, opened: str, stay_id: str | None) -> None:
-    """Record the visit. What cannot be recorded is not shown."""
-    access = request.app[_ACCESS]
+@web.middleware
+async def _unavailable(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """The store, the identities or the audit log cannot be used now. The ward's list needs none of them."""
     try:
-        if access.audit:
-            access.audit.record(access.viewer(request), opened, stay_id)
-    except OSError as error:
-        log.error("cannot write the audit log: %s", error.strerror)
-        body = orjson.dumps({"error": "the audit log cannot be written"}).decode()
-        raise web.HTTPServiceUnavailable(text=body, content_type="application/json") from None
+        return await handler(request)
+    except UnusableInput as error:
+        if request.match_info.handler is _risk_assessment:
+            return _json(fhir.operation_outcome("transient", str(error)), 503, _FHIR)
+        return _json({"error": str(error)}, 503)
 
 
 @routes.get("/")
@@ -106,33 +114,54 @@ async def _stays(request: web.Request) -> web.Response:
     return _json(Ward(feed.status(), feed.board.marks, feed.board.stays(request.query.get("ward"))))
 
 
-def _asked_stay(request: web.Request) -> Stay | None:
-    feed = request.app[_FEED]
-    found = feed.board.stay(request.match_info["stay_id"], time.time())
-    if found:
-        _audit(request, "stay", found[0].stay_id)
-    return in_detail(feed.status(), *found) if found else None
-
-
 @routes.get("/api/patients")
 async def _patients(request: web.Request) -> web.Response:
-    if (identify := request.app[_IDENTIFY]) is None:
+    access, identify, stay_id = request.app[_ACCESS], request.app[_IDENTIFY], request.query.get("stay_id")
+    if identify is None:
         return _json(Patients({}))
-    if not request.app[_ACCESS].viewer(request).sees_names:
+    if not access.viewer(request).sees_names:
         return _json({"error": "names are shown only after sign-in"}, 403)
-    stay_id = request.query.get("stay_id")
-    _audit(request, "names", stay_id)
+    access.record(request, "names", stay_id)
     found = await asyncio.to_thread(
         identify, [stay_id] if stay_id else list(request.app[_FEED].board.in_unit)
     )
     return _json(Patients({stay: Patient(who.record_number, who.name) for stay, who in found.items()}))
 
 
+async def _asked_stay(request: web.Request) -> Stay | None:
+    feed, store, stay_id = request.app[_FEED], request.app[_STORE], request.match_info["stay_id"]
+    found = feed.board.stay(stay_id, time.time())
+    if store and not found:
+        found = await asyncio.to_thread(course.stored_stay, store, stay_id, feed.board.marks)
+    if not found:
+        return None
+    request.app[_ACCESS].record(request, "stay", stay_id)
+    return in_detail(feed.status(), *found, stored=store is not None)
+
+
+async def _from_store(request: web.Request, read: Callable[[Store, str], object]) -> web.Response:
+    store, stay_id = request.app[_STORE], request.match_info["stay_id"]
+    if not (found := store and await asyncio.to_thread(read, store, stay_id)):
+        return _json({"error": "the store has no such rows" if store else _NO_STORE}, 404)
+    request.app[_ACCESS].record(request, "stay", stay_id)
+    return _json(found)
+
+
+@routes.get("/api/stays/{stay_id:[^/]+}/course")
+async def _course(request: web.Request) -> web.Response:
+    return await _from_store(request, course.course)
+
+
+@routes.get("/api/stays/{stay_id:[^/]+}/hours/{hour:[0-9]{1,9}}")
+async def _readings(request: web.Request) -> web.Response:
+    return await _from_store(request, partial(course.readings, hour=int(request.match_info["hour"])))
+
+
 @routes.get("/api/stays/{stay_id:[^/]+}")
 async def _stay(request: web.Request) -> web.Response:
     if not request.app[_FEED].loaded:
         return _json({"error": _LOADING}, 503)
-    stay = _asked_stay(request)
+    stay = await _asked_stay(request)
     return _json(stay) if stay else _json({"error": _UNKNOWN}, 404)
 
 
@@ -141,11 +170,11 @@ async def _risk_assessment(request: web.Request) -> web.Response:
     # Another system would store an old answer as current, since it shows no NOT LIVE banner.
     if (state := request.app[_FEED].status().state) != "live":
         body, status = fhir.operation_outcome("transient", f"the feed of scores is {state}"), 503
-    elif stay := _asked_stay(request):
+    elif stay := await _asked_stay(request):
         body, status = fhir.risk_assessment(stay), 200
     else:
         body, status = fhir.operation_outcome("not-found", _UNKNOWN), 404
-    return _json(body, status, "application/fhir+json")
+    return _json(body, status, _FHIR)
 
 
 @routes.get("/api/updates", allow_head=False)

@@ -7,8 +7,9 @@ from math import inf
 
 from scorer.alerts.history import History, Hour
 from scorer.rows.risk_row import RiskRow, read_row
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward.summary import LEAST_URGENT, by_urgency, summarise
-from scorer.ward.views import Marks, Summary
+from scorer.ward.views import Summary
 from windows.arrays import SECOND
 from windows.limits import LONGEST_STAY
 
@@ -32,7 +33,7 @@ class _Entry:
 class Board:
     """The stays in the unit, and those that ended lately."""
 
-    def __init__(self, marks: Marks) -> None:
+    def __init__(self, marks: AlertLimits) -> None:
         self.marks = marks
         self.unreadable = 0
         self.newest_row = 0.0
@@ -54,7 +55,10 @@ class Board:
                 self.unreadable += 1
                 continue
             entry = self._stays.get(row.stay_id) or self._stays.setdefault(row.stay_id, _Entry())
-            if entry.history.apply(row, fields, record, published):
+            if fields.get("erased"):  # with no rows left, the next sweep forgets it
+                self._stays[row.stay_id] = _Entry()
+                self._touched.add(row.stay_id)
+            elif entry.history.apply(row, fields, record, published):
                 self._touched.add(row.stay_id)
                 self.newest_row = max(self.newest_row, published)
 

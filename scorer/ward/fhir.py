@@ -48,7 +48,7 @@ def _cautions(stay: Summary) -> list[str]:
         f"Unmeasured, and 0 in SOFA: {', '.join(unmeasured)}.": unmeasured and stay.risk is not None,
         f"No longer measured, so the risk uses earlier values: {', '.join(stay.held)}.": stay.held,
         f"A reading could not be used: {', '.join(stay.refused)}.": stay.refused,
-        f"Not charted for 24 hours, and taken as stopped: {', '.join(stay.lapsed)}.": stay.lapsed,
+        f"Not charted for 24 hours, so SOFA takes as stopped: {', '.join(stay.lapsed)}.": stay.lapsed,
         "The patient had organ support that SOFA ignores.": stay.unscored_support,
         "The GCS behind SOFA was carried from before intubation or sedation.": stay.cns_carried,
         "The model saw too few deaths at this hour of a stay, or among such patients.": stay.extrapolated,

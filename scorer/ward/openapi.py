@@ -5,11 +5,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from scorer.ward.views import Stay, Update, Ward
+from scorer.ward.views import Course, Patients, Readings, Stay, Update, Ward
 
 _JSON, _FHIR = "application/json", "application/fhir+json"
 _STAY_ID = {"name": "stay_id", "in": "path", "required": True, "schema": {"type": "string"}}
 _WARD = {"name": "ward", "in": "query", "description": "Only this ward.", "schema": {"type": "string"}}
+_HOUR = {"name": "hour", "in": "path", "required": True, "schema": {"type": "integer", "minimum": 0}}
+_ONE_STAY = {"name": "stay_id", "in": "query", "description": "Only this stay.", "schema": {"type": "string"}}
 _ERROR = {"type": "object", "required": ["error"], "properties": {"error": {"type": "string"}}}
 
 
@@ -36,17 +38,25 @@ def _get(name: str, parameters: list[Any], answers: dict[str, Any]) -> dict[str,
             "operationId": name,
             "summary": summary,
             "parameters": parameters,
-            "responses": answers | refusals,
+            "responses": refusals | answers,
         }
     }
 
 
 def description() -> dict[str, Any]:
     _, schemas = TypeAdapter.json_schemas(
-        [(view, "serialization", TypeAdapter(view)) for view in (Ward, Update, Stay)],
+        [
+            (view, "serialization", TypeAdapter(view))
+            for view in (Ward, Update, Stay, Course, Readings, Patients)
+        ],
         ref_template="#/components/schemas/{model}",
     )
     unknown, not_live = "No such stay, or it ended long ago.", "The newest rows have not been read."
+    unusable = "The store or the audit log cannot be used."
+    not_stored = {
+        "404": _answer("The server has no store, or the store has no such rows.", _ERROR),
+        "503": _answer(unusable, _ERROR),
+    }
     outcome = _resource("OperationOutcome")
     paths = {
         "/api/stays": _get(
@@ -60,7 +70,26 @@ def description() -> dict[str, Any]:
             {
                 "200": _answer("One stay, hour by hour.", _view("Stay")),
                 "404": _answer(unknown, _ERROR),
-                "503": _answer(not_live, _ERROR),
+                "503": _answer(f"{not_live} Or: {unusable}", _ERROR),
+            },
+        ),
+        "/api/stays/{stay_id}/course": _get(
+            "getCourse",
+            [_STAY_ID],
+            {"200": _answer("Every stored hour, and its corrections.", _view("Course")), **not_stored},
+        ),
+        "/api/stays/{stay_id}/hours/{hour}": _get(
+            "getReadings",
+            [_STAY_ID, _HOUR],
+            {"200": _answer("The readings behind one hour.", _view("Readings")), **not_stored},
+        ),
+        "/api/patients": _get(
+            "listPatients",
+            [_ONE_STAY],
+            {
+                "200": _answer("The record numbers and names of the stays in the unit.", _view("Patients")),
+                "403": _answer("The viewer has not signed in.", _ERROR),
+                "503": _answer("The identities or the audit log cannot be used.", _ERROR),
             },
         ),
         "/api/stays/{stay_id}/fhir": _get(

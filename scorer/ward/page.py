@@ -11,15 +11,17 @@ from typing import Self
 from aiohttp import web
 
 from scorer.errors import UnusableInput
+from scorer.interop.identity import IdentityLookup
 from scorer.kafka.settings import BrokerError, Kafka
 from scorer.kafka.topics import connect
 from scorer.runtime.http import LOOPBACK, Listener, listening_in_thread
+from scorer.store.store import Store
+from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward import PORT
 from scorer.ward.access import Access
 from scorer.ward.api import application
 from scorer.ward.feed import RiskFeed, TopicFeed
-from scorer.ward.patients import Identify
-from scorer.ward.views import Marks, Summary
+from scorer.ward.views import Summary
 
 _PATIENCE_SECONDS = 120
 
@@ -37,16 +39,17 @@ class WardPage:
         port: int | None,
         host: str = LOOPBACK,
         *,
-        identify: Identify | None = None,
+        store: Store | None = None,
+        identify: IdentityLookup | None = None,
         access: Access | None = None,
     ) -> None:
         self._listener = Listener.from_options(host, PORT if port is None else port)
         self._any_port = port is None
         if isinstance(feed, Kafka):
             connect(feed)
-            feed = TopicFeed(feed, Marks())
+            feed = TopicFeed(feed, AlertLimits())
         self._feed = feed
-        self._application = partial(application, feed, identify=identify, access=access)
+        self._application = partial(application, feed, store=store, identify=identify, access=access)
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:

@@ -5,13 +5,12 @@ from typing import Any
 
 import orjson
 
-from scorer.alerts.history import KEPT_HOURS, Hour
+from scorer.alerts.history import Hour
 from scorer.alerts.rules import current_alert
 from scorer.alerts.trends import Trend, trend_of
-from scorer.rows.risk_row import EVIDENCE, ORGANS, RiskRow
+from scorer.rows.risk_row import EVIDENCE, NOT_COUNTED, ORGANS, RiskRow, counted
 from scorer.vocabulary.alert_limits import AlertLimits
-from scorer.ward.views import Feed, LastMeasured, Organ, Score, Stay, Summary
-from windows.scores import NAMES
+from scorer.ward.views import LastMeasured, Organ, Summary
 
 CURVE_HOURS = 24
 MOST_URGENT, LEAST_URGENT = 2, -2
@@ -28,7 +27,9 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], li
     for organ, score in zip(ORGANS, hours[-1].subscores, strict=True):
         expired = organ in (row.expired or ())
         last = _last_measured(hours, organ) if expired else None
-        organs[organ] = Organ(score, _values(fields, organ), expired, last)
+        earned = counted(fields, organ)
+        by, value = (earned.by, earned.value) if earned else (None, None)
+        organs[organ] = Organ(score, _values(fields, organ), expired, last, by, value)
     is_adult = row.cns is not None
     no_organ_measured = is_adult and not row.stale and all(score is None for score in hours[-1].subscores)
     held = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
@@ -54,9 +55,10 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], li
         overdue=False,
         refused=row.refused or (),
         lapsed=row.lapsed or (),
+        not_counted={name: NOT_COUNTED[name] for name in row.not_counted or () if name in NOT_COUNTED},
         cns_carried=bool(row.cns_carried),
         unscored_support=bool(row.unscored_support),
-        urgency=_urgency(row, no_organ_measured),
+        urgency=_urgency(row, no_organ_measured, alert is not None),
         high=row.risk is not None and row.risk >= limits.high_risk and not row.discharged,
         rising=trend.rising,
         worsened=trend.worsened,
@@ -67,10 +69,12 @@ def summarise(hours: Sequence[Hour], row: RiskRow, fields: Mapping[str, Any], li
     )
 
 
-def _urgency(row: RiskRow, no_organ_measured: bool) -> float:
-    """A dead feed may hide the sickest patient, so it comes first. Those without a risk go last, by SOFA."""
+def _urgency(row: RiskRow, no_organ_measured: bool, alerted: bool) -> float:
+    """A dead feed may hide the sickest patient, so it comes first. Then alerts; without a risk, last."""
     if no_organ_measured or (row.stale and row.risk is None):
         return MOST_URGENT
+    if alerted:  # a patient who crashes from a low risk would otherwise stay below the screen's edge
+        return 1 + (row.risk or 0)
     return row.risk if row.risk is not None else (row.sofa or 0) / 100 - 1
 
 
@@ -85,28 +89,6 @@ def _last_measured(hours: Sequence[Hour], organ: str) -> LastMeasured | None:
             age = hours[-1].hour - hour.hour + _AGE_IN_LAST_WINDOW
             return LastMeasured(hour.subscores[at], _values(orjson.loads(hour.record), organ), age)
     return None
-
-
-def in_detail(feed: Feed, summary: Summary, hours: Sequence[Hour]) -> Stay:
-    rows = [orjson.loads(hour.record) for hour in hours if hour.hour > summary.hour - KEPT_HOURS]
-    newest = rows[-1]
-    # Any column with a `_complete` beside it is a published score, so a new score needs nothing here.
-    scores = [_score(name, newest) for name in newest if f"{name}_complete" in newest]
-    return Stay(feed, summary, scores, rows)
-
-
-def _score(name: str, row: Mapping[str, Any]) -> Score:
-    parts = {key.removeprefix(f"{name}_"): value for key, value in row.items() if key.startswith(f"{name}_")}
-    risk, missing, complete = (parts.pop(part, None) for part in ("risk", "missing", "complete"))
-    return Score(name, _title(name), row[name], risk, missing, complete, parts)
-
-
-def _title(name: str) -> str:
-    if name not in NAMES:  # from a newer worker
-        return name.upper()
-    from windows.scores.declaration import declared  # loads the engine, which most wards never need
-
-    return declared(name).title
 
 
 def by_urgency(stay: Summary) -> tuple[float, str]:

@@ -15,9 +15,6 @@ class _Described:
     __pydantic_config__ = ConfigDict(use_attribute_docstrings=True)
 
 
-Marks = AlertLimits
-
-
 @dataclass
 class LastMeasured(_Described):
     """An organ in the last row that had evidence for it."""
@@ -40,6 +37,10 @@ class Organ(_Described):
     """Unmeasured now, and last scored above 0."""
     last: LastMeasured | None
     """For an expired organ, if the topic still held that row."""
+    by: str | None
+    """The line of the SOFA table that earned the points, as in a row's `<organ>_by`."""
+    value: Any
+    """The value that earned them. For a drug, null means an unknown dose."""
 
 
 @dataclass
@@ -75,11 +76,13 @@ class Summary(_Described):
     refused: tuple[str, ...]
     """Organs of which a reading in the last 24 hours could not be used."""
     lapsed: tuple[str, ...]
-    """Infusions that count as stopped only because their rate was not charted for 24 hours."""
+    """Infusions that SOFA counts as stopped only because their rate was not charted for 24 hours."""
+    not_counted: dict[str, str]
+    """Variables whose worst value would earn more points than it does, each with the reason."""
     cns_carried: bool
     unscored_support: bool
     urgency: float
-    """The list's sort key, highest first. It is the risk, unless the stay has no risk or no recent data."""
+    """The list's sort key, highest first. It is the risk, unless there is an alert, no risk or no data."""
     high: bool
     """The risk is `high_risk` or more. Like `rising`, `worsened` and `alerts`, it ends at discharge."""
     rising: bool
@@ -102,6 +105,8 @@ class Score(_Described):
 
     name: str
     title: str
+    window: str | None
+    """The time that it describes, such as the first 24 h of the stay."""
     value: Any
     risk: Any
     missing: Any
@@ -133,6 +138,53 @@ class Stay(_Described):
     scores: list[Score]
     rows: list[dict[str, Any]]
     """The rows of up to the last 168 hours as published, oldest first."""
+    stored: bool
+    """The server has a store, so the stay's course and readings can be asked for."""
+
+
+@dataclass
+class Correction(_Described):
+    """An hour whose figures changed after it had closed."""
+
+    hour: int
+    time: datetime
+    """When it got its present figures."""
+    was: dict[str, Any]
+    """The row with which it first closed."""
+
+
+@dataclass
+class Course(_Described):
+    """All that the store holds of a stay's rows."""
+
+    rows: list[dict[str, Any]]
+    """Each hour at its highest revision, oldest first."""
+    corrections: list[Correction]
+
+
+@dataclass
+class Readings(_Described):
+    """One hour, scored again from the stored events."""
+
+    explanation: dict[str, Any]
+    """As `msofa explain` gives it in JSON."""
+    differs: bool
+    """Its points are not those of the published row."""
+
+
+@dataclass
+class Patient(_Described):
+    """A stay's patient, as the hospital's feed names them."""
+
+    record_number: str | None
+    name: str | None
+
+
+@dataclass
+class Patients(_Described):
+    """The patients by stay id. It is empty unless the server was given their identities."""
+
+    patients: dict[str, Patient]
 
 
 @dataclass

@@ -9,9 +9,8 @@ const RISK_HEIGHT = 150;
 const LANE = 24;
 
 export const scoreOf = (row, organ) => (row.unmeasured?.includes(organ) ? null : (row[organ] ?? null));
-const basisOf = (row) => JSON.stringify([row.model, row.unmeasured]);
 
-export function chart(rows, width) {
+export function chart(rows, corrected, width) {
   const first = rows[0].hour;
   const step = (width - LEFT - 8) / Math.max(24, rows.at(-1).hour - first + 1);
   const x = (row) => LEFT + (row.hour - first) * step;
@@ -20,9 +19,8 @@ export function chart(rows, width) {
   const text = (at, down, words, anchor = "end", className = null) =>
     svg("text", { x: at, y: down, "text-anchor": anchor, class: className }, words);
 
-  // The curve breaks where the model or the measured organs change, since that step is not the patient's.
   const points = rows.flatMap((row, at) => [
-    ...(at && basisOf(row) !== basisOf(rows[at - 1]) ? [null] : []),
+    ...(at && row.hour > rows[at - 1].hour + 1 ? [null] : []),
     row.risk != null && [x(row) + step / 2, y(row.risk)],
   ]);
   const lanesTop = TOP + RISK_HEIGHT + 14;
@@ -31,8 +29,8 @@ export function chart(rows, width) {
     const runs = [];
     for (const row of rows) {
       const score = scoreOf(row, organ);
-      if (runs.at(-1)?.score === score) runs.at(-1).end = x(row) + step;
-      else runs.push({ score, start: x(row), end: x(row) + step });
+      const goesOn = runs.at(-1)?.score === score && runs.at(-1).hour === row.hour - 1;
+      runs.push({ score, hour: row.hour, start: goesOn ? runs.pop().start : x(row), end: x(row) + step });
     }
     return [
       text(LEFT - 8, down + 16, label),
@@ -47,7 +45,7 @@ export function chart(rows, width) {
     ];
   });
   const bottom = lanesTop + 7 * LANE;
-  const every = [3, 6, 12, 24, 48].find((hours) => hours * step > 105) ?? 96;
+  const every = [3, 6, 12].find((hours) => hours * step > 105) ?? 24 * Math.ceil(105 / step / 24);
   return svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} ${bottom + 22}`, role: "img", "aria-label": "Risk and SOFA by hour; the table below has the figures" },
@@ -65,6 +63,7 @@ export function chart(rows, width) {
           svg("path", { class: "event", d: `M${x(row)},4V${TOP + RISK_HEIGHT}` }),
           text(x(row) + (x(row) > width - 170 ? -4 : 4), 14, news.filter(Boolean).join(", "), x(row) > width - 170 ? "end" : "start"),
         ],
+        corrected.has(row.hour) && svg("path", { class: "corrected", d: `M${x(row) + step / 2},${lanesTop - 12}l4,5l-4,5l-4,-5z` }),
         row.hour % every === 0 && x(row) < width - 45 && text(x(row) + step / 2, bottom + 14, dayAndClock(row.window_end), "middle"),
       ];
     }),

@@ -23,7 +23,25 @@ export function setText(node, text) {
   node.hidden = !text;
 }
 
+export const section = (id, title, ...content) => html("section", { id }, html("h3", {}, title), content);
+export const note = (...words) => html("p", { class: "aside" }, words);
+export const cell = (...content) => html("td", {}, content);
+
+// Each cell knows its heading, so that a narrow screen can stack the cells of a row.
+export function table(headings, rows, className = "stacks") {
+  const line = (cells) => html("tr", {}, cells.flat().map((one, at) => fill(one, { "data-label": headings[at] }, [])));
+  const head = html("thead", {}, html("tr", {}, headings.map((name) => html("th", {}, name))));
+  return html("div", { class: className }, html("table", {}, head, html("tbody", {}, rows.map(line))));
+}
+
+// The status and the body of an answer. It throws if the server is away.
+export async function ask(path) {
+  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(15000) });
+  return [response.status, await response.json()];
+}
+
 // The view lives in the address, so a wall screen comes back to its ward after a reload.
+// Browsers keep addresses and titles, so neither ever holds a name, a record number or a search.
 export const view = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
 export function linkTo(changes) {

@@ -1,8 +1,9 @@
 // Follows the server's updates, and says at once when what is shown may be old.
 import { byId, linkTo, setText, view } from "./dom.js";
-import { drawList, setUpList } from "./list.js";
-import { drawStay } from "./stay.js";
-import { clock, dayAndClock } from "./words.js";
+import { drawList, leaveList, returnToList, setUpList } from "./list.js";
+import { followNames, noteBeds } from "./patients.js";
+import { drawStay, setUpStay } from "./stay.js";
+import { clock, dayAndClock, setMarks } from "./words.js";
 
 const SILENCE_MS = 5000; // the server speaks every second
 const WARNINGS = {
@@ -20,6 +21,7 @@ let liveAt = null;
 let heardAt = 0;
 let source = null;
 let frame = 0;
+let opened = view().stay;
 
 function drawStatus() {
   const live = feed.state === "live";
@@ -42,6 +44,8 @@ function draw() {
   document.body.classList.toggle("one-stay", stay !== null);
   byId("back").href = byId("home").href = linkTo({ stay: "" });
   drawStatus();
+  noteBeds(all);
+  if (feed.state !== "lost") followNames([...stays.keys()], redraw);
   if (stay === null) drawList(all, all.length > 0 || feed.state === "live");
   drawStay(stay, false);
 }
@@ -61,6 +65,7 @@ function follow() {
     for (const one of update.stays) stays.set(one.stay_id, one);
     for (const id of update.gone) stays.delete(id);
     [first, feed, heardAt] = [false, update.feed, Date.now()];
+    setMarks(update.marks);
     if (feed.state === "live") liveAt = heardAt;
     drawStay(stay, changed);
     redraw();
@@ -91,10 +96,35 @@ document.addEventListener("visibilitychange", () => {
   if (document.hidden) source.close();
   else follow();
 });
+history.scrollRestoration = "manual";
 addEventListener("hashchange", () => {
-  scrollTo(0, 0);
+  const before = opened;
+  opened = view().stay;
+  if (opened && !before) leaveList();
+  if (opened !== before) byId("readings").close();
   draw();
+  if (before && !opened) returnToList(before);
+  else if (opened !== before || !opened) scrollTo(0, 0);
+  if (opened && !before) byId("back").focus();
 });
-addEventListener("resize", () => drawStay(view().stay ?? null, true));
+
+// Paper cannot scroll or update, so it gets every stay, and says when it was current.
+for (const event of ["beforeprint", "afterprint"]) {
+  addEventListener(event, () => {
+    document.body.classList.toggle("printing", event === "beforeprint");
+    draw();
+    const sought = !opened && byId("find").value.trim() && "only the matches of a search";
+    setText(byId("printed"), [document.title, sought, `printed ${dayAndClock(Date.now())}`].filter(Boolean).join(" · "));
+  });
+}
+byId("print").onclick = () => print();
+
+// The browser scrolls whatever takes the focus clear of the bars that stay in place.
+const bars = new ResizeObserver((entries) => {
+  for (const { target } of entries) document.documentElement.style.setProperty(`--${target.id || target.localName}`, `${target.offsetHeight}px`);
+});
+for (const bar of document.querySelectorAll("header, footer, #warning")) bars.observe(bar);
+
 setUpList(redraw);
+setUpStay();
 follow();

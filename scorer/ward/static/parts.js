@@ -1,5 +1,6 @@
 // Pieces that the ward and a stay's page share.
 import { html, span, svg } from "./dom.js";
+import { patientOf } from "./patients.js";
 import { ORGANS, brief, inDoubt, percent } from "./words.js";
 
 export const levelOf = (score) => (score == null ? "unknown" : `level-${score}`);
@@ -9,20 +10,28 @@ export const ageOf = (name, last) =>
   `${name === "renal" && last.values.creatinine == null ? "≤ " : ""}${last.age_hours} h ago`;
 
 export function organCell(stay, name) {
-  const { score, values, expired, last } = stay.organs[name];
+  const { score, expired, last } = stay.organs[name];
   const carried = name === "cns" && stay.cns_carried;
-  let lines = brief(values);
-  if (last) lines = [`was ${brief(last.values)[0] ?? last.score}`, ageOf(name, last)];
-  else if (score === null && stay.refused.includes(name)) lines = ["refused"];
+  let lines = brief(stay.organs[name], Object.keys(stay.not_counted), carried);
+  const worse = lines.filter((line) => line.endsWith("*"));
+  if (last) lines = [`was ${brief(last)[0] ?? last.score}`, ageOf(name, last)];
+  else if (score === null && stay.refused.includes(name)) lines = ["refused", ...worse];
+  else if (score === null && worse.length) lines = ["no points yet", ...worse];
   else if (score === null) lines = [expired ? "was abnormal" : stay.sofa === null && !stay.stale && !stay.no_organ_measured ? "not scored" : "not measured"];
-  else if (carried) lines = ["carried", values.gcs == null ? "none charted" : `charted ${values.gcs}`];
-  if (lines.length > 2) lines = [lines[0], `+ ${lines.length - 1} more`];
+  const title = `${ORGANS[name]}: ${lines.join(", ")}`;
+  if (lines.length > 2) lines = [lines[0], `${lines[1]} +${lines.length - 2}`];
+  const className = `organ ${levelOf(score)}${expired ? " expired" : ""}${carried ? " carried" : ""}${worse.length ? " understated" : ""}`;
   return html(
     "span",
-    { class: `organ ${levelOf(score)}${expired ? " expired" : ""}${carried ? " carried" : ""}`, "data-organ": name, title: `${ORGANS[name]}: ${lines.join(", ")}` },
+    { class: className, "data-organ": name, title },
     html("b", {}, score ?? "?"),
-    html("small", {}, lines.map((line) => span("line", line))),
+    html("small", { "data-label": ORGANS[name] }, lines.map((line) => span("line", line))),
   );
+}
+
+export function identity(stay) {
+  const { name, record_number: number } = patientOf(stay) ?? {};
+  return [name && span("name", name), number && span("number", number)];
 }
 
 export function riskFigure(stay) {
@@ -40,9 +49,8 @@ function change(stay, step, write) {
 }
 
 export const riskChange = (stay) =>
-  change(stay, stay.risk_change, (by) => Math.abs(by) >= 0.01 && `from ${percent(stay.risk - by)}`);
+  change(stay, stay.risk_change, (by) => Math.abs(by) >= 0.01 && (stay.risk_change.new_model ? `by ${Math.round(Math.abs(by) * 100)} pts` : `from ${percent(stay.risk - by)}`));
 
-// Only organs measured both times count, so this is a step and not two totals.
 export const sofaChange = (stay) => change(stay, stay.sofa_change, (by) => by && `by ${Math.abs(by)}`);
 
 // A path through the points, lifted at each null. A lone point shows as a dot.

@@ -6,7 +6,12 @@ from datetime import UTC, datetime
 
 from confluent_kafka import Producer
 
+from coefficients.model.file import load_model, to_json
+from scorer.interop.identity import Identity
+from scorer.io.json import encode
 from scorer.rows.risk_row import ORGANS
+from scorer.rows.scoring import plan_for, scored_rows
+from scorer.store.history import MODEL_KEY, stay_events
 from tests.support.kafka import producer_config
 
 
@@ -73,3 +78,22 @@ def publisher(kafka):
         assert producer.flush(30) == 0
 
     return publish
+
+
+def names(known):
+    """An identity lookup. `known` gives a stay's record number, family name and given name."""
+    return lambda stay_ids: {stay: Identity(*known[stay]) for stay in stay_ids if stay in known}
+
+
+def scored_stay(stored, readings):
+    """Stores stay A's events and the model, and returns its rows. A reading is (hour, code, value, unit)."""
+    start, model = time.time() // 3600 * 3600 - 3600 * (max(readings)[0] // 1), load_model()
+    events = [{"stay_id": "A", "time": at(start), "code": "admit"}]
+    for hour, code, value, *unit in readings:
+        event = {"stay_id": "A", "time": at(start + hour * 3600), "code": code, "value": value}
+        events.append(event | ({"unit": unit[0]} if unit else {}))
+    stored.add(stored.store.events, events)
+    stored.store.table("coefficients").write([(MODEL_KEY + model.version, to_json(model))])
+    tables = scored_rows(stay_events(stored.store, "A"), plan_for(model), model)
+    rows = [json.loads(line) | {"revision": 1, "closed": True} for table in tables for line in encode(table)]
+    return [*rows[:-1], rows[-1] | {"closed": False, "discharged": False}]

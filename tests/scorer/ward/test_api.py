@@ -18,7 +18,7 @@ from scorer.kafka.client import RecordsLost
 from scorer.kafka.reader import TopicReader
 from scorer.ward import page
 from scorer.ward.page import WardPage
-from tests.scorer.ward.building import publisher, row, silent
+from tests.scorer.ward.building import names, publisher, row, scored_stay, silent, withdrawal
 from tests.support.kafka import broker_options
 from tests.support.waiting import until
 
@@ -31,12 +31,15 @@ def get(url):
         return refusal.code, json.load(refusal)
 
 
-def test_every_answer_is_as_the_description_says(ward, publish):
-    publish(
-        row(hour=0, liver=2),
-        row(hour=1, risk=0.5, unmeasured=["liver"], expired=["liver"], saps2=40, saps2_complete=True),
-        silent("B", ward="South"),
+def test_every_answer_is_as_the_description_says(stored):
+    first, *later = scored_stay(
+        stored, [(0, "bilirubin", 3, "mg/dL"), (1.5, "norepinephrine", 0.5, "ug/kg/min")]
     )
+    scores = {"unmeasured": ["liver"], "expired": ["liver"], "saps2": 40, "saps2_complete": True}
+    stored.publish(first | {"sofa": 0}, first | {"revision": 2}, later[0], later[1] | scores)
+    stored.publish(silent("B", ward="South"))
+    stored.start(identify=names({"A": ("17", "Doe")}))
+    ward = stored.page
     _, description = get(f"{ward.url}/openapi.json")
     validate(description)
     seen = []
@@ -46,19 +49,19 @@ def test_every_answer_is_as_the_description_says(ward, publish):
                 with urlopen(ward.url + path) as stream:
                     status, body = stream.status, json.loads(stream.readline().removeprefix(b"data: "))
             else:
-                status, body = get(ward.url + path.format(stay_id=stay_id))
+                status, body = get(ward.url + path.format(stay_id=stay_id, hour=1))
             (content,) = item["get"]["responses"][str(status)]["content"].values()
             schema = content["schema"].get("contentSchema", content["schema"])
             OAS31Validator(schema | {"components": description["components"]}).validate(body)
             seen.append(status)
-    assert seen == [200, 200, 200, 404, 200, 200, 404, 200]
+    assert seen == [200, 200, 200, 404, 200, 200, 404, 200, 404, 404, 200, 200, 200, 404, 200]
     assert [stay["stay_id"] for stay in get(f"{ward.url}/api/stays?ward=South")[1]["stays"]] == ["B"]
 
 
 def test_any_text_can_be_a_stays_id(ward, publish):
-    names = ["007", "a/b", "a/fhir", "100%", "%2F", "{x}", "é ?#&+", "a\nb", "x" * 256]
-    publish(*map(row, names))
-    for name in names:
+    ids = ["007", "a/b", "a/fhir", "100%", "%2F", "{x}", "é ?#&+", "a\nb", "x" * 256]
+    publish(*map(row, ids))
+    for name in ids:
         address = f"{ward.url}/api/stays/{quote(name, safe='')}"
         assert get(address)[1]["summary"]["stay_id"] == name
         assert get(f"{address}/fhir")[1]["encounter"]["identifier"]["value"] == name
@@ -123,8 +126,8 @@ def test_a_taken_port_is_refused_if_named_and_avoided_if_not(kafka, monkeypatch)
             assert get(f"{ward.url}/api/stays")[0] == 200
 
 
-def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka):
-    publisher(kafka)(row(risk=0.2), row("B"), row("B", 1, discharged=True))
+def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka, tmp_path):
+    publisher(kafka)(row(risk=0.1), row("B"), row("B", 1, discharged=True))
     command = [
         sys.executable,
         "-m",
@@ -134,7 +137,9 @@ def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka):
         "--port",
         "0",
         "--high-risk",
-        "0.2",
+        "0.1",
+        "--data",
+        str(tmp_path),
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -142,8 +147,17 @@ def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka):
             until(lambda: get(f"{url}/api/stays")[0] == 200)
             answer = get(f"{url}/api/stays")
             assert [(stay["stay_id"], stay["high"]) for stay in answer[1]["stays"]] == [("A", True)]
+            until(lambda: len(get(f"{url}/api/stays/B/course")[1].get("rows", ())) == 2)
+            assert json.loads((tmp_path / "audit.jsonl").read_text())["stay_id"] == "B"
             updates = urlopen(f"{url}/api/updates")
         finally:
             process.terminate()
         assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
         assert updates.read().endswith(b"\n\n"), "an open page's stream is ended, not cut off"
+
+
+def test_an_erased_stay_is_forgotten_whole(ward, publish):
+    publish(row(), row(hour=1), row("B"))
+    publish(withdrawal(revision=2) | {"erased": True})
+    assert [stay.stay_id for stay in ward.stays()] == ["B"]
+    assert get(f"{ward.url}/api/stays/A")[0] == 404

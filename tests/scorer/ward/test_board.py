@@ -10,8 +10,8 @@ from scorer.rows.risk_row import ORGANS
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward import board as board_module
 from scorer.ward.board import DAY, HOUR, Board
+from scorer.ward.detail import in_detail
 from scorer.ward.fhir import risk_assessment
-from scorer.ward.summary import in_detail
 from scorer.ward.views import LastMeasured
 from tests.scorer.ward.building import at, row, silent, withdrawal
 from windows import catalogue

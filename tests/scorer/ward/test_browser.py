@@ -104,9 +104,10 @@ def test_a_stays_page_explains_its_risk_and_shows_any_published_score(tab, ward,
 
     publish(row(hour=0, revision=2, closed=True, risk=0.07, model="m0"))
     expect(risks).to_have_text(["42%", "7%"])
-    expect(tab.locator(".chart .curve")).to_have_attribute("d", re.compile("^M[^L]+M[^L]+$"))
+    expect(tab.locator(".chart .curve")).to_have_attribute("d", re.compile("^M[^M]+L[^ML]+$"))
+    expect(tab.locator(".chart")).to_contain_text("new model")
     publish(row(hour=1, revision=3, discharged=True, outcome="alive"))
-    expect(tab.locator(".overview")).to_contain_text("left the ICU alive")
+    expect(tab.locator(".overview")).to_contain_text("Left the ICU alive")
 
 
 def test_markup_stays_text(tab, ward, publish):
@@ -121,7 +122,7 @@ def test_markup_stays_text(tab, ward, publish):
     expect(tab.locator("h2")).to_have_text(f"Bed {text}")
     expect(tab.locator("#drivers")).to_contain_text(f"Model {text}")
     expect(tab.locator("img")).to_have_count(0)
-    assert tab.title() == "Ward · msofa"
+    assert tab.title() == f"Bed {text} · Stay {text} · msofa"
 
 
 def test_a_lost_broker_or_server_is_shown_until_it_is_back(tab, embedded_broker, monkeypatch):
