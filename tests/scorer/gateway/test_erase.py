@@ -130,7 +130,7 @@ def test_from_a_worker_and_the_compacted_topics(apache_kafka, tmp_path, feed, ca
 
     with (
         running(kafka, tmp_path, "--state", state, "--identify") as gateway,
-        WorkerProcess(kafka, ["--port", "0", "--checkpoint-seconds", "0.2"], None) as worker,
+        WorkerProcess(kafka, ["--port", "0", "--checkpoint-seconds", "0.2"]) as worker,
     ):
         assert exchange(gateway.port, *feed) == ["AA"] * 4
         stays = {
