@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import closing
 from datetime import UTC, datetime
+from operator import itemgetter
 from urllib.request import urlopen
 
 import pytest
@@ -14,7 +15,10 @@ from scorer.cli.erase import erase
 from scorer.errors import UnusableInput
 from scorer.interop import erasure
 from scorer.interop.store import Store
+from scorer.kafka.client import Client
+from scorer.kafka.producer import RecordWriter
 from scorer.kafka.reader import TopicReader
+from scorer.kafka.topics import topic_configs
 from scorer.replay.worker_process import WorkerProcess
 from tests.scorer.gateway.process import exchange, running
 from tests.support.gateway import bytes_in
@@ -121,30 +125,52 @@ def test_from_a_running_server_with_its_store(tmp_path, feed, capsys):
     assert b"Panza" in left and "Panza" not in log
 
 
-def test_from_a_worker_and_the_compacted_topics(apache_kafka, tmp_path, feed, capsys):
+def test_from_a_worker_and_after_compaction_from_the_compacted_topics(apache_kafka, tmp_path, feed, capsys):
     kafka, state = apache_kafka, tmp_path / "state.sqlite"
+    compacted = kafka.changelog, kafka.training
+    hour = (datetime.now(UTC) - START).total_seconds() // 3600 - 80
+    ended = (
+        adt("A01", hour, "SECRET^1", visit="V0"),
+        creatinine(hour + 20, 2),
+        adt("A03", hour + 30, visit="V0", f36="01"),
+    )
 
-    def checkpoints():
-        with TopicReader(kafka, kafka.changelog) as reader:
-            return b"".join(reader.latest_values().values())
+    def values(*topics):
+        """Of every record that the broker still has, also the replaced ones."""
+        found = b""
+        for topic in topics:
+            with TopicReader(kafka, topic) as reader:
+                found += b"".join(one.value or b"" for records in reader.catch_up() for one in records)
+        return found
+
+    def is_compacted():
+        for topic in compacted:  # these stand for the week that must pass, and for the next write
+            client.set_topic_config(topic, "max.compaction.lag.ms", "100", 30)
+            with closing(RecordWriter(kafka, topic)) as writer:
+                writer.write((f"unused {number}", None) for number in range(40))
+        return not any(stay_id in values(*compacted) for stay_id in erased)
 
     with (
         running(kafka, tmp_path, "--state", state, "--identify") as gateway,
         WorkerProcess(kafka, ["--port", "0", "--checkpoint-seconds", "0.2"]) as worker,
+        closing(Client(kafka)) as client,
     ):
-        assert exchange(gateway.port, *feed) == ["AA"] * 4
-        stays = {
-            one["ward"]: one["stay_id"].encode() for one in read_json(kafka, kafka.events) if "ward" in one
-        }
-        until(lambda: all(stay_id in checkpoints() for stay_id in stays.values()))
-        assert not re.search(
-            f"Quixote|{MRN}", str([checkpoints(), *map(read_json, [kafka] * 2, (kafka.events, kafka.risk))])
+        assert exchange(gateway.port, *ended, *feed) == ["AA"] * 7
+        admits = sorted(
+            (one for one in read_json(kafka, kafka.events) if "ward" in one), key=itemgetter("ward", "time")
         )
-        erase([stays["SECRET"].decode()], broker=kafka.address, prefix=kafka.prefix, state=state)
+        kept, *erased = (one["stay_id"].encode() for one in admits)
+        until(
+            lambda: (
+                all(one in values(kafka.changelog) for one in erased) and erased[0] in values(kafka.training)
+            )
+        )
+        assert not re.search(f"Quixote|{MRN}".encode(), values(*topic_configs(kafka)))
+        erase([erased[1].decode()], broker=kafka.address, prefix=kafka.prefix, state=state)
         assert "waits for retention" in (said := capsys.readouterr().out) and "except" not in said
-        until(lambda: stays["SECRET"] not in checkpoints())
+        until(is_compacted)
         worker.check()
-    assert stays["ICU"] in checkpoints() and stays["SECRET"] not in bytes_in(tmp_path)
+    assert kept in values(kafka.changelog) and not any(one in bytes_in(tmp_path) for one in erased)
 
 
 def test_a_wrong_option_stops_it_before_anything_is_erased(kafka, tmp_path):

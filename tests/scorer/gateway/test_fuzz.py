@@ -1,6 +1,7 @@
 """Seeded damage to good messages. Each gets an answer, none a fault, and what passes is well formed."""
 
 import copy
+import gzip
 import json
 import os
 import random
@@ -229,7 +230,10 @@ def check_events(gateway):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_hl7(start, seed, caplog):
-    chance, gateway = random.Random(seed), start(icu=["ICU"], timezone=[None, "Europe/Berlin"][seed % 2])
+    chance, gateway = (
+        random.Random(seed),
+        start(icu=["ICU"], timezone=[None, "Europe/Berlin"][seed % 2], identify=seed > 0),
+    )
     for _ in range(500):
         content = damaged_text(chance, chance.choice(hl7_messages(chance)))
         reply = gateway.run(mllp.answer(gateway.context, content))
@@ -240,13 +244,56 @@ def test_hl7(start, seed, caplog):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_fhir(start, seed, tmp_path):
-    chance, gateway = random.Random(seed), start(icu=["ICU" if seed % 2 else "*"], timezone="UTC")
+    chance, gateway = (
+        random.Random(seed),
+        start(icu=["ICU" if seed % 2 else "*"], timezone="UTC", identify=seed > 0),
+    )
     resources = [damaged_resource(chance, chance.choice(fhir_resources(chance))) for _ in range(400)]
     for resource in resources:
         assert gateway.request("POST", "/fhir", json=resource)[0] in (200, 400), resource
     check_events(gateway)
     (tmp_path / "all.ndjson").write_text("\n".join(map(json.dumps, [m.encounter(0), *resources])))
     try:
-        assert len(read_source(tmp_path / "all.ndjson", ReadOptions(icu_locations="*")).events)
+        assert len(
+            read_source(tmp_path / "all.ndjson", ReadOptions(icu_locations="*", origins=seed > 0)).events
+        )
     except UnusableInput as refusal:
         assert "rejected" in str(refusal)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_hl7_archives(seed, tmp_path):
+    """Damage to messages and to the files around them: a refusal, or the sound patient's result."""
+    chance = random.Random(seed)
+    sound = m.adt("A01", 0, "ICU^9", "SOUND", "VS") + m.creatinine(1, 4, patient="SOUND")
+    (tmp_path / "sound.hl7").write_bytes(sound.encode())
+    between = [
+        b"",
+        b"\r",
+        b"\n",
+        b"\r\n",
+        b"\x1c\r\x0b",
+        b"\rBTS|1\rBHS|^~\\&|X\r",
+        b"\rFTS\r",
+        b"\xef\xbb\xbf",
+        b"\0",
+    ]
+    read = 0
+    for _ in range(12):
+        messages = [damaged_text(chance, chance.choice(hl7_messages(chance))) for _ in range(15)]
+        data = b"".join(message + chance.choice(between) for message in messages) + b"\x1c\r"
+        data = gzip.compress(data, mtime=0) if chance.random() < 0.2 else data
+        at = chance.randrange(len(data))
+        data = chance.choice(
+            [data, data, data[:at], data[at:], data[:at] + chance.randbytes(8) + data[at + 8 :]]
+        )
+        (tmp_path / "damaged.hl7").write_bytes(data)
+        try:
+            source = read_source(tmp_path, ReadOptions(icu_locations="ICU", origins=chance.random() < 0.5))
+        except UnusableInput as refusal:
+            assert re.search("damaged.hl7|rejected", str(refusal))
+            continue
+        events, read = source.events, read + 1
+        assert 4 in events.value[events.stay == list(events.stay_ids).index("VS")]
+        assert all(one.why for one in source.left_out())
+    assert read
