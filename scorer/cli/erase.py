@@ -71,7 +71,7 @@ def _erase_stays(stay_ids: list[str], data: Path | None, kafka: Kafka | None) ->
         )
         for line in pending:
             print(f"  {line}")
-        print(f"waits for compaction, about {COMPACTION_DAYS} days: the bytes in the compacted topics")
+        print(f"waits for compaction, {COMPACTION_DAYS} days or more: the bytes in the compacted topics")
         print(f"waits for retention, 14 days by default: {kafka.events}, {kafka.risk} and {kafka.rejects}")
 
 
