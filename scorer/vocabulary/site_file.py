@@ -4,12 +4,14 @@ import re
 import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import Field, ValidationError
 
 from scorer.errors import UnusableInput
+from scorer.io.options import MAX_RETURN_HOURS
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.vocabulary.item_map import SOURCES, SPECIMEN, Item, built_in_items, compiled
 from scorer.vocabulary.phrases import OTHER
+from scorer.vocabulary.table_map import FileOptions, Section, TableMap
 from scorer.vocabulary.words import AIRWAY, IGNORE, Meaning, Words, built_in
 from windows.catalogue import CATALOGUE
 
@@ -18,10 +20,14 @@ _STAY_CODES = ("admit", "transfer", "discharge", "hospital_outcome", "tick")  # 
 _Lists = dict[str, list[str]]
 
 
-class SiteFile(BaseModel):
-    """The sections of `codes.toml`, of `words.toml` and of the item maps."""
+class ExportOptions(FileOptions):
+    """Options for all tables. A command's own options come before them."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    return_hours: float | None = Field(None, ge=0, le=MAX_RETURN_HOURS)
+
+
+class SiteFile(Section):
+    """The sections of `codes.toml`, of `words.toml`, of the item maps and of a map of tables."""
 
     icu_locations: list[str] = []
     death_dispositions: list[str] = []
@@ -48,6 +54,9 @@ class SiteFile(BaseModel):
     mimic: dict[str, list[Item]] = {}
     eicu: dict[str, list[Item]] = {}
     challenge2012: dict[str, list[Item]] = {}
+
+    reading: ExportOptions = ExportOptions()
+    tables: dict[str, TableMap] = {}
 
     def words(self) -> Words:
         # A short disposition is a code, which must match whole.
@@ -79,20 +88,31 @@ def read_site_file(path: Path | None) -> SiteFile:
     if path is None:
         return SiteFile()
     try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
     except (OSError, ValueError) as error:
         raise UnusableInput(f"{path} cannot be read as TOML: {error}") from None
+    return parse_site_file(text, str(path))
+
+
+def parse_site_file(text: str, name: str) -> SiteFile:
+    try:
+        content = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UnusableInput(f"{name} cannot be read as TOML: {error}") from None
     try:
         site = SiteFile.model_validate(content)
         _check_words(site)
         _check_items(site)
     except ValidationError as error:
         first = error.errors()[0]
-        unknown = first["type"] == "extra_forbidden" and len(first["loc"]) == 1
-        hint = f"; the sections are {', '.join(SiteFile.model_fields)}" if unknown else ""
-        raise UnusableInput(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}{hint}") from None
+        cause, place = first["msg"].removeprefix("Value error, "), first["loc"]
+        if first["type"] == "extra_forbidden" and len(place) == 1:
+            cause += f"; the sections are {', '.join(SiteFile.model_fields)}"
+        elif first["type"] == "extra_forbidden" and place[0] == "tables" and len(place) == 3:
+            cause += f"; the keys are {', '.join(TableMap.model_fields)}"
+        raise UnusableInput(f"{name}: {'.'.join(map(str, place))}: {cause}") from None
     except ValueError as error:
-        raise UnusableInput(f"{path}: {error}") from None
+        raise UnusableInput(f"{name}: {error}") from None
     return site
 
 
@@ -118,6 +138,13 @@ def _check_items(site: SiteFile) -> None:
                 raise ValueError(f"{source} has no items in {table!r}; use {', '.join(known)}")
             for entry in entries:
                 _check_entry(entry, f"{source}.{table}")
+    for table, mapped in site.tables.items():
+        for label, item in mapped.items.items():
+            try:
+                if item.code != SPECIMEN:
+                    meaning_of(item.code)
+            except ValueError as error:
+                raise ValueError(f"tables.{table}.items: {label!r}: {error}") from None
 
 
 def _check_entry(entry: Item, where: str) -> None:
