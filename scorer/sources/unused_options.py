@@ -19,6 +19,7 @@ _USED = {
     "delimited": ("a CSV file", (*_CELLS, "encoding")),
     "workbook": ("a workbook", (*_CELLS, "sheet")),
     "parquet": ("a Parquet file", _CELLS),
+    "tables": ("mapped tables", _ALL),
     "frame": ("a data frame", _CELLS),
 }
 _ITEM_SECTIONS = {"mimic4": "mimic", "mimic3": "mimic", "eicu": "eicu", "challenge2012": "challenge2012"}
@@ -42,6 +43,6 @@ def unused_read_option_notes(form: str, options: ReadOptions) -> list[str]:
         notes += unused_option_notes(
             f"on {called}, as it has no entry under [[{section}.TABLE]]", items=empty
         )
-    if "repeated_hour" in used and options.timezone == ReadOptions.timezone:
+    if "repeated_hour" in used and form != "tables" and options.timezone == ReadOptions.timezone:
         notes += unused_option_notes("without --timezone", repeated_hour=options.repeated_hour)
     return unused_option_notes(f"on {called}", **unused) + notes

@@ -98,6 +98,9 @@ class Items:
             self._found[name] = 0 if code == IGNORE or (is_local and at < self._own) else at
         return self._found[name]
 
+    def entry(self, name: str) -> Item:
+        return self.entries[self._find(name)]
+
     def find(self, items: Labels) -> Array:
         """Each row's index into `entries`, or 0 for a row that is not needed."""
         return np.array([self._find(name) for name in items.names], np.int32)[items.indices]

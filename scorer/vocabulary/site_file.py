@@ -3,6 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, ValidationError
 
@@ -58,6 +59,11 @@ class SiteFile(Section):
     reading: ExportOptions = ExportOptions()
     tables: dict[str, TableMap] = {}
 
+    def over(self, base: "SiteFile") -> "SiteFile":
+        """This file's entries, before those of a map that is shipped or drafted. The tables are that map's."""
+        own = self.model_dump(exclude_unset=True, exclude={"tables"})
+        return SiteFile.model_validate(_merged(own, base.model_dump(exclude_unset=True)))
+
     def words(self) -> Words:
         # A short disposition is a code, which must match whole.
         listed = {
@@ -66,6 +72,14 @@ class SiteFile(Section):
         }
         answers = self.answers | {"discharge": listed | self.answers.get("discharge", {})}
         return Words(dict(self) | {"answers": answers})
+
+
+def _merged(first: Any, second: Any) -> Any:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return {key: _merged(first.get(key), second.get(key)) for key in first | second}
+    if isinstance(first, list) and isinstance(second, list):
+        return first + second
+    return second if first is None else first
 
 
 def meaning_of(key: str, name: str = "") -> Meaning:
