@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scorer.io.tables import Frame
 
 # Modules with `recognises(path)`, `form(path, options)` and `read(path, options)`, in the order of trial.
-_FOLDER_READERS = ("mimic", "eicu")
+_FOLDER_READERS = ("stored", "mimic", "eicu")
 READERS = (*_FOLDER_READERS, "challenge2012", "tables", "fhir", "hl7", "events_file")
 
 
@@ -61,8 +61,8 @@ def _read(given: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: R
         return tables.read(path, options), "tables"
     raise UnusableInput(
         f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, CLIF, MEDS, Challenge or "
-        "FHIR download, nor one of HL7 messages. For other tables, draft a map with `msofa map`, and give it "
-        "as --items"
+        "FHIR download, nor one of HL7 messages, nor the --data folder of `msofa run`. For other tables, "
+        "draft a map with `msofa map`, and give it as --items"
     )
 
 

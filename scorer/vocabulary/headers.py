@@ -43,6 +43,10 @@ def cell_says(text: str) -> frozenset[str]:
     return frozenset(match.key for match in _phrases("cells").find(Text(text)))
 
 
+def is_icu(text: str) -> bool:
+    return "icu" in cell_says(text) and "not_icu" not in cell_says(text)
+
+
 def id_named(header: str) -> str | None:
     """`stay`, `encounter` or `patient`; or `id` if the header names an id, but not of what.
 
