@@ -17,6 +17,7 @@ from scorer.cli import (
     explain,
     gateway,
     history,
+    mapping,
     models,
     replay,
     run,
@@ -124,6 +125,7 @@ app.command()(score.score)
 app.command()(stays.stays)
 app.command()(explain.explain)
 app.command()(score.events)
+app.command("map")(mapping.draft_map)
 app.command()(studies.fit)
 app.command()(studies.evaluate)
 app.command()(studies.recalibrate)

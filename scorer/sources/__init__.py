@@ -43,7 +43,9 @@ def _read_one(given: "Path | Frame", options: ReadOptions) -> tuple[Source, str]
         raise
 
 
-def _read(given: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: ReadOptions) -> tuple[Source, str]:
+def _read(
+    given: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: ReadOptions
+) -> tuple[Source, str]:
     from scorer.sources import events_file, tables
 
     if isinstance(given, Mapping):
@@ -60,16 +62,16 @@ def _read(given: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: R
     if options.items:
         return tables.read(path, options), "tables"
     raise UnusableInput(
-        f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, CLIF, MEDS, Challenge or "
-        "FHIR download, nor one of HL7 messages, nor the --data folder of `msofa run`. For other tables, "
-        "draft a map with `msofa map`, and give it as --items"
+        f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, CLIF, MEDS, "
+        "Challenge or FHIR download, nor one of HL7 messages, nor the --data folder of `msofa run`. "
+        "For other tables, draft a map with `msofa map`, and give it as --items"
     )
 
 
 def read_source(
     source: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: ReadOptions | None = None
 ) -> Source:
-    """Read a path, a table in memory, or an export's tables by name: events, rejects and notes for the user."""
+    """Read a path, a table in memory, or an export's tables by name: events, rejects and notes."""
     from scorer.sources.validation import validate_source  # loads numba, which is slow to import
 
     options = options or ReadOptions()

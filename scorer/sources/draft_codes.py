@@ -66,12 +66,20 @@ def draft_codes(
     counts = Counter({Unknown(*map(one.__getitem__, Unknown._fields)): one["count"] for one in listed})
     counts = Counter({entry: count for entry, count in counts.items() if entry.code != FREE_TEXT})
     icus, notes = list(icus) or sorted(filter(is_icu, wards)), []
-    lines = [comment(f"The codes of {name}, drafted by `msofa map`. Give it as --items, or to a gateway as --codes."), ""]
+    lines = [
+        comment(
+            f"The codes of {name}, drafted by `msofa map`. Give it as --items, or to a gateway as --codes."
+        ),
+        "",
+    ]
     lines.append(f"icu_locations = {toml(icus)}")
     if others := [ward for ward, _ in wards.most_common(200) if ward not in icus]:
         notes.append(f"add any ICU among these wards to icu_locations: {', '.join(others)}")
         lines.append(comment(notes[-1]))
-    lists = {"disposition": "death_dispositions or alive_dispositions", "sender": "production_senders, if it is real"}
+    lists = {
+        "disposition": "death_dispositions or alive_dispositions",
+        "sender": "production_senders, if it is real",
+    }
     sections: dict[str, list[str]] = {}
     for entry, _ in counts.most_common():
         if entry.kind in lists:

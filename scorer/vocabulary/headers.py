@@ -11,7 +11,9 @@ from windows.units import conversion
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z])")
 _IN_BRACKETS = re.compile(r"(.+?) ?[(\[]([^()]+)[)\]]")
-_PER_TIME = re.compile(r"(?:[mµμun]?c?g|ml|cc|i?[ue]|units?)(?:/kg)?/(?:h|hr|hour|min)(?:/kg)?", re.IGNORECASE)
+_PER_TIME = re.compile(
+    r"(?:[mµμun]?c?g|ml|cc|i?[ue]|units?)(?:/kg)?/(?:h|hr|hour|min)(?:/kg)?", re.IGNORECASE
+)
 
 
 def _section(name: str) -> dict[str, list[str]]:
@@ -122,8 +124,8 @@ def label_meaning(words: Words, label: str) -> Meaning | None:
         found = _named(words, name) or (words.drug(name) if is_rate(unit) and name.isalpha() else None)
         if found and found.code != IGNORE and found.code in CATALOGUE:
             fits = is_rate(unit) if found.code in INFUSIONS else conversion(found.code, words.unit(unit))
-            if fits:
-                return found._replace(unit=unit)
+            if fits:  # a score has no unit to name
+                return found._replace(unit="" if CATALOGUE[found.code].whole else unit)
     return _named(words, label)
 
 

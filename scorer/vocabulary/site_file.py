@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from scorer.errors import UnusableInput
 from scorer.io.options import MAX_RETURN_HOURS
@@ -27,8 +27,10 @@ class ExportOptions(FileOptions):
     return_hours: float | None = Field(None, ge=0, le=MAX_RETURN_HOURS)
 
 
-class SiteFile(Section):
+class SiteFile(BaseModel):
     """The sections of `codes.toml`, of `words.toml`, of the item maps and of a map of tables."""
+
+    model_config = Section.model_config
 
     icu_locations: list[str] = []
     death_dispositions: list[str] = []
@@ -60,7 +62,7 @@ class SiteFile(Section):
     tables: dict[str, TableMap] = {}
 
     def over(self, base: "SiteFile") -> "SiteFile":
-        """This file's entries, before those of a map that is shipped or drafted. The tables are that map's."""
+        """This file's entries, before those of a shipped or drafted map. The tables are that map's."""
         own = self.model_dump(exclude_unset=True, exclude={"tables"})
         return SiteFile.model_validate(_merged(own, base.model_dump(exclude_unset=True)))
 

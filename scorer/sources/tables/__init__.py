@@ -86,6 +86,8 @@ def read_one_table(given: Given, options: ReadOptions) -> Source | None:
         return read(given, options)
     if not (draft := draft_wide(export, site, options)):
         return None
-    source = read_export(export, site.over(parse_site_file(draft.text, export.name)), options, export.files[0])
+    source = read_export(
+        export, site.over(parse_site_file(draft.text, export.name)), options, export.files[0]
+    )
     source.notes[:0] = draft.notes
     return source

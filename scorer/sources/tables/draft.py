@@ -76,7 +76,9 @@ class _Table:
         self.orders: list[set[str]] = []
         self._seen: dict[str, _Seen] = {}
         keys, sample = layout.keys, layout.sample
-        self._spec = TableMap.model_construct(file=sample.patterns, database="mimic" if layout.is_mimic else None)
+        self._spec = TableMap.model_construct(
+            file=sample.patterns, database="mimic" if layout.is_mimic else None
+        )
         self._find = self._meanings.of_table(self._spec.model_copy(update={"drug": keys.get("drug", [])}))
         for rows in scan(export, [MappedTable(layout.name, self._spec, sample.files, sample.options)]):
             dated = (keys[key][0] for key in (*STAY_TIMES, *READING_TIMES) if key in keys)
@@ -84,7 +86,12 @@ class _Table:
                 self.orders.append({*orders})
             for name, known in layout.wide.items():
                 filled = rows.only(rows.filled(name))
-                self._count(filled, Labels.same(name, len(filled)), [name], [known.unit_column] if known.unit_column else [])
+                self._count(
+                    filled,
+                    Labels.same(name, len(filled)),
+                    [name],
+                    [known.unit_column] if known.unit_column else [],
+                )
             if named := keys.get("label") or keys.get("drug"):
                 self._count(rows, label := rows.labels(named), keys.get("value", []), keys.get("unit", []))
                 self._leave_out_fluids(rows, label)
@@ -92,7 +99,9 @@ class _Table:
     def _count(self, rows: Rows, label: Labels, values: list[str], units: list[str]) -> None:
         unit, text = rows.labels(units), rows.labels(values)
         both = paired(label, unit)
-        number = CellNumbers.of(cells := rows.column(values[0])).under("point")[cells.indices] if values else None
+        number = (
+            CellNumbers.of(cells := rows.column(values[0])).under("point")[cells.indices] if values else None
+        )
         order = np.argsort(both.indices, kind="stable")
         for own in np.split(order, np.cumsum(np.bincount(both.indices))[:-1]) if len(order) else ():
             seen, said = self._seen.setdefault(label.at(own[0]), _Seen()), unit.at(own[0])
@@ -118,7 +127,9 @@ class _Table:
         for name in self.layout.free("text"):
             cells = rows.labels([name])
             for at, text in enumerate(cells.names[:2000]):
-                if self._is_fluid(text) and (own := {*codes[np.unique(label.indices[cells.indices == at])]} - {""}):
+                if self._is_fluid(text) and (
+                    own := {*codes[np.unique(label.indices[cells.indices == at])]} - {""}
+                ):
                     if own <= OF_BLOOD:
                         listed = self.layout.tests.setdefault("unless", {}).setdefault(name, [])
                         listed += [] if text in listed else [text]
@@ -132,11 +143,16 @@ class _Table:
     def _doubt(self, label: str, known: Known, seen: _Seen) -> tuple[dict[str, str], str]:
         """The keys that the item needs besides its code, and why."""
         code, words, layout = known.item.code, self._meanings.words, self.layout
-        default = known.item.unit or next((layout.units.get(name, "") for name in layout.keys.get("value", ())), "")
+        default = known.item.unit or next(
+            (layout.units.get(name, "") for name in layout.keys.get("value", ())), ""
+        )
         units = {words.unit(unit or default) for unit in seen.units}
         if code not in CATALOGUE or not seen.count:
             return {}, ""
-        variable, named = CATALOGUE[code], [layout.sample.sheet or stem(layout.sample.files[0]), self._names.get(label, "")]
+        variable, named = (
+            CATALOGUE[code],
+            [layout.sample.sheet or stem(layout.sample.files[0]), self._names.get(label, "")],
+        )
         if code in OF_BLOOD and any(map(self._is_fluid, named)):
             return {"code": IGNORE}, f"it may be {code}, but not of blood"
         faults = [rejection(code, number, words.unit(unit or default)) for number, unit in seen.numbers]
@@ -146,7 +162,9 @@ class _Table:
         if code in DRUGS and seen.numbers:
             flows = any(is_rate(unit) and not conversion(code, unit) for unit in units)
             if flows and "concentration" not in layout.keys and np.isnan(mg_per_ml(label)):
-                return {"concentration": ""}, 'the dose is unknown without a concentration, such as "4 mg/50 mL"'
+                return {
+                    "concentration": ""
+                }, 'the dose is unknown without a concentration, such as "4 mg/50 mL"'
             if wrong := [unit for unit in units if not (is_rate(unit) or is_amount(unit))]:
                 return {"unit": ""}, f"the dose is unknown, as {wrong[0]!r} is no unit of a rate"
         elif variable.range and seen.numbers and variable.kind != "setting":
@@ -158,7 +176,7 @@ class _Table:
         if known.item.arterial and code == "pao2" and not ("specimen" in layout.keys or self._has_specimens):
             return {}, 'it is rejected, as no specimen is named; if all are arterial, write "pao2"'
         unread = [text for text in seen.words if self._is_unread(known, text)]
-        if unread and variable.words and not variable.range or unread and variable.whole:
+        if (unread and variable.words and not variable.range) or (unread and variable.whole):
             listed = ", ".join(repr(Unknown.of_answer(code, text).code) for text in unread[:12])
             return {}, f"these answers are rejected until they are under [answers.{code}]: {listed}"
         return {}, ""
@@ -168,7 +186,9 @@ class _Table:
         return any(known and known.item.code not in CATALOGUE for known in map(self._known, self._seen))
 
     def _is_unread(self, known: Known, text: str) -> bool:
-        return self._meanings.value(known.item, text)[1] == text and not self._meanings.words.value(known.item.code, [text])
+        return self._meanings.value(known.item, text)[1] == text and not self._meanings.words.value(
+            known.item.code, [text]
+        )
 
     def item_lines(self) -> list[str]:
         sure, rest = [], []
@@ -176,7 +196,9 @@ class _Table:
             known = self._known(label)
             if known and known.needs_rate and not any(map(is_rate, seen.units)):
                 known = None
-            about = ", ".join(filter(None, [self._names.get(label, ""), f"{seen.count:,} ×", *list(seen.units)[:3]]))
+            about = ", ".join(
+                filter(None, [self._names.get(label, ""), f"{seen.count:,} ×", *list(seen.units)[:3]])
+            )
             if known and self.layout.is_mimic:
                 continue
             if known:
@@ -186,11 +208,21 @@ class _Table:
                 if entry.code != FREE_TEXT and (len(rest) < LISTED or entry.rank == 1):
                     rest.append(comment(f'{toml_key(label)} = ""  # {about}'))
         if self.layout.wide:
-            sure += [self._item_line(name, known, _Seen()) for name, known in self.layout.wide.items() if name not in self._seen]
+            sure += [
+                self._item_line(name, known, _Seen())
+                for name, known in self.layout.wide.items()
+                if name not in self._seen
+            ]
             rest = [comment(f'{toml_key(name)} = ""') for name in self.unread_columns]
-        elif (more := len(self._seen) - len(sure) - len(rest) - ("" in self._seen)) and not self.layout.is_mimic:
+        elif (
+            more := len(self._seen) - len(sure) - len(rest) - ("" in self._seen)
+        ) and not self.layout.is_mimic:
             rest.append(comment(f"and {more:,} rarer ones"))
-        return [*sure, *([comment("Not known. To read one, remove its # and give its code.")] if rest else []), *rest]
+        return [
+            *sure,
+            *([comment("Not known. To read one, remove its # and give its code.")] if rest else []),
+            *rest,
+        ]
 
     @property
     def unread_columns(self) -> list[str]:
@@ -215,11 +247,19 @@ class _Table:
         keys |= {"units": layout.units, **layout.tests, "database": self._spec.database}
         if own_order and self.orders and len(fitting := set.intersection(*self.orders)) == 1:
             keys["date_order"] = fitting.pop()
-        if items and not any(line[0] != "#" and not line.split(" = ")[-1].startswith(toml(IGNORE)) for line in items):
+        if items and not any(
+            line[0] != "#" and not line.split(" = ")[-1].startswith(toml(IGNORE)) for line in items
+        ):
             keys["required"] = False
         lines = [f"{key} = {toml(value)}" for key, value in keys.items() if value or value is False]
         head = f"[tables.{layout.name}"
-        return ["", f"{head}]", *map(comment, doubts), *lines, *(["", f"{head}.items]", *items] if items else [])]
+        return [
+            "",
+            f"{head}]",
+            *map(comment, doubts),
+            *lines,
+            *(["", f"{head}.items]", *items] if items else []),
+        ]
 
 
 def _one_or_all(names: list[str]) -> str | list[str]:
@@ -231,8 +271,12 @@ def _code_names(layout: Layout, lists: Iterable[Layout]) -> dict[str, str]:
     for column in layout.keys.get("label", layout.keys.get("drug", [])):
         for other in (one for one in lists if column in one.sample.table and not layout.is_mimic):
             texts = [name for name in other.free("text") if name_key(name) != name_key(column)]
-            texts = other.best(texts, lambda text: layout.meanings.guess(text, "drug" in layout.keys))[:1] + texts
-            codes, *cells = (other.sample.table.text(name).to_pylist() for name in [column, *dict.fromkeys(texts)])
+            texts = (
+                other.best(texts, lambda text: layout.meanings.guess(text, "drug" in layout.keys))[:1] + texts
+            )
+            codes, *cells = (
+                other.sample.table.text(name).to_pylist() for name in [column, *dict.fromkeys(texts)]
+            )
             return {code: " | ".join(said) for code, *said in zip(codes, *cells, strict=True)}
     return {}
 
@@ -241,29 +285,44 @@ def _is_usable(layout: Layout) -> bool:
     return bool(layout.keys.keys() & {*IDS} and layout.keys.keys() & {"time", *STAY_KEYS})
 
 
-def _draft(export: Export, layouts: Sequence[Layout], icus: list[str], options: ReadOptions, skipped: list[str]) -> Draft:
+def _draft(
+    export: Export, layouts: Sequence[Layout], icus: list[str], options: ReadOptions, skipped: list[str]
+) -> Draft:
     unused = [layout for layout in layouts if not _is_usable(layout)]
     tables = [_Table(one, export, _code_names(one, unused)) for one in layouts if _is_usable(one)]
-    reading = {name: value for name in FileOptions.model_fields if (value := getattr(options, name)) != getattr(ReadOptions, name)}
+    reading = {
+        name: value
+        for name in FileOptions.model_fields
+        if (value := getattr(options, name)) != getattr(ReadOptions, name)
+    }
     shown = [orders for table in tables for orders in table.orders]
     fitting, notes = set.intersection(*shown) if shown else set(), list[str]()
     if len(fitting) == 1:
         reading.setdefault("date_order", fitting.pop())
-    lines = [comment(f"The map of {export.name}, drafted by `msofa map`. Give it as --items; docs/tables.md explains it.")]
+    lines = [
+        comment(f"The map of {export.name}, drafted by `msofa map`. Give it as --items. See docs/tables.md.")
+    ]
     if icus := [name.strip() for name in options.icu_locations.split(",") if name.strip()] or icus:
         lines += ["", f"icu_locations = {toml(icus)}"]
     lines += ["", "[reading]", *(f"{name} = {toml(value)}" for name, value in reading.items())]
     if "date_order" not in reading and fitting:
         notes.append(f"the dates could be {' or '.join(sorted(fitting))}: set date_order under [reading]")
-        lines.append(comment(f'date_order = ""  # the dates could be {" or ".join(sorted(fitting))}: say which'))
+        lines.append(
+            comment(f'date_order = ""  # the dates could be {" or ".join(sorted(fitting))}: say which')
+        )
     if "timezone" not in reading:
-        lines.append(comment('timezone = "Europe/Berlin"  # of times with no offset; without it they are UTC'))
+        lines.append(
+            comment('timezone = "Europe/Berlin"  # of times with no offset; without it they are UTC')
+        )
     for table in tables:
         lines += table.lines(own_order="date_order" not in reading)
         notes += [f"{table.layout.name}: {doubt}" for doubt in dict.fromkeys(table.layout.doubts)]
     for layout in unused:
         lack = "its readings or its stays" if layout.keys.keys() & {*IDS} else "an id"
-        skipped.append(f"{layout.sample.patterns[0]} {layout.sample.sheet}".strip() + f", as no column of {lack} was found among {', '.join(layout.sample.names[:30])}")
+        skipped.append(
+            f"{layout.sample.patterns[0]} {layout.sample.sheet}".strip()
+            + f", as no column of {lack} was found among {', '.join(layout.sample.names[:30])}"
+        )
     left = [f"not read: {why}" for why in skipped]
     return Draft("\n".join([*lines, *([""] if left else []), *map(comment, left), ""]), notes + left)
 
@@ -292,5 +351,8 @@ def draft_wide(export: Export, site: SiteFile, options: ReadOptions) -> Draft | 
     others = f"; not read: {', '.join(rest[:30])}" if (rest := layout.free("number", "text")) else ""
     how = f"{export.files[0]} is read as a wide table (`msofa map` drafts a map to edit): {read}{others}"
     if layout.units.get(layout.keys["time"][0]) == "?":
-        raise UnusableInput(f"{export.files[0]}: the unit of {layout.keys['time'][0]} is unknown: name it in the header, as in `hours`, or in a map from `msofa map`")
+        raise UnusableInput(
+            f"{export.files[0]}: the unit of {layout.keys['time'][0]} is unknown: "
+            "name it in the header, as in `hours`, or in a map from `msofa map`"
+        )
     return Draft(text, [how, *notes])

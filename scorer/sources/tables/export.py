@@ -27,15 +27,20 @@ def _tables(export: Export, site: SiteFile, options: ReadOptions, notes: list[st
     shared = site.reading.model_copy(update=given).over(options)
     for name in export.damaged:
         raise UnusableInput(f"{name} is a truncated or damaged zip file")
-    tables, is_alone = [], len(export.files) == 1 and len({tuple(one.file) for one in site.tables.values()}) == 1
+    tables, is_alone = (
+        [],
+        len(export.files) == 1 and len({tuple(one.file) for one in site.tables.values()}) == 1,
+    )
     for name, spec in site.tables.items():
         # A map of one file also reads next month's, whatever that is called.
         if files := export.files if is_alone else export.matching(spec.file, name):
-            spec = spec.model_copy(update={"timezone": spec.timezone or (site.reading.timezone and shared.timezone)})
+            spec = spec.model_copy(
+                update={"timezone": spec.timezone or (site.reading.timezone and shared.timezone)}
+            )
             tables.append(MappedTable(name, spec, files, spec.over(shared)))
         elif spec.required:
             raise UnusableInput(
-                f"{export.name} has no file {' or '.join(spec.file)}, which the map names for the table {name}; "
+                f"{export.name} has no file {' or '.join(spec.file)}, which is the map's table {name}; "
                 f"it has {', '.join(export.files[:12]) or 'none'}"
             )
         else:

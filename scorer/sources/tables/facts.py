@@ -30,7 +30,9 @@ def age_at(admit: int, birth: int) -> float:
     """In years. A birth after the admission was written with two digits, and is of the century before."""
     born, admitted = (datetime(1970, 1, 1) + timedelta(milliseconds=ms) for ms in (birth, admit))
     years = admitted.year - born.year - ((admitted.month, admitted.day) < (born.month, born.day))
-    return years + 100 if birth > admit + DAY else years if years >= 2 else max(admit - birth, 0) / DAY / 365.25
+    return (
+        years + 100 if birth > admit + DAY else years if years >= 2 else max(admit - birth, 0) / DAY / 365.25
+    )
 
 
 def _time(stay: Stay, key: str) -> int | None:
@@ -46,7 +48,9 @@ def index_of(stays: list[Stay]) -> StayIndex:
         if death and not stay.facts.get("death_within") and stay.admit <= death:
             if death <= (stay.end or 0):
                 stay.end, stay.is_open = death, False
-        elif stay.is_open and stay.admit < (left := _time(stay, "hospital_discharge") or NEVER) < (stay.end or 0):
+        elif stay.is_open and stay.admit < (left := _time(stay, "hospital_discharge") or NEVER) < (
+            stay.end or 0
+        ):
             stay.end = left
     admit, end = (np.array([getattr(stay, name) for stay in stays], np.int64) for name in ("admit", "end"))
     patient, ward = (Labels.of([stay.facts.get(key, "") for stay in stays]) for key in ("patient", "ward"))
@@ -96,7 +100,12 @@ class Outcomes:
 
 def _measure(stay: Stay, code: str) -> tuple[float, str]:
     birth = stay.facts.get("birth")
-    if code == "age" and code not in stay.facts and birth is not None and ZERO_MS not in (stay.zero, stay.admit):
+    if (
+        code == "age"
+        and code not in stay.facts
+        and birth is not None
+        and ZERO_MS not in (stay.zero, stay.admit)
+    ):
         age = age_at(stay.admit, stay.clock(birth))
         return OLDEST_AGE if age > _HIDDEN_AGE else age, ""
     found: tuple[float, str] = stay.facts.get(code, (np.nan, ""))

@@ -59,7 +59,10 @@ def as_doses(raw: RawEvents, strength: Floats, weight: Floats) -> RawEvents:
 
     drug, masses = of_kind(raw.code, "drug"), renamed(raw.unit, of_mass)
     flows = drug & map_names(masses, bool) & (strength > 0)
-    number, unit = np.where(flows, raw.number * strength, raw.number), _replaced_units(raw.unit, flows, masses)
+    number, unit = (
+        np.where(flows, raw.number * strength, raw.number),
+        _replaced_units(raw.unit, flows, masses),
+    )
     per_patient = map_names(unit, lambda name: bool((how := conversion(_ANY_DRUG, name)) and how.own_unit))
     weighed = drug & per_patient & (weight > 1) & (weight <= CATALOGUE["weight"].range[1])
     unit = _replaced_units(unit, weighed, renamed(unit, "{}/kg".format))
@@ -82,7 +85,9 @@ def _periods(charting: Charting, stays: StayIndex, stops_are_charted: bool) -> t
 
     infused = named(raw.code, *INFUSIONS)
     lapse = np.select([infused, named(raw.code, "ventilation")], [RATE_LAPSES, SUPPORT_HOLDS_MS], LAPSE)
-    lapses = (raw.until == NEVER) & (following - time > lapse) & ~(stop_follows & (stops_are_charted | ~infused))
+    lapses = (
+        (raw.until == NEVER) & (following - time > lapse) & ~(stop_follows & (stops_are_charted | ~infused))
+    )
     until = np.where(raw.until != NEVER, raw.until, np.where(lapses, time + lapse, following))
     # A rate beside a stop is a new bag if the charting goes on, and otherwise the old bag's last rate.
     new_bag = (goes_on & started)[moment] | stop_follows | (following - time <= LAPSE)

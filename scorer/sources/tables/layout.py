@@ -60,7 +60,9 @@ class Layout:
     def share(self, name: str, test: Callable[[str], object]) -> float:
         """Of the column's filled rows, those whose cell passes the test."""
         cells = self.sample.cells(name)
-        return sum(count for text, count in cells.most_common(_CELLS_TRIED) if test(text)) / (cells.total() or 1)
+        return sum(count for text, count in cells.most_common(_CELLS_TRIED) if test(text)) / (
+            cells.total() or 1
+        )
 
     def best(self, names: Iterable[str], test: Callable[[str], object], least: float = 0) -> list[str]:
         shares = {name: self.share(name, test) for name in names}
@@ -83,8 +85,12 @@ def _times(layout: Layout) -> dict[str, list[str]]:
             if kind != "empty" or not says & {"outcome", "status", "ward"}:
                 found[name] = [name]
         elif kind == "number" and not id_named(name) and not fact_meaning(layout.meanings.words, name):
-            is_bare = offset_unit(name) and not layout.meanings.guess(name, False) and not says & {"rate", "dose"}
-            if is_bare or ("offset" in says and not layout.meanings.guess(name, False) and "value" not in says):
+            is_bare = (
+                offset_unit(name) and not layout.meanings.guess(name, False) and not says & {"rate", "dose"}
+            )
+            if is_bare or (
+                "offset" in says and not layout.meanings.guess(name, False) and "value" not in says
+            ):
                 found[name] = [name]
     return found
 
@@ -95,7 +101,9 @@ def _give_time(layout: Layout, key: str, headers: Sequence[str], times: dict[str
         if layout.sample.kind(names[0]) == "number":
             layout.units[names[0]] = offset_unit(names[0]) or ASK
             if not offset_unit(names[0]):
-                layout.doubts.append(f"{names[0]} is an offset: give its unit (ms, s, min, h or d) under `units`")
+                layout.doubts.append(
+                    f"{names[0]} is an offset: give its unit (ms, s, min, h or d) under `units`"
+                )
 
 
 def _unit_in(header: str, fits: Callable[[str], object]) -> str:
@@ -103,7 +111,9 @@ def _unit_in(header: str, fits: Callable[[str], object]) -> str:
 
 
 def _is_unit(text: str) -> bool:
-    return is_rate(text) or any(conversion(code, text[:40]) for code in ("creatinine", "platelets", "map", "urine"))
+    return is_rate(text) or any(
+        conversion(code, text[:40]) for code in ("creatinine", "platelets", "map", "urine")
+    )
 
 
 def _give_long(layout: Layout) -> bool:
@@ -119,13 +129,21 @@ def _give_long(layout: Layout) -> bool:
     values = saying(layout.free("number", "text"), "value", but=("limit", "unit", "status", "label"))
     values.sort(key=lambda name: layout.sample.kind(name) != "number")
     doses = saying(layout.free("number", "text"), "dose", "rate", but=("limit", "unit", "weight"))
-    rated = drugs and layout.share(drugs[0], lambda text: getattr(meanings.words.drug(text), "code", "") in DRUGS)
+    rated = drugs and layout.share(
+        drugs[0], lambda text: getattr(meanings.words.drug(text), "code", "") in DRUGS
+    )
     named = saying(drugs or texts, "drug", but=("unit", "route", "status", "dose", "rate"))
-    if not layout.best(drugs[:1], is_reading) and (named or rated or (drugs and doses)) and (drugs or not labels):
+    if (
+        not layout.best(drugs[:1], is_reading)
+        and (named or rated or (drugs and doses))
+        and (drugs or not labels)
+    ):
         layout.give("drug", named or drugs)
         _give_doses(layout, doses or values or saying(layout.free("number"), "volume"))
         return True
-    coded = saying(layout.free("text", "number"), "label", but=("unit", "ward", "value", "specimen", "status"))
+    coded = saying(
+        layout.free("text", "number"), "label", but=("unit", "ward", "value", "specimen", "status")
+    )
     values = [name for name in values if name not in labels[:1]]
     if labels and not values and len(numbers := layout.free("number")) == 1 and not layout.wide:
         values = numbers
@@ -134,7 +152,9 @@ def _give_long(layout: Layout) -> bool:
     if not (values and (labels or coded)) and not cultures:
         return False
     label = layout.give("label", labels or coded) or ""
-    layout.is_mimic = name_key(label) == "itemid" and any(one in layout.sample.table for one in ("subject_id", "hadm_id"))
+    layout.is_mimic = name_key(label) == "itemid" and any(
+        one in layout.sample.table for one in ("subject_id", "hadm_id")
+    )
     if values and not cultures:
         layout.keys["value"] = values[:2]
         free = layout.free("text", "empty")
@@ -152,7 +172,11 @@ def _give_specimen(layout: Layout) -> None:
     layout.give(
         "specimen",
         [name for name in known if name in named or layout.share(name, qualifiers) > 0.9]
-        or [name for name in named if len(layout.sample.cells(name)) < 30 and not name_key(name).endswith("id")],
+        or [
+            name
+            for name in named
+            if len(layout.sample.cells(name)) < 30 and not name_key(name).endswith("id")
+        ],
     )
 
 
@@ -171,7 +195,9 @@ def _give_doses(layout: Layout, columns: list[str]) -> None:
     def rank(column: str) -> tuple[float, ...]:
         unit, named = unit_of(column), _unit_in(column, is_rate)
         tests: list[Callable[[str], object]] = [lambda text: conversion(DRUGS[0], text), is_rate]
-        return tuple(layout.share(unit, test) if unit else float(bool(named and test(named))) for test in tests)
+        return tuple(
+            layout.share(unit, test) if unit else float(bool(named and test(named))) for test in tests
+        )
 
     if columns:
         layout.keys["value"] = [value := max(columns, key=rank)]
@@ -182,11 +208,13 @@ def _give_doses(layout: Layout, columns: list[str]) -> None:
     strengths = saying(layout.free("number", "text"), "concentration")
     if strength := layout.give("concentration", saying(strengths, "concentration", but=("unit",))):
         layout.give("concentration_unit", saying(strengths, "unit"))
-        if unit := _unit_in(strength, lambda unit: is_rate(unit.lower().replace("/ml", "/h")) and "/ml" in unit.lower()):
+        if unit := _unit_in(
+            strength, lambda unit: is_rate(unit.lower().replace("/ml", "/h")) and "/ml" in unit.lower()
+        ):
             layout.units[strength] = unit
-    if weight := layout.give("dosing_weight", saying(layout.free("number"), "weight")):
-        if unit := _unit_in(weight, lambda unit: conversion("weight", unit)):
-            layout.units[weight] = unit
+    weight = layout.give("dosing_weight", saying(layout.free("number"), "weight"))
+    if weight and (unit := _unit_in(weight, lambda unit: conversion("weight", unit))):
+        layout.units[weight] = unit
     layout.give("route", saying(layout.free("text"), "route"))
 
 
@@ -207,7 +235,11 @@ def _give_wide(layout: Layout) -> None:
 
 def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
     usable = [name for name in times if not header_says(name) & _OF_A_STAY or "taken" in header_says(name)]
-    usable += [name for name in times if name not in usable and offset_unit(name) and "length" not in header_says(name)]
+    usable += [
+        name
+        for name in times
+        if name not in usable and offset_unit(name) and "length" not in header_says(name)
+    ]
     ends = saying(usable, "end")
     if not (usable := [name for name in usable if name not in ends]):
         return False
@@ -217,7 +249,9 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
         files = [layout.sample.sheet or stem(file) for file in layout.sample.files[:20]]
         values = saying(layout.free("number", "text"), "value", "volume", but=("limit", "unit"))
         known = [one for file in files if (one := layout.meanings.guess(file, False))]
-        if not known or not (values or ends or known[0].item.code not in CATALOGUE or not CATALOGUE[known[0].item.code].range):
+        if not known or not (
+            values or ends or known[0].item.code not in CATALOGUE or not CATALOGUE[known[0].item.code].range
+        ):
             return False
         layout.keys["label"] = [FILE]
         layout.give("value", values)
@@ -226,7 +260,13 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
     def rank(name: str) -> tuple[bool, ...]:
         says = header_says(name)
         is_exact = layout.sample.kind(times[name][-1]) != "date"
-        return not is_exact, not (ends and "start" in says), "taken" not in says, "ordered" in says, "entered" in says
+        return (
+            not is_exact,
+            not (ends and "start" in says),
+            "taken" not in says,
+            "ordered" in says,
+            "entered" in says,
+        )
 
     usable.sort(key=rank)
     if len(usable) > 1 and rank(usable[0]) == rank(usable[1]):
@@ -237,14 +277,21 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
     _give_time(layout, "entered", saying(usable[1:], "entered"), times)
     words, statuses = layout.meanings.words, saying(layout.free("text"), "status")
     said = layout.best(statuses, lambda text: words.state(text) or "void" in cell_says(text))
-    layout.give("status", said or layout.best(layout.free("text") if "drug" in layout.keys else (), words.state, 0.5))
+    layout.give(
+        "status", said or layout.best(layout.free("text") if "drug" in layout.keys else (), words.state, 0.5)
+    )
     return True
 
 
 def _give_facts(layout: Layout, times: dict[str, list[str]]) -> None:
     words = layout.meanings.words
     for key in ("birth", "death"):
-        _give_time(layout, key, [one for one in saying(times, key) if layout.sample.kind(times[one][0]) != "number"], times)
+        _give_time(
+            layout,
+            key,
+            [one for one in saying(times, key) if layout.sample.kind(times[one][0]) != "number"],
+            times,
+        )
     _give_time(layout, "hospital_discharge", saying(saying(times, "hospital"), "discharge", "end"), times)
     for name in layout.free("number", "text"):
         if (fact := fact_meaning(words, name)) and fact.code not in layout.keys:
@@ -259,13 +306,17 @@ def _give_facts(layout: Layout, times: dict[str, list[str]]) -> None:
                 layout.keys.setdefault(f"{place}_death", [name])
             else:
                 layout.doubts.append(f"{name} does not say where: name it as `icu_death` or `hospital_death`")
-        elif says & {"outcome", "discharge", "death"} and layout.share(name, lambda text: words.answer("discharge", text)):
+        elif says & {"outcome", "discharge", "death"} and layout.share(
+            name, lambda text: words.answer("discharge", text)
+        ):
             layout.keys.setdefault(f"{place}_outcome", [name])
 
 
 def _stay_evidence(layout: Layout, times: dict[str, list[str]]) -> tuple[int, ...] | None:
     """How surely this is the table of ICU stays. None if it cannot be."""
-    starts = saying(times, "admit", *(() if "time" in layout.keys else ("start",)), but=("hospital", "length"))
+    starts = saying(
+        times, "admit", *(() if "time" in layout.keys else ("start",)), but=("hospital", "length")
+    )
     wards = layout.best(layout.free("text"), is_icu)
     if not starts and not (wards and times and "time" not in layout.keys):
         return None
@@ -276,7 +327,10 @@ def _stay_evidence(layout: Layout, times: dict[str, list[str]]) -> tuple[int, ..
 def _give_stays(layout: Layout, times: dict[str, list[str]]) -> list[str]:
     """Returns the wards that are ICUs, if the table may have others too."""
     of_icu = saying(times, "icu")
-    ordered = sorted(saying(times, "admit", "start", "discharge", "end", "length", but=("hospital",)), key=lambda one: one not in of_icu)
+    ordered = sorted(
+        saying(times, "admit", "start", "discharge", "end", "length", but=("hospital",)),
+        key=lambda one: one not in of_icu,
+    )
     _give_time(layout, "admit", saying(ordered, "admit", "start", but=("length",)) or list(times), times)
     ordered = [name for name in ordered if name in times]
     _give_time(layout, "discharge", saying(ordered, "discharge", "end") or saying(ordered, "length"), times)
@@ -302,9 +356,13 @@ def _leaving_rows(layout: Layout) -> Layout | None:
     for name in layout.free("text") if "discharge" not in layout.keys else ():
         if leaves := [text for text in layout.sample.cells(name) if "leaves" in cell_says(text)]:
             layout.tests["unless"] = {name: leaves}
-            keys = {key: layout.keys[key] for key in IDS if key in layout.keys} | {"discharge": layout.keys["admit"]}
+            keys = {key: layout.keys[key] for key in IDS if key in layout.keys} | {
+                "discharge": layout.keys["admit"]
+            }
             tests = {"where": {name: leaves}}
-            return Layout(layout.sample, layout.meanings, keys, layout.units, tests, name=f"{layout.name}_out")
+            return Layout(
+                layout.sample, layout.meanings, keys, layout.units, tests, name=f"{layout.name}_out"
+            )
     return None
 
 
@@ -342,7 +400,9 @@ def _link(layouts: list[Layout], first: Layout) -> None:
         if not ids or layout.keys.keys() & {*IDS} & {*ids, *reached}:
             continue
         columns = [*(layout.keys.pop(key)[0] for key in IDS if key in layout.keys), *unnamed(layout)]
-        shares = {(key, name): len(ids[key] & _values(layout, name)) for name in columns for key in reversed(ids)}
+        shares = {
+            (key, name): len(ids[key] & _values(layout, name)) for name in columns for key in reversed(ids)
+        }
         if shares and shares[best := max(shares, key=shares.__getitem__)]:
             layout.keys = {best[0]: [best[1]]} | layout.keys
             if name_key(best[1]) != name_key(first.keys[best[0]][0]):
@@ -362,14 +422,21 @@ def layouts_of(samples: Sequence[Sample], meanings: Meanings) -> tuple[list[Layo
         if "time" not in layout.keys or layout.wide:
             _give_facts(layout, own)
     evidence = {one.name: found for one in layouts if (found := _stay_evidence(one, times[one.name]))}
-    layouts.sort(key=lambda one: (evidence.get(one.name, ()), len(one.keys.keys() & {*STAY_KEYS})), reverse=True)
+    layouts.sort(
+        key=lambda one: (evidence.get(one.name, ()), len(one.keys.keys() & {*STAY_KEYS})), reverse=True
+    )
     first = layouts[0]
     if evidence:
         icus = _give_stays(first, times[first.name])
     for layout in layouts[bool(evidence) :]:
         if "time" not in layout.keys and "hospital_discharge" not in layout.keys:
             key = "hospital_discharge" if evidence else "discharge"
-            _give_time(layout, key, saying(times[layout.name], "discharge", but=("icu",) * bool(evidence)), times[layout.name])
+            _give_time(
+                layout,
+                key,
+                saying(times[layout.name], "discharge", but=("icu",) * bool(evidence)),
+                times[layout.name],
+            )
     _link(layouts, first)
     leaving = _leaving_rows(first) if evidence and "time" not in first.keys else None
     return [first, *([leaving] if leaving else []), *layouts[1:]], icus

@@ -184,7 +184,9 @@ class Readings:
         raw = self._with_ends_and_ids(raw, label)
         sink.add(take(raw, kept & ~runs & ~waits & ~which))
 
-    def _with_meant_values(self, raw: RawEvents, rows: Mask, label: Labels, known: Sequence[Known]) -> RawEvents:
+    def _with_meant_values(
+        self, raw: RawEvents, rows: Mask, label: Labels, known: Sequence[Known]
+    ) -> RawEvents:
         assert raw.text is not None and raw.unit is not None
         count = len(raw.text.names)
         keys = label.indices[rows].astype(np.int64) * count + raw.text.indices[rows]
@@ -261,7 +263,9 @@ class Readings:
         stops = (stops & ~has_end) | (raw.number == 0) | named(raw.text, "off", "none")
         pushed = map_names(rows.labels(spec.route), lambda text: words.route(text) == "push")
         pushed |= map_names(rows.labels(spec.status), lambda text: words.action(text) == "push")
-        pushed |= map_names(raw.unit, is_amount) & np.where(has_end, raw.until - raw.time < LONGEST_PUSH, ~starts)
+        pushed |= map_names(raw.unit, is_amount) & np.where(
+            has_end, raw.until - raw.time < LONGEST_PUSH, ~starts
+        )
         pushed &= ~stops & named(raw.code, *INFUSIONS, *_ACT_AFTER_A_PUSH)
         lingers = pushed & named(raw.code, *_ACT_AFTER_A_PUSH)
         self._sink.leave_out(raw, pushed & ~lingers, "a push is no infusion")
@@ -291,9 +295,13 @@ class Readings:
         if not spec.concentration:
             return strength
         number, text = rows.numbers(spec.concentration), rows.labels(spec.concentration)
-        unit = or_else(rows.labels(spec.concentration_unit), Labels.same(spec.unit_of("concentration"), len(rows)))
+        unit = or_else(
+            rows.labels(spec.concentration_unit), Labels.same(spec.unit_of("concentration"), len(rows))
+        )
         of_unit = map_names(unit, lambda name: mg_per_ml(f"1 {name}", True), float)
-        own = np.where(np.isnan(number), map_names(text, lambda one: mg_per_ml(one, True), float), number * of_unit)
+        own = np.where(
+            np.isnan(number), map_names(text, lambda one: mg_per_ml(one, True), float), number * of_unit
+        )
         return np.where(map_names(text, bool), own, strength)
 
     def _dosing_weights(self, rows: Rows) -> Floats:
@@ -310,8 +318,11 @@ class Readings:
             moments.append(index.moment(raw.stay.indices[said], raw.time[said]))
 
     def _add_gases(self) -> None:
-        """A gas is arterial if a row at its time says so. A PaO2 in doubt is rejected, so that rows tell of it."""
-        raw, counts_from = join([one for one, _ in self._gases]), np.concatenate([one for _, one in self._gases])
+        """A gas is arterial if a row at its time says so. A PaO2 in doubt is rejected, and so is named."""
+        raw, counts_from = (
+            join([one for one, _ in self._gases]),
+            np.concatenate([one for _, one in self._gases]),
+        )
         moment = self._collector.stays.moment(raw.stay.indices, raw.time)
         arterial, other = (np.isin(moment, np.concatenate(self._vessels[one])) for one in sorted(VESSELS))
         counts = ~other & (arterial | (raw.number >= counts_from))

@@ -68,7 +68,9 @@ def date_orders(columns: Iterable[Column]) -> list[Order] | None:
 
 def or_else(first: Labels, second: Labels) -> Labels:
     """The first text of each row, or the second where that is empty."""
-    indices = np.where(map_names(first, bool), first.indices, second.indices.astype(np.int32) + len(first.names))
+    indices = np.where(
+        map_names(first, bool), first.indices, second.indices.astype(np.int32) + len(first.names)
+    )
     return Labels(indices, [*first.names, *second.names])
 
 
@@ -124,7 +126,9 @@ class Rows:
     def _made(self, name: str) -> Labels | None:
         """A column that the map makes: a part of another, the name of the file, or one that may be absent."""
         if name in (FILE, FOLDER):
-            names = [stem(one) if name == FILE else PurePosixPath(one).parent.name for one in self.batch.files]
+            names = [
+                stem(one) if name == FILE else PurePosixPath(one).parent.name for one in self.batch.files
+            ]
             return Labels(self.batch.file_of(self.at), names)
         for whole, pattern in self.table.map.split.items():
             if name in re.compile(pattern).groupindex:
@@ -181,7 +185,7 @@ class Rows:
         return found
 
     def times(self, key: str) -> Times:
-        """Clock times, or else offsets if the map gives the column a unit. Two columns are a date and a time."""
+        """Clock times, or offsets if the column has a unit. Two columns are a date and a time."""
         names = self.table.map.named(key)
         if not names or not len(self):
             return Times(np.full(len(self), NEVER), {})
@@ -207,7 +211,9 @@ class Rows:
             ms = np.rint(self.numbers(names) * step_ms)
         usable = np.abs(ms) < LATEST
         texts, unread = self.only(~usable).labels(names), np.flatnonzero(~usable).tolist()
-        problems = {row: f"{texts.at(at)[:60]!r} is no offset" for at, row in enumerate(unread) if texts.at(at)}
+        problems = {
+            row: f"{texts.at(at)[:60]!r} is no offset" for at, row in enumerate(unread) if texts.at(at)
+        }
         return Times(np.where(usable, ms, NEVER).astype(np.int64), problems)
 
     def _date_and_time(self, names: Sequence[str]) -> Column:
@@ -221,7 +227,9 @@ class Rows:
 def _are_zoned(column: Column) -> set[bool]:
     if pa.types.is_timestamp(column.distinct.type):
         return {column.distinct.type.tz is not None}
-    return {bool(_ENDS_IN_OFFSET.search(text)) for text in column.filled_texts[:20].to_pylist() if ":" in text}
+    return {
+        bool(_ENDS_IN_OFFSET.search(text)) for text in column.filled_texts[:20].to_pylist() if ":" in text
+    }
 
 
 def refuse_mixed_zones(tables: Sequence[MappedTable]) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal
 
@@ -57,7 +57,9 @@ class Sample:
     def _cells(self, name: str) -> Counter[str]:
         """The column's filled cells, with their counts."""
         column, counts = self.table.column(name), Counter[str]()
-        for text, count in zip(column.filled_texts.to_pylist(), np.bincount(column.indices).tolist(), strict=False):
+        for text, count in zip(
+            column.filled_texts.to_pylist(), np.bincount(column.indices).tolist(), strict=False
+        ):
             counts[text] += count
         del counts[""]
         return counts
@@ -82,13 +84,20 @@ class Sample:
             return "time" if any(map(_is_time, texts)) else "date"
         if most(map(_CLOCK.fullmatch, texts)):
             return "clock"
-        return "number" if 2 * np.isfinite(self.numbers(name)).sum() > self.table.filled(name).sum() else "text"
+        return (
+            "number" if 2 * np.isfinite(self.numbers(name)).sum() > self.table.filled(name).sum() else "text"
+        )
+
+
+def _shared_start(texts: list[str]) -> str:
+    pairs = zip(min(texts), max(texts), strict=False)
+    return "".join(one for one, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def _patterns(export: Export, files: list[str]) -> list[str]:
     if len(files) > 2:
-        start = commonprefix(files).rstrip("0123456789")
-        end = commonprefix([file[len(start) :][::-1] for file in files])[::-1].lstrip("0123456789")
+        start = _shared_start(files).rstrip("0123456789")
+        end = _shared_start([file[len(start) :][::-1] for file in files])[::-1].lstrip("0123456789")
         for pattern in (f"{start}*{end}", f"{start.rpartition('/')[0]}/**/*{end}".lstrip("/")):
             if set(export.matching([pattern])) == set(files):
                 return [pattern]
@@ -103,7 +112,11 @@ def _sheets(export: Export, file: str, options: ReadOptions) -> list[str]:
         try:
             with source.open("rb") as content:
                 book = CalamineWorkbook.from_filelike(content)
-            names = [name for name in book.sheet_names if book.get_sheet_by_name(name).height > 1]
+            names = [
+                name
+                for name in book.sheet_names
+                if book.get_sheet_by_name(name, load_merged_cells=False).height > 1
+            ]
         except CalamineError:
             return [""]  # the reader of tables names the damage
     return names if len(book.sheet_names) > 1 else [""]
@@ -114,7 +127,7 @@ def _first_rows(export: Export, files: list[str], options: ReadOptions) -> Table
 
 
 def _alike(export: Export, options: ReadOptions, skipped: list[str]) -> list[tuple[list[str], str]]:
-    """The files and the sheet of each table. Files with the same columns are one table if their names are alike."""
+    """Each table's files and sheet. Files with the same columns are one table if their names are alike."""
     by_line: dict[object, list[str]] = {}
     for file in export.files:
         if _TABLE.search(file) or file in export.frames or len(export.files) == 1:
@@ -127,7 +140,9 @@ def _alike(export: Export, options: ReadOptions, skipped: list[str]) -> list[tup
                 names = _first_rows(export, files[:1], replace(options, sheet=sheet or options.sheet)).names
                 for file in files:
                     shape = re.sub(r"[0-9a-f-]{32,}|\d+", "", file)
-                    groups.setdefault((sheet, tuple(names), shape if len(files) < 20 else ""), []).append(file)
+                    groups.setdefault((sheet, tuple(names), shape if len(files) < 20 else ""), []).append(
+                        file
+                    )
         except UnusableInput as error:
             if not ((ending := _TABLE.search(files[0])) and ending[2]):  # which may well be no table
                 raise

@@ -57,7 +57,7 @@ class StayFinder:
         self._none, self._has_zeros = len(labels.names), _has_zeros(labels.names)
 
     def pairs(self, ids: Labels) -> tuple[Ints, Ints]:
-        """Pairs of a row and a stay. If a spreadsheet took the leading zeros from one side, they do not count."""
+        """Pairs of a row and a stay. Leading zeros do not count if a spreadsheet took them from one side."""
         known, names = self._exact, ids.names
         if _has_zeros(names) != self._has_zeros and len(self._bare) == len(known):
             known, names = self._bare, [name.lstrip("0") or name for name in names]
@@ -94,7 +94,11 @@ def _records(rows: Rows) -> Iterator[Record]:
     texts |= {key: rows.labels(spec.named(key)) for key in spec.having(*STAY_TEXTS)}
     numbers = {key: rows.numbers(spec.named(key)) for key in spec.having(*MEASURES)}
     times = {key: rows.times(key) for key in spec.having(*STAY_TIMES)}
-    columns = [*(one.indices for one in texts.values()), *numbers.values(), *(one.ms for one in times.values())]
+    columns = [
+        *(one.indices for one in texts.values()),
+        *numbers.values(),
+        *(one.ms for one in times.values()),
+    ]
     for row in _distinct(columns, len(rows))[0].tolist():
         record: Record = {key: text for key, cells in texts.items() if (text := cells.at(row))}
         for key in (key for key in numbers if not np.isnan(numbers[key][row])):
@@ -102,17 +106,17 @@ def _records(rows: Rows) -> Iterator[Record]:
         for key, (ms, problems) in times.items():
             if spec.unit_of(key) and ms[row] != NEVER:
                 record[key] = Offset(ms[row])
-            elif (EARLIEST < ms[row] or key == "birth") and ms[row] < LATEST:  # others stand for "not yet"
+            elif (ms[row] > EARLIEST or key == "birth") and ms[row] < LATEST:  # others stand for "not yet"
                 record[key] = int(ms[row])
             elif row in problems or (key == "admit" and not spec.time):
                 rows.reject(row, "bad_time", f"{key} {problems.get(row, 'is missing')}")
         if type(record.get("death")) is int:
             local = datetime.fromtimestamp(record["death"] // 1000, time_zone(rows.table.options.timezone))
             record["death_within"] = DAY if local.time() == time() else 0  # only its date is known
-        if "admit" in record and "discharge" in record and Offset not in map(type, record.values()):
-            if record["discharge"] < record["admit"]:
-                rows.reject(row, "malformed", "a stay is left out, as it ends before it begins")
-                continue
+        admit, left = record.get("admit"), record.get("discharge")
+        if admit is not None and left is not None and left < (admit if type(left) is type(admit) else 0):
+            rows.reject(row, "malformed", "a stay is left out, as it ends before it begins")
+            continue
         ids = [record[key] for key in IDS if key in record]
         if ids and max(map(len, ids)) < MAX_ID_LENGTH - 8:
             yield record
@@ -141,7 +145,10 @@ class Stays:
 
     def __init__(self, export: Export, tables: Sequence[MappedTable], icus: Sequence[str], return_ms: int):
         self.notes: list[str] = []
-        self._icus, self._return_ms = [name.strip().casefold().replace("[", "[[]") for name in icus], return_ms
+        self._icus, self._return_ms = (
+            [name.strip().casefold().replace("[", "[[]") for name in icus],
+            return_ms,
+        )
         self._finders: dict[str, StayFinder] = {}
         of_readings = [table for table in tables if table.map.time]
         of_admissions = [table for table in tables if table.map.admit]
@@ -178,7 +185,7 @@ class Stays:
         return self._finders.get(key)
 
     def pairs(self, ids: dict[str, Labels], count: int) -> tuple[Ints, Ints, Ints]:
-        """Pairs of a row and a stay, by each row's narrowest id that the stays have; and the rows with none."""
+        """Pairs of a row and a stay, by the row's narrowest id that stays have; and the rows with none."""
         rest, rows, stays = np.arange(count), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for key, cells in ids.items():
             if len(rest) and (finder := self.finder(key)):
@@ -230,13 +237,17 @@ class Stays:
                 stay.returns = True
             stays += own
         if wards := Counter(move["ward"] for move in moves if not self._is_icu(move)):
-            self.notes.append(f"outside the ICUs (see icu_locations){locations_seen(wards).replace(';', ',', 1)}")
+            self.notes.append(
+                f"outside the ICUs (see icu_locations){locations_seen(wards).replace(';', ',', 1)}"
+            )
         return stays
 
     def _charted(self, export: Export, tables: Sequence[MappedTable]) -> list[Stay]:
         """With no table of stays, each id is a stay from its first row, or from offset 0, to its last."""
         if len({bool(table.map.unit_of("time")) for table in tables}) > 1:
-            raise UnusableInput("some tables have offsets and others clock times, so the map needs an `admit`")
+            raise UnusableInput(
+                "some tables have offsets and others clock times, so the map needs an `admit`"
+            )
         stays: dict[str, Stay] = {}
         for ids, first, last in _spans(export, tables):
             if 0 < len(name := ids.get(self.key, "")) <= MAX_ID_LENGTH:

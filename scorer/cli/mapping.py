@@ -27,11 +27,13 @@ def _draft(path: Path, options: ReadOptions) -> "Draft":
         raise UnusableInput(f"{path} does not exist")
     site, reader, export = read_site_file(options.items), find_reader(path), Export(path)
     if reader and hasattr(reader, "survey"):
-        icus = [name.strip() for name in (*options.icu_locations.split(","), *site.icu_locations) if name.strip()]
+        icus = [
+            name.strip() for name in (*options.icu_locations.split(","), *site.icu_locations) if name.strip()
+        ]
         listed, wards = reader.survey(path, replace(options, icu_locations=",".join(icus) or "*"))
         return draft_codes(export.name, listed, wards, icus, site.words())
     if shipped := tables.shipped_for(export):
-        note = f"{export.name} is {tables.SHIPPED[shipped][0]}, which needs no map; this is the one that is built in"
+        note = f"{export.name} is {tables.SHIPPED[shipped][0]}, and this is its built-in map"
         return Draft(tables.shipped_text(shipped), [note])
     if reader not in (None, events_file):
         raise UnusableInput(f"{export.name} is read without a map: give it to `msofa score` as it is")
@@ -41,7 +43,10 @@ def _draft(path: Path, options: ReadOptions) -> "Draft":
 @reads_sources
 def draft_map(
     source: Annotated[
-        Path, typer.Argument(metavar="SOURCE", help="A folder or a file of tables, HL7 messages or FHIR resources.")
+        Path,
+        typer.Argument(
+            metavar="SOURCE", help="A folder or a file of tables, HL7 messages or FHIR resources."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The site's file to write, such as site.toml.")],
     *,
