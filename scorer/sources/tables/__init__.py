@@ -1,6 +1,6 @@
 """A site's own tables, read by a map: its own, a shipped one, or one that is drafted for a wide table."""
 
-from importlib.resources import files
+from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +35,7 @@ def shipped_for(export: Export) -> str | None:
 
 
 def shipped_text(name: str) -> str:
-    return files("scorer.vocabulary").joinpath("maps", f"{name}.toml").read_text("utf-8")
+    return resources.files("scorer.vocabulary").joinpath("maps", f"{name}.toml").read_text("utf-8")
 
 
 def _site(options: ReadOptions) -> "SiteFile":

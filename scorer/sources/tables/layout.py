@@ -259,9 +259,10 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
 
     def rank(name: str) -> tuple[bool, ...]:
         says = header_says(name)
-        is_exact = layout.sample.kind(times[name][-1]) != "date"
+        kind = layout.sample.kind(times[name][-1])
         return (
-            not is_exact,
+            kind == "date",
+            kind == "number",
             not (ends and "start" in says),
             "taken" not in says,
             "ordered" in says,
