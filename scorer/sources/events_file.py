@@ -46,8 +46,8 @@ def _words(options: ReadOptions) -> Words:
 
 
 def _charted_row(table: Table, row: int) -> Origin:
-    cells = (table.cell(name, row) if name in table else "" for name in ("code", "value", "unit"))
-    return Origin(table.name, table.where(row), *cells)
+    code, value, unit = (table.cell(name, row) if name in table else "" for name in ("code", "value", "unit"))
+    return Origin(table.name, table.where(row), code, value, unit)
 
 
 def _charted_message(name: str, place: str, numbers: list[int], messages: list[bytes], at: int) -> Origin:
@@ -55,8 +55,10 @@ def _charted_message(name: str, place: str, numbers: list[int], messages: list[b
         fields = {field_named(key): value for key, value in orjson.loads(messages[at]).items()}
     except (ValueError, AttributeError):
         fields = {}
-    cells = ("" if fields.get(key) is None else str(fields[key]) for key in ("code", "value", "unit"))
-    return Origin(name, f"{place} {numbers[at]}", *cells)
+    code, value, unit = (
+        "" if cell is None else str(cell) for cell in map(fields.get, ("code", "value", "unit"))
+    )
+    return Origin(name, f"{place} {numbers[at]}", code, value, unit)
 
 
 def _chosen(

@@ -17,6 +17,8 @@ from windows.catalogue import BY_NUMBER, RAW_VARIABLES
 from windows.engine import within_limits
 from windows.events import Events
 
+_MANY_EVENTS = 3_000_000
+
 # The raw variables that come from other codes than their own name.
 _CODES = {
     "ventilated": ("ventilation",),
@@ -111,6 +113,10 @@ def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
         for part in source.parts():
             spool.add(_scorable(part, source, options)[0])
         source = replace(source, stored=spool)
+    if counts.sum() > _MANY_EVENTS:
+        from scorer.runtime.memory import release_unused  # asyncio is slow to import
+
+        release_unused()  # what the reader freed, so that a fit has room
     seen = {BY_NUMBER[number].name: int(counts[number]) for number in np.flatnonzero(counts).tolist()}
     if len(rejects) > _taken(seen) and not (options.origins and _taken(seen)):  # origins show each reject
         raise MostlyRejected(source.name, _taken(seen), rejects)

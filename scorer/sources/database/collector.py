@@ -196,6 +196,8 @@ class Collector:
     def _add_settings(self) -> None:
         stays, first = self.stays, 0
         intervals = join([part for table in sorted(self._sinks) for part in self._sinks[table].intervals])
+        for sink in self._sinks.values():
+            sink.intervals.clear()
         sink = self.sink("settings")
 
         def add(settings: RawEvents) -> None:
