@@ -25,11 +25,15 @@ class Span(Memoized):
 
     def __init__(self, hours: Hours, rows: Ints, start: Ints, stop: Ints, closes: Floats | None = None):
         # `hours` caches this span. A cycle would keep the arrays of both until a rare garbage collection.
-        self.hours: Hours = weakref.proxy(hours)
+        self._hours = weakref.ref(hours)
         self.rows, self.start, self.closes = rows, start, closes
         self.stop = Moments(hours.stay[rows], stop)
         self.admitted = hours.admitted[rows]
         self._shared = {}
+
+    @property
+    def hours(self) -> Hours:
+        return cast(Hours, self._hours())
 
     def __len__(self) -> int:
         return len(self.rows)

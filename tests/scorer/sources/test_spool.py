@@ -14,7 +14,6 @@ import pytest
 
 from scorer.errors import UnusableInput
 from scorer.io import tables
-from scorer.io.options import ReadOptions
 from scorer.io.tables import delimited
 from scorer.sources import read_source, spool
 from scorer.sources.spool import EventSpool
@@ -24,6 +23,8 @@ from windows.columns import compute_rows
 from windows.engine import hours_of
 from windows.events import COLUMNS, Events
 from windows.plan import Plan
+from windows.rules import Rules
+from windows.scores import NAMES
 
 
 def made_up(rng, count, stays, ids=False):
@@ -134,9 +135,12 @@ def test_ventilation_and_open_stays_are_resolved_across_parts(monkeypatch, mimic
     assert (len(second), second.creatinine.count(), bool(second.ventilated.iloc[-1])) == (5, 0, True)
 
 
-def test_a_chunk_is_freed_without_the_garbage_collector():
-    plan = Plan(scores=("saps2", "oasis", "aps3", "qsofa", "sofa2"))
-    events = read_source(CLEAN, ReadOptions(codes=plan.codes)).events
+@pytest.mark.parametrize("rules", ["standard", "mimic-code"])
+def test_a_chunk_is_freed_without_the_garbage_collector(tmp_path, rules):
+    child = "child,2027-01-02 05:00,admit\nchild,2027-01-02 05:00,age,4\nchild,2027-01-02 05:10,map,50\n"
+    (tmp_path / "e.csv").write_text(CLEAN.read_text("utf-8") + child, "utf-8")
+    plan = Plan(Rules.parse(rules), scores=tuple(NAMES))
+    events = read_source(tmp_path / "e.csv").events
     compute_rows(hours_of(events, plan), events.stay_ids, plan)  # compiling keeps frames alive
     gc.disable()
     try:
