@@ -41,7 +41,7 @@ class Infections(NamedTuple):
         return hour_ending(np.maximum(self.antibiotic, self.culture))
 
     def take(self, which: Array) -> "Infections":
-        return Infections(*(column[which] for column in self))
+        return Infections(self.stay[which], self.antibiotic[which], self.culture[which], self.onset[which])
 
 
 def sepsis_onset(hours: Hours, sofa: Floats) -> Floats:

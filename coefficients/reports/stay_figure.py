@@ -1,6 +1,7 @@
 """One stay's course: its risk, its SOFA, and each organ's points."""
 
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,12 @@ COLUMNS = (
     *("outcome", "hospital_outcome", "risk", "risk_of", "model", "extrapolated"),
 )
 _POINTS = ("#fdf6ec", "#fdd49e", "#fc8d59", "#d7301f", "#7f0000")
-_UNMEASURED = {"facecolor": "#e4e7eb", "edgecolor": "#aab1bb", "hatch": "////", "linewidth": 0}
+_UNMEASURED: dict[str, Any] = {
+    "facecolor": "#e4e7eb",
+    "edgecolor": "#aab1bb",
+    "hatch": "////",
+    "linewidth": 0,
+}
 
 
 class StayFigure(Figure):
@@ -85,7 +91,7 @@ def _legend(axes: Axes, handles: list[Patch] | None = None) -> None:
         )
 
 
-def _title(last: "pd.Series[object]") -> str:
+def _title(last: "pd.Series[Any]") -> str:
     ends = {
         "outcome": ("left the ICU alive", "died in the ICU"),
         "hospital_outcome": ("", "died in hospital"),

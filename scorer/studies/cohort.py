@@ -80,7 +80,7 @@ class StayIds:
 
     def shared_id(self, table: Table) -> tuple[str, "pd.Series[str]"] | None:
         """The table's header that tells these stays apart best, and each stay's value for it."""
-        own = {name: name for name in self.stays if name not in _ORDER}
+        own = {name: name for name in self.stays.columns if name not in _ORDER}
         columns = dict.fromkeys(_STAY_HEADERS, "stay_id") | dict.fromkeys(
             cells.PATIENT_IDS[:-1], "patient_id"
         )
@@ -92,7 +92,7 @@ class StayIds:
         return max(shared, key=lambda pair: pair[1].nunique(), default=None)
 
     def no_shared_id(self, table: Table) -> UnusableInput:
-        known = [name for name in self.stays if name not in _ORDER and self.stays[name].notna().any()]
+        known = [name for name in self.stays.columns if name not in _ORDER and self.stays[name].notna().any()]
         return UnusableInput(
             f"{table.name} needs a column with an id of {self.name}: {', '.join(known)}. "
             f"Its columns are {repr(table.names)[1:-1]:.200}"

@@ -21,9 +21,12 @@ from windows.catalogue import ADULT_AGE
 from windows.engine import rows_of, stay_chunks
 from windows.events import Events
 from windows.held import HELD_COLUMNS, held_inputs
-from windows.plan import Plan
+from windows.plan import STANDARD_INPUTS, Plan
 
 _CATEGORIES = ("stay_id", "patient_id", "source", "died_in", "unrecorded")
+_USED = STANDARD_INPUTS.union(
+    ("window_end", "discharge_time", "sepsis3"), LABEL_COLUMNS.values(), HELD_COLUMNS.values()
+)
 _NO_ROWS = "no hourly row within the stay"
 
 
@@ -86,7 +89,11 @@ def label_table(
 def _frame_of(events: Events, plan: Plan) -> tuple[int, pd.DataFrame]:
     """How many stays the events are of, and their hourly rows."""
     rows = rows_of(events, plan)
-    columns: dict[str, Array] = {name: rows[name] for name in rows.columns if name not in ("ward", "bed")}
+    columns: dict[str, Array] = {
+        name: rows[name]
+        for name in rows.columns
+        if name in _USED or name in plan.features or name.partition("_")[0] in plan.scores
+    }
     for name in ("stay_id", "patient_id"):
         names = np.array([*rows.kinds[name].names, None], object)
         columns[name] = names[np.nan_to_num(rows[name], nan=-1).astype(np.int64)]
@@ -166,8 +173,8 @@ def _label(
     }
     shared = [kind for kind in LABEL_COLUMNS if all(kind in kinds for kinds in recorded.values())]
     labelled = []
-    for name, table in tables.items():
-        if table.empty:
+    for name in recorded:
+        if (table := tables.pop(name)).empty:
             wanted = (
                 "meets Sepsis-3, which needs antibiotics and cultures"
                 if cohort == "sepsis3"
@@ -187,7 +194,8 @@ def _label(
             stays = table["stay_id"].nunique()
             note(f"{name}: {unknown:,} of {stays:,} stays have no {died_in} outcome, and are left out")
         flow.exclude(NO_OUTCOME, unknown)
-        table = _without(table, LABEL_COLUMNS.values()).assign(died=label == 1, died_in=died_in, source=name)
-        labelled.append(table[label.notna()])
+        table = table.drop(columns=list(LABEL_COLUMNS.values()))[label.notna()]
+        labels = pd.DataFrame({"died": label.dropna() == 1, "died_in": died_in, "source": name})
+        labelled.append(pd.concat([table, labels], axis=1))
     table = pd.concat(labelled, ignore_index=True)
     return table.assign(**{name: table[name].astype("category") for name in _CATEGORIES})

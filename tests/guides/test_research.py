@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from tests.guides.running import following_python
+from tests.support.commands import few_refits  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # notes on the source
 

@@ -16,7 +16,7 @@ from scorer.api.call import Reading, as_frame
 from scorer.cli.main import app
 from scorer.rows.scoring import plan_for
 from tests.scorer.events.sample import CLEAN
-from tests.support.commands import msofa, undrawn  # noqa: F401
+from tests.support.commands import few_refits, msofa, undrawn  # noqa: F401
 from tests.support.paths import ROOT
 from tests.support.synthetic_patients import adult_events
 from windows import engine

@@ -34,3 +34,9 @@ def figures(tmp_path):
 def undrawn(monkeypatch):
     """Figures are built but not rendered, which is most of a small report's time."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **named: None)
+
+
+@pytest.fixture(autouse=True)
+def few_refits(monkeypatch):
+    """A report's bootstrap refits a regression 200 times. `tests/coefficients/statistics` checks that in full."""
+    monkeypatch.setattr("coefficients.statistics.evaluation._BOOTSTRAP_SAMPLES", 20)

@@ -6,6 +6,7 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_predict, train_
 
 import scorer
 from coefficients import MSofa
+from tests.support.commands import few_refits  # noqa: F401
 from tests.support.synthetic_patients import adult_events
 from windows.catalogue import RAW_VARIABLES
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support import synthetic_patients
-from tests.support.commands import figures, msofa, undrawn  # noqa: F401
+from tests.support.commands import few_refits, figures, msofa, undrawn  # noqa: F401
 
 
 @pytest.fixture(scope="session")
