@@ -1,12 +1,13 @@
 """Follows a guide as its reader would: the page's `sh` blocks, in order, in one shell.
 
 A `text` block right after one shows its output: each line must be printed, with `…` for any text.
-A block that opens with ```` ```sh not-run ```` is left out. A guide in Python has `python` blocks instead.
+A block that opens with ```` ```sh not-run ```` is left out. A guide that starts no server can run in this process instead.
 """
 
 import io
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 from tests.support.paths import ROOT
 
@@ -33,17 +35,35 @@ def _check_shown(step):
         assert re.search(pattern, step.output), f"the guide shows {line!r}, but got:\n{step.output}"
 
 
-def following_python(page, folder):
-    """Runs the page's `python` blocks in this process, and returns the names that they define."""
-    names, blocks = (
-        {},
-        re.findall(_STEP.pattern.replace("```sh", "```python"), (DOCS / page).read_text(), _STEP.flags),
-    )
-    assert blocks, f"{page} has no Python"
-    for code, shown in blocks:
-        with chdir(folder), redirect_stdout(io.StringIO()) as printed:
-            exec(code, names)
-        _check_shown(Step(code, shown, printed.getvalue()))
+def _run_line(line, msofa):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "msofa":
+        done = msofa(*arguments)
+        return done.out + done.err
+    if program == "export":
+        os.environ.update(argument.split("=") for argument in arguments)
+    else:
+        subprocess.run([program, *arguments], check=True)
+    return ""
+
+
+def following_in_process(page, folder, msofa=None):
+    """Runs the page's `python` blocks, and returns the names that they define.
+
+    With the fixture `msofa` it also runs the `sh` blocks, which must be one plain command a line.
+    """
+    pattern = _STEP.pattern.replace("```sh", "```(python|sh)" if msofa else "```(python)")
+    names, blocks = {}, re.findall(pattern, (DOCS / page).read_text(), _STEP.flags)
+    assert blocks, f"{page} has no code"
+    with chdir(folder), patch.dict(os.environ):
+        for language, code, shown in blocks:
+            if language == "sh":
+                printed = "".join(_run_line(line, msofa) for line in code.splitlines())
+            else:
+                with redirect_stdout(io.StringIO()) as stdout:
+                    exec(code, names)
+                printed = stdout.getvalue()
+            _check_shown(Step(code, shown, printed))
     return SimpleNamespace(**names)
 
 

@@ -1,39 +1,60 @@
-import shutil
+import json
 
 import pandas as pd
-import pytest
 
-import scorer
 from coefficients.model.file import load_model
-from tests.deploy.stack import free_port
-from tests.guides.running import following
+from tests.guides.running import following_in_process
+from tests.support.commands import few_refits, msofa, undrawn  # noqa: F401
 from tests.support.synthetic_patients import adult_events
 
+LABELS = {"gcs": "NEURO TOTAL", "map": "Arterial Line MAP", "creatinine": "CREATININE, SERUM"}
 
-def write_export(path):
-    """Synthetic stays, as a German spreadsheet would save them."""
+
+def write_export(folder):
+    """Synthetic stays, four a day from April on, as a hospital in Chicago would export them."""
     events = adult_events(1000)
-    events["time"] = pd.to_datetime(events.time).dt.tz_convert("Europe/Berlin").dt.strftime("%d.%m.%Y %H:%M")
-    events["value"] = events.value.astype(str).str.replace(".", ",")
-    events.to_csv(path, sep=";", index=False)
+    number = events.stay_id.str.removeprefix("S0-").astype(int)
+    time = pd.to_datetime(events.time) + pd.Timedelta(days=80) + pd.to_timedelta(5 * number, "h")
+    time = time.dt.tz_convert("America/Chicago").dt.strftime("%m/%d/%Y %H:%M")
+    events = events.assign(ENCOUNTER_ID=700_000 + number, time=time).set_index("ENCOUNTER_ID")
+    of = dict(list(events.groupby("code")))
+    tables = {
+        "icu_stays": {
+            "MRN": of["admit"].index.to_series() % 980,  # the last 20 were here before
+            "DEPARTMENT": of["icu_type"].value.map(
+                {"medical": "MICU", "surgical": "SICU", "coronary": "CCU"}
+            ),
+            "IN_TIME": of["admit"].time,
+            "OUT_TIME": of["discharge"].time,
+            "AGE": of["age"].value,
+            "SEX": of["sex"].value,
+            "DISCHARGE_DISPOSITION": of["hospital_outcome"].value.map({"dead": "Expired", "alive": "Home"}),
+        }
+    }
+    for name, codes in (("flowsheet", ["gcs", "map"]), ("labs", ["creatinine"])):
+        rows = events[events.code.isin(codes)]
+        tables[name] = {
+            "TIME": rows.time,
+            "NAME": rows.code.map(LABELS),
+            "VALUE": rows.value,
+            "UNIT": rows.unit,
+        }
+    folder.mkdir()
+    for name, columns in tables.items():
+        pd.DataFrame(columns).to_csv(folder / f"{name}.csv")
 
 
-def observed_over_expected(events, model):
-    rows = scorer.score(events, model=str(model))
-    scored = rows.dropna(subset="risk")
-    return scored.stay_id.isin(rows.stay_id[rows.hospital_outcome == "dead"]).sum() / scored.risk.sum()
-
-
-@pytest.mark.filterwarnings("ignore:.*never yields")
-def test_from_an_export_to_a_recalibrated_model_in_service(require, tmp_path):
-    require(shutil.which("curl"), "curl")
-    write_export(tmp_path / "export.csv")
-    with following("guide-quality.md", tmp_path, replacing={"8000": free_port()}) as steps:
-        *_, recalibrating, serving = steps
-    ours = load_model(tmp_path / "ours.json")
-    assert ours.parent == load_model().version
-    assert ours.version in recalibrating.output
-    assert f'version="{ours.version}"' in serving.output
-    later = adult_events(1000, seed=1)
-    assert observed_over_expected(later, "msofa") > 1.5
-    assert 0.8 < observed_over_expected(later, tmp_path / "ours.json") < 1.25
+def test_from_a_hospitals_tables_to_a_validated_model(msofa, undrawn, tmp_path):  # noqa: F811
+    write_export(tmp_path / "export")
+    following_in_process("guide-quality.md", tmp_path, msofa)
+    assert pd.read_csv(tmp_path / "stays.csv").cns_first_day.notna().all()
+    before, after = (
+        json.loads((tmp_path / name / "report.json").read_text()) for name in ("starter", "ours")
+    )
+    assert set(before["subgroups"]["DEPARTMENT"]) == {"MICU", "SICU", "CCU"}
+    ratios = [
+        report["at_hour"]["scores"]["model"]["calibration"]["smr"]["value"] for report in (before, after)
+    ]
+    assert ratios[0] > 1.5 and 0.75 < ratios[1] < 1.3
+    assert after["model"] == load_model(tmp_path / "ours.json").version
+    assert before["stays"] == 666 and 314 <= after["stays"] < 334  # less the patients who came back

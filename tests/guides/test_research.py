@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tests.guides.running import following_python
+from tests.guides.running import following_in_process
 from tests.support.commands import few_refits  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # notes on the source
@@ -14,7 +14,7 @@ def folder(data, tmp_path):
 
 
 def test_from_mimic_to_the_papers_figures(folder):
-    made = following_python("guide-research.md", folder)
+    made = following_in_process("guide-research.md", folder)
     assert set(made.report.cohort.stay_id) == set(made.septic.stay_id)
     assert set(made.report.subgroups.query("by == 'insurance'").group) == set(made.septic.insurance)
     assert made.rows.fluid_ended_ml.sum() > 0.99 * made.fluid.sum() > 0
@@ -31,7 +31,7 @@ def test_from_mimic_to_the_papers_figures(folder):
 
 
 def test_the_examples_of_the_python_page(folder):
-    made = following_python("python.md", folder)
+    made = following_in_process("python.md", folder)
     assert (set(made.ours.risk_of), made.report.metrics.index.tolist()) == (
         {"icu"},
         ["model", "sofa", "saps2"],

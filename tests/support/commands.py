@@ -38,5 +38,5 @@ def undrawn(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def few_refits(monkeypatch):
-    """A report's bootstrap refits a regression 200 times. `tests/coefficients/statistics` checks that in full."""
+    """A report's bootstrap refits a regression 200 times. Its own tests check that in full."""
     monkeypatch.setattr("coefficients.statistics.evaluation._BOOTSTRAP_SAMPLES", 20)
