@@ -158,6 +158,8 @@ EVERY_STAY = Selection()
 def _is_listed(ids: StayIds, table: Table, note: Callable[[str], None]) -> Array:
     if shared := ids.shared_id(table):
         wanted, ours = list(cells.texts(table, shared[0])), shared[1]
+        if ours.dropna().duplicated().any():
+            note(f"{table.name} is matched by {shared[0]}, so every stay with a listed {shared[0]} is taken")
     elif len(table.names) == 1:  # a plain list, whose first id was taken for a header
         wanted, ours = [*table.names, *cells.texts(table, table.names[0])], ids.stays["stay_id"]
     else:

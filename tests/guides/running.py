@@ -1,7 +1,8 @@
 """Follows a guide as its reader would: the page's `sh` blocks, in order, in one shell.
 
 A `text` block right after one shows its output: each line must be printed, with `…` for any text.
-A block that opens with ```` ```sh not-run ```` is left out. A guide that starts no server can run in this process instead.
+A block that opens with ```` ```sh not-run ```` is left out.
+A guide that starts no server can run in this process instead.
 """
 
 import io
