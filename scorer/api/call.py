@@ -133,13 +133,7 @@ class Messages:
     rejects: list[SourceReject] = field(default_factory=list)
 
     def read(self, data: Any, options: ReadOptions) -> Source:
-        from scorer.sources.events_file import read_rows
-        from scorer.sources.validation import validate_source
-
-        if isinstance(data, Path):
-            source = read_source(data, options)
-        else:
-            source = validate_source(read_rows(data, options), options, "frame")
+        source = read_source(data, options)
         self.notes += filter(None, [*source.notes, "\n".join(reject_summary(source))])
         self.rejects += source.rejects
         return source

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -66,6 +67,15 @@ def _column_names(table: ArrowStream) -> list[str]:
     return list(getattr(table, "column_names", None) or getattr(table, "columns", ()))
 
 
+def _rows_of(rows: ArrowStream, stay: str) -> pd.DataFrame:
+    if not isinstance(rows, pd.DataFrame):
+        # A slice, since Arrow cannot filter the strings of polars.
+        table = pa.table(rows)
+        at = pc.indices_nonzero(pc.equal(table["stay_id"].cast(pa.string()), stay)).to_pylist() or [0]
+        rows = as_frame(table.slice(at[0], at[-1] + 1 - at[0]))
+    return rows[rows["stay_id"].astype(str) == stay]
+
+
 def plot(
     source: AnySource,
     stay: str | int,
@@ -105,15 +115,14 @@ def plot(
                 raise UnusableInput(
                     "these rows are scored already: for another model or rules, give the source"
                 )
-            rows = pa.table(data)
-            if absent := [name for name in COLUMNS if name not in rows.column_names]:
+            if absent := [name for name in COLUMNS if name not in _column_names(data)]:
                 raise UnusableInput(f"the rows have no column {', '.join(absent)}")
-            rows = rows.filter(pc.equal(rows["stay_id"].cast(pa.string()), str(stay)))
+            rows = _rows_of(data, str(stay))
         else:
             fitted = as_model(model)
             plan = plan_for(fitted, rules)
             read = messages.read(data, replace(options, codes=plan.codes, stays=frozenset({str(stay)})))
-            rows = pa.concat_tables(scored_rows(read.parts(), plan, fitted))
-        if not len(rows):
+            rows = as_frame(pa.concat_tables(scored_rows(read.parts(), plan, fitted)))
+        if rows.empty:
             raise UnusableInput(f"there is no row of stay {stay}")
-        return stay_figure(as_frame(rows))
+        return stay_figure(rows)

@@ -26,7 +26,7 @@ def _table_form(data: Data, reading: ReadOptions) -> str | None:
     if not isinstance(data, Path):
         return None if isinstance(data, Mapping) else "frame"
     path = data.expanduser()
-    if not path.is_file() or find_reader(path) is not events_file:
+    if not path.is_file() or find_reader(path, reading) is not events_file:
         return None
     form = form_of(path, reading)
     return None if form == "json" and _holds_json_events(path, reading) else form

@@ -128,7 +128,9 @@ def test_wrong_arguments_are_named():
 def test_a_plot_shows_the_rows_and_leaves_unmeasured_organs_empty():
     times = ["2027-01-02 05:30", "2027-01-02 07:15"]
     frame = pd.DataFrame({"stay_id": "$a_$", "time": times, "code": "platelets", "value": [120, 45]})
-    for source in (frame, pa.table(scorer.score(frame))):
+    rows = pa.table(scorer.score(pd.concat([frame.assign(stay_id="0"), frame])))
+    as_polars_has_them = rows.set_column(0, "stay_id", rows["stay_id"].cast(pa.string_view()))
+    for source in (frame, as_polars_has_them):
         figure = scorer.plot(source, "$a_$")
         _, sofa, organs = figure.axes
         assert sofa.patches[0].get_data().values.tolist() == [1, 1, 3]
