@@ -69,10 +69,10 @@ def _column_names(table: ArrowStream) -> list[str]:
 
 def _rows_of(rows: ArrowStream, stay: str) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame):
-        # A slice, since Arrow cannot filter the strings of polars.
+        # Arrow can neither filter the strings of polars, nor give lists of them to pandas.
         table = pa.table(rows)
         at = pc.indices_nonzero(pc.equal(table["stay_id"].cast(pa.string()), stay)).to_pylist() or [0]
-        rows = as_frame(table.slice(at[0], at[-1] + 1 - at[0]))
+        rows = pd.DataFrame(table.slice(at[0], at[-1] + 1 - at[0]).to_pydict())
     return rows[rows["stay_id"].astype(str) == stay]
 
 

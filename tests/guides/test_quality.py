@@ -7,7 +7,7 @@ from tests.guides.running import following_in_process
 from tests.support.commands import few_refits, msofa, undrawn  # noqa: F401
 from tests.support.synthetic_patients import adult_events
 
-LABELS = {"gcs": "NEURO TOTAL", "map": "Arterial Line MAP", "creatinine": "CREATININE, SERUM"}
+LABELS = {"gcs": "NEURO TOTAL", "map": "MAP", "creatinine": "CREATININE, SERUM"}
 
 
 def write_export(folder):
@@ -18,15 +18,16 @@ def write_export(folder):
     time = time.dt.tz_convert("America/Chicago").dt.strftime("%m/%d/%Y %H:%M")
     events = events.assign(ENCOUNTER_ID=700_000 + number, time=time).set_index("ENCOUNTER_ID")
     of = dict(list(events.groupby("code")))
+    mrn = of["admit"].index.to_series() % 980  # the last 20 were here before
     tables = {
         "icu_stays": {
-            "MRN": of["admit"].index.to_series() % 980,  # the last 20 were here before
+            "MRN": mrn,
             "DEPARTMENT": of["icu_type"].value.map(
                 {"medical": "MICU", "surgical": "SICU", "coronary": "CCU"}
             ),
             "IN_TIME": of["admit"].time,
             "OUT_TIME": of["discharge"].time,
-            "AGE": of["age"].value,
+            "AGE": 20 + mrn % 70,
             "SEX": of["sex"].value,
             "DISCHARGE_DISPOSITION": of["hospital_outcome"].value.map({"dead": "Expired", "alive": "Home"}),
         }
@@ -47,7 +48,9 @@ def write_export(folder):
 def test_from_a_hospitals_tables_to_a_validated_model(msofa, undrawn, tmp_path):  # noqa: F811
     write_export(tmp_path / "export")
     following_in_process("guide-quality.md", tmp_path, msofa)
-    assert pd.read_csv(tmp_path / "stays.csv").cns_first_day.notna().all()
+    assert (
+        pd.read_csv(tmp_path / "stays.csv").filter(regex="^(cns|cardio|renal)").count().tolist() == [1000] * 3
+    )
     before, after = (
         json.loads((tmp_path / name / "report.json").read_text()) for name in ("starter", "ours")
     )

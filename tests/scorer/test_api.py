@@ -129,7 +129,10 @@ def test_a_plot_shows_the_rows_and_leaves_unmeasured_organs_empty():
     times = ["2027-01-02 05:30", "2027-01-02 07:15"]
     frame = pd.DataFrame({"stay_id": "$a_$", "time": times, "code": "platelets", "value": [120, 45]})
     rows = pa.table(scorer.score(pd.concat([frame.assign(stay_id="0"), frame])))
-    as_polars_has_them = rows.set_column(0, "stay_id", rows["stay_id"].cast(pa.string_view()))
+    views = {pa.large_string(): pa.string_view(), pa.list_(pa.string()): pa.large_list(pa.string_view())}
+    as_polars_has_them = rows.cast(
+        pa.schema({one.name: views.get(one.type, one.type) for one in rows.schema})
+    )
     for source in (frame, as_polars_has_them):
         figure = scorer.plot(source, "$a_$")
         _, sofa, organs = figure.axes
