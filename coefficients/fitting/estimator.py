@@ -196,8 +196,11 @@ class MSofa(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _as_pandas(X: Any) -> Any:
-    is_arrow = hasattr(X, "__arrow_c_stream__") and not isinstance(X, pd.DataFrame | pd.Series)
-    return pa.table(X).to_pandas() if is_arrow else X
+    """A table of polars or Arrow loses its lists, which are no inputs."""
+    if not hasattr(X, "__arrow_c_stream__") or isinstance(X, pd.DataFrame | pd.Series):
+        return X
+    table = pa.table(X)
+    return table.select([one.name for one in table.schema if not pa.types.is_nested(one.type)]).to_pandas()
 
 
 def _outcome_of(X: Any, died: Mask) -> Outcome | None:

@@ -1,6 +1,7 @@
 """`MSofa` on the rows of `scorer.score`, for synthetic patients."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from sklearn.model_selection import GroupKFold, KFold, cross_val_predict, train_test_split
 
@@ -43,7 +44,7 @@ def test_a_label_from_the_last_row_and_a_shuffled_split_are_refused(rows, column
 
 
 def test_a_fitted_estimator_scores_events_as_it_predicts_rows(events, rows):
-    estimator = MSofa(stride=24).fit(rows, rows.died)
+    estimator = MSofa(stride=24).fit(pa.table(rows.reset_index(drop=True)), rows.died)
     scored = scorer.score(events, model=estimator).dropna(subset="sofa")
     np.testing.assert_allclose(scored.risk, estimator.predict_proba(rows)[:, 1], atol=1e-6)
     with pytest.warns(UserWarning, match="trained on 60 of these 60 stays"):
