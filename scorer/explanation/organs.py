@@ -35,10 +35,11 @@ _GAS_LEFT_OUT = {
     GasUse.IMPOSSIBLE: ("impossible_gas", "too high to have been drawn on an FiO2 of {fio2}"),
     GasUse.UNPROVEN: ("no_fio2", "drawn on a ventilator with no FiO2 charted, so it proves no healthy lung"),
 }
+_LAST_TESTED = "the last GCS that could be tested"
 _GCS_INSTEAD = {
     GcsUse.ALWAYS_NORMAL: "these rules count any intubated patient as normal",
     GcsUse.ALERT: "eye and motor responses are normal, so speech is taken as normal",
-    GcsUse.KEPT: "the last GCS that could be tested counts",
+    GcsUse.KEPT: f"{_LAST_TESTED} counts",
     GcsUse.ASSUMED_NORMAL: "sedation ran and no earlier GCS could be tested, so it is taken as normal",
     GcsUse.BEST_VERBAL: "no earlier GCS could be tested, so speech is taken as normal",
 }
@@ -99,6 +100,10 @@ def _running(
     return {int(events[at]): float(levels[at]) for at in np.flatnonzero(levels > 0)}
 
 
+def _decide_support(sheet: Worksheet, time: float) -> None:
+    sheet.mark("deciding", "ventilation", [*_running(sheet, "ventilation", time)], "the support at that time")
+
+
 def _decide_median(sheet: Worksheet, code: str, time: float) -> float:
     series = sheet.hours.series(code)
     readings = series.over(moment(time), derived.MEDIAN_BIN)
@@ -148,9 +153,7 @@ def _decide_fio2(sheet: Worksheet, choice: Choice, pairings: derived.Pairings, a
         if choice.time - time > FIO2_HOLDS and not pairings.supported[at]:
             flowed = sheet.hours.series("oxygen_flow").up_to(moment(choice.time)).last_time()[0]
             sheet.decide("oxygen_flow", flowed, "on a high flow, the FiO2 that was set still holds")
-    sheet.mark(
-        "deciding", "ventilation", [*_running(sheet, "ventilation", choice.time)], "the support at that time"
-    )
+    _decide_support(sheet, choice.time)
     return amount(fio2, "%")
 
 
@@ -259,12 +262,24 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
         sheet.steps.append(f"The GCS was charted as {decide(at, '')}.")
         if use := counted.use[at]:
             sheet.steps.append(f"It cannot be fully tested {hindrance(at)}: {_GCS_INSTEAD[use]}.")
-        if use == GcsUse.KEPT:
-            earlier = np.searchsorted(total.time, counted.testable.up_to(moment(choice.time)).last_time()[0])
-            sheet.steps.append(f"That was {decide(int(earlier), 'the last GCS that could be tested')}.")
-        by_tube_alone = charted.intubated[at] and use in (GcsUse.ALWAYS_NORMAL, GcsUse.ALERT)
-        if choice.time not in counted.testable.time and not by_tube_alone:
-            _decide_sedation(sheet, choice.time, charted.intubated[at], bool(use))
+        if choice.time not in counted.testable.time:
+            earlier = counted.testable.up_to(moment(choice.time))
+            if use == GcsUse.KEPT or (not use and earlier.last()[0] <= choice.value):
+                was = decide(int(np.searchsorted(total.time, earlier.last_time()[0])), _LAST_TESTED)
+                sheet.steps.append(
+                    f"That was {was}." if use else f"It counts, as {_LAST_TESTED} was no better: {was}."
+                )
+            elif not use:
+                sheet.steps.append(
+                    f"It counts, as no sedation ran in the {duration(SEDATION_CLEARS)} before."
+                )
+                known = hours.charted("sedation").up_to(moment(choice.time - SEDATION_CLEARS))
+                sheet.decide("sedation", known.last_time()[0], "no sedation has run since")
+            if use in (GcsUse.KEPT, GcsUse.ASSUMED_NORMAL) or not charted.intubated[at]:
+                ran = [*_running(sheet, "sedation", choice.time, SEDATION_CLEARS)][-1:]
+                sheet.mark("deciding", "sedation", ran, f"it ran in the {duration(SEDATION_CLEARS)} before")
+            if not charted.intubated[at]:
+                _decide_support(sheet, choice.time)
     window = total.over(hours.ends)
     for at in range(window.start[0], window.stop[0]):
         if use := counted.use[at]:
@@ -278,25 +293,6 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
         sheet.add_rest(code)
         if not choice.by:
             sheet.add_neighbours(code)
-
-
-def _decide_sedation(sheet: Worksheet, time: float, intubated: bool, raised: bool) -> None:
-    sedation = [*_running(sheet, "sedation", time, SEDATION_CLEARS)][-1:]
-    sheet.mark("deciding", "sedation", sedation, f"it ran in the {duration(SEDATION_CLEARS)} before")
-    if not intubated:
-        sheet.mark(
-            "deciding", "ventilation", [*_running(sheet, "ventilation", time)], "the support at that time"
-        )
-    if not raised:
-        why = (
-            "no better GCS is known from before"
-            if sedation
-            else "sedation has cleared, or no better GCS is known"
-        )
-        sheet.steps.append(f"It counts though it cannot be fully tested: {why}.")
-        if not sedation:
-            last = sheet.hours.charted("sedation").up_to(moment(time - SEDATION_CLEARS)).last_time()[0]
-            sheet.decide("sedation", last, "no sedation has run since")
 
 
 def _renal(sheet: Worksheet, choice: Choice) -> None:

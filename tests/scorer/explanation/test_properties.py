@@ -53,7 +53,7 @@ def finding_from(events, organ, plan, window_end):
     return found.points[0], None if np.isnan(found.value[0]) else found.value[0]
 
 
-def assert_explains(events, plan, row, whole_gcs):
+def assert_explains(events, plan, row):
     events, origins = numbered(events)
     explained = explain_stay(events, plan, MODEL, row["hour"], origins)
     assert (explained.sofa, explained.window_end) == (row["sofa"], row["window_end"])
@@ -77,7 +77,8 @@ def assert_explains(events, plan, row, whole_gcs):
                     is_reading or (code.kind == "drug" and events.value[position])
                 )
         # Parts of a GCS that are charted apart also form other assessments, once their neighbours are gone.
-        if found and (organ.organ != "cns" or whole_gcs):
+        times = {(one.note, one.time) for one in organ.deciding if one.code.startswith("gcs")}
+        if found and len(times) == len(dict(times)):
             keep = FRAME[events.code]
             keep[positions(organ.deciding)] = True
             alone = finding_from(events.take(keep), organ.organ, plan, explained.window_end)
@@ -101,7 +102,7 @@ def test_synthetic_stays_under_any_rules(seed):
     for row in rows:
         assert_implies_its_subscores(row)
     for row in rng.sample(rows, 4):
-        assert_explains(events, plan, row, whole_gcs=False)
+        assert_explains(events, plan, row)
 
 
 @pytest.fixture(scope="module")
@@ -115,8 +116,9 @@ def test_real_stays(demo, rules):
     rows = pa.concat_tables(scored_rows(demo, plan, MODEL)).to_pylist()
     for row in rows:
         assert_implies_its_subscores(row)
-    for row in random.Random(rules).sample(rows, 25):
-        assert_explains(of_stays(demo, frozenset([row["stay_id"]])), plan, row, whole_gcs=True)
+    no_better_before = [row for row in rows if (row["stay_id"], row["hour"]) == ("38430513", 14)]
+    for row in random.Random(rules).sample(rows, 25) + no_better_before:
+        assert_explains(of_stays(demo, frozenset([row["stay_id"]])), plan, row)
 
 
 @pytest.mark.parametrize("name", ["msofa", "plus", *(path for path in VERSIONS if path.stem != "site-table")])
