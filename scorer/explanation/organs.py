@@ -21,7 +21,7 @@ from scorer.explanation.wording import (
 )
 from windows import derived, sofa
 from windows.arrays import HOUR, MINUTE
-from windows.catalogue import DRUGS
+from windows.catalogue import DRUGS, NUMBER
 from windows.derived import GasUse, GcsUse
 from windows.intervals import RUNNING, in_force, intervals, lapsed_rate_age
 from windows.limits import FIO2_HOLDS, RATE_LAPSES, SEDATION_CLEARS
@@ -243,6 +243,8 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
             found = np.flatnonzero(series.time == taken)[:1].tolist()
             if by_parts or code == "gcs" or tube:
                 sheet.mark("deciding", code, found, note)
+            if by_parts and not found:
+                sheet.decide("refused", taken, note, NUMBER[code])
             how = (
                 " (not charted, so normal)"
                 if np.isnan(taken)

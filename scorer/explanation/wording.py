@@ -27,6 +27,7 @@ _NAMES = {
     "gcs_motor": "GCS motor",
     "pf_ratio": "PaO2/FiO2",
     "spo2_ratio": "PaO2/FiO2 (from SpO2)",
+    "refused": "unreadable",
     "irrigation": "bladder irrigation",
 }
 

@@ -77,7 +77,7 @@ def assert_explains(events, plan, row):
                     is_reading or (code.kind == "drug" and events.value[position])
                 )
         # Parts of a GCS that are charted apart also form other assessments, once their neighbours are gone.
-        times = {(one.note, one.time) for one in organ.deciding if one.code.startswith("gcs")}
+        times = {(one.note, one.time) for one in organ.deciding if one.code.startswith(("gcs", "ref"))}
         if found and len(times) == len(dict(times)):
             keep = FRAME[events.code]
             keep[positions(organ.deciding)] = True
