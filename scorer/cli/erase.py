@@ -29,8 +29,11 @@ def _gateway_state(
     from scorer.store.database import Database, database_path
 
     database = data and stack.enter_context(closing(Database(database_path(data))))
+    in_store = Store(connection) if database and has_state(connection := database.connect()) else None
+    if in_store and kafka:
+        raise UnusableInput(f"`msofa run` fills {data}, and uses no broker: leave out --broker or --data")
     if kafka is None:
-        return Store(connection) if database and has_state(connection := database.connect()) else None
+        return in_store
     with closing(Client(kafka)) as client:
         found = client.metadata([kafka.events], timeout=10)
     if kafka.events not in found.topics:
@@ -128,10 +131,8 @@ def erase(
                     print("erased from the gateway's state: numbers, names, moves and results")
             _erase_stays(stay_ids, data, kafka)
         except (UnusableInput, sqlite3.Error) as error:
-            again = " ".join(stay_ids) or "none"
-            raise UnusableInput(
-                f"{error}. The erasure is not complete: run it again with the stays {again}"
-            ) from None
+            again = f" with the stays {' '.join(stay_ids)}" if stay_ids else ""
+            raise UnusableInput(f"{error}. The erasure is not complete: run it again{again}") from None
     print(
         "not erased: backups, Prometheus' series, the audit log, exported files, and what was sent elsewhere"
     )

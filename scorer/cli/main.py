@@ -14,6 +14,7 @@ from scorer.cli import (
     backup,
     demo,
     develop,
+    erase,
     explain,
     gateway,
     history,
@@ -135,6 +136,7 @@ app.command()(run.run)
 app.command()(history.history)
 app.command()(backup.backup)
 app.command()(backup.restore)
+app.command()(erase.erase)
 app.command()(serve.serve)
 app.command()(gateway.gateway)
 app.command()(ward.ward)
