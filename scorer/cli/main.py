@@ -34,6 +34,7 @@ from scorer.runtime.child import report
 
 _COMMA_LISTS = {
     "--scores",
+    "--columns",
     "--rules",
     "--by",
     "--predictors",

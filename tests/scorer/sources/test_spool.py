@@ -5,7 +5,6 @@ import gc
 import os
 import tempfile
 import tracemalloc
-import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -19,8 +18,7 @@ from scorer.sources import read_source, spool
 from scorer.sources.spool import EventSpool
 from tests.scorer.events.sample import CLEAN, HEADER
 from tests.scorer.sources.made_up import at, rows_of
-from windows.columns import compute_rows
-from windows.engine import hours_of
+from windows.engine import hourly_rows
 from windows.events import COLUMNS, Events
 from windows.plan import Plan
 from windows.rules import Rules
@@ -141,13 +139,13 @@ def test_a_chunk_is_freed_without_the_garbage_collector(tmp_path, rules):
     (tmp_path / "e.csv").write_text(CLEAN.read_text("utf-8") + child, "utf-8")
     plan = Plan(Rules.parse(rules), scores=tuple(NAMES))
     events = read_source(tmp_path / "e.csv").events
-    compute_rows(hours_of(events, plan), events.stay_ids, plan)  # compiling keeps frames alive
-    gc.disable()
+    list(hourly_rows(events, plan))  # compiling keeps frames alive
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
     try:
-        hours = hours_of(events, plan)
-        compute_rows(hours, events.stay_ids, plan)
-        alive = weakref.ref(hours)
-        del hours
-        assert alive() is None
+        list(hourly_rows(events, plan))
+        gc.collect()
+        assert [kind for kind in map(type, gc.garbage) if kind.__module__.startswith("windows")] == []
     finally:
-        gc.enable()
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -104,7 +104,7 @@ def oxygenation(day: Span) -> Floats:
     takes_gradient = (gas.ventilation == INVASIVE) & (gas.fio2 >= 50)
     if day.hours.rules.aps3_gases == "as-mimic-code":
         return _as_mimic_code(
-            day.shared(_for_gases), gas.ratio.where(takes_gradient), gas.ratio.where(gas.fio2 >= 50)
+            _for_gases(day), gas.ratio.where(takes_gradient), gas.ratio.where(gas.fio2 >= 50)
         )
     gradients = known(aa_gradients(day.hours, respiratory_quotient=1).where(takes_gradient))
     by_gradient = AA_GRADIENT(gradients.latest(pao2.moments, 0))
@@ -124,7 +124,7 @@ def acid_base(day: Span) -> Floats:
     ph = day.hours.series("ph")
     paco2 = day.hours.series("paco2").latest(ph.moments, 0)
     points = choose(PH_ROW(ph.value), [bands(paco2) for bands in PACO2_IN_ROW])
-    return day.shared(_for_gases).of(known(ph.with_values(points))).highest()
+    return _for_gases(day).of(known(ph.with_values(points))).highest()
 
 
 ON_DIALYSIS = chronic_disease(dialysis=1)
