@@ -42,7 +42,7 @@ from windows.arrays import DAY, HOUR, MINUTE
 
 VITALS = {"heart_rate": (60, 130), "map": (55, 100), "spo2": (88, 100)}
 VITAL_CODES = ("8867-4^HR^LN", "8478-0^MAP^LN", "59408-5^SpO2^LN")
-CHARTED = {"urine": (10, 120), "gcs": (6, 15), "fio2": (21, 80), "pao2": (60, 200), "platelets": (40, 300)}
+CHARTED = {"urine": (10, 120), "gcs": (6, 15), "fio2": (21, 80), "sbp": (80, 160), "platelets": (40, 300)}
 STAY_MS = 4 * DAY
 Batch = tuple[list[str], list[bytes]]
 
