@@ -127,6 +127,12 @@ def usage(pid: int) -> tuple[float, float]:
     return cpu, memory
 
 
+def learner_has_caught_up(folder: Path) -> bool:
+    with Store(folder) as store:
+        progress = [value for key, value in store.table("training").latest_values().items() if "/" not in key]
+        return bool(progress) and json.loads(progress[0])["offsets"].get("0") == store.risk.end()
+
+
 def time_to_page(found: Any, stop: threading.Event) -> list[float]:
     """From the acknowledgement of a lower platelet count until the API shows it."""
     seconds = []
@@ -178,14 +184,7 @@ def load(folder: Path, full: bool, beds: int = 2000) -> None:
                 events = [place | {"code": code, "value": value} for code, value in values.items()]
                 assert post_events(found, orjson.dumps(events))
 
-        def learner_has_caught_up() -> bool:
-            with Store(folder) as store:
-                progress = [
-                    value for key, value in store.table("training").latest_values().items() if "/" not in key
-                ]
-                return bool(progress) and json.loads(progress[0])["offsets"].get("0") == store.risk.end()
-
-        until(learner_has_caught_up, 1200, 1)
+        until(lambda: learner_has_caught_up(folder), 1200, 1)
         seconds, before, started = 60 if full else 15, usage(pid)[0], time.monotonic()
         feed(seconds)
         cpu, memory = usage(pid)
@@ -216,6 +215,7 @@ def ingest(folder: Path, full: bool) -> None:
         peer = len(messages) / (time.monotonic() - started)
     with server(folder / "data") as (found, pid, _):
         assert post_events(found, b"\n".join(batches[0]))
+        until(lambda: learner_has_caught_up(folder / "data"), 600, 1)
         before, started = usage(pid)[0], time.monotonic()
         assert all(post_events(found, b"\n".join(batch)) for batch in batches[1:])
         acknowledged = time.monotonic() - started

@@ -154,7 +154,7 @@ def replay(
             feed = StoreFeed(store, AlertLimits(), lambda: scorer.worker.scored_at)
             metrics_url, page, play = (
                 scorer.metrics_url,
-                WardPage(feed, ward_port),
+                WardPage(feed, ward_port, store=store),
                 partial(play_into, scorer),
             )
         else:

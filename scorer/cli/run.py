@@ -118,7 +118,7 @@ def run(
             save_limits(store, limits)
             feed = StoreFeed(store, limits, partial(service.current_at, receiver, scorer))
             scorer.worker.processor.metrics.others.append(lambda: exposition(feed))
-            with WardPage(feed, ward_port, host, identify=names, access=access) as page:
+            with WardPage(feed, ward_port, host, store=store, identify=names, access=access) as page:
                 print(f"{receiver.address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
                 yield [scorer.check, page.check]
 

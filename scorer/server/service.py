@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -95,6 +96,7 @@ def serve(
             # A batch makes objects by the hundred thousand, and hardly any cycles.
             gc.freeze()
             gc.set_threshold(200_000)
+            sys.setswitchinterval(0.001)  # after each query, a thread waits this long for a busy one
             while not stop.is_set():
                 if gateway.task.done():
                     await gateway.ended()

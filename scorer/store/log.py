@@ -8,7 +8,7 @@ import sqlite3
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate, count, pairwise, repeat
+from itertools import accumulate, chain, count, islice, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from cramjam import zstd
 from scorer.store.database import DamagedStore, Database
 
 NO_STAY = ""  # the stay id of control records, and of rejects that name no stay
+_INSERTED_AT_ONCE = 100
 _TAIL_MS = 86_400_000  # a quiet log is packed after a day
 
 
@@ -77,7 +78,10 @@ class StoredLog:
             0
         ]
         rows = zip(count(end - len(values)), stay_ids, times_ms, values, map(zlib.crc32, values))
-        connection.executemany(f"insert into {self._name} values (?, ?, ?, ?, ?)", rows)
+        # `executemany` gives up the interpreter's lock for each row, and then waits for any busy thread.
+        while cells := list(chain.from_iterable(islice(rows, _INSERTED_AT_ONCE))):
+            marks = ", ".join(["(?, ?, ?, ?, ?)"] * (len(cells) // 5))
+            connection.execute(f"insert into {self._name} values {marks}", cells)
         return end
 
     def read(self, position: int, most: int = 10_000) -> tuple[list[StoredRecord], int]:
