@@ -78,26 +78,26 @@ class Unit:
 
 
 def fill(data: Path, unit: Unit, days: float, step_minutes: int) -> None:
-    """Score the past days under a clock that is set back. It ends as a crash would, with no checkpoint."""
-    model, now = load_model(), now_ms() - int(days * DAY)
-    end = now_ms()
+    """Score the past days under a clock that is set back. It ends as a crash would."""
+    model, end = load_model(), now_ms()
+    now = end - int(days * DAY) // MINUTE * MINUTE
     with filling(data, "run", 400) as store, patch("time.time", lambda: now / 1000):
         options = ScoringOptions(model)
         worker = StoreWorker(store, options.settings())
         options.save(store)
         worker.recover(model)
-        for step in count():
-            if step % 6 == 0:
+        while now < end:
+            # The last minute comes alone, after the last checkpoint.
+            minutes = max(1, min(step_minutes, (end - now) // MINUTE - 1))
+            if minutes == 1 or now // HOUR % 6 == 0:
                 worker.checkpoint()
             with store.database.transaction():
-                for _ in range(step_minutes):
-                    now = min(now + MINUTE, end)
+                for _ in range(minutes):
+                    now += MINUTE
                     store.events.append(*unit.minute(now), repeat(now))
             until(lambda: worker.step(model) or worker.position == store.events.end(), step_seconds=0)  # type: ignore[func-returns-value]
             while store.pack():
                 pass
-            if now == end:
-                return
 
 
 @contextmanager
@@ -154,7 +154,7 @@ def time_to_page(found: Any, stop: threading.Event) -> list[float]:
 
 
 def load(folder: Path, full: bool, beds: int = 2000) -> None:
-    """Half of the beds are the past's, which get their readings over HTTP. The others get HL7 messages."""
+    """Each bed sends a message a minute: half of them as events over HTTP, and half as HL7."""
     unit, chance = Unit(beds), random.Random(0)
     fill(folder, unit, 4 if full else 0.05, 30)
     with server(folder) as (found, pid, ready):

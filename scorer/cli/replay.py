@@ -134,35 +134,22 @@ def replay(
         check_writable(model_out, source, out)
     starting_model = load_model(model)
     plan = plan_for(starting_model, rules, scores)
-    events = read(plan.codes)
+    if data:
+        from scorer.server import trial
+        from scorer.server.scoring import ScoringOptions
+
+        trial.require_new_store(data)
+        scoring_options = ScoringOptions(starting_model, rules, scores)
+    events = read(None if data else plan.codes)  # a store is a source for any later model
     with ExitStack() as stack:
         if data:
-            from scorer.runtime.http import LOOPBACK, Listener
-            from scorer.server.scoring import ScoringOptions
-            from scorer.server.scoring import scoring as scoring_store
-            from scorer.server.trial import play_into, require_new_store
-            from scorer.store.store import filling
-            from scorer.vocabulary.alert_limits import AlertLimits
-            from scorer.ward.feed import StoreFeed
-
-            require_new_store(data)
-            listener = Listener.from_options(LOOPBACK, port or 0)
-            store = stack.enter_context(filling(data, "run", None))
-            scorer = stack.enter_context(
-                scoring_store(store, ScoringOptions(starting_model, rules, scores), listener, frozen)
-            )
-            feed = StoreFeed(store, AlertLimits(), lambda: scorer.worker.scored_at)
-            metrics_url, page, play = (
-                scorer.metrics_url,
-                WardPage(feed, ward_port, store=store),
-                partial(play_into, scorer),
-            )
+            running, page = stack.enter_context(trial.serving(data, scoring_options, port, ward_port, frozen))
+            metrics_url, play = running.metrics_url, partial(trial.play_into, running)
         else:
             options = [*worker_options(frozen, model, scores), "--rules", rules]
             pipeline = stack.enter_context(Pipeline(options, port))
-            metrics_url, page = pipeline.metrics_url, WardPage(pipeline.kafka, ward_port)
+            metrics_url, page = pipeline.metrics_url, stack.enter_context(WardPage(pipeline.kafka, ward_port))
             play = partial(play_through, pipeline)
-        stack.enter_context(page)
         say(f"metrics: {metrics_url}")
         say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema

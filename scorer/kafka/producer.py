@@ -87,6 +87,12 @@ class RecordWriter:
             self._sequences.clear()
             raise type(error)(f"cannot write to {self._topic}: {error}") from None
 
+    def touch_every_partition(self) -> None:
+        """Delete an unused key in each. Kafka compacts the newest records only after a later write."""
+        partitions = len(self._client.topic(self._topic).leaders)
+        keys = {key_hash(key) % partitions: key for key in map("unused/{}".format, range(30 * partitions))}
+        self.write((key, None) for key in keys.values())
+
     def close(self) -> None:
         self._client.close()
 

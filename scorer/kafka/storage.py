@@ -1,6 +1,7 @@
 """One way to read and write topics, whether a broker or the store keeps them."""
 
 import time
+from contextlib import closing
 from typing import Literal
 
 from scorer.kafka.producer import RecordWriter
@@ -48,6 +49,14 @@ def compacted(
         if isinstance(storage, Store)
         else CompactedTopic(storage, getattr(storage, topic))
     )
+
+
+def allow_compaction(storage: Storage) -> None:
+    """Without this, a quiet topic would keep the records of an erased patient."""
+    if isinstance(storage, Kafka):
+        for topic in (storage.patients, storage.training):
+            with closing(RecordWriter(storage, topic)) as writer:
+                writer.touch_every_partition()
 
 
 def risk_reader(storage: Storage, start: dict[int, int]) -> TopicReader | LogReader:

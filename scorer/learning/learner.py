@@ -7,12 +7,13 @@ from collections.abc import Callable
 from coefficients.model.model import Model
 from coefficients.refit.review import review
 from scorer.kafka.client import RecordsLost
-from scorer.kafka.storage import Storage, risk_reader
+from scorer.kafka.storage import Storage, allow_compaction, risk_reader
 from scorer.learning.follower import Follower
 from scorer.learning.lineage import Lineage
 from scorer.learning.store import TrainingStore
 
 _SAVE_SECONDS = 2.0
+_COMPACTION_SECONDS = 6 * 3600
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,7 @@ class Learner:
         self._reader = risk_reader(storage, self.progress.offsets)
         self._reviewed = (0, self.follower.outcomes)
         self._review_at = self._save_at = 0.0
+        self._compaction_at = time.monotonic() + _COMPACTION_SECONDS
         self._models_with_patients: dict[str, Model] = {}
 
     def step(self) -> None:
@@ -58,6 +60,9 @@ class Learner:
             self._review_at = started + (time.monotonic() - started) * (2 if self.progress.review_due else 5)
         if time.monotonic() >= self._save_at:
             self.save()
+        if time.monotonic() >= self._compaction_at:
+            self._compaction_at = time.monotonic() + _COMPACTION_SECONDS
+            allow_compaction(self._storage)
 
     def _read(self) -> None:
         try:
@@ -72,6 +77,7 @@ class Learner:
         self.follower.read(record.value for record in records)
         if self.follower.erasures != erasures:
             self._models_with_patients.clear()
+            self.progress.review_due = True
         self.progress.offsets |= self._reader.next_offsets
 
     def _review(self) -> None:

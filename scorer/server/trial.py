@@ -1,6 +1,8 @@
 """`msofa replay --data`: playing a source into a new store."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import orjson
@@ -10,8 +12,13 @@ from scorer.errors import UnusableInput
 from scorer.replay.player import ShowProgress, play
 from scorer.replay.recording import write_records
 from scorer.replay.schedule import Timetable
-from scorer.server.scoring import RunningScoring
+from scorer.runtime.http import LOOPBACK, Listener
+from scorer.server.scoring import RunningScoring, ScoringOptions, scoring
 from scorer.store.database import database_path
+from scorer.store.store import filling
+from scorer.vocabulary.alert_limits import AlertLimits
+from scorer.ward.feed import StoreFeed
+from scorer.ward.page import WardPage
 
 
 def require_new_store(directory: Path) -> None:
@@ -19,8 +26,23 @@ def require_new_store(directory: Path) -> None:
         raise UnusableInput(f"{directory} already holds a store, and a replay fills only a new one")
 
 
+@contextmanager
+def serving(
+    directory: Path, options: ScoringOptions, port: int | None, ward_port: int | None, frozen: bool
+) -> Iterator[tuple[RunningScoring, WardPage]]:
+    """`msofa run` without its gateway."""
+    with (
+        filling(directory, "run", None) as store,
+        scoring(store, options, Listener.from_options(LOOPBACK, port or 0), frozen) as running,
+        WardPage(
+            StoreFeed(store, AlertLimits(), lambda: running.worker.scored_at), ward_port, store=store
+        ) as page,
+    ):
+        yield running, page
+
+
 def play_into(
-    scoring: RunningScoring,
+    running: RunningScoring,
     planned: Timetable,
     speed: float | None,
     show: ShowProgress,
@@ -30,14 +52,14 @@ def play_into(
     """As `play_through` does on Kafka."""
 
     def progress(done: int, total: int) -> None:
-        scoring.check()
+        running.check()
         show(done, total)
 
-    scoring.wait_until_scored()  # so that the play does not begin with a backlog
-    play(planned, scoring.publish, speed, progress)
-    scoring.wait_until_scored()
+    running.wait_until_scored()  # so that the play does not begin with a backlog
+    play(planned, running.publish, speed, progress)
+    running.wait_until_scored()
     if out:
-        write_records(scoring.store.risk.values(), out, row_schema)
+        write_records(running.store.risk.values(), out, row_schema)
     return Counter(
-        orjson.loads(value)["reason"] for values in scoring.store.rejects.values() for value in values
+        orjson.loads(value)["reason"] for values in running.store.rejects.values() for value in values
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Iterator
@@ -29,7 +30,8 @@ _SWEEP_SECONDS = 2.0
 _PROBE_SECONDS = 1.0
 _BATCH = 2000
 _STORE_POLL_SECONDS = 0.025
-_RECENT_SECONDS = 8 * DAY  # the board forgets an ended stay after this time
+_RECENT_SECONDS = 14 * DAY  # as long as the risk topic keeps a row
+_HOUR_FIELD = re.compile(rb'"hour":([0-9]+)')
 
 log = logging.getLogger(__name__)
 
@@ -189,6 +191,17 @@ class TopicFeed(RiskFeed):
                 await asyncio.sleep(_PROBE_SECONDS)
 
 
+def _standing(records: list[StoredRecord]) -> list[StoredRecord]:
+    """Those of a stay's records that a new board needs. Parsing all of them would slow a restart.
+
+    The store's worker publishes revisions in order, so the last record of an hour is its highest.
+    """
+    last = {found[1]: record for record in records if (found := _HOUR_FIELD.search(record.value))}
+    standing = [last[hour] for hour in sorted(last, key=int) if b'"withdrawn":true' not in last[hour].value]
+    is_quiet = bool(standing) and records[-1].time_ms < (time.time() - DAY) * 1000
+    return standing[-1:] if is_quiet and b'"discharged":true' in standing[-1].value else standing
+
+
 class StoreFeed(RiskFeed):
     """Reads the store. `scored_at` gives the last `time.monotonic()` at which no event was unscored."""
 
@@ -212,7 +225,7 @@ class StoreFeed(RiskFeed):
         recent = (time.time() - _RECENT_SECONDS) * 1000
         stay_ids = [stay_id for stay_id, newest in store.risk.newest_times().items() if newest > recent]
         for records in store.risk.of_stays(stay_ids):
-            self._take(records, -1)
+            self._take(_standing(records), -1)
             self._heard_at = time.monotonic()
             await asyncio.sleep(0)
         while store.setting("erasures") == erasures:

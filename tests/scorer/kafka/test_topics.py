@@ -9,7 +9,9 @@ from confluent_kafka.admin import AdminClient
 
 from scorer.kafka.client import Client, Metadata, TopicMetadata
 from scorer.kafka.models import ModelArchive
+from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import BrokerError, Kafka
+from scorer.kafka.storage import allow_compaction
 from scorer.kafka.topics import connect, declare, limit_training, topic_configs
 from tests.support.kafka import client_config, create_again
 from tests.support.waiting import until
@@ -110,3 +112,10 @@ def test_limiting_the_training_topic_leaves_its_other_settings(apache_kafka):
     with closing(Client(apache_kafka)) as client:
         until(lambda: client.topic_config(apache_kafka.training, 30)["retention.ms"] == str(40 * DAY_MS), 10)
         assert client.topic_config(apache_kafka.training, 30)["cleanup.policy"] == "compact,delete"
+
+
+def test_every_partition_of_a_quiet_topic_gets_a_write_that_stores_nothing(kafka):
+    allow_compaction(kafka)
+    with TopicReader(kafka, kafka.training) as reader:
+        assert [len(held) for held in reader.offsets().values()] == [1] * 4
+        assert reader.latest_values() == {}

@@ -19,6 +19,7 @@ from scorer.learning.lineage import Lineage
 from scorer.learning.result import final_model
 from scorer.learning.store import erase_training_data
 from scorer.replay.worker_process import WorkerProcess
+from scorer.server.erasure import erase_from_topics
 from tests.support.kafka import broker_options, read_json
 from tests.support.model_files import save_model
 from tests.support.waiting import until
@@ -107,6 +108,8 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
         assert (exported.version, exported.split) == (promoted.version, promoted.split)
         assert not exported.split.partial
         assert not any("split" in record for record in read_json(kafka, kafka.coefficients))
+        assert erase_from_topics(kafka, ["799"], wait_seconds=120) == []
+        until(lambda: samples(learner).get(("msofa_monitored_stays",)) == 99)
         models(broker_options(kafka), "rollback")
         until(lambda: all(serves(worker, base.version) for worker in workers))
         assert scored_by("after the rollback", workers[0])["model"] == base.version
@@ -116,30 +119,32 @@ def test_workers_learn_through_a_crash_switch_together_and_obey_a_rollback(kafka
 
 
 def test_a_frozen_worker_is_monitored_keeps_its_model_and_forgets_an_erased_stay(
-    driver, tmp_path, monkeypatch
+    on_store, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("scorer.learning.service._MONITOR_AFTER_SECONDS", 0)
     save_model(base := variant(-1).changed(outcome="icu"), tmp_path / "m.json")
 
     def followed():
-        return {key.partition("/")[2]: json.loads(value) for key, value in driver.table("training").items()}
+        return {key.partition("/")[2]: json.loads(value) for key, value in on_store.table("training").items()}
 
-    with closing(ModelArchive(driver.storage)) as archive:
+    with closing(ModelArchive(on_store.storage)) as archive:
         Lineage(archive, base).pin(variant(1))
-        with driver.worker(model=tmp_path / "m.json", learn_from_test=True) as worker:
-            driver.deliver(list(ended_stays(0, 700)), worker)  # enough for a promotion
+        with on_store.worker(model=tmp_path / "m.json", learn_from_test=True) as worker:
+            on_store.deliver(list(ended_stays(0, 700)), worker)  # enough for a promotion
             until(lambda: samples(worker).get(("msofa_monitored_stays",)) == 700)
             assert samples(worker)["msofa_observed_expected_ratio",] > 2
             until(lambda: {"698", "699"} <= followed().keys())
             assert not any(one["stay"]["inputs"] for name, one in followed().items() if name)
-            driver.erase(["699"])
-            driver.deliver([event("late", 60, "admit", test=True), event("late", 62, "tick")], worker)
+            on_store.erase(["699"])
+            on_store.deliver([event("late", 60, "admit", test=True), event("late", 62, "tick")], worker)
             until(lambda: "late" in followed() and "699" not in followed() and "698" in followed())
-        assert {row.get("model") for row in driver.read("risk")} - {None} == {base.version}
-        assert not [key for key in driver.table("coefficients") if key.startswith(("promoted", "candidate"))]
+        assert {row.get("model") for row in on_store.read("risk")} - {None} == {base.version}
+        assert not [
+            key for key in on_store.table("coefficients") if key.startswith(("promoted", "candidate"))
+        ]
         with pytest.raises(UnusableInput, match="--frozen"):
             Lineage.of_workers(archive).pin(variant(1))
-    assert len(models(driver.options, "list").splitlines()) == 3
+    assert len(models(on_store.options, "list").splitlines()) == 3
 
 
 def test_a_promotion_of_the_same_outcome_serves_at_once_and_sets_its_gauge(on_store):

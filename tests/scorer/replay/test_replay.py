@@ -20,6 +20,7 @@ from scorer.kafka.topics import connect
 from scorer.replay.player import refuse_clashes
 from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
+from scorer.rows.risk_row import ORGANS
 from scorer.sources import read_source
 from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import LatestRows, read_lines, scored, scored_messages
@@ -33,7 +34,7 @@ from windows.plan import Plan
 
 MSOFA = [sys.executable, "-m", "scorer"]
 ANY_PORTS = ["--port", "0", "--ward-port", "0"]
-SHIFTED = ("window_end", "discharge_time", "test")
+SHIFTED = ("window_end", "discharge_time", "test", *(f"{organ}_time" for organ in ORGANS))
 NOW = 1_800_000_000_000
 
 
