@@ -141,7 +141,8 @@ async def _asked_stay(request: web.Request) -> Stay | None:
 
 async def _from_store(request: web.Request, read: Callable[[Store, str], object]) -> web.Response:
     store, stay_id = request.app[_STORE], request.match_info["stay_id"]
-    if not (found := store and await asyncio.to_thread(read, store, stay_id)):
+    found = await asyncio.to_thread(read, store, stay_id) if store else None
+    if found is None:
         return _json({"error": "the store has no such rows" if store else _NO_STORE}, 404)
     request.app[_ACCESS].record(request, "stay", stay_id)
     return _json(found)
