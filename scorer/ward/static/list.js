@@ -2,7 +2,7 @@
 import { byId, html, linkTo, setText, span, view } from "./dom.js";
 import { identity, organCell, riskChange, riskFigure, sofaChange, sparkline } from "./parts.js";
 import { besideOf, hasNames, othersInBed } from "./patients.js";
-import { ranking } from "./search.js";
+import { search } from "./search.js";
 import { ORGANS, flagsOf, inDoubt, outcomeOf, stayDay } from "./words.js";
 
 // Only the rows scrolled to so far are drawn, so 2,000 beds cost no more than one unit.
@@ -128,10 +128,8 @@ export function drawList(stays, loaded) {
     link.classList.toggle("some", count > 0);
   }
   const typed = byId("find").value.trim();
-  const rank = ranking(typed);
-  const matches = stays.map((stay) => [rank(stay), stay]).filter(([rank]) => rank > 0);
-  matches.sort((a, b) => b[0] - a[0] || byUrgency(a[1], b[1]));
-  shown = matches.map(([, stay]) => stay).filter((stay) => isHere(stay) && passes(stay));
+  const matches = search(stays.toSorted(byUrgency), typed);
+  shown = matches.filter((stay) => isHere(stay) && passes(stay));
   const hidden = typed ? matches.length - shown.length : 0;
   setText(byId("filtered"), hidden ? `The chosen ward or filter hides ${hidden} ${hidden > 1 ? "matches" : "match"}. Search all stays.` : "");
   byId("filtered").href = linkTo({ ward: "", only: "" });

@@ -45,7 +45,7 @@ function draw() {
   byId("back").href = byId("home").href = linkTo({ stay: "" });
   drawStatus();
   noteBeds(all);
-  if (feed.state !== "lost") followNames([...stays.keys()], redraw);
+  followNames([...stays.keys()], feed.state !== "lost", redraw);
   if (stay === null) drawList(all, all.length > 0 || feed.state === "live");
   drawStay(stay, false);
 }

@@ -8,21 +8,22 @@ let patients = new Map();
 let asked = new Set();
 let askedAt = -Infinity;
 let busy = false;
-let beds = new Map();
+let hidden = false;
+let sharing = new Map();
 
-const hidden = () => view().names === "off";
-export const hasNames = () => patients.size > 0 && !hidden();
-export const patientOf = (stay) => (hidden() ? undefined : patients.get(stay.stay_id));
+export const hasNames = () => patients.size > 0 && !hidden;
+export const patientOf = (stay) => (hidden ? undefined : patients.get(stay.stay_id));
 
 // Asks for the whole unit, or for the one stay that is open.
-export async function followNames(stayIds, redraw) {
+export async function followNames(stayIds, connected, redraw) {
   const { stay, names } = view();
-  byId("names").href = linkTo({ names: names ? "" : "off" });
-  setText(byId("names"), hidden() ? "Show names" : hasNames() ? "Hide names" : "");
+  hidden = names === "off";
+  byId("names").href = linkTo({ names: hidden ? "" : "off" });
+  setText(byId("names"), hidden ? "Show names" : hasNames() ? "Hide names" : "");
   const wanted = stay ? [stay] : stayIds;
   const wait = wanted.every((id) => asked.has(id)) ? REFRESH_MS : PAUSE_MS;
-  if (hidden()) setText(byId("no-names"), "");
-  if (busy || hidden() || performance.now() - askedAt < wait) return;
+  if (hidden) setText(byId("no-names"), "");
+  if (busy || hidden || !connected || performance.now() - askedAt < wait) return;
   [busy, asked] = [true, new Set(wanted)];
   try {
     const [status, body] = await ask(`api/patients${stay ? `?stay_id=${encodeURIComponent(stay)}` : ""}`);
@@ -38,17 +39,20 @@ export async function followNames(stayIds, redraw) {
   redraw();
 }
 
-const bedOf = (stay) => stay.bed && !stay.discharged && `${stay.test}\n${stay.ward}\n${stay.bed}`;
-
 export function noteBeds(stays) {
-  beds = new Map();
-  for (const stay of stays) {
-    const bed = bedOf(stay);
-    if (bed) beds.set(bed, [...(beds.get(bed) ?? []), stay.stay_id]);
+  const beds = new Map();
+  sharing = new Map();
+  for (const { stay_id: id, test, ward, bed } of stays) {
+    const place = bed && `${test}\n${ward}\n${bed}`;
+    const together = beds.get(place);
+    if (together) {
+      together.push(id);
+      sharing.set(together[0], together).set(id, together);
+    } else if (place) beds.set(place, [id]);
   }
 }
 
-export const othersInBed = (stay) => (beds.get(bedOf(stay)) ?? []).filter((id) => id !== stay.stay_id);
+export const othersInBed = ({ stay_id: id }) => sharing.get(id)?.filter((other) => other !== id) ?? [];
 
 // What can change without a new row. A stay is drawn again when this text changes.
 export const besideOf = (stay) => JSON.stringify([patientOf(stay), othersInBed(stay)]);
