@@ -64,7 +64,7 @@ export function chart(rows, corrected, width) {
           text(x(row) + (x(row) > width - 170 ? -4 : 4), 14, news.filter(Boolean).join(", "), x(row) > width - 170 ? "end" : "start"),
         ],
         corrected.has(row.hour) && svg("path", { class: "corrected", d: `M${x(row) + step / 2},${lanesTop - 12}l4,5l-4,5l-4,-5z` }),
-        row.hour % every === 0 && x(row) < width - 45 && text(x(row) + step / 2, bottom + 14, dayAndClock(row.window_end), "middle"),
+        row.hour % every === 0 && x(row) + step / 2 < width - 45 && text(x(row) + step / 2, bottom + 14, dayAndClock(row.window_end), "middle"),
       ];
     }),
     svg("path", { class: "curve", d: pathThrough(points) }),

@@ -80,7 +80,7 @@ export function brief({ values, by, value }, notCounted = [], carried = false) {
     const counted = carried ? `carried ${by ? value : ""}`.trim() : short("gcs", value);
     return [counted, values.gcs == null ? "none charted" : `charted ${values.gcs}${worse.length ? "*" : ""}`];
   }
-  if (by === "pf_ratio" && worse.length && value === values.pf_ratio) return [`${short(by, value)}*`, "off vent"];
+  if (by === "pf_ratio" && worse.length && value === values.pf_ratio) return [`${short(by, value)}*`, values.ventilated ? "gas off vent" : "no vent"];
   const rest = (told.some(isDrug) ? told.filter(isDrug) : told).filter((name) => ![variableOf(by), "pao2", "fio2", ...worse].includes(name));
   return [by && short(by, value), ...worse.map((name) => `${short(name, values[name])}*`), ...rest.map((name) => short(name, values[name]))].filter(Boolean);
 }
