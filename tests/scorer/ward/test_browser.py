@@ -1,7 +1,6 @@
 import re
 import time
 
-import pytest
 from playwright.sync_api import expect
 
 from scorer.rows.risk_row import ORGANS
@@ -158,14 +157,18 @@ def test_a_connection_that_falls_silent_counts_as_lost(tab, ward, publish, monke
     expect(tab.locator("#warning")).to_contain_text("NOT LIVE")
 
 
-@pytest.mark.parametrize("size", [(1920, 1080), (1180, 820), (768, 1024)], ids=str)
-def test_two_thousand_beds_fit_a_wall_screen_and_a_tablet(tab, ward, publish, size):
+def assert_fits(tab):
+    for width, height in [(768, 1024), (1180, 820), (1920, 1080)]:
+        tab.set_viewport_size({"width": width, "height": height})
+        assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_two_thousand_beds_fit_a_wall_screen_and_a_tablet(tab, ward, publish):
     publish(*(row(f"S{n}", risk=n / 2000, ward=f"Unit {n % 80}", sepsis3=True) for n in range(2000)))
-    tab.set_viewport_size({"width": size[0], "height": size[1]})
     tab.goto(ward.url)
     expect(beds(tab).first).to_have_text("S1999-bed")
     expect(tab.locator("#more")).to_contain_text(re.compile(r"1,9\d\d more"))
-    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert_fits(tab)
     drawn = beds(tab).count()
     assert drawn < 200
     beds(tab).last.scroll_into_view_if_needed()
@@ -174,4 +177,4 @@ def test_two_thousand_beds_fit_a_wall_screen_and_a_tablet(tab, ward, publish, si
     expect(beds(tab)).to_have_text(["S7-bed"])
     tab.click("a.stay")
     expect(tab.locator(".chart")).to_be_visible()
-    assert tab.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert_fits(tab)
