@@ -212,7 +212,7 @@ class GcsUse(IntEnum):
     ALWAYS_NORMAL = 1  # under a tube, by `intubated_gcs=normal`
     ALERT = 2  # eye and motor are normal
     KEPT = 3  # the last GCS that could be tested
-    ASSUMED_NORMAL = 4  # none could be tested, and the patient is sedated
+    ASSUMED_NORMAL = 4  # none could be tested, and the patient is or may be sedated
     BEST_VERBAL = 5  # none could be tested, so eye and motor count with normal speech
 
 
@@ -300,7 +300,8 @@ def counted_gcs(hours: Hours) -> CountedGcs:
     moments, charted = total.moments.take(untestable), gcs[untestable]
     sedated = in_force(hours, "sedation", moments, SEDATION_CLEARS).highest > 0
     cleared = ~sedated & (hours.charted("sedation").up_to(moments.earlier(SEDATION_CLEARS)).count() > 0)
-    # A tube hides only speech. Sedation hides eye and motor too.
+    # A tube hides only speech. Sedation hides eye and motor too, and so may an anaesthetic before admission.
+    sedated |= moments.time < hours.stays.admitted[moments.stay] + SEDATION_CLEARS
     at_best = np.where(sedated, NORMAL_GCS, np.minimum(charted - 1 + NORMAL_VERBAL, NORMAL_GCS))
     kept = testable.latest(moments)
     untested = np.isnan(kept)

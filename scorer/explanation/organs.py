@@ -40,7 +40,7 @@ _GCS_INSTEAD = {
     GcsUse.ALWAYS_NORMAL: "these rules count any intubated patient as normal",
     GcsUse.ALERT: "eye and motor responses are normal, so speech is taken as normal",
     GcsUse.KEPT: f"{_LAST_TESTED} counts",
-    GcsUse.ASSUMED_NORMAL: "sedation ran and no earlier GCS could be tested, so it is taken as normal",
+    GcsUse.ASSUMED_NORMAL: "sedation may still act, and with no earlier GCS it is taken as normal",
     GcsUse.BEST_VERBAL: "no earlier GCS could be tested, so speech is taken as normal",
 }
 

@@ -249,7 +249,8 @@ class Stay:
                 yield time, charted, charted, False
                 continue
             awake = self.of("sedation", last=time - DAY) and not self.highest("sedation", time)
-            kept = testable or (15 if self.highest("sedation", time) else min(charted + 4, 15))
+            drugged = self.highest("sedation", time) or time < self.admitted + DAY
+            kept = testable or (15 if drugged else min(charted + 4, 15))
             if (eye, motor, charted) == (4, 6, by_parts) or self.rules.intubated_gcs == "normal":
                 yield time, charted, 15, False
             elif awake or kept <= charted:

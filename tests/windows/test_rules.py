@@ -121,15 +121,16 @@ def test_an_intubated_gcs_carries_until_sedation_has_been_off_for_a_day():
     assert scored(*tube, plan=MIMIC_CODE) == (6, 0, False)
 
 
-def test_with_no_earlier_gcs_a_tube_hides_only_speech():
+def test_with_no_earlier_gcs_a_tube_hides_only_speech_once_an_anaesthetic_has_cleared():
     def scored(*events, plan=None):
-        row = row_at(3, *events, plan=plan)
+        row = row_at(27, *events, plan=plan)
         return row["gcs"], row["cns_value"], row["cns"], row["not_counted"]
 
-    coma, nine_t = gcs(2, 1, "intubated", 1), [event(2, "gcs", 9), event(2, "gcs_verbal", "intubated")]
+    coma, nine_t = gcs(24, 1, "intubated", 1), [event(24, "gcs", 9), event(24, "gcs_verbal", "intubated")]
+    assert scored(*gcs(23.9, 1, "intubated", 1)) == (3, 15, 0, ["gcs"])
     assert scored(*coma) == (3, 7, 3, ["gcs"])
     assert scored(*nine_t) == (9, 13, 1, ["gcs"])
-    assert scored(*coma, event(1, "sedation", "on")) == (3, 15, 0, ["gcs"])
+    assert scored(*coma, event(23, "sedation", "on")) == (3, 15, 0, ["gcs"])
     assert scored(*coma, plan=MIMIC_CODE) == (3, 15, 0, ["gcs"])
 
 
