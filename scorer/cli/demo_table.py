@@ -52,6 +52,7 @@ def ward_table(stays: Sequence[Summary], hours: float, most: int) -> Table:
         scores = [organ.score for organ in stay.organs.values()]
         flags = {
             "NO DATA": stay.stale,
+            "ALERT": stay.alerts,
             "rising": stay.rising,
             "sepsis": stay.sepsis3,
             "+support": stay.unscored_support,
