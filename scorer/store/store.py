@@ -140,10 +140,12 @@ class Store(AbstractContextManager["Store"]):
 
 
 @contextmanager
-def filling(directory: Path, command: Literal["run", "ward"], keep_days: int | None) -> Iterator[Store]:
+def filling(
+    directory: Path, command: Literal["run", "ward", "send"], keep_days: int | None
+) -> Iterator[Store]:
     """Open or make a store, as the one process that fills it. Without `keep_days`, the last one holds."""
     with locked(directory), Store(directory, create=True) as store:
-        # The two commands number their revisions differently, so the newest row would not be the highest.
+        # The store and the topics number revisions differently, so the newest row would not be the highest.
         if (earlier := store.setting("filled_by")) not in (None, command):
             raise UnusableInput(f"`msofa {earlier}` fills {directory}: give `msofa {command}` its own --data")
         days = keep_days or store.setting("keep_days") or DEFAULT_KEEP_DAYS
