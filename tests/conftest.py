@@ -10,6 +10,8 @@ DOWNLOADS = {
     "challenge-2012": "sets a and b of the PhysioNet/CinC Challenge 2012",
     "eicu-demo": "the eICU-CRD demo v2.0.1 from PhysioNet",
     "mimic-iv-fhir-demo": "the MIMIC-IV demo on FHIR v2.1.0 from PhysioNet",
+    "mimic-iv-meds-demo": "the MIMIC-IV demo in MEDS from PhysioNet",
+    "challenge-2019": "set A of the PhysioNet/CinC Challenge 2019",
     "covid-tongji": "the workbook of Yan et al., Nat Mach Intell 2020",
     "hl7v2": "the sample messages of oehf/ipf and microsoft/FHIR-Converter",
     "mimic-code-output": "the tables that MIT-LCP/mimic-code computes from the MIMIC-IV demo",
