@@ -1,6 +1,6 @@
 """A user's own cohort and subgroups: a list of stays, first stays, and columns joined from another table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -99,6 +99,8 @@ class StayIds:
         )
 
     def none_found(self, table: Table, theirs: Sequence[str], ours: "pd.Series[str]") -> UnusableInput:
+        if not any(theirs):
+            return UnusableInput(f"{table.name} holds no ids")
         examples = [repr(next(iter(ids), "")) for ids in (theirs, ours.dropna())]
         return UnusableInput(
             f"no id of {table.name} is in {self.name}: its first is {examples[0]:.60}, "
@@ -155,6 +157,12 @@ class Selection:
 EVERY_STAY = Selection()
 
 
+def _spelled_like(ours: "pd.Series[str]", theirs: Iterable[str]) -> list[str]:
+    """pandas writes the id 17 as 17.0 if its column has a null."""
+    present = set(ours)
+    return [name if name in present else name.removesuffix(".0") for name in theirs]
+
+
 def _is_listed(ids: StayIds, table: Table, note: Callable[[str], None]) -> Array:
     if shared := ids.shared_id(table):
         wanted, ours = list(cells.texts(table, shared[0])), shared[1]
@@ -164,7 +172,7 @@ def _is_listed(ids: StayIds, table: Table, note: Callable[[str], None]) -> Array
         wanted, ours = [*table.names, *cells.texts(table, table.names[0])], ids.stays["stay_id"]
     else:
         raise ids.no_shared_id(table)
-    wanted, present = list(dict.fromkeys(filter(None, wanted))), set(ours)
+    wanted, present = list(dict.fromkeys(_spelled_like(ours, filter(None, wanted)))), set(ours)
     absent = [name for name in wanted if name not in present]
     if len(absent) == len(wanted):
         raise ids.none_found(table, wanted, ours)
@@ -200,7 +208,9 @@ def joined_words(ids: StayIds, table: Table, header: str) -> "pd.Series[str]":
     if not (shared := ids.shared_id(table)):
         raise ids.no_shared_id(table)
     key, ours = shared
-    given = pd.DataFrame({"id": cells.words(table, key), "word": cells.words(table, header)})
+    given = pd.DataFrame(
+        {"id": _spelled_like(ours, cells.texts(table, key)), "word": cells.words(table, header)}
+    )
     if not (found := given["id"].isin(ours.dropna())).any():
         raise ids.none_found(table, given["id"].tolist(), ours)
     given = given[found].dropna().drop_duplicates()

@@ -10,7 +10,7 @@ from coefficients.model.file import load_model
 from coefficients.model.split import TEST
 from coefficients.statistics import cross_validation
 from scorer.studies import thinning
-from tests.support.synthetic_patients import adult_events
+from tests.support.synthetic_patients import adult_events, risk_table
 
 pytestmark = [pytest.mark.filterwarnings("ignore::UserWarning"), pytest.mark.usefixtures("undrawn")]
 
@@ -67,10 +67,17 @@ def test_a_list_names_stays_or_patients(events, msofa, tmp_path, text):
     assert run.out.startswith("Cross-validated by patient. Model at hour 24")
 
 
+def test_an_id_that_was_saved_with_a_decimal_point_is_the_same_id():
+    table = risk_table(100)
+    saved = pd.DataFrame({"stay_id": [f"{number}.0" for number in range(80)], "site": ["a", "b"] * 40})
+    groups = scorer.evaluate(table, stays=saved, join=saved, by="site").subgroups
+    assert dict(zip(groups.group, groups.stays, strict=True)) == {"a": 40, "b": 40}
+
+
 def test_lists_that_cannot_be_used_are_refused(events):
     for stays, cause in (
         ([1, 2], "its first is '1', and that of the data frame is 'S0-0'"),
-        ([], "no id of"),
+        ([], "holds no ids"),
         (
             pd.DataFrame({"a": [1], "b": [2]}),
             "needs a column with an id of the data frame: stay_id, patient_id",
