@@ -2,10 +2,10 @@
 
 load    CPU, memory and the time to the page's API, with 2,000 beds and three vital signs a minute
 ingest  events acknowledged a second, beside bare SQLite inserts of the same batches with the same sync
-year    the store's size, and the time to be ready after a crash, with some days of a 60-bed unit
+year    the store's size, and the time to be ready after a crash, with the past of a 60-bed unit
 kills   the kill drill
 
-`--full` takes a whole year, 200 kills, and beds with four days behind them. That takes about half an hour.
+`--full` takes a whole year, 200 kills, and for `load` beds with four days behind them, which is slow.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from itertools import count, repeat
+from itertools import count, product, repeat
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -233,21 +233,29 @@ def ingest(folder: Path, full: bool) -> None:
 
 
 def year(folder: Path, full: bool) -> None:
-    days = 365 if full else 8
+    """Only the last days are scored. The days before are copies of their blocks, under other stay ids."""
+    days, copies = (9, 40) if full else (3, 9)
     fill(folder, Unit(60), days, 60)
     with Store(folder) as store:
         events, rows = store.events.end(), store.risk.end()
-        sizes = {
-            name: store.database.one(f"select sum(length(records)) from {name}_packed")
-            for name in ("events", "risk")
-        }
-    size = (folder / "msofa.sqlite").stat().st_size
+        while any(log.pack(now_ms() + DAY) for log in (store.events, store.risk)):
+            pass
+        for copy, log in product(range(1, copies + 1), ("events", "risk")):
+            store.database.all(
+                f"""insert into {log}_packed select null, stay_id || ?1, pack_end - ?1 * ?2, newest_ms - ?3,
+                records, crc from {log}_packed where pack_end > 0""",
+                copy,
+                events,
+                14 * DAY + (copy - 1) * days * DAY,
+            )
+        saved = sum(map(len, store.table("changelog").latest_values().values()))
+    size, times = (folder / "msofa.sqlite").stat().st_size / 1e9, copies + 1
     print(
-        f"year: {days} days, {events:,} events and {rows:,} rows take {size / 1e9:.2f} GB (target 10 a year)"
+        f"year: {days * times} days, {events * times:,} events and {rows * times:,} rows take {size:.2f} GB"
     )
-    print(f"year: packed, events take {sizes['events'] / 1e9:.3f} GB and rows {sizes['risk'] / 1e9:.3f} GB")
     with server(folder) as (_, _, ready):
-        print(f"year: ready in {ready:.1f} s after a crash (target 10)")
+        print(f"year: ready in {ready:.1f} s after a crash, from a checkpoint of {saved / 1e6:.0f} MB")
+    print("year: the targets for 365 days are 10 GB and 10 s")
 
 
 def kills(folder: Path, full: bool) -> None:

@@ -8,7 +8,8 @@ import hashlib
 import os
 import sqlite3
 import struct
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,9 +29,10 @@ class FileKind(NamedTuple):
     name: str
     format: int
     application_id: int
+    checksummed: Sequence[tuple[str, str]] = ()  # each table with a `crc`, and the column that it is of
 
 
-STORE = FileKind("a store", database.FORMAT, database.APPLICATION_ID)
+STORE = FileKind("a store", database.FORMAT, database.APPLICATION_ID, database.CHECKSUMMED)
 GATEWAY_STATE = FileKind("a gateway's state", gateway_state.FORMAT, gateway_state.APPLICATION_ID)
 
 
@@ -60,6 +62,16 @@ def _check_kind(copy: Path, kind: FileKind, name: Path) -> None:
         raise UnusableInput(f"{name} has format {version}, and this msofa reads format {kind.format}")
 
 
+def _damage(copy: sqlite3.Connection, kind: FileKind) -> str | None:
+    if (verdict := copy.execute("pragma integrity_check(1)").fetchone()[0]) != "ok":
+        return str(verdict)
+    copy.create_function("crc32", 1, zlib.crc32)
+    for table, column in kind.checksummed:
+        if copy.execute(f"select 1 from {table} where crc32({column}) is not crc").fetchone():
+            return f"a record in {table} does not match its checksum"
+    return None
+
+
 def back_up(path: Path, kind: FileKind, out: Path) -> None:
     """Others may go on writing to the file. A damaged file is refused, so it replaces no good backup."""
     if not path.is_file():
@@ -68,12 +80,12 @@ def back_up(path: Path, kind: FileKind, out: Path) -> None:
         try:
             with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(draft)) as copy:
                 live.backup(copy)  # in one step, which sees one moment
-                (verdict,) = copy.execute("pragma integrity_check(1)").fetchone()
+                _check_kind(draft, kind, path)
+                damage = _damage(copy, kind)
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise UnusableInput(f"cannot copy {path} to {out}: {error}") from None
-        _check_kind(draft, kind, path)
-        if verdict != "ok":
-            raise database.DamagedStore(path, verdict)
+        if damage:
+            raise database.DamagedStore(path, damage)
         with draft.open("r+b") as file:
             file.write(_MARK + hashlib.file_digest(file, "sha256").digest())
 

@@ -14,6 +14,10 @@ from scorer.errors import UnusableInput
 FORMAT = 1
 APPLICATION_ID = 0x6D536F53
 LOGS = ("events", "risk", "rejects")
+CHECKSUMMED = [
+    *((table, "value") for table in (*LOGS, "compacted")),
+    *((f"{log}_packed", "records") for log in LOGS),
+]
 BUSY_SECONDS = 5
 
 _PRAGMAS = """

@@ -105,6 +105,13 @@ def test_a_damaged_store_is_named_or_gives_only_what_was_written(tmp_path):
     assert 10 < refused < 59
 
 
+def test_a_changed_value_is_neither_read_nor_backed_up(tmp_path, msofa):
+    (tmp_path / "msofa.sqlite").write_bytes(BACKUP.replace(b'"value": 9999', b'"value":   99'))
+    assert "checksum" in msofa("score", ".", "--out", "rows.csv", status=2).err
+    assert "checksum" in msofa("backup", "--data", ".", "--out", "copy", status=2).err
+    assert not (tmp_path / "copy").exists()
+
+
 def test_a_gateway_s_state_is_backed_up_while_it_is_in_use(tmp_path, msofa):
     with closing(gateway_state.Store(tmp_path / "state")) as state:
         with state.transaction():
