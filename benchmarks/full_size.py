@@ -4,7 +4,7 @@
 
 Each table has at least its published number of rows, times `--share`. The rows are those of the open demos
 under new ids, and synthetic where the eICU demo lacks a table. They are in the worst order: each stay's rows
-are spread over the whole file. The full size needs about 25 GB for the folders and 15 GB in TMPDIR.
+are spread over the whole file. The full size needs about 30 GB for the folders and 5 GB in TMPDIR.
 """
 
 import argparse

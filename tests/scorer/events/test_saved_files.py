@@ -101,6 +101,7 @@ SAVED = {
 @pytest.mark.parametrize("how", SAVED)
 def test_csv_gives_the_clean_events(tmp_path, monkeypatch, how, block):
     monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(tables, "BATCH_ROWS", block // 100)
     assert_clean(read(tmp_path / "events.csv", SAVED[how]))
 
 
