@@ -164,6 +164,19 @@ groups:
         annotations:
           summary: "The gateway's state does not match the broker ({{ $labels.cause }}), so stays may lack readings"
 
+      - alert: MsofaSendingBehind
+        expr: max by (destination) (msofa_send_delay_seconds) > 300
+        for: 5m
+        labels: { severity: critical, team: operations }
+        annotations:
+          summary: "Results or alerts for {{ $labels.destination }} have waited {{ $value | humanizeDuration }}"
+
+      - alert: MsofaResultsUndelivered
+        expr: sum by (destination) (msofa_send_refused) > 0 or max(msofa_send_losses) > 0
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: "Some results were refused or lost, and are missing from {{ or $labels.destination \"every destination\" }}"
+
       # Beyond both a quarter and three standard errors, so that neither chance nor a trifle raises it.
       - alert: MsofaCalibrationDrift
         expr: |

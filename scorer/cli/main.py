@@ -23,6 +23,7 @@ from scorer.cli import (
     replay,
     run,
     score,
+    send,
     serve,
     stays,
     studies,
@@ -42,6 +43,7 @@ _COMMA_LISTS = {
     "--summary",
     "--icu-locations",
     "--mllp-allow",
+    "--fhir-systems",
 }
 
 
@@ -141,6 +143,7 @@ app.command()(erase.erase)
 app.command()(serve.serve)
 app.command()(gateway.gateway)
 app.command()(ward.ward)
+app.command()(send.send)
 app.command()(replay.replay)
 app.command()(serve.broker)
 app.add_typer(models.models, name="models", cls=_Commands)

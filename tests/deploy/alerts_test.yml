@@ -246,3 +246,24 @@ tests:
       - expr: count by (version) (ALERTS{alertname="MsofaCandidateWaiting", alertstate="firing"})
         eval_time: 90m
         exp_samples: []
+
+  - name: a short outage of a destination is not told, but a long one is, and so is one refused result
+    interval: 1m
+    input_series:
+      - { series: 'msofa_send_delay_seconds{destination="fhir"}', values: 0+60x7 0x22 }
+      - { series: 'msofa_send_delay_seconds{destination="mllp"}', values: 0+60x30 }
+      - { series: 'msofa_send_refused{destination="fhir"}', values: 0x9 1x20 }
+      - { series: 'msofa_send_losses', values: 0x19 1x10 }
+    promql_expr_test:
+      - expr: count by (destination) (ALERTS{alertname="MsofaSendingBehind", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: []
+      - expr: count by (destination) (ALERTS{alertname="MsofaSendingBehind", alertstate="firing"})
+        eval_time: 12m
+        exp_samples: [{ labels: '{destination="mllp"}', value: 1 }]
+      - expr: count by (destination) (ALERTS{alertname="MsofaResultsUndelivered", alertstate="firing"})
+        eval_time: 5m
+        exp_samples: []
+      - expr: count by (destination) (ALERTS{alertname="MsofaResultsUndelivered", alertstate="firing"})
+        eval_time: 25m
+        exp_samples: [{ labels: '{destination="fhir"}', value: 1 }, { labels: '{}', value: 1 }]

@@ -1,0 +1,1 @@
+"""Delivers closed hours and alerts to the patient record, and alerts to a webhook."""

@@ -1,0 +1,153 @@
+"""Reads new rows, and decides what a destination must be told."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from hashlib import sha256
+from math import inf
+from typing import Any
+
+import orjson
+
+from scorer.alerts.history import History
+from scorer.alerts.rules import CURRENT_HOURS, alert_to_send
+from scorer.rows.risk_row import RiskRow, read_row, supersedes
+from scorer.sending.outbox import KEPT_SECONDS, Outbox, SentHour, SentStay
+from scorer.sending.results import Result, stated
+from scorer.store.log import StoredRecord
+from scorer.store.store import Store
+from scorer.vocabulary.alert_limits import AlertLimits
+
+_ALERT_SECONDS = CURRENT_HOURS * 3600
+_BATCH = 2000
+
+
+class Planner:
+    """`current_at` gives the last `time.monotonic()` at which the store lacked no row."""
+
+    def __init__(
+        self,
+        store: Store,
+        outbox: Outbox,
+        limits: AlertLimits,
+        current_at: Callable[[], float],
+        *,
+        takes_hours: bool,
+        takes_test: bool,
+    ) -> None:
+        self._store, self._outbox, self._limits, self._current_at = store, outbox, limits, current_at
+        self._takes_hours, self._takes_test = takes_hours, takes_test
+        self.unreadable = 0
+        self.checked_at = -inf  # every row from before this `time.monotonic()` has been looked at
+        self.start_again()
+
+    def start_again(self) -> None:
+        """The last process may have stopped between reading a row and looking for its alert."""
+        recent = (time.time() - _ALERT_SECONDS) * 1000
+        stay_ids = [stay_id for stay_id, newest in self._store.risk.newest_times().items() if newest > recent]
+        self._histories: dict[str, History] = {}
+        self._changed = dict.fromkeys(stay_ids, time.monotonic())  # since when each awaits the alert rules
+
+    def step(self) -> bool:
+        """Take a batch of rows. Returns whether there was none, so that the outbox is up to date."""
+        current_at = self._current_at()
+        records, position = self._store.risk.read(self._outbox.position, _BATCH)
+        self._take(records)
+        self._outbox.position = position
+        if position < self._store.risk.end():
+            return False
+        # Halfway through a backlog, a stay looks as it did hours ago.
+        for stay_id in [stay_id for stay_id, since in self._changed.items() if since <= current_at]:
+            self._look_for_alert(stay_id)
+            del self._changed[stay_id]
+        self.checked_at = current_at
+        return True
+
+    def _take(self, records: list[StoredRecord]) -> None:
+        closed = defaultdict(list)
+        for record in records:
+            try:
+                row, fields = read_row(record.value)
+            except ValueError:
+                self.unreadable += 1
+                continue
+            if fields.get("erased"):
+                continue
+            self._changed.setdefault(row.stay_id, time.monotonic())
+            if history := self._histories.get(row.stay_id):
+                _apply(history, row, fields, record)
+            if self._takes_hours and (row.closed or row.withdrawn):
+                closed[row.stay_id].append((row, fields, record.value))
+        for stay_id, rows in closed.items():
+            stay = self._outbox.stay(stay_id)
+            # Of the revisions that came together, only the highest is worth sending.
+            newest = {one[0].hour: one for one in sorted(rows, key=lambda one: one[0].revision)}
+            for hour in sorted(newest):
+                self._take_hour(stay, *newest[hour])
+            if stay.hours:
+                self._outbox.set_stay(stay_id, stay)
+
+    def _take_hour(self, stay: SentStay, row: RiskRow, fields: Mapping[str, Any], record: bytes) -> None:
+        sent = stay.hours.get(row.hour, SentHour(0))
+        if not supersedes(row.revision, sent.revision):
+            return
+        if row.window_end is None or row.withdrawn or (row.test and not self._takes_test):
+            if sent.digest and sent.window_end:
+                self._outbox.add(
+                    Result(row.stay_id, row.hour, sent.window_end, sent.test, "deleted", row.revision)
+                )
+            if row.withdrawn or row.hour in stay.hours:
+                stay.hours[row.hour] = sent._replace(revision=row.revision, digest=sent.digest and "")
+            return
+        if sent.digest is None and not self._is_news(row.window_end, KEPT_SECONDS):
+            return
+        digest, test = sha256(orjson.dumps(stated(row, fields))).hexdigest()[:16], bool(row.test)
+        stay.hours[row.hour] = SentHour(row.revision, digest, row.window_end, test)
+        if digest != sent.digest:
+            result = Result(row.stay_id, row.hour, row.window_end, test, "final", row.revision, record.decode())
+            if sent.digest is not None:
+                result.status = "corrected"
+            self._outbox.add(result)
+
+    def _is_news(self, window_end: datetime, for_seconds: float) -> bool:
+        return window_end.timestamp() > max(self._outbox.first_start, time.time() - for_seconds)
+
+    def _history(self, stay_id: str) -> History:
+        if stay_id not in self._histories:
+            history = History()
+            for record in self._store.risk.of_stay(stay_id):
+                with suppress(ValueError):
+                    _apply(history, *read_row(record.value), record)
+            self._histories[stay_id] = history
+        return self._histories[stay_id]
+
+    def _look_for_alert(self, stay_id: str) -> None:
+        hours = self._history(stay_id).hours()
+        if not alert_to_send(hours, self._limits, None):  # which saves reading what was sent
+            return
+        stay = self._outbox.stay(stay_id)
+        if alert := alert_to_send(hours, self._limits, stay.alert):
+            newest_end, ward, bed = orjson.loads(hours[-1].record)
+            end = datetime.fromisoformat(newest_end) - timedelta(hours=hours[-1].hour - alert.hour)
+            if self._is_news(end, _ALERT_SECONDS):
+                stay.alert = alert
+                self._outbox.set_stay(stay_id, stay)
+                self._outbox.add(Result(stay_id, alert.hour, end, False, alert=alert, ward=ward, bed=bed))
+
+    def is_outdated(self, result: Result) -> bool:
+        """Whether it is an alert that has waited too long, or whose patient has left."""
+        if result.alert is None:
+            return False
+        hours = self._history(result.stay_id).hours()
+        return not hours or hours[-1].discharged or not self._is_news(result.window_end, _ALERT_SECONDS)
+
+    def forget_old(self, now: float) -> None:
+        kept = self._histories.items()
+        self._histories = {stay_id: one for stay_id, one in kept if one.published > now - _ALERT_SECONDS}
+
+
+def _apply(history: History, row: RiskRow, fields: Mapping[str, Any], record: StoredRecord) -> None:
+    """In place of the whole record, an hour keeps the little that an alert needs."""
+    history.apply(row, fields, orjson.dumps([row.window_end, row.ward, row.bed]), record.time_ms / 1000)
