@@ -30,7 +30,9 @@ if TYPE_CHECKING:
 
 MllpOption = Annotated[
     str | None,
-    typer.Option("--mllp", metavar="HOST:PORT", help="Send hours and alerts as HL7. tls://HOST:PORT uses TLS."),
+    typer.Option(
+        "--mllp", metavar="HOST:PORT", help="Send hours and alerts as HL7. tls://HOST:PORT uses TLS."
+    ),
 ]
 MllpReceiverOption = Annotated[
     str, typer.Option("--mllp-receiver", metavar="APP/FACILITY", help="MSH-5 and MSH-6 of what is sent.")
@@ -41,7 +43,9 @@ FhirOption = Annotated[
 FhirSystemsOption = Annotated[
     str,
     typer.Option(
-        "--fhir-systems", metavar="ISSUER=URI", help="The FHIR systems of record and visit numbers, with commas."
+        "--fhir-systems",
+        metavar="ISSUER=URI",
+        help="The FHIR systems of record and visit numbers, with commas.",
     ),
 ]
 WebhookOption = Annotated[str | None, typer.Option("--webhook", metavar="URL", help="Post alerts as JSON.")]
@@ -114,7 +118,9 @@ def _handle_refused(data: Path, action: str) -> None:
     for destination, result in found:
         line = {name: getattr(result, name) for name in ("stay_id", "hour", "window_end", "refusal")}
         kind = "alert" if result.alert else result.status
-        print(orjson.dumps({"destination": destination, "id": result.message_id, "kind": kind} | line).decode())
+        print(
+            orjson.dumps({"destination": destination, "id": result.message_id, "kind": kind} | line).decode()
+        )
     done = {"list": "set aside", "retry": "queued again", "drop": "dropped"}[action]
     say(f"refused results {done}: {len(found):,}")
 
@@ -172,7 +178,9 @@ def send(
     log_as_json(log_level)
     with filling(data, "send", _KEEP_DAYS) as store, upkeep(store) as check:
         agent = RiskAgent(kafka, store)
-        with sending(store, targets, limits, lambda: agent.current_at, identify, send_test, registry) as checks:
+        with sending(
+            store, targets, limits, lambda: agent.current_at, identify, send_test, registry
+        ) as checks:
             serving = serve(agent, registry, listener, [check, *checks], partial(print, flush=True))
             try:
                 asyncio.new_event_loop().run_until_complete(serving)

@@ -106,7 +106,10 @@ def transaction(result: Result, identity: Identity, systems: Mapping[str, str]) 
         if result.test:
             common["meta"] = TEST_DATA
         entries = [
-            {"resource": one | common, "request": {"method": "PUT", "url": f"{one['resourceType']}/{result.id}"}}
+            {
+                "resource": one | common,
+                "request": {"method": "PUT", "url": f"{one['resourceType']}/{result.id}"},
+            }
             for one in _resources(result)
         ]
     return {"resourceType": "Bundle", "type": "transaction", "entry": entries}

@@ -64,7 +64,9 @@ def _scores(result: Result) -> Iterator[str]:
             yield _segment("OBX", observation | {11: "X" if is_first else "D"})
         else:
             unit = _PERCENT if code is RISK else _SCORE
-            yield _segment("OBX", observation | {5: number, 6: unit, 11: "F" if is_first else "C", 17: method})
+            yield _segment(
+                "OBX", observation | {5: number, 6: unit, 11: "F" if is_first else "C", 17: method}
+            )
 
 
 def oru(result: Result, identity: Identity, receiver: str = "") -> bytes:

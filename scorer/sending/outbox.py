@@ -141,7 +141,9 @@ def drop_numbers(store: Store) -> None:
     for table in (store.table(f"send.{destination}") for destination in DESTINATIONS):
         kept = table.latest_values().items()
         stays = ((key, _SENT_STAY.validate_json(value)) for key, value in kept if key.startswith(_STAY))
-        if changes := [(key, _SENT_STAY.dump_json(one, exclude={"identity"})) for key, one in stays if one.identity]:
+        if changes := [
+            (key, _SENT_STAY.dump_json(one, exclude={"identity"})) for key, one in stays if one.identity
+        ]:
             table.write(changes)
             is_changed = True
     if is_changed:

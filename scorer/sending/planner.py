@@ -106,7 +106,9 @@ class Planner:
         digest, test = sha256(orjson.dumps(stated(row, fields))).hexdigest()[:16], bool(row.test)
         stay.hours[row.hour] = SentHour(row.revision, digest, row.window_end, test)
         if digest != sent.digest:
-            result = Result(row.stay_id, row.hour, row.window_end, test, "final", row.revision, record.decode())
+            result = Result(
+                row.stay_id, row.hour, row.window_end, test, "final", row.revision, record.decode()
+            )
             if sent.digest is not None:
                 result.status = "corrected"
             self._outbox.add(result)

@@ -43,7 +43,9 @@ class Site:
         self.store, self.revision, self.current_at = Store(folder, create=True), 0, time.monotonic
         self.admitted = time.time() // 1 + HOUR / 2 - NOW * HOUR
         self.known = {
-            stay: Identity(f"MRN-{stay}", "Quixote", "Alonso", (Identifier(f"MRN-{stay}", "HOSP", True),), "V1")
+            stay: Identity(
+                f"MRN-{stay}", "Quixote", "Alonso", (Identifier(f"MRN-{stay}", "HOSP", True),), "V1"
+            )
             for stay in "ABC"
         }
         self.store.save_settings(
@@ -65,7 +67,9 @@ class Site:
         self.publish(stay, hour, respiration=4, risk=0.4)
 
     def sender(self, destination, **options):
-        return Sender(self.store, destination, AlertLimits(), lambda: self.current_at(), self.identify, **options)
+        return Sender(
+            self.store, destination, AlertLimits(), lambda: self.current_at(), self.identify, **options
+        )
 
 
 def drain(sender, waiting=0):
@@ -94,7 +98,11 @@ def test_an_hour_goes_once_then_as_a_correction_then_as_a_deletion(site, record)
         site.publish("A", 20, **fields)
         drain(sender)
     first, corrected, deleted = record.accepted
-    assert [said(one) for one in record.accepted] == [("MRN-A", "F", "1"), ("MRN-A", "C", "2"), ("MRN-A", "X", "")]
+    assert [said(one) for one in record.accepted] == [
+        ("MRN-A", "F", "1"),
+        ("MRN-A", "C", "2"),
+        ("MRN-A", "X", ""),
+    ]
     assert [str(first.segment("MSH")[at]) for at in (5, 6, 9, 11)] == ["EHR", "NORTH", "ORU^R01^ORU_R01", "P"]
     assert (str(first.segment("PID")[3]), first["PV1.F19"]) == ("MRN-A^^^HOSP^MR", "V1")
     statuses = ["".join(str(one[11]) for one in message.segments("OBX")) for message in record.accepted]
@@ -117,9 +125,22 @@ def test_fhir_names_the_patient_and_encounter_and_corrects_and_deletes(site, web
         assert one["subject"] == {
             "reference": "Patient?identifier=https://hospital.test/mrn|7%5C%2C8%26x%3D%5C%7C%C3%A9"
         }
-        assert (one["encounter"], one["status"]) == ({"reference": "Encounter?identifier=urn:oid:1.2.3|V1"}, "final")
-    assert [one.get("valueQuantity", {}).get("value") for one in observation["component"]] == [0, 0, None, 0, 0, 1]
-    assert (observation["valueQuantity"]["value"], assessment["prediction"][0]["probabilityDecimal"]) == (1, 5)
+        assert (one["encounter"], one["status"]) == (
+            {"reference": "Encounter?identifier=urn:oid:1.2.3|V1"},
+            "final",
+        )
+    assert [one.get("valueQuantity", {}).get("value") for one in observation["component"]] == [
+        0,
+        0,
+        None,
+        0,
+        0,
+        1,
+    ]
+    assert (observation["valueQuantity"]["value"], assessment["prediction"][0]["probabilityDecimal"]) == (
+        1,
+        5,
+    )
     site.publish("A", 20, silent)
     drain(sender)
     observation, assessment = web.resources.values()
@@ -287,7 +308,9 @@ def test_a_result_that_fails_while_others_pass_is_set_aside_but_an_outage_is_wai
     for hour in range(20, 32):
         site.publish("B", hour)
         count = len(record.tried)
-        until(lambda: sender.step() is not None and (len(record.tried) > count + 1 or sender.refused), 60, 0.001)  # noqa: B023
+        until(
+            lambda: sender.step() is not None and (len(record.tried) > count + 1 or sender.refused), 60, 0.001
+        )  # noqa: B023
     drain(sender)
     assert (len(record.accepted), sender.refused) == (12, 1)
 
@@ -421,8 +444,9 @@ def test_bad_options_are_named_and_not_quoted(msofa, options, cause):  # noqa: F
 def test_results_that_come_back_to_the_gateway_are_not_readings(site, record, web, tmp_path):
     gateway = Gateway(tmp_path / "gateway.sqlite", identify=True)
     gateway.send(hospital.adt("A01", 0))
-    ((stay,),), site.identify = [{one["stay_id"] for one in gateway.events()}], identity_lookup(
-        tmp_path / "gateway.sqlite"
+    ((stay,),), site.identify = (
+        [{one["stay_id"] for one in gateway.events()}],
+        identity_lookup(tmp_path / "gateway.sqlite"),
     )
     targets = MllpDestination(record.address), FhirDestination(f"{web.url}/fhir", SYSTEMS)
     senders, before = list(map(site.sender, targets)), list(gateway.messages)

@@ -42,7 +42,11 @@ def test_the_agent_delivers_through_an_outage_and_a_restart(kafka, tmp_path, rec
     gateway.send(hospital.adt("A01", 0))
     stay, publish = gateway.events()[0]["stay_id"], publisher(kafka)
     gateway.close()
-    options = f"--mllp={record.address}", f"--webhook={web.url}", f"--identities={tmp_path / 'gateway.sqlite'}"
+    options = (
+        f"--mllp={record.address}",
+        f"--webhook={web.url}",
+        f"--identities={tmp_path / 'gateway.sqlite'}",
+    )
     ahead = {"window_end": time.strftime("%Y-%m-%dT%H:00:00Z", time.gmtime(time.time() + 7200))}
     publish(row(stay, 0, 1, closed=True, window_end="2020-01-01T00:00:00Z"))
     record.answer = lambda message: None
@@ -58,7 +62,9 @@ def test_the_agent_delivers_through_an_outage_and_a_restart(kafka, tmp_path, rec
         until(lambda: len(record.accepted) == 3 and get(f"{process.url}/readyz")[0] == 200)
         assert [said(one)[1] for one in record.accepted] == ["F", "F", "X"] and len(web.tried) == 1
         publish(withdrawal(stay, 0, 6) | {"erased": True})
-        until(lambda: not any(stay.encode() in one.read_bytes() for one in (tmp_path / "data").glob("msofa*")))
+        until(
+            lambda: not any(stay.encode() in one.read_bytes() for one in (tmp_path / "data").glob("msofa*"))
+        )
     assert "past Faust" not in (log := (tmp_path / "log").read_text()) and stay not in log
 
 
