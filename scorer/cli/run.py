@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli import alerts, gateway, serve, ward
+from scorer.cli import alerts, gateway, send, serve, ward
 from scorer.cli.console import say_unused
 from scorer.cli.options import (
     FrozenOption,
@@ -69,6 +69,12 @@ def run(
     user_header: ward.UserHeaderOption = None,
     proxy: ward.ProxyOption = "",
     audit_log: ward.AuditLogOption = None,
+    mllp: send.MllpOption = None,
+    mllp_receiver: send.MllpReceiverOption = "",
+    fhir: send.FhirOption = None,
+    fhir_systems: send.FhirSystemsOption = "",
+    webhook: send.WebhookOption = None,
+    send_test: send.SendTestOption = False,
     log_level: serve.LogLevelOption = "info",
 ) -> None:
     """Run everything in one process, without Kafka: gateway, scoring, live refit, ward page and metrics."""
@@ -78,6 +84,7 @@ def run(
     from scorer.interop.identity import identity_lookup
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
+    from scorer.sending.outbox import drop_numbers
     from scorer.server import service
     from scorer.server.scoring import ScoringOptions, scoring
     from scorer.store.history import save_limits
@@ -107,6 +114,8 @@ def run(
     )
     options = ScoringOptions(load_model(model), rules, scores, clock, admit, timezone)
     limits = alerts.alert_limits(site or codes, high_risk, rise)
+    targets = send.destinations(mllp, mllp_receiver, fhir, fhir_systems, webhook)
+    send.require_identities(targets, identify, "--identify")
     listener = Listener.from_options(host, port)
     log_as_json(log_level)
 
@@ -118,9 +127,15 @@ def run(
             save_limits(store, limits)
             feed = StoreFeed(store, limits, partial(service.current_at, receiver, scorer))
             scorer.worker.processor.metrics.others.append(lambda: exposition(feed))
-            with WardPage(feed, ward_port, host, store=store, identify=names, access=access) as page:
+            scored_at, registry = lambda: scorer.worker.scored_at, scorer.worker.processor.metrics.registry
+            with (
+                WardPage(feed, ward_port, host, store=store, identify=names, access=access) as page,
+                send.sending(store, targets, limits, scored_at, names, send_test, registry) as senders,
+            ):
                 print(f"{receiver.address}\nward page: {page.url}\nmetrics: {scorer.metrics_url}", flush=True)
-                yield [scorer.check, page.check]
+                yield [scorer.check, page.check, *senders]
 
     with filling(data, "run", keep_days) as store:
+        if not identify:
+            drop_numbers(store)
         service.serve(store, receiving, other_services)

@@ -91,12 +91,9 @@ def sending(
     registry: "CollectorRegistry",
 ) -> Iterator[list["Check"]]:
     """Send to each destination in a thread, for the length of the block."""
-    from scorer.sending.outbox import drop_numbers
     from scorer.sending.sender import Sender, SenderMetrics
     from scorer.server.background import in_thread
 
-    if identify is None:
-        drop_numbers(store)
     senders = [Sender(store, target, limits, current_at, identify, send_test) for target in targets]
     if senders:
         registry.register(SenderMetrics(senders))
@@ -168,6 +165,7 @@ def send(
     from scorer.runtime.http import Listener
     from scorer.runtime.logs import log_as_json
     from scorer.sending.agent import RiskAgent
+    from scorer.sending.outbox import drop_numbers
     from scorer.sending.service import serve
     from scorer.server.background import upkeep
     from scorer.store.store import filling
@@ -176,8 +174,10 @@ def send(
     identify = identity_lookup(identities) if identities else None
     listener, registry, status = Listener.from_options(host, port), CollectorRegistry(), 0
     log_as_json(log_level)
-    with filling(data, "send", _KEEP_DAYS) as store, upkeep(store) as check:
-        agent = RiskAgent(kafka, store)
+    with filling(data, "send", _KEEP_DAYS) as store, ExitStack() as stack:
+        if not identify:
+            drop_numbers(store)
+        agent, check = RiskAgent(kafka, store), stack.enter_context(upkeep(store))
         with sending(
             store, targets, limits, lambda: agent.current_at, identify, send_test, registry
         ) as checks:

@@ -165,7 +165,8 @@ class Sender:
         retry = self._retries.setdefault(stay_id, _Retry(delivered))
         retry.strikes += delivered > retry.delivered
         if retry.strikes >= MOST_STRIKES:
-            return self._refuse(stay_id, error)
+            self._refuse(stay_id, error)
+            return
         retry.delivered, retry.failures = delivered, retry.failures + 1
         retry.due_at = now + _backoff(retry.failures, _LONGEST_WAIT_SECONDS)
         if self._failures:  # the first failure may be that of one stay

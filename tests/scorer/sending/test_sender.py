@@ -307,10 +307,9 @@ def test_a_result_that_fails_while_others_pass_is_set_aside_but_an_outage_is_wai
     sender = site.sender(sender.destination)
     for hour in range(20, 32):
         site.publish("B", hour)
-        count = len(record.tried)
-        until(
-            lambda: sender.step() is not None and (len(record.tried) > count + 1 or sender.refused), 60, 0.001
-        )  # noqa: B023
+        enough = len(record.tried) + 2  # B's result, and one more try of A's
+        while len(record.tried) < enough and not sender.refused:
+            sender.step()
     drain(sender)
     assert (len(record.accepted), sender.refused) == (12, 1)
 
@@ -371,7 +370,7 @@ def test_old_stays_are_forgotten(site, record, monkeypatch):
 
 def test_alerts_pass_a_backlog_and_a_destination_that_hangs(site, record, web):
     released, registry = threading.Event(), CollectorRegistry()
-    record.answer = lambda message: released.wait(60) and "AA"
+    record.answer = lambda message: released.wait(60) and (time.sleep(0.1) or "AA")
     for hour in range(20, 30):
         site.publish("B", hour)
     targets = [MllpDestination(record.address), Webhook(web.url)]
