@@ -259,7 +259,7 @@ tests:
         eval_time: 7m
         exp_samples: []
       - expr: count by (destination) (ALERTS{alertname="MsofaSendingBehind", alertstate="firing"})
-        eval_time: 12m
+        eval_time: 16m
         exp_samples: [{ labels: '{destination="mllp"}', value: 1 }]
       - expr: count by (destination) (ALERTS{alertname="MsofaResultsUndelivered", alertstate="firing"})
         eval_time: 5m
