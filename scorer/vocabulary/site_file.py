@@ -24,7 +24,7 @@ _Lists = dict[str, list[str]]
 class ExportOptions(FileOptions):
     """Options for all tables. A command's own options come before them."""
 
-    return_hours: float | None = Field(None, ge=0, le=MAX_RETURN_HOURS)
+    return_hours: float | None = Field(default=None, ge=0, le=MAX_RETURN_HOURS)
 
 
 class SiteFile(BaseModel):

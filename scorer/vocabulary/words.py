@@ -57,6 +57,17 @@ def built_in(*path: str) -> dict[str, Any]:
     return tomllib.loads(files("scorer.vocabulary").joinpath(*path).read_text("utf-8"))
 
 
+def _phrases_in(lists: Mapping[str, Any], section: tuple[str, ...]) -> Phrases:
+    for name in section:
+        lists = lists.get(name, {})
+    return Phrases(lists)
+
+
+@cache
+def _built_in_phrases(section: tuple[str, ...]) -> Phrases:
+    return _phrases_in(built_in("words.toml"), section)
+
+
 def _first_word(key: str) -> str:
     return key.partition(" ")[0]
 
@@ -94,10 +105,7 @@ class Words:
         self._qualifiers = lru_cache(4096)(self._find_qualifiers)
 
     def _layers(self, *section: str) -> list[Phrases]:
-        layers = [self._site, built_in("words.toml")]
-        for name in section:
-            layers = [layer.get(name, {}) for layer in layers]
-        return [Phrases(layer) for layer in layers]
+        return [_phrases_in(self._site, section), _built_in_phrases(section)]
 
     def _find(self, text: Text, *section: str) -> list[Match]:
         """The site's matches, or else the built-in ones."""

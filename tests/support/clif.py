@@ -47,14 +47,28 @@ DEVICES = {
     "NIPPV": ["Bipap mask"],
     "CPAP": ["CPAP mask"],
     "High Flow NC": ["High flow nasal cannula"],
-    "Face Mask": ["Face tent", "Aerosol-cool", "Non-rebreather", "Venti mask", "Medium conc mask", "High flow neb"],
+    "Face Mask": [
+        "Face tent",
+        "Aerosol-cool",
+        "Non-rebreather",
+        "Venti mask",
+        "Medium conc mask",
+        "High flow neb",
+    ],
     "Trach Collar": ["Trach mask"],
     "Nasal Cannula": ["Nasal cannula", "Oxymizer"],
     "Room Air": ["None"],
     "Other": ["Other", "T-piece"],
 }
 MODES = {
-    "Assist Control-Volume Control": ["CMV/ASSIST/AutoFlow", "CMV/ASSIST", "CMV", "CMV/AutoFlow", "VOL/AC", "(S) CMV"],
+    "Assist Control-Volume Control": [
+        "CMV/ASSIST/AutoFlow",
+        "CMV/ASSIST",
+        "CMV",
+        "CMV/AutoFlow",
+        "VOL/AC",
+        "(S) CMV",
+    ],
     "Pressure Control": ["PCV+Assist", "PCV+", "P-CMV", "PRES/AC"],
     "Pressure-Regulated Volume Control": ["APV (cmv)", "PRVC/AC"],
     "SIMV": ["SIMV/PSV/AutoFlow", "SIMV/PSV", "SIMV/VOL", "APV (simv)"],
@@ -99,8 +113,20 @@ def _assessments(chart):
 
 
 def _respiratory_support(chart):
-    items = {"device": [226732], "mode": [223849, 229314], "fio2": [223835], "lpm": [223834], "peep": [220339]}
-    rows = _long(chart, items).groupby(["hadm_id", "charttime", "category"]).value.first().unstack().reset_index()
+    items = {
+        "device": [226732],
+        "mode": [223849, 229314],
+        "fio2": [223835],
+        "lpm": [223834],
+        "peep": [220339],
+    }
+    rows = (
+        _long(chart, items)
+        .groupby(["hadm_id", "charttime", "category"])
+        .value.first()
+        .unstack()
+        .reset_index()
+    )
     fio2 = rows.fio2.astype(float)
     return _table(
         rows,
@@ -139,9 +165,13 @@ def _infusions(inputs):
 def clif_tables(demo: Path) -> dict[str, pd.DataFrame]:
     def read(name):
         path = demo / f"{name}.csv.gz"
-        return pd.read_csv(path, keep_default_na=False, na_values=[""], dtype={"value": str}, low_memory=False)
+        return pd.read_csv(
+            path, keep_default_na=False, na_values=[""], dtype={"value": str}, low_memory=False
+        )
 
-    patients, stays, chart, labs = map(read, ("hosp/patients", "icu/icustays", "icu/chartevents", "hosp/labevents"))
+    patients, stays, chart, labs = map(
+        read, ("hosp/patients", "icu/icustays", "icu/chartevents", "hosp/labevents")
+    )
     admissions = read("hosp/admissions").merge(patients)
     patients = patients.merge(admissions.groupby("subject_id").deathtime.first().reset_index())
     arterial = labs.specimen_id[(labs.itemid == 52033) & (labs.value == "ART.")]
@@ -159,7 +189,9 @@ def clif_tables(demo: Path) -> dict[str, pd.DataFrame]:
             hospitalization_id="hadm_id",
             admission_dttm="admittime",
             discharge_dttm="dischtime",
-            age_at_admission=admissions.anchor_age + admissions.admittime.str[:4].astype(int) - admissions.anchor_year,
+            age_at_admission=admissions.anchor_age
+            + admissions.admittime.str[:4].astype(int)
+            - admissions.anchor_year,
             discharge_category=_category(admissions.discharge_location, DISCHARGES).fillna("Other"),
         ),
         "clif_adt": _table(

@@ -69,7 +69,7 @@ def read(given: Given, options: ReadOptions) -> Source:
         base = parse_site_file(shipped_text(shipped), shipped)
         return read_export(export, site.over(base), options, SHIPPED[shipped][0])
     if not site.tables:
-        raise UnusableInput(f"{export.name} needs a map: draft one with `msofa map`, and give it as --items")
+        raise UnusableInput(f"{export.name} needs a map with [tables], as `msofa map` drafts it, in --items")
     return read_export(export, site, options)
 
 

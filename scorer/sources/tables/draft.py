@@ -173,6 +173,8 @@ class _Table:
                 return {"unit": ""}, f"it is rejected until you give its unit: {choice}"
             if wrong := [unit for unit in units if unit and not conversion(code, unit)]:
                 return {}, f"it is rejected in {wrong[0]!r}; under [units], say which of {choice} that is"
+        if code == "ventilation" and not known.item.value and not seen.words:
+            return {}, 'it is rejected, as it names no device; write "ventilation invasive" if it is that'
         if known.item.arterial and code == "pao2" and not ("specimen" in layout.keys or self._has_specimens):
             return {}, 'it is rejected, as no specimen is named; if all are arterial, write "pao2"'
         unread = [text for text in seen.words if self._is_unread(known, text)]
@@ -191,7 +193,7 @@ class _Table:
         )
 
     def item_lines(self) -> list[str]:
-        sure, rest = [], []
+        sure, rest = list[str](), list[str]()
         for label, seen in sorted(self._seen.items(), key=lambda one: -one[1].count):
             known = self._known(label)
             if known and known.needs_rate and not any(map(is_rate, seen.units)):
@@ -334,7 +336,9 @@ def draft_tables(export: Export, site: SiteFile, options: ReadOptions) -> Draft:
     layouts, icus = layouts_of(samples, Meanings(site))
     draft = _draft(export, layouts, icus, options, skipped)
     if not any(_is_usable(layout) and "time" in layout.keys for layout in layouts):
-        draft.notes.append("no table of readings was recognised: add one to the map by hand")
+        raise UnusableInput(
+            f"{export.name} has no table of readings that is recognised; {'; '.join(draft.notes)}"
+        )
     return draft
 
 

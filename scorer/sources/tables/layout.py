@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
 
 from scorer.io.tables.header import name_key
 from scorer.sources.tables.facts import flag_in
@@ -21,6 +24,7 @@ from scorer.vocabulary.headers import (
 from scorer.vocabulary.item_map import SPECIMEN
 from scorer.vocabulary.table_map import FILE, FOLDER, IDS, STAY_KEYS
 from scorer.vocabulary.words import IGNORE
+from windows.arrays import Floats
 from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.units import conversion
 
@@ -74,6 +78,11 @@ def saying(names: Iterable[str], *keys: str, but: Iterable[str] = ()) -> list[st
     return [one for one in names if header_says(one) & {*keys} and not header_says(one) & {*but}]
 
 
+def _counts_up(numbers: Floats) -> bool:
+    """Which tells `hr` for the hour from `hr` for the heart rate."""
+    return bool(len(numbers) > 1 and np.nanmin(numbers) <= 1 and np.mean(np.diff(numbers) == 1) > 0.5)
+
+
 def _times(layout: Layout) -> dict[str, list[str]]:
     """Each time's columns, by its headers: one, or a date and the clock time beside it, or an offset."""
     sample, found = layout.sample, {}
@@ -85,12 +94,8 @@ def _times(layout: Layout) -> dict[str, list[str]]:
             if kind != "empty" or not says & {"outcome", "status", "ward"}:
                 found[name] = [name]
         elif kind == "number" and not id_named(name) and not fact_meaning(layout.meanings.words, name):
-            is_bare = (
-                offset_unit(name) and not layout.meanings.guess(name, False) and not says & {"rate", "dose"}
-            )
-            if is_bare or (
-                "offset" in says and not layout.meanings.guess(name, False) and "value" not in says
-            ):
+            is_named = (offset_unit(name) or "offset" in says) and not says & {"rate", "dose", "value"}
+            if is_named and (not layout.meanings.guess(name, False) or _counts_up(sample.numbers(name))):
                 found[name] = [name]
     return found
 
@@ -212,14 +217,28 @@ def _give_doses(layout: Layout, columns: list[str]) -> None:
             strength, lambda unit: is_rate(unit.lower().replace("/ml", "/h")) and "/ml" in unit.lower()
         ):
             layout.units[strength] = unit
+    else:
+        _give_bag(layout)
     weight = layout.give("dosing_weight", saying(layout.free("number"), "weight"))
     if weight and (unit := _unit_in(weight, lambda unit: conversion("weight", unit))):
         layout.units[weight] = unit
     layout.give("route", saying(layout.free("text"), "route"))
 
 
-def _give_wide(layout: Layout) -> None:
-    for name in layout.free("number", "text", "empty"):
+def _give_bag(layout: Layout) -> None:
+    """The concentration, if it is given as the mass in the bag and the bag's volume."""
+    bag = saying(layout.free("number"), "bag")
+    masses = {
+        name: unit for name in bag if (unit := _unit_in(name, lambda one: conversion(DRUGS[0], f"{one}/h")))
+    }
+    volumes = [name for name in bag if _unit_in(name, lambda unit: unit.lower() == "ml")]
+    if len(masses) == len(volumes) == 1:
+        layout.keys["concentration"] = [*masses, *volumes]
+        layout.units |= masses
+
+
+def _give_wide(layout: Layout, times: Iterable[str]) -> None:
+    for name in (name for name in layout.free("number", "text", "empty") if name not in times):
         known = layout.meanings.guess(name, False)
         if known and known.item.code in CATALOGUE and not (known.needs_rate or id_named(name)):
             layout.wide[name] = known
@@ -244,7 +263,7 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
     if not (usable := [name for name in usable if name not in ends]):
         return False
     if not _give_long(layout):
-        _give_wide(layout)
+        _give_wide(layout, times)
     if not (layout.wide or layout.keys.keys() & {"label", "drug"}):
         files = [layout.sample.sheet or stem(file) for file in layout.sample.files[:20]]
         values = saying(layout.free("number", "text"), "value", "volume", but=("limit", "unit"))
@@ -254,15 +273,16 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
         ):
             return False
         layout.keys["label"] = [FILE]
-        layout.give("value", values)
+        devices = layout.best(layout.free("text"), partial(layout.meanings.words.answer, "ventilation"))
+        layout.give("value", values or (devices if known[0].item.code == "ventilation" else ()))
         layout.give("unit", layout.best(layout.free("text"), _is_unit, 0.2))
 
     def rank(name: str) -> tuple[bool, ...]:
         says = header_says(name)
         kind = layout.sample.kind(times[name][-1])
         return (
+            kind == "number",  # beside a date, it may be the hour of the day
             kind == "date",
-            kind == "number",
             not (ends and "start" in says),
             "taken" not in says,
             "ordered" in says,
@@ -311,6 +331,8 @@ def _give_facts(layout: Layout, times: dict[str, list[str]]) -> None:
             name, lambda text: words.answer("discharge", text)
         ):
             layout.keys.setdefault(f"{place}_outcome", [name])
+            if not (says & {"icu", "hospital"} or "hospital_discharge" in layout.keys):
+                layout.doubts.append(f"{name} is taken for the hospital's outcome, and not for the ICU's")
 
 
 def _stay_evidence(layout: Layout, times: dict[str, list[str]]) -> tuple[int, ...] | None:
@@ -332,7 +354,8 @@ def _give_stays(layout: Layout, times: dict[str, list[str]]) -> list[str]:
         saying(times, "admit", "start", "discharge", "end", "length", but=("hospital",)),
         key=lambda one: one not in of_icu,
     )
-    _give_time(layout, "admit", saying(ordered, "admit", "start", but=("length",)) or list(times), times)
+    unnamed = [name for name in times if name not in saying(times, "discharge", "end", "length", "hospital")]
+    _give_time(layout, "admit", saying(ordered, "admit", "start", but=("length",)) or unnamed, times)
     ordered = [name for name in ordered if name in times]
     _give_time(layout, "discharge", saying(ordered, "discharge", "end") or saying(ordered, "length"), times)
     if of_icu:
@@ -439,5 +462,5 @@ def layouts_of(samples: Sequence[Sample], meanings: Meanings) -> tuple[list[Layo
                 times[layout.name],
             )
     _link(layouts, first)
-    leaving = _leaving_rows(first) if evidence and "time" not in first.keys else None
+    leaving = _leaving_rows(first) if "admit" in first.keys and "time" not in first.keys else None
     return [first, *([leaving] if leaving else []), *layouts[1:]], icus

@@ -96,7 +96,7 @@ class Readings:
         found, stay, no_id = self._stays.pairs(ids, len(rows))
         for row in no_id.tolist():
             rows.reject(row, "malformed", "the row has no id")
-        of_a_stay = np.count_nonzero(np.bincount(found))
+        of_a_stay = _count(np.bincount(found))
         self.table.left_out["of no ICU stay"] += len(rows) - len(no_id) - of_a_stay
         if spec.unit_of("time") and len(found) > of_a_stay and self._stays.all[0].zero is None:
             raise UnusableInput(
@@ -112,8 +112,8 @@ class Readings:
             rows.reject(row, reason, detail.replace("until", "end", 1), index.names[stay[row]])
             timed[row] = detail.startswith("until")  # the drug ran all the same
         inside = timed & (index.covers(stay, time.ms) | ((time.ms < index.first[stay]) & (until != NEVER)))
-        self.placed += (placed := np.count_nonzero(np.bincount(found[inside])))
-        self.table.left_out["outside the stays"] += np.count_nonzero(np.bincount(found[timed])) - placed
+        self.placed += (placed := _count(np.bincount(found[inside])))
+        self.table.left_out["outside the stays"] += _count(np.bincount(found[timed])) - placed
         entered = self._clock_times(rows, "entered", stay).ms if rows.table.options.entry_times else None
         until = np.where(until == time.ms, NEVER, until)
         raw = RawEvents(Labels(stay, ()), time.ms, Labels.same("", len(rows)), np.zeros(len(rows)))
@@ -142,7 +142,8 @@ class Readings:
         worded = np.isnan(raw.number) | np.array([reads_every_cell(one.item) for one in known])[label.indices]
         # A database's own words for an item are no numbers.
         texts = [name for name in columns if not (spec.database and rows.only(worded).column(name).is_number)]
-        shown = worded | of_kind(code, "drug") | rows.table.options.origins
+        has_bounds = any(one in rows.batch.table and rows.batch.table.column(one).is_text for one in columns)
+        shown = worded | (of_kind(code, "drug") & has_bounds) | rows.table.options.origins
         charted, indices = rows.only(shown).labels(texts[::-1]), np.zeros(len(rows), np.int32)
         indices[shown] = charted.indices.astype(np.int32) + 1
         raw = replace(raw, text=Labels(indices, ["", *charted.names]))
@@ -156,7 +157,8 @@ class Readings:
         runs = infusions.runs(code) | (named(code, "ventilation") & (stops | starts))
         assert raw.text is not None and raw.until is not None
         blank = np.isnan(raw.number) & named(raw.text, "")
-        speaks = of_kind(code, "marker") | (runs & (stops | starts | (raw.until != NEVER) | (not columns)))
+        speaks = of_kind(code, "marker") | (runs & (stops | starts)) | (not columns)
+        speaks |= (runs | of_kind(code, "setting")) & (raw.until != NEVER)
         unused = {
             NO_VALUE: named(raw.text, IGNORE) | (blank & ~speaks),
             "its status says that it did not take place": (
@@ -170,7 +172,7 @@ class Readings:
         for why, which in unused.items():
             sink.leave_out(raw, which & kept, why)
             if why != NO_VALUE:
-                self.table.left_out[f"where {why}"] += np.count_nonzero(which & kept)
+                self.table.left_out[f"where {why}"] += _count(which & kept)
             kept &= ~which
 
         if (which := kept & runs).any():
@@ -269,7 +271,7 @@ class Readings:
         pushed &= ~stops & named(raw.code, *INFUSIONS, *_ACT_AFTER_A_PUSH)
         lingers = pushed & named(raw.code, *_ACT_AFTER_A_PUSH)
         self._sink.leave_out(raw, pushed & ~lingers, "a push is no infusion")
-        self.table.left_out["where a push is no infusion"] += np.count_nonzero(pushed & ~lingers)
+        self.table.left_out["where a push is no infusion"] += _count(pushed & ~lingers)
         unread = np.isnan(raw.number) & ~named(raw.text, "unknown", "on", "running") & ~stops
         unread = (unread & ~named(raw.code, "ventilation")) | (raw.until < raw.time)
         inside = self._collector.stays.covers(raw.stay.indices, raw.time)
@@ -294,11 +296,14 @@ class Readings:
         strength = np.where(np.isnan(stated), list(map(mg_per_ml, label.names)), stated)[label.indices]
         if not spec.concentration:
             return strength
-        number, text = rows.numbers(spec.concentration), rows.labels(spec.concentration)
+        mass, volume = spec.concentration[:1], spec.concentration[1:]
+        number, text, per = rows.numbers(mass), rows.labels(mass), "/mL" if volume else ""
+        if volume:
+            number = number / np.where((ml := rows.numbers(volume)) > 0, ml, np.nan)
         unit = or_else(
             rows.labels(spec.concentration_unit), Labels.same(spec.unit_of("concentration"), len(rows))
         )
-        of_unit = map_names(unit, lambda name: mg_per_ml(f"1 {name}", True), float)
+        of_unit = map_names(unit, lambda name: mg_per_ml(f"1 {name}{per}", True), float)
         own = np.where(
             np.isnan(number), map_names(text, lambda one: mg_per_ml(one, True), float), number * of_unit
         )
@@ -328,7 +333,7 @@ class Readings:
         counts = ~other & (arterial | (raw.number >= counts_from))
         doubtful = ~counts & (arterial | ~other) & named(raw.code, "pao2")
         raw = with_word(raw, doubtful, "a gas that is not known to be arterial")
-        self.table.left_out["where it is not known to be arterial"] += np.count_nonzero(~counts & ~doubtful)
+        self.table.left_out["where it is not known to be arterial"] += _count(~counts & ~doubtful)
         self._sink.add(self._sink.without(raw, ~counts & ~doubtful, "it is not known to be arterial"))
 
     def finish(self) -> None:
@@ -364,6 +369,10 @@ class Readings:
         if self._rows and (spec.label or any(item.code != IGNORE for item in spec.items.values())):
             labels = f"; its labels are such as {self._likeliest_unknown()}" if self._unknown else ""
             raise UnusableInput(f"the map fits no row of {title}, as no row has a known label{labels}")
+
+
+def _count(rows: Array) -> int:
+    return int(np.count_nonzero(rows))
 
 
 def _at(labels: Labels, rows: Array) -> Labels:

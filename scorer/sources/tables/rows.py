@@ -27,6 +27,7 @@ from windows.intake import Labels
 
 _CLOCK = r"[ T,]+\d\d?:\d.*"
 _ENDS_IN_OFFSET = re.compile(rf":\d\d(?:\.\d+)? ?(?:{OFFSET}|utc|gmt)$", re.IGNORECASE)
+_AS_FLOAT = re.compile(r"(?<=\d)[.,]0$")  # pandas saves 17 as 17.0
 _DAYS_WILL_DO = ("birth", "death", "hospital_discharge")
 
 
@@ -140,8 +141,9 @@ class Rows:
         return None
 
     def column(self, name: str) -> Column:
-        made = self._made(name)
-        return self.batch.table.column(name).only(self.at) if made is None else _column_of(made)
+        if (made := self._made(name)) is not None:
+            return _column_of(made)
+        return self.batch.table.column(name).only(self.at)
 
     def _as_table(self, name: str, column: Column, options: ReadOptions) -> Table:
         """Cells that the map made, to be read as a file's cells are. The first column keeps blank rows."""
@@ -164,7 +166,7 @@ class Rows:
     def ids(self, names: Sequence[str]) -> Labels:
         def read(name: str) -> Labels:
             ids = ids_in(self._as_table(name, self.column(name), self.table.options), name)
-            return renamed(ids, lambda text: re.sub(r"(?<=\d)[.,]0$", "", text))  # pandas saves 17 as 17.0
+            return renamed(ids, lambda text: _AS_FLOAT.sub("", text))
 
         return self._first_filled(names, read)
 
