@@ -115,12 +115,24 @@ def _stand_alone(raw: RawEvents, stays: StayIndex) -> Mask:
     return alone
 
 
+def _lead_to(raw: RawEvents, alone: Mask, lapses: Mask) -> Mask:
+    """Which rows follow each other, with no gap and no overlap, up to one that lapses."""
+    assert raw.until is not None
+    stay, code = raw.stay.indices, raw.code.indices
+    joined = (raw.until[:-1] == raw.time[1:]) & (stay[:-1] == stay[1:]) & (code[:-1] == code[1:])
+    is_last = np.append(~(joined & alone[:-1] & alone[1:]), True)[: len(stay)]
+    leads: Mask = (lapses & alone)[is_last][np.cumsum(is_last) - is_last]
+    return leads
+
+
 def add_periods(sink: Sink, parts: Sequence[Charting], stops_are_charted: bool) -> None:
     """A dose that was never stopped is given no end, so that the rows name it when it lapses."""
     raws, *columns = zip(*parts, strict=True)
     charting = Charting(join(raws), *map(np.concatenate, columns))
     if len(charting.line):
         raw, lapses = _periods(charting, sink.stays, stops_are_charted)
-        lapsing = lapses & _stand_alone(raw, sink.stays) & sink.stays.covers(raw.stay.indices, raw.time)
-        sink.add_unfiltered(replace(take(raw, lapsing), until=None))
-        sink.add(take(raw, ~lapsing))
+        assert raw.until is not None
+        alone = _stand_alone(raw, sink.stays) & sink.stays.covers(raw.stay.indices, raw.time)
+        as_charted = _lead_to(raw, alone, lapses)
+        sink.add_unfiltered(take(replace(raw, until=np.where(lapses, NEVER, raw.until)), as_charted))
+        sink.add(take(raw, ~as_charted))

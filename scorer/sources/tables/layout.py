@@ -331,8 +331,6 @@ def _give_facts(layout: Layout, times: dict[str, list[str]]) -> None:
             name, lambda text: words.answer("discharge", text)
         ):
             layout.keys.setdefault(f"{place}_outcome", [name])
-            if not (says & {"icu", "hospital"} or "hospital_discharge" in layout.keys):
-                layout.doubts.append(f"{name} is taken for the hospital's outcome, and not for the ICU's")
 
 
 def _stay_evidence(layout: Layout, times: dict[str, list[str]]) -> tuple[int, ...] | None:
@@ -360,6 +358,9 @@ def _give_stays(layout: Layout, times: dict[str, list[str]]) -> list[str]:
     _give_time(layout, "discharge", saying(ordered, "discharge", "end") or saying(ordered, "length"), times)
     if of_icu:
         _give_time(layout, "hospital_discharge", saying(times, "discharge", but=("icu",)), times)
+    for name in layout.keys.get("hospital_outcome", ()):
+        if "hospital" not in header_says(name) and "hospital_discharge" not in layout.keys:
+            layout.doubts.append(f"{name} is taken for the hospital's outcome, and not for the ICU's")
     texts = layout.free("text")
     named = saying(texts, "ward", but=("outcome", "discharge", "admit", "start"))
     ward = layout.give("ward", layout.best(named, is_icu) or layout.best(texts, is_icu, 0.1) or named)

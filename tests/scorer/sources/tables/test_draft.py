@@ -149,6 +149,18 @@ def test_codes_with_a_list_of_names_and_a_log_of_moves(folder):
     ]
 
 
+def test_offsets_need_their_unit_and_a_bag_gives_the_concentration(folder):
+    files = {
+        "patient.csv": "patientunitstayid,unittype,unitdischargeoffset,unitdischargestatus\n1,MICU,600,Expired\n",
+        "pumps.csv": "patientunitstayid,offset,drug,rate_ml_h,drug_amount_mg,bag_volume_ml,weight_g\n"
+        "1,60,Dopamine,6,250,50,100000\n1,120,Dopamine,0,,,\n",
+    }
+    source = read_by(write(folder, files), drafted(folder).text.replace('"?"', '"min"'))
+    assert listed(source) == [
+        *("1 01 00:00 admit", "1 01 01:00 dopamine 5", "1 01 02:00 dopamine 0", "1 01 10:00 discharge dead")
+    ]
+
+
 STAYS = "stay_id,intime,outtime\nA,2027-01-03 08:00,2027-01-05 08:00\n"
 LABS = "stay_id,time,panel,test,value,unit\nA,2027-01-03 09:00,CBC,Platelets,90,K/uL\n"
 

@@ -60,7 +60,8 @@ def course(source, code):
             ["01 01:00,,Started", "01 02:00,0.9,Not Given", "01 03:00,,Stopped"],
             ["01 01:00 unknown", "01 03:00 0"],
         ),
-        (["01 01:00,0.2,Started"], ["01 01:00 0.2"]),  # and lapses, which is no stop
+        # The last rate lapses, which is no stop.
+        (["01 01:00,0.2,Started", "01 02:00,0.3,Rate Change"], ["01 01:00 0.2", "01 02:00 0.3"]),
     ],
 )
 def test_rows_that_start_and_stop(read, rows, expected):
