@@ -185,7 +185,7 @@ def compare(folder: Path, demo: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="export,clifpy")
-    parser.add_argument("--stays", type=int, default=2000)
+    parser.add_argument("--stays", type=int, default=1500)
     parser.add_argument("--demo", type=Path, default=DATA / "mimic-iv-demo")
     given = parser.parse_args()
     warnings.simplefilter("ignore")

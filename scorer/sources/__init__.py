@@ -38,9 +38,11 @@ def _read_one(given: "Path | Frame", options: ReadOptions) -> tuple[Source, str]
         return events_file.read_rows(given, options), "frame"
     except UnusableInput as error:
         one = given if isinstance(given, Path) else {"the data frame": given}
-        if " has no column " in str(error) and (source := tables.read_one_table(one, options)):
+        if " has no column " not in str(error):
+            raise
+        if source := tables.read_one_table(one, options):
             return source, "tables"
-        raise
+        raise UnusableInput(f"{error}. For a table of another form, see `msofa map`") from None
 
 
 def _read(

@@ -1,6 +1,7 @@
 """What the headers, labels and cells of a site's tables say, by `headers.toml`."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
@@ -88,10 +89,11 @@ def names_and_units(header: str) -> Iterator[tuple[str, str]]:
     >>> list(names_and_units("crea_mg_dl"))
     [('crea', 'mg/dl'), ('crea mg', 'dl')]
     """
-    if bracketed := _IN_BRACKETS.fullmatch(header.strip()[:200]):
+    header = unicodedata.normalize("NFKC", header.strip()[:200])
+    if bracketed := _IN_BRACKETS.fullmatch(header):
         yield bracketed[1], bracketed[2]
         return
-    parts = [part for part in re.split(r"[\s_]+", header.strip()[:200]) if part.lower() not in ("per", "in")]
+    parts = [part for part in re.split(r"[\s_]+", header) if part.lower() not in ("per", "in")]
     for cut in range(max(len(parts) - 3, 1), len(parts)):
         yield " ".join(parts[:cut]), "/".join(parts[cut:])
 

@@ -130,7 +130,11 @@ def _give_long(layout: Layout) -> bool:
         return bool(known and known.item.code not in (*INFUSIONS, IGNORE, SPECIMEN, "antibiotic"))
 
     drugs = layout.best(texts, lambda text: meanings.guess(text, True))
-    labels = [name for name in layout.best(texts, is_reading) if name not in saying(texts, "unit", "ward")]
+    labels = [
+        name
+        for name in layout.best(texts, is_reading)
+        if name not in saying(texts, "unit", "ward", "specimen")
+    ]
     values = saying(layout.free("number", "text"), "value", but=("limit", "unit", "status", "label"))
     values.sort(key=lambda name: layout.sample.kind(name) != "number")
     doses = saying(layout.free("number", "text"), "dose", "rate", but=("limit", "unit", "weight"))

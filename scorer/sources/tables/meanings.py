@@ -20,6 +20,7 @@ from scorer.vocabulary.words import IGNORE, Meaning, Value
 from windows.catalogue import CATALOGUE, INFUSIONS
 
 _MIMIC_TABLES = ("chartevents", "labevents", "inputevents", "outputevents", "procedureevents")
+_NUMBER_AND_UNIT = re.compile(r"([0-9]+(?:[.,][0-9]{1,2})?|0?[.,][0-9]+) ?([^\W\d].*)")
 _LOINC = re.compile(r"[0-9]{1,6}-[0-9]")
 
 
@@ -96,7 +97,10 @@ class Meanings:
                 return known
             if spec.database and label.isdecimal():
                 found = (items.entry(label) for items in self._mimic)
-                return Known(next((item for item in found if item.code != IGNORE), IGNORED.item), label)
+                item = next((item for item in found if item.code != IGNORE), IGNORED.item)
+                if item.code == "ventilation" and item.answers:  # the number of a mode does not tell which
+                    item = replace(item, words={r"^[0-9.]+$": IGNORE} | item.words)
+                return Known(item, label)
             return self.guess(label, bool(spec.drug))
 
         return find
@@ -121,6 +125,8 @@ class Meanings:
             value = (implied or running(code)) if flag else stopped(code)
         if value is None:
             value = self.words.value(code, [text]) if text else None
+        if value is None and variable.kind == "drug" and (rate := _NUMBER_AND_UNIT.fullmatch(text)):
+            return message_number(rate[1]), "", rate[2]
         if value is None and not implied:
             number, units = written_result(code, text, [])
             return (math.nan, text, "") if number is None else (number, "", "".join(units))

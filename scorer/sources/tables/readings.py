@@ -42,6 +42,8 @@ from windows.units import conversion, is_amount
 
 _FAULTS = {"not_blood": "it is not of blood", "not_arterial": "it is not arterial"}
 _ACT_AFTER_A_PUSH = ("sedation", "delirium_drug")
+_AT_THE_BEDSIDE = {name for name, one in CATALOGUE.items() if one.kind == "measurement"} - OF_BLOOD
+_EARLIER = "it belongs to the ICU stay before"
 _LABELS_NAMED = 8
 
 
@@ -53,6 +55,7 @@ class Readings:
         self._collector, self._words, self._sink = collector, meanings.words, collector.sink(table.title)
         self._find = meanings.of_table(table.map)
         self._zero = np.array([stay.admit if stay.zero is None else stay.zero for stay in stays.all])
+        self._away_since = np.array([stay.away_since for stay in stays.all])
         self.codes: set[str] = set()
         self._unknown, self._rows, self._known, self.placed = Counter[str](), 0, 0, 0
         self._running: list[Charting] = []
@@ -140,11 +143,9 @@ class Readings:
         unit = or_else(unit, Labels(label.indices, [one.item.unit or of_column for one in known]))
         raw = replace(raw, code=code, number=rows.numbers(columns), unit=unit)
         worded = np.isnan(raw.number) | np.array([reads_every_cell(one.item) for one in known])[label.indices]
-        # A database's own words for an item are no numbers.
-        texts = [name for name in columns if not (spec.database and rows.only(worded).column(name).is_number)]
         has_bounds = any(one in rows.batch.table and rows.batch.table.column(one).is_text for one in columns)
         shown = worded | (of_kind(code, "drug") & has_bounds) | rows.table.options.origins
-        charted, indices = rows.only(shown).labels(texts[::-1]), np.zeros(len(rows), np.int32)
+        charted, indices = rows.only(shown).labels(columns[::-1]), np.zeros(len(rows), np.int32)
         indices[shown] = charted.indices.astype(np.int32) + 1
         raw = replace(raw, text=Labels(indices, ["", *charted.names]))
         if rows.table.options.origins:
@@ -164,6 +165,7 @@ class Readings:
             "its status says that it did not take place": (
                 map_names(status, lambda text: "void" in cell_says(text)) & ~(runs & stops)
             ),
+            _EARLIER: named(code, *_AT_THE_BEDSIDE) & (raw.time <= self._away_since[raw.stay.indices]),
             "it is not given by a route that counts": self._is_local(rows, code),
         }
         raw, faults = self._by_specimen(rows, raw, label, known)
@@ -171,7 +173,7 @@ class Readings:
         kept = np.ones(len(rows), bool)
         for why, which in unused.items():
             sink.leave_out(raw, which & kept, why)
-            if why != NO_VALUE:
+            if why not in (NO_VALUE, _EARLIER):
                 self.table.left_out[f"where {why}"] += _count(which & kept)
             kept &= ~which
 

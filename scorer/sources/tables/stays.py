@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from fnmatch import fnmatchcase
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,7 @@ class Stay:
     name: str = ""
     is_open: bool = False  # the patient had not left when the export was made
     returns: bool = False  # the patient has a later stay
+    away_since: int = -NEVER  # the end of the stay before it
 
     def clock(self, ms: int) -> int:
         return (self.admit if self.zero is None else self.zero) + ms if isinstance(ms, Offset) else ms
@@ -233,8 +234,8 @@ class Stays:
                 else:
                     row.name = f"{name}#{len(own) + 1}" if own else name
                     own.append(row)
-            for stay in own[:-1]:
-                stay.returns = True
+            for stay, later_stay in pairwise(own):
+                stay.returns, later_stay.away_since = True, stay.end or -NEVER
             stays += own
         if wards := Counter(move["ward"] for move in moves if not self._is_icu(move)):
             self.notes.append(

@@ -91,6 +91,11 @@ def test_a_flow_with_no_known_strength_is_an_unknown_dose(read):
     assert course(source, "dopamine") == ["01 03:00 500", "01 04:00 0"]  # ug/min
 
 
+def test_a_rate_may_have_its_unit_in_its_cell(read):
+    source = read(["01 01:00,Dopamine 200 mg/50 mL,6 mL/h,,01 02:00"], 'drug = "what"\nend = "more"')
+    assert course(source, "dopamine") == ["01 01:00 400", "01 02:00 0"]
+
+
 def test_a_gas_counts_only_if_it_is_known_to_be_arterial(read):
     rows = ["01 01:00,pO2,61,mmHg,", "01 01:00,Specimen type,Arterial,,", "01 02:00,pO2,35,mmHg,Venous"]
     source = read(

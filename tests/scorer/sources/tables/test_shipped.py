@@ -35,39 +35,18 @@ def agreement(both, name):
 def test_meds_agrees_with_the_tables_that_it_was_made_from(data, by_mimic):
     rows = scorer.score(data("mimic-iv-meds-demo"))
     both = beside_mimic(rows, data("mimic-iv-demo"), by_mimic)
-    print(
-        len(rows),
-        len(both),
-        len(by_mimic["rows"]),
-        {
-            name: agreement(both, name)
-            for name in [*LABS_AND_MAP, "urine", "pao2", "cns", "cardiovascular", "ventilated", "age"]
-        },
-        pd.crosstab(both.outcome.astype(str), both.outcome_mimic.astype(str)),
-        pd.crosstab(both.hospital_outcome.astype(str), both.hospital_outcome_mimic.astype(str)),
-    )
     assert len(both) == len(rows) and rows.stay_id.nunique() == 140
-    assert {name: agreement(both, name) for name in LABS_AND_MAP} == dict.fromkeys(LABS_AND_MAP, 1)
+    # MEDS lacks a bilirubin that is only in a comment, and the stay under which a pressure was filed.
+    differing = {name: round((1 - agreement(both, name)) * len(both)) for name in LABS_AND_MAP}
+    assert differing == {"platelets": 0, "bilirubin": 2, "creatinine": 0, "map": 4}
+    assert agreement(both, "urine") > 0.999
+    ended = both[both.discharged]
+    assert ended.outcome.equals(ended.outcome_mimic)
+    assert ended.hospital_outcome.equals(ended.hospital_outcome_mimic)
 
 
 def test_clif_agrees_with_the_tables_that_it_was_made_from(data, by_mimic):
     both = beside_mimic(scorer.score(clif_tables(data("mimic-iv-demo"))), data("mimic-iv-demo"), by_mimic)
-    print(
-        len(both),
-        {
-            name: agreement(both, name)
-            for name in [
-                *LABS_AND_MAP,
-                "respiration",
-                "cns",
-                "cardiovascular",
-                "ventilated",
-                "norepinephrine",
-                "age",
-            ]
-        },
-        pd.crosstab(both.outcome.astype(str), both.outcome_mimic.astype(str)),
-    )
     both = both[both.hour > 24]  # the converter leaves out the labs from before a hospital admission
     for name in (*LABS_AND_MAP, "norepinephrine", "cardiovascular", "cns", "respiration"):
         assert agreement(both, name) > 0.95, name
