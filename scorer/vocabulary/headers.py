@@ -36,7 +36,7 @@ def header_says(header: str) -> frozenset[str]:
     """The keys of `[headers]` that a header or a file's name has.
 
     >>> sorted(header_says("HOSP_DISCH_TIME"))
-    ['discharge', 'hospital', 'offset']
+    ['discharge', 'formal', 'hospital', 'limit', 'offset']
     """
     return frozenset(match.key for match in _phrases("headers").find(Text(_spaced(header))))
 

@@ -354,14 +354,18 @@ def _give_stays(layout: Layout, times: dict[str, list[str]]) -> list[str]:
     of_icu = saying(times, "icu")
     ordered = sorted(
         saying(times, "admit", "start", "discharge", "end", "length", but=("hospital",)),
-        key=lambda one: one not in of_icu,
+        key=lambda one: (one not in of_icu, "formal" in header_says(one)),
     )
     unnamed = [name for name in times if name not in saying(times, "discharge", "end", "length", "hospital")]
     _give_time(layout, "admit", saying(ordered, "admit", "start", but=("length",)) or unnamed, times)
     ordered = [name for name in ordered if name in times]
     _give_time(layout, "discharge", saying(ordered, "discharge", "end") or saying(ordered, "length"), times)
-    if of_icu:
-        _give_time(layout, "hospital_discharge", saying(times, "discharge", but=("icu",)), times)
+    if others := saying(ordered, "admit", "start", but=("length", "formal")):
+        layout.doubts.append(f"`admit` could also be {others[0]}")
+    if "hospital_discharge" not in layout.keys:
+        _give_time(
+            layout, "hospital_discharge", saying(saying(times, "formal"), "discharge", but=("icu",)), times
+        )
     for name in layout.keys.get("hospital_outcome", ()):
         if "hospital" not in header_says(name) and "hospital_discharge" not in layout.keys:
             layout.doubts.append(f"{name} is taken for the hospital's outcome, and not for the ICU's")
@@ -414,7 +418,7 @@ def _link(layouts: list[Layout], first: Layout) -> None:
         others = {name_key(name) for other in layouts if other is not layout for name in other.sample.names}
         free = layout.free("number", "text")
         shared = [name for name in free[:2] if name_key(name) in others and not header_says(name) - {"label"}]
-        made = [FILE, FOLDER] if len(layout.sample.files) > 1 and layout.keys.get("label") != [FILE] else []
+        made = [name for name in (FILE, FOLDER) if layout.keys.get("label") != [name]]
         found = [*(name for name in free if id_named(name)), *shared, *made]
         return [name for name in found if name not in made or len(_values(layout, name)) > 1]
 

@@ -151,13 +151,25 @@ def test_codes_with_a_list_of_names_and_a_log_of_moves(folder):
 
 def test_offsets_need_their_unit_and_a_bag_gives_the_concentration(folder):
     files = {
-        "patient.csv": "patientunitstayid,unittype,unitdischargeoffset,unitdischargestatus\n1,MICU,600,Expired\n",
+        "patient.csv": "patientunitstayid,unittype,unitdischargeoffset,unitdischargestatus\n"
+        "1,MICU,600,Expired\n",
         "pumps.csv": "patientunitstayid,offset,drug,rate_ml_h,drug_amount_mg,bag_volume_ml,weight_g\n"
         "1,60,Dopamine,6,250,50,100000\n1,120,Dopamine,0,,,\n",
     }
     source = read_by(write(folder, files), drafted(folder).text.replace('"?"', '"min"'))
     assert listed(source) == [
         *("1 01 00:00 admit", "1 01 01:00 dopamine 5", "1 01 02:00 dopamine 0", "1 01 10:00 discharge dead")
+    ]
+
+
+def test_ids_are_no_values_and_a_ward_has_its_own_times(folder):
+    files = {
+        "adt.csv": "visit,admitted,discharged,ward,time_in,time_out\n"
+        "V,2027-01-01 08:00,2027-01-09 08:00,ICU,2027-01-03 08:00,2027-01-04 08:00\n",
+        "labs.csv": "result_id,visit,time,test,result,unit\n17,V,2027-01-03 09:00,Creatinine,0.9,mg/dL\n",
+    }
+    assert listed(read_drafted(write(folder, files))) == [
+        *("V 03 08:00 admit", "V 03 09:00 creatinine 0.9", "V 04 08:00 discharge")
     ]
 
 
