@@ -36,6 +36,7 @@ _CLUSTER = Cluster("store", dict.fromkeys((_TOPICS.events, _TOPICS.risk, _TOPICS
 _READER = "scoring"
 _BATCH = 50_000
 _STEP_SECONDS = 0.12  # a call of the engine costs much the same for one event as for hundreds
+_LONGEST_PAUSE_SECONDS = 0.75
 _CHECKPOINT_SECONDS = 10
 _RETRY_SECONDS = 0.5
 T = TypeVar("T")
@@ -68,14 +69,16 @@ class StoreWorker:
         self.recover(wanted())
         checkpoint_at = time.monotonic() + _CHECKPOINT_SECONDS
         while not self.stopping.is_set():
-            started = time.monotonic()
+            started, cpu_before = time.monotonic(), time.thread_time()
             self.erase_requested(without_learner)
             self.step(wanted())
             if started >= checkpoint_at:
                 self.checkpoint()
                 checkpoint_at = started + _CHECKPOINT_SECONDS
             if self.scored_at >= started:
-                self.stopping.wait(started + _STEP_SECONDS - time.monotonic())
+                # In a burst, leave most of the time to the gateway. Larger batches also cost less an event.
+                pause = min(3 * (time.thread_time() - cpu_before), _LONGEST_PAUSE_SECONDS)
+                self.stopping.wait(max(pause, started + _STEP_SECONDS - time.monotonic()))
         self.checkpoint()
 
     def recover(self, model: Model) -> None:
