@@ -11,7 +11,7 @@ from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.units import conversion
 
 _CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z])")
-_IN_BRACKETS = re.compile(r"(.+?) ?[(\[]([^()]+)[)\]]")
+_IN_BRACKETS = re.compile(r"(.+?) ?[(\[]([^()]+)[)\]]([^()]*)")
 _PER_TIME = re.compile(
     r"(?:[mµμun]?c?g|ml|cc|i?[ue]|units?)(?:/kg)?/(?:h|hr|hour|min)(?:/kg)?", re.IGNORECASE
 )
@@ -91,7 +91,7 @@ def names_and_units(header: str) -> Iterator[tuple[str, str]]:
     """
     header = unicodedata.normalize("NFKC", header.strip()[:200])
     if bracketed := _IN_BRACKETS.fullmatch(header):
-        yield bracketed[1], bracketed[2]
+        yield bracketed[1] + bracketed[3], bracketed[2]
         return
     parts = [part for part in re.split(r"[\s_]+", header) if part.lower() not in ("per", "in")]
     for cut in range(max(len(parts) - 3, 1), len(parts)):

@@ -246,13 +246,19 @@ class _Table:
         items = self.item_lines()
         keys: dict[str, object] = {"file": _one_or_all(sample.patterns), "sheet": sample.sheet}
         keys |= {key: _one_or_all(layout.keys[key]) for key in TableMap.model_fields if key in layout.keys}
-        keys |= {"units": layout.units, **layout.tests, "database": self._spec.database}
+        keys |= {
+            "split": layout.split,
+            "units": layout.units,
+            **layout.tests,
+            "database": self._spec.database,
+        }
         if own_order and self.orders and len(fitting := set.intersection(*self.orders)) == 1:
             keys["date_order"] = fitting.pop()
         if items and not any(
             line[0] != "#" and not line.split(" = ")[-1].startswith(toml(IGNORE)) for line in items
         ):
             keys["required"] = False
+            layout.doubts.append("none of its labels is known")
         lines = [f"{key} = {toml(value)}" for key, value in keys.items() if value or value is False]
         head = f"[tables.{layout.name}"
         return [
@@ -347,12 +353,13 @@ def draft_wide(export: Export, site: SiteFile, options: ReadOptions) -> Draft | 
     samples = samples_of(export, options, [])
     if len(samples) != 1 or any(own <= {*samples[0].names} for own in _OWN_COLUMNS):
         return None
-    (layout, *_), icus = layouts_of(samples, Meanings(site))
-    if not (layout.wide and _is_usable(layout)):
+    layouts, icus = layouts_of(samples, Meanings(site))
+    if not ((layout := layouts[-1]).wide and _is_usable(layout)):
         return None
-    text, notes = _draft(export, [layout], icus, options, [])
+    text, notes = _draft(export, layouts, icus, options, [])
     read = ", ".join(f"{name} as {known.item.code}" for name, known in layout.wide.items())
-    others = f"; not read: {', '.join(rest[:30])}" if (rest := layout.free("number", "text")) else ""
+    rest = [name for name in layout.free("number", "text") if name in layouts[0].free("number", "text")]
+    others = f"; not read: {', '.join(rest[:30])}" if rest else ""
     how = f"{export.files[0]} is read as a wide table (`msofa map` drafts a map to edit): {read}{others}"
     if layout.units.get(layout.keys["time"][0]) == "?":
         raise UnusableInput(

@@ -1,6 +1,7 @@
 """Which column of an export holds what, judged by the headers and the cells."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -29,7 +30,7 @@ from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.units import conversion
 
 ASK = "?"  # stands where the site must fill something in; the map is refused until then
-_FACTS = ("age", "sex", "weight", "height")
+_NUMBER_IN_NAME = "file_number"
 _CELLS_TRIED = 3000
 _OF_A_STAY = {"birth", "death", "admit", "discharge"}
 
@@ -45,11 +46,16 @@ class Layout:
     tests: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # `where` and `unless`
     wide: dict[str, Known] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # what the site should check
-    is_mimic: bool = False
+    split: dict[str, str] = field(default_factory=dict)
     name: str = ""
 
     def __post_init__(self) -> None:
         self.name = self.name or self.sample.name
+
+    @property
+    def is_mimic(self) -> bool:
+        labels = self.keys.get("label", self.keys.get("drug", []))
+        return list(map(name_key, labels)) == ["itemid"] and "subject_id" in self.sample.table
 
     def free(self, *kinds: str) -> list[str]:
         taken = {name for names in self.keys.values() for name in names} | self.wide.keys()
@@ -129,15 +135,14 @@ def _give_long(layout: Layout) -> bool:
         known = meanings.guess(text, False)
         return bool(known and known.item.code not in (*INFUSIONS, IGNORE, SPECIMEN, "antibiotic"))
 
-    drugs = layout.best(texts, lambda text: meanings.guess(text, True))
-    labels = [
-        name
-        for name in layout.best(texts, is_reading)
-        if name not in saying(texts, "unit", "ward", "specimen")
-    ]
+    others = saying(texts, "unit", "ward", "specimen") + saying(texts, "value", but=("label",))
+    naming = [name for name in texts if name not in others]
+    drugs = layout.best(naming, lambda text: (one := meanings.guess(text, True)) and one.item.code != IGNORE)
+    labels = layout.best(naming, is_reading)
     values = saying(layout.free("number", "text"), "value", but=("limit", "unit", "status", "label"))
     values.sort(key=lambda name: layout.sample.kind(name) != "number")
     doses = saying(layout.free("number", "text"), "dose", "rate", but=("limit", "unit", "weight"))
+    doses = doses or [name for name in layout.free("number") if drugs and _unit_in(name, is_rate)]
     rated = drugs and layout.share(
         drugs[0], lambda text: getattr(meanings.words.drug(text), "code", "") in DRUGS
     )
@@ -153,17 +158,18 @@ def _give_long(layout: Layout) -> bool:
     coded = saying(
         layout.free("text", "number"), "label", but=("unit", "ward", "value", "specimen", "status")
     )
+    if coded and not (labels or values) and doses and layout.best(texts, is_rate, 0.5):
+        layout.give("drug", sorted(coded, key=lambda name: layout.sample.kind(name) != "number"))
+        _give_doses(layout, doses)
+        return True
     values = [name for name in values if name not in labels[:1]]
-    if labels and not values and len(numbers := layout.free("number")) == 1 and not layout.wide:
-        values = numbers
+    if labels and not values and len(numbers := layout.free("number")) == 1:
+        values = [name for name in numbers if not meanings.guess(name, False)]
     values = values or (saying(layout.free("number"), "volume") if labels else [])
     cultures = labels and layout.share(labels[0], meanings.words.culture) > 0.5
     if not (values and (labels or coded)) and not cultures:
         return False
-    label = layout.give("label", labels or coded) or ""
-    layout.is_mimic = name_key(label) == "itemid" and any(
-        one in layout.sample.table for one in ("subject_id", "hadm_id")
-    )
+    layout.give("label", labels or coded)
     if values and not cultures:
         layout.keys["value"] = values[:2]
         free = layout.free("text", "empty")
@@ -241,12 +247,12 @@ def _give_bag(layout: Layout) -> None:
         layout.units |= masses
 
 
-def _give_wide(layout: Layout, times: Iterable[str]) -> None:
-    for name in (name for name in layout.free("number", "text", "empty") if name not in times):
+def _give_wide(layout: Layout, taken: Container[str]) -> None:
+    for name in (name for name in layout.free("number", "text", "empty") if name not in taken):
         known = layout.meanings.guess(name, False)
         if known and known.item.code in CATALOGUE and not (known.needs_rate or id_named(name)):
             layout.wide[name] = known
-    if {known.item.code for known in layout.wide.values()} <= {*_FACTS}:
+    if all(CATALOGUE[known.item.code].kind == "fact" for known in layout.wide.values()):
         layout.wide.clear()
     for name in [name for name, known in layout.wide.items() if known.item.code in ("age", "sex")]:
         del layout.wide[name]
@@ -399,6 +405,16 @@ def _leaving_rows(layout: Layout) -> Layout | None:
     return None
 
 
+def _wide_beside(long: Layout) -> Layout | None:
+    """A wide table may have a drug's name and its dose among its columns."""
+    if "drug" not in long.keys or "end" in long.keys:
+        return None
+    keys = {key: names for key, names in long.keys.items() if key in (*IDS, "time")}
+    wide = Layout(long.sample, long.meanings, keys, long.units, split=long.split, name=f"{long.name}_columns")
+    _give_wide(wide, [name for names in long.keys.values() for name in names])
+    return wide if wide.wide else None
+
+
 def _give_ids(layout: Layout) -> None:
     for name in layout.free("number", "text"):
         if (key := id_named(name)) in IDS and key:
@@ -406,6 +422,8 @@ def _give_ids(layout: Layout) -> None:
 
 
 def _values(layout: Layout, name: str) -> set[str]:
+    if name == _NUMBER_IN_NAME:
+        return {re.sub(r"\D", "", stem(file)).lstrip("0") for file in layout.sample.files}
     if name in (FILE, FOLDER):
         return {stem(file) if name == FILE else f"/{file}".split("/")[-2] for file in layout.sample.files}
     return {text.lstrip("0") for text in layout.sample.cells(name)}
@@ -418,7 +436,7 @@ def _link(layouts: list[Layout], first: Layout) -> None:
         others = {name_key(name) for other in layouts if other is not layout for name in other.sample.names}
         free = layout.free("number", "text")
         shared = [name for name in free[:2] if name_key(name) in others and not header_says(name) - {"label"}]
-        made = [name for name in (FILE, FOLDER) if layout.keys.get("label") != [name]]
+        made = [name for name in (FILE, FOLDER, _NUMBER_IN_NAME) if layout.keys.get("label") != [name]]
         found = [*(name for name in free if id_named(name)), *shared, *made]
         return [name for name in found if name not in made or len(_values(layout, name)) > 1]
 
@@ -438,6 +456,7 @@ def _link(layouts: list[Layout], first: Layout) -> None:
         }
         if shares and shares[best := max(shares, key=shares.__getitem__)]:
             layout.keys = {best[0]: [best[1]]} | layout.keys
+            layout.split = {FILE: f"(?P<{best[1]}>[0-9]+)"} if best[1] == _NUMBER_IN_NAME else {}
             if name_key(best[1]) != name_key(first.keys[best[0]][0]):
                 layout.doubts.append(f"{best[1]} is taken for the {first.keys[best[0]][0]} of {first.name}")
 
@@ -472,4 +491,5 @@ def layouts_of(samples: Sequence[Sample], meanings: Meanings) -> tuple[list[Layo
             )
     _link(layouts, first)
     leaving = _leaving_rows(first) if "admit" in first.keys and "time" not in first.keys else None
-    return [first, *([leaving] if leaving else []), *layouts[1:]], icus
+    beside = filter(None, (_wide_beside(layout) for layout in layouts))
+    return [first, *([leaving] if leaving else []), *layouts[1:], *beside], icus

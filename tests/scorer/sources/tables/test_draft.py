@@ -250,6 +250,20 @@ def test_one_wide_table_needs_no_map(folder):
         assert "not read: note" in source.notes[0] and source.rejects[0].reason == "missing_unit"
 
 
+def test_a_wide_table_may_name_its_drug_in_a_column(folder):
+    write(folder, {"t.csv": "stay_id,hour,MAP,vasopressor,dose_mcg_kg_min\nA,1,55,Dopamine,7\n"})
+    assert listed(read_source(folder / "t.csv"), "map", "dopamine") == [
+        "A 01 01:00 dopamine 7",
+        "A 01 01:00 map 55",
+    ]
+
+
+def test_a_stays_number_may_be_a_part_of_its_files_name(folder):
+    row = "time,name,value\n2027-01-03 09:00,Dose (mcg/kg/min) Epinephrine,0.{}\n"
+    files = {f"stay_{n}.csv": row.format(n) for n in (1, 2, 3)} | {"icu.csv": STAYS.replace("A,", "2,")}
+    assert listed(read_drafted(write(folder, files)), "epinephrine") == ["2 03 09:00 epinephrine 0.2"]
+
+
 def test_rows_that_were_scored_are_no_wide_table(folder):
     write(folder, {"rows.csv": "stay_id,hour,window_end,sofa,map,urine\nA,0,2027-01-03T08:00:00Z,1,66,900\n"})
     with pytest.raises(UnusableInput, match="has no column"):
