@@ -46,7 +46,7 @@ def _subject(identity: Identity, systems: Mapping[str, str]) -> Json:
     number, issuer, _ = identity.identifiers[0]
     system = systems.get(issuer.casefold() or "patient", issuer)
     if not _URI.fullmatch(system):
-        raise Undeliverable("--fhir-systems lacks the issuer of the record number:", issuer or "patient")
+        raise NotDelivered("--fhir-systems lacks the issuer of the record number", issuer or "patient")
     return _search("Patient", system, number)
 
 
@@ -88,6 +88,7 @@ def _resources(result: Result) -> list[Json]:
     row, fields = read_row(result.record.encode())
     observation |= _score(SOFA, row.sofa) | {"component": list(map(_score, SUBSCORES, row.subscores()))}
     assessment = risk_assessment(row, fields) | {"basis": [{"reference": f"Observation/{result.id}"}]}
+    assessment["occurrenceDateTime"] = result.observed_at
     del assessment["encounter"]
     if "note" in assessment:
         observation["note"] = assessment["note"]

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from scorer.alerts.rules import Alert
 from scorer.interop.identity import Identity
 from scorer.sending.results import Result
-from scorer.store.store import Store
+from scorer.store.store import Store, now_ms
 
 DESTINATIONS = ("mllp", "fhir", "webhook")
 KEPT_SECONDS = 30 * 86400  # a stay is forgotten this long after its last result, so no older hour is sent
@@ -47,9 +47,9 @@ class Outbox:
         self._table = store.table(self._name)
         if store.setting(self._name) is None:
             with store.database.transaction():
-                store.save_settings(**{self._name: int(time.time())})
+                store.save_settings(**{self._name: now_ms()})
                 store.save_position(self._name, store.risk.end())
-        self.first_start: int = store.setting(self._name)
+        self.first_start_ms: int = store.setting(self._name)
         self.load()
 
     def _current_edition(self) -> object:

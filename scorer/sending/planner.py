@@ -4,18 +4,18 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from hashlib import sha256
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from scorer.alerts.history import History
+from scorer.alerts.history import History, Hour
 from scorer.alerts.rules import CURRENT_HOURS, alert_to_send
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from scorer.sending.outbox import KEPT_SECONDS, Outbox, SentHour, SentStay
-from scorer.sending.results import Result, stated
+from scorer.sending.results import Result, end_of, stated
 from scorer.store.log import StoredRecord
 from scorer.store.store import Store
 from scorer.vocabulary.alert_limits import AlertLimits
@@ -79,7 +79,7 @@ class Planner:
             if history := self._histories.get(row.stay_id):
                 _apply(history, row, fields, record)
             if self._takes_hours and (row.closed or row.withdrawn):
-                closed[row.stay_id].append((row, fields, record.value))
+                closed[row.stay_id].append((row, fields, record))
         for stay_id, rows in closed.items():
             stay = self._outbox.stay(stay_id)
             # Of the revisions that came together, only the highest is worth sending.
@@ -89,11 +89,13 @@ class Planner:
             if stay.hours:
                 self._outbox.set_stay(stay_id, stay)
 
-    def _take_hour(self, stay: SentStay, row: RiskRow, fields: Mapping[str, Any], record: bytes) -> None:
-        sent = stay.hours.get(row.hour, SentHour(0))
+    def _take_hour(
+        self, stay: SentStay, row: RiskRow, fields: Mapping[str, Any], record: StoredRecord
+    ) -> None:
+        sent, end = stay.hours.get(row.hour, SentHour(0)), end_of(row, fields)
         if not supersedes(row.revision, sent.revision):
             return
-        if row.window_end is None or row.withdrawn or (row.test and not self._takes_test):
+        if end is None or row.withdrawn or (row.test and not self._takes_test):
             if sent.digest and sent.window_end:
                 self._outbox.add(
                     Result(row.stay_id, row.hour, sent.window_end, sent.test, "deleted", row.revision)
@@ -101,20 +103,21 @@ class Planner:
             if row.withdrawn or row.hour in stay.hours:
                 stay.hours[row.hour] = sent._replace(revision=row.revision, digest=sent.digest and "")
             return
-        if sent.digest is None and not self._is_news(row.window_end, KEPT_SECONDS):
+        if sent.digest is None and not self._is_news(record.time_ms, end, KEPT_SECONDS):
             return
         digest, test = sha256(orjson.dumps(stated(row, fields))).hexdigest()[:16], bool(row.test)
-        stay.hours[row.hour] = SentHour(row.revision, digest, row.window_end, test)
+        stay.hours[row.hour] = SentHour(row.revision, digest, end, test)
         if digest != sent.digest:
-            result = Result(
-                row.stay_id, row.hour, row.window_end, test, "final", row.revision, record.decode()
-            )
+            result = Result(row.stay_id, row.hour, end, test, "final", row.revision, record.value.decode())
             if sent.digest is not None:
                 result.status = "corrected"
             self._outbox.add(result)
 
-    def _is_news(self, window_end: datetime, for_seconds: float) -> bool:
-        return window_end.timestamp() > max(self._outbox.first_start, time.time() - for_seconds)
+    def _is_news(self, published_ms: int, end: datetime, for_seconds: float) -> bool:
+        """At go-live, a patient who was admitted weeks ago gets a new row for each hour since."""
+        first_ms = self._outbox.first_start_ms
+        oldest = max(first_ms / 1000 - _ALERT_SECONDS, time.time() - for_seconds)
+        return published_ms >= first_ms and end.timestamp() > oldest
 
     def _history(self, stay_id: str) -> History:
         if stay_id not in self._histories:
@@ -131,25 +134,40 @@ class Planner:
             return
         stay = self._outbox.stay(stay_id)
         if alert := alert_to_send(hours, self._limits, stay.alert):
-            newest_end, ward, bed = orjson.loads(hours[-1].record)
-            end = datetime.fromisoformat(newest_end) - timedelta(hours=hours[-1].hour - alert.hour)
-            if self._is_news(end, _ALERT_SECONDS):
+            kept = _kept(next(hour for hour in hours if hour.hour == alert.hour))
+            if self._is_news(kept.published_ms, kept.window_end, _ALERT_SECONDS):
                 stay.alert = alert
                 self._outbox.set_stay(stay_id, stay)
-                self._outbox.add(Result(stay_id, alert.hour, end, False, alert=alert, ward=ward, bed=bed))
+                self._outbox.add(Result(stay_id, alert.hour, kept.window_end, False, alert=alert))
 
-    def is_outdated(self, result: Result) -> bool:
-        """Whether it is an alert that has waited too long, or whose patient has left."""
-        if result.alert is None:
-            return False
+    def update_alert(self, result: Result) -> bool:
+        """Give it the patient's present bed. Returns False if they have left, or it has waited too long."""
         hours = self._history(result.stay_id).hours()
-        return not hours or hours[-1].discharged or not self._is_news(result.window_end, _ALERT_SECONDS)
+        if not hours or hours[-1].discharged:
+            return False
+        newest = _kept(hours[-1])
+        result.ward, result.bed = newest.ward, newest.bed
+        return result.window_end.timestamp() > time.time() - _ALERT_SECONDS
 
     def forget_old(self, now: float) -> None:
         kept = self._histories.items()
         self._histories = {stay_id: one for stay_id, one in kept if one.published > now - _ALERT_SECONDS}
 
 
+class _Kept(NamedTuple):
+    """What an hour of a `History` keeps in place of its whole record."""
+
+    published_ms: int
+    window_end: datetime
+    ward: str | None
+    bed: str | None
+
+
 def _apply(history: History, row: RiskRow, fields: Mapping[str, Any], record: StoredRecord) -> None:
-    """In place of the whole record, an hour keeps the little that an alert needs."""
-    history.apply(row, fields, orjson.dumps([row.window_end, row.ward, row.bed]), record.time_ms / 1000)
+    kept = orjson.dumps([record.time_ms, row.window_end, row.ward, row.bed])
+    history.apply(row, fields, kept, record.time_ms / 1000)
+
+
+def _kept(hour: Hour) -> _Kept:
+    published_ms, end, ward, bed = orjson.loads(hour.record)
+    return _Kept(published_ms, datetime.fromisoformat(end), ward, bed)

@@ -1,6 +1,7 @@
 """What is sent, in one form for every destination."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
@@ -37,7 +38,7 @@ class Result:
 
     stay_id: str
     hour: int
-    window_end: datetime
+    window_end: datetime  # or the discharge, in a stay's last hour
     test: bool
     status: Literal["final", "corrected", "deleted"] = "final"
     revision: int = 0
@@ -65,6 +66,14 @@ class Result:
         return min(self.window_end, queued) if self.alert else self.window_end
 
 
+def end_of(row: RiskRow, fields: Mapping[str, Any]) -> datetime | None:
+    """A stay's last hour closes at the discharge, while its end still lies ahead."""
+    with suppress(TypeError, ValueError):
+        if row.discharged and row.window_end:
+            return min(row.window_end, datetime.fromisoformat(fields.get("discharge_time", "")))
+    return row.window_end
+
+
 def percent(row: RiskRow) -> float | None:
     return None if row.risk is None else round(row.risk * 100, 1)
 
@@ -72,4 +81,11 @@ def percent(row: RiskRow) -> float | None:
 def stated(row: RiskRow, fields: Mapping[str, Any]) -> list[object]:
     """All that a result says of an hour. A revision that changes none of it is not sent."""
     scores = row.sofa, row.subscores(), percent(row)
-    return [row.window_end, bool(row.test), scores, outcome_of(row), method_of(row), cautions(row, fields)]
+    return [
+        end_of(row, fields),
+        bool(row.test),
+        scores,
+        outcome_of(row),
+        method_of(row),
+        cautions(row, fields),
+    ]

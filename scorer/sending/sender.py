@@ -117,7 +117,7 @@ class Sender:
 
     def _send_first(self, stay_id: str) -> None:
         _, result = self._outbox.waiting[stay_id][0]
-        if self._planner.is_outdated(result):
+        if result.alert and not self._planner.update_alert(result):
             return self._settle(stay_id, "expired")
         if any(older.status == "final" for older in self._outbox.refused_versions(result).values()):
             if result.status == "deleted":  # the record has nothing to delete, or to correct

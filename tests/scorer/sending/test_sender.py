@@ -49,7 +49,7 @@ class Site:
             for stay in "ABC"
         }
         self.store.save_settings(
-            **{f"send.{name}": int(self.admitted + 10 * HOUR) for name in ("mllp", "fhir", "webhook")}
+            **{f"send.{name}": int(self.admitted + 10 * HOUR) * 1000 for name in ("mllp", "fhir", "webhook")}
         )
 
     def identify(self, stay_ids):
@@ -158,8 +158,10 @@ def test_fhir_names_the_patient_and_encounter_and_corrects_and_deletes(site, web
 def test_a_number_of_an_unknown_issuer_is_never_searched_for_alone(site, web):
     sender = site.sender(FhirDestination(f"{web.url}/fhir"))
     site.publish("A", 20)
-    drain(sender)
-    assert (web.tried, sender.refused) == ([], 1)
+    drain(sender, waiting=1)
+    assert (web.tried, sender.waiting) == ([], 1)
+    drain(site.sender(FhirDestination(f"{web.url}/fhir", SYSTEMS)))
+    assert len(web.accepted) == 1
 
 
 def test_text_stays_text(site, record):
@@ -176,12 +178,33 @@ def test_text_stays_text(site, record):
 def test_a_first_start_sends_no_history(site, record):
     site.store.save_settings(**{"send.mllp": None})
     site.crash("A", NOW - 1)
+    time.sleep(0.002)
     sender = site.sender(MllpDestination(record.address))
-    site.publish("A", NOW - 2, liver=1)
+    site.publish("A", NOW, respiration=4, risk=0.4)
     site.publish("A", 3, withdrawal)
-    site.publish("B", NOW, closed=True)
+    for hour in range(NOW):  # a census at go-live
+        site.publish("B", hour)
+    site.crash("C", NOW - 1)  # charted late
     drain(sender)
-    assert [said(one) for one in record.tried] == [("MRN-B", "F", "0")]
+    assert sorted(said(one)[0] for one in record.tried) == ["MRN-B"] * 6 + ["MRN-C"] * 3
+
+
+def test_a_last_hour_is_timed_at_the_discharge(site, web):
+    left = at(site.admitted + (NOW - 0.9) * HOUR)
+    site.publish("A", NOW, closed=True, discharged=True, discharge_time=left)
+    drain(site.sender(FhirDestination(f"{web.url}/fhir", SYSTEMS)))
+    observation, assessment = web.resources.values()
+    assert observation["effectiveDateTime"] == assessment["occurrenceDateTime"] == f"{left[:19]}Z"
+
+
+def test_a_delayed_alert_names_the_present_bed(site, web):
+    web.answer, sender = lambda body: (503, ""), site.sender(Webhook(web.url))
+    site.crash("A")
+    drain(sender, waiting=1)
+    site.publish("A", NOW, respiration=4, risk=0.4, bed="new")
+    web.answer = lambda body: None
+    drain(sender)
+    assert (web.tried[0].body["bed"], [one["bed"] for one in web.accepted]) == ("A-bed", ["new"])
 
 
 def test_test_stays_go_only_on_request_and_marked(site, record, web):

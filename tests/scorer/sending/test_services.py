@@ -83,9 +83,6 @@ def test_what_faust_skips_is_read_again_and_what_is_deleted_is_counted(embedded_
 
 
 def test_run_takes_a_patient_from_the_feed_to_the_record(tmp_path, record, web):
-    (tmp_path / "data").mkdir()
-    with Store(tmp_path / "data", create=True) as store:
-        store.save_settings(**{"send.mllp": 0})  # as if it had been sending for long
     now, options = server.hours_now(), ["--identify", f"--mllp={record.address}", f"--webhook={web.url}"]
     with server.forked(tmp_path, *options) as process:
         running = server.listening(process, tmp_path)
