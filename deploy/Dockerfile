@@ -1,4 +1,4 @@
-# From the project's root: docker build -f deploy/Dockerfile -t msofa:0.1.0 .
+# From the project's root: docker build -f deploy/Dockerfile -t msofa:0.2.0 .
 FROM python:3.11-slim-bookworm AS build
 ENV UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
 WORKDIR /src

@@ -10,7 +10,7 @@ x-locked-down: &locked-down
 
 x-msofa: &msofa
   <<: *locked-down
-  image: msofa:0.1.0
+  image: msofa:0.2.0
   pull_policy: never # it is built here: a registry's image of this name would be a stranger's
   read_only: true
   tmpfs: [/tmp]

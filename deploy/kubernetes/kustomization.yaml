@@ -12,7 +12,7 @@ patches:
 images:
   - name: msofa
     newName: registry.example.org/msofa # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: settings
     literals:
