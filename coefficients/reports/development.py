@@ -11,7 +11,7 @@ from coefficients.model.candidates import TABLE_ONLY
 from coefficients.reports import sections
 from coefficients.reports.equation import equation_blocks
 from coefficients.reports.methods import SECTIONS, ReportSection, method_warnings
-from coefficients.reports.page import Alert, Block, HtmlTable, Page, Section
+from coefficients.reports.page import Block, Caution, HtmlTable, Page, Section
 from coefficients.reports.sections import GLOSSARY
 from coefficients.reports.verdict import Verdict
 from coefficients.reports.wording import by_reason, label, listed, patients, share
@@ -181,7 +181,7 @@ def development_report(
     return Page(
         f"A risk model for {provenance.source}: {method}",
         [
-            *map(Alert, warnings_of(done, provenance)),
+            *map(Caution, warnings_of(done, provenance)),
             over_splits(done),
             *verdict.blocks(),
             HtmlTable(["Data", provenance.source], facts),

@@ -6,7 +6,7 @@ import numpy as np
 
 from coefficients.model.model import Model
 from coefficients.reports import figures, sections
-from coefficients.reports.page import Alert, Block, Heading, HtmlTable, Page, Picture, Section
+from coefficients.reports.page import Block, Caution, Heading, HtmlTable, Page, Picture, Section
 from coefficients.reports.sections import GLOSSARY
 from coefficients.reports.verdict import Verdict
 from coefficients.reports.wording import OUTCOME_WORDS, label, number, patients, percent
@@ -173,7 +173,7 @@ def validation_report(about: About, found: Evaluation, verdict: Verdict, model: 
     if MODEL in names and model is None:
         facts.append(["Not checked", "whether getting worse can lower the risk; that needs --model"])
     lead: list[Block] = [
-        *map(Alert, about.warnings),
+        *map(Caution, about.warnings),
         *verdict.blocks(),
         HtmlTable(["Data", about.source], facts + sections.made_with(about.rules)),
         *(f"Note: {note}" for note in about.notes),

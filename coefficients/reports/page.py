@@ -14,7 +14,7 @@ SOFTWARE = f"msofa {version('msofa')}"
 
 
 @dataclass(frozen=True)
-class Alert:
+class Caution:
     """What the reader must not miss."""
 
     text: str
@@ -64,7 +64,7 @@ class Picture:
     caption: str
 
 
-Block = str | Alert | Heading | HtmlTable | Picture | Preformatted
+Block = str | Caution | Heading | HtmlTable | Picture | Preformatted
 
 
 @dataclass(frozen=True)

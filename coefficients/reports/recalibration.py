@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from coefficients.reports import sections
-from coefficients.reports.page import Alert, Block, HtmlTable, Page, Section
+from coefficients.reports.page import Block, Caution, HtmlTable, Page, Section
 from coefficients.reports.sections import GLOSSARY
 from coefficients.reports.verdict import Verdict, named_subgroups
 from coefficients.reports.wording import interval, p_value, patients
@@ -81,7 +81,7 @@ def recalibration_report(
     by_hour = sections.over_time(done.by_hour) + _ratios("Hour", sections.tabulated(done.by_hour))
     return Page(
         f"Recalibration to {source}: {done.model.version}",
-        [*map(Alert, warnings), *verdict.blocks(), _method(done), facts, *(f"Note: {n}" for n in notes)],
+        [*map(Caution, warnings), *verdict.blocks(), _method(done), facts, *(f"Note: {n}" for n in notes)],
         [
             sections.cohort_flow(flow),
             Section("Before and after", sections.in_full(done.held_out)),

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from coefficients.model.model import Model
 from coefficients.model.monotone import safer_when_worse
-from coefficients.reports.page import Alert, Block
+from coefficients.reports.page import Block, Caution
 from coefficients.reports.wording import from_to, interval, label, percent, share
 from coefficients.statistics.assessment import Assessment, Performance, Ranking
 from coefficients.statistics.sample import Estimate, Withheld
@@ -23,7 +23,7 @@ class Verdict:
         return "\n".join([self.summary, *self.gaps])
 
     def blocks(self) -> list[Block]:
-        return [self.summary, *map(Alert, self.gaps)]
+        return [self.summary, *map(Caution, self.gaps)]
 
 
 def _discrimination(assessment: Assessment, name: str, score: Performance, subject: str) -> list[str]:
