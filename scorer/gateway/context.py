@@ -13,6 +13,7 @@ from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
 from scorer.interop.store import Store
+from scorer.interop.unknowns import KnownNames
 from scorer.interop.values import is_mapped
 from scorer.interop.visits import RETURN_MS
 from scorer.io.options import time_zone
@@ -42,6 +43,7 @@ class GatewayContext:
         with store.transaction():
             self.dispatcher.router.unknowns.forget(partial(is_mapped, codes))
         self._warned: dict[str, float] = {}
+        self._names = KnownNames()
 
     async def accept(
         self,
@@ -53,7 +55,9 @@ class GatewayContext:
     ) -> list[str]:
         """Store and publish one message. Returns why parts were left out. `content` identifies a resend."""
         sending = None if content is None else Sending.of(content, self.codes, findings)
-        self.dispatcher.router.unknowns.add(findings.unmapped)
+        if findings.personal:
+            self._names.add(findings.personal)
+        self.dispatcher.router.unknowns.add(self._names.hide(findings.unmapped))
         try:
             left_out = await self.dispatcher.submit(sending, findings, ready)
         except Unavailable:

@@ -281,6 +281,7 @@ class Findings:
     skipped: list[str] = field(default_factory=list)  # a fixed word for each thing left out
     omissions: list[Omission] = field(default_factory=list)
     identifications: list[Identification] = field(default_factory=list)
+    personal: set[str] = field(default_factory=set)  # the words of the names that it registers
 
     def mark_as_test(self) -> None:
         self.messages = list(map(_as_test, self.messages))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ FREE_TEXT = "(free text)"
 MAX_LISTED = 20_000
 NEEDS_ICU_LOCATIONS = "needs --icu-locations: the wards that are ICUs, with commas, or '*' for all"
 _MAX_LOCATIONS = 200
+_MAX_NAMES = 200_000
 _LONGEST = 60
 # A choice from a list is a few words. A note has a sentence, a long number, or a word about a person.
 _MAX_WORDS, _MAX_LETTERS = 4, 40
@@ -85,7 +86,7 @@ class Unknown(NamedTuple):
     def of_sender(cls, name: str, mark: str) -> "Unknown":
         return cls("sender", "sender", name[:_LONGEST], mark)
 
-    def without(self, personal: Collection[str]) -> "Unknown":
+    def without(self, personal: Container[str]) -> "Unknown":
         """The entry, with `FREE_TEXT` for each part that has one of these words in lower case."""
 
         def hidden(text: str) -> str:
@@ -134,6 +135,25 @@ def _names_in(text: str) -> int:
         for word in re.findall(r"[^\W\d_]+", text[:_LONGEST])
         if word.casefold() not in _known_words()
     )
+
+
+class KnownNames:
+    """The names that the feed has registered since the start. It keeps their hashes, and only in memory."""
+
+    def __init__(self) -> None:
+        self._newer, self._older = set[int](), set[int]()
+
+    def __contains__(self, word: object) -> bool:
+        return hash(word) in self._newer or hash(word) in self._older
+
+    def add(self, words: set[str]) -> None:
+        if len(self._newer) > _MAX_NAMES:
+            self._newer, self._older = set(), self._newer
+        self._newer.update(map(hash, words - _known_words()))
+
+    def hide(self, entries: Iterable[Unknown]) -> list[Unknown]:
+        """By its form alone, a single name cannot be told from a choice in a list, such as Airvo."""
+        return [one.without(self) if one.kind == "answer" else one for one in entries]
 
 
 class UnknownList:

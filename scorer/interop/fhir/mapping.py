@@ -136,6 +136,9 @@ def read_resource(context: FhirContext, resource: Any, put: bool = False) -> Fin
         findings.messages.append(read_encounter(context, resource, findings))
     elif kind == "Patient":
         _read_patient(context, resource, put, findings)
+        for name in resource.get("name", ()):
+            said = " ".join([name.get("text", ""), name.get("family", ""), *name.get("given", ())])
+            findings.personal.update(words_in(said[:200]))
     elif kind in DEFINITIONS:
         unfit = codes_unfit_from(context, resource) if kind == "Specimen" else frozenset()
         is_update = put or not {"versionId", "lastUpdated"}.isdisjoint(resource.get("meta", ()))
@@ -274,6 +277,7 @@ def read_bundle(context: FhirContext, bundle: resources.Bundle) -> tuple[Finding
             findings.messages += read.messages
             findings.unmapped += read.unmapped
             findings.skipped += read.skipped
+            findings.personal |= read.personal
             findings.identifications += read.identifications
         except Unreadable as problem:
             each[at] = problem

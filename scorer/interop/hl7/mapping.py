@@ -49,7 +49,7 @@ def read_message(
     if kind == "ADT":
         if len(groups) > _MAX_MOVEMENTS:
             raise Unreadable(f"an ADT message may concern at most {_MAX_MOVEMENTS} patients")
-        event = groups[0].first("EVN")
+        event, reader.findings.personal = groups[0].first("EVN"), personal_words(segments)
         for group in groups:
             read_movement(reader, trigger or event.get(1), event, group)
             read_facts(reader, subject_of(codes, group), event, group)

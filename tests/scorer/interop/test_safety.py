@@ -170,12 +170,12 @@ def test_the_list_of_unknowns_is_ranked_survives_a_restart_and_shrinks_as_it_is_
     gateway.send(adt("A01", 0), *(oru(hour, obx("77^Vitamin Q^LRR", 3, "ng/L")) for hour in (1, 2, 3)))
     gateway.send(oru(1, obx("15^CREATININE^LRR", 3, "mg/dL"), obx("16^X^LRR", 3, "kPa")))
     gateway.send(oru(2, obx("9268-4^^LN", "Wiggles", f2="ST"), obx("2160-0^^LN", 3, "furlongs")))
-    gateway.send(monitor(2, 50, patient="", bed="ICU^^S12"), adt("A03", 9, f36="EX^Exitus"))
+    gateway.send(monitor(2, 50, patient="", bed="ICU^^S12"), adt("A03", 9, f36="EX^Annex"))
     gateway.restart()
     assert [tuple(one.values()) for one in gateway.request("GET", "/unmapped")[1]] == [
         ("answer", "answer of gcs_motor", "Wiggles", "", "", 1),
         ("bed", "bed", "ICU/S12", "", "", 1),
-        ("disposition", "disposition", "EX", "Exitus", "", 1),
+        ("disposition", "disposition", "EX", "Annex", "", 1),
         ("unit", "unit of creatinine", "furlongs", "", "furlongs", 1),
         ("code", "lrr", "15", "CREATININE", "mg/dL", 1),
         ("code", "lrr", "16", "X", "kPa", 1),
@@ -223,6 +223,15 @@ def test_the_list_echoes_no_free_text(gateway, note):
     assert "(free text)" in listed and not any(
         word in listed for word in ("Quixote", "Sancho", "SANCHO", "555")
     )
+
+
+def test_a_name_from_another_message_is_no_answer(gateway):
+    gateway.send(adt("A01", 0), adt("A01", 0, "ICU^2", patient="B", visit="VB", of_patient={"f5": "Panza"}))
+    gateway.send({"resourceType": "Patient", "id": "9", "name": [{"given": ["Dulcinea"]}]})
+    for answer in ("Panza", "dulcinea", "Torpid"):
+        gateway.send(oru(1, obx("9268-4^^LN", answer, f2="ST")))
+    listed = {one["code"]: one["count"] for one in gateway.request("GET", "/unmapped")[1]}
+    assert listed == {"(free text)": 2, "Torpid": 1}
 
 
 def test_a_coded_answer_is_listed_with_its_whole_label(gateway):
