@@ -96,7 +96,7 @@ def _guard(token: str | None, open_paths: Collection[str]) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A foreign page can point a name of its own at 127.0.0.1, but that name stays in the Host header.
-        if token is None and not is_loopback(_host_name(request.host)):
+        if token is None and not is_loopback(host_name(request.host)):
             raise web.HTTPForbidden(text="without a token, this server answers only as localhost\n")
         if _from_foreign_page(request):
             raise web.HTTPForbidden(text="requests from other sites' pages are refused\n")
@@ -112,7 +112,7 @@ def _guard(token: str | None, open_paths: Collection[str]) -> Middleware:
     return guard
 
 
-def _host_name(authority: str) -> str:
+def host_name(authority: str) -> str:
     return authority[1:].partition("]")[0] if authority.startswith("[") else authority.partition(":")[0]
 
 

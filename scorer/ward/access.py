@@ -10,13 +10,13 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 
 import orjson
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from scorer.errors import UnusableInput
-from scorer.runtime.http import is_loopback
+from scorer.runtime.http import host_name, is_loopback
 
 REPEAT_SECONDS = 300  # an open page asks again at every new row, which is no new visit
-_FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Real-IP", "Via")
+_OF_A_PROXY = re.compile("forwarded|via$|x-(forwarded|real|original|arr)-", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,19 @@ class Viewer:
     user: str | None
     address: str | None
     sees_names: bool
+
+
+def _is_local(request: web.Request) -> bool:
+    """A proxy on this machine connects from loopback too, and may add no header of its own.
+
+    But the page's requests say where the browser found the page, and a proxy passes that on.
+    """
+    pages = (page.partition("://")[2].partition("/")[0] for page in request.headers.getall("Referer", ()))
+    return (
+        all(map(is_loopback, (request.remote or "", *map(host_name, (request.host, *pages)))))
+        and request.version >= HttpVersion11  # nginx speaks 1.0 by default, and no browser does
+        and not any(map(_OF_A_PROXY.match, request.headers))
+    )
 
 
 class AuditLog:
@@ -87,8 +100,7 @@ class Access:
         """Names are for a user whom the proxy has signed in or, with no proxy, for this machine alone."""
         address = request.remote
         if self.user_header is None:
-            forwarded = any(header in request.headers for header in _FORWARDED)
-            return Viewer(None, address, is_loopback(address or "") and not forwarded)
+            return Viewer(None, address, _is_local(request))
         named = request.headers.getall(self.user_header, [])
         # A proxy that adds its header to the browser's own leaves two, and either may be the false one.
         if len(named) == 1 and address and any(ip_address(address) in proxy for proxy in self.proxies):

@@ -4,6 +4,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
+from aiohttp import HttpVersion10
 from aiohttp.test_utils import make_mocked_request
 
 from scorer.errors import UnusableInput
@@ -68,9 +69,20 @@ def test_only_the_proxy_names_a_viewer_and_only_a_named_viewer_sees_names(stored
 def test_without_sign_in_names_do_not_leave_the_machine(stored):
     url = stored.start(identify=KNOWN)
     assert ask(url, "/api/patients")[0] == 200
-    assert ask(url, "/api/patients", ("X-Forwarded-For", "192.0.2.7"))[0] == 403
-    elsewhere = make_mocked_request("GET", "/").clone(remote="192.0.2.7")
-    assert not Access().viewer(elsewhere).sees_names
+    assert ask(url, "/api/patients", ("Referer", f"{url}/"))[0] == 200
+    for header in (
+        ("X-Forwarded-For", "192.0.2.7"),
+        ("x-forwarded-proto", "https"),
+        ("Referer", "https://icu.hospital.test/"),  # through a proxy that adds nothing
+    ):
+        assert ask(url, "/api/patients", header)[0] == 403
+
+    def sees_names(remote="127.0.0.1", host="localhost", **how):
+        request = make_mocked_request("GET", "/", {"Host": host}, **how)
+        return Access().viewer(request.clone(remote=remote)).sees_names
+
+    assert sees_names()
+    assert not (sees_names("192.0.2.7") or sees_names(host="icu.test") or sees_names(version=HttpVersion10))
 
 
 def test_the_log_can_be_rotated_and_what_it_cannot_record_is_not_shown(stored, audit, monkeypatch):
