@@ -44,7 +44,14 @@ def _gateway_state(
     return stack.enter_context(closing(Store(path, visitor=True))) if path.is_file() else None
 
 
-def _describe(patients: list["PatientRecord"], stay_ids: list[str]) -> None:
+def _is_missing(data: Path, stay_id: str) -> bool:
+    from scorer.store.store import Store
+
+    with Store(data) as store:
+        return not any(log.of_stay(stay_id) for log in (store.events, store.risk, store.rejects))
+
+
+def _describe(patients: list["PatientRecord"], stay_ids: list[str], data: Path | None) -> None:
     from scorer.interop.publication import iso
 
     for stay in (stay for patient in patients for stay in patient.stays):
@@ -56,7 +63,10 @@ def _describe(patients: list["PatientRecord"], stay_ids: list[str]) -> None:
         print(f"stay {stay.id}: from {iso(stay.start)}, {end}")
     known = {stay_id for patient in patients for stay_id in patient.stay_ids}
     for stay_id in sorted(set(stay_ids) - known):
-        print(f"stay {stay_id}: the gateway does not know it, so name the patient's other stays too")
+        if data and _is_missing(data, stay_id):
+            print(f"stay {stay_id}: NOT FOUND, so check the id. Only training data may still hold it")
+        else:
+            print(f"stay {stay_id}: the gateway does not know it, so name the patient's other stays too")
 
 
 def _erase_stays(stay_ids: list[str], data: Path | None, kafka: Kafka | None) -> None:
@@ -99,6 +109,8 @@ def erase(
     """Remove one patient, with all their stays. The servers may go on running."""
     if bool(stays) == bool(record_number):
         raise UnusableInput("name either a stay or --record-number")
+    if not all(one.strip() for one in stays or ()):  # the store's own records go under the empty id
+        raise UnusableInput("a stay's id is empty")
     if not (data or broker) or (state and not broker):
         raise UnusableInput("give --data, or --broker with the gateway's --state")
     say_unused("without --record-number", authority=authority and not record_number)
@@ -118,7 +130,7 @@ def erase(
         if store is None:
             say_note("no gateway's state was found, so none is changed: see --state")
         patients = erasure.find_patients(store, stay_ids, record_number, authority) if store else []
-        _describe(patients, stay_ids)
+        _describe(patients, stay_ids, data)
         if dry_run or not (yes or not sys.stdin.isatty() or typer.confirm("Erase this patient for good?")):
             print("nothing is erased")
             return

@@ -114,6 +114,10 @@ def test_from_a_running_server_with_its_store(tmp_path, feed, capsys):
             erase(record_number=MRN, data=tmp_path, dry_run=True)
             (stay_id,) = re.findall(r"stay (\w+): .*STILL OPEN", capsys.readouterr().out)
             assert all(word.encode() in bytes_in(tmp_path) for word in (stay_id, "Quixote", "SECRET"))
+            erase([stay_id, "mistyped"], data=tmp_path, dry_run=True)
+            assert re.findall(r"stay (\w+): NOT FOUND", capsys.readouterr().out) == ["mistyped"]
+            with pytest.raises(UnusableInput, match="id is empty"):
+                erase([" "], data=tmp_path)
             erase(record_number=MRN, data=tmp_path)
             assert exchange(port, feed[-1].replace("|1|mg", "|2|mg")) == ["AA"]
             until(lambda: stay_id not in metrics() and "\nmsofa_stay_info" in metrics())
