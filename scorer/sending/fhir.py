@@ -31,10 +31,13 @@ def read_systems(text: str) -> dict[str, str]:
     return systems
 
 
+def _escaped(value: str) -> str:
+    return quote(re.sub(r"([\\$,|])", r"\\\1", value), safe=":/")
+
+
 def _search(kind: str, system: str, value: str) -> Json:
     """A conditional reference. The server refuses the transaction unless exactly one resource matches."""
-    escaped = (quote(re.sub(r"([\\$,|])", r"\\\1", part), safe=":/") for part in (system, value))
-    return {"reference": f"{kind}?identifier={'|'.join(escaped)}"}
+    return {"reference": f"{kind}?identifier={_escaped(system)}|{_escaped(value)}"}
 
 
 def _subject(identity: Identity, systems: Mapping[str, str]) -> Json:
@@ -42,12 +45,14 @@ def _subject(identity: Identity, systems: Mapping[str, str]) -> Json:
         return {"reference": identity.patient_reference}
     if not identity.identifiers:
         raise Undeliverable("the patient has no record number")
-    # A search by the number alone could find another patient, who has it from another issuer.
     number, issuer, _ = identity.identifiers[0]
-    system = systems.get(issuer.casefold() or "patient", issuer)
-    if not _URI.fullmatch(system):
+    if _URI.fullmatch(system := systems.get(issuer.casefold() or "patient", issuer)):
+        return _search("Patient", system, number)
+    # A search by the number alone could find another patient, who has it from another issuer.
+    terms = {"identifier": number, "family": identity.family_name, "given": identity.given_name}
+    if not all(terms.values()):
         raise NotDelivered("--fhir-systems lacks the issuer of the record number", issuer or "patient")
-    return _search("Patient", system, number)
+    return {"reference": "Patient?" + "&".join(f"{name}={_escaped(term)}" for name, term in terms.items())}
 
 
 def _encounter(identity: Identity, systems: Mapping[str, str]) -> Json | None:

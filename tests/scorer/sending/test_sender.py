@@ -157,11 +157,16 @@ def test_fhir_names_the_patient_and_encounter_and_corrects_and_deletes(site, web
 
 def test_a_number_of_an_unknown_issuer_is_never_searched_for_alone(site, web):
     sender = site.sender(FhirDestination(f"{web.url}/fhir"))
+    site.known["A"] = replace(site.known["A"], given_name="")
+    site.known["B"] = replace(site.known["B"], family_name="de la Mancha&given=")
     site.publish("A", 20)
+    site.publish("B", 20)
     drain(sender, waiting=1)
-    assert (web.tried, sender.waiting) == ([], 1)
+    assert {one["subject"]["reference"] for one in web.resources.values()} == {
+        "Patient?identifier=MRN-B&family=de%20la%20Mancha%26given%3D&given=Alonso"
+    }
     drain(site.sender(FhirDestination(f"{web.url}/fhir", SYSTEMS)))
-    assert len(web.accepted) == 1
+    assert len(web.accepted) == 2
 
 
 def test_text_stays_text(site, record):
