@@ -63,8 +63,11 @@ def alerts(
     from scorer.rows.scoring import plan_for, scored_rows
     from scorer.studies.alert_trial import LINE, AlertTrial
     from scorer.studies.report_extra import require_report_extra
+    from scorer.vocabulary.site_file import read_site_file
 
     check_output(out, source, rejects)
+    if not reading.items and read_site_file(site).model_fields_set - {"alerts"}:
+        reading = replace(reading, items=site)
     if report:
         require_report_extra("alerts --report")
         from scorer.studies.report_files import check_creatable, check_report_name, write_files

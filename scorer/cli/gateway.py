@@ -1,7 +1,8 @@
 """`msofa gateway`, and the options that `msofa run` shares with it."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,92 +14,76 @@ from scorer.cli.options import (
     PortOption,
     PrefixOption,
     ReturnHoursOption,
+    option_group,
 )
-from scorer.io.options import RETURN_HOURS, ReadOptions
+from scorer.io.options import RETURN_HOURS, Order, ReadOptions
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
 if TYPE_CHECKING:
     from scorer.gateway.service import GatewaySettings
 
-MllpPortOption = Annotated[int, typer.Option(min=0, max=65535, help="MLLP port; 0 takes a free one.")]
-IcuLocationsOption = Annotated[
-    str, typer.Option(help="The wards that are ICUs, with commas; * stands for any text. Required.")
-]
-CensusOption = Annotated[Path | None, typer.Option(help="A table of the patients already in the unit.")]
-CensusDateOrderOption = Annotated[
-    Literal["dmy", "mdy"] | None, typer.Option(help="How the census writes a date such as 01/02/2027.")
-]
-CodesOption = Annotated[Path | None, typer.Option(help="A site's additions to the code map (TOML).")]
-IdentifyOption = Annotated[
-    bool, typer.Option("--identify", help="Keep record numbers and names, for the page and for sending.")
-]
-MllpHostOption = Annotated[str | None, typer.Option(help="Address for MLLP, if not that of --host.")]
-MllpAllowOption = Annotated[str, typer.Option(help="The senders' addresses or networks, with commas.")]
-MllpCertOption = Annotated[Path | None, typer.Option(help="For mutual TLS: the gateway's certificate.")]
-MllpKeyOption = Annotated[Path | None, typer.Option(help="For mutual TLS: its private key.")]
-MllpClientCaOption = Annotated[
-    Path | None, typer.Option(help="For mutual TLS: the authority that signs the senders' certificates.")
-]
+
+@dataclass(frozen=True)
+class GatewayOptions:
+    """Each field is an option of both commands."""
+
+    icu_locations: Annotated[
+        str, typer.Option(help="The wards that are ICUs, with commas; * stands for any text. Required.")
+    ] = ""
+    timezone: LiveTimezoneOption = None
+    return_hours: ReturnHoursOption = RETURN_HOURS
+    census: Annotated[Path | None, typer.Option(help="A table of the patients already in the unit.")] = None
+    date_order: Annotated[
+        Order | None, typer.Option(help="How the census writes a date such as 01/02/2027.")
+    ] = None
+    codes: Annotated[Path | None, typer.Option(help="A site's additions to the code map (TOML).")] = None
+    identify: Annotated[
+        bool, typer.Option("--identify", help="Keep record numbers and names, for the page and for sending.")
+    ] = False
+    host: HostOption = "127.0.0.1"
+    mllp_port: Annotated[int, typer.Option(min=0, max=65535, help="MLLP port; 0 takes a free one.")] = 2575
+    mllp_host: Annotated[str | None, typer.Option(help="Address for MLLP, if not that of --host.")] = None
+    mllp_allow: Annotated[str, typer.Option(help="The senders' addresses or networks, with commas.")] = ""
+    mllp_cert: Annotated[Path | None, typer.Option(help="For mutual TLS: the gateway's certificate.")] = None
+    mllp_key: Annotated[Path | None, typer.Option(help="For mutual TLS: its private key.")] = None
+    mllp_client_ca: Annotated[
+        Path | None, typer.Option(help="For mutual TLS: the authority that signs the senders' certificates.")
+    ] = None
+
+    def settings(self, port: int) -> "GatewaySettings":
+        from scorer.gateway.census import read_census
+        from scorer.gateway.dispatch import now_ms
+        from scorer.gateway.mllp import MllpListener
+        from scorer.gateway.service import GatewaySettings
+        from scorer.runtime.http import Listener
+        from scorer.vocabulary.codes import CodeMap
+
+        http = Listener.from_options(self.host, port)
+        tls = self.mllp_cert, self.mllp_key, self.mllp_client_ca
+        mllp = MllpListener.from_options(self.mllp_host or self.host, self.mllp_port, self.mllp_allow, *tls)
+        codes, zone, census = CodeMap(self.codes, self.icu_locations.split(",")), self.timezone, self.census
+        reading = ReadOptions(
+            timezone=zone or "UTC", date_order=self.date_order, return_hours=self.return_hours
+        )
+        patients = read_census(census, codes, reading, zone is not None, now_ms()) if census else []
+        say_unused("without --census", date_order=self.date_order and not census)
+        return GatewaySettings(http, mllp, codes, zone, patients, reading.return_ms, self.identify)
 
 
-def gateway_settings(
-    *,
-    host: str,
-    port: int,
-    mllp_port: int,
-    timezone: str | None,
-    icu_locations: str,
-    return_hours: float,
-    census: Path | None,
-    date_order: Literal["dmy", "mdy"] | None,
-    codes: Path | None,
-    identify: bool,
-    mllp_host: str | None,
-    mllp_allow: str,
-    mllp_cert: Path | None,
-    mllp_key: Path | None,
-    mllp_client_ca: Path | None,
-) -> "GatewaySettings":
-    from scorer.gateway.census import read_census
-    from scorer.gateway.dispatch import now_ms
-    from scorer.gateway.mllp import MllpListener
-    from scorer.gateway.service import GatewaySettings
-    from scorer.runtime.http import Listener
-    from scorer.vocabulary.codes import CodeMap
-
-    http = Listener.from_options(host, port)
-    mllp = MllpListener.from_options(
-        mllp_host or host, mllp_port, mllp_allow, mllp_cert, mllp_key, mllp_client_ca
-    )
-    code_map = CodeMap(codes, icu_locations.split(","))
-    reading = ReadOptions(timezone=timezone or "UTC", date_order=date_order, return_hours=return_hours)
-    patients = read_census(census, code_map, reading, timezone is not None, now_ms()) if census else []
-    say_unused("without --census", date_order=date_order and not census)
-    return GatewaySettings(http, mllp, code_map, timezone, patients, reading.return_ms, identify)
+receives_feeds = option_group("receiving", GatewayOptions)
 
 
+@receives_feeds
 def gateway(
     broker: BrokerOption,
-    mllp_port: MllpPortOption = 2575,
     port: PortOption = 8081,
-    timezone: LiveTimezoneOption = None,
-    icu_locations: IcuLocationsOption = "",
-    return_hours: ReturnHoursOption = RETURN_HOURS,
-    census: CensusOption = None,
-    codes: CodesOption = None,
-    identify: IdentifyOption = False,
     state: Annotated[
         Path | None,
         typer.Option(help="The file that keeps who lies where. Default: in ~/.local/state/msofa."),
     ] = None,
-    host: HostOption = "127.0.0.1",
-    mllp_host: MllpHostOption = None,
-    mllp_allow: MllpAllowOption = "",
-    mllp_cert: MllpCertOption = None,
-    mllp_key: MllpKeyOption = None,
-    mllp_client_ca: MllpClientCaOption = None,
-    date_order: CensusDateOrderOption = None,
     prefix: PrefixOption = DEFAULT_PREFIX,
+    *,
+    receiving: GatewayOptions,
 ) -> None:
     """Take HL7 v2 over MLLP, and FHIR R4 and events over HTTP, and publish them as events."""
     kafka = Kafka.from_options(broker, prefix)
@@ -106,22 +91,6 @@ def gateway(
     from scorer.gateway.service import serve
     from scorer.runtime.logs import log_as_json
 
-    settings = gateway_settings(
-        host=host,
-        port=port,
-        mllp_port=mllp_port,
-        timezone=timezone,
-        icu_locations=icu_locations,
-        return_hours=return_hours,
-        census=census,
-        date_order=date_order,
-        codes=codes,
-        identify=identify,
-        mllp_host=mllp_host,
-        mllp_allow=mllp_allow,
-        mllp_cert=mllp_cert,
-        mllp_key=mllp_key,
-        mllp_client_ca=mllp_client_ca,
-    )
+    settings = receiving.settings(port)
     log_as_json("info")
     serve(settings, kafka, state, lambda line: print(line, flush=True))

@@ -10,6 +10,8 @@ import typer
 
 from scorer.io.options import RETURN_HOURS, Mark, Order, ReadOptions, RepeatedHour, time_zone
 
+Command = Callable[..., None]
+
 
 def _known_timezone(name: str | None) -> str | None:
     if name is not None:
@@ -18,8 +20,8 @@ def _known_timezone(name: str | None) -> str | None:
 
 
 _SOURCE_HELP = (
-    "An events file, HL7 messages, or the folder of a MIMIC-III, MIMIC-IV, eICU, Challenge 2012 or FHIR "
-    "download."
+    "An events file, HL7 messages, a store, a hospital's tables (see `msofa map`), or a folder of MIMIC-III, "
+    "MIMIC-IV, eICU, Challenge 2012 or 2019, CLIF, MEDS or FHIR."
 )
 SourceArgument = Annotated[Path, typer.Argument(metavar="SOURCE", help=_SOURCE_HELP, show_default=False)]
 SourcesArgument = Annotated[
@@ -127,27 +129,38 @@ def _reading(
     ] = None,
     encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
     sheet: Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")] = None,
-    items: Annotated[Path | None, typer.Option(help="A site's additions to a database's item map.")] = None,
+    items: Annotated[Path | None, typer.Option(help="A site's file: its map, codes and words.")] = None,
     icu_locations: Annotated[
-        str, typer.Option(help="For HL7 and FHIR: the wards that are ICUs, with commas; * is any text.")
+        str, typer.Option(help="For HL7, FHIR and maps: the ICU wards, with commas; * is any text.")
     ] = "",
     return_hours: ReturnHoursOption = RETURN_HOURS,
 ) -> None:
     """Never called: `reads_sources` copies these parameters to each command that reads a source."""
 
 
-def reads_sources(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's keyword parameter `reading: ReadOptions` into the options for reading a source."""
-    added = [
-        option.replace(kind=option.KEYWORD_ONLY) for option in inspect.signature(_reading).parameters.values()
-    ]
-    own = [option for name, option in inspect.signature(command).parameters.items() if name != "reading"]
+def option_group(
+    name: str, build: Callable[..., object], declared: Callable[..., object] | None = None
+) -> Callable[[Command], Command]:
+    """Replace a command's keyword parameter `name` by the options that are the parameters of `declared`.
 
-    @wraps(command)
-    def run(**given: Any) -> None:
-        reading = ReadOptions(**{option.name: given.pop(option.name) for option in added})
-        command(**given, reading=reading)
+    The command gets what `build` makes of them. Without `declared`, the parameters are those of `build`.
+    """
+    options = inspect.signature(declared or build).parameters.values()
+    added = [option.replace(kind=option.KEYWORD_ONLY) for option in options]
 
-    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    run.__annotations__ = {option.name: option.annotation for option in (*own, *added)}
-    return run
+    def decorate(command: Command) -> Command:
+        own = [option for option in inspect.signature(command).parameters.values() if option.name != name]
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            group = build(**{option.name: given.pop(option.name) for option in added})
+            command(**given, **{name: group})
+
+        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__annotations__ = {option.name: option.annotation for option in (*own, *added)}
+        return run
+
+    return decorate
+
+
+reads_sources = option_group("reading", ReadOptions, _reading)

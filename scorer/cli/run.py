@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,16 +14,12 @@ from scorer.cli import alerts, gateway, send, serve, ward
 from scorer.cli.console import say_unused
 from scorer.cli.options import (
     FrozenOption,
-    HostOption,
-    LiveTimezoneOption,
     ModelOption,
-    ReturnHoursOption,
     RulesOption,
     ScoresOption,
 )
 from scorer.cli.startup import rare_garbage_collection
 from scorer.cli.storage import DataOption, KeepDaysOption
-from scorer.io.options import RETURN_HOURS
 from scorer.ward import PORT
 
 if TYPE_CHECKING:
@@ -34,27 +31,14 @@ def _port(of: str) -> object:
     return typer.Option(min=0, max=65535, help=f"The port of {of}; 0 takes a free one.")
 
 
+@gateway.receives_feeds
 @rare_garbage_collection()
 def run(
     data: DataOption,
-    icu_locations: gateway.IcuLocationsOption = "",
-    timezone: LiveTimezoneOption = None,
     keep_days: KeepDaysOption = None,
-    host: HostOption = "127.0.0.1",
-    mllp_port: gateway.MllpPortOption = 2575,
     gateway_port: Annotated[int, _port("FHIR, events and the gateway's metrics")] = 8081,
     ward_port: Annotated[int, _port("the ward page")] = PORT,
     port: Annotated[int, _port("the metrics")] = 8000,
-    mllp_host: gateway.MllpHostOption = None,
-    mllp_allow: gateway.MllpAllowOption = "",
-    mllp_cert: gateway.MllpCertOption = None,
-    mllp_key: gateway.MllpKeyOption = None,
-    mllp_client_ca: gateway.MllpClientCaOption = None,
-    return_hours: ReturnHoursOption = RETURN_HOURS,
-    census: gateway.CensusOption = None,
-    date_order: gateway.CensusDateOrderOption = None,
-    codes: gateway.CodesOption = None,
-    identify: gateway.IdentifyOption = False,
     model: ModelOption = None,
     rules: RulesOption = "standard",
     scores: ScoresOption = "",
@@ -76,6 +60,8 @@ def run(
     webhook: send.WebhookOption = None,
     send_test: send.SendTestOption = False,
     log_level: serve.LogLevelOption = "info",
+    *,
+    receiving: gateway.GatewayOptions,
 ) -> None:
     """Run everything in one process, without Kafka: gateway, scoring, live refit, ward page and metrics."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the server sets its own handler
@@ -95,25 +81,10 @@ def run(
     from scorer.ward.page import WardPage
 
     say_unused("with --frozen", learn_from_test=learn_from_test and frozen)
-    receiving = gateway.gateway_settings(
-        host=host,
-        port=gateway_port,
-        mllp_port=mllp_port,
-        timezone=timezone,
-        icu_locations=icu_locations,
-        return_hours=return_hours,
-        census=census,
-        date_order=date_order,
-        codes=codes,
-        identify=identify,
-        mllp_host=mllp_host,
-        mllp_allow=mllp_allow,
-        mllp_cert=mllp_cert,
-        mllp_key=mllp_key,
-        mllp_client_ca=mllp_client_ca,
-    )
-    options = ScoringOptions(load_model(model), rules, scores, clock, admit, timezone)
-    limits = alerts.alert_limits(site or codes, high_risk, rise)
+    host, identify = receiving.host, receiving.identify
+    settings = replace(receiving, codes=receiving.codes or site).settings(gateway_port)
+    options = ScoringOptions(load_model(model), rules, scores, clock, admit, receiving.timezone)
+    limits = alerts.alert_limits(site or receiving.codes, high_risk, rise)
     targets = send.destinations(mllp, mllp_receiver, fhir, fhir_systems, webhook)
     send.require_identities(targets, identify, "--identify")
     listener = Listener.from_options(host, port)
@@ -138,4 +109,4 @@ def run(
     with filling(data, "run", keep_days) as store:
         if not identify:
             drop_numbers(store)
-        service.serve(store, receiving, other_services)
+        service.serve(store, settings, other_services)
