@@ -8,10 +8,17 @@ groups:
 
       # The ward server applies the rules. This keeps each stay's highest level until its gauge has been gone
       # for 30 minutes, so that neither a restart nor a revised row looks like a new alert.
+      # A level keeps the ward in which it was reached, since another ward would be another alert.
       - record: msofa:alert_level
         expr: |
-          max by (stay_id, ward) (msofa_alert or last_over_time(msofa:alert_level[30m]))
-          and on (stay_id, ward) last_over_time(msofa_alert[30m])
+          topk by (stay_id) (1,
+            max by (stay_id, ward) (
+              msofa_alert unless on (stay_id) (
+                max by (stay_id) (msofa_alert) <= max by (stay_id) (last_over_time(msofa:alert_level[30m]))
+              )
+              or last_over_time(msofa:alert_level[30m])
+            )
+          ) and on (stay_id) last_over_time(msofa_alert[30m])
 
       # Alertmanager sends again when a label changes. So the level is a label, and the words are not.
       - alert: MsofaPatientWorse
@@ -19,9 +26,8 @@ groups:
         labels: { severity: warning, team: ward }
         annotations:
           summary: >-
-            {{ $labels.ward }}
-            {{- with printf "msofa_alert{stay_id=%[1]q} or on () last_over_time(msofa_alert{stay_id=%[1]q}[30m])" $labels.stay_id | query }}
-            bed {{ . | first | label "bed" }}: {{ . | first | label "text" }}
+            {{ with printf "msofa_alert{stay_id=%[1]q} or on () last_over_time(msofa_alert{stay_id=%[1]q}[30m])" $labels.stay_id | query -}}
+            {{ . | first | label "ward" }} bed {{ . | first | label "bed" }}: {{ . | first | label "text" }}
             {{- end }}
 
       - alert: MsofaStayStale

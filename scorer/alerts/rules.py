@@ -7,7 +7,16 @@ from math import inf
 from pydantic import ConfigDict
 
 from scorer.alerts.history import Hour
-from scorer.alerts.trends import Rise, is_worse, level_risks, recent, risk_rise, sofa_rise, worsenings
+from scorer.alerts.trends import (
+    CHANGE_HOURS,
+    Rise,
+    is_worse,
+    level_risks,
+    recent,
+    risk_rise,
+    sofa_rise,
+    worsenings,
+)
 from scorer.vocabulary.alert_limits import RULES, AlertLimits, Rule
 
 CURRENT_HOURS = 6  # long enough for a slow lab result
@@ -33,6 +42,8 @@ class Alert:
 def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
     """Every alert of a stay, oldest first. The alert of an hour does not depend on later hours."""
     alerts: list[Alert] = []
+    if hours and hours[0].hour == 0:
+        hours = [_before_admission(hours[0]), *hours]
     risks = level_risks(hours)
     high, release = limits.high_risk, limits.high_risk - limits.hysteresis
     by_sofa, by_rise, by_high = (rule in limits.rules for rule in RULES)
@@ -71,6 +82,12 @@ def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
         alerts.append(Alert(hour.hour, rule, steps, level, _text(hours, earlier, now, risk_up)))
         told, told_high = now, told_high or is_high
     return alerts
+
+
+def _before_admission(first: Hour) -> Hour:
+    """A row with nothing measured. It lies so far back that only the first row is compared with it."""
+    nothing = (None,) * len(first.points)
+    return first._replace(hour=-CHANGE_HOURS, risk=None, subscores=nothing, points=nothing, inputs=())
 
 
 def _has_worsened(hours: Sequence[Hour], now: int) -> bool:

@@ -4,8 +4,10 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
 from scorer.alerts.history import History, Hour
+from scorer.alerts.rules import CURRENT_HOURS
 from scorer.rows.risk_row import RiskRow, read_row
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward.summary import LEAST_URGENT, by_urgency, summarise
@@ -30,6 +32,14 @@ class _Entry:
     forgotten_at: float = inf
 
 
+class _Alerted(NamedTuple):
+    """A stay with a current alert."""
+
+    summary: Summary
+    since: float  # when the board first gave the alert this hour and level
+    until: float  # when the alert is too old, if no further row comes
+
+
 class Board:
     """The stays in the unit, and those that ended lately."""
 
@@ -39,6 +49,7 @@ class Board:
         self.newest_row = 0.0
         self.in_unit: dict[str, Summary] = {}
         self._stays: dict[str, _Entry] = {}
+        self._alerted: dict[str, _Alerted] = {}
         self._touched: set[str] = set()
         self._ended_in_full: OrderedDict[str, None] = OrderedDict()
         self._ended_earlier: OrderedDict[str, None] = OrderedDict()
@@ -96,11 +107,31 @@ class Board:
     def stays(self, ward: str | None = None) -> list[Summary]:
         return sorted((stay for stay in self.in_unit.values() if ward in (None, stay.ward)), key=by_urgency)
 
+    def alerted(self, read_until: float, now: float) -> list[Summary]:
+        """The real patients whose alert should page. All rows from before `read_until` have been read.
+
+        Half of a correction can look like a worsening, so an alert must outlast the rows that came with it.
+        """
+        alerted = list(self._alerted.values())  # another thread may ask
+        return [one.summary for one in alerted if one.since < read_until and now < one.until]
+
     def stay(self, stay_id: str, now: float) -> tuple[Summary, list[Hour]] | None:
         if stay_id in self._touched:  # its summary is out of date; `refresh` must still report the change
             self._summarise(stay_id, now)
         entry = self._stays.get(stay_id)
         return (entry.summary, entry.history.hours()) if entry and entry.summary else None
+
+    def _note_alert(self, stay_id: str, now: float) -> None:
+        entry = self._stays[stay_id]
+        if not (summary := entry.summary) or not summary.alerts or summary.test:
+            self._alerted.pop(stay_id, None)
+            return
+        alert, since = summary.alerts[0], now
+        if known := self._alerted.get(stay_id):
+            was = known.summary.alerts[0]
+            since = known.since if (was.hour, was.level) == (alert.hour, alert.level) else now
+        hours_left = alert.hour + CURRENT_HOURS - summary.hour
+        self._alerted[stay_id] = _Alerted(summary, since, entry.history.published + hours_left * HOUR)
 
     def _summarise(self, stay_id: str, now: float) -> None:
         self._unlist(stay_id)
@@ -123,8 +154,9 @@ class Board:
                 entry.demoted_at = published + DAY if _has_no_data(row) else inf
                 summary.overdue = now > entry.due_at
                 self.in_unit[stay_id] = summary
-                return
-        self._ended_in_full[stay_id] = None
+        if stay_id not in self.in_unit:
+            self._ended_in_full[stay_id] = None
+        self._note_alert(stay_id, now)
 
     def _unlist(self, stay_id: str) -> None:
         self.in_unit.pop(stay_id, None)
@@ -133,6 +165,7 @@ class Board:
 
     def _forget(self, stay_id: str) -> None:
         self._unlist(stay_id)
+        self._alerted.pop(stay_id, None)
         del self._stays[stay_id]
 
 

@@ -31,7 +31,8 @@ _PROBE_SECONDS = 1.0
 _BATCH = 2000
 _STORE_POLL_SECONDS = 0.025
 _RECENT_SECONDS = 14 * DAY  # as long as the risk topic keeps a row
-_HOUR_FIELD = re.compile(rb'"hour":([0-9]+)')
+_HOUR_FIELD = re.compile(rb'"hour": ?([0-9]+)')
+_WITHDRAWN, _DISCHARGED = re.compile(b'"withdrawn": ?true'), re.compile(b'"discharged": ?true')
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ class RiskFeed(ABC):
         self.board = Board(marks)
         self.subscribers: set[Subscriber] = set()
         self.reading = TimeLag()
+        self.shown_at = NEVER  # the board shows all that was published before this `time.monotonic()`
         self._started = self._heard_at = time.monotonic()
         self._scored_at = NEVER
         # The stays that were on the page when rows were lost. An open stay gets a new row within an hour.
@@ -70,7 +72,7 @@ class RiskFeed(ABC):
     @property
     def loaded(self) -> bool:
         """Whether the topic has been read to its end. Until then the board holds old stays and scores."""
-        return self.reading.current_at > NEVER
+        return self.shown_at > NEVER
 
     def status(self) -> Feed:
         now = time.monotonic()
@@ -80,7 +82,7 @@ class RiskFeed(ABC):
             feed.state = "disconnected"
         elif not self.loaded:
             feed.state = "loading"
-        elif self.reading.current_at < now - PATIENCE_SECONDS or self._awaited:
+        elif self.shown_at < now - PATIENCE_SECONDS or self._awaited:
             feed.state = "behind"
         elif self._scored_at < now - UNSCORED_SECONDS:
             is_starting = self._scored_at == NEVER and self._started >= now - UNSCORED_SECONDS
@@ -100,18 +102,18 @@ class RiskFeed(ABC):
         """Take records, each with the time at which it was published."""
         now = time.time()
         self.board.read(records)
-        was_loaded = self.loaded
         if self.reading.reached(next_offsets):
-            if was_loaded:
+            if self.loaded:
                 self._notify(self.board.refresh(now))
             else:
                 self.board.sweep(now)
                 self._notify(set(self.board.in_unit))
+            self.shown_at = self.reading.current_at  # last, since other threads go by it
 
     def _start_again(self) -> None:
         self._notify(set(self.board.in_unit))
-        self.board = Board(self.board.marks)
-        self.reading = TimeLag()
+        self.shown_at = NEVER
+        self.board, self.reading = Board(self.board.marks), TimeLag()
 
     async def _push(self) -> None:
         swept = 0.0
@@ -197,9 +199,9 @@ def _standing(records: list[StoredRecord]) -> list[StoredRecord]:
     The store's worker publishes revisions in order, so the last record of an hour is its highest.
     """
     last = {found[1]: record for record in records if (found := _HOUR_FIELD.search(record.value))}
-    standing = [last[hour] for hour in sorted(last, key=int) if b'"withdrawn":true' not in last[hour].value]
+    standing = [last[hour] for hour in sorted(last, key=int) if not _WITHDRAWN.search(last[hour].value)]
     is_quiet = bool(standing) and records[-1].time_ms < (time.time() - DAY) * 1000
-    return standing[-1:] if is_quiet and b'"discharged":true' in standing[-1].value else standing
+    return standing[-1:] if is_quiet and _DISCHARGED.search(standing[-1].value) else standing
 
 
 class StoreFeed(RiskFeed):

@@ -1,5 +1,7 @@
 """The gauge `msofa_alert`, from which Prometheus raises the ward's alerts."""
 
+import time
+
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from scorer.ward.feed import RiskFeed
@@ -11,10 +13,9 @@ def exposition(feed: RiskFeed) -> bytes:
     Gauge("msofa_ward_live", "1 if the ward server has current rows.", registry=registry).set(live)
     meaning = "The level of the stay's current alert. Absent if it has none."
     gauge = Gauge("msofa_alert", meaning, ["stay_id", "ward", "bed", "rule", "text"], registry=registry)
-    # While the rows are still being read, an old alert would look current.
-    for stay in list(feed.board.in_unit.values()) if feed.loaded else ():
-        for alert in () if stay.test else stay.alerts:
-            gauge.labels(stay.stay_id, stay.ward or "", stay.bed or "", alert.rule, alert.text).set(
-                alert.level
-            )
+    now = time.time()
+    for stay in feed.board.alerted(now - (time.monotonic() - feed.shown_at), now):
+        for alert in stay.alerts:
+            labels = stay.stay_id, stay.ward or "", stay.bed or "", alert.rule, alert.text
+            gauge.labels(*labels).set(alert.level)
     return generate_latest(registry)

@@ -81,7 +81,7 @@ class WardPage:
     def catch_up(self) -> None:
         """Return once the page shows every row that has been published."""
         now = time.monotonic()
-        while self._feed.reading.current_at < now:
+        while self._feed.shown_at < now:
             self.check()
             if time.monotonic() > now + _PATIENCE_SECONDS:
                 raise BrokerError("the ward page cannot catch up with the risk topic")

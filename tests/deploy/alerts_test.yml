@@ -48,6 +48,24 @@ tests:
           - exp_labels: { stay_id: 'A"', ward: North, level: "1", severity: warning, team: ward }
             exp_annotations: { summary: "North bed 8: Lungs 4" }
 
+  - name: a move to another ward is no new alert, but a graver one goes to that ward
+    interval: 1m
+    input_series:
+      - { series: 'msofa_alert{stay_id="A",ward="North",bed="7",text="Lungs 4"}', values: 1x9 stale }
+      - { series: 'msofa_alert{stay_id="A",ward="South",bed="2",text="Lungs 4"}', values: _x10 1x79 2x60 }
+    promql_expr_test:
+      - expr: count by (ward, level) (count_over_time(ALERTS{alertname="MsofaPatientWorse"}[3h]))
+        eval_time: 150m
+        exp_samples:
+          - { labels: '{ward="North",level="1"}', value: 1 }
+          - { labels: '{ward="South",level="2"}', value: 1 }
+    alert_rule_test:
+      - alertname: MsofaPatientWorse
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { stay_id: A, ward: North, level: "1", severity: warning, team: ward }
+            exp_annotations: { summary: "South bed 2: Lungs 4" }
+
   - name: a class of input falls silent
     interval: 1m
     input_series:

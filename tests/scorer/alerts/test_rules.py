@@ -27,7 +27,10 @@ def sicker(risk):
         ({0: {"unmeasured": ["respiration"]}, 30: CRASH | {"unmeasured": []}}, [(30, "sofa_rise", 1)]),
         ({10: {"liver": 2}, 16: {"renal": 2}}, []),
         ({10: {"liver": 2}, 15: {"renal": 2}}, [(15, "sofa_rise", 1)]),
-        ({0: {"cns": 4}, 10: CRASH | {"cns": 0}}, [(10, "sofa_rise", 1)]),
+        ({0: {"cns": 2, "liver": 1}, 10: CRASH | {"cns": 0}}, [(10, "sofa_rise", 1)]),
+        # Failure on arrival alerts as it would an hour later, with a low risk or with none.
+        ({0: CRASH}, [(0, "sofa_rise", 1)]),
+        ({0: CRASH | {"cns": 4, "risk": None}}, [(0, "sofa_rise", 2)]),
         # A drug alerts when it starts, and not again when SOFA counts it.
         ({10: {"norepinephrine": 0.5}, 11: {"cardiovascular": 4}}, [(10, "sofa_rise", 1)]),
         # The quiet time hides more of the same, but no further worsening, however slow.

@@ -87,6 +87,21 @@ def test_a_crash_is_marked_and_named_on_an_unbroken_curve_until_discharge():
     assert not (ended.high or ended.rising or ended.worsened or ended.alerts)
 
 
+def test_an_alert_pages_only_once_its_rows_are_whole_and_never_after_a_long_stop():
+    def paged(read_until, now=NOW + 9):
+        return [stay.stay_id for stay in board.alerted(read_until, now)]
+
+    board = read(*(row(hour=hour, cns=4) for hour in range(40)))
+    read(*(row(hour=hour, revision=2) for hour in range(38)), board=board)  # half of a correction
+    assert board.in_unit["A"].alerts and paged(NOW - 1) == []
+    read(row(hour=38, revision=2), row(hour=39, revision=2), board=board, now=NOW + 1)
+    assert paged(NOW + 2) == []
+    read(row(hour=40, cns=4), row("test", cns=4, test=True), board=board, now=NOW + 3)
+    assert (paged(NOW + 2), paged(NOW + 4)) == ([], ["A"])
+    read(row(hour=41, cns=4), board=board, now=NOW + 5)
+    assert (paged(NOW + 4), paged(NOW + 4, NOW + 4 * HOUR), paged(NOW + DAY, NOW + DAY)) == (["A"], ["A"], [])
+
+
 @pytest.mark.parametrize("since", [1, 10, 3 * KEPT_HOURS])
 def test_an_expired_organ_keeps_its_last_value_however_old(since):
     lapsed = {"unmeasured": ["liver"], "expired": ["liver"], "bilirubin": None}
@@ -201,7 +216,7 @@ def test_damaged_records_are_counted_and_break_nothing():
 def test_what_rests_on_no_organ_comes_first_and_what_has_no_risk_goes_by_sofa():
     board = read(
         row("a well, no risk", risk=None),
-        row("b sick, no risk", risk=None, renal=4),
+        row("b sick, no risk", risk=None, renal=3),
         row("c sick", risk=0.9),
         row("d well", risk=0),
         row("e pulse only", unmeasured=list(ORGANS), sofa=None, risk=None),
