@@ -22,8 +22,8 @@ import numpy as np
 
 from benchmarks import loads
 from benchmarks.stream_latency import latencies
-from benchmarks.stream_peers import install, time_peers
-from benchmarks.stream_rig import Rig, messages_of
+from benchmarks.stream_peers import PEERS, install, time_peers
+from benchmarks.stream_rig import Messages, Rig, Throughput, messages_of
 from scorer.io.options import ReadOptions
 from scorer.replay.schedule import schedule
 from scorer.sources import read_source
@@ -36,33 +36,41 @@ TIMED_HOURS = 5
 
 
 def charting(options: argparse.Namespace) -> None:
-    names, history = loads.stay_ids(10_000), options.hours or 25
+    ours = {}
+    for model in options.models:
+        ours[model], timed = _charting_under(model, options)
+    if options.against:
+        peers = time_peers(install(options.peers), options.against, timed, options.peer_seconds)
+        for name, theirs in peers.items():
+            print(f"{name}: {theirs}")
+            for model, own in ours.items():
+                rate, cpu = own.rate / theirs.rate, theirs.cpu_us / own.cpu_us
+                print(f"  {model} has {rate:.1f} times its rate, and takes {cpu:.1f} times less CPU an event")
+
+
+def _charting_under(model: str, options: argparse.Namespace) -> tuple[Throughput, Messages]:
+    """The worker's rate, and the messages that it was timed on."""
+    names, history = loads.stay_ids(options.stays or 10_000), options.hours or 25
     hours = loads.charting(names, history + TIMED_HOURS + 2)
-    with Rig(options.worker) as rig:
+    with Rig(["--model", model, *options.worker]) as rig:
         rig.feed(chain([loads.admissions(names)], islice(hours, history)))
         ours = rig.time_backlog(timed := messages_of(islice(hours, TIMED_HOURS)))
-        print(f"charting, after {history} h: {ours}; {rig.rejected()} rejected", flush=True)
+        print(f"charting with {model}, after {history} h: {ours}; {rig.rejected()} rejected", flush=True)
         for rate, label in ((10_000, "at 10,000 events/s"), (5, "on a quiet ward")):
             taken = latencies(rig, messages_of([next(hours)]), rate, 10, f"probe-{rate}") * 1000
             p50, p99 = np.percentile(taken, [50, 99])
-            print(f"event to risk {label}: p50 {p50:.0f} ms, p99 {p99:.0f} ms of {len(taken)}", flush=True)
+            print(f"  event to risk {label}: p50 {p50:.0f} ms, p99 {p99:.0f} ms of {len(taken)}", flush=True)
         rig.worker.stop()
         rig.start_worker()
         recovered = next(line for line in rig.worker.log if line["message"] == "recovered")
         assert all(recovered["offsets"].values()), "the embedded broker could not hold the checkpoints"
-        print(
-            f"recovery of {gauge(rig.worker, 'msofa_active_stays'):,.0f} stays: {recovered['seconds']:.1f} s"
-        )
-    if options.peer_seconds:
-        peers = time_peers(install(options.peers), timed, options.peer_seconds)
-        for name, theirs in peers.items():
-            print(f"{name}, sliding sum only: {theirs}")
-        fastest = max(theirs.events / theirs.seconds for theirs in peers.values())
-        print(f"msofa is {ours.events / ours.seconds / fastest:.1f} times as fast as the fastest peer")
+        stays = gauge(rig.worker, "msofa_active_stays")
+        print(f"  recovery of {stays:,.0f} stays: {recovered['seconds']:.1f} s")
+    return ours, timed
 
 
 def late(options: argparse.Namespace) -> None:
-    names, history = loads.stay_ids(10_000), options.hours or 49
+    names, history = loads.stay_ids(options.stays or 10_000), options.hours or 49
     hours = loads.charting(names, history + 3, late_hours=48)
     with Rig(options.worker) as rig:
         rig.feed(chain([loads.admissions(names)], islice(hours, history)))
@@ -72,7 +80,7 @@ def late(options: argparse.Namespace) -> None:
 
 
 def monitors(options: argparse.Namespace) -> None:
-    names = loads.stay_ids(2000)
+    names = loads.stay_ids(options.stays or 2000)
     minutes = loads.monitors(names, 9)
     with Rig(options.worker) as rig:
         rig.feed(chain([loads.admissions(names)], islice(minutes, 5)))
@@ -90,7 +98,7 @@ def mimic(options: argparse.Namespace) -> None:
 
 
 def state(options: argparse.Namespace) -> None:
-    names, history = loads.stay_ids(options.stays), options.hours or 2
+    names, history = loads.stay_ids(options.stays or 100_000), options.hours or 2
     admits = loads.admissions(names)
 
     def ticks(hour: int) -> Events:
@@ -130,13 +138,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", default=["charting"])
     parser.add_argument("--hours", type=int, help="of history")
-    parser.add_argument("--stays", type=int, default=100_000, help="for state")
+    parser.add_argument("--stays", type=int, help="in place of the part's own number")
+    parser.add_argument("--models", nargs="+", default=["msofa"], help="for charting, one after the other")
+    parser.add_argument("--against", nargs="*", choices=PEERS, default=list(PEERS), help="the peers to run")
     parser.add_argument(
         "--peers", type=Path, default=Path("benchmarks/.work/peers"), help="where to install the peers"
     )
-    parser.add_argument(
-        "--peer-seconds", type=float, default=10, help="timed, after as long a warm-up; 0 leaves them out"
-    )
+    parser.add_argument("--peer-seconds", type=float, default=10, help="timed, after as long a warm-up")
     parser.add_argument("--mimic", type=Path, help="the folder of the MIMIC-IV demo")
     parser.add_argument("--worker", type=str.split, default=[], help="more options for the worker")
     options = parser.parse_args()

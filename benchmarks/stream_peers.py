@@ -9,7 +9,12 @@ from benchmarks.stream_rig import PARTITIONS, Messages, Throughput, new_producer
 from scorer.kafka.embedded import EmbeddedBroker
 
 FOLDER = Path(__file__).parent / "peers"
-PEERS = {"bytewax": "Bytewax", "quixstreams": "Quix Streams", "faust": "idiomatic Faust"}
+PEERS = {
+    "bytewax": "Bytewax, sliding sum only",
+    "pathway": "Pathway, hourly sums only",
+    "quixstreams": "Quix Streams, sliding sum only",
+    "faust": "idiomatic Faust, sliding sum only",
+}
 
 
 def install(environment: Path) -> Path:
@@ -20,12 +25,12 @@ def install(environment: Path) -> Path:
     return python
 
 
-def time_peers(python: Path, messages: Messages, seconds: float) -> dict[str, Throughput]:
+def time_peers(python: Path, peers: list[str], messages: Messages, seconds: float) -> dict[str, Throughput]:
     found = {}
     with EmbeddedBroker(PARTITIONS) as broker, tempfile.TemporaryDirectory() as scratch:
         broker.create_topic("faust-sums-changelog", PARTITIONS)
         publish(new_producer(broker.kafka), broker.kafka, messages)
-        for peer, name in PEERS.items():
+        for peer in peers:
             arguments = [
                 peer,
                 broker.address,
@@ -40,7 +45,7 @@ def time_peers(python: Path, messages: Messages, seconds: float) -> dict[str, Th
                 timeout=2 * seconds + 120,
             )
             if done.returncode:
-                raise RuntimeError(f"{name} failed: {done.stderr[-3000:]}")
+                raise RuntimeError(f"{peer} failed: {done.stderr[-3000:]}")
             events, wall, cpu = done.stdout.split()[-3:]
-            found[name] = Throughput(int(events), float(wall), float(cpu), 0)
+            found[PEERS[peer]] = Throughput(int(events), float(wall), float(cpu), 0)
     return found

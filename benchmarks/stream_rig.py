@@ -52,9 +52,17 @@ class Throughput(NamedTuple):
     cpu_seconds: float
     rows: int
 
+    @property
+    def rate(self) -> float:
+        return self.events / self.seconds
+
+    @property
+    def cpu_us(self) -> float:
+        return self.cpu_seconds / self.events * 1e6
+
     def __str__(self) -> str:
         return (
-            f"{self.events / self.seconds:,.0f} events/s, {self.cpu_seconds / self.events * 1e6:.1f} µs "
+            f"{self.rate:,.0f} events/s, {self.cpu_us:.1f} µs "
             f"of CPU an event ({self.events:,} events, {self.rows:,} rows published)"
         )
 

@@ -4,6 +4,8 @@ python sliding_sum.py PEER ADDRESS TOPIC PARTITIONS EVENTS SECONDS
 
 They validate nothing and publish nothing. Each warms up for SECONDS, or half the events, and is then timed
 for as long again. Prints the events timed, the seconds and the CPU seconds.
+
+Pathway's sliding sum is slow, so it only sums each hour. It reads ahead, so it is timed on all the events.
 """
 
 import os
@@ -21,15 +23,23 @@ BYTEWAX_BATCH = 10_000  # faster than its default of 1,000
 seen, marks = 0, []  # the count, the time and the CPU time, at the start and after each half
 
 
+def mark(count):
+    marks.append((count, time.perf_counter(), time.process_time()))
+
+
+def finish():
+    print("\n", *(end - start for start, end in zip(*marks[-2:], strict=True)), flush=True)
+    os._exit(0)
+
+
 def amount(event):
     global seen
     if seen % 64 == 0 and (
         not marks or time.perf_counter() - marks[-1][1] > SECONDS or seen - marks[-1][0] > EVENTS // 2 - 128
     ):
-        marks.append((seen, time.perf_counter(), time.process_time()))
+        mark(seen)
         if len(marks) == 3:
-            print("\n", *(end - start for start, end in zip(*marks[1:], strict=True)), flush=True)
-            os._exit(0)
+            finish()
     seen += 1
     value = event.get("value")
     return value if isinstance(value, int | float) else 0
@@ -64,6 +74,36 @@ def bytewax():
     )
     op.inspect("out", sums.down, lambda step, item: None)
     run_main(flow, epoch_interval=HOUR)  # so that it takes no snapshots
+
+
+def pathway():
+    import pathway as pw
+
+    class Event(pw.Schema):
+        stay_id: str
+        time: str
+        code: str
+        value: pw.Json | None = pw.column_definition(default_value=None)  # a number or a word
+
+    def progress(key, row, time, is_addition):
+        if row["events"] == EVENTS:
+            mark(EVENTS)
+            finish()
+
+    settings = {"bootstrap.servers": ADDRESS, "group.id": "pathway", "auto.offset.reset": "earliest"}
+    events = pw.io.kafka.read(settings, TOPIC, schema=Event, format="json")
+    number = pw.if_else(pw.this.code == "ventilation", 0.0, pw.this.value.as_float(default=0.0))
+    readings = events.select(
+        pw.this.stay_id, hour=pw.this.time.dt.strptime("%Y-%m-%dT%H:%M:%SZ").dt.floor(HOUR), amount=number
+    )
+    sums = readings.groupby(pw.this.stay_id, pw.this.hour).reduce(
+        total=pw.reducers.sum(pw.this.amount), events=pw.reducers.count()
+    )
+    pw.io.subscribe(
+        sums.reduce(total=pw.reducers.sum(pw.this.total), events=pw.reducers.sum(pw.this.events)), progress
+    )
+    pw.io.subscribe(pw.debug.table_from_markdown("started\n1"), lambda **_: mark(0))  # once the graph runs
+    pw.run(monitoring_level=pw.MonitoringLevel.NONE)
 
 
 def quixstreams():
@@ -119,4 +159,4 @@ def faust():
 
 
 if __name__ == "__main__":
-    {"bytewax": bytewax, "quixstreams": quixstreams, "faust": faust}[PEER]()
+    {"bytewax": bytewax, "pathway": pathway, "quixstreams": quixstreams, "faust": faust}[PEER]()
