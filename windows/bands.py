@@ -46,3 +46,13 @@ class Bands:
     def __call__(self, values: Floats) -> Floats:
         band = np.searchsorted(self.cuts, np.round(values, NOISE_DECIMALS), side="right")
         return self.points[band + np.isnan(values)]
+
+
+# SOFA's doses stand here, not in `sofa`, so that the ward server can read them without loading compiled code.
+# A running drug, in ug/kg/min, and the decimals that a pump's reading is rounded to first.
+DOSES = {
+    "dobutamine": (Bands("2"), 1),
+    "dopamine": (Bands("2 |>5| 3 |>15| 4"), 1),
+    "epinephrine": (Bands("3 |>0.1| 4"), 3),
+    "norepinephrine": (Bands("3 |>0.1| 4"), 3),
+}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from windows.arrays import HOUR, Floats, Mask
-from windows.bands import NOISE_DECIMALS, Bands
+from windows.bands import DOSES, NOISE_DECIMALS, Bands
 from windows.catalogue import CATALOGUE
 from windows.derived import (
     assessments,
@@ -30,13 +30,6 @@ PLATELETS = Bands("4 |20| 3 |50| 2 |100| 1 |150| 0")  # 10^3/uL
 BILIRUBIN_MG_DL = Bands("0 |1.2| 1 |2| 2 |6| 3 |12| 4")
 BILIRUBIN_UMOL_L = Bands("0 |20| 1 |33| 2 |102| 3 |>204| 4")
 MAP = Bands("1 |70| 0")  # mmHg
-# A running drug, in ug/kg/min, and the decimals that a pump's reading is rounded to first.
-DOSES = {
-    "dobutamine": (Bands("2"), 1),
-    "dopamine": (Bands("2 |>5| 3 |>15| 4"), 1),
-    "epinephrine": (Bands("3 |>0.1| 4"), 3),
-    "norepinephrine": (Bands("3 |>0.1| 4"), 3),
-}
 GCS = Bands("4 |6| 3 |10| 2 |13| 1 |15| 0")
 CREATININE_MG_DL = Bands("0 |1.2| 1 |2| 2 |3.5| 3 |5| 4")
 CREATININE_UMOL_L = Bands("0 |110| 1 |171| 2 |300| 3 |>440| 4")

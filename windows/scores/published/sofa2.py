@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from windows.arrays import DAY, HOUR, WINDOW, Floats, Mask
-from windows.bands import NOISE_DECIMALS, Bands
+from windows.bands import DOSES, NOISE_DECIMALS, Bands
 from windows.carried_state import CarriedState
 from windows.catalogue import VASOACTIVES
 from windows.derived import ROOM_AIR, counted_gcs, fio2_at, gases, urine_output
@@ -18,7 +18,7 @@ from windows.scores.declaration import Scale, ScoreTable, Term
 from windows.scores.spans import ADULTS_LAST_DAY, Span
 from windows.scores.terms import GAS_CODES, GCS_CODES
 from windows.series import Moments, Series, Windows
-from windows.sofa import DOSES, worst_lab
+from windows.sofa import worst_lab
 from windows.weight import body_weight
 
 PF_RATIO = Bands("4 |>75| 3 |>150| 2 |>225| 1 |>300| 0")
