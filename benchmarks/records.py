@@ -2,8 +2,8 @@
 
     python -m benchmarks.records [--data FOLDER] [--copies N] [--only NAMES] [--mimic4 FOLDER] [--keep FOLDER]
 
-The large downloads are the open demos, repeated under new ids. `--copies 300 --only mimic4` is about the size
-of the full MIMIC-IV. `--mimic4` times a folder as it is instead.
+The large downloads are the open demos, repeated under new ids. `--mimic4` times a folder as it is instead.
+For databases of their full size, see `benchmarks.full_size`.
 """
 
 import argparse

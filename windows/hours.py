@@ -16,8 +16,8 @@ from windows.arrays import ALWAYS, HOUR, WINDOW, Array, Floats, Ints, Mask, hour
 from windows.catalogue import CATALOGUE, NUMBER
 from windows.events import Details
 from windows.limits import HELD_REACH, HELD_WITH, LONGEST_STAY, LOOKBACK
-from windows.log import Log, new_records
-from windows.packing import NO_VALUE, RECORD
+from windows.log import Log, concat_records, new_records
+from windows.packing import NO_VALUE
 from windows.rules import Rules
 from windows.series import Charted, Moments, Series
 from windows.stays import StayBounds
@@ -137,7 +137,6 @@ class Hours(Memoized):
     def memory(self) -> Log:
         """The carried state to pass to the next call for these stays."""
         assert self._memory is not None
-        records = np.concatenate(
-            [np.empty(0, RECORD), *(self._new_memory[key] for key in sorted(self._new_memory))]
-        )
-        return self._memory.replaced_after(self.settled, records[np.argsort(records["stay"], kind="stable")])
+        records = concat_records(self._new_memory[key] for key in sorted(self._new_memory))
+        by_stay = records.take(np.argsort(records["stay"], kind="stable"))
+        return self._memory.replaced_after(self.settled, by_stay)

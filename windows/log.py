@@ -1,6 +1,6 @@
 """The events of many stays, after repeats, corrections and retractions are applied."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -46,6 +46,12 @@ def to_records(events: Events, stay: Array) -> Array:
     return records
 
 
+def concat_records(parts: Iterable[Array]) -> Array:
+    """As plain bytes, because numpy joins records field by field, which takes ten times as long."""
+    plain = np.dtype((np.void, RECORD.itemsize))
+    return np.concatenate([np.empty(0, plain), *(part.view(plain) for part in parts)]).view(RECORD)
+
+
 def in_log_order(records: Array) -> Array:
     """By stay, code and time, and in order of arrival where those are equal."""
     stay = records["stay"]
@@ -80,8 +86,8 @@ class Log:
         return cls(np.frombuffer(bytearray().join(logs), np.uint8), offsets)
 
     def split(self) -> list[bytes]:
-        data = self.data.data
-        return [data[start:stop].tobytes() for start, stop in pairwise(self.offsets.tolist())]
+        data = self.data.tobytes()
+        return [data[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
     def part(self, first: int, stop: int) -> "Log":
         offsets = self.offsets[first : stop + 1]

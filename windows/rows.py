@@ -56,8 +56,13 @@ class Rows:
         """
         import pyarrow as pa
 
-        arrays = [_to_arrow(self[name], self.kinds[name], numbered_lists) for name in self.columns]
-        return pa.table(arrays, names=list(self.columns))
+        return pa.table(self.arrow_columns(numbered_lists))
+
+    def arrow_columns(self, numbered_lists: bool = False) -> dict[str, "pa.Array"]:
+        """The columns of `to_arrow`."""
+        return {
+            name: _to_arrow(values, self.kinds[name], numbered_lists) for name, values in self.columns.items()
+        }
 
 
 def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Array":

@@ -108,8 +108,7 @@ def risk_basis(model: Model) -> str:
 def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:
     """The rows as users get them. A row without its `risk_basis`, usually SOFA, has no risk either."""
     prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
-    table = rows.to_arrow(numbered_lists)
-    columns = zip(table.schema.names, table.columns, strict=True)
+    columns = rows.arrow_columns(numbered_lists).items()
     return pa.table(
         {
             **{name: column for name, column in columns if name not in _WORKERS_OWN},

@@ -22,8 +22,7 @@ from windows.arrays import ALWAYS, NEVER, Array, Ints
 from windows.events import Details
 from windows.live import format_1
 from windows.live.state_table import STATE, StateTable, oldest_row, pick, put
-from windows.log import Log, in_log_order
-from windows.packing import RECORD
+from windows.log import Log, concat_records, in_log_order
 from windows.plan import Plan
 
 FORMAT_VERSION = 2
@@ -125,11 +124,11 @@ def save(table: StateTable, partition: PartitionInfo, plan: Plan, everything: bo
     table.saved_in[whole] = partition.segments
     needs = partition.segments + 1 - int(table.saved_in[slots].min(initial=partition.segments))
 
-    records = np.concatenate([np.empty(0, RECORD), *partition.unsaved])
+    records = concat_records(partition.unsaved)
     position = np.full(len(table.ids), -1)
     position[partial] = np.arange(len(partial))
     records["stay"] = position[records["stay"]]
-    added = Log.from_records(len(partial), in_log_order(records[records["stay"] >= 0]))
+    added = Log.from_records(len(partial), in_log_order(records.compress(records["stay"] >= 0)))
     with_details = [
         *range(len(whole)),
         *(len(whole) + int(position[slot]) for slot in partition.unsaved_details if position[slot] >= 0),
