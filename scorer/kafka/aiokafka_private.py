@@ -118,12 +118,13 @@ class PartitionRecords:
             room = most - len(taken)
             part, self._left = self._left[:room], self._left[room:]
             taken += part
-            size += size_of(part)
+            if len(taken) < most:
+                size += _size_of(part)
             self.next_fetch_offset = self._left[0].offset if self._left else self._batch_end
         return taken
 
 
-def size_of(records: Sequence[FetchedRecord]) -> int:
+def _size_of(records: Sequence[FetchedRecord]) -> int:
     """The bytes of their keys, values and headers."""
     size = sum(sum(map(len, filter(None, map(attrgetter(part), records)))) for part in ("key", "value"))
     for headers in filter(None, map(attrgetter("headers"), records)):

@@ -19,7 +19,7 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 
-from scorer.kafka.aiokafka_private import FetchedRecord, GroupMember, Headers, size_of, use_own_record_reader
+from scorer.kafka.aiokafka_private import FetchedRecord, GroupMember, Headers, use_own_record_reader
 from scorer.kafka.client import is_retriable
 from scorer.kafka.offsets import heartbeat
 from scorer.kafka.producer import BATCH_BYTES
@@ -33,6 +33,7 @@ _SLIGHT_LAG = 1000
 _MAX_BATCH_BYTES = 64 << 20
 _RECORDS_AT_ONCE = 4096  # few enough that their Python objects stay in the CPU's cache
 _MAX_GATHERING_SECONDS = 0.5
+_FRESH_FETCH_SECONDS = 0.004
 _CREATE_TIME = 0
 T = TypeVar("T")
 
@@ -296,32 +297,36 @@ class FaustDriver:
             self._seek_or_pause(each, states[each.partition], positions.get(each.partition))
         fetched = {partition: Fetched(position) for partition, position in positions.items()}
 
-        async def take(partitions: Iterable[int]) -> tuple[int, int]:
-            """Gives the count of records taken, and their bytes."""
+        async def take(partitions: Iterable[int], wait: float) -> int:
+            """Gives the count of records taken."""
             found = await self._records(partitions, wait, fetched)
             if not held.active:
                 fetched.clear()
-                return 0, 0
+                return 0
             for each, records in found.items():
                 fetched[each.partition].add(records)
             for partition, part in fetched.items():
                 state = states[partition]
                 part.position, part.end = state.position, state.lso or 0
                 part.blocked = max(0, (state.highwater or 0) - part.end)
-            return sum(map(len, found.values())), sum(map(size_of, found.values()))
+            return sum(map(len, found.values()))
+
+        prefetched = any((states[at].lso or 0) > position for at, position in positions.items())
+        count = await take((), wait)
+        # aiokafka fetched these as the last batch began. What came since would wait for one more batch.
+        if prefetched and 0 < count < _RECORDS_AT_ONCE:
+            count += await take((), _FRESH_FETCH_SECONDS)
 
         # A backlog is taken in large batches, which cost far less an event. New arrivals are not awaited.
-        count, size = await take(())
         ends, deadline = self._backlog.next_turn(fetched), time.monotonic() + _MAX_GATHERING_SECONDS
         taken = count
-        while (
-            taken and count < _MAX_BATCH_RECORDS and size < _MAX_BATCH_BYTES and time.monotonic() < deadline
-        ):
-            if all(fetched[partition].position >= end for partition, end in ends.items()):
+        while taken and count < _MAX_BATCH_RECORDS and time.monotonic() < deadline:
+            is_full = sum(part.size for part in fetched.values()) >= _MAX_BATCH_BYTES
+            if is_full or all(fetched[partition].position >= end for partition, end in ends.items()):
                 break
             # Also those that have caught up: aiokafka holds all fetches back while fresh records lie unread.
-            taken, taken_size = await take(ends)
-            count, size = count + taken, size + taken_size
+            taken = await take(ends, wait)
+            count += taken
         return fetched
 
     async def _records(

@@ -24,6 +24,7 @@ from scorer.worker.processor import Processor
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
 _TOPIC_CHECK_SECONDS = 1.0
+_CHECKPOINTS_AT_ONCE = 4  # at least, since each turn waits three times for the broker
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,9 @@ class Worker:
         self._topic_changed: str | None = None
         self._assignment = Assignment(-1, frozenset())
         self._owned: dict[int, OwnedPartition] = {}
-        self._claim_at = self._checkpoint_at = self._housekeeping_at = 0.0
+        self._claim_at = self._checkpointed_at = self._housekeeping_at = 0.0
         self._heartbeat_at = self._topic_check_at = 0.0
+        self._checkpoint_turn = 0
 
     def holds(self, partition: int) -> bool:
         return partition in self._assignment.partitions
@@ -70,7 +72,7 @@ class Worker:
             while not self.stopping:
                 self._health.beat()
                 await self._step()
-            await self._checkpoint_all()
+            await self._checkpoint_changed(self._owned.values())
         finally:
             await self._driver.stop()
 
@@ -93,8 +95,7 @@ class Worker:
         else:
             self._health.waiting = None
         await self._score_a_batch()
-        if time.monotonic() >= self._checkpoint_at:
-            await self._checkpoint_all()
+        await self._checkpoint_in_turn()
 
     def _change_assignment(self, assignment: Assignment) -> None:
         # After a generation that this worker missed, any partition may have had another owner.
@@ -257,11 +258,20 @@ class Worker:
         for (owned, _), offset in zip(due, offsets, strict=True):
             owned.awaited = offset
 
-    async def _checkpoint_all(self) -> None:
-        if owned_partitions := [owned for owned in self._owned.values() if owned.committed != owned.position]:
-            await self._checkpoint(owned_partitions)
+    async def _checkpoint_in_turn(self) -> None:
+        """Go round the partitions once in `checkpoint_seconds`, so that no event waits for them all."""
+        every, now = list(self._owned.values()), time.monotonic()
+        due = int(len(every) * min((now - self._checkpointed_at) / self._settings.checkpoint_seconds, 1))
+        if due < min(len(every), _CHECKPOINTS_AT_ONCE) or all(one.committed == one.position for one in every):
+            return
+        first, self._checkpoint_turn = self._checkpoint_turn, self._checkpoint_turn + due
+        await self._checkpoint_changed(every[at % len(every)] for at in range(first, first + due))
+        self._checkpointed_at = time.monotonic()
+
+    async def _checkpoint_changed(self, owned_partitions: Iterable[OwnedPartition]) -> None:
+        if changed := [owned for owned in owned_partitions if owned.committed != owned.position]:
+            await self._checkpoint(changed)
             self._processor.forget_unused_models(self._owned)
-            self._checkpoint_at = time.monotonic() + self._settings.checkpoint_seconds
 
     async def _checkpoint(self, owned_partitions: Sequence[OwnedPartition]) -> bool:
         """Save progress, in the one order that is safe to interrupt. False if the partitions have moved."""

@@ -72,11 +72,10 @@ class Outputs:
     def _add_by_stay(self, stay_ids: list[str], values: list[bytes]) -> None:
         topic = self._topics.risk
         partitions = home_partitions(stay_ids, self._partitions[topic])
-        for partition in np.unique(partitions).tolist():
-            chosen = np.flatnonzero(partitions == partition).tolist()
+        for stay_id, value, partition in zip(stay_ids, values, partitions.tolist(), strict=True):
             keys, records = self._records[topic, partition]
-            keys += [stay_ids[at].encode() for at in chosen]
-            records += [values[at] for at in chosen]
+            keys.append(stay_id.encode())
+            records.append(value)
 
     def add_reject(
         self, reject: Reject, partition: int, origin: MessageOrigin | None, message: bytes | None

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -61,13 +60,22 @@ class Fetched:
     offsets: list[Ints] = field(default_factory=list)  # in parts, as are the timestamps
     timestamps: list[Ints] = field(default_factory=list)
     headers: dict[int, Headers] = field(default_factory=dict)  # by index, of those that have any
+    size: int = 0  # the bytes of the values and headers
 
     def add(self, records: Sequence[FetchedRecord]) -> None:
-        for at, record in enumerate(records, len(self.values)):
-            if record.headers:
-                self.headers[at] = record.headers
-        self.values += [record.value for record in records]
-        self.offsets.append(np.fromiter(map(attrgetter("offset"), records), np.int64, len(records)))
+        """Each pass over a backlog's records is costly, so those that are seldom needed are left out."""
+        if any(record_headers := [record.headers for record in records]):
+            for at, headers in enumerate(record_headers, len(self.values)):
+                if headers:
+                    self.headers[at] = headers
+                    self.size += sum(len(name) + len(value or b"") for name, value in headers)
+        values = [record.value for record in records]
+        self.values += values
+        self.size += sum(map(len, filter(None, values)))
+        if records and records[-1].offset - records[0].offset == len(records) - 1:
+            self.offsets.append(np.arange(len(records)) + records[0].offset)
+        else:
+            self.offsets.append(np.array([record.offset for record in records], np.int64))
         self.timestamps.append(np.array([record.timestamp or -1 for record in records], np.int64))
 
 
