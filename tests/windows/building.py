@@ -9,6 +9,7 @@ from windows.engine import hourly_rows, within_limits
 from windows.events import Details
 from windows.intake import Labels, RawEvents, check, hash_ids
 from windows.plan import Plan
+from windows.rows import INTEGER, TIME, Rows
 
 START = int(datetime(2027, 1, 1, tzinfo=UTC).timestamp() * 1000)
 USUAL_UNITS = {
@@ -56,12 +57,12 @@ def checked(events):
 
 
 def as_dicts(rows):
-    listed = rows.to_arrow().to_pylist()
-    for row in listed:
-        for name, value in row.items():
-            if isinstance(value, datetime):
-                row[name] = round(value.timestamp() * 1000)
-    return listed
+    if not len(rows):
+        return []
+    times = {name: INTEGER for name, kind in rows.kinds.items() if kind == TIME}
+    columns = Rows(rows.columns, rows.kinds | times).arrow_columns()
+    listed = zip(*(column.to_pylist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in listed]
 
 
 def file_rows(events, plan=None):

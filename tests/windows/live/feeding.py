@@ -3,6 +3,9 @@
 Every verdict is checked against `Acceptance`.
 """
 
+from functools import cached_property
+from types import SimpleNamespace
+
 import numpy as np
 
 from tests.windows.building import as_dicts, at, checked
@@ -13,13 +16,46 @@ from windows.plan import Plan
 TOPIC_ONLY = ("closed", "partition", "model_key")
 
 
+class Batch:
+    """Rows that become dictionaries only if a test reads them. Most are replaced before that."""
+
+    def __init__(self, rows):
+        self.rows, names = rows, rows.kinds["stay_id"].names
+        self.stay_ids = [names[stay] for stay in rows["stay_id"].astype(int)]
+        self.keys = list(zip(self.stay_ids, rows["hour"].astype(int).tolist(), strict=True))
+
+    @cached_property
+    def dicts(self):
+        return as_dicts(self.rows)
+
+    def places(self, keys):
+        return {key: (self, index) for index, key in enumerate(keys)}
+
+
 class Feed:
     def __init__(self, plan=None, clock="event", admit="event"):
         self.settings = plan or Plan(), clock, admit
         self.stream = StreamState(*self.settings)
-        self.published, self.current, self.segments = {}, {}, []
-        self.accepted, self.reasons, self.sent = [], [], []
+        self._published, self._current, self.segments = {}, {}, []
+        self.accepted, self.reasons, self._sent = [], [], []
         self.republish, self.acceptance = (), Acceptance(clock, admit)
+
+    @property
+    def published(self):
+        return {key: batch.dicts[index] for key, (batch, index) in self._published.items()}
+
+    @published.setter
+    def published(self, rows):
+        self._published = {key: (SimpleNamespace(dicts=[row]), 0) for key, row in rows.items()}
+
+    @property
+    def current(self):
+        return {key: batch.dicts[index] for key, (batch, index) in self._current.items()}
+
+    @property
+    def sent(self):
+        """The rows that the last flush published."""
+        return [row for batch in self._sent for row in batch.dicts]
 
     def accept(self, events, arrived=0):
         events_in, rejects, _ = checked(events)
@@ -48,16 +84,17 @@ class Feed:
         return rejects
 
     def flush(self):
-        """`sent` becomes the rows that this flush published."""
-        self.sent = []
+        self._sent = []
         for update in self.stream.flush(self.republish):
-            self.sent += as_dicts(update.rows)
+            self._sent.append(Batch(update.rows))
             for stay_id, hour, _ in update.withdrawn:
-                self.published.pop((stay_id, hour), None)
-            self.current |= {row["stay_id"]: row for row in as_dicts(update.current)}
+                self._published.pop((stay_id, hour), None)
+            current = Batch(update.current)
+            self._current |= current.places(current.stay_ids)
             for stay_id in update.gone:
-                del self.current[stay_id]
-        self.published |= {(row["stay_id"], row["hour"]): row for row in self.sent}
+                del self._current[stay_id]
+        for batch in self._sent:
+            self._published |= batch.places(batch.keys)
 
     def save(self, whole=False):
         saved = self.stream.save(0, whole)
@@ -66,7 +103,7 @@ class Feed:
         self.segments = self.segments[-saved.needs :]
 
     def restart(self):
-        self.stream, self.current = StreamState(*self.settings), {}
+        self.stream, self._current = StreamState(*self.settings), {}
         self.stream.restore(0, self.segments)
         self.flush()
         assert self.sent == []

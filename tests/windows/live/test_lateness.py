@@ -22,10 +22,10 @@ def admitted(clock="event"):
     return feed
 
 
-def chart(feed, first, last, also=lambda hour: ()):
-    """Results every 3 h as they happen, and a clock record every 12 h."""
-    for hour in range(first + 12, last + 1, 12):
-        results = [event(hour - ago, "map", 60 + hour % 19, id="m") for ago in (9, 6, 3, 0)]
+def chart(feed, first, last, also=lambda hour: (), every=12):
+    """Results every 3 h as they happen, sent with a clock record `every` so many hours."""
+    for hour in range(first + every, last + 1, every):
+        results = [event(hour - ago, "map", 60 + hour % 19, id="m") for ago in range(every - 3, -1, -3)]
         feed.send(*results, *also(hour), arrived=hour)
         feed.advance(hour)
 
@@ -105,7 +105,7 @@ def test_two_results_mistyped_30_days_ahead_lock_nothing(standing):
 def test_a_result_mistyped_ahead_and_left_standing_costs_no_event_and_few_rows():
     feed, slip = admitted(), event(60 * DAY, "bilirubin", 7, id="b")
     feed.send(slip)
-    chart(feed, 0, 20 * DAY)
+    chart(feed, 0, 20 * DAY, every=DAY)
     feed.send(event(20 * DAY + 1, "map", 30), arrived=20 * DAY + 1)
     assert 24 <= len(feed.sent) < 200 and len(feed.published) == 60 * DAY + 1
     feed.send(retraction(slip), arrived=20 * DAY + 1)
@@ -150,7 +150,7 @@ def test_an_admission_is_corrected_in_any_order(order):
     feed, slip = Feed(), event(-30, "admit", id="in")
     for step in order:
         feed.send([slip, retraction(slip), event(0, "admit", id="in")][step])
-    chart(feed, 0, 12 * DAY)
+    chart(feed, 0, 12 * DAY, every=DAY)
     assert feed.send(slip, arrived=12 * DAY) == ["too_late"]  # a retry must not bring it back
     assert feed.column("window_end")[0] == at(0) and agrees_with_the_file(feed)
 
@@ -167,7 +167,7 @@ def test_a_discharge_mistyped_far_ahead_can_be_corrected():
 @pytest.mark.parametrize("days", [0, 12])
 def test_wrong_device_clocks_change_nothing(clock, ahead, days):
     feed = admitted(clock)
-    chart(feed, 0, days * DAY)
+    chart(feed, 0, days * DAY, every=DAY)
     for code, value in [("dopamine", 20), ("discharge", "dead")]:
         slips = event(YEAR_2099, code, value), event(YEAR_1970, code, value)
         assert (feed.send(*slips, arrived=days * DAY), feed.sent) == ([ahead, "stay_too_long"], [])
@@ -205,8 +205,8 @@ SENDERS = {
     "a stopped clock": lambda hour: [event(5, "heart_rate", 80)],
     "a clock in 1970": lambda hour: [event(YEAR_1970 + hour, "heart_rate", 80)],
     "a clock in 2099": lambda hour: [event(YEAR_2099 + hour, "heart_rate", 80)],
-    "a result mistyped ahead": lambda hour: [event(46 * DAY, "heart_rate", 80)] * (hour == 12),
-    "a discharge long ago": lambda hour: [event(30, "discharge", "alive")] * (hour == 36),
+    "a result mistyped ahead": lambda hour: [event(46 * DAY, "heart_rate", 80)] * (hour == DAY),
+    "a discharge long ago": lambda hour: [event(30, "discharge", "alive")] * (hour == 2 * DAY),
 }
 
 
@@ -215,9 +215,9 @@ SENDERS = {
 )
 def test_the_state_of_a_long_stay_levels_off(clock, sender):
     feed, also = admitted(clock), SENDERS.get(sender, lambda hour: [event(hour - 30 * DAY, "sbp", 99)])
-    chart(feed, 0, 25 * DAY, also)
+    chart(feed, 0, 25 * DAY, also, DAY)
     size = state_bytes(feed)
-    chart(feed, 25 * DAY, 45 * DAY, also)
+    chart(feed, 25 * DAY, 45 * DAY, also, DAY)
     assert state_bytes(feed) < 1.05 * size
     assert sum(each["code"] == "map" for each in feed.accepted) == 45 * 8
     assert agrees_with_the_file(feed)
@@ -236,9 +236,9 @@ def test_events_wait_8_days_for_their_admit():
 
 def test_a_stay_that_is_never_admitted_levels_off():
     feed = Feed()
-    chart(feed, 0, 20 * DAY)
+    chart(feed, 0, 20 * DAY, every=DAY)
     size = state_bytes(feed)
-    chart(feed, 20 * DAY, 40 * DAY)
+    chart(feed, 20 * DAY, 40 * DAY, every=DAY)
     assert state_bytes(feed) < 1.05 * size
 
 

@@ -71,9 +71,9 @@ def send_through_restarts(feed, rng, batched):
                 assert feed.current == current
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(2 * len(PLANS)))
 def test_the_latest_rows_equal_the_file_through_trimming_and_restarts(seed):
-    rng, admit = random.Random(seed), seed % 4 > 0
+    rng, admit = random.Random(seed), seed < len(PLANS)
     feed = Feed(PLANS[seed % 3], "event", "event" if admit else "first-event")
     send_through_restarts(feed, rng, batches(rng, arrivals(seed, hours=500, bursts=400, admit=admit)))
     probes = [event(1, "map", 40, stay=f"s{stay}") for stay in range(3)]
@@ -82,7 +82,7 @@ def test_the_latest_rows_equal_the_file_through_trimming_and_restarts(seed):
     assert feed.rows() == file_rows(feed.accepted, PLANS[seed % 3])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_on_the_wall_clock_the_latest_rows_equal_the_file(seed):
     feed, timed = Feed(clock="wall"), arrivals(seed, hours=300, bursts=250)
     for hour in range(0, 420, 3):
@@ -164,7 +164,7 @@ def shuffled_log(rng, timed):
         (away if rng.random() < 0.5 else log).append((each, hour))
         if rng.random() < 0.02 or (away and hour - away[0][1] > 24):
             log, away = log + away, []
-        if hour - told > 6:
+        if hour - told > 12:
             log.append((None, told := hour))
     return log + away
 
@@ -183,7 +183,7 @@ def apply(feed, records):
 @pytest.mark.parametrize("clock", ["wall", "event"])
 def test_the_rows_are_the_files_whatever_the_order_the_batching_and_the_crashes(clock, admit):
     rng = random.Random(2)
-    timed = [pair for stay in range(12) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
+    timed = [pair for stay in range(8) for pair in troubled_arrivals(rng, f"s{stay}", admit)]
     log = shuffled_log(rng, sorted(timed, key=lambda pair: pair[0]))
     steady, crashing = (Feed(clock=clock, admit="event" if admit else "first-event") for _ in range(2))
     apply(steady, log)

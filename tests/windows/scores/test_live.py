@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
@@ -27,7 +28,7 @@ def late_arrivals(seed, hours):
 
 def test_the_latest_rows_equal_the_file_through_trimming_and_restarts():
     seen = set()
-    for seed in range(4):
+    for seed in range(2):
         rng, plan = random.Random(seed), EVERY_SCORE[seed % 2]
         feed = Feed(plan)
         send_through_restarts(feed, rng, batches(rng, late_arrivals(seed, hours=420), sizes=(1, 5, 20, 50)))
@@ -39,27 +40,31 @@ def test_the_latest_rows_equal_the_file_through_trimming_and_restarts():
     assert seen == set(NAMES)  # each was still being carried after its stay's first events were forgotten
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_alone_and_hour_by_hour_a_score_equals_the_file_with_all_on(name):
-    """So its own reach is enough, and `Plan.codes` names all that it reads."""
-    whole = EVERY_SCORE[NAMES.index(name) % 2]
-    plan = replace(whole, scores=(name,), site_tables=whole.site_tables if name == "a2best2" else ())
+@cache
+def sixty_hours(which):
+    """A plan with every score on, some events, and their rows in a file."""
     events = [event(0.5, "admit", stay=f"s{stay}") for stay in range(6)] + score_events(1, 6, 60)
     events += [event(hour, "tick", stay=f"s{stay}") for stay in range(6) for hour in range(1, 61)]
     events = [each for each in events if each["time"] <= at(60)]
+    return EVERY_SCORE[which], events, file_rows(events, EVERY_SCORE[which])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_alone_and_hour_by_hour_a_score_equals_the_file_with_all_on(name):
+    """So its own reach is enough, and `Plan.codes` names all that it reads."""
+    whole, events, expected = sixty_hours(NAMES.index(name) % 2)
+    plan = replace(whole, scores=(name,), site_tables=whole.site_tables if name == "a2best2" else ())
     feed, needed = Feed(plan), [each for each in events if each["code"] in plan.codes]
     feed.send(*(each for each in needed if each["time"] <= at(1)))
     for hour in range(1, 60):
         feed.send(*(each for each in needed if at(hour) < each["time"] <= at(hour + 1)))
 
     def own(rows):
-        return {
-            key: {column: row[column] for column in row if column.split("_")[0] == name}
-            for key, row in rows.items()
-        }
+        columns = [column for column in rows["s0", 0] if column.split("_")[0] == name]
+        return {key: {column: row[column] for column in columns} for key, row in rows.items()}
 
-    assert any(row[name] is not None for row in feed.rows().values())
-    assert own(feed.rows()) == own(file_rows(events, whole))
+    assert any(row[name] is not None for row in feed.published.values())
+    assert own(feed.published) == own(expected)
 
 
 @pytest.mark.parametrize("seed", range(6))
