@@ -83,7 +83,7 @@ def _floors(column: str) -> Floats:
     """The ramp that ends where the organ gets 4 points rises by at least the least rise."""
     if column not in _FAIL_ALONE:
         return np.zeros(len(knots_of(column)) - 1)
-    return _FLOOR * np.isclose(knots_of(column)[1:], SEVERITY[feature_of(column).variable].failed)
+    return np.where(np.isclose(knots_of(column)[1:], SEVERITY[feature_of(column).variable].failed), _FLOOR, 0)
 
 
 def _ramps(cases: Cases) -> list[_Ramp]:
