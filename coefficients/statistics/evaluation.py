@@ -117,7 +117,9 @@ def _with_risk_and_sofa(at: Study) -> Study | None:
     return None if both.outcomes.too_few() else both
 
 
-def evaluate(study: Study, hour: int) -> Evaluation:
+def evaluate(study: Study, hour: int, every: int = 1) -> Evaluation:
+    """The figures over all hours take those hours that `every` divides."""
+    course = study.take(np.flatnonzero(study.table["hour"] % every == 0)) if every > 1 else study
     stays, short_stays = stay_list(study, hour), not study.is_hourly_model
     at = study.at(hour, short_stays)
     hourly = len(study.table) > len(stays)
@@ -134,8 +136,8 @@ def evaluate(study: Study, hour: int) -> Evaluation:
         short_stays_included=short_stays,
         at_hour=assess(at.outcomes, at.scores),
         first_day=first_day,
-        all_hours=assess(study.outcomes, study.scores, hourly=True) if hourly and not short_stays else None,
-        by_hour=study.by_hour() if hourly else {},
+        all_hours=assess(course.outcomes, course.scores, hourly=True) if hourly and not short_stays else None,
+        by_hour=course.by_hour() if hourly else {},
         characteristics=_characteristics(stays, at),
         by_sofa=sofa_levels(both) if both else [],
         same_sofa=same_sofa(both) if both else None,

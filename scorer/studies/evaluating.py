@@ -153,13 +153,13 @@ def run_evaluation(request: StudyRequest, split: SplitChoice | None = None) -> E
     if request.folds and split:
         raise UnusableInput("--cv judges every stay by a model that was fitted without it: leave out --split")
     request.hooks.tell(unused_option_notes("without --cv", seed=request.seed and not request.folds))
-    loaded = load_study(request)
+    loaded = load_study(request, may_thin=not request.folds)
     if request.folds:
         study, about = _cross_validated(loaded, request.folds, request.seed)
     else:
         study, about = _choose_stays(loaded, split)
     request.hooks.tell(about.notes[len(loaded.notes) :])
-    found = evaluate(study, loaded.hour)
+    found = evaluate(study, loaded.hour, loaded.every)
     about.flow.narrow(NOT_AT_HOUR, found.at_hour.tally.rows)
     hour = found.hour if found.all_hours else None
     judged = verdict(found.at_hour, found.subgroups, found.by_hour, study.model, hour)

@@ -27,6 +27,7 @@ from scorer.studies.request import (
     study_of,
 )
 from scorer.studies.table_study import from_table
+from scorer.studies.thinning import JudgedRows, ThinnedRows
 from scorer.studies.training import labelled_rows
 from windows.catalogue import ADULT_AGE, NUMBER
 from windows.events import Events
@@ -41,7 +42,7 @@ def _usable_outcome(events: Events, outcome: Outcome) -> Outcome | None:
     return outcome if np.isfinite(labels).any() and not (len(ages) and (ages < ADULT_AGE).all()) else None
 
 
-def _from_source(request: StudyRequest) -> LoadedStudy:
+def _from_source(request: StudyRequest, may_thin: bool) -> LoadedStudy:
     if request.by or request.id:
         raise UnusableInput(
             f"--by and --id name a table's columns, and {request.name} is a source. "
@@ -55,6 +56,7 @@ def _from_source(request: StudyRequest) -> LoadedStudy:
     source = request.hooks.read_source(request.data, replace(request.reading, codes=plan.codes))
     facts = source.only("admit", "age", "discharge", "hospital_outcome")
     flow, notes = CohortFlow(), simulated_in(facts)
+    kept = JudgedRows(hour) if may_thin else ThinnedRows()
     table = labelled_rows(
         [source],
         plan,
@@ -62,9 +64,11 @@ def _from_source(request: StudyRequest) -> LoadedStudy:
         cohort=cohort,
         adults_only=adults_only(model, names),
         selection=request.selection,
+        thinned=kept,
         note=notes.append,
         flow=flow,
     )
+    notes += kept.notes()
     study = study_of(table, model, risk_of(model, table), names, request)
     version = model.version if study.model else None
     request.hooks.tell(notes)
@@ -78,6 +82,7 @@ def _from_source(request: StudyRequest) -> LoadedStudy:
         flow,
         [*notes, *source.notes],
         partial(StayIds.of_source, source),
+        every=kept.every,
     )
 
 
@@ -113,15 +118,18 @@ def _with_joined(loaded: LoadedStudy, table: Table, headers: list[str], hooks: H
     return replace(loaded, study=replace(study, groups=study.groups | groups), notes=[*loaded.notes, *notes])
 
 
-def load_study(request: StudyRequest) -> LoadedStudy:
-    """Each note goes to the request's hooks. The warnings are only returned."""
+def load_study(request: StudyRequest, may_thin: bool = False) -> LoadedStudy:
+    """Each note goes to the request's hooks. The warnings are only returned.
+
+    With `may_thin`, a large source gives only the rows that `JudgedRows` keeps, which no fit may use.
+    """
     table, join = open_table(request.data, request.reading, request.hooks), request.join
     joined = [header for header in request.by if join is not None and (table is None or header not in table)]
     if join is not None:
         join.require(*joined)
     request = replace(request, by=tuple(name for name in request.by if name not in joined), join=None)
     if table is None:
-        loaded = _from_source(request)
+        loaded = _from_source(request, may_thin)
     else:
         loaded = from_table(table, request)
         request.hooks.tell(loaded.notes)

@@ -88,6 +88,7 @@ class LoadedStudy:
     notes: list[str]
     ids: Callable[[], StayIds]  # of all stays in the data, worked out only if they are needed
     warnings: list[str] = field(default_factory=list)
+    every: int = 1  # only the hours that this divides are sure to have all their rows
 
 
 def check_choice(option: str, given: object, choices: Any) -> None:

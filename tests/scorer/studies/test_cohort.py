@@ -146,3 +146,15 @@ def test_a_fit_past_the_bound_on_memory_drops_hours_before_patients(events, monk
     sampled = scorer.fit(events)
     assert any("% of the patients, with one row in 12 hours" in note for note in sampled.notes)
     assert 80 < sampled.to_model().data[0].stays <= 9_000 / 3 / 21
+
+
+def test_an_evaluation_past_the_bound_on_memory_keeps_every_stay_and_its_main_hour(events, monkeypatch):
+    whole = scorer.evaluate(events, hour=20)
+    monkeypatch.setattr("windows.engine.CHUNK_EVENTS", 20_000)
+    monkeypatch.setattr(thinning, "MOST_CELLS", 1_000)
+    thin = scorer.evaluate(events, hour=20)
+    assert any("one row in 24 hours" in note for note in thin.notes)
+    assert len(thin.result.study.table) < len(whole.result.study.table) / 5
+    pd.testing.assert_frame_equal(thin.metrics, whole.metrics)
+    pd.testing.assert_frame_equal(thin.cohort, whole.cohort)
+    assert {hour % 24 for hour in thin.result.figures.by_hour} == {0}
