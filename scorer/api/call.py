@@ -66,9 +66,9 @@ class Reading(TypedDict, total=False):
     items
         A site's TOML file: the map of its tables, or its additions to the codes of a database, HL7 or FHIR.
     icu_locations
-        For HL7 and FHIR, the wards that are ICUs, such as `["MICU", "*CCU"]` or `"MICU,*CCU"`. `"*"` is all.
+        For HL7, FHIR and maps, the wards that are ICUs, such as `["MICU", "*CCU"]`. `"*"` is all.
     return_hours
-        For HL7 and FHIR, a patient who is back in the ICU within this time continues the stay.
+        For the same sources, a patient who is back in the ICU within this time continues the stay.
     """
 
     timezone: str
@@ -103,7 +103,11 @@ def as_data(given: object) -> Any:
     """A path, or tables in memory."""
     if isinstance(given, str | PathLike):
         return Path(given)
-    if isinstance(given, Mapping) or (isinstance(given, ArrowStream) and not hasattr(given, "dtype")):
+    if isinstance(given, Mapping):
+        return {name: as_data(table) for name, table in given.items()}
+    if isinstance(given, pa.RecordBatchReader):  # it can be read only once, and a table is read more often
+        return given.read_all()
+    if isinstance(given, ArrowStream) and not hasattr(given, "dtype"):
         return given
     raise UnusableInput(f"give a path, or a table of pandas, polars or Arrow, not a {type(given).__name__}")
 

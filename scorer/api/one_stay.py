@@ -1,6 +1,7 @@
 """The calls that look at one stay."""
 
 from dataclasses import replace
+from operator import index
 from typing import TYPE_CHECKING, Unpack
 
 import pandas as pd
@@ -59,7 +60,7 @@ def explain(
         fitted = as_model(model)
         plan = plan_for(fitted, rules)
         read = messages.read(as_data(source), reading_for(read_options(reading), str(stay), plan))
-        return explain_source(read, str(stay), hour, plan, fitted)
+        return explain_source(read, str(stay), index(hour), plan, fitted)
 
 
 def _column_names(table: ArrowStream) -> list[str]:

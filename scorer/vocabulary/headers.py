@@ -10,7 +10,7 @@ from scorer.vocabulary.words import IGNORE, Meaning, Words, built_in
 from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.units import conversion
 
-_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z])")
+_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-zA-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _IN_BRACKETS = re.compile(r"(.+?) ?[(\[]([^()]+)[)\]]([^()]*)")
 _PER_TIME = re.compile(
     r"(?:[mµμun]?c?g|ml|cc|i?[ue]|units?)(?:/kg)?/(?:h|hr|hour|min)(?:/kg)?", re.IGNORECASE
@@ -105,14 +105,15 @@ def _without(section: str, name: str) -> str:
 def _named(words: Words, name: str) -> Meaning | None:
     if found := words.label(name) or words.label(_spaced(name)):
         return found
-    said = " ".join(words_in(_spaced(name)))
+    said = _without("flag", name)
     for key, labels in _section("flags").items():
         if said in labels:
             code, _, value = key.partition(" ")
             return Meaning(code, value, name=said)
     drug = words.drug(bare := _without("drug", name))
     # Not an antibiotic or a sedative by its bare name, which may be that of its level in the blood.
-    return drug if drug and drug.code in INFUSIONS and drug.name == bare != said else None
+    is_bare = bare == " ".join(words_in(_spaced(name)))
+    return drug if drug and drug.code in INFUSIONS and drug.name == bare and not is_bare else None
 
 
 def label_meaning(words: Words, label: str) -> Meaning | None:

@@ -20,7 +20,7 @@ STAY_KEYS = (*STAY_TIMES, *MEASURES, *STAY_TEXTS)
 READING_TIMES = ("time", "end", "entered")
 _READING_KEYS = (
     *READING_TIMES,
-    *("label", "drug", "value", "unit", "specimen", "status", "route", "order"),
+    *("label", "drug", "value", "comparator", "unit", "specimen", "status", "route", "order"),
     *("concentration", "concentration_unit", "dosing_weight"),
 )
 
@@ -41,6 +41,12 @@ class FileOptions(Section):
     decimal: Mark | None = None
     encoding: str | None = None
     sheet: str | None = None
+
+    @staticmethod
+    def given_in(options: ReadOptions) -> dict[str, object]:
+        """Those that do not have their default."""
+        every = {name: getattr(options, name) for name in FileOptions.model_fields}
+        return {name: value for name, value in every.items() if value != getattr(ReadOptions, name)}
 
     def over(self, options: ReadOptions) -> ReadOptions:
         given = {name: getattr(self, name) for name in FileOptions.model_fields}
@@ -106,6 +112,7 @@ class TableMap(FileOptions):
     label: Names = []
     drug: Names = []
     value: Names = []
+    comparator: Names = []
     unit: Names = []
     specimen: Names = []
     status: Names = []

@@ -151,3 +151,11 @@ def test_a_notebook_shows_the_verdict_and_keeps_users_text_as_text(undrawn, tmp_
         assert said in view and said in repr(result)
         assert "&lt;b&gt;.csv" in view and "<b>" not in view
     assert f"{report.metrics.auroc['model']:.2f} (" in report._repr_html_()
+
+
+@pytest.mark.filterwarnings("ignore:.*wide table")
+def test_a_stream_that_can_be_read_once_and_an_hour_from_a_frame():
+    times = pd.to_datetime(["2027-01-02 05:30", "2027-01-02 07:30"], utc=True)
+    wide = pa.table({"stay_id": ["A", "A"], "charttime": times, "gcs": [15, 8]})
+    rows = scorer.score(wide.to_reader())
+    assert scorer.explain(wide, "A", rows.hour.to_numpy("int64")[-1]).to_dict()["sofa"] == 3

@@ -1,6 +1,6 @@
 """Collects the events of a database's tables, checks them, and drops those that are not needed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -47,6 +47,8 @@ class Sink:
         self.table, self.stays = table, stays
         self._events, self._evidence, self._words = collector.events, collector.evidence, collector.words
         self._origins, self._labels = collector.origins if options.origins else None, collector.item_labels
+        # Unless origins are asked for, a reader may put a number in `origin`, by which this names a reject.
+        self.where: Callable[[int], str] | None = None
         self.rejects: list[SourceReject] = []
         self.intervals: list[RawEvents] = []
         self._measurement, self._unwanted = np.zeros((2, 256), bool)
@@ -128,11 +130,13 @@ class Sink:
         """Check events of the stays that are read, and keep those that pass."""
         # The stays' ids are numbers, so checking them all again for every batch would only cost time.
         unnamed = replace(raw, stay=Labels.same("any", len(raw.time)))
+        if self._origins is None:
+            unnamed = replace(unnamed, origin=None)
         events, rejects, positions = with_refusals(unnamed, check_everyday(unnamed, self._words))
         stay, ids = raw.stay.indices, self.stays.names
         events = replace(events, stay_ids=ids, stay=stay[positions].astype(np.int32, copy=False))
         for reject in rejects:
-            where = f"{self.table} at {np.datetime64(int(raw.time[reject.position]) // 1000, 's')}"
+            where = self._place_of(raw, reject.position)
             self.rejects.append(SourceReject(where, reject.reason, reject.detail, ids[stay[reject.position]]))
             if self._origins is not None and raw.origin is not None:
                 self._origins.leave_out(raw.origin[[reject.position]], reject.detail)
@@ -140,6 +144,15 @@ class Sink:
             means = np.flatnonzero(events.code == NUMBER["map"])
             np.bitwise_or.at(self._has_map, *self._bins(events, means))
         self._events.add(self._thinned(events) if self._unwanted[events.code].any() else events, self.table)
+
+    def _place_of(self, raw: RawEvents, row: int) -> str:
+        number = NO_ORIGIN if raw.origin is None else int(raw.origin[row])
+        if self._origins is not None:
+            if (origin := self._origins[number]) and origin.line:
+                return f"{origin.table}, {origin.line}"
+        elif self.where and number != NO_ORIGIN:
+            return self.where(number)
+        return f"{self.table} at {np.datetime64(int(raw.time[row]) // 1000, 's')}"
 
     def _thinned(self, events: Events) -> Events:
         """Drop the unwanted measurements, but keep one in each hour that would otherwise have none."""

@@ -24,8 +24,8 @@ SHIPPED = {
 
 def shipped_for(export: Export) -> str | None:
     for name, (_, columns) in SHIPPED.items():
-        patterns = next(iter(built_in("maps", f"{name}.toml")["tables"].values()))["file"]
-        found = export.matching([patterns] if isinstance(patterns, str) else patterns)
+        table, spec = next(iter(built_in("maps", f"{name}.toml")["tables"].items()))
+        found = export.matching([spec["file"]] if isinstance(spec["file"], str) else spec["file"], table)
         if found and not columns:
             return name
         names = export.column_names(found[0]) if found else set()
@@ -69,7 +69,7 @@ def read(given: Given, options: ReadOptions) -> Source:
         base = parse_site_file(shipped_text(shipped), shipped)
         return read_export(export, site.over(base), options, SHIPPED[shipped][0])
     if not site.tables:
-        raise UnusableInput(f"{export.name} needs a map with [tables], as `msofa map` drafts it, in --items")
+        raise UnusableInput(f"to read {export.name}, give a map with [tables] as --items: see `msofa map`")
     return read_export(export, site, options)
 
 

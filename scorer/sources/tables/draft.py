@@ -18,7 +18,7 @@ from scorer.io.tables.header import name_key
 from scorer.sources.database.raw import paired
 from scorer.sources.tables.files import Export, stem
 from scorer.sources.tables.infusions import mg_per_ml
-from scorer.sources.tables.layout import Layout, layouts_of
+from scorer.sources.tables.layout import ASK, Layout, layouts_of, looks_imperial
 from scorer.sources.tables.meanings import Known, Meanings
 from scorer.sources.tables.rows import MappedTable, Rows, date_orders, scan
 from scorer.sources.tables.samples import samples_of
@@ -140,41 +140,43 @@ class _Table:
         said = self._meanings.words.qualifiers(text)
         return "fluid" in said and "blood" not in said
 
-    def _doubt(self, label: str, known: Known, seen: _Seen) -> tuple[dict[str, str], str]:
+    def _doubt(self, label: str, known: Known, seen: _Seen) -> tuple[dict[str, object], str]:
         """The keys that the item needs besides its code, and why."""
         code, words, layout = known.item.code, self._meanings.words, self.layout
         default = known.item.unit or next(
             (layout.units.get(name, "") for name in layout.keys.get("value", ())), ""
         )
-        units = {words.unit(unit or default) for unit in seen.units}
+        units = {words.unit(unit or default) for _, unit in seen.numbers}
         if code not in CATALOGUE or not seen.count:
             return {}, ""
-        variable, named = (
-            CATALOGUE[code],
-            [layout.sample.sheet or stem(layout.sample.files[0]), self._names.get(label, "")],
-        )
+        variable = CATALOGUE[code]
+        named = [layout.sample.sheet or stem(layout.sample.files[0]), self._names.get(label, "")]
         if code in OF_BLOOD and any(map(self._is_fluid, named)):
             return {"code": IGNORE}, f"it may be {code}, but not of blood"
         faults = [rejection(code, number, words.unit(unit or default)) for number, unit in seen.numbers]
-        odd = sum(bool(fault) and fault[0] == "implausible" for fault in faults if fault)
+        odd = sum(fault[0] == "implausible" for fault in faults if fault)
         if len(faults) / 2 < odd < len(faults):
             return {"code": IGNORE}, f"it is named like {code}, but most of its values cannot be that"
         if code in DRUGS and seen.numbers:
             flows = any(is_rate(unit) and not conversion(code, unit) for unit in units)
             if flows and "concentration" not in layout.keys and np.isnan(mg_per_ml(label)):
-                return {
-                    "concentration": ""
-                }, 'the dose is unknown without a concentration, such as "4 mg/50 mL"'
+                why = 'the dose is unknown without a concentration, such as "4 mg/50 mL"'
+                return {"concentration": ""}, why
+            if "end" in layout.keys and all(map(is_amount, units)):
+                return {}, "the dose is unknown, as an amount may be that of the bag: `value` needs a rate"
             if wrong := [unit for unit in units if not (is_rate(unit) or is_amount(unit))]:
                 return {"unit": ""}, f"the dose is unknown, as {wrong[0]!r} is no unit of a rate"
         elif variable.range and seen.numbers and variable.kind != "setting":
             choice = ", ".join([variable.unit, *variable.units])
-            if units == {""} and (variable.unit_required or odd == len(faults)):
-                return {"unit": ""}, f"it is rejected until you give its unit: {choice}"
+            imperial = looks_imperial(code, np.array([number for number, _ in seen.numbers]))
+            if units == {""} and (variable.unit_required or odd == len(faults) or imperial):
+                return {"unit": ASK if imperial else ""}, f"it is rejected until you give its unit: {choice}"
             if wrong := [unit for unit in units if unit and not conversion(code, unit)]:
                 return {}, f"it is rejected in {wrong[0]!r}; under [units], say which of {choice} that is"
         if code == "ventilation" and not known.item.value and not seen.words:
             return {}, 'it is rejected, as it names no device; write "ventilation invasive" if it is that'
+        if code == "ventilation" and "beatmung" in label.lower() and "BIPAP" in map(str.upper, seen.words):
+            return {"words": {"^bipap$": "invasive"}}, "BIPAP is taken for an invasive mode, as in Germany"
         if known.item.arterial and code == "pao2" and not ("specimen" in layout.keys or self._has_specimens):
             return {}, 'it is rejected, as no specimen is named; if all are arterial, write "pao2"'
         unread = [text for text in seen.words if self._is_unread(known, text)]
@@ -188,9 +190,8 @@ class _Table:
         return any(known and known.item.code not in CATALOGUE for known in map(self._known, self._seen))
 
     def _is_unread(self, known: Known, text: str) -> bool:
-        return self._meanings.value(known.item, text)[1] == text and not self._meanings.words.value(
-            known.item.code, [text]
-        )
+        is_unchanged = self._meanings.value(known.item, text)[1] == text
+        return is_unchanged and not self._meanings.words.value(known.item.code, [text])
 
     def item_lines(self) -> list[str]:
         sure, rest = list[str](), list[str]()
@@ -216,15 +217,11 @@ class _Table:
                 if name not in self._seen
             ]
             rest = [comment(f'{toml_key(name)} = ""') for name in self.unread_columns]
-        elif (
-            more := len(self._seen) - len(sure) - len(rest) - ("" in self._seen)
-        ) and not self.layout.is_mimic:
+        elif not self.layout.is_mimic and (more := len(self._seen.keys() - {""}) - len(sure) - len(rest)):
             rest.append(comment(f"and {more:,} rarer ones"))
-        return [
-            *sure,
-            *([comment("Not known. To read one, remove its # and give its code.")] if rest else []),
-            *rest,
-        ]
+        if rest:
+            rest.insert(0, comment("Not known. To read one, remove its # and give its code."))
+        return sure + rest
 
     @property
     def unread_columns(self) -> list[str]:
@@ -233,8 +230,8 @@ class _Table:
 
     def _item_line(self, label: str, known: Known, seen: _Seen) -> str:
         needs, why = self._doubt(label, known, seen)
-        keys = {"code": known.key, "unit": known.item.unit, "unit_column": known.unit_column}
-        keys = {key: value for key, value in keys.items() if value} | needs
+        given = {"code": known.key, "unit": known.item.unit, "unit_column": known.unit_column}
+        keys = {key: value for key, value in given.items() if value} | needs
         is_plain = len(keys) == 1 or keys["code"] == IGNORE
         if why:
             self.layout.doubts.append(f"{label}: {why}")
@@ -260,14 +257,9 @@ class _Table:
             keys["required"] = False
             layout.doubts.append("none of its labels is known")
         lines = [f"{key} = {toml(value)}" for key, value in keys.items() if value or value is False]
-        head = f"[tables.{layout.name}"
-        return [
-            "",
-            f"{head}]",
-            *map(comment, doubts),
-            *lines,
-            *(["", f"{head}.items]", *items] if items else []),
-        ]
+        if items:
+            lines += ["", f"[tables.{layout.name}.items]", *items]
+        return ["", f"[tables.{layout.name}]", *map(comment, doubts), *lines]
 
 
 def _one_or_all(names: list[str]) -> str | list[str]:
@@ -298,11 +290,7 @@ def _draft(
 ) -> Draft:
     unused = [layout for layout in layouts if not _is_usable(layout)]
     tables = [_Table(one, export, _code_names(one, unused)) for one in layouts if _is_usable(one)]
-    reading = {
-        name: value
-        for name in FileOptions.model_fields
-        if (value := getattr(options, name)) != getattr(ReadOptions, name)
-    }
+    reading = FileOptions.given_in(options)
     shown = [orders for table in tables for orders in table.orders]
     fitting, notes = set.intersection(*shown) if shown else set(), list[str]()
     if len(fitting) == 1:
@@ -325,6 +313,8 @@ def _draft(
     for table in tables:
         lines += table.lines(own_order="date_order" not in reading)
         notes += [f"{table.layout.name}: {doubt}" for doubt in dict.fromkeys(table.layout.doubts)]
+    if len(tables) > 1 and not any("admit" in table.layout.keys for table in tables):
+        notes.append("no `admit` was found, so each id is one stay, from its first row to its last")
     for layout in unused:
         lack = "its readings or its stays" if layout.keys.keys() & {*IDS} else "an id"
         skipped.append(

@@ -22,15 +22,11 @@ _WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 def _tables(export: Export, site: SiteFile, options: ReadOptions, notes: list[str]) -> list[MappedTable]:
     """A table's own options come first, then the command's, and then those under [reading]."""
-    names = FileOptions.model_fields
-    given = {name: value for name in names if (value := getattr(options, name)) != getattr(ReadOptions, name)}
-    shared = site.reading.model_copy(update=given).over(options)
-    for name in export.damaged:
-        raise UnusableInput(f"{name} is a truncated or damaged zip file")
-    tables, is_alone = (
-        [],
-        len(export.files) == 1 and len({tuple(one.file) for one in site.tables.values()}) == 1,
-    )
+    shared = site.reading.model_copy(update=FileOptions.given_in(options)).over(options)
+    if export.damaged:
+        raise UnusableInput(f"{export.damaged[0]} is a truncated or damaged zip file")
+    tables = []
+    is_alone = len(export.files) == 1 and len({tuple(one.file) for one in site.tables.values()}) == 1
     for name, spec in site.tables.items():
         # A map of one file also reads next month's, whatever that is called.
         if files := export.files if is_alone else export.matching(spec.file, name):

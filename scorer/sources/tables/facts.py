@@ -30,9 +30,9 @@ def age_at(admit: int, birth: int) -> float:
     """In years. A birth after the admission was written with two digits, and is of the century before."""
     born, admitted = (datetime(1970, 1, 1) + timedelta(milliseconds=ms) for ms in (birth, admit))
     years = admitted.year - born.year - ((admitted.month, admitted.day) < (born.month, born.day))
-    return (
-        years + 100 if birth > admit + DAY else years if years >= 2 else max(admit - birth, 0) / DAY / 365.25
-    )
+    if birth > admit + DAY:
+        return years + 100
+    return years if years >= 2 else max(admit - birth, 0) / DAY / 365.25
 
 
 def _time(stay: Stay, key: str) -> int | None:
@@ -44,13 +44,11 @@ def _time(stay: Stay, key: str) -> int | None:
 def index_of(stays: list[Stay]) -> StayIndex:
     """A stay ends at the death, if that comes before its discharge."""
     for stay in stays:
-        death = _time(stay, "death")
+        death, left = _time(stay, "death"), _time(stay, "hospital_discharge") or NEVER
         if death and not stay.facts.get("death_within") and stay.admit <= death:
             if death <= (stay.end or 0):
                 stay.end, stay.is_open = death, False
-        elif stay.is_open and stay.admit < (left := _time(stay, "hospital_discharge") or NEVER) < (
-            stay.end or 0
-        ):
+        elif stay.is_open and stay.admit < left < (stay.end or 0):
             stay.end = left
     admit, end = (np.array([getattr(stay, name) for stay in stays], np.int64) for name in ("admit", "end"))
     patient, ward = (Labels.of([stay.facts.get(key, "") for stay in stays]) for key in ("patient", "ward"))

@@ -13,7 +13,7 @@ from scorer.sources.database.infusions import LAPSE
 from scorer.sources.database.raw import join, map_names, named, of_kind, renamed, take, with_name
 from scorer.sources.database.stays import StayIndex
 from scorer.vocabulary.words import SUPPORT_HOLDS_MS, quantity_in
-from windows.arrays import NEVER, Array, Floats, Mask
+from windows.arrays import NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.intake import Labels, RawEvents
 from windows.limits import RATE_LAPSES
@@ -59,14 +59,26 @@ def as_doses(raw: RawEvents, strength: Floats, weight: Floats) -> RawEvents:
 
     drug, masses = of_kind(raw.code, "drug"), renamed(raw.unit, of_mass)
     flows = drug & map_names(masses, bool) & (strength > 0)
-    number, unit = (
-        np.where(flows, raw.number * strength, raw.number),
-        _replaced_units(raw.unit, flows, masses),
-    )
+    number = np.where(flows, raw.number * strength, raw.number)
+    unit = _replaced_units(raw.unit, flows, masses)
     per_patient = map_names(unit, lambda name: bool((how := conversion(_ANY_DRUG, name)) and how.own_unit))
     weighed = drug & per_patient & (weight > 1) & (weight <= CATALOGUE["weight"].range[1])
     unit = _replaced_units(unit, weighed, renamed(unit, "{}/kg".format))
     return replace(raw, number=number / np.where(weighed, weight, 1), unit=unit)
+
+
+def _next_bag(raw: RawEvents, begins: Mask, stays: StayIndex) -> Ints:
+    """For each row of a vasopressor, when its drug next begins on any line of the stay."""
+    stay, found = raw.stay.indices, np.full(len(raw.time), NEVER)
+    for code in DRUGS:
+        own = named(raw.code, code)
+        if len(heads := np.flatnonzero(own & begins)):
+            moments = stays.moment(stay, raw.time)
+            heads = heads[np.argsort(moments[heads])]
+            after = heads[np.minimum(np.searchsorted(moments[heads], moments[own], "right"), len(heads) - 1)]
+            later = (stay[after] == stay[own]) & (raw.time[after] > raw.time[own])
+            found[own] = np.where(later, raw.time[after], NEVER)
+    return found
 
 
 def _periods(charting: Charting, stays: StayIndex, stops_are_charted: bool) -> tuple[RawEvents, Mask]:
@@ -88,6 +100,10 @@ def _periods(charting: Charting, stays: StayIndex, stops_are_charted: bool) -> t
     lapses = (
         (raw.until == NEVER) & (following - time > lapse) & ~(stop_follows & (stops_are_charted | ~infused))
     )
+    # A line that is never stopped ends when another product or order of its drug takes over.
+    takeover = _next_bag(raw, ~stops & (new_line | np.roll(stops, 1)), stays)
+    replaced = lapses & (takeover - time <= lapse)
+    following, lapses = np.where(replaced, takeover, following), lapses & ~replaced
     until = np.where(raw.until != NEVER, raw.until, np.where(lapses, time + lapse, following))
     # A rate beside a stop is a new bag if the charting goes on, and otherwise the old bag's last rate.
     new_bag = (goes_on & started)[moment] | stop_follows | (following - time <= LAPSE)

@@ -32,6 +32,8 @@ from windows.units import conversion
 ASK = "?"  # stands where the site must fill something in; the map is refused until then
 _NUMBER_IN_NAME = "file_number"
 _CELLS_TRIED = 3000
+_COMPARATOR = re.compile(r"[<>]=?|[=≤≥]")
+_METRIC = {"weight": (0, 125), "height": (90, np.inf)}  # the middle of any ward lies within these
 _OF_A_STAY = {"birth", "death", "admit", "discharge"}
 
 
@@ -84,6 +86,12 @@ def saying(names: Iterable[str], *keys: str, but: Iterable[str] = ()) -> list[st
     return [one for one in names if header_says(one) & {*keys} and not header_says(one) & {*but}]
 
 
+def looks_imperial(code: str, numbers: Floats) -> bool:
+    """Whether most of these weights or heights are no adult's in kg or cm, as pounds and inches are not."""
+    low, high = _METRIC.get(code, (-np.inf, np.inf))
+    return bool(2 * np.sum((numbers < low) | (numbers > high)) > np.isfinite(numbers).sum())
+
+
 def _counts_up(numbers: Floats) -> bool:
     """Which tells `hr` for the hour from `hr` for the heart rate."""
     return bool(len(numbers) > 1 and np.nanmin(numbers) <= 1 and np.mean(np.diff(numbers) == 1) > 0.5)
@@ -122,27 +130,37 @@ def _unit_in(header: str, fits: Callable[[str], object]) -> str:
 
 
 def _is_unit(text: str) -> bool:
-    return is_rate(text) or any(
-        conversion(code, text[:40]) for code in ("creatinine", "platelets", "map", "urine")
-    )
+    codes = ("creatinine", "platelets", "map", "urine") if len(text) > 1 else ()  # `L` may well flag "low"
+    return is_rate(text) or any(conversion(code, text[:40]) for code in codes)
+
+
+def _is_wide_column(layout: Layout, name: str) -> bool:
+    """Whether the header itself says what was measured or given, so that no label is needed."""
+    known = layout.meanings.guess(name, False)
+    variable = CATALOGUE.get(known.item.code) if known else None
+    return bool(variable and variable.kind in ("measurement", "setting", "drug"))
 
 
 def _give_long(layout: Layout) -> bool:
     """Find the columns of a table with a row for each label."""
-    meanings, texts = layout.meanings, layout.free("text")
+    meanings = layout.meanings
+
+    def free(*kinds: str) -> list[str]:
+        return [name for name in layout.free(*kinds) if not _is_wide_column(layout, name)]
 
     def is_reading(text: str) -> bool:
         known = meanings.guess(text, False)
         return bool(known and known.item.code not in (*INFUSIONS, IGNORE, SPECIMEN, "antibiotic"))
 
+    texts = free("text")
     others = saying(texts, "unit", "ward", "specimen") + saying(texts, "value", but=("label",))
     naming = [name for name in texts if name not in others]
     drugs = layout.best(naming, lambda text: (one := meanings.guess(text, True)) and one.item.code != IGNORE)
     labels = layout.best(naming, is_reading)
-    values = saying(layout.free("number", "text"), "value", but=("limit", "unit", "status", "label"))
+    values = saying(free("number", "text"), "value", but=("limit", "unit", "status", "label"))
     values.sort(key=lambda name: layout.sample.kind(name) != "number")
-    doses = saying(layout.free("number", "text"), "dose", "rate", but=("limit", "unit", "weight"))
-    doses = doses or [name for name in layout.free("number") if drugs and _unit_in(name, is_rate)]
+    doses = saying(free("number", "text"), "dose", "rate", but=("limit", "unit", "weight"))
+    doses = doses or [name for name in free("number") if drugs and _unit_in(name, is_rate)]
     rated = drugs and layout.share(
         drugs[0], lambda text: getattr(meanings.words.drug(text), "code", "") in DRUGS
     )
@@ -153,31 +171,33 @@ def _give_long(layout: Layout) -> bool:
         and (drugs or not labels)
     ):
         layout.give("drug", named or drugs)
-        _give_doses(layout, doses or values or saying(layout.free("number"), "volume"))
+        _give_doses(layout, doses or values or saying(free("number"), "volume"))
         return True
-    coded = saying(
-        layout.free("text", "number"), "label", but=("unit", "ward", "value", "specimen", "status")
-    )
+    coded = saying(free("text", "number"), "label", but=("unit", "ward", "value", "specimen", "status"))
     if coded and not (labels or values) and doses and layout.best(texts, is_rate, 0.5):
         layout.give("drug", sorted(coded, key=lambda name: layout.sample.kind(name) != "number"))
         _give_doses(layout, doses)
         return True
     values = [name for name in values if name not in labels[:1]]
-    if labels and not values and len(numbers := layout.free("number")) == 1:
-        values = [name for name in numbers if not meanings.guess(name, False)]
-    values = values or (saying(layout.free("number"), "volume") if labels else [])
+    if labels and not values:
+        values = free("number") if len(layout.free("number")) == 1 else saying(free("number"), "volume")
     cultures = labels and layout.share(labels[0], meanings.words.culture) > 0.5
     if not (values and (labels or coded)) and not cultures:
         return False
     layout.give("label", labels or coded)
     if values and not cultures:
         layout.keys["value"] = values[:2]
-        free = layout.free("text", "empty")
-        layout.give("unit", layout.best(free, _is_unit, 0.2) or saying(free, "unit", but=("ward",)))
-        if "unit" not in layout.keys:
-            layout.give("unit", [name for name in saying(free, "unit") if not layout.share(name, is_icu)])
-        _give_specimen(layout)
+        _give_result(layout)
     return True
+
+
+def _give_result(layout: Layout) -> None:
+    """The columns that say how a value is to be read."""
+    free = layout.free("text", "empty")
+    named = [name for name in saying(free, "unit") if not layout.share(name, is_icu)]
+    layout.give("unit", layout.best(free, _is_unit, 0.2) or saying(free, "unit", but=("ward",)) or named)
+    layout.give("comparator", layout.best(layout.free("text"), _COMPARATOR.fullmatch, 0.9))
+    _give_specimen(layout)
 
 
 def _give_specimen(layout: Layout) -> None:
@@ -262,6 +282,15 @@ def _give_wide(layout: Layout, taken: Container[str]) -> None:
         layout.wide[name] = known._replace(unit_column=unit)
 
 
+def _leave_out_screens(layout: Layout) -> None:
+    """A surveillance swab shows no suspicion. An organism may be MRSA too, so only specimens are asked."""
+    culture = layout.meanings.words.culture
+    for name in saying(layout.free("text"), "specimen"):
+        cells = layout.sample.cells(name)
+        if screens := [text for text in cells if culture(f"{text} culture") == "screening_culture"]:
+            layout.tests.setdefault("unless", {})[name] = screens
+
+
 def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
     usable = [name for name in times if not header_says(name) & _OF_A_STAY or "taken" in header_says(name)]
     usable += [
@@ -286,6 +315,8 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
         devices = layout.best(layout.free("text"), partial(layout.meanings.words.answer, "ventilation"))
         layout.give("value", values or (devices if known[0].item.code == "ventilation" else ()))
         layout.give("unit", layout.best(layout.free("text"), _is_unit, 0.2))
+        if known[0].item.code == "culture":
+            _leave_out_screens(layout)
 
     def rank(name: str) -> tuple[bool, ...]:
         says = header_says(name)
@@ -307,7 +338,7 @@ def _give_readings(layout: Layout, times: dict[str, list[str]]) -> bool:
         _give_time(layout, "end", ends, times)
     _give_time(layout, "entered", saying(usable[1:], "entered"), times)
     words, statuses = layout.meanings.words, saying(layout.free("text"), "status")
-    said = layout.best(statuses, lambda text: words.state(text) or "void" in cell_says(text))
+    said = layout.best(statuses, lambda text: words.state(text) or cell_says(text) & {"void", "corrected"})
     layout.give(
         "status", said or layout.best(layout.free("text") if "drug" in layout.keys else (), words.state, 0.5)
     )
@@ -329,11 +360,14 @@ def _give_facts(layout: Layout, times: dict[str, list[str]]) -> None:
             layout.keys[fact.code] = [name]
             if fact.unit:
                 layout.units[name] = fact.unit
-    for name in layout.free("number", "text"):
+            elif looks_imperial(fact.code, layout.sample.numbers(name)):
+                layout.units[name] = ASK
+                layout.doubts.append(f"{name} does not seem to be metric: give its unit under `units`")
+    for name in sorted(layout.free("number", "text"), key=lambda name: "hospital" not in header_says(name)):
         says = header_says(name)
-        place = "icu" if "icu" in says else "hospital"
+        place = "icu" if says & {"icu", "unit"} else "hospital"
         if "death" in says and layout.share(name, lambda text: flag_in(text) is not None) == 1:
-            if says & {"icu", "hospital"}:
+            if says & {"icu", "unit", "hospital"}:
                 layout.keys.setdefault(f"{place}_death", [name])
             else:
                 layout.doubts.append(f"{name} does not say where: name it as `icu_death` or `hospital_death`")

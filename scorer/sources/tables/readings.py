@@ -12,6 +12,7 @@ from scorer.events.fields import lapse_times, time_problems
 from scorer.interop.observations import OF_BLOOD, VESSELS, specimen_fault
 from scorer.interop.unknowns import Unknown
 from scorer.interop.values import running
+from scorer.io.numbers import message_number
 from scorer.io.times import Times
 from scorer.sources.database import infusions
 from scorer.sources.database.collector import NO_VALUE, Collector
@@ -53,6 +54,7 @@ class Readings:
     def __init__(self, table: MappedTable, stays: Stays, collector: Collector, meanings: Meanings) -> None:
         self.table, self.spec, self._stays, self._meanings = table, table.map, stays, meanings
         self._collector, self._words, self._sink = collector, meanings.words, collector.sink(table.title)
+        self._sink.where = table.where
         self._find = meanings.of_table(table.map)
         self._zero = np.array([stay.admit if stay.zero is None else stay.zero for stay in stays.all])
         self._away_since = np.array([stay.away_since for stay in stays.all])
@@ -142,6 +144,11 @@ class Readings:
         of_column = next((spec.units[name] for name in columns if name in spec.units), "")
         unit = or_else(unit, Labels(label.indices, [one.item.unit or of_column for one in known]))
         raw = replace(raw, code=code, number=rows.numbers(columns), unit=unit)
+        if spec.comparator:
+            raw = replace(raw, number=raw.number * map_names(rows.labels(spec.comparator), _bounding, float))
+        if spec.end and raw.until is not None:  # a volume is known when its collection ends
+            collected = named(code, "urine") & (raw.until != NEVER) & (raw.until > raw.time)
+            raw = replace(raw, time=np.where(collected, raw.until, raw.time))
         worded = np.isnan(raw.number) | np.array([reads_every_cell(one.item) for one in known])[label.indices]
         has_bounds = any(one in rows.batch.table and rows.batch.table.column(one).is_text for one in columns)
         shown = worded | (of_kind(code, "drug") & has_bounds) | rows.table.options.origins
@@ -150,6 +157,8 @@ class Readings:
         raw = replace(raw, text=Labels(indices, ["", *charted.names]))
         if rows.table.options.origins:
             raw = sink.traced(raw, label, rows.lines())
+        else:
+            raw = replace(raw, origin=rows.places())
         raw = self._with_meant_values(raw, worded, label, known)
 
         status = rows.labels(spec.status)
@@ -165,6 +174,7 @@ class Readings:
             "its status says that it did not take place": (
                 map_names(status, lambda text: "void" in cell_says(text)) & ~(runs & stops)
             ),
+            "a corrected row replaces it": self._is_superseded(raw, label, status),
             _EARLIER: named(code, *_AT_THE_BEDSIDE) & (raw.time <= self._away_since[raw.stay.indices]),
             "it is not given by a route that counts": self._is_local(rows, code),
         }
@@ -179,7 +189,8 @@ class Readings:
 
         if (which := kept & runs).any():
             said = take(_with_states(raw, blank & runs), which)
-            self._add_running(rows.only(which), said, _at(label, which), known, stops[which], starts[which])
+            own = Labels(label.indices[which], label.names)
+            self._add_running(rows.only(which), said, own, known, stops[which], starts[which])
         if (which := kept & named(code, SPECIMEN)).any():
             self._note_specimens(take(raw, which))
         if (waits := kept & named(faults, "no_specimen")).any():
@@ -206,6 +217,16 @@ class Readings:
         every = np.arange(len(rows))
         texts = labels_at(Labels(text, [*raw.text.names, *words]), every)
         return replace(raw, number=number, text=texts, unit=_distinct_names(named_unit))
+
+    def _is_superseded(self, raw: RawEvents, label: Labels, status: Labels) -> Mask:
+        """Which results have a correction of their stay, time and label in this batch."""
+        corrects = map_names(status, lambda text: "corrected" in cell_says(text))
+        superseded = np.zeros(len(corrects), bool)
+        for at in np.unique(label.indices[corrects & of_kind(raw.code, "measurement")]).tolist():
+            own = np.flatnonzero(label.indices == at)
+            moment = self._collector.stays.moment(raw.stay.indices[own], raw.time[own])
+            superseded[own] = ~corrects[own] & np.isin(moment, moment[corrects[own]])
+        return superseded
 
     def _is_local(self, rows: Rows, code: Labels) -> Mask:
         if not self.spec.route:
@@ -326,10 +347,8 @@ class Readings:
 
     def _add_gases(self) -> None:
         """A gas is arterial if a row at its time says so. A PaO2 in doubt is rejected, and so is named."""
-        raw, counts_from = (
-            join([one for one, _ in self._gases]),
-            np.concatenate([one for _, one in self._gases]),
-        )
+        raw = join([one for one, _ in self._gases])
+        counts_from = np.concatenate([one for _, one in self._gases])
         moment = self._collector.stays.moment(raw.stay.indices, raw.time)
         arterial, other = (np.isin(moment, np.concatenate(self._vessels[one])) for one in sorted(VESSELS))
         counts = ~other & (arterial | (raw.number >= counts_from))
@@ -373,12 +392,14 @@ class Readings:
             raise UnusableInput(f"the map fits no row of {title}, as no row has a known label{labels}")
 
 
+def _bounding(comparator: str) -> float:
+    """The factor that makes of 20 what a cell of `<20` gives."""
+    factor = message_number(f"{comparator}1")
+    return factor if abs(factor - 1) < 0.01 else 1
+
+
 def _count(rows: Array) -> int:
     return int(np.count_nonzero(rows))
-
-
-def _at(labels: Labels, rows: Array) -> Labels:
-    return Labels(labels.indices[rows], labels.names)
 
 
 def _distinct_names(labels: Labels) -> Labels:

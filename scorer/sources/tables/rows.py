@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -28,6 +28,8 @@ from windows.intake import Labels
 _CLOCK = r"[ T,]+\d\d?:\d.*"
 _ENDS_IN_OFFSET = re.compile(rf":\d\d(?:\.\d+)? ?(?:{OFFSET}|utc|gmt)$", re.IGNORECASE)
 _AS_FLOAT = re.compile(r"(?<=\d)[.,]0$")  # pandas saves 17 as 17.0
+_LINES = 1 << 40  # more than any file has
+_BOUNDS = ("<*", ">*", "≤*", "≥*")
 _DAYS_WILL_DO = ("birth", "death", "hospital_discharge")
 
 
@@ -42,6 +44,14 @@ class MappedTable:
     rejects: dict[SourceReject, None] = field(default_factory=dict)  # a file may be read twice
     left_out: Counter[str] = field(default_factory=Counter)  # rows, by the reason
     zoned: set[bool] = field(default_factory=set)  # whether its times have an offset from UTC
+    line_word: str = "line"  # a workbook has rows
+
+    @cached_property
+    def file_numbers(self) -> dict[str, int]:
+        return {file: number for number, file in enumerate(self.files)}
+
+    def where(self, place: int) -> str:
+        return f"{self.files[place // _LINES]}, {self.line_word} {place % _LINES}"
 
     @property
     def title(self) -> str:
@@ -119,6 +129,14 @@ class Rows:
         where = ", ".join(self.batch.where(int(self.at[row])))
         self.table.rejects[SourceReject(where, reason, detail, stay_id)] = None
 
+    def places(self) -> Ints:
+        """Each row's file and line as one number, which `MappedTable.where` reads."""
+        batch, file = self.batch, self.batch.file_of(self.at)
+        self.table.line_word = batch.table.where(0).partition(" ")[0]
+        first = self.table.file_numbers[batch.files[0]]  # joined files follow each other
+        places: Ints = (first + file) * _LINES + batch.table.line_numbers[self.at] - batch.starts[file]
+        return places
+
     def lines(self) -> Labels:
         """Each row's line, after its file if the table has several."""
         places = map(self.batch.where, self.at.tolist())
@@ -175,7 +193,10 @@ class Rows:
         return self.batch.table.filled(name)[self.at] if made is None else map_names(made, bool)
 
     def numbers(self, names: Sequence[str]) -> Floats:
-        """Each row's number in the first of these columns that has one, or NaN."""
+        """Each row's number in the first of these columns that has one, or NaN.
+
+        A bound such as `<20` comes first, since a column of numbers beside it has 20 or a placeholder.
+        """
         found = np.full(len(self), np.nan)
         for name in names:
             if (made := self._made(name)) is None:
@@ -183,7 +204,10 @@ class Rows:
                 own = table.distinct_numbers(name)[table.column(name).indices[self.at]]
             else:
                 own = self._as_table(name, _column_of(made), self.table.options).numbers(name)
-            found = np.where(np.isnan(found), own, found)
+            wins = np.isnan(found)
+            if name != names[0] and (column := self.column(name)).is_text:
+                wins |= _is_among(column, _BOUNDS) & ~np.isnan(own)
+            found = np.where(wins, own, found)
         return found
 
     def times(self, key: str) -> Times:

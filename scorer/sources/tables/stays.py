@@ -114,6 +114,8 @@ def _records(rows: Rows) -> Iterator[Record]:
         if type(record.get("death")) is int:
             local = datetime.fromtimestamp(record["death"] // 1000, time_zone(rows.table.options.timezone))
             record["death_within"] = DAY if local.time() == time() else 0  # only its date is known
+        if "admit" in record and spec.ward:
+            record.setdefault("ward", "")  # which is not known to be an ICU
         admit, left = record.get("admit"), record.get("discharge")
         if admit is not None and left is not None and left < (admit if type(left) is type(admit) else 0):
             rows.reject(row, "malformed", "a stay is left out, as it ends before it begins")
@@ -146,10 +148,8 @@ class Stays:
 
     def __init__(self, export: Export, tables: Sequence[MappedTable], icus: Sequence[str], return_ms: int):
         self.notes: list[str] = []
-        self._icus, self._return_ms = (
-            [name.strip().casefold().replace("[", "[[]") for name in icus],
-            return_ms,
-        )
+        self._icus = [name.strip().casefold().replace("[", "[[]") for name in icus]
+        self._return_ms = return_ms
         self._finders: dict[str, StayFinder] = {}
         of_readings = [table for table in tables if table.map.time]
         of_admissions = [table for table in tables if table.map.admit]
@@ -203,8 +203,9 @@ class Stays:
         return zip(rows.tolist(), map(self.all.__getitem__, stays.tolist()), strict=True)
 
     def _is_icu(self, move: Record) -> bool:
-        ward = move.get("ward", "").casefold()
-        return not (self._icus and ward) or any(fnmatchcase(ward, pattern) for pattern in self._icus)
+        if not self._icus or "ward" not in move:
+            return True
+        return any(fnmatchcase(move["ward"].casefold(), pattern) for pattern in self._icus)
 
     def _admitted(self, moves: list[Record], discharges: list[Record]) -> list[Stay]:
         """A row with no discharge ends at the next discharge or move of its id. Close rows are one stay."""
