@@ -23,3 +23,8 @@ scrape_configs:
     authorization: { credentials_file: /run/secrets/ward_token }
     static_configs:
       - targets: ["ward:8080"]
+  # With `msofa send`, so that a stopped sender raises an alert:
+  # - job_name: msofa-send
+  #   authorization: { credentials_file: /run/secrets/gateway_token }
+  #   static_configs:
+  #     - targets: ["send:8082"]

@@ -79,7 +79,7 @@ def alerts_of(hours: Sequence[Hour], limits: AlertLimits) -> list[Alert]:
         steps = max(1, _steps(sofa_up, limits.sofa_rise), _steps(risk_up, limits.rise))
         rule: Rule = "sofa_rise" if sofa_up else "risk_rise" if risk_up else "high_risk"
         level = steps + (alerts[-1].level if since_alert < _LINKED_HOURS else 0)
-        alerts.append(Alert(hour.hour, rule, steps, level, _text(hours, earlier, now, risk_up)))
+        alerts.append(Alert(hour.hour, rule, steps, level, _text(hours, earlier, now, risk_up, high)))
         told, told_high = now, told_high or is_high
     return alerts
 
@@ -101,11 +101,13 @@ def _steps(rise: Rise | None, limit: float) -> int:
     return int(rise.by / limit + 1e-6) if rise else 0
 
 
-def _text(hours: Sequence[Hour], earlier: Sequence[int], now: int, risk_up: Rise | None) -> str:
+def _text(hours: Sequence[Hour], earlier: Sequence[int], now: int, risk_up: Rise | None, high: float) -> str:
     gained = sofa_rise(hours, earlier, now, 1)
     parts = [organ.text for organ in worsenings(hours, gained.since, now)] if gained else []
     if (risk := hours[now].risk) is not None:
-        parts.append(f"Risk {risk:.0%}" + (f", up by {risk_up.by * 100:.0f} points" if risk_up else ""))
+        percent = round(risk * 100)
+        percent += (risk >= high) - (percent / 100 >= high)  # as on the page, never across the limit
+        parts.append(f"Risk {percent}%" + (f", up by {risk_up.by * 100:.0f} points" if risk_up else ""))
     return "; ".join(parts)
 
 

@@ -61,6 +61,8 @@ def _describe(patients: list["PatientRecord"], stay_ids: list[str], data: Path |
             else f"until {iso(stay.end)}"
         )
         print(f"stay {stay.id}: from {iso(stay.start)}, {end}")
+    for stay_id in (stay_id for patient in patients for stay_id in patient.cancelled_stays):
+        print(f"stay {stay_id}: cancelled")
     known = {stay_id for patient in patients for stay_id in patient.stay_ids}
     for stay_id in sorted(set(stay_ids) - known):
         if data and _is_missing(data, stay_id):

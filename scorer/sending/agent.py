@@ -78,7 +78,7 @@ class RiskAgent:
                 messages = (event.message for event in events)
                 await self.copy(
                     [
-                        TopicRecord(one.partition, one.offset, int(one.timestamp * 1000), None, one.value, ())
+                        TopicRecord(one.partition, one.offset, int(one.timestamp * 1000), None, one.value, [])
                         for one in messages
                     ]
                 )
@@ -101,7 +101,7 @@ class RiskAgent:
                     if any(self._position(at) > offsets.stop for at, offsets in held.items()):
                         # The store may only have been quicker than the answer.
                         await self._check_not_ahead(client)
-                    progress_at, last = asked_at, []
+                    progress_at, last = asked_at, list[int]()
                     while behind := [at for at, one in held.items() if self._position(at) < one.stop]:
                         if last != (last := list(map(self._position, behind))):
                             progress_at = time.monotonic()

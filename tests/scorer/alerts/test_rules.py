@@ -63,6 +63,11 @@ def test_a_rule_that_is_not_listed_raises_nothing():
     assert alerts_of(hours, replace(LIMITS, rules=())) == []
 
 
+def test_the_text_rounds_no_risk_across_the_limit():
+    (alert,) = alerts_of(course(1, {0: CRASH | {"risk": 0.298}}), LIMITS)
+    assert alert.text == "Lungs 4, newly measured; Risk 29%"
+
+
 def sent_for(*versions):
     """What a sender sends as the stay goes through these (length, changes)."""
     sent = [None]

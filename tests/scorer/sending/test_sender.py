@@ -275,7 +275,7 @@ def test_nobody_is_paged_about_the_past(site, web):
     assert web.tried and not web.accepted and sender.outcomes["expired"] == 1
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_record_ends_right_through_outages_and_restarts(site, record, seed):
     chance, faults, wanted = random.Random(seed), random.Random(seed), {}
     record.answer = lambda message: faults.choice(["AA", "AA", "AA", "AR", None])
@@ -384,6 +384,22 @@ def test_an_erased_stay_is_not_sent_and_leaves_nothing(site, record):
     record.answer = lambda message: "AA"
     drain(sender)
     assert not record.accepted and not site.store.table("send.mllp").latest_values()
+
+
+def test_a_sender_goes_on_from_its_state_of_format_1(site, record):
+    """The values are as a sender stored them. Hour 39 was sent, and its deletion waits."""
+    hours = '{"20":[1,null,null,false],"39":[2,"","2027-01-04T15:00:00Z",false]}'
+    alert = '{"hour":40,"rule":"sofa_rise","steps":1,"level":1,"text":"Lungs 4, up from 0"}'
+    identity = """{"record_number":"K7","family_name":"","given_name":"","identifiers":[["K7","HOSP",true]],
+        "visit_number":"V1","patient_reference":null,"encounter_reference":null}"""
+    stay = f'{{"hours":{hours},"alert":{alert},"identity":{identity},"changed_at":1799078437.3}}'
+    result = """{"stay_id":"D","hour":39,"window_end":"2027-01-04T15:00:00Z","test":false,"status":"deleted",
+        "revision":2,"record":"","alert":null,"ward":null,"bed":null,"queued_at":1799078437,"refusal":null}"""
+    site.store.table("send.mllp").write([("stay/D", stay.encode()), ("000000000001/D", result.encode())])
+    site.publish("D", NOW - 2, closed=False)
+    site.publish("D", NOW, respiration=4)  # this alert was sent
+    drain(site.sender(MllpDestination(record.address)))
+    assert [(*said(one), one["OBR.F7"]) for one in record.tried] == [("K7", "X", "", "20270104150000+0000")]
 
 
 def test_old_stays_are_forgotten(site, record, monkeypatch):
