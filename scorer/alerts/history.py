@@ -8,7 +8,10 @@ from functools import cache, lru_cache
 from math import nan
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from scorer.rows.risk_row import EVIDENCE, ORGANS, RiskRow, supersedes
+from windows.bands import DOSES
 
 KEPT_HOURS = 168  # `keep_last` also keeps a few older hours
 _TRIM_EVERY = 12
@@ -63,10 +66,6 @@ def _shared(points: Points) -> Points:
 
 @lru_cache(4096)
 def _dose_points(drug: str, dose: float) -> int:
-    import numpy as np
-
-    from windows.sofa import DOSES  # loads the engine, which a ward does not need at its start
-
     bands, decimals = DOSES[drug]
     return int(bands(np.array([round(min(dose, 1e6), decimals)]))[0])
 

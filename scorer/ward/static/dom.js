@@ -36,7 +36,8 @@ export function table(headings, rows, className = "stacks") {
 
 // The status and the body of an answer. It throws if the server is away.
 export async function ask(path) {
-  const response = await fetch(new URL(path, location.origin + location.pathname), { signal: AbortSignal.timeout(15000) });
+  const how = { signal: AbortSignal.timeout(15000), referrerPolicy: "same-origin" }; // the referrer shows the server a proxy
+  const response = await fetch(new URL(path, location.origin + location.pathname), how);
   return [response.status, await response.json()];
 }
 
