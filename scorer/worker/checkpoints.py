@@ -1,7 +1,7 @@
 """Saving a partition as a checkpoint, and recovering it from one. Nothing here talks to a broker."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from scorer.errors import UnusableInput
 from scorer.worker.changelog import (
@@ -19,8 +19,26 @@ from scorer.worker.processor import MissingModel, ModelHistory, Processor, model
 from windows.live.stream_state import SnapshotError, StreamState
 
 NEW_PREFIX = "start the workers under a new --prefix, and send it the events of the open stays"
+_FEWEST_IN_A_TURN = 4  # since each turn waits three times for the broker
 
 log = logging.getLogger(__name__)
+
+
+class CheckpointTurns:
+    """Goes round the partitions once in `seconds`, so that no event waits for all their checkpoints."""
+
+    def __init__(self, seconds: float) -> None:
+        self.last_ended = 0.0  # the caller sets it after each turn
+        self._seconds, self._next = seconds, 0
+
+    def take(self, partitions: Sequence[int], now: float) -> list[int]:
+        """The partitions whose turn has come: the more, the longer ago the last turn ended."""
+        count = len(partitions)
+        due = int(count * min((now - self.last_ended) / self._seconds, 1))
+        if due < min(count, _FEWEST_IN_A_TURN):
+            return []
+        first, self._next = self._next, self._next + due
+        return [partitions[at % count] for at in range(first, self._next)]
 
 
 def next_checkpoint(owned: OwnedPartition, processor: Processor) -> RecordBatch:

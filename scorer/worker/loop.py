@@ -13,7 +13,13 @@ from scorer.kafka.offsets import HEARTBEAT_SECONDS
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import TIMEOUT_SECONDS, BrokerError, Kafka
 from scorer.runtime.child import report
-from scorer.worker.checkpoints import next_checkpoint, recover, start_from_beginning, topic_change
+from scorer.worker.checkpoints import (
+    CheckpointTurns,
+    next_checkpoint,
+    recover,
+    start_from_beginning,
+    topic_change,
+)
 from scorer.worker.control import Control, ControlHeaders, UnreadableControl
 from scorer.worker.faust_driver import Assignment, FaustDriver
 from scorer.worker.metrics import WorkerHealth
@@ -24,7 +30,6 @@ from scorer.worker.processor import Processor
 _FETCH_SECONDS = 0.2
 _HOUSEKEEPING_SECONDS = 1.0
 _TOPIC_CHECK_SECONDS = 1.0
-_CHECKPOINTS_AT_ONCE = 4  # at least, since each turn waits three times for the broker
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +62,9 @@ class Worker:
         self._topic_changed: str | None = None
         self._assignment = Assignment(-1, frozenset())
         self._owned: dict[int, OwnedPartition] = {}
-        self._claim_at = self._checkpointed_at = self._housekeeping_at = 0.0
+        self._claim_at = self._housekeeping_at = 0.0
         self._heartbeat_at = self._topic_check_at = 0.0
-        self._checkpoint_turn = 0
+        self._turns = CheckpointTurns(settings.checkpoint_seconds)
 
     def holds(self, partition: int) -> bool:
         return partition in self._assignment.partitions
@@ -259,14 +264,10 @@ class Worker:
             owned.awaited = offset
 
     async def _checkpoint_in_turn(self) -> None:
-        """Go round the partitions once in `checkpoint_seconds`, so that no event waits for them all."""
-        every, now = list(self._owned.values()), time.monotonic()
-        due = int(len(every) * min((now - self._checkpointed_at) / self._settings.checkpoint_seconds, 1))
-        if due < min(len(every), _CHECKPOINTS_AT_ONCE) or all(one.committed == one.position for one in every):
-            return
-        first, self._checkpoint_turn = self._checkpoint_turn, self._checkpoint_turn + due
-        await self._checkpoint_changed(every[at % len(every)] for at in range(first, first + due))
-        self._checkpointed_at = time.monotonic()
+        unsaved = any(owned.committed != owned.position for owned in self._owned.values())
+        if unsaved and (turn := self._turns.take(list(self._owned), time.monotonic())):
+            await self._checkpoint_changed(self._owned[partition] for partition in turn)
+            self._turns.last_ended = time.monotonic()
 
     async def _checkpoint_changed(self, owned_partitions: Iterable[OwnedPartition]) -> None:
         if changed := [owned for owned in owned_partitions if owned.committed != owned.position]:

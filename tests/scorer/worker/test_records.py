@@ -6,17 +6,19 @@ import random
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from scorer.errors import UnusableInput
 from scorer.runtime.logs import JsonLines
 from scorer.worker import changelog
 from scorer.worker.changelog import NewerFormat, checkpoints, stretches, written_before
+from scorer.worker.checkpoints import CheckpointTurns
 from scorer.worker.control import Control, ControlHeaders, MessageOrigin, UnreadableControl
 from scorer.worker.faust_driver import Backlog
 from scorer.worker.outputs import Outputs
 from scorer.worker.partition import Fetched
-from tests.scorer.worker.owners import CLUSTER, KAFKA, Log, Owner
+from tests.scorer.worker.owners import CLUSTER, KAFKA, FetchedRecord, Log, Owner
 from tests.support.workers import event
 from windows.events import Reject
 
@@ -137,3 +139,23 @@ def test_in_a_backlog_every_partition_gets_its_turn_and_a_quiet_one_never_waits(
     lags, backlog = {0: 5_000_000, 1: 3, 2: 100_000, 3: 100_000, 4: 100_000}, Backlog()
     turns = [sorted(backlog.next_turn({at: Fetched(0, lag) for at, lag in lags.items()})) for _ in range(4)]
     assert turns == [[0, 1], [1, 2, 3], [1, 4], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("partitions", "batch_seconds", "at_once"), [(32, 0.02, 4), (32, 0.75, 12), (32, 5, 32), (3, 0.02, 3)]
+)
+def test_partitions_are_checkpointed_in_turns_and_none_waits_much_longer(partitions, batch_seconds, at_once):
+    turns, saved_at = CheckpointTurns(2), dict.fromkeys(range(partitions), 0)
+    for now in np.arange(batch_seconds, 20, batch_seconds):
+        if turn := turns.take(range(partitions), now):
+            assert len(set(turn)) == len(turn) == at_once
+            saved_at |= dict.fromkeys(turn, now)
+            turns.last_ended = now
+        assert now - min(saved_at.values()) < 2.2
+
+
+@pytest.mark.parametrize("offsets", [[5, 6, 7], [5, 7, 9]])
+def test_a_fetch_keeps_each_offset_and_counts_the_bytes_that_it_holds(offsets):
+    fetched, contents = Fetched(5), [(b"abc", []), (None, [("name", b"x")]), (b"", [("n", None)])]
+    fetched.add([FetchedRecord(offset, 1, *each) for offset, each in zip(offsets, contents, strict=True)])
+    assert (fetched.offsets[0].tolist(), list(fetched.headers), fetched.size) == (offsets, [1, 2], 9)
