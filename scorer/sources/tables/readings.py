@@ -169,13 +169,15 @@ class Readings:
         blank = np.isnan(raw.number) & named(raw.text, "")
         speaks = of_kind(code, "marker") | (runs & (stops | starts)) | (not columns)
         speaks |= (runs | of_kind(code, "setting")) & (raw.until != NEVER)
+        unended = (raw.until == NEVER) & bool(spec.end) & (runs | of_kind(code, "setting"))
+        earlier = raw.time <= self._away_since[raw.stay.indices]
         unused = {
             NO_VALUE: named(raw.text, IGNORE) | (blank & ~speaks),
             "its status says that it did not take place": (
                 map_names(status, lambda text: "void" in cell_says(text)) & ~(runs & stops)
             ),
             "a corrected row replaces it": self._is_superseded(raw, label, status),
-            _EARLIER: named(code, *_AT_THE_BEDSIDE) & (raw.time <= self._away_since[raw.stay.indices]),
+            _EARLIER: earlier & (named(code, *_AT_THE_BEDSIDE) | unended),
             "it is not given by a route that counts": self._is_local(rows, code),
         }
         raw, faults = self._by_specimen(rows, raw, label, known)

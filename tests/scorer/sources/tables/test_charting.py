@@ -147,3 +147,9 @@ def test_clif_frames_by_their_tables_names_with_a_bound_and_a_held_drug():
     source = read_source(frames, ReadOptions())
     assert listed(source, "platelets", "epinephrine") == ["H 13 09:00 platelets 19.99998"]
     assert not any("continuous" in note for note in source.notes)
+
+
+def test_support_with_no_end_does_not_last_into_a_readmission(export):
+    stays = f"mrn,icu_in,icu_out\n{AT} 08:00,2027-01-14 08:00\nA,2027-01-15 20:00,2027-01-18 08:00\n"
+    source = read_drafted(export(stays=stays, vent=f"mrn,start,stop\n{AT} 09:00,\n"))
+    assert listed(source, "ventilation") == ["A 13 09:00 ventilation invasive"]
