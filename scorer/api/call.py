@@ -44,7 +44,7 @@ AnyModel = str | PathLike[str] | Model | Fitted | None
 Names = Sequence[str] | str
 
 
-class Reading(TypedDict, total=False):
+class ReadKeywords(TypedDict, total=False):
     """The options for reading a source. Every call takes them as keywords.
 
     Parameters
@@ -83,11 +83,10 @@ class Reading(TypedDict, total=False):
     return_hours: float
 
 
-def read_options(reading: Reading) -> ReadOptions:
-    for name in reading.keys() - Reading.__annotations__.keys():
-        raise TypeError(
-            f"unexpected keyword argument {name!r}; reading takes {', '.join(Reading.__annotations__)}"
-        )
+def read_options(reading: ReadKeywords) -> ReadOptions:
+    known = ReadKeywords.__annotations__
+    if unknown := reading.keys() - known:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}; reading takes {', '.join(known)}")
     items, wards = reading.get("items"), ",".join(names(reading.get("icu_locations", ())))
     given: dict[str, Any] = {**reading, "items": items and Path(items), "icu_locations": wards}
     return ReadOptions(**given)
@@ -104,7 +103,7 @@ def as_data(given: object) -> Any:
     if isinstance(given, str | PathLike):
         return Path(given)
     if isinstance(given, Mapping):
-        return {name: as_data(table) for name, table in given.items()}
+        return {str(name): as_data(table) for name, table in given.items()}
     if isinstance(given, pa.RecordBatchReader):  # it can be read only once, and a table is read more often
         return given.read_all()
     if isinstance(given, ArrowStream) and not hasattr(given, "dtype"):

@@ -12,7 +12,7 @@ from scorer.api.call import (
     AnySource,
     AnyTable,
     Names,
-    Reading,
+    ReadKeywords,
     as_data,
     as_model,
     calling,
@@ -55,7 +55,7 @@ def fit(
     first_stay: bool = False,
     seed: int = 0,
     cv: int | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> FittedModel:
     """Fit a risk model, as `msofa fit` does. It finds each stay's outcome, and splits by patient.
 
@@ -136,7 +136,7 @@ def evaluate(
     cv: int | None = None,
     seed: int = 0,
     id: str | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> Report:
     """Validate a model and published scores, as `msofa evaluate` does. Training patients are left out.
 

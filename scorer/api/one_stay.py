@@ -12,7 +12,7 @@ from scorer.api.call import (
     AnyModel,
     AnySource,
     ArrowStream,
-    Reading,
+    ReadKeywords,
     as_data,
     as_frame,
     as_model,
@@ -36,7 +36,7 @@ def explain(
     *,
     model: AnyModel = None,
     rules: Rules | str = "standard",
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> Explanation:
     """Why a stay has its SOFA and risk at an hour. It prints as `msofa explain` does, and has `to_dict()`.
 
@@ -83,7 +83,7 @@ def plot(
     *,
     model: AnyModel = None,
     rules: Rules | str = "standard",
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> "Figure":
     """One stay's course as a Matplotlib figure: its risk, its SOFA and each organ's points, hour by hour.
 

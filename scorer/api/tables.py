@@ -9,7 +9,7 @@ from scorer.api.call import (
     AnyModel,
     AnySource,
     Names,
-    Reading,
+    ReadKeywords,
     as_data,
     as_model,
     calling,
@@ -29,7 +29,7 @@ def score(
     rules: Rules | str = "standard",
     scores: Names = (),
     columns: Names = (),
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
     """SOFA and risk for every hour of every stay: the rows that `msofa score` writes.
 
@@ -50,7 +50,7 @@ def score(
     columns
         Further statistics to add as columns, such as `["lactate_max", "heart_rate_last"]`.
     **reading
-        How to read the source, such as `timezone="Europe/Berlin"`. `scorer.api.call.Reading` has them all.
+        How to read the source, such as `timezone="Europe/Berlin"`. See `scorer.api.call.ReadKeywords`.
 
     Raises
     ------
@@ -81,7 +81,7 @@ def stays(
     model: AnyModel = None,
     rules: Rules | str = "standard",
     scores: Names = (),
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadKeywords],
 ) -> pd.DataFrame:
     """One row for each stay: the table that `msofa stays` writes, with `rejects` and `notes` as in `score`.
 
@@ -108,7 +108,7 @@ def stays(
         return messages.frame_of(stay_tables(read, plan, fitted))
 
 
-def read_events(source: AnySource, **reading: Unpack[Reading]) -> pd.DataFrame:
+def read_events(source: AnySource, **reading: Unpack[ReadKeywords]) -> pd.DataFrame:
     """The events that `msofa events` writes, in standard units, with `rejects` and `notes` as in `score`.
 
     Every call takes this frame as a source, so you can change or add events before you score them.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from scorer.explanation.result import Reading
+from scorer.explanation.result import TracedReading
 from scorer.explanation.wording import as_time, unit_of
 from scorer.sources.origins import Origin, Origins
 from windows.arrays import MINUTE, NEVER, WINDOW
@@ -28,14 +28,14 @@ _LATEST_TIME = 253_402_214_400_000  # of a `datetime` in any zone
 class Entry(NamedTuple):
     position: int  # among the stay's events
     at: int | None  # its index in `Hours.charted`, or None if the log did not keep it
-    reading: Reading
+    reading: TracedReading
 
 
 def moment(time: float) -> Moments:
     return Moments(np.zeros(1, np.int64), np.array([time], np.int64))
 
 
-def _with_origin(reading: Reading, origin: Origin | None) -> Reading:
+def _with_origin(reading: TracedReading, origin: Origin | None) -> TracedReading:
     if origin is None:
         return reading
     item = origin.item and (f"item {origin.item} ({origin.label})" if origin.label else f"item {origin.item}")
@@ -91,20 +91,22 @@ class Chart:
             entries.append(Entry(position, index, reading))
         return entries
 
-    def unused(self, codes: tuple[str, ...]) -> list[Reading]:
+    def unused(self, codes: tuple[str, ...]) -> list[TracedReading]:
         """The window's readings of these codes that were refused, or that the source left out."""
         refused, readings = set(), []
         for position, at, reading in self.entries("refused", self.start + 1, self.end):
             refused.add(self._origin(position))
             if at is not None and reading.value in codes and self._origin(position) is None:
                 note = "it was sent, but could not be used"
-                readings.append(Reading(str(reading.value), reading.time, None, reason="refused", note=note))
+                readings.append(
+                    TracedReading(str(reading.value), reading.time, None, reason="refused", note=note)
+                )
         for origin, why in self.left_out:
             if origin.code in codes and self.start < origin.time <= self.end:
                 reason = "refused" if origin in refused else "left_out"
                 if (origin.code, reason) == ("ventilation", "left_out"):
                     continue  # a device and a mode that are charted together give one event
-                reading = Reading(origin.code, as_time(origin.time), None, reason=reason, note=why)
+                reading = TracedReading(origin.code, as_time(origin.time), None, reason=reason, note=why)
                 readings.append(_with_origin(reading, origin))
         return readings
 
@@ -112,14 +114,14 @@ class Chart:
         numbers = self._events.origin
         return None if self._origins is None or numbers is None else self._origins[int(numbers[position])]
 
-    def _reading(self, position: int) -> Reading:
+    def _reading(self, position: int) -> TracedReading:
         record = self._sent[position]
         variable, value = BY_NUMBER[int(record["code"])], float(record["value"])
         words = {number: word for word, number in reversed(variable.words.items())}
         shown = (words | {UNKNOWN_DOSE: "dose unknown", -np.inf: None}).get(value, value)
         unit = unit_of(variable.name, bool(record["flags"] & OWN_UNIT)) if isinstance(shown, float) else ""
         until = None if record["until"] == NEVER else as_time(min(int(record["until"]), _LATEST_TIME))
-        reading = Reading(variable.name, as_time(int(record["time"])), shown, unit, until)
+        reading = TracedReading(variable.name, as_time(int(record["time"])), shown, unit, until)
         return _with_origin(reading, self._origin(position))
 
 
@@ -132,7 +134,7 @@ class Worksheet:
     def __init__(self, chart: Chart) -> None:
         self.chart, self.hours = chart, chart.hours
         self.steps: list[str] = []
-        self._parts: dict[int, tuple[Part, Reading]] = {}
+        self._parts: dict[int, tuple[Part, TracedReading]] = {}
 
     def decide(self, code: str, time: float, note: str = "", value: float | None = None) -> None:
         """The code's readings at that time, if it is not NaN. With `value`, the first that has it."""
@@ -172,9 +174,13 @@ class Worksheet:
         for at in nearest.tolist():
             self.ignore(code, [at], "outside_window", "outside the window; the nearest are shown")
 
-    def sorted(self, codes: tuple[str, ...]) -> dict[Part, list[Reading]]:
+    def sorted(self, codes: tuple[str, ...]) -> dict[Part, list[TracedReading]]:
         """Every reading by part and time, with the window's readings of `codes` that never counted."""
-        parts: dict[Part, list[Reading]] = {"deciding": [], "others": [], "ignored": self.chart.unused(codes)}
+        parts: dict[Part, list[TracedReading]] = {
+            "deciding": [],
+            "others": [],
+            "ignored": self.chart.unused(codes),
+        }
         for code in codes:
             entries = self.chart.entries(code, self.chart.start + 1, self.chart.end)
             parts["ignored"] += [entry.reading for entry in entries if entry.at is None]

@@ -10,7 +10,7 @@ from scorer.io.json import dump_each
 
 
 @dataclass(frozen=True)
-class Reading:
+class TracedReading:
     code: str
     time: datetime
     value: float | str | None  # as the engine has it; None if it could not be used
@@ -33,9 +33,9 @@ class OrganExplanation:
     time: datetime | None = None
     rule: str = ""
     steps: list[str] = field(default_factory=list)
-    deciding: list[Reading] = field(default_factory=list)
-    others: list[Reading] = field(default_factory=list)  # they count, but are no worse
-    ignored: list[Reading] = field(default_factory=list)
+    deciding: list[TracedReading] = field(default_factory=list)
+    others: list[TracedReading] = field(default_factory=list)  # they count, but are no worse
+    ignored: list[TracedReading] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

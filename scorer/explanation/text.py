@@ -9,7 +9,7 @@ from datetime import datetime, tzinfo
 
 import numpy as np
 
-from scorer.explanation.result import Explanation, OrganExplanation, Reading, RiskExplanation, RiskTerm
+from scorer.explanation.result import Explanation, OrganExplanation, RiskExplanation, RiskTerm, TracedReading
 from scorer.explanation.wording import amount, counted_as, criterion_unit, name_of
 from windows.catalogue import DRUGS
 from windows.logistic import to_risk
@@ -85,7 +85,7 @@ class Writer:
         local = time.astimezone(self.zone)
         return f"{local:%b %d %H:%M:%S}" if local.second else f"{local:%b %d %H:%M}"
 
-    def _table(self, readings: list[Reading], with_notes: bool) -> Iterator[str]:
+    def _table(self, readings: list[TracedReading], with_notes: bool) -> Iterator[str]:
         rows = [
             (
                 self._time(one.time),
@@ -101,7 +101,7 @@ class Writer:
                 cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width
             )
 
-    def _what(self, reading: Reading) -> str:
+    def _what(self, reading: TracedReading) -> str:
         value = amount(reading.value, reading.unit)
         text = f"{name_of(reading.code)} {value}".strip()
         if reading.until:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from scorer.io.tables import Table, read_table
 from scorer.sources.source import Source
 from scorer.studies import cells
 from scorer.studies.site_table import identifiers
+from scorer.vocabulary.headers import id_named
 from windows.arrays import NEVER, Array
 from windows.catalogue import NUMBER
 from windows.events import Events
@@ -32,7 +34,12 @@ _ORDER = ("admitted", "age", "unitvisitnumber")
 
 def side_table(given: Any, reading: ReadOptions) -> Table | None:
     """The table of `--stays` or `--join`: a path, or one in memory. `--sheet` is the source's."""
-    return None if given is None else read_table(given, replace(reading, sheet=None))
+    if given is None:
+        return None
+    table = read_table(given, replace(reading, sheet=None))
+    if not isinstance(given, Path):
+        table.name = "the table of ids"  # the source may be "the data frame" too
+    return table
 
 
 @dataclass(frozen=True)
@@ -168,8 +175,12 @@ def _is_listed(ids: StayIds, table: Table, note: Callable[[str], None]) -> Array
         wanted, ours = list(cells.texts(table, shared[0])), shared[1]
         if ours.dropna().duplicated().any():
             note(f"{table.name} is matched by {shared[0]}, so every stay with a listed {shared[0]} is taken")
-    elif len(table.names) == 1:  # a plain list, whose first id was taken for a header
-        wanted, ours = [*table.names, *cells.texts(table, table.names[0])], ids.stays["stay_id"]
+    elif len(table.names) == 1:
+        wanted, ours = list(cells.texts(table, table.names[0])), ids.stays["stay_id"]
+        if not id_named(table.names[0]):  # a plain list, whose first id was taken for a header
+            wanted.insert(0, table.names[0])
+        elif not ours.isin(_spelled_like(ours, wanted)).any():
+            raise ids.no_shared_id(table)
     else:
         raise ids.no_shared_id(table)
     wanted, present = list(dict.fromkeys(_spelled_like(ours, filter(None, wanted)))), set(ours)

@@ -12,7 +12,7 @@ from scorer.io.options import MAX_RETURN_HOURS
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.vocabulary.item_map import SOURCES, SPECIMEN, Item, built_in_items, compiled
 from scorer.vocabulary.phrases import OTHER
-from scorer.vocabulary.table_map import FileOptions, Section, TableMap
+from scorer.vocabulary.table_map import FileOptions, MapSection, TableMap
 from scorer.vocabulary.words import AIRWAY, IGNORE, Meaning, Words, built_in
 from windows.catalogue import CATALOGUE
 
@@ -30,7 +30,7 @@ class ExportOptions(FileOptions):
 class SiteFile(BaseModel):
     """The sections of `codes.toml`, of `words.toml`, of the item maps and of a map of tables."""
 
-    model_config = Section.model_config
+    model_config = MapSection.model_config
 
     icu_locations: list[str] = []
     death_dispositions: list[str] = []

@@ -27,11 +27,11 @@ _READING_KEYS = (
 Names = Annotated[list[str], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
 
 
-class Section(BaseModel):
+class MapSection(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
 
-class FileOptions(Section):
+class FileOptions(MapSection):
     """Reading options, under the names that the commands give them."""
 
     timezone: str | None = None
@@ -61,7 +61,7 @@ class FileOptions(Section):
         return self
 
 
-class TableItem(Section):
+class TableItem(MapSection):
     """What a label of a long table, or a column of a wide one, means."""
 
     code: str

@@ -12,7 +12,7 @@ import typer
 import scorer
 from coefficients.model.file import load_model
 from coefficients.model.published import Published
-from scorer.api.call import Reading, as_frame
+from scorer.api.call import ReadKeywords, as_frame
 from scorer.cli.main import app
 from scorer.rows.scoring import plan_for
 from tests.scorer.events.sample import CLEAN
@@ -79,7 +79,7 @@ def test_importing_the_package_loads_no_library_and_hides_no_call():
 def test_a_call_takes_the_options_of_its_command(name):
     call = getattr(scorer, "read_events" if name == "events" else name)
     options = {option.name for option in typer.main.get_command(app).commands[name].params}
-    keywords = {*inspect.signature(call).parameters, *Reading.__annotations__}
+    keywords = {*inspect.signature(call).parameters, *ReadKeywords.__annotations__}
     assert options - keywords <= {"out", "rejects", "sources", "data"}
 
 

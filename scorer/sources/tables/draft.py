@@ -20,7 +20,7 @@ from scorer.sources.tables.files import Export, stem
 from scorer.sources.tables.infusions import mg_per_ml
 from scorer.sources.tables.layout import ASK, Layout, layouts_of, looks_imperial
 from scorer.sources.tables.meanings import Known, Meanings
-from scorer.sources.tables.rows import MappedTable, Rows, date_orders, scan
+from scorer.sources.tables.rows import MappedRows, MappedTable, date_orders, scan
 from scorer.sources.tables.samples import samples_of
 from scorer.vocabulary.headers import is_rate
 from scorer.vocabulary.site_file import SiteFile
@@ -96,7 +96,7 @@ class _Table:
                 self._count(rows, label := rows.labels(named), keys.get("value", []), keys.get("unit", []))
                 self._leave_out_fluids(rows, label)
 
-    def _count(self, rows: Rows, label: Labels, values: list[str], units: list[str]) -> None:
+    def _count(self, rows: MappedRows, label: Labels, values: list[str], units: list[str]) -> None:
         unit, text = rows.labels(units), rows.labels(values)
         both = paired(label, unit)
         number = (
@@ -119,7 +119,7 @@ class _Table:
             known = self._find(label)
         return known if known and known.item.code != IGNORE else None
 
-    def _leave_out_fluids(self, rows: Rows, label: Labels) -> None:
+    def _leave_out_fluids(self, rows: MappedRows, label: Labels) -> None:
         """A panel such as `Urine chemistry` may be all that tells a urine creatinine from one of serum."""
         codes = np.array([known.item.code if (known := self._known(name)) else "" for name in label.names])
         if "specimen" in self.layout.keys or not OF_BLOOD.intersection(codes):

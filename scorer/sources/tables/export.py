@@ -10,7 +10,7 @@ from scorer.sources.source import Source
 from scorer.sources.tables.facts import add_facts, index_of
 from scorer.sources.tables.files import Export
 from scorer.sources.tables.meanings import Meanings
-from scorer.sources.tables.readings import Readings
+from scorer.sources.tables.readings import ReadingsReader
 from scorer.sources.tables.rows import MappedTable, refuse_mixed_zones, scan
 from scorer.sources.tables.stays import Stays
 from scorer.vocabulary.site_file import SiteFile
@@ -58,7 +58,7 @@ def _own_ids(tables: list[MappedTable], stays: Stays) -> dict[str, list[int | st
     return found
 
 
-def _recorded(readers: list[Readings]) -> set[str]:
+def _recorded(readers: list[ReadingsReader]) -> set[str]:
     codes = {code for reader in readers for code in reader.codes}
     if not codes.isdisjoint(VASOACTIVES):  # a table that has one of them would have the others
         codes.update(VASOACTIVES)
@@ -75,7 +75,9 @@ def read_export(export: Export, site: SiteFile, options: ReadOptions, name: str 
     collector = Collector(index_of(stays.all), options, meanings.words)
     collector.notes += notes + stays.notes
 
-    readers = {table.name: Readings(table, stays, collector, meanings) for table in tables if table.map.time}
+    readers = {
+        table.name: ReadingsReader(table, stays, collector, meanings) for table in tables if table.map.time
+    }
     for rows in scan(export, [reader.table for reader in readers.values()]):
         readers[rows.table.name].add(rows)
     refuse_mixed_zones(tables)

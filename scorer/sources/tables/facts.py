@@ -10,7 +10,7 @@ from scorer.io.tables.table import FLAGS
 from scorer.sources.database.collector import Collector
 from scorer.sources.database.raw import named, raw_events, take
 from scorer.sources.database.stays import OLDEST_AGE, StayIndex, add_outcomes
-from scorer.sources.tables.stays import ZERO_MS, Stay
+from scorer.sources.tables.stays import ZERO_MS, MappedStay
 from scorer.vocabulary.headers import cell_says
 from scorer.vocabulary.table_map import MEASURES
 from scorer.vocabulary.words import Words
@@ -35,13 +35,13 @@ def age_at(admit: int, birth: int) -> float:
     return years if years >= 2 else max(admit - birth, 0) / DAY / 365.25
 
 
-def _time(stay: Stay, key: str) -> int | None:
+def _time(stay: MappedStay, key: str) -> int | None:
     """Of a death or a discharge from hospital. One that lies before the admission is of no use."""
     time = stay.clock(stay.facts[key]) if key in stay.facts else None
     return time if time is not None and time > stay.admit - DAY else None
 
 
-def index_of(stays: list[Stay]) -> StayIndex:
+def index_of(stays: list[MappedStay]) -> StayIndex:
     """A stay ends at the death, if that comes before its discharge."""
     for stay in stays:
         death, left = _time(stay, "death"), _time(stay, "hospital_discharge") or NEVER
@@ -55,7 +55,7 @@ def index_of(stays: list[Stay]) -> StayIndex:
     return StayIndex(np.arange(len(stays)), admit, end, patient, ward, [stay.name for stay in stays])
 
 
-class Outcomes:
+class StayOutcomes:
     """Whether a stay ended in death. `keys` are those that the map has in any table."""
 
     def __init__(self, words: Words, keys: Collection[str]) -> None:
@@ -65,7 +65,7 @@ class Outcomes:
             "death" in keys and "hospital_discharge" in keys
         )
 
-    def _stated(self, stay: Stay, place: str) -> bool | None:
+    def _stated(self, stay: MappedStay, place: str) -> bool | None:
         flag, word = stay.facts.get(f"{place}_death", ""), stay.facts.get(f"{place}_outcome", "")
         if flag and (died := flag_in(flag)) is not None:
             return died
@@ -76,7 +76,7 @@ class Outcomes:
                 self.unknown[text[:60]] += 1
         return None
 
-    def of(self, stay: Stay) -> tuple[bool | None, bool | None]:
+    def of(self, stay: MappedStay) -> tuple[bool | None, bool | None]:
         """In the ICU, and in hospital."""
         death, left, end = _time(stay, "death"), _time(stay, "hospital_discharge"), stay.end or 0
         in_icu, in_hospital = self._stated(stay, "icu"), self._stated(stay, "hospital")
@@ -96,7 +96,7 @@ class Outcomes:
         return in_icu, True if in_icu and self.has_hospital else in_hospital
 
 
-def _measure(stay: Stay, code: str) -> tuple[float, str]:
+def _measure(stay: MappedStay, code: str) -> tuple[float, str]:
     birth = stay.facts.get("birth")
     if (
         code == "age"
@@ -110,7 +110,7 @@ def _measure(stay: Stay, code: str) -> tuple[float, str]:
     return found
 
 
-def add_facts(collector: Collector, table: str, stays: list[Stay], keys: Collection[str]) -> set[str]:
+def add_facts(collector: Collector, table: str, stays: list[MappedStay], keys: Collection[str]) -> set[str]:
     """Returns the codes that the export records."""
     sink, index, words = collector.sink(table), collector.stays, collector.words
     every, supplied = np.arange(len(stays)), set[str]()
@@ -128,7 +128,7 @@ def add_facts(collector: Collector, table: str, stays: list[Stay], keys: Collect
         supplied.add("sex")
     _note(collector, "sex", Counter(text for text in sexes if text and not isinstance(meant[text], str)))
 
-    outcomes = Outcomes(words, keys)
+    outcomes = StayOutcomes(words, keys)
     in_icu, in_hospital = np.array([outcomes.of(stay) for stay in stays], float).T
     left = [
         (died == 1 and _time(stay, "death")) or _time(stay, "hospital_discharge") or NEVER

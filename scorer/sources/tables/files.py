@@ -25,7 +25,7 @@ _WILDCARDS = {"**/": "(?:.*/)?", "*": "[^/]*"}
 Given = Path | Mapping[str, Frame]
 
 
-class Batch(NamedTuple):
+class FileBatch(NamedTuple):
     """Rows of one file, or of several small ones that were joined."""
 
     table: Table
@@ -157,7 +157,9 @@ class Export:
         has_header = header.count(delimiter) and all(name.encode() in header for name in required[:1])
         return text.removesuffix(b"\n") + b"\n" if is_whole and has_header and b"\r" not in text else b""
 
-    def batches(self, files: Sequence[str], options: ReadOptions, required: Sequence[str]) -> Iterator[Batch]:
+    def batches(
+        self, files: Sequence[str], options: ReadOptions, required: Sequence[str]
+    ) -> Iterator[FileBatch]:
         """Small files with one header are joined, as a table for each would be many times slower."""
         held: dict[str, bytes] = {}
         header, size = b"", 0
@@ -172,13 +174,15 @@ class Export:
                 yield from self._alone(file, options, required)
         yield from self._joined(held, options, required)
 
-    def _alone(self, file: str, options: ReadOptions, required: Sequence[str]) -> Iterator[Batch]:
+    def _alone(self, file: str, options: ReadOptions, required: Sequence[str]) -> Iterator[FileBatch]:
         with self.source(file) as source:
             for table in read_tables(source, options, required, keep_damaged=True):
                 table.name = file
-                yield Batch(table, [file], np.zeros(1, np.int64))
+                yield FileBatch(table, [file], np.zeros(1, np.int64))
 
-    def _joined(self, held: dict[str, bytes], options: ReadOptions, required: Sequence[str]) -> list[Batch]:
+    def _joined(
+        self, held: dict[str, bytes], options: ReadOptions, required: Sequence[str]
+    ) -> list[FileBatch]:
         if len(held) > 1:
             # After an error the files are read one by one, so that the message names the right one.
             with suppress(UnusableInput), TemporaryDirectory() as folder:
@@ -187,5 +191,5 @@ class Export:
                 table = read_table(path, options, required)
                 table.name = f"{next(iter(held))} and the files after it"
                 lines = np.array([text.count(b"\n") for text in held.values()])
-                return [Batch(table, list(held), np.cumsum(lines) - lines)]
+                return [FileBatch(table, list(held), np.cumsum(lines) - lines)]
         return [batch for file in held for batch in self._alone(file, options, required)]

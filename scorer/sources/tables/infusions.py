@@ -22,7 +22,7 @@ from windows.units import conversion
 _ANY_DRUG = DRUGS[0]  # all have the same units
 
 
-class Charting(NamedTuple):
+class RunningRows(NamedTuple):
     """Rows of things that run. A row with no `until` holds until the next row of its line."""
 
     raw: RawEvents
@@ -81,7 +81,7 @@ def _next_bag(raw: RawEvents, begins: Mask, stays: StayIndex) -> Ints:
     return found
 
 
-def _periods(charting: Charting, stays: StayIndex, stops_are_charted: bool) -> tuple[RawEvents, Mask]:
+def _periods(charting: RunningRows, stays: StayIndex, stops_are_charted: bool) -> tuple[RawEvents, Mask]:
     """The rows that run, each with its end; and which of those end only because they lapse."""
     order = np.lexsort((charting.raw.time, charting.line, charting.raw.stay.indices))
     raw, line, stops, starts = take(charting.raw, order), *(column[order] for column in charting[1:])
@@ -141,10 +141,10 @@ def _lead_to(raw: RawEvents, alone: Mask, lapses: Mask) -> Mask:
     return leads
 
 
-def add_periods(sink: Sink, parts: Sequence[Charting], stops_are_charted: bool) -> None:
+def add_periods(sink: Sink, parts: Sequence[RunningRows], stops_are_charted: bool) -> None:
     """A dose that was never stopped is given no end, so that the rows name it when it lapses."""
     raws, *columns = zip(*parts, strict=True)
-    charting = Charting(join(raws), *map(np.concatenate, columns))
+    charting = RunningRows(join(raws), *map(np.concatenate, columns))
     if len(charting.line):
         raw, lapses = _periods(charting, sink.stays, stops_are_charted)
         assert raw.until is not None

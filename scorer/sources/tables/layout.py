@@ -11,7 +11,7 @@ from scorer.io.tables.header import name_key
 from scorer.sources.tables.facts import flag_in
 from scorer.sources.tables.files import stem
 from scorer.sources.tables.meanings import Known, Meanings
-from scorer.sources.tables.samples import Sample
+from scorer.sources.tables.samples import TableSample
 from scorer.vocabulary.headers import (
     cell_says,
     fact_meaning,
@@ -41,7 +41,7 @@ _OF_A_STAY = {"birth", "death", "admit", "discharge"}
 class Layout:
     """A table's entry in the draft, without its items."""
 
-    sample: Sample
+    sample: TableSample
     meanings: Meanings
     keys: dict[str, list[str]] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
@@ -495,7 +495,7 @@ def _link(layouts: list[Layout], first: Layout) -> None:
                 layout.doubts.append(f"{best[1]} is taken for the {first.keys[best[0]][0]} of {first.name}")
 
 
-def layouts_of(samples: Sequence[Sample], meanings: Meanings) -> tuple[list[Layout], list[str]]:
+def layouts_of(samples: Sequence[TableSample], meanings: Meanings) -> tuple[list[Layout], list[str]]:
     """Each table's layout, the table of stays first; and the wards that are ICUs."""
     layouts, icus = [Layout(sample, meanings) for sample in samples], list[str]()
     times: dict[str, dict[str, list[str]]] = {}

@@ -28,9 +28,9 @@ from scorer.sources.database.raw import (
     with_name,
     with_word,
 )
-from scorer.sources.tables.infusions import Charting, add_periods, as_doses, mg_per_ml
+from scorer.sources.tables.infusions import RunningRows, add_periods, as_doses, mg_per_ml
 from scorer.sources.tables.meanings import IGNORED, Known, Meanings, reads_every_cell
-from scorer.sources.tables.rows import MappedTable, Rows, or_else
+from scorer.sources.tables.rows import MappedRows, MappedTable, or_else
 from scorer.sources.tables.stays import Stays
 from scorer.vocabulary.headers import cell_says, is_rate
 from scorer.vocabulary.item_map import SPECIMEN
@@ -48,7 +48,7 @@ _EARLIER = "it belongs to the ICU stay before"
 _LABELS_NAMED = 8
 
 
-class Readings:
+class ReadingsReader:
     """Reads one table of readings, batch by batch."""
 
     def __init__(self, table: MappedTable, stays: Stays, collector: Collector, meanings: Meanings) -> None:
@@ -60,7 +60,7 @@ class Readings:
         self._away_since = np.array([stay.away_since for stay in stays.all])
         self.codes: set[str] = set()
         self._unknown, self._rows, self._known, self.placed = Counter[str](), 0, 0, 0
-        self._running: list[Charting] = []
+        self._running: list[RunningRows] = []
         self._gases: list[tuple[RawEvents, Floats]] = []  # which wait for the rows that name their specimen
         self._vessels: dict[str, list[Ints]] = {vessel: [np.empty(0, np.int64)] for vessel in VESSELS}
         if not any(map(stays.finder, table.map.having(*IDS))):
@@ -69,7 +69,7 @@ class Readings:
                 f"so the rows of {table.title} cannot be joined to them"
             )
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: MappedRows) -> None:
         spec = self.spec
         self._rows += len(rows)
         if spec.is_wide:
@@ -93,7 +93,7 @@ class Readings:
         label = rows.labels(spec.label or spec.drug)
         self._add_values(rows, raw, label, [self._find(name) or IGNORED for name in label.names], spec.value)
 
-    def _placed_in_stays(self, rows: Rows) -> tuple[Rows, RawEvents]:
+    def _placed_in_stays(self, rows: MappedRows) -> tuple[MappedRows, RawEvents]:
         """A row for each stay of its id, with its times. A stay takes only those near it, but later."""
         spec, index = self.spec, self._collector.stays
         self._known += len(rows)
@@ -125,14 +125,14 @@ class Readings:
         kept = index.of_chosen(np.flatnonzero(timed), stay[timed])[0]
         return rows.only(kept), take(replace(raw, until=until, entered=entered), kept)
 
-    def _clock_times(self, rows: Rows, key: str, stay: Ints) -> Times:
+    def _clock_times(self, rows: MappedRows, key: str, stay: Ints) -> Times:
         ms, problems = rows.times(key)
         if self.spec.unit_of(key):
             ms = np.where(ms == NEVER, NEVER, ms + self._zero[stay])
         return Times(ms, problems)
 
     def _add_values(
-        self, rows: Rows, raw: RawEvents, label: Labels, known: Sequence[Known], columns: Sequence[str]
+        self, rows: MappedRows, raw: RawEvents, label: Labels, known: Sequence[Known], columns: Sequence[str]
     ) -> None:
         """`known` has the meaning of each name in `label`."""
         if not len(rows):
@@ -230,7 +230,7 @@ class Readings:
             superseded[own] = ~corrects[own] & np.isin(moment, moment[corrects[own]])
         return superseded
 
-    def _is_local(self, rows: Rows, code: Labels) -> Mask:
+    def _is_local(self, rows: MappedRows, code: Labels) -> Mask:
         if not self.spec.route:
             return np.zeros(len(rows), bool)
         route, words = rows.labels(self.spec.route), self._words
@@ -239,7 +239,7 @@ class Readings:
         return (local & named(code, "antibiotic", *INFUSIONS)) | (swallowed & named(code, *INFUSIONS))
 
     def _by_specimen(
-        self, rows: Rows, raw: RawEvents, label: Labels, known: Sequence[Known]
+        self, rows: MappedRows, raw: RawEvents, label: Labels, known: Sequence[Known]
     ) -> tuple[RawEvents, Labels]:
         """Why each result of blood does not count, if so. One of an unknown specimen is to be rejected."""
         specimen, qualifiers = rows.labels(self.spec.specimen), self._words.qualifiers
@@ -280,7 +280,13 @@ class Readings:
         return np.where(goes_on, np.maximum(last, raw.time) + 1, raw.until)
 
     def _add_running(
-        self, rows: Rows, raw: RawEvents, label: Labels, known: Sequence[Known], stops: Mask, starts: Mask
+        self,
+        rows: MappedRows,
+        raw: RawEvents,
+        label: Labels,
+        known: Sequence[Known],
+        stops: Mask,
+        starts: Mask,
     ) -> None:
         spec, words = self.spec, self._words
         raw = as_doses(raw, self._strengths(rows, label, known), self._dosing_weights(rows))
@@ -312,9 +318,11 @@ class Readings:
         until = np.where(lingers & ~has_end, raw.time + MINUTE, self._or_discharge(raw))
         raw = replace(raw, until=until, unit=with_name(raw.unit, ~of_kind(raw.code, "drug"), ""))
         kept = ~unread & (lingers | ~pushed)
-        self._running.append(Charting(take(raw, kept), line[kept], stops[kept], starts[kept] & ~stops[kept]))
+        self._running.append(
+            RunningRows(take(raw, kept), line[kept], stops[kept], starts[kept] & ~stops[kept])
+        )
 
-    def _strengths(self, rows: Rows, label: Labels, known: Sequence[Known]) -> Floats:
+    def _strengths(self, rows: MappedRows, label: Labels, known: Sequence[Known]) -> Floats:
         """The mg in one mL: by the row, or else by the map's item, or else by the product's name."""
         spec = self.spec
         stated = [mg_per_ml(one.concentration, True) for one in known]
@@ -334,7 +342,7 @@ class Readings:
         )
         return np.where(map_names(text, bool), own, strength)
 
-    def _dosing_weights(self, rows: Rows) -> Floats:
+    def _dosing_weights(self, rows: MappedRows) -> Floats:
         how = conversion("weight", self.spec.unit_of("dosing_weight"))
         assert how is not None
         return rows.numbers(self.spec.dosing_weight) * how.factor

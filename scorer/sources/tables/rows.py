@@ -19,7 +19,7 @@ from scorer.io.tables.table import Sheet, Table
 from scorer.io.times import LATEST, OFFSET, Times, possible_orders, split_dates, with_midnight
 from scorer.sources.database.raw import map_names, renamed
 from scorer.sources.source import SourceReject
-from scorer.sources.tables.files import Batch, Export, stem
+from scorer.sources.tables.files import Export, FileBatch, stem
 from scorer.vocabulary.headers import offset_ms
 from scorer.vocabulary.table_map import FILE, FOLDER, READING_TIMES, STAY_TIMES, TableMap
 from windows.arrays import NEVER, Array, Floats, Ints, Mask
@@ -58,7 +58,7 @@ class MappedTable:
         return self.files[0] if len(self.files) == 1 else self.name
 
 
-def scan(export: Export, tables: Iterable[MappedTable]) -> Iterator["Rows"]:
+def scan(export: Export, tables: Iterable[MappedTable]) -> Iterator["MappedRows"]:
     """The rows that the tables' `where` and `unless` let through. Tables of one file share its reading."""
     groups: dict[object, list[MappedTable]] = {}
     for table in tables:
@@ -66,7 +66,7 @@ def scan(export: Export, tables: Iterable[MappedTable]) -> Iterator["Rows"]:
     for group in groups.values():
         required = list(dict.fromkeys(name for table in group for name in table.map.columns))
         for batch in export.batches(group[0].files, group[0].options, required):
-            yield from (Rows.of(batch, table) for table in group)
+            yield from (MappedRows.of(batch, table) for table in group)
 
 
 def date_orders(columns: Iterable[Column]) -> list[Order] | None:
@@ -103,13 +103,13 @@ def _is_among(column: Column, patterns: Sequence[str]) -> Mask:
 
 
 @dataclass(frozen=True)
-class Rows:
-    batch: Batch
+class MappedRows:
+    batch: FileBatch
     table: MappedTable
     at: Ints  # their positions in the batch
 
     @classmethod
-    def of(cls, batch: Batch, table: MappedTable) -> "Rows":
+    def of(cls, batch: FileBatch, table: MappedTable) -> "MappedRows":
         rows = cls(batch, table, np.arange(len(batch.table)))
         for row, cause in batch.table.damaged.items():
             rows.reject(row, "malformed", cause)
@@ -122,7 +122,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.at)
 
-    def only(self, which: Array) -> "Rows":
+    def only(self, which: Array) -> "MappedRows":
         return replace(self, at=self.at[which])
 
     def reject(self, row: int, reason: str, detail: str, stay_id: str | None = None) -> None:

@@ -39,7 +39,7 @@ def _is_time(text: str | None) -> bool:
 
 
 @dataclass
-class Sample:
+class TableSample:
     """A table's files, and its first rows."""
 
     name: str
@@ -150,13 +150,13 @@ def _alike(export: Export, options: ReadOptions, skipped: list[str]) -> list[tup
     return [(files, sheet) for (sheet, _, _), files in groups.items()]
 
 
-def samples_of(export: Export, options: ReadOptions, skipped: list[str]) -> list[Sample]:
-    samples: list[Sample] = []
+def samples_of(export: Export, options: ReadOptions, skipped: list[str]) -> list[TableSample]:
+    samples: list[TableSample] = []
     for files, sheet in _alike(export, options, skipped):
         own, patterns = replace(options, sheet=sheet or options.sheet), _patterns(export, files)
         called = sheet or re.sub(r"[\d*]", "", stem(patterns[0]) if len(files) > 1 else "") or stem(files[0])
         name = re.sub(r"[^a-z0-9]+", "_", called.lower()).strip("_") or "table"
         while any(sample.name == name for sample in samples):
             name += "_2"
-        samples.append(Sample(name, files, patterns, own, _first_rows(export, files, own), sheet))
+        samples.append(TableSample(name, files, patterns, own, _first_rows(export, files, own), sheet))
     return samples

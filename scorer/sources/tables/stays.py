@@ -17,7 +17,7 @@ from scorer.io.times import EARLIEST, LATEST
 from scorer.sources.database.raw import map_names
 from scorer.sources.database.stays import expand_ranges
 from scorer.sources.tables.files import Export
-from scorer.sources.tables.rows import MappedTable, Rows, scan
+from scorer.sources.tables.rows import MappedRows, MappedTable, scan
 from scorer.vocabulary.table_map import IDS, MEASURES, STAY_KEYS, STAY_TEXTS, STAY_TIMES
 from windows.arrays import DAY, NEVER, Array, Ints
 from windows.intake import MAX_ID_LENGTH, Labels
@@ -32,7 +32,7 @@ class Offset(int):
 
 
 @dataclass
-class Stay:
+class MappedStay:
     admit: int
     end: int | None  # None if the export gives no discharge
     facts: Record = field(default_factory=dict)  # with the ids
@@ -88,7 +88,7 @@ def _distinct(columns: Sequence[Array], count: int) -> tuple[Ints, Ints]:
     return first[order], np.argsort(order)[which]
 
 
-def _records(rows: Rows) -> Iterator[Record]:
+def _records(rows: MappedRows) -> Iterator[Record]:
     """The distinct rows. A wide table repeats its stay's facts in each."""
     spec = rows.table.map
     texts = {key: rows.ids(spec.named(key)) for key in spec.having(*IDS)}
@@ -197,7 +197,7 @@ class Stays:
                 rest = rest[~map_names(own, bool)]
         return np.concatenate(rows), np.concatenate(stays), rest
 
-    def _with_stays(self, records: Sequence[Record], *keys: str) -> Iterator[tuple[int, Stay]]:
+    def _with_stays(self, records: Sequence[Record], *keys: str) -> Iterator[tuple[int, MappedStay]]:
         ids = {key: Labels.of([record.get(key, "") for record in records]) for key in keys}
         rows, stays, _ = self.pairs(ids, len(records))
         return zip(rows.tolist(), map(self.all.__getitem__, stays.tolist()), strict=True)
@@ -207,21 +207,21 @@ class Stays:
             return True
         return any(fnmatchcase(move["ward"].casefold(), pattern) for pattern in self._icus)
 
-    def _admitted(self, moves: list[Record], discharges: list[Record]) -> list[Stay]:
+    def _admitted(self, moves: list[Record], discharges: list[Record]) -> list[MappedStay]:
         """A row with no discharge ends at the next discharge or move of its id. Close rows are one stay."""
-        by_id: dict[str, list[Stay]] = defaultdict(list)
+        by_id: dict[str, list[MappedStay]] = defaultdict(list)
         for move in moves:
             counted = isinstance(move["admit"], Offset)
-            row = Stay(move["admit"] + ZERO_MS * counted, None, move, ZERO_MS if counted else None)
+            row = MappedStay(move["admit"] + ZERO_MS * counted, None, move, ZERO_MS if counted else None)
             row.end = row.clock(move["discharge"]) if "discharge" in move else None
             by_id[next(move[key] for key in IDS[IDS.index(self.key) :] + IDS if key in move)].append(row)
         left: dict[str, list[int]] = defaultdict(list)
         for record in discharges:
             left[record.get(self.key, "")].append(record["discharge"])
-        stays: list[Stay] = []
+        stays: list[MappedStay] = []
         for name, rows in by_id.items():
             rows.sort(key=lambda row: (row.admit, row.end or NEVER))
-            own: list[Stay] = []
+            own: list[MappedStay] = []
             for row, after in zip_longest(rows, rows[1:]):
                 if row.end is None:
                     ends = [end for end in map(row.clock, left[name]) if end > row.admit]
@@ -244,17 +244,17 @@ class Stays:
             )
         return stays
 
-    def _charted(self, export: Export, tables: Sequence[MappedTable]) -> list[Stay]:
+    def _charted(self, export: Export, tables: Sequence[MappedTable]) -> list[MappedStay]:
         """With no table of stays, each id is a stay from its first row, or from offset 0, to its last."""
         if len({bool(table.map.unit_of("time")) for table in tables}) > 1:
             raise UnusableInput(
                 "some tables have offsets and others clock times, so the map needs an `admit`"
             )
-        stays: dict[str, Stay] = {}
+        stays: dict[str, MappedStay] = {}
         for ids, first, last in _spans(export, tables):
             if 0 < len(name := ids.get(self.key, "")) <= MAX_ID_LENGTH:
                 start = ZERO_MS if isinstance(first, Offset) else first
-                stay = stays.setdefault(name, Stay(start, start, ids, name=name))
+                stay = stays.setdefault(name, MappedStay(start, start, ids, name=name))
                 stay.admit, stay.end = min(stay.admit, start), max(stay.end or start, stay.clock(last))
                 stay.facts = ids | stay.facts
         return list(stays.values())

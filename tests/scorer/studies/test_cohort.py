@@ -148,6 +148,11 @@ def test_a_fit_past_the_bound_on_memory_drops_hours_before_patients(events, monk
     assert 80 < sampled.to_model().data[0].stays <= 9_000 / 3 / 21
 
 
+def test_a_list_of_ids_that_the_rows_lack_is_refused_by_name(rows):
+    with pytest.raises(scorer.UnusableInput, match=r"needs a column with an id .* 'hadm_id'"):
+        scorer.fit(rows, stays=pd.Series([1, 2], name="hadm_id"))
+
+
 def test_an_evaluation_past_the_bound_on_memory_keeps_every_stay_and_its_main_hour(events, monkeypatch):
     whole = scorer.evaluate(events, hour=20)
     monkeypatch.setattr("windows.engine.CHUNK_EVENTS", 20_000)
