@@ -16,10 +16,8 @@ from scorer.store.log import StoredRecord
 from scorer.store.store import MODEL_KEY, Store, now_ms
 from scorer.vocabulary.alert_limits import AlertLimits
 from windows.events import Events
-from windows.live.lateness import FAR, REFUSALS
 
 _QUOTED_BYTES = 2000  # of a message, in its reject
-_NOT_KEPT = {detail for verdict, (_, detail) in REFUSALS.items() if verdict > FAR}
 
 
 class Revision(NamedTuple):
@@ -59,10 +57,13 @@ def quoted(message: bytes) -> str:
 
 def accepted_messages(events: Sequence[StoredRecord], rejects: Iterable[StoredRecord]) -> list[bytes]:
     """A stay's messages, less those that came too late or too early for the live scoring to keep them."""
+    from windows.live.lateness import FAR, REFUSALS  # loads the engine, which a ward server seldom needs
+
+    not_kept = {detail for verdict, (_, detail) in REFUSALS.items() if verdict > FAR}
     refusals = (orjson.loads(reject.value) for reject in rejects)
     # By place, because a worker may repeat a reject.
     places = {
-        (one["partition"], one["offset"]): one["message"] for one in refusals if one["detail"] in _NOT_KEPT
+        (one["partition"], one["offset"]): one["message"] for one in refusals if one["detail"] in not_kept
     }
     refused, kept = Counter(places.values()), []
     for event in events:

@@ -15,6 +15,7 @@ import yaml
 from playwright.sync_api import expect
 
 from scorer.kafka.producer import EventProducer
+from scorer.sending.sender import SenderMetrics
 from tests.deploy.stack import DEPLOY, ask, free_port, post_events, running
 from tests.support.browser import browser
 from tests.support.waiting import until
@@ -180,6 +181,8 @@ def test_every_dashboard_query_and_every_rules_metric_has_data(services, prometh
     rules = (DEPLOY / "prometheus" / "alerts.yml").read_text()
     unanswered = {*dashboard_queries(), *re.findall(r"\bmsofa_\w+", rules), "msofa:patient"}
     assert len(unanswered) > 50
+    # No sender runs here.
+    unanswered -= {"msofa_send_losses", *(metric.name for metric in SenderMetrics([]).collect())}
 
     def answered():
         post_events(services["gateway"], [event("map", 61)])  # rates need traffic between two scrapes

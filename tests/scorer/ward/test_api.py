@@ -161,3 +161,13 @@ def test_an_erased_stay_is_forgotten_whole(ward, publish):
     publish(withdrawal(revision=2) | {"erased": True})
     assert [stay.stay_id for stay in ward.stays()] == ["B"]
     assert get(f"{ward.url}/api/stays/A")[0] == 404
+
+
+def test_a_ward_with_a_drug_running_does_not_load_the_engine():
+    code = f"""
+import sys, scorer.ward.page, scorer.ward.board
+board = scorer.ward.board.Board(scorer.ward.board.AlertLimits())
+board.read([({json.dumps(row(norepinephrine=0.5)).encode()}, 0)])
+assert board.stay("A", 0)[0].alerts and "numba" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
