@@ -15,8 +15,7 @@ from windows.live import housekeeping, lateness, snapshots
 from windows.live.recompute import Recomputer, RowUpdate, is_silent
 from windows.live.snapshots import PartitionInfo, Saved, SnapshotError
 from windows.live.state_table import ACTIVE, AWAITING, ENDED, MODEL_CODE, PARKED, StateTable
-from windows.log import code_mask, in_log_order, new_records, to_records
-from windows.packing import RECORD
+from windows.log import code_mask, concat_records, in_log_order, new_records, to_records
 from windows.plan import Plan
 from windows.series import Moments
 
@@ -92,7 +91,7 @@ class StreamState:
 
         kept = verdicts <= lateness.FAR
         self._keep_details(slots[with_details[kept[with_details]]], compress(details, kept[with_details]))
-        self._add(records if kept.all() else records[kept])
+        self._add(records if kept.all() else records.compress(kept))
         if len(opened):
             self._begin(opened)
         if len(doubtful := np.flatnonzero(verdicts == lateness.PERHAPS_FAR)):
@@ -310,7 +309,7 @@ class StreamState:
         slots, full = np.concatenate((slots[~shrunk], slots[shrunk])), int((~shrunk).sum())
         position = np.empty(len(table.ids), np.int32)
         position[slots] = np.arange(len(slots))
-        records = np.concatenate([np.empty(0, RECORD), *pending])
+        records = concat_records(pending)
         records["stay"] = position[records["stay"]]
         records = in_log_order(records)
         starts = np.searchsorted(records["stay"], np.arange(len(slots) + 1))
