@@ -15,6 +15,7 @@ from scorer.interop.messages import Unreadable
 from scorer.interop.publication import iso
 from scorer.io.json import dump_each
 from scorer.io.numbers import message_number
+from scorer.vocabulary.words import BUILT_IN, Words
 from windows.arrays import NEVER
 from windows.catalogue import BY_NUMBER, Variable
 from windows.events import Reject
@@ -38,27 +39,41 @@ def _is_json(text: bytes) -> bool:
         return False
 
 
-def _is_plain(fields: dict[str, Any], variable: Variable) -> bool:
-    value = fields.get("value")
+def _is_plain(fields: dict[str, Any], variable: Variable, words: Words) -> bool:
+    """Whether a worker, which has no site's file, reads the event as it stands."""
+    value, unit = fields.get("value"), fields.get("unit", "")
+    if words.unit(unit) != BUILT_IN.unit(unit):
+        return False
     is_known = (
         not isinstance(value, str) or value.lower() in variable.words or not isnan(message_number(value))
     )
     return is_known and fields["code"].strip().lower() == variable.name
 
 
-def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list[dict[str, Any]]]:
-    """The events that pass the worker's checks, without unknown fields; and why the others do not."""
+def read_events(
+    body: bytes, timezone: str | None, words: Words = BUILT_IN
+) -> tuple[list[Outgoing], list[Outgoing], list[dict[str, Any]]]:
+    """Three lists: the events that pass the worker's checks, without unknown fields; a `refused` event for
+    each rejected reading of an organ, so that the rows name it; and the causes of the rejects.
+    """
     texts = _split(body)
-    events, rejects, positions = decode(texts, timezone)
+    events, rejects, positions = decode(texts, timezone, refusals=True, words=words)
     if not len(events) and body.strip() != b"[]" and not any(map(_is_json, texts)):
         raise Unreadable("the body is not a JSON object, an array of them, or one a line")
-    outgoing = []
+    outgoing, refusals, rejected = [], [], {one.position for one in rejects}
     columns = (
         column.tolist()
         for column in (positions, events.stay, events.code, events.time, events.column("until"))
     )
     for row, (at, stay, number, time, until) in enumerate(zip(*columns, strict=True)):
         variable, stay_id = BY_NUMBER[number], events.stay_ids[stay]
+        if at in rejected:
+            code = BY_NUMBER[int(events.value[row])].name
+            (message,) = dump_each(
+                [{"stay_id": stay_id, "time": iso(time), "code": "refused", "value": code}]
+            )
+            refusals.append(Outgoing(stay_id, message, "refused"))
+            continue
         unused = () if variable.name in ("admit", "transfer") else PLACEMENT
         fields = {
             name: value
@@ -66,7 +81,7 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
             if value is not None and (name := field_named(key)) and name not in unused
         }
         fields |= {"stay_id": stay_id, "time": iso(time), "until": None if until == NEVER else iso(until)}
-        if not _is_plain(fields, variable):  # everyday words may be free text, or stand for two events
+        if not _is_plain(fields, variable, words):  # everyday words may be free text, or stand for two events
             checked = as_charted(events.take(np.array([row])))
             fields |= {name: next(iter(checked[name].values), None) for name in ("code", "value", "unit")}
         if variable.kind == "marker" and not variable.words:  # whose value is free text, and unused
@@ -76,4 +91,5 @@ def read_events(body: bytes, timezone: str | None) -> tuple[list[Outgoing], list
             rejects.append(Reject(at, "too_large", "with its key, the event is over the limit of 1 MB"))
         else:
             outgoing.append(Outgoing(stay_id, message, variable.name))
-    return outgoing, [{"index": one.position, "reason": one.reason, "detail": one.detail} for one in rejects]
+    causes = [{"index": one.position, "reason": one.reason, "detail": one.detail} for one in rejects]
+    return outgoing, refusals, causes

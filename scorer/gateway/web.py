@@ -176,9 +176,9 @@ class _Handlers:
 
     async def events(self, request: web.Request) -> web.Response:
         arrived, body = time.monotonic(), (await request.read()).removeprefix(BOM_UTF8)
-        outgoing, rejected = read_events(body, self._context.timezone)
+        outgoing, refusals, rejected = read_events(body, self._context.timezone, self._context.codes.words)
         findings = Findings(skipped=[one["reason"] for one in rejected])
-        await self._context.accept("events", arrived, None, findings, outgoing)
+        await self._context.accept("events", arrived, None, findings, outgoing + refusals)
         return _json({"accepted": len(outgoing), "rejected": rejected}, kind="application/json")
 
     async def unmapped(self, request: web.Request) -> web.Response:

@@ -6,23 +6,16 @@ from typing import Any
 
 from scorer.interop.unknowns import FREE_TEXT, Unknown
 from scorer.sources.tables.draft import LISTED, Draft, comment, toml, toml_key
-from scorer.vocabulary.headers import is_icu, label_meaning
-from scorer.vocabulary.words import IGNORE, Words
-from windows.catalogue import CATALOGUE
-from windows.units import conversion
-
-# An unknown code of these systems is another test than the known one with its label: in urine, say.
-_STANDARD_SYSTEMS = ("loinc", "snomed", "mdc", "mimic")
+from scorer.vocabulary.codes import likely_meaning
+from scorer.vocabulary.headers import is_icu
+from scorer.vocabulary.words import Words
 
 
 def _sure_key(words: Words, entries: Sequence[Unknown]) -> str | None:
     """What one code means, if all its labels agree and all its units fit."""
     keys = set()
     for entry in entries:
-        found = label_meaning(words, entry.label or entry.code)
-        if not found or found.code == IGNORE or entry.system in _STANDARD_SYSTEMS:
-            return None
-        if entry.unit and CATALOGUE[found.code].range and not conversion(found.code, words.unit(entry.unit)):
+        if not (found := likely_meaning(words, entry.system, entry.label or entry.code, entry.unit)):
             return None
         keys.add(f"{found.code} {'arterial' if found.arterial else found.value}".strip())
     return keys.pop() if len(keys) == 1 else None

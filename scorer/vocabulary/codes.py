@@ -3,22 +3,27 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, NamedTuple
 from zlib import crc32
 
 from scorer.vocabulary.former import former_fingerprints
+from scorer.vocabulary.headers import label_meaning
 from scorer.vocabulary.item_map import Item, built_in_items
 from scorer.vocabulary.phrases import LONGEST_TEXT
 from scorer.vocabulary.site_file import SiteFile, meaning_of, read_site_file
-from scorer.vocabulary.words import IGNORE, Meaning, built_in
+from scorer.vocabulary.words import IGNORE, Meaning, Words, built_in
 from windows.catalogue import CATALOGUE
+from windows.units import conversion
 
 __all__ = ["IGNORE", "CodeMap", "Coding", "Meaning"]
 
 _LOINC = re.compile(r"[0-9]{1,6}-[0-9]")
 _MIMIC_TABLES = ("chartevents", "labevents", "inputevents", "outputevents", "procedureevents")
+# An unknown code of these systems is another test than the known one with its label: in urine, say.
+_STANDARD_SYSTEMS = ("loinc", "snomed", "mdc", "mimic")
 
 
 class Coding(NamedTuple):
@@ -37,6 +42,16 @@ def _mimic_codes(tables: dict[str, list[Item]]) -> Iterator[tuple[tuple[str, str
 
 def _name(codings: Sequence[Coding]) -> str:
     return " ".join(coding.text or coding.code for coding in codings)[:LONGEST_TEXT]
+
+
+@lru_cache(maxsize=4096)
+def likely_meaning(words: Words, system: str, label: str, unit: str) -> Meaning | None:
+    """What a local code that the map lacks seems to mean, if its label is sure and its unit fits."""
+    found = None if system in _STANDARD_SYSTEMS else label_meaning(words, label)
+    if not found or found.code == IGNORE:
+        return None
+    misfits = unit and CATALOGUE[found.code].range and not conversion(found.code, words.unit(unit))
+    return None if misfits else found
 
 
 class CodeMap:
@@ -87,6 +102,13 @@ class CodeMap:
             if found := self._codes.get((self.system(coding), code)) or self._codes.get(("any", code)):
                 return found
         return None
+
+    def likely(self, codings: Sequence[Coding], unit: str) -> Meaning | None:
+        """What an unmapped code seems to mean. A label may mark a row, but is too weak to score by."""
+        if not codings:
+            return None
+        label = next((coding.text for coding in codings if coding.text), codings[0].code)
+        return likely_meaning(self.words, self.system(codings[0]), label[:LONGEST_TEXT], unit[:LONGEST_TEXT])
 
     def drug(self, codings: Sequence[Coding]) -> Meaning | None:
         """By name as well as by code: pumps send only names, and one drug has many product codes."""

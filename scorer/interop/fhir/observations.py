@@ -165,6 +165,20 @@ def _read_part(
     return [reading]
 
 
+def _unmapped_input(
+    context: FhirContext, observation: resources.Observation, part: resources.Component, unit: str
+) -> list[Reading]:
+    """A refusal, if the label of an unmapped code says that SOFA is missing this reading."""
+    meaning = context.codes.likely(codings_of(part["code"]), unit)
+    if meaning is None or status_of(observation) is Status.WITHDRAWN:
+        return []
+    if _fault(context, observation, part, meaning) not in (None, "no_specimen"):
+        return []
+    return rules.refusal_of(
+        Reading(meaning.code, _time(context, observation, meaning.code), item=meaning.code)
+    )
+
+
 def read_observation(
     context: FhirContext, observation: resources.Observation, findings: Findings
 ) -> list[Reading]:
@@ -176,6 +190,7 @@ def read_observation(
         if meaning is None and _has_value(part) and not _names_specimen(context, part):
             unit = next(filter(None, _value_units(part)), "")
             values.note_unmapped(context.codes, codings_of(part["code"]), findings, where, unit=unit)
+            readings += _unmapped_input(context, observation, part, unit)
         if meaning and meaning.code != IGNORE:
             readings += _read_part(context, observation, part, meaning, where, findings)
     return readings

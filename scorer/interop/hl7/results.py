@@ -147,6 +147,23 @@ class _OrderReader:
             said = said | self._test(around[0]).qualifiers
         return "other_pressure" in said
 
+    def _fault(self, meaning: Meaning, segment: Segment, test: _Test) -> str | None:
+        """Why a value is not of the blood or the vessel that its code is taken for."""
+        if meaning.code in rules.OF_BLOOD:
+            return self._specimen_fault(meaning, segment, test)
+        is_other = meaning.code in rules.PRESSURES and self._is_other_pressure(segment, test)
+        return "not_systemic" if is_other else None
+
+    def _unmapped_input(self, segment: Segment, test: _Test, unit: str) -> list[Reading]:
+        """A refusal, if the label of an unmapped code says that SOFA is missing this reading."""
+        meaning = self.reader.codes.likely(test.codings, unit)
+        if meaning is None or self._fault(meaning, segment, test) not in (None, "no_specimen"):
+            return []
+        item = f"{test.codings[0].code} {segment.get(4)} 1"
+        device = segment.get(11).upper() in ("R", "") and CATALOGUE[meaning.code].monitor
+        time = self.time_of(segment)
+        return rules.refusal_of(Reading(meaning.code, time, order=self.number, item=item, device=device))
+
     def observation(self, segment: Segment) -> list[Reading]:
         codes, findings = self.reader.codes, self.reader.findings
         letter = segment.get(11).upper()
@@ -158,9 +175,10 @@ class _OrderReader:
                 and letter != "X"
                 and not (self.culture or is_document or "names_specimen" in said)
             ):
-                note_unmapped(
-                    codes, codings, findings, segment.part, unit=segment.get(6, 2) or segment.get(6)
-                )
+                unit = segment.get(6, 2) or segment.get(6)
+                note_unmapped(codes, codings, findings, segment.part, unit=unit)
+                if letter not in _NO_RESULT and _STATUSES.get(letter) is not Status.WITHDRAWN:
+                    return self._unmapped_input(segment, test, unit)
             return []
         code = meaning.code
         if code.endswith("culture"):
@@ -186,12 +204,7 @@ class _OrderReader:
         if letter not in _STATUSES:
             findings.leave_out(segment.part, "bad_status")
             return rules.refusal_of(reading)
-        fault = None
-        if code in rules.OF_BLOOD:
-            fault = self._specimen_fault(meaning, segment, test)
-        elif code in rules.PRESSURES and self._is_other_pressure(segment, test):
-            fault = "not_systemic"
-        if fault:
+        if fault := self._fault(meaning, segment, test):
             findings.leave_out(segment.part, fault)
             if fault == "no_specimen" and status is not Status.WITHDRAWN:
                 return rules.refusal_of(reading)

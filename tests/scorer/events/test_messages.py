@@ -111,7 +111,7 @@ def test_keys_match_in_any_spelling(spelt):
     respelt = [{spelt(key): value for key, value in fields.items()} for fields in sent]
     events = as_dicts(decode([json.dumps(fields).encode() for fields in sent + respelt], None).events)
     assert events[4:] == events[:4]
-    passed_on, _ = read_events(json.dumps(respelt).encode(), None)
+    passed_on, *_ = read_events(json.dumps(respelt).encode(), None)
     assert as_dicts(decode([one.message for one in passed_on], None).events) == events[:4]
     assert (events[4]["value"], events[5]["retract"]) == (pytest.approx(69.853, abs=1e-3), True)
 

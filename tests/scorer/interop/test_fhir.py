@@ -262,7 +262,8 @@ def test_the_products_own_events(start, spell):
     status, reply = gateway.request("POST", "/events", data=spell(events))
     assert (status, reply["accepted"]) == (200, 2)
     assert [(one["index"], one["reason"]) for one in reply["rejected"]] == [(1, "implausible")]
-    assert gateway.events() == [{"stay_id": "17", "time": iso(0), "code": "admit", "bed": "4"}, events[2]]
+    admit = {"stay_id": "17", "time": iso(0), "code": "admit", "bed": "4"}
+    assert gateway.events() == [admit, events[2], events[1] | {"code": "refused", "value": "map"}]
 
 
 def test_a_conditional_update_replaces_the_resource_of_that_identifier(gateway):

@@ -117,7 +117,7 @@ def test_the_gateway_passes_everyday_events_on_in_plain_words():
     events = [
         {"stay_id": "A", "time": "2027-01-01T00:00Z", "code": code, "value": value} for code, value in sent
     ]
-    outgoing, rejects = read_events(json.dumps(events).encode(), None)
+    outgoing, _, rejects = read_events(json.dumps(events).encode(), None)
     passed = [json.loads(message) for _, message, *_ in outgoing]
     assert rejects == []
     assert [(one["code"], one["value"]) for one in passed] == [
