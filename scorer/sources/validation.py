@@ -137,6 +137,7 @@ def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
     if absent := _absent_variables(seen, options.codes):
         among = "" if chosen is None else " for the chosen stays"
         notes.append(
-            f"{source.name} never yields {', '.join(absent)}{among}: scored as normal, or as not given"
+            f"{source.name} never yields {', '.join(absent)}{among}. If the unit does chart any of these, "
+            "SOFA and the risk are too low"
         )
     return replace(source, rejects=rejects, notes=notes, code_counts=seen)
