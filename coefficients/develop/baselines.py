@@ -14,7 +14,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from coefficients.develop.selection import z_scores
-from coefficients.develop.training import Fitted, Training
+from coefficients.develop.training import MethodResult, Training
 from coefficients.develop.tree import as_predictor, export_tree
 from coefficients.model.developed import Developed
 from coefficients.statistics.logistic import LogisticFit, fit_logistic
@@ -89,7 +89,7 @@ def _adaboost(training: Training) -> tuple[Developed, str]:
 
 
 @dataclass(frozen=True)
-class Baselines(Fitted):
+class Baselines(MethodResult):
     tuned: dict[str, str]
 
 

@@ -14,7 +14,7 @@ from coefficients.develop.ga_net import fit_ga_net
 from coefficients.develop.lasso import fit_lasso
 from coefficients.develop.points import fit_points
 from coefficients.develop.screening import screen
-from coefficients.develop.training import Fitted, Settings, StayTable, Training
+from coefficients.develop.training import MethodResult, Settings, StayTable, Training
 from coefficients.develop.tree import fit_tree
 from coefficients.errors import ModelError
 from coefficients.fitting.msofa import term_for
@@ -32,7 +32,7 @@ from windows.arrays import Mask
 from windows.catalogue import RAW_VARIABLES
 from windows.logistic import to_risk
 
-METHODS: dict[str, Callable[[Training], Fitted]] = {
+METHODS: dict[str, Callable[[Training], MethodResult]] = {
     "lasso": fit_lasso,
     "points": fit_points,
     "tree": fit_tree,
@@ -60,7 +60,7 @@ class Development:
     is_held_out: Mask
     left_out: dict[str, str]
     predictors: dict[str, Developed]  # the first is the result
-    fitted: dict[str, Fitted]  # by method
+    fitted: dict[str, MethodResult]  # by method
     scores: dict[str, ScoreValues]  # for every stay
     held_out: Assessment
     all_pairs: list[Comparison]
@@ -131,7 +131,7 @@ def _comparators(
 def _on_one_split(
     table: pd.DataFrame,
     candidates: Sequence[Candidate],
-    methods: dict[str, Callable[[Training], Fitted]],
+    methods: dict[str, Callable[[Training], MethodResult]],
     settings: Settings,
     comparators: dict[str, ScoreValues],
     with_trial: bool = False,

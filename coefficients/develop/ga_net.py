@@ -6,7 +6,7 @@ import numpy as np
 
 from coefficients.develop.genetic import Evolutions, evolve
 from coefficients.develop.network import Trial, try_network, tuned_network
-from coefficients.develop.training import Fitted, Training
+from coefficients.develop.training import MethodResult, Training
 from coefficients.statistics.logistic import fit_logistic
 from windows.arrays import Ints
 
@@ -16,7 +16,7 @@ _UNTUNED = 4, 3.0  # hidden units and weight decay, while variables are added
 
 
 @dataclass(frozen=True)
-class GeneticNetworks(Fitted):
+class GeneticNetworks(MethodResult):
     evolutions: Evolutions
     ranked: Ints
     forward: list[Trial]

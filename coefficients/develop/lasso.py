@@ -11,7 +11,7 @@ from sklearn.impute import IterativeImputer
 from sklearn.linear_model import Ridge
 
 from coefficients.develop.selection import LassoPath, keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import Fitted, Training
+from coefficients.develop.training import MethodResult, Training
 from coefficients.model.candidates import ChainedEquation, Inputs
 from coefficients.model.predictor import Columns
 from coefficients.statistics.logistic import LogisticFit
@@ -70,7 +70,7 @@ def odds_ratio(name: str, spread: float, coefficient: float, error: float) -> Od
 
 
 @dataclass(frozen=True)
-class Lasso(Fitted):
+class Lasso(MethodResult):
     path: LassoPath
     chosen: list[str]
     fit: LogisticFit

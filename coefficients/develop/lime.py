@@ -16,13 +16,13 @@ Namer = Callable[[ModelVariable, float | None, float | None], str]  # names the 
 
 
 @dataclass(frozen=True)
-class Explanation:
+class LocalEffects:
     risk: float
     effects: dict[str, float]  # what being in this quartile, not another, adds to the risk; strongest first
     fit: float  # the R² of the linear model
 
 
-def explain(model: Developed, patient: Floats, population: Floats, seed: int, name: Namer) -> Explanation:
+def explain(model: Developed, patient: Floats, population: Floats, seed: int, name: Namer) -> LocalEffects:
     """`patient` has a value for each variable, and `population` is variables × stays."""
     random = np.random.default_rng(seed)
     neighbours = np.array([random.choice(values, _NEIGHBOURS) for values in population])
@@ -42,4 +42,4 @@ def explain(model: Developed, patient: Floats, population: Floats, seed: int, na
     nearness = np.exp(-(1 - alike).sum(axis=0) / (2 * 0.75**2 * len(alike)))
     local = Ridge().fit(alike.T, risk, nearness)
     effects = sorted(zip(conditions, local.coef_.tolist(), strict=True), key=lambda effect: -abs(effect[1]))
-    return Explanation(float(risk[0]), dict(effects), float(local.score(alike.T, risk, nearness)))
+    return LocalEffects(float(risk[0]), dict(effects), float(local.score(alike.T, risk, nearness)))

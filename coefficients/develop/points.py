@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from coefficients.develop.selection import keep_significant, lasso_choice, tune_lasso, z_scores
-from coefficients.develop.training import Fitted, Training
+from coefficients.develop.training import MethodResult, Training
 from coefficients.model.developed import Categories, Points
 from coefficients.statistics.optimism import Optimism, bootstrap_optimism
 from windows.arrays import Floats, Ints
@@ -81,7 +81,7 @@ def _build(training: Training, rows: Ints, design: Floats, penalty: float | None
 
 
 @dataclass(frozen=True)
-class PointScore(Fitted):
+class PointScore(MethodResult):
     card: _Card
     optimism: Optimism | None
 

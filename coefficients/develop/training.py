@@ -113,6 +113,6 @@ class Training(StayTable):
 
 
 @dataclass(frozen=True)
-class Fitted:
+class MethodResult:
     predictors: dict[str, Developed]  # by name; the first is the method's result
     restrained: bool = field(default=False, kw_only=True)  # its regression needed a ridge penalty

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from coefficients.develop.training import Fitted, Training
+from coefficients.develop.training import MethodResult, Training
 from coefficients.fitting.newton import log_losses
 from coefficients.model.developed import Branches, Developed
 from coefficients.model.trees import Tree, Trees
@@ -67,7 +67,7 @@ def _grow(values: Floats, died: Mask, strength: float, seed: int) -> DecisionTre
     return tree.fit(values.T, died)
 
 
-def fit_tree(training: Training) -> Fitted:
+def fit_tree(training: Training) -> MethodResult:
     values, died, seed = training.values, training.died, training.settings.seed
     path = _grow(values, died, 0, seed).cost_complexity_pruning_path(values.T, died).ccp_alphas.clip(0)
     # Between the strengths at which the tree changes; the first prunes all, and wins a tie.
@@ -90,4 +90,4 @@ def fit_tree(training: Training) -> Fitted:
     tree = export_tree(
         grown.tree_, values, lambda _, rows: _leaf_log_odds(died[rows].sum(), len(rows), died.mean()), 4
     )
-    return Fitted({"tree": as_predictor(training, [tree], 0)})
+    return MethodResult({"tree": as_predictor(training, [tree], 0)})

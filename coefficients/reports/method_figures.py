@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from coefficients.develop.lime import Explanation
+from coefficients.develop.lime import LocalEffects
 from coefficients.develop.network import Trial
 from coefficients.develop.selection import LassoPath
 from coefficients.reports.drawing import COLOURS, GREY, drawn, panels, short
@@ -103,7 +103,7 @@ def importances(networks: Mapping[str, Mapping[str, float]]) -> Figure:
 
 
 @drawn
-def explanations(patients: Mapping[str, Explanation]) -> Figure:
+def explanations(patients: Mapping[str, LocalEffects]) -> Figure:
     figure, grid = panels(2, 2, height=5)
     for axes, (name, found) in zip(grid, patients.items(), strict=False):
         effects = list(found.effects.items())[:8]

@@ -12,10 +12,10 @@ from coefficients.develop.development import Development
 from coefficients.develop.ga_net import GeneticNetworks
 from coefficients.develop.genetic import PATIENCE
 from coefficients.develop.lasso import Lasso, odds_ratio
-from coefficients.develop.lime import Explanation, explain
+from coefficients.develop.lime import LocalEffects, explain
 from coefficients.develop.network import importance
 from coefficients.develop.points import PointScore
-from coefficients.develop.training import Fitted, StayTable, Training
+from coefficients.develop.training import MethodResult, StayTable, Training
 from coefficients.model.candidates import Inputs, ModelVariable
 from coefficients.model.developed import Branches, Developed, Network
 from coefficients.model.trees import Tree
@@ -158,7 +158,7 @@ def _count(inputs: Inputs, limits: Limits, patients: StayTable) -> dict[str, int
     return {"stays": int(meets.sum()), "deaths": int(patients.died[meets].sum())}
 
 
-def _tree(fitted: Fitted, training: Training, held_out: StayTable) -> ReportSection:
+def _tree(fitted: MethodResult, training: Training, held_out: StayTable) -> ReportSection:
     inputs, equation = fitted.predictors["tree"].given, fitted.predictors["tree"].equation
     if not isinstance(equation, Branches):
         return ReportSection(["Pruning left no split.", _DIFFERENCES], {"rules": []})
@@ -199,7 +199,7 @@ def _condition(variable: ModelVariable, above: float | None, up_to: float | None
     return f"{label(variable.name, unit)} {span_text(variable, above, up_to)}"
 
 
-def _explanations(model: Developed, training: Training, held_out: StayTable) -> dict[str, Explanation]:
+def _explanations(model: Developed, training: Training, held_out: StayTable) -> dict[str, LocalEffects]:
     """Two deaths and two survivors, drawn at random so that they are not the model's best cases."""
     seed = training.settings.seed
     population, values = model.given.filled(training.columns), model.given.filled(held_out.columns)

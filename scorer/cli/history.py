@@ -12,7 +12,7 @@ from scorer.errors import UnusableInput
 
 if TYPE_CHECKING:
     from scorer.rows.risk_row import RiskRow
-    from scorer.server.review import Review
+    from scorer.server.review import StayAsShown
 
 _ORGAN_HEADINGS = ("resp", "coag", "liver", "circ", "cns", "renal")
 
@@ -38,7 +38,7 @@ def _scores(row: "RiskRow") -> list[str]:
     return ["-" if row.risk is None else f"{row.risk:.1%}", *points]
 
 
-def _heading(review: "Review") -> list[str]:
+def _heading(review: "StayAsShown") -> list[str]:
     summary, newest = review.summary, review.hours[-1].row
     flags = ("test", "discharged", "high", "rising", "stale", "overdue", "sepsis3")
     lines = [

@@ -16,7 +16,7 @@ from scorer.gateway import mllp, web
 from scorer.gateway.claim import Claim
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import Unavailable
-from scorer.gateway.sink import EventSink, Outbox
+from scorer.gateway.sink import EventSink, PendingBatch
 from scorer.gateway.watch import TopicWatch, default_state
 from scorer.interop.messages import Findings
 from scorer.interop.patient_index import PatientIndex
@@ -117,7 +117,7 @@ async def _publish_to_kafka(
     producer = new_producer()
     path = state or default_state(kafka, producer.cluster.id)
     store = stack.enter_context(closing(Store(path if settings.codes.names_icus or path.exists() else None)))
-    outbox, opened_at, stop = Outbox(store, producer), store.fact("version"), asyncio.Event()
+    outbox, opened_at, stop = PendingBatch(store, producer), store.fact("version"), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     had_stays = bool(store.one("select 1 from published"))

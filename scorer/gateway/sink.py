@@ -40,7 +40,7 @@ class Producer(Protocol):
     def publish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
 
 
-class Outbox:
+class PendingBatch:
     """Keeps a batch in the state file until the broker has it.
 
     The next batch deletes it, which spares a commit. A restart repeats it, and workers count it once.

@@ -15,14 +15,14 @@ from scorer.ward.views import Summary
 from windows.events import Events
 
 
-class Review(NamedTuple):
+class StayAsShown(NamedTuple):
     as_of_ms: int
     summary: Summary
     hours: list[Revision]  # as they stood then
     now: dict[int, RiskRow]  # each hour as it stands today
 
 
-def review_stay(store: Store, stay_id: str, as_of_ms: int) -> Review:
+def review_stay(store: Store, stay_id: str, as_of_ms: int) -> StayAsShown:
     """The page's own code reads the rows that had been published, under the limits of that time."""
     if not (published := revisions(store, stay_id)):
         raise UnusableInput(f"{store.directory} has no rows of a stay {stay_id!r}")
@@ -35,10 +35,12 @@ def review_stay(store: Store, stay_id: str, as_of_ms: int) -> Review:
         )
         raise UnusableInput(f"the page did not show {stay_id!r} at that time; its first row is from {first}")
     hours = [revision for revision in latest_by_hour(then) if revision.row.hour <= found[0].hour]
-    return Review(as_of_ms, found[0], hours, {one.row.hour: one.row for one in latest_by_hour(published)})
+    return StayAsShown(
+        as_of_ms, found[0], hours, {one.row.hour: one.row for one in latest_by_hour(published)}
+    )
 
 
-def write_rows(store: Store, review: Review, path: Path) -> None:
+def write_rows(store: Store, review: StayAsShown, path: Path) -> None:
     model = stored_model(store, review.summary.model or "")
     plan = plan_for(model, store.setting("rules") or model.rules, store.setting("scores") or "")
     schema = next(scored_rows(Events.empty(), plan, model)).schema

@@ -17,7 +17,7 @@ from scorer.events.messages import decode
 from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import now_ms
-from scorer.gateway.sink import Outbox
+from scorer.gateway.sink import PendingBatch
 from scorer.interop.store import Store
 from scorer.kafka.settings import BrokerError
 from scorer.runtime import http
@@ -77,7 +77,7 @@ class Gateway:
         self.store = Store(self._state)
         stack.callback(self.store.close)
         self.context = GatewayContext(
-            *self._options, self.store, Outbox(self.store, self), identify=self.identify
+            *self._options, self.store, PendingBatch(self.store, self), identify=self.identify
         )
         task = asyncio.create_task(self.context.dispatcher.run())
         stack.push_async_callback(asyncio.gather, task, return_exceptions=True)
