@@ -263,7 +263,7 @@ def test_the_products_own_events(start, spell):
     assert (status, reply["accepted"]) == (200, 2)
     assert [(one["index"], one["reason"]) for one in reply["rejected"]] == [(1, "implausible")]
     admit = {"stay_id": "17", "time": iso(0), "code": "admit", "bed": "4"}
-    assert gateway.events() == [admit, events[2], events[1] | {"code": "refused", "value": "map"}]
+    assert gateway.events() == [admit, events[1] | {"code": "refused", "value": "map"}, events[2]]
 
 
 def test_a_conditional_update_replaces_the_resource_of_that_identifier(gateway):

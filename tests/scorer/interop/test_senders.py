@@ -155,7 +155,7 @@ def test_an_update_of_an_administration_keeps_the_end_of_its_order(gateway):
 )
 def test_a_total_with_a_tube_is_kept_and_carried(gateway, total):
     row = admitted(gateway, total).rows().iloc[-1]
-    assert (row["gcs"], row["cns"], row["cns_carried"]) == (9, 1, True)
+    assert (row["gcs"], row["cns"], row["cns_carried"]) == (9, 0, True)  # an anaesthetic may still act
 
 
 @pytest.mark.parametrize(("value", "status"), [("9", "C"), ("", "D")])

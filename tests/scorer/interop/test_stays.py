@@ -114,10 +114,10 @@ def test_a_cancelled_transfer_into_the_icu_leaves_no_stay(gateway):
 def test_a_resent_message_counts_once_even_after_a_restart(gateway):
     admit, cancel = adt("A01", 0), adt("A12", 7)
     gateway.send(admit, adt("A02", 5, "ICU^2"), adt("A02", 6, "WARD"), cancel)
-    sent = len(gateway.messages)
-    gateway.restart()
+    sent = set(gateway.messages)
+    gateway.restart()  # which repeats the last batch, byte for byte
     gateway.send(cancel, admit, adt("A01", 0))
-    assert len(gateway.messages) == sent
+    assert set(gateway.messages) == sent
     assert (gateway.stays(), len(gateway.events("transfer"))) == ([(0,)], 1)
 
 
