@@ -16,20 +16,20 @@ from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 
 if TYPE_CHECKING:
     from scorer.interop.patient_index import PatientRecord
-    from scorer.interop.store import Store
+    from scorer.interop.store import GatewayState
 
 
 def _gateway_state(
     data: Path | None, kafka: Kafka | None, state: Path | None, stack: ExitStack
-) -> "Store | None":
+) -> "GatewayState | None":
     """Opens all that will be changed, so that a wrong option stops the command before anything is erased."""
     from scorer.gateway.watch import default_state
-    from scorer.interop.store import Store, has_state
+    from scorer.interop.store import GatewayState, has_state
     from scorer.kafka.client import Client
     from scorer.store.database import Database, database_path
 
     database = data and stack.enter_context(closing(Database(database_path(data))))
-    in_store = Store(connection) if database and has_state(connection := database.connect()) else None
+    in_store = GatewayState(connection) if database and has_state(connection := database.connect()) else None
     if in_store and kafka:
         raise UnusableInput(f"`msofa run` fills {data}, and uses no broker: leave out --broker or --data")
     if kafka is None:
@@ -41,7 +41,7 @@ def _gateway_state(
     if state and not state.is_file():
         raise UnusableInput(f"{state} does not exist")
     path = state or default_state(kafka, found.cluster_id)
-    return stack.enter_context(closing(Store(path, visitor=True))) if path.is_file() else None
+    return stack.enter_context(closing(GatewayState(path, visitor=True))) if path.is_file() else None
 
 
 def _is_missing(data: Path, stay_id: str) -> bool:

@@ -12,7 +12,7 @@ from scorer.interop.identity_book import drop_identities
 from scorer.interop.messages import Findings
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.unknowns import KnownNames
 from scorer.interop.values import is_mapped
 from scorer.interop.visits import RETURN_MS
@@ -29,7 +29,7 @@ class GatewayContext:
         self,
         codes: CodeMap,
         timezone: str | None,
-        store: Store,
+        store: GatewayState,
         sink: EventSink,
         return_ms: int = RETURN_MS,
         identify: bool = False,

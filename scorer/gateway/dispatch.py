@@ -15,7 +15,7 @@ from scorer.interop.messages import Findings
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
@@ -55,7 +55,7 @@ def log_fault(error: BaseException) -> None:
 class Dispatcher:
     """Stores and publishes messages in batches. `failure` says why messages are refused, if they are."""
 
-    def __init__(self, store: Store, router: Router, sink: EventSink, metrics: GatewayMetrics) -> None:
+    def __init__(self, store: GatewayState, router: Router, sink: EventSink, metrics: GatewayMetrics) -> None:
         self._store, self.router, self._sink, self._metrics = store, router, sink, metrics
         with store.transaction():
             self.router.publication.outrun(now_ms())

@@ -21,7 +21,7 @@ from scorer.gateway.watch import TopicWatch, default_state
 from scorer.interop.messages import Findings
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.resends import Sending
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.unknowns import NEEDS_ICU_LOCATIONS, locations_seen
 from scorer.interop.visits import RETURN_MS
 from scorer.kafka.producer import EventProducer
@@ -61,14 +61,16 @@ async def _take_census(context: GatewayContext, rows: Sequence[Findings]) -> Non
         raise UnusableInput(f"the census was not taken: {context.dispatcher.failure}") from None
 
 
-def _require_icu_locations(codes: CodeMap, store: Store) -> None:
+def _require_icu_locations(codes: CodeMap, store: GatewayState) -> None:
     if not codes.names_icus:
         seen = locations_seen(PatientIndex(store).locations())
         raise UnusableInput(f"the gateway {NEEDS_ICU_LOCATIONS}{seen}")
 
 
 @asynccontextmanager
-async def running(settings: GatewaySettings, store: Store, sink: EventSink) -> AsyncIterator[RunningGateway]:
+async def running(
+    settings: GatewaySettings, store: GatewayState, sink: EventSink
+) -> AsyncIterator[RunningGateway]:
     """Take the census, and listen. What is in flight at the end has no acknowledgement, so it comes again."""
     _require_icu_locations(settings.codes, store)
     # aiohttp logs the requests that it cannot parse, and they may hold anything.
@@ -116,7 +118,9 @@ async def _publish_to_kafka(
 
     producer = new_producer()
     path = state or default_state(kafka, producer.cluster.id)
-    store = stack.enter_context(closing(Store(path if settings.codes.names_icus or path.exists() else None)))
+    store = stack.enter_context(
+        closing(GatewayState(path if settings.codes.names_icus or path.exists() else None))
+    )
     outbox, opened_at, stop = PendingBatch(store, producer), store.fact("version"), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import orjson
 
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 
 BROKER_TIMEOUT_SECONDS = 10
 
@@ -48,7 +48,7 @@ class PendingBatch:
 
     blocks = True
 
-    def __init__(self, store: Store, producer: Producer) -> None:
+    def __init__(self, store: GatewayState, producer: Producer) -> None:
         self._store, self.producer = store, producer
         self._is_stored = False
         self._failed: Sequence[Outgoing] = ()  # not stored. Trying them again shows when the broker is back

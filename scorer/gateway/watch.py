@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pydantic import TypeAdapter
 
 from scorer.gateway.dispatch import Dispatcher, Unavailable
-from scorer.interop.store import Store, default_path
+from scorer.interop.store import GatewayState, default_path
 from scorer.interop.visits import Event
 from scorer.kafka.client import Client
 from scorer.kafka.settings import DEFAULT_PARTITIONS, BrokerError, Kafka
@@ -78,7 +78,7 @@ class TopicWatch:
     """`on_loss` is called on a thread, before anything is sent again."""
 
     def __init__(
-        self, kafka: Kafka, store: Store, dispatcher: Dispatcher, on_loss: Callable[[], None]
+        self, kafka: Kafka, store: GatewayState, dispatcher: Dispatcher, on_loss: Callable[[], None]
     ) -> None:
         self._kafka, self._store, self._dispatcher, self._on_loss = kafka, store, dispatcher, on_loss
         self._client, self._next_save, self._has_lost_stays = Client(kafka), 0.0, True

@@ -6,10 +6,10 @@ import orjson
 
 from scorer.errors import UnusableInput
 from scorer.interop.patient_index import TEST, VISIT, PatientIndex, PatientRecord
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 
 
-def _with_number(store: Store, number: str, authority: str | None) -> PatientRecord:
+def _with_number(store: GatewayState, number: str, authority: str | None) -> PatientRecord:
     """A real patient comes before a test patient with the same number."""
     query = "select patient, authority from identifiers where value = ? and authority != ?"
     for digest in (store.digest(number), store.digest(TEST, number)):
@@ -27,7 +27,7 @@ def _with_number(store: Store, number: str, authority: str | None) -> PatientRec
 
 
 def find_patients(
-    store: Store, stay_ids: Collection[str], number: str | None, authority: str | None
+    store: GatewayState, stay_ids: Collection[str], number: str | None, authority: str | None
 ) -> list[PatientRecord]:
     """The patient with this number, or else those with these stays."""
     if number:
@@ -38,7 +38,7 @@ def find_patients(
     return [patient for patient in patients if not set(patient.stay_ids).isdisjoint(stay_ids)]
 
 
-def erase(store: Store, patient_ids: Collection[str], stay_ids: Collection[str]) -> list[str]:
+def erase(store: GatewayState, patient_ids: Collection[str], stay_ids: Collection[str]) -> list[str]:
     """Returns the stays that are erased: these, and the patients' own. A gateway may be running meanwhile."""
     stays = set(stay_ids)
     with store.transaction():

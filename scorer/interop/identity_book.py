@@ -10,7 +10,7 @@ from scorer.interop.fhir.references import is_assigned
 from scorer.interop.identity import IDENTITY, Identity
 from scorer.interop.messages import Identification, Identifier, Subject, main_number
 from scorer.interop.patient_index import Ambiguous, PatientIndex
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import IcuStay, Visit
 
 _MAX_REGISTRATIONS = 20
@@ -87,7 +87,7 @@ def _encounter_of(visit: Visit, stay: IcuStay) -> str | None:
     return next((one for one in sources if one.startswith("Encounter") and not is_assigned(one)), None)
 
 
-def drop_identities(store: Store) -> None:
+def drop_identities(store: GatewayState) -> None:
     """Remove all that an earlier start with `--identify` has kept, also from the file's free space."""
     if store.one("select 1 from persons") or store.fact("unscrubbed"):
         with store.transaction():
@@ -105,7 +105,7 @@ def drop_identities(store: Store) -> None:
 class IdentityBook:
     """`persons` has a row for each patient. `identities` has what follows for each stay, for the readers."""
 
-    def __init__(self, store: Store, index: PatientIndex, is_kept: bool) -> None:
+    def __init__(self, store: GatewayState, index: PatientIndex, is_kept: bool) -> None:
         self._store, self._index, self._is_kept = store, index, is_kept
         self._noted: set[tuple[str, Identification]] = set()  # a monitor repeats its patient all day
 

@@ -8,7 +8,7 @@ from functools import partial
 from pydantic import TypeAdapter
 
 from scorer.interop.messages import Death, Demographics, Identifier, Move, Place, Subject
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import Event, IcuEpisode, IcuStay, Visit, icu_episodes, stay_events
 from windows.arrays import DAY
 
@@ -139,7 +139,7 @@ _RECORD = TypeAdapter(PatientRecord)
 
 
 class PatientIndex:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._store = store
         self._patients: dict[str, PatientRecord] = {}
         self._identified: dict[Subject, list[str]] = {}

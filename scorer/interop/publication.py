@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import orjson
 
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import Event
 from windows.arrays import NEVER
 from windows.events import NO_ID
@@ -28,7 +28,7 @@ def message_of(event: Event) -> dict[str, object]:
 
 
 class Publication:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._store = store
         self._version: int = store.fact("version")
         self._events: list[Event] = []

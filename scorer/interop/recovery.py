@@ -7,7 +7,7 @@ from scorer.interop.patient_index import PatientIndex, PatientRecord
 from scorer.interop.publication import Publication
 from scorer.interop.result_store import KEPT_FOR_MS, SAMPLES_KEPT_FOR_MS
 from scorer.interop.results import ResultRouter
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import Event, IcuStay
 from windows.arrays import DAY, HOUR
 from windows.catalogue import CATALOGUE
@@ -34,7 +34,7 @@ on conflict do update set first = min(first, excluded.first), last = max(last, e
 
 class Recovery:
     def __init__(
-        self, store: Store, index: PatientIndex, publication: Publication, results: ResultRouter
+        self, store: GatewayState, index: PatientIndex, publication: Publication, results: ResultRouter
     ) -> None:
         self._store, self._index, self._publication, self._results = store, index, publication, results
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import Literal, NamedTuple
 
 from scorer.interop.messages import Findings, Message, Results
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.vocabulary.codes import CodeMap
 
 _CODED = (b"OBX", b"RXA", b'"code"')  # each could add one to a message's unmapped codes
@@ -47,7 +47,7 @@ def _can_count_twice(message: Message) -> bool:
 class Resends:
     """A row of the table `messages` is the digest of a message's name, followed by how it was read."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._store = store
         self._digest = lru_cache(1)(store.digest)  # `seen` and `remember` ask for the same one
         self._former_until: int = store.fact("former names until") or 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scorer.interop.messages import Place, Reading, Status
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.visits import LOOK_BACK_MS, is_bedside
 from windows.arrays import DAY, MINUTE
 from windows.catalogue import CATALOGUE
@@ -47,7 +47,7 @@ def _stored_result(row: Sequence[Any]) -> StoredResult:
 
 
 class ResultStore:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._execute = store.execute
 
     def _where(self, condition: str, *values: object) -> list[StoredResult]:

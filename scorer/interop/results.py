@@ -11,7 +11,7 @@ from scorer.interop.patient_index import Ambiguous, PatientIndex
 from scorer.interop.publication import Publication, iso
 from scorer.interop.rate_limiter import RateLimiter
 from scorer.interop.result_store import KEPT_FOR_MS, ResultStore, StoredResult
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.values import is_stop, stopped
 from scorer.interop.versions import is_outdated, supersedes
 from scorer.interop.visits import Event, stays_for
@@ -43,7 +43,7 @@ def _repeats(reading: Reading, last: Reading) -> bool:
 
 class ResultRouter:
     def __init__(
-        self, store: Store, index: PatientIndex, publication: Publication, counts: Counter[str]
+        self, store: GatewayState, index: PatientIndex, publication: Publication, counts: Counter[str]
     ) -> None:
         self._digest, self._index, self._publication = store.digest, index, publication
         self._digest_of_number = lru_cache(4096)(lambda number: number and store.digest(number))

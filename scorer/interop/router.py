@@ -32,7 +32,7 @@ from scorer.interop.publication import Publication
 from scorer.interop.recovery import Recovery
 from scorer.interop.resends import Resends, Sending
 from scorer.interop.results import ResultRouter
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.unknowns import Unknown, UnknownList
 from scorer.interop.visits import LOOK_BACK_MS, RETURN_MS, Event, IcuEpisode, IcuStay, Visit
 from windows.arrays import NEVER
@@ -54,7 +54,7 @@ class _RealPatient(Exception):
 class Router:
     """Applies messages to the state. Call it within a transaction of the store."""
 
-    def __init__(self, store: Store, return_ms: int = RETURN_MS, identify: bool = False) -> None:
+    def __init__(self, store: GatewayState, return_ms: int = RETURN_MS, identify: bool = False) -> None:
         self._store, self._return_ms, self._resends = store, return_ms, Resends(store)
         self.counts: Counter[str] = Counter()  # readings held, and what was left out by its cause
         self.omissions: list[Omission] = []  # the parts of the last message that found no stay

@@ -109,7 +109,7 @@ def _lock(path: Path, opened: ExitStack) -> None:
         raise UnusableInput(f"{path}: {_IN_USE}") from None
 
 
-class Store:
+class GatewayState:
     """The SQLite connection: to a file of its own, to memory (`None`), or one that the caller has opened.
 
     The caller's connection must be in autocommit mode. Its file keeps its settings and its other tables.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.vocabulary.words import built_in
 from windows.catalogue import CATALOGUE
 
@@ -159,7 +159,7 @@ class KnownNames:
 class UnknownList:
     """The entries and their counts, in the state file."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._store = store
         self._pending: Counter[Unknown] = Counter()
         self._seen: set[Unknown] = set()

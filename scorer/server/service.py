@@ -24,7 +24,7 @@ from scorer.ward.feed import UNSCORED_SECONDS
 _CHECK_SECONDS = 0.2
 
 
-class SharedState(gateway_state.Store):
+class SharedState(gateway_state.GatewayState):
     """The gateway's state as tables of the store, and the sink of its events.
 
     A message changes the state and adds its events in one transaction, which is synced before the answer.

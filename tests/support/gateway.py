@@ -18,7 +18,7 @@ from scorer.gateway import mllp, web
 from scorer.gateway.context import GatewayContext
 from scorer.gateway.dispatch import now_ms
 from scorer.gateway.sink import PendingBatch
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.kafka.settings import BrokerError
 from scorer.runtime import http
 from scorer.vocabulary.codes import CodeMap
@@ -74,7 +74,7 @@ class Gateway:
 
     async def _start(self):
         self._stack = stack = AsyncExitStack()
-        self.store = Store(self._state)
+        self.store = GatewayState(self._state)
         stack.callback(self.store.close)
         self.context = GatewayContext(
             *self._options, self.store, PendingBatch(self.store, self), identify=self.identify

@@ -28,7 +28,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.unknowns import UnknownList, unknown_notes
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
@@ -56,7 +56,7 @@ _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Locatio
 class _ExportPatients:
     """An export's patients. The gateway's index tells them apart, but they keep their own identifiers."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: GatewayState) -> None:
         self._index = PatientIndex(store)
         self.by_pseudonym: dict[str, PatientRecord] = {}
         self.find = cache(self._find)  # for use once all have been entered
@@ -83,7 +83,7 @@ class _ExportPatients:
 
 
 class _Export:
-    def __init__(self, files: Sequence[Path], options: ReadOptions, store: Store) -> None:
+    def __init__(self, files: Sequence[Path], options: ReadOptions, store: GatewayState) -> None:
         self._files, self._options, self._patients = files, options, _ExportPatients(store)
         self._known: dict[str, Any] = {}
         self._context = FhirContext(code_map_for(options), Clock(time_zone(options.timezone)), self._known)
@@ -250,7 +250,7 @@ class _Export:
 
 
 def survey_export(files: Sequence[Path], options: ReadOptions) -> tuple[list[dict[str, Any]], Counter[str]]:
-    with closing(Store(None)) as store:
+    with closing(GatewayState(None)) as store:
         export = _Export(files, options, store)
         export.read_stays()
         export.read_results()
@@ -258,7 +258,7 @@ def survey_export(files: Sequence[Path], options: ReadOptions) -> tuple[list[dic
 
 
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
-    with closing(Store(None)) as store:
+    with closing(GatewayState(None)) as store:
         export = _Export(files, options, store)
         export.read_stays()
         export.check_locations(name)

@@ -8,7 +8,7 @@ from scorer.interop.messages import Reading, Results, Status, Subject
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.publication import Publication
 from scorer.interop.results import ResultRouter
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 
 Standing = tuple[str, Subject, Reading]  # with where it stood in the files
 
@@ -21,7 +21,7 @@ def _keys(results: Results) -> set[Hashable]:
 
 
 def _routed(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
-    with closing(Store(None, key=b"")) as store:
+    with closing(GatewayState(None, key=b"")) as store:
         router = ResultRouter(store, PatientIndex(store), Publication(store), Counter())
         origins: dict[tuple[str, str, str], tuple[str, Subject]] = {}
         for where, results in versions:

@@ -18,7 +18,7 @@ from scorer.interop.patient_index import TEST, Ambiguous
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.interop.unknowns import unknown_notes
 from scorer.interop.visits import Event, stays_for
 from scorer.io.json import dump_each
@@ -40,7 +40,7 @@ from windows.events import NO_ID
 
 
 class _Feed:
-    def __init__(self, store: Store, options: ReadOptions) -> None:
+    def __init__(self, store: GatewayState, options: ReadOptions) -> None:
         self._store, self.router = store, Router(store, options.return_ms)
         self.codes, self._zone = code_map_for(options), time_zone(options.timezone)
         self.standing: dict[tuple[object, ...], tuple[Sent, Event]] = {}
@@ -135,7 +135,7 @@ class _Feed:
 @contextmanager
 def _taken(name: str, files: Sequence[Path], options: ReadOptions) -> Iterator[_Feed]:
     messages = messages_in(files, options)
-    with closing(Store(None, key=b"")) as store:
+    with closing(GatewayState(None, key=b"")) as store:
         feed = _Feed(store, options)
         store.begin()
         for done, sent in enumerate(messages):

@@ -14,7 +14,7 @@ import pytest
 from scorer.cli.erase import erase
 from scorer.errors import UnusableInput
 from scorer.interop import erasure
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from scorer.kafka.client import Client
 from scorer.kafka.producer import RecordWriter
 from scorer.kafka.reader import TopicReader
@@ -30,7 +30,7 @@ OTHER = {"patient": "B", "visit": "VB", "of_patient": {"f5": "Panza"}}
 
 
 def erase_from(path, stay_ids=(), number=None, authority=None):
-    with closing(Store(path, visitor=True)) as store:
+    with closing(GatewayState(path, visitor=True)) as store:
         patients = erasure.find_patients(store, stay_ids, number, authority)
         erased = erasure.erase(store, [patient.id for patient in patients], stay_ids)
         store.scrub()

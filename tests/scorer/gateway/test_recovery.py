@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from scorer.gateway.watch import EventsTopic, default_state
-from scorer.interop.store import Store, default_path
+from scorer.interop.store import GatewayState, default_path
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.settings import Kafka
 from tests.scorer.gateway.process import conflicts, exchange, running
@@ -83,7 +83,7 @@ def test_a_topic_continues_only_with_its_id_and_all_its_records():
 
 def test_a_broker_that_was_set_up_anew_keeps_the_state_of_its_address(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
-    with closing(Store(old := default_path("old", "msofa"))) as store:
+    with closing(GatewayState(old := default_path("old", "msofa"))) as store:
         store.set_fact("events topic", json.dumps(["kafka:9092", "old", "msofa.events", None, {}]))
     assert default_state(Kafka("kafka:9092", "msofa"), "new") == old
     assert default_state(Kafka("trial:9092", "msofa"), "new") == default_path("new", "msofa")

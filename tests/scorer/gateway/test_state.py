@@ -11,7 +11,7 @@ import pytest
 from scorer.errors import UnusableInput
 from scorer.gateway import dispatch, mllp
 from scorer.interop.router import Router
-from scorer.interop.store import Store
+from scorer.interop.store import GatewayState
 from tests.support.hospital_messages import adt, creatinine, monitor, observation
 from windows.arrays import DAY
 
@@ -112,9 +112,9 @@ def test_the_stored_format(start, tmp_path, monkeypatch):
 
 def test_another_file_is_not_taken_for_a_state(tmp_path):
     (tmp_path / "notes").write_text("not a database, but long enough to have a header" * 9)
-    Store(tmp_path / "newer").close()
+    GatewayState(tmp_path / "newer").close()
     with closing(sqlite3.connect(tmp_path / "newer")) as connection:
         connection.execute("pragma user_version = 99")
     for name, cause in (("notes", "not a database"), ("newer", "format 1"), ("notes/below", "--state")):
         with pytest.raises(UnusableInput, match=cause):
-            Store(tmp_path / name)
+            GatewayState(tmp_path / name)

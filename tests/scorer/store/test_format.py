@@ -113,7 +113,7 @@ def test_a_changed_value_is_neither_read_nor_backed_up(tmp_path, msofa):
 
 
 def test_a_gateway_s_state_is_backed_up_while_it_is_in_use(tmp_path, msofa):
-    with closing(gateway_state.Store(tmp_path / "state")) as state:
+    with closing(gateway_state.GatewayState(tmp_path / "state")) as state:
         with state.transaction():
             state.execute("insert into beds values ('ICU 1', 'someone')")
         msofa("backup", "--state", "state", "--out", "copy")
@@ -123,5 +123,5 @@ def test_a_gateway_s_state_is_backed_up_while_it_is_in_use(tmp_path, msofa):
         assert plain.execute("pragma integrity_check").fetchall() == [("ok",)]
     assert "does not hold a store" in msofa("restore", "copy", "--data", "data", status=2).err
     msofa("restore", "copy", "--state", "restored")
-    with closing(gateway_state.Store(tmp_path / "restored")) as state:
+    with closing(gateway_state.GatewayState(tmp_path / "restored")) as state:
         assert state.column("select patient from beds") == ["someone"]
