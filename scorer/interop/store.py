@@ -94,7 +94,7 @@ def _connect(path: Path | None, opened: ExitStack) -> sqlite3.Connection:
     if path and not path.is_file():  # closing a file drops the locks that this process holds on it
         os.close(_open_private(path))
     where = path or ":memory:"
-    connection = sqlite3.connect(where, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(where, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     opened.callback(connection.close)
     return connection
 
