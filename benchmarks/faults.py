@@ -43,7 +43,7 @@ def main() -> None:
     with ExitStack() as stack, tempfile.TemporaryDirectory() as folder:
         if options.broker:
             kafka = Kafka.from_options(options.broker, f"faults-{uuid.uuid4().hex[:12]}")
-            connect(kafka, partitions=4)
+            connect(kafka, partitions=12)
             outage = partial(subprocess.run, options.restart, shell=True, check=True)
         else:
             broker = stack.enter_context(EmbeddedBroker())

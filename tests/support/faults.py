@@ -16,6 +16,7 @@ from confluent_kafka import Producer
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
+from scorer.kafka.topics import connect
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.kafka import producer_config
 from tests.support.latest_rows import LatestRows, scored_messages
@@ -41,6 +42,7 @@ class Drill:
         self.kafka, self.seed, self._outage = kafka, seed, outage
         self._options = ["--clock", "event", "--frozen", "--port", "0", "--checkpoint-seconds", "1"]
         self._options += ["--session-seconds", str(session_seconds)]
+        self._partitions = connect(kafka).partitions[kafka.events]
         self.chance = random.Random(seed)
         self.workers: list[WorkerProcess] = []
         self.sent: list[Message] = []
@@ -138,7 +140,7 @@ class Drill:
             held = [
                 gauge(worker, "msofa_partitions") * gauge(worker, "msofa_ready") for worker in self.workers
             ]
-            return not held or (sum(held) == 4 and all(held))
+            return not held or (sum(held) == self._partitions and all(held))
 
         until(settled, step_seconds=0.25)
 
