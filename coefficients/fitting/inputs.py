@@ -14,16 +14,15 @@ def _each(variables: str, statistics: str) -> list[str]:
 
 
 # Each of these moves one way when a reading gets worse. A trend or a spread does not, and a sum grows
-# as its window fills.
+# as its window fills. A single urine volume depends on how often the bag is emptied.
 PLUS = (
     *RAW_VARIABLES,
     "age",
-    *_each("pao2 fio2 pf_ratio map gcs urine platelets bilirubin creatinine", "last_48h mean_48h"),
-    *_each("pao2 gcs urine platelets bilirubin creatinine", "first_48h"),
+    *_each("pao2 fio2 pf_ratio map gcs platelets bilirubin creatinine", "last_48h mean_48h"),
+    *_each("pao2 gcs platelets bilirubin creatinine", "first_48h"),
     *_each("pao2 pf_ratio map gcs platelets", "max_48h"),
     *_each("fio2 bilirubin creatinine", "min_48h"),
     *_each("gcs", "max max_6h mean_6h"),
-    *_each("urine", "mean_6h"),
     *_each("pf_ratio", "min"),
     *_each("ventilated", "last mean_48h"),
 )
