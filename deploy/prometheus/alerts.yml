@@ -164,6 +164,15 @@ groups:
         annotations:
           summary: The gateway cannot read some messages, or cannot tell whose they are
 
+      # A lab that changes one code or unit refuses one reading of each stay, which is far under 1% of the events.
+      - alert: MsofaReadingsRefused
+        expr: |
+          sum(increase(msofa_gateway_events_total{code="refused"}[6h])) > 5
+          > 0.5 * scalar(sum(msofa_gateway_open_stays))
+        labels: { severity: warning, team: operations }
+        annotations:
+          summary: Many inputs of SOFA are unmapped or cannot be read, so scores may be too low
+
       - alert: MsofaGatewayStateConflict
         expr: msofa_gateway_state_conflict > 0
         labels: { severity: critical, team: operations }

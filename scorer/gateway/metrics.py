@@ -29,6 +29,7 @@ class GatewayMetrics:
         # An alert sees no rise in a series' first value.
         for reason in ("ambiguous", "other_authority", "test_message"):
             self._skipped.labels(reason)
+        self._events("refused")
         self._unmapped = counter("unmapped", "Codes, drugs and units that the code map lacks.")
         self._held = counter("held", "Readings kept for a later admission.")
         self.refused_connections = counter("refused_connections", "MLLP connections that were not served.")

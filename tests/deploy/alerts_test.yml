@@ -205,6 +205,19 @@ tests:
         eval_time: 80m
         exp_samples: [{ labels: '{}', value: 1 }]
 
+  - name: a few readings are refused, and then one of each stay
+    interval: 1m
+    input_series:
+      - { series: 'msofa_gateway_events_total{code="refused"}', values: 0x9 8x29 28x20 }
+      - { series: 'msofa_gateway_open_stays', values: 20x60 }
+    promql_expr_test:
+      - expr: count by () (ALERTS{alertname="MsofaReadingsRefused", alertstate="firing"})
+        eval_time: 35m
+        exp_samples: []
+      - expr: count by () (ALERTS{alertname="MsofaReadingsRefused", alertstate="firing"})
+        eval_time: 55m
+        exp_samples: [{ labels: '{}', value: 1 }]
+
   - name: slow scores, and unreadable messages
     interval: 1m
     input_series:
