@@ -8,7 +8,7 @@ import numpy as np
 
 from scorer.explanation.result import TracedReading
 from scorer.explanation.wording import as_time, unit_of
-from scorer.sources.origins import Origin, Origins
+from scorer.sources.origins import Origins, ReadingOrigin
 from windows.arrays import MINUTE, NEVER, WINDOW
 from windows.catalogue import BY_NUMBER, CATALOGUE, NUMBER, UNKNOWN_DOSE
 from windows.events import OWN_UNIT, RETRACTED, Events
@@ -35,7 +35,7 @@ def moment(time: float) -> Moments:
     return Moments(np.zeros(1, np.int64), np.array([time], np.int64))
 
 
-def _with_origin(reading: TracedReading, origin: Origin | None) -> TracedReading:
+def _with_origin(reading: TracedReading, origin: ReadingOrigin | None) -> TracedReading:
     if origin is None:
         return reading
     item = origin.item and (f"item {origin.item} ({origin.label})" if origin.label else f"item {origin.item}")
@@ -110,7 +110,7 @@ class Chart:
                 readings.append(_with_origin(reading, origin))
         return readings
 
-    def _origin(self, position: int) -> Origin | None:
+    def _origin(self, position: int) -> ReadingOrigin | None:
         numbers = self._events.origin
         return None if self._origins is None or numbers is None else self._origins[int(numbers[position])]
 

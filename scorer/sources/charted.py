@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from scorer.interop.messages import Reading, Status, Subject
 from scorer.io.options import ReadOptions
-from scorer.sources.origins import Origin, Origins
+from scorer.sources.origins import Origins, ReadingOrigin
 from windows.arrays import NEVER
 
 _FILE_AND_PLACE = re.compile(r"(.*?)(?: (\w+ [0-9]+))?", re.DOTALL)
@@ -20,14 +20,14 @@ _EXPLAINED = {
 }
 
 
-def origin_at(where: str, item: str = "", value: str = "", unit: str = "", label: str = "") -> Origin:
+def origin_at(where: str, item: str = "", value: str = "", unit: str = "", label: str = "") -> ReadingOrigin:
     """`where` is as in a reject: a file's name, and perhaps "message 17" or "line 17"."""
     parts = _FILE_AND_PLACE.fullmatch(where)
     assert parts
-    return Origin(parts[1], parts[2] or "", item, value, unit, label)
+    return ReadingOrigin(parts[1], parts[2] or "", item, value, unit, label)
 
 
-def as_read(where: str, reading: Reading) -> Origin:
+def as_read(where: str, reading: Reading) -> ReadingOrigin:
     """For a reading that was put together from several items, such as a pump's."""
     value = f"{reading.value:g}" if isinstance(reading.value, float) else reading.value or ""
     return origin_at(where, reading.code, value, reading.unit)
@@ -38,10 +38,10 @@ class ChartedReadings:
 
     def __init__(self) -> None:
         self.origins = Origins()
-        self._readings: list[tuple[Subject, Reading, Origin, str]] = []
-        self._found: dict[tuple[object, ...], Origin] = {}
+        self._readings: list[tuple[Subject, Reading, ReadingOrigin, str]] = []
+        self._found: dict[tuple[object, ...], ReadingOrigin] = {}
 
-    def add(self, subject: Subject, reading: Reading, origin: Origin, left_out: str = "") -> None:
+    def add(self, subject: Subject, reading: Reading, origin: ReadingOrigin, left_out: str = "") -> None:
         if reading.time is not None:
             why = (
                 "it was withdrawn"
@@ -63,7 +63,7 @@ class ChartedReadings:
                 else:
                     self._found[key] = self._found[*key, reading.value] = origin
 
-    def origin(self, stay_id: str, code: str, time: int, value: object, where: str) -> Origin:
+    def origin(self, stay_id: str, code: str, time: int, value: object, where: str) -> ReadingOrigin:
         """The last report with this value, else the last at this time, else only `where`."""
         key = stay_id, code, time
         return self._found.get((*key, value)) or self._found.get(key) or origin_at(where, code)

@@ -13,7 +13,7 @@ from scorer.io.file_format import form_of, json_records
 from scorer.io.options import ReadOptions
 from scorer.io.tables import Frame, Table, read_tables
 from scorer.io.times import refuse_repeated_hours
-from scorer.sources.origins import Origin, Origins
+from scorer.sources.origins import Origins, ReadingOrigin
 from scorer.sources.source import Source, SourceReject
 from scorer.sources.spool import EventSpool
 from scorer.sources.validation import of_stays
@@ -45,12 +45,14 @@ def _words(options: ReadOptions) -> Words:
     return read_site_file(options.items).words()
 
 
-def _charted_row(table: Table, row: int) -> Origin:
+def _charted_row(table: Table, row: int) -> ReadingOrigin:
     code, value, unit = (table.cell(name, row) if name in table else "" for name in ("code", "value", "unit"))
-    return Origin(table.name, table.where(row), code, value, unit)
+    return ReadingOrigin(table.name, table.where(row), code, value, unit)
 
 
-def _charted_message(name: str, place: str, numbers: list[int], messages: list[bytes], at: int) -> Origin:
+def _charted_message(
+    name: str, place: str, numbers: list[int], messages: list[bytes], at: int
+) -> ReadingOrigin:
     try:
         fields = {field_named(key): value for key, value in orjson.loads(messages[at]).items()}
     except (ValueError, AttributeError):
@@ -58,11 +60,11 @@ def _charted_message(name: str, place: str, numbers: list[int], messages: list[b
     code, value, unit = (
         "" if cell is None else str(cell) for cell in map(fields.get, ("code", "value", "unit"))
     )
-    return Origin(name, f"{place} {numbers[at]}", code, value, unit)
+    return ReadingOrigin(name, f"{place} {numbers[at]}", code, value, unit)
 
 
 def _chosen(
-    checked: Checked, options: ReadOptions, origins: Origins, charted: Callable[[int], Origin]
+    checked: Checked, options: ReadOptions, origins: Origins, charted: Callable[[int], ReadingOrigin]
 ) -> Events:
     stay_ids = options.charted_stays
     return of_stays(

@@ -13,7 +13,7 @@ from windows.events import NO_ORIGIN, Events
 from windows.intake import Checked
 
 
-class Origin(NamedTuple):
+class ReadingOrigin(NamedTuple):
     """One reading as it was charted. A text that the source does not give is empty."""
 
     table: str  # a database's table, or a file's name
@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    origin: Origin
+    origin: ReadingOrigin
     why: str
 
 
@@ -36,15 +36,15 @@ class Origins:
     """The charted readings of a source, by the numbers in `Events.origin`. Any thread may add to them."""
 
     def __init__(self) -> None:
-        self._readings: list[Origin] = []
+        self._readings: list[ReadingOrigin] = []
         self._reasons: dict[int, str] = {}
         self._lock = Lock()
 
-    def __getitem__(self, number: int) -> Origin | None:
+    def __getitem__(self, number: int) -> ReadingOrigin | None:
         """None for an event that the reader added by itself, such as the absence of sedation."""
         return None if number == NO_ORIGIN else self._readings[number]
 
-    def add(self, readings: list[Origin]) -> Ints:
+    def add(self, readings: list[ReadingOrigin]) -> Ints:
         """Returns their numbers."""
         with self._lock:
             self._readings += readings
@@ -56,13 +56,16 @@ class Origins:
             self._reasons.setdefault(number, why)
 
     def trace(
-        self, checked: Checked, charted: Callable[[int], Origin], stay_ids: Container[str] | None = None
+        self,
+        checked: Checked,
+        charted: Callable[[int], ReadingOrigin],
+        stay_ids: Container[str] | None = None,
     ) -> Events:
         """The checked events with their origins, for these stays or for all. The rejects are left out.
 
         `charted` describes the event at a position. Its stay, time and code are filled in here.
         """
-        events, numbers, readings = checked.events, dict[int, int](), list[Origin]()
+        events, numbers, readings = checked.events, dict[int, int](), list[ReadingOrigin]()
         wanted = np.array([stay_ids is None or name in stay_ids for name in events.stay_ids], bool)
         rows = np.flatnonzero(wanted[events.stay])
         for row, position in zip(rows.tolist(), checked.positions[rows].tolist(), strict=True):

@@ -10,7 +10,7 @@ from scorer.io.options import ReadOptions
 from scorer.sources.database import infusions, ventilation
 from scorer.sources.database.raw import join, labels_at, name_hashes, named, take
 from scorer.sources.database.stays import LOOK_BACK, StayIndex
-from scorer.sources.origins import Origin, Origins
+from scorer.sources.origins import Origins, ReadingOrigin
 from scorer.sources.source import Source, SourceReject
 from scorer.sources.spool import EventSpool
 from scorer.vocabulary.item_map import Items
@@ -70,7 +70,7 @@ class Sink:
         origin = np.full(len(stay), NO_ORIGIN)
         origin[rows] = self._origins.add(
             [
-                Origin(
+                ReadingOrigin(
                     table=self.table,
                     line=lines.at(row),
                     item=item.at(row),

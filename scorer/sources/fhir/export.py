@@ -44,7 +44,7 @@ from scorer.sources.feeds import (
 from scorer.sources.fhir.files import entries_in, texts_in
 from scorer.sources.fhir.origins import note_origins
 from scorer.sources.fhir.versions import standing_readings
-from scorer.sources.origins import Origin
+from scorer.sources.origins import ReadingOrigin
 from scorer.sources.source import Source, SourceReject
 from windows.arrays import NEVER
 from windows.events import Details, Events
@@ -222,7 +222,7 @@ class _Export:
             self.rows += [(f"stay {stay}", stay, one) for one in merge_infusions(series)]
 
     def trace(self, checked: Checked) -> Events:
-        def charted(position: int) -> Origin:
+        def charted(position: int) -> ReadingOrigin:
             where, stay_id, reading = self.rows[position]
             return self.charted.origin(stay_id, reading.code, reading.time or 0, reading.value, where)
 

@@ -5,18 +5,18 @@ from typing import Any
 from scorer.interop.fhir.references import FhirContext, codings_of, words_of
 from scorer.interop.messages import Findings, Reading, Results
 from scorer.sources.charted import ChartedReadings, as_read, origin_at
-from scorer.sources.origins import Origin
+from scorer.sources.origins import ReadingOrigin
 from scorer.vocabulary.codes import Coding
 from windows.catalogue import CATALOGUE
 
 
-def _origin(where: str, codings: list[Coding], quantity: Any, text: str = "") -> Origin:
+def _origin(where: str, codings: list[Coding], quantity: Any, text: str = "") -> ReadingOrigin:
     _, code, label = codings[0] if codings else Coding("", "", "")
     value = f"{quantity.get('comparator', '')}{quantity['value']:.15g}" if "value" in quantity else text
     return origin_at(where, code or label, value, quantity.get("unit") or quantity.get("code", ""), label)
 
 
-def _of_part(where: str, part: Any) -> Origin:
+def _of_part(where: str, part: Any) -> ReadingOrigin:
     answer = " ".join(words_of(part.get("valueCodeableConcept")))
     quantity = part.get("valueQuantity") or (
         {"value": part["valueInteger"]} if "valueInteger" in part else {}
@@ -24,7 +24,7 @@ def _of_part(where: str, part: Any) -> Origin:
     return _origin(where, codings_of(part.get("code")), quantity, part.get("valueString", answer))
 
 
-def _of_administration(where: str, given: Any, context: FhirContext) -> Origin:
+def _of_administration(where: str, given: Any, context: FhirContext) -> ReadingOrigin:
     medication = context.resolve(given.get("medicationReference"), given, "Medication")
     codings, dosage = (
         codings_of(given.get("medicationCodeableConcept") or medication.get("code")),

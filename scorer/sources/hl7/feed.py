@@ -34,7 +34,7 @@ from scorer.sources.feeds import (
 )
 from scorer.sources.hl7.files import Sent, messages_in
 from scorer.sources.hl7.origins import note_origins
-from scorer.sources.origins import Origin
+from scorer.sources.origins import ReadingOrigin
 from scorer.sources.source import Source, SourceReject
 from windows.events import NO_ID
 
@@ -165,7 +165,7 @@ def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
         if "patient_id" in fields:
             fields["patient_id"] = ids[event.stay_id][1]
 
-    def charted(position: int) -> Origin:
+    def charted(position: int) -> ReadingOrigin:
         sent, event = kept[position]
         return feed.charted.origin(
             ids[event.stay_id][0], event.code, event.time, event.fields.get("value"), sent.where

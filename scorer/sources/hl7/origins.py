@@ -7,14 +7,14 @@ from scorer.interop.hl7.message import ABSENT, PatientGroup, Segment
 from scorer.interop.hl7.patients import subject_of
 from scorer.interop.messages import Findings, Reading, Results
 from scorer.sources.charted import ChartedReadings, as_read, origin_at
-from scorer.sources.origins import Origin
+from scorer.sources.origins import ReadingOrigin
 from scorer.vocabulary.codes import CodeMap, Meaning
 from windows.catalogue import CATALOGUE
 
 _FIELDS = {"OBX": (3, 5, 6), "RXA": (5, 6, 7)}  # of the item, its value and its unit
 
 
-def _origin(where: str, segment: Segment) -> Origin:
+def _origin(where: str, segment: Segment) -> ReadingOrigin:
     item, value, unit = _FIELDS[segment.name]
     label, text = segment.get(item, 2), " ".join(filter(None, segment.components(value)[:4]))
     return origin_at(where, segment.get(item) or label, text, next(reversed(segment.units(unit)), ""), label)

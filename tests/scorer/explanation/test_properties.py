@@ -16,7 +16,7 @@ from scorer.io.options import ReadOptions
 from scorer.rows.risk_row import counted
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.sources import read_source
-from scorer.sources.origins import Origin, Origins
+from scorer.sources.origins import Origins, ReadingOrigin
 from scorer.sources.validation import of_stays
 from tests.support.implied import assert_implies_its_subscores
 from tests.support.stored_models import VERSIONS
@@ -39,7 +39,7 @@ FRAME = code_mask(["admit", "age"])
 def numbered(events):
     """The events, each with its position as its origin."""
     origins = Origins()
-    numbers = origins.add([Origin(str(position), "", "", "", "") for position in range(len(events))])
+    numbers = origins.add([ReadingOrigin(str(position), "", "", "", "") for position in range(len(events))])
     return replace(events, origin=numbers), origins
 
 
