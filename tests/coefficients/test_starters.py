@@ -65,6 +65,14 @@ def test_polyuria_earns_no_credit(model):
     assert log_odds["polyuria"] == pytest.approx(log_odds["normal"], abs=ROUNDING)
 
 
+def test_oliguria_is_as_grave_however_seldom_the_bag_is_emptied(model):
+    def emptied(every):
+        return {"urine": lambda hour: None if hour % every else 240 * every}
+
+    log_odds = log_odds_of(model, {f"every {every}": emptied(every) for every in (1, 4, 12)}, hours=36)
+    assert np.ptp([course[36] for course in log_odds.values()]) < ROUNDING
+
+
 def test_any_failed_organ_raises_the_odds_by_a_quarter_at_every_hour(model):
     brief = {"platelets": 19, "bilirubin": 12, "gcs": 5, "creatinine": 5}
     dips = {
