@@ -37,7 +37,7 @@ class Rows:
     kinds: dict[str, ColumnKind] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.columns["hour"])
+        return len(next(iter(self.columns.values())))
 
     def __getitem__(self, name: str) -> Array:
         return self.columns[name]
