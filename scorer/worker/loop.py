@@ -204,7 +204,9 @@ class Worker:
         positions = {partition: owned.position for partition, owned in self._owned.items()}
         wait = min(_FETCH_SECONDS, self._settings.checkpoint_seconds)
         fetched = await self._driver.fetch(self._assignment, positions, wait)
-        if not await self._topic_stands():  # the fetch may have taken long, as on a frozen machine
+        if any(part.position > positions[at] for at, part in fetched.items()):
+            self._topic_check_at = 0.0  # a topic can be made anew within a second, so ask before every batch
+        if not await self._topic_stands():
             return
         for partition, part in fetched.items():
             self._owned[partition].note_end(part, time.monotonic())
