@@ -204,14 +204,14 @@ class Worker:
         positions = {partition: owned.position for partition, owned in self._owned.items()}
         wait = min(_FETCH_SECONDS, self._settings.checkpoint_seconds)
         fetched = await self._driver.fetch(self._assignment, positions, wait)
-        if any(part.position > positions[at] for at, part in fetched.items()):
+        if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
             self._topic_check_at = 0.0  # a topic can be made anew within a second, so ask before every batch
         if not await self._topic_stands():
             return
         for partition, part in fetched.items():
             self._owned[partition].note_end(part, time.monotonic())
         self._processor.update_gauges(self._owned)
-        if moved := {at: part for at, part in fetched.items() if part.position > positions[at]}:
+        if moved:
             for batches in self._processor.score(self._owned, moved):
                 await self._driver.publish(batches)
             self._metrics.published(self._processor.arrivals)
