@@ -134,7 +134,7 @@ class Dispatcher:
     async def _deliver(self, jobs: list[_Job]) -> None:
         # 1. Deliver what an earlier batch or process committed but did not deliver.
         if self._is_behind:
-            await self._call(self._sink.deliver, [])
+            await self._sink.deliver([])
             self._is_behind = False
         if (
             not (jobs or self.failure or self.router.unknowns.has_unsaved)
@@ -144,25 +144,26 @@ class Dispatcher:
         try:
             # 2. Write the state and its events in one transaction.
             outgoing = self._write(jobs)
-            # 3. Commit, then deliver. Meanwhile the listeners read the next batch.
-            await self._call(self._commit, outgoing)
+            # 3. Commit. While the disk syncs, the next batch gathers in the sockets.
+            self._store.commit()
         except sqlite3.OperationalError:
             self._store.roll_back()
             self.router.discard_uncommitted()
             raise
-        # 4. Acknowledge.
+        self.saved_version = self._store.fact("version")
+        # 4. Deliver, but only now: a state that a power cut had set back could never retract these events.
+        if outgoing:
+            self._metrics.count_events(one.code for one in outgoing)
+            self._is_behind = True
+            await self._sink.deliver(outgoing)
+            self._is_behind = False
+        # 5. Acknowledge.
         for job in jobs:
             if not job.done.done():
                 job.done.set_result(None)
         if self.failure:
             log.info("messages are taken again")
         self.failure = None
-
-    async def _call(self, step: Callable[[list[Outgoing]], None], outgoing: list[Outgoing]) -> None:
-        if self._sink.blocks:
-            await asyncio.to_thread(step, outgoing)
-        else:
-            step(outgoing)
 
     def _write(self, jobs: list[_Job]) -> list[Outgoing]:
         store, now = self._store, now_ms()
@@ -181,15 +182,6 @@ class Dispatcher:
             self._next_count = time.monotonic() + _COUNT_SECONDS
             self.router.unknowns.save()
         return outgoing
-
-    def _commit(self, outgoing: list[Outgoing]) -> None:
-        self._store.commit()
-        self.saved_version = self._store.fact("version")
-        if outgoing:
-            self._metrics.count_events(one.code for one in outgoing)
-            self._is_behind = True
-            self._sink.deliver(outgoing)
-            self._is_behind = False
 
     def _work(self, job: _Job, now: int) -> list[Outgoing]:
         self._store.execute("savepoint message")

@@ -5,7 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -109,8 +109,12 @@ async def _publish_to_kafka(
     announce: Callable[[str], None],
     stack: ExitStack,
 ) -> None:
+    connections = AsyncExitStack()  # those that belong to this event loop
+
     def new_producer() -> EventProducer:
-        return stack.enter_context(EventProducer(kafka, hold_back="once-scored"))
+        producer = stack.enter_context(EventProducer(kafka, hold_back="once-scored"))
+        connections.push_async_callback(producer.disconnect)
+        return producer
 
     def on_loss() -> None:
         claim.report("lost_topics")
@@ -125,7 +129,7 @@ async def _publish_to_kafka(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     had_stays = bool(store.one("select 1 from published"))
-    async with running(settings, store, outbox) as gateway:
+    async with connections, running(settings, store, outbox) as gateway:
         dispatcher, conflicts = gateway.context.dispatcher, gateway.context.metrics.conflicts
         claim = stack.enter_context(closing(Claim(kafka, store.digest("state"), opened_at, conflicts)))
         claim.renew(dispatcher.saved_version)

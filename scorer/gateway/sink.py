@@ -22,14 +22,10 @@ class EventSink(Protocol):
     After a `sqlite3.OperationalError` or a `BrokerError` in either step, the senders are told to send again.
     """
 
-    @property
-    def blocks(self) -> bool:
-        """Whether the commit and `deliver` need a thread, so that the event loop goes on meanwhile."""
-
     def stage(self, events: Sequence[Outgoing], changed: bool) -> None:
         """Called within the transaction. Unless the state has `changed`, a resend gives the same events."""
 
-    def deliver(self, events: Sequence[Outgoing]) -> None:
+    async def deliver(self, events: Sequence[Outgoing]) -> None:
         """Called after the commit, and before the acknowledgements.
 
         After a failure or a start it is called without events, until it returns.
@@ -37,7 +33,7 @@ class EventSink(Protocol):
 
 
 class Producer(Protocol):
-    def publish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
+    async def apublish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
 
 
 class PendingBatch:
@@ -45,8 +41,6 @@ class PendingBatch:
 
     The next batch deletes it, which spares a commit. A restart repeats it, and workers count it once.
     """
-
-    blocks = True
 
     def __init__(self, store: GatewayState, producer: Producer) -> None:
         self._store, self.producer = store, producer
@@ -60,7 +54,7 @@ class PendingBatch:
         if changed:
             self._store.execute("insert into outbox values (?)", (b"\n".join(one.message for one in events),))
 
-    def deliver(self, events: Sequence[Outgoing]) -> None:
+    async def deliver(self, events: Sequence[Outgoing]) -> None:
         if events:
             self._failed = () if self._is_stored else events
         else:  # they are read from the file, since a patient may have been erased from it meanwhile
@@ -68,5 +62,5 @@ class PendingBatch:
             events = [Outgoing(orjson.loads(line)["stay_id"], line, "") for line in lines] or self._failed
         if events:
             stay_ids, messages, _ = zip(*events, strict=True)
-            self.producer.publish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
+            await self.producer.apublish(stay_ids, messages, BROKER_TIMEOUT_SECONDS)
         self._failed = ()

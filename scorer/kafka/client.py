@@ -102,7 +102,11 @@ def _in_event_loop() -> bool:
 
 
 class Client:
-    """Threads may share a client, and then take turns. Its methods raise `NoAnswer` or `Refused`."""
+    """Threads may share a client, and then take turns. Its methods raise `NoAnswer` or `Refused`.
+
+    Give its coroutines to `run`. Or await them one at a time on your own event loop, which spares a thread:
+    then make no blocking call, and await `disconnect` before that loop ends.
+    """
 
     def __init__(self, kafka: Kafka) -> None:
         self._kafka, self._sign_in = kafka, kafka.security.for_aiokafka()
@@ -168,6 +172,9 @@ class Client:
         return self._call(ask, timeout)
 
     def produce(self, topic: str, batches: Mapping[int, bytes], timeout: float) -> dict[int, int]:
+        return self.run(self.send(topic, batches, timeout))
+
+    async def send(self, topic: str, batches: Mapping[int, bytes], timeout: float) -> dict[int, int]:
         """Store one record batch in each partition, on all replicas. Gives each batch's first offset."""
         stored: dict[int, int] = {}
 
@@ -185,9 +192,12 @@ class Client:
                 _check(error)
             return stored
 
-        return self._call(ask, timeout)
+        return await self._retry(ask, timeout)
 
-    def new_producer_id(self, timeout: float) -> tuple[int, int]:
+    async def partition_count(self, topic: str, timeout: float) -> int:
+        return len((await self._retry(lambda: self._topic(topic), timeout)).leaders)
+
+    async def new_producer_id(self, timeout: float) -> tuple[int, int]:
         """An id and its epoch. Batches that carry them are stored once and in order, however often sent."""
 
         async def ask() -> tuple[int, int]:
@@ -195,7 +205,7 @@ class Client:
             _check(answer.error_code)
             return answer.producer_id, answer.producer_epoch
 
-        return self._call(ask, timeout)
+        return await self._retry(ask, timeout)
 
     def committed(self, group: str, topic: str, timeout: float) -> dict[int, Committed]:
         """For every partition. One without a commit has offset 0."""
@@ -258,12 +268,15 @@ class Client:
     def close(self) -> None:
         with self._lock:
             if not self._loop.is_closed():
-                self._run(self._disconnect())
+                self._run(self.disconnect())
                 self._loop.close()
 
-    def _call(self, ask: Callable[[], Awaitable[T]], timeout: float) -> T:
+    def run(self, job: Awaitable[T]) -> T:
         with self._lock:
-            return self._run(self._retry(ask, timeout))
+            return self._run(job)
+
+    def _call(self, ask: Callable[[], Awaitable[T]], timeout: float) -> T:
+        return self.run(self._retry(ask, timeout))
 
     def _run(self, job: Awaitable[T]) -> T:
         if not _in_event_loop():
@@ -278,7 +291,7 @@ class Client:
                 async with asyncio.timeout(min(left, _ATTEMPT_SECONDS)):
                     return await ask()
             except (OSError, EOFError, errors.KafkaError) as error:
-                await self._disconnect()
+                await self.disconnect()
                 if self._is_final(error):
                     raise Refused(_describe(error)) from None
                 cause = cause if isinstance(error, TimeoutError) else _describe(error)
@@ -292,7 +305,7 @@ class Client:
             return not self._brokers  # a broker that accepted us before is starting or stopping
         return isinstance(error, errors.KafkaError) and not is_retriable(error)
 
-    async def _disconnect(self) -> None:
+    async def disconnect(self) -> None:
         """Forget the connections and the leaders, any of which may be the cause of an error."""
         for connection in self._connections.values():
             connection.close()
@@ -386,7 +399,7 @@ class Client:
 
     async def _refuse_if_sasl_is_needed(self) -> None:
         """A SASL port drops any other request without a word, but names its mechanisms if asked."""
-        await self._disconnect()
+        await self.disconnect()
         answer = await self._ask(self._servers[0], SaslHandShakeRequest("PLAIN"))
         if mechanisms := ", ".join(answer.enabled_mechanisms):
             raise Refused(

@@ -1,10 +1,11 @@
 """Writing records and waiting until the broker has them."""
 
+import asyncio
 import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import Literal
@@ -56,7 +57,7 @@ class RecordWriter:
     """
 
     def __init__(self, kafka: Kafka, topic: str) -> None:
-        self._client, self._topic, self._partitions = Client(kafka), topic, 0
+        self.client, self._topic, self._partitions = Client(kafka), topic, 0
         self._producer: tuple[int, int] | None = None
         self._sequences: defaultdict[int, int] = defaultdict(int)  # by partition, the records under that id
         self.ends: dict[int, int] = {}  # by partition, the offset after the last record stored
@@ -64,11 +65,15 @@ class RecordWriter:
 
     def write(self, records: Iterable[tuple[str, bytes | None]], timeout: float = TIMEOUT_SECONDS) -> None:
         """Return once the broker has every (key, value). After a `BrokerError` it may have some of them."""
+        self.client.run(self.send(records, timeout))
+
+    async def send(self, records: Iterable[tuple[str, bytes | None]], timeout: float) -> None:
+        """`write`, as one of the client's coroutines."""
         deadline = time.monotonic() + timeout
         self.sizes.clear()
         try:
-            self._partitions = self._partitions or len(self._client.topic(self._topic, timeout).leaders)
-            producer = self._producer = self._producer or self._client.new_producer_id(timeout)
+            self._partitions = self._partitions or await self.client.partition_count(self._topic, timeout)
+            producer = self._producer = self._producer or await self.client.new_producer_id(timeout)
             unsent = defaultdict(list)
             for record in records:
                 unsent[key_hash(record[0]) % self._partitions].append(record)
@@ -76,7 +81,7 @@ class RecordWriter:
                 at: _fill_batch(left, producer, self._sequences[at]) for at, left in unsent.items() if left
             }:
                 data = {at: batch for at, (batch, _, _) in batches.items()}
-                firsts = self._client.produce(self._topic, data, deadline - time.monotonic())
+                firsts = await self.client.send(self._topic, data, deadline - time.monotonic())
                 for at, (_, count, size) in batches.items():
                     del unsent[at][:count]
                     self._sequences[at] += count
@@ -89,12 +94,22 @@ class RecordWriter:
 
     def touch_every_partition(self) -> None:
         """Delete an unused key in each. Kafka compacts the newest records only after a later write."""
-        partitions = len(self._client.topic(self._topic).leaders)
+        partitions = len(self.client.topic(self._topic).leaders)
         keys = {key_hash(key) % partitions: key for key in map("unused/{}".format, range(30 * partitions))}
         self.write((key, None) for key in keys.values())
 
     def close(self) -> None:
-        self._client.close()
+        self.client.close()
+
+
+def _writes(stay_ids: Sequence[str], messages: Sequence[bytes]) -> Iterator[Iterable[tuple[str, bytes]]]:
+    """The records, about a megabyte at a time."""
+    start = size = 0
+    for end, message in enumerate(messages, 1):
+        size += len(message) + _RECORD_OVERHEAD_BYTES
+        if size >= _WRITE_BYTES or end == len(messages):
+            yield zip(stay_ids[start:end], messages[start:end], strict=True)
+            start, size = end, 0
 
 
 class EventProducer(AbstractContextManager["EventProducer"]):
@@ -123,12 +138,17 @@ class EventProducer(AbstractContextManager["EventProducer"]):
         """Return once the broker has every message. After a `BrokerError` it may have some of them."""
         deadline = time.monotonic() + timeout
         with self._lock:
-            start = size = 0
-            for end, message in enumerate(messages, 1):
-                size += len(message) + _RECORD_OVERHEAD_BYTES
-                if size >= _WRITE_BYTES or end == len(messages):
-                    self._write(zip(stay_ids[start:end], messages[start:end], strict=True), deadline)
-                    start, size = end, 0
+            for records in _writes(stay_ids, messages):
+                self._wait_for_room(deadline)
+                self._writer.client.run(self._write(records, deadline))
+
+    async def apublish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None:
+        """`publish`, for one task on its own event loop. Never mix the two, and end with `disconnect`."""
+        deadline = time.monotonic() + timeout
+        for records in _writes(stay_ids, messages):
+            if self._backpressure and self._backpressure.must_ask():
+                await asyncio.to_thread(self._wait_for_room, deadline)
+            await self._write(records, deadline)
 
     def wait_until_scored(self, timeout: float = math.inf) -> None:
         """Return once the rows of everything published so far are on the risk topic."""
@@ -138,18 +158,20 @@ class EventProducer(AbstractContextManager["EventProducer"]):
             "the workers have not scored the events in time",
         )
 
-    def _write(self, records: Iterable[tuple[str, bytes]], deadline: float) -> None:
+    def _wait_for_room(self, deadline: float) -> None:
         if backpressure := self._backpressure:
             self._wait(backpressure.has_room, deadline, "the embedded broker is full, and no worker reads it")
+
+    async def _write(self, records: Iterable[tuple[str, bytes]], deadline: float) -> None:
         try:
-            self._writer.write(records, deadline - time.monotonic())
+            await self._writer.send(records, deadline - time.monotonic())
         except NoAnswer:
             raise BrokerError(
                 f"the broker at {self._kafka.address} did not take the events in time"
             ) from None
         finally:
-            if backpressure and self._writer.sizes:
-                backpressure.add(self._writer.ends, self._writer.sizes)
+            if self._backpressure:
+                self._backpressure.add(self._writer.ends, self._writer.sizes)
 
     def _wait(self, done: Callable[[], bool], deadline: float, otherwise: str) -> None:
         while not done():
@@ -161,6 +183,9 @@ class EventProducer(AbstractContextManager["EventProducer"]):
     def close(self) -> None:
         self._writer.close()
         self._offsets.close()
+
+    async def disconnect(self) -> None:
+        await self._writer.client.disconnect()
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -43,15 +43,18 @@ class Backpressure:
             for partition, size in sizes.items():
                 self._unscored[partition].append((ends[partition], size))
                 self._unscored_bytes[partition] += size
-        elif time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + 0.5
-            with suppress(BrokerError):
-                self._awaiting_workers = not any(self._offsets.committed().values())
+
+    def must_ask(self) -> bool:
+        """Whether `has_room` would ask the broker, and so block."""
+        return time.monotonic() >= self._next_look if self._awaiting_workers else self._is_full()
 
     def has_room(self) -> bool:
-        if self._is_full():
+        if self.must_ask():
+            self._next_look = time.monotonic() + 0.5
             with suppress(BrokerError):
-                for partition, committed in self._offsets.committed().items():
+                commits = self._offsets.committed()
+                self._awaiting_workers &= not any(commits.values())
+                for partition, committed in commits.items():
                     writes = self._unscored[partition]
                     while writes and writes[0][0] <= committed:
                         self._unscored_bytes[partition] -= writes.popleft()[1]

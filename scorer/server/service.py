@@ -30,8 +30,6 @@ class SharedState(gateway_state.GatewayState):
     A message changes the state and adds its events in one transaction, which is synced before the answer.
     """
 
-    blocks = False  # while the disk syncs, the next batch gathers in the sockets
-
     def __init__(self, store: Store) -> None:
         self._events, self._write_lock = store.events, store.database.write_lock
         self._has_lock = self._has_failed = False
@@ -66,7 +64,7 @@ class SharedState(gateway_state.GatewayState):
         stay_ids, messages, _ = zip(*events, strict=True)
         self._events.append(stay_ids, messages, repeat(now_ms()), self.connection)
 
-    def deliver(self, events: Sequence[Outgoing]) -> None:
+    async def deliver(self, events: Sequence[Outgoing]) -> None:
         """The worker finds them in the store."""
 
 

@@ -66,7 +66,7 @@ class Gateway:
         self.run = self._loop.run_until_complete
         self.run(self._start())
 
-    def publish(self, stay_ids, messages, timeout):
+    async def apublish(self, stay_ids, messages, timeout):
         if self.broker_is_down:
             raise BrokerError("the broker is away")
         assert list(stay_ids) == [json.loads(message)["stay_id"] for message in messages]
