@@ -75,7 +75,7 @@ class GasUse(IntEnum):
     PAIRED = 0
     NO_FIO2 = 1
     IMPOSSIBLE = 2  # it cannot have been drawn on its FiO2
-    UNPROVEN = 3
+    UNPROVEN = 3  # it has no FiO2, and would read as healthy on air
 
 
 class Pairings(NamedTuple):
@@ -88,7 +88,7 @@ class Pairings(NamedTuple):
 
 
 def _pairings(hours: Hours, readings: Series) -> Pairings:
-    """A reading with no FiO2 is taken on air."""
+    """A reading with no FiO2 is taken on air, which can prove a failure, but never a healthy lung."""
     ventilation = in_force(hours, "ventilation", readings.moments, 0).highest
     supported = ventilation >= hours.rules.least_support
     fio2 = fio2_at(hours, readings.moments, supported)
@@ -103,10 +103,8 @@ def gas_pairings(hours: Hours) -> Pairings:
         fio2 = _charted_fio2(hours, pao2.moments, FIO2_HOLDS)
         use[np.isnan(fio2.value)] = GasUse.NO_FIO2
     else:
-        # A ventilator rarely gives air. Air can then prove a failure, but never a healthy lung.
-        healthy = 100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR
-        use[np.isnan(fio2.time) & (ventilation > 0) & healthy] = GasUse.UNPROVEN
         use[pao2.value > DRY_AIR_PRESSURE * fio2.value / 100 - LEAST_ALVEOLAR_CO2] = GasUse.IMPOSSIBLE
+        use[np.isnan(fio2.time) & (100 * pao2.value >= NORMAL_PF_RATIO * ROOM_AIR)] = GasUse.UNPROVEN
     return Pairings(fio2, ventilation, supported, use)
 
 
@@ -128,12 +126,13 @@ def gases(hours: Hours) -> Gases:
 
 
 def ratios_from_spo2(hours: Hours) -> tuple[Series, Pairings]:
-    """PaO2/FiO2 estimated from SpO2/FiO2 (Rice et al., Chest 2007)."""
+    """PaO2/FiO2 estimated from SpO2/FiO2 (Rice et al., Chest 2007). NaN where it proves nothing."""
     spo2 = bin_medians(hours.series("spo2"))
     spo2 = spo2.where(spo2.value <= HIGHEST_TELLING_SPO2)
     pairings = _pairings(hours, spo2)
-    by_spo2 = 100 * spo2.value / pairings.fio2.value
-    return spo2.with_values(np.round((by_spo2 - 64) / 0.84, NOISE_DECIMALS)), pairings
+    ratio = np.round((100 * spo2.value / pairings.fio2.value - 64) / 0.84, NOISE_DECIMALS)
+    ratio[np.isnan(pairings.fio2.time) & (ratio >= NORMAL_PF_RATIO)] = np.nan
+    return spo2.with_values(ratio), pairings
 
 
 MEDIAN_BIN = 5 * MINUTE
@@ -203,17 +202,18 @@ class GcsAssessments(NamedTuple):
     verbal: Floats
     motor: Floats
     intubated: Mask
+    partial: Series  # 1 where a part is missing, else 0. It also has the times that give no total.
 
 
 class GcsUse(IntEnum):
-    """What a score takes from an assessment. From `KEPT` on, that is not the patient's present state."""
+    """What a score takes from an assessment. From `KEPT` on, SOFA's points are `cns_carried`."""
 
     AS_CHARTED = 0
     ALWAYS_NORMAL = 1  # under a tube, by `intubated_gcs=normal`
     ALERT = 2  # eye and motor are normal
-    KEPT = 3  # the last GCS that could be tested
-    ASSUMED_NORMAL = 4  # none could be tested, and the patient is or may be sedated
-    BEST_VERBAL = 5  # none could be tested, so eye and motor count with normal speech
+    ASSUMED_NORMAL = 3  # none could be tested, and the patient may be sedated. To SOFA it is no evidence.
+    KEPT = 4  # the last GCS that could be tested
+    BEST_VERBAL = 5  # no sedation is charted, so eye and motor count with normal speech
 
 
 class CountedGcs(NamedTuple):
@@ -268,9 +268,18 @@ def assessments(hours: Hours) -> GcsAssessments:
         # A total such as 9T comes with the tube alone. Then the other parts are old, or only assumed.
         by_parts = intubated & ((now[0] & now[2]) | (charted > NORMAL_EYE + 1 + NORMAL_MOTOR))
         total = np.where(by_parts | np.isnan(charted), total, charted)
+    partial = np.isnan(latest[:3]).any(axis=0) & np.isnan(charted)
+    if partial.any():  # a missing part is normal at best, which can prove a failure, but never health
+        speaks_or_cannot = (verbal == NORMAL_VERBAL) | (verbal == INTUBATED)
+        total[partial & (eye == NORMAL_EYE) & speaks_or_cannot & (motor == NORMAL_MOTOR)] = np.nan
     known = ~np.isnan(total)
     return GcsAssessments(
-        every.with_values(total).where(known), eye[known], verbal[known], motor[known], intubated[known]
+        every.with_values(total).where(known),
+        eye[known],
+        verbal[known],
+        motor[known],
+        intubated[known],
+        every.with_values(partial),
     )
 
 
@@ -286,7 +295,7 @@ def _sedated_and_ventilated(hours: Hours, total: Series, asked: Mask) -> Mask:
 
 def counted_gcs(hours: Hours) -> CountedGcs:
     """The GCS that a score takes from each assessment."""
-    total, eye, verbal, motor, intubated = hours.shared(assessments)
+    total, eye, verbal, motor, intubated, _ = hours.shared(assessments)
     if hours.rules.intubated_gcs == "normal":
         gcs = np.where(intubated, NORMAL_GCS, total.value)
         return CountedGcs(total.with_values(gcs), intubated * GcsUse.ALWAYS_NORMAL, total.where(~intubated))
@@ -305,6 +314,10 @@ def counted_gcs(hours: Hours) -> CountedGcs:
     at_best = np.where(sedated, NORMAL_GCS, np.minimum(charted - 1 + NORMAL_VERBAL, NORMAL_GCS))
     kept = testable.latest(moments)
     untested = np.isnan(kept)
+    # After a day on a ventilator with no sedation charted, eye and motor are the patient's own.
+    if len(hidden := np.flatnonzero(~sedated & ~cleared & (kept > at_best))):
+        a_day_ago = moments.take(hidden).earlier(SEDATION_CLEARS)
+        untested[hidden] = in_force(hours, "ventilation", a_day_ago, 0).highest >= INVASIVE
     instead = np.where(untested, at_best, kept)
     raised = ~cleared & (instead > charted)
     gcs[untestable] = np.where(raised, instead, charted)

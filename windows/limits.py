@@ -31,7 +31,7 @@ LOOKBACK = {
     "fio2": FIO2_HOLDS_ON_SUPPORT,
     "oxygen_flow": FIO2_HOLDS_ON_SUPPORT + FIO2_HOLDS,  # the flow at the time of that FiO2
     "weight": NEVER,  # each is judged by those before it
-    "sedation": SEDATION_CLEARS,
+    **dict.fromkeys(("sedation", "ventilation"), SEDATION_CLEARS),
     **dict.fromkeys(("gcs_eye", "gcs_verbal", "gcs_motor", "refused"), GCS_PART_HOLDS),
     "peep": PEEP_HOLDS,
     **dict.fromkeys(VASOACTIVES, DRUG_COUNTS_AFTER + LONGEST_DRUG_BREAK),

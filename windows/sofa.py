@@ -12,6 +12,7 @@ from windows.arrays import HOUR, Floats, Mask
 from windows.bands import DOSES, NOISE_DECIMALS, Bands
 from windows.catalogue import CATALOGUE
 from windows.derived import (
+    GcsUse,
     assessments,
     counted_gcs,
     gases,
@@ -56,7 +57,7 @@ _POINT = 1e6  # in choosing the worst reading, a point outweighs any difference 
 
 URINE_SCORES_AFTER = 24 * HOUR
 URINE_MUST_COVER = 18 * HOUR
-UNSCORED_SUPPORT = ("vasopressin", "phenylephrine", "rrt", "ecmo")
+UNSCORED_SUPPORT = ("vasopressin", "phenylephrine", "other_vasoactive", "rrt", "ecmo", "circulatory_support")
 
 
 class Finding(NamedTuple):
@@ -113,8 +114,9 @@ def cardiovascular(hours: Hours) -> list[Finding]:
 
 
 def cns(hours: Hours) -> list[Finding]:
-    charted = hours.shared(assessments).total
-    return [_lowest(hours, "gcs", hours.shared(counted_gcs).gcs, charted)]
+    gcs, use, _ = hours.shared(counted_gcs)
+    known = gcs.with_values(np.where(use == GcsUse.ASSUMED_NORMAL, np.nan, gcs.value))
+    return [_lowest(hours, "gcs", known, hours.shared(assessments).total)]
 
 
 def renal(hours: Hours) -> list[Finding]:

@@ -59,7 +59,7 @@ def explain_stay(
     hours = _hours(events, plan, hour, live)
     row = compute_rows(hours, events.stay_ids, plan).take(slice(hour, hour + 1))
     chart = Chart(events, hours.asked_at(moment(hours.end[hour])), origins)
-    names = {name: _members(row, name) for name in ("expired", "lapsed", "held", "not_counted")}
+    names = {name: _members(row, name) for name in ("expired", "refused", "lapsed", "held", "not_counted")}
     child = np.isnan(row["cns"][0])
     return Explanation(
         events.stay_ids[0],
@@ -106,6 +106,7 @@ def _notes(row: Rows, names: Mapping[str, list[str]], chart: Chart, model: Model
         yield f"Nothing was measured in the last {duration(STALE_AFTER)}."
     for listed, meaning in (
         (names["expired"], "Scored above 0 when last measured, and now unmeasured"),
+        (names["refused"], "A reading was unusable or incomplete, so the points may be too few"),
         (names["not_counted"], "Charted worse than SOFA counts it, while the risk reads it as charted"),
         (names["lapsed"], "Not charted again, so SOFA counts it as stopped"),
         ([code for code in UNSCORED_SUPPORT if was_on(chart.hours, code)[0]], "Given, but not part of SOFA"),

@@ -33,15 +33,15 @@ _CRITERIA = tuple(sofa.CRITERIA)
 _GAS_LEFT_OUT = {
     GasUse.NO_FIO2: ("no_fio2", f"no FiO2 was charted in the {duration(FIO2_HOLDS)} before it"),
     GasUse.IMPOSSIBLE: ("impossible_gas", "too high to have been drawn on an FiO2 of {fio2}"),
-    GasUse.UNPROVEN: ("no_fio2", "drawn on a ventilator with no FiO2 charted, so it proves no healthy lung"),
+    GasUse.UNPROVEN: ("no_fio2", "with no FiO2 or oxygen flow charted, it proves no healthy lung"),
 }
 _LAST_TESTED = "the last GCS that could be tested"
 _GCS_INSTEAD = {
     GcsUse.ALWAYS_NORMAL: "these rules count any intubated patient as normal",
     GcsUse.ALERT: "eye and motor responses are normal, so speech is taken as normal",
     GcsUse.KEPT: f"{_LAST_TESTED} counts",
-    GcsUse.ASSUMED_NORMAL: "sedation may still act, and with no earlier GCS it is taken as normal",
-    GcsUse.BEST_VERBAL: "no earlier GCS could be tested, so speech is taken as normal",
+    GcsUse.ASSUMED_NORMAL: "sedation may still act, and with no earlier GCS the brain is unknown",
+    GcsUse.BEST_VERBAL: "no sedation is charted, so eye and motor count, and speech is taken as normal",
 }
 
 
@@ -144,7 +144,9 @@ def _respiration(sheet: Worksheet, choice: Choice) -> None:
 def _decide_fio2(sheet: Worksheet, choice: Choice, pairings: derived.Pairings, at: int) -> str:
     fio2, time, from_flow = (column[at] for column in pairings.fio2)
     if np.isnan(time):
-        sheet.steps.append("No FiO2 or oxygen flow is recent enough, so room air is assumed.")
+        sheet.steps.append(
+            "No FiO2 or flow is recent enough, so air is assumed. On oxygen, the points are more."
+        )
     elif from_flow:
         sheet.steps.append("The FiO2 is estimated from the oxygen flow.")
         sheet.decide("oxygen_flow", time, "it gives the FiO2")
@@ -246,7 +248,7 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
             if by_parts and not found:
                 sheet.decide("refused", taken, note, NUMBER[code])
             how = (
-                " (not charted, so normal)"
+                " (not charted, so normal at best)"
                 if np.isnan(taken)
                 else ""
                 if found
@@ -277,7 +279,7 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
                 )
                 known = hours.charted("sedation").up_to(moment(choice.time - SEDATION_CLEARS))
                 sheet.decide("sedation", known.last_time()[0], "no sedation has run since")
-            if use in (GcsUse.KEPT, GcsUse.ASSUMED_NORMAL) or not charted.intubated[at]:
+            if use == GcsUse.KEPT or not charted.intubated[at]:
                 ran = [*_running(sheet, "sedation", choice.time, SEDATION_CLEARS)][-1:]
                 sheet.mark("deciding", "sedation", ran, f"it ran in the {duration(SEDATION_CLEARS)} before")
             if not charted.intubated[at]:
@@ -291,7 +293,7 @@ def _cns(sheet: Worksheet, choice: Choice) -> None:
                 sheet.ignore(code, found, "untestable", note)
     for code in sources:
         alone = [at for at in sheet.in_window(code) if hours.charted(code).time[at] not in total.time]
-        sheet.ignore(code, alone, "incomplete", "another part of that GCS could not be read")
+        sheet.ignore(code, alone, "incomplete", "another part of that GCS is missing or could not be read")
         sheet.add_rest(code)
         if not choice.by:
             sheet.add_neighbours(code)

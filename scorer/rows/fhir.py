@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from typing import Any
 
-from scorer.rows.risk_row import ORGANS, RiskRow
+from scorer.rows.risk_row import NOT_COUNTED, ORGANS, RiskRow
 
 TEST_DATA = {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST"}]}
 _OUTCOMES = {"icu": "Death in the ICU", "hospital": "Death in hospital"}
@@ -56,17 +56,18 @@ def cautions(row: RiskRow, fields: Mapping[str, Any], overdue: bool = False) -> 
     """What a reader must know before they trust the row."""
     unmeasured = [name for name, score in zip(ORGANS, row.subscores(), strict=True) if score is None]
     held = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
-    refused, lapsed = row.refused or (), row.lapsed or ()
+    refused, lapsed, not_counted = row.refused or (), row.lapsed or (), row.not_counted or ()
     applying = {
         "No risk could be computed.": row.risk is None,
         "Nothing was measured in the last 4 hours.": row.stale,
         "A newer assessment is overdue.": overdue,
         f"Unmeasured, and 0 in SOFA: {', '.join(unmeasured)}.": unmeasured and row.sofa is not None,
         f"No longer measured, so the risk uses earlier values: {', '.join(held)}.": held,
-        f"A reading could not be used: {', '.join(refused)}.": refused,
+        f"A reading was unusable or incomplete, so the points may be too few: {', '.join(refused)}.": refused,
+        f"The GCS was charted worse than SOFA counts it: {NOT_COUNTED['gcs']}.": "gcs" in not_counted,
         f"Not charted for 24 hours, so SOFA takes as stopped: {', '.join(lapsed)}.": lapsed,
         "The patient had organ support that SOFA ignores.": row.unscored_support,
-        "The GCS behind SOFA was carried from before intubation or sedation.": row.cns_carried,
+        "Under a tube or sedation, SOFA takes an earlier GCS, or takes speech as normal.": row.cns_carried,
         "The model saw too few deaths at this hour of a stay, or among such patients.": row.extrapolated,
         "The stay has ended.": row.discharged,
     }

@@ -74,7 +74,7 @@ class Summary(_Described):
     overdue: bool
     """The next row should have come: no worker is scoring this stay, or it is behind."""
     refused: tuple[str, ...]
-    """Organs of which a reading in the last 24 hours could not be used."""
+    """Organs of which a reading in the last 24 hours could not be used, or was incomplete."""
     lapsed: tuple[str, ...]
     """Infusions that SOFA counts as stopped only because their rate was not charted for 24 hours."""
     not_counted: dict[str, str]

@@ -15,6 +15,7 @@ MEASUREMENTS = {"pao2", "fio2", "platelets", "bilirubin", "creatinine", "urine",
 MEASUREMENTS |= {"gcs_eye", "gcs_verbal", "gcs_motor", "sbp", "dbp", "oxygen_flow"}
 INFUSIONS = (*DRUG_LIMITS, "vasopressin", "phenylephrine", "sedation")
 ORGAN_OF = {"pao2": "respiration", "platelets": "coagulation", "map": "cardiovascular", "urine": "renal"}
+UNSCORED = ("vasopressin", "phenylephrine", "other_vasoactive", "rrt", "ecmo", "circulatory_support")
 GCS_PARTS = {"gcs_eye": 4, "gcs_verbal": 5, "gcs_motor": 6}
 UNKNOWN = 1e-200
 LEVELS = {"none": 0, "noninvasive": 1, "invasive": 2, "off": 0, "on": 1, "running": 1, "unknown": UNKNOWN}
@@ -22,6 +23,10 @@ LEVELS = {"none": 0, "noninvasive": 1, "invasive": 2, "off": 0, "on": 1, "runnin
 
 def ceil_to(time, step):
     return -(-time // step) * step
+
+
+def lung_points(ratio, support):
+    return (ratio < 400) + (ratio < 300) + support * ((ratio < 200) + (ratio < 100))
 
 
 def standing(events):
@@ -62,7 +67,7 @@ def standing(events):
 class Stay:
     def __init__(self, events, rules):
         self.rules, self.by_code, self.known_periods = rules, {}, {}
-        for slow in ("weight", "periods", "fio2", "raw"):
+        for slow in ("weight", "periods", "fio2", "raw", "part_times"):
             setattr(self, slow, cache(getattr(self, slow)))
         events = standing(events)
         for event in events:
@@ -163,7 +168,11 @@ class Stay:
         return doses
 
     def gases(self, end):
-        for gas in self.window("pao2", end):
+        return [(ratio, support) for _, ratio, support, _ in self.pairings(end) if ratio]
+
+    def pairings(self, end):
+        """(time, ratio or None, support, whether it is complete) of each gas."""
+        for gas in sorted(self.window("pao2", end), key=itemgetter("time", "value")):
             support = self.highest("ventilation", gas["time"], 0) >= (
                 1 if self.rules.respiratory_support == "any" else 2
             )
@@ -172,9 +181,8 @@ class Stay:
             known = self.fio2(gas["time"], support)[0] if room_air else max(charted, default=None)
             fio2 = known or 21
             ratio = round(gas["value"] / (fio2 / 100), 6)
-            doubtful = not known and ratio >= 400 and self.highest("ventilation", gas["time"], 0)
-            if (gas["value"] <= 7.13 * fio2 - 20 and not doubtful) if room_air else known:
-                yield ratio, support
+            counts = (gas["value"] <= 7.13 * fio2 - 20 and (known or ratio < 400)) if room_air else known
+            yield gas["time"], ratio if counts else None, support, bool(counts and known)
 
     def fio2(self, time, support=False):
         """The FiO2 or None, and whether a flow gives it."""
@@ -221,11 +229,18 @@ class Stay:
         ]
         return min(sent, default=(GCS_PARTS[part],))[-1]
 
+    def part_times(self):
+        times = {time for part in GCS_PARTS for time in self.when(part)}
+        return times | {event["time"] for event in self.of("refused") if event["value"] in GCS_PARTS}
+
+    def lacks_a_part(self, time):
+        sent = {one["value"] for one in self.of("refused", time - 6 * HOUR, time)}
+        sent |= {part for part in GCS_PARTS if self.of(part, time - 6 * HOUR, time)}
+        return not sent >= GCS_PARTS.keys() and not self.of("gcs", time, time)
+
     def assessments(self):
-        """(time, charted, counted, carried) of every GCS."""
-        part_times = {time for part in GCS_PARTS for time in self.when(part)}
-        part_times |= {event["time"] for event in self.of("refused") if event["value"] in GCS_PARTS}
-        testable = None
+        """(time, charted, counted, carried) of every GCS. It counts as None if it is no evidence."""
+        part_times, testable = self.part_times(), None
         for time in sorted(part_times | set(self.when("gcs"))):
             parts = [(self.gcs_part(part, time), normal) for part, normal in GCS_PARTS.items()]
             points, most = (sum(pair[side] - 1 for pair in parts if pair[0]) for side in (0, 1))
@@ -235,7 +250,7 @@ class Stay:
                 for value, normal in parts
             )
             totals, by_parts = self.latest("gcs", time, 0), eye + max(verbal, 1) + motor
-            if unknown and not totals:
+            if (unknown and not totals) or (points == most and self.lacks_a_part(time)):
                 continue
             intubated = verbal == 0 and time in part_times and not unknown
             charted = min(totals, default=by_parts)
@@ -250,13 +265,32 @@ class Stay:
                 continue
             awake = self.of("sedation", last=time - DAY) and not self.highest("sedation", time)
             drugged = self.highest("sedation", time) or time < self.admitted + DAY
-            kept = testable or (15 if drugged else min(charted + 4, 15))
+            at_best = 15 if drugged else min(charted + 4, 15)
+            kept = testable or at_best
+            if self.highest("ventilation", time - DAY, 0) == 2:
+                kept = min(kept, at_best)
             if (eye, motor, charted) == (4, 6, by_parts) or self.rules.intubated_gcs == "normal":
                 yield time, charted, 15, False
             elif awake or kept <= charted:
                 yield time, charted, charted, False
+            elif drugged and not testable:
+                yield time, charted, None, False
             else:
                 yield time, charted, kept, True
+
+    def refused(self, end, gcs):
+        organs = {ORGAN_OF.get(one["value"], "cns") for one in self.window("refused", end)}
+        gases = list(self.pairings(end))
+        scored = [gas for gas in gases if gas[1]]
+        worst = max(scored, key=lambda gas: (lung_points(*gas[1:3]), -gas[1], gas[0]), default=None)
+        with_worst = [gas for gas in gases if worst and gas[0] == worst[0]]
+        if not all(complete for *_, complete in gases[-1:] + with_worst[-1:]):
+            organs.add("respiration")
+        times = sorted(time for time in self.part_times() | {*self.when("gcs")} if end - DAY < time <= end)
+        lowest = sorted((-counted, time) for time, _, counted, _ in gcs if counted)
+        if any(map(self.lacks_a_part, times[-1:] + [time for _, time in lowest[-1:]])):
+            organs.add("cns")
+        return [organ for organ in ORGANS if organ in organs]
 
     def urine(self, end):
         readings = [event for event in self.window("urine", end) if event["time"] > self.admitted]
@@ -269,10 +303,7 @@ class Stay:
 
     def evidence(self, end, gcs):
         points = {organ: [] for organ in ORGANS}
-        for ratio, support in self.gases(end):
-            points["respiration"].append(
-                (ratio < 400) + (ratio < 300) + support * ((ratio < 200) + (ratio < 100))
-            )
+        points["respiration"] += [lung_points(*gas) for gas in self.gases(end)]
         for event in self.window("platelets", end):
             points["coagulation"].append(sum(event["value"] < cut for cut in (150, 100, 50, 20)))
         for organ, code, mg, umol in (
@@ -292,7 +323,9 @@ class Stay:
                     dose = round(dose, 3 if drug.endswith("epinephrine") else 1)
                 by_drug = {"dobutamine": 2, "dopamine": 2 + (dose > 5) + (dose > 15)}
                 points["cardiovascular"].append(by_drug.get(drug, 3 + (dose > 0.1)))
-        points["cns"] += [sum(counted < cut for cut in (15, 13, 10, 6)) for _, _, counted, _ in gcs]
+        points["cns"] += [
+            sum(counted < cut for cut in (15, 13, 10, 6)) for _, _, counted, _ in gcs if counted
+        ]
         urine, cover = self.urine(end)
         if cover >= 18 * HOUR and end - self.admitted >= DAY:
             points["renal"].append(4 if urine < 200 else 3 if urine < 500 else 0)
@@ -406,18 +439,10 @@ class Stay:
                     "stale": silent_for >= 4 * HOUR,
                     "unmeasured": [organ for organ in ORGANS if not evidence[organ]],
                     "expired": [organ for organ in ORGANS if not evidence[organ] and last_score.get(organ)],
-                    "refused": [
-                        organ
-                        for organ in ORGANS
-                        if any(
-                            ORGAN_OF.get(one["value"], "cns") == organ for one in self.window("refused", end)
-                        )
-                    ],
+                    "refused": self.refused(end, gcs),
                     "lapsed": [code for code in INFUSIONS if self.lapsed(code, end)],
                     "cns_carried": any(carried for *_, carried in gcs),
-                    "unscored_support": any(
-                        self.highest(code, end) for code in ("vasopressin", "phenylephrine", "rrt", "ecmo")
-                    ),
+                    "unscored_support": any(self.highest(code, end) for code in UNSCORED),
                     "discharged": discharged,
                     "outcome": max(outcomes, default=None),
                     "hospital_outcome": max(hospital, default=None) if end == last_end else None,

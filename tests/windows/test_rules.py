@@ -58,7 +58,7 @@ def test_retracting_a_minutes_last_reading_brings_back_the_one_before():
 
 @pytest.mark.parametrize(
     ("support", "age", "ratio"),
-    [("none", 4, 168), ("none", 4 + SECOND, 400), ("invasive", 24, 168), ("invasive", 24 + SECOND, None)],
+    [("none", 4, 168), ("none", 4 + SECOND, None), ("invasive", 24, 168), ("invasive", 24 + SECOND, None)],
 )
 def test_how_long_an_fio2_holds(support, age, ratio):
     events = event(0, "ventilation", support), event(30 - age, "fio2", 50), event(30, "pao2", 84)
@@ -127,11 +127,78 @@ def test_with_no_earlier_gcs_a_tube_hides_only_speech_once_an_anaesthetic_has_cl
         return row["gcs"], row["cns_value"], row["cns"], row["not_counted"]
 
     coma, nine_t = gcs(24, 1, "intubated", 1), [event(24, "gcs", 9), event(24, "gcs_verbal", "intubated")]
-    assert scored(*gcs(23.9, 1, "intubated", 1)) == (3, 15, 0, ["gcs"])
+    assert scored(*gcs(23.9, 1, "intubated", 1)) == (3, None, 0, ["gcs"])
     assert scored(*coma) == (3, 7, 3, ["gcs"])
     assert scored(*nine_t) == (9, 13, 1, ["gcs"])
-    assert scored(*coma, event(23, "sedation", "on")) == (3, 15, 0, ["gcs"])
+    assert scored(*coma, event(23, "sedation", "on")) == (3, None, 0, ["gcs"])
     assert scored(*coma, plan=MIMIC_CODE) == (3, 15, 0, ["gcs"])
+
+
+def doubts(row, organ):
+    return row[organ], organ in row["unmeasured"], organ in row["refused"]
+
+
+def test_an_intubated_arrival_has_an_unknown_brain_and_sedation_is_no_recovery():
+    row = row_at(3, *gcs(1, 1, "intubated", 1), event(1, "map", 80))
+    assert (doubts(row, "cns"), row["cns_carried"], row["not_counted"]) == ((0, True, False), False, ["gcs"])
+    assert doubts(row_at(3, *gcs(1, 1, "intubated", 1), plan=MIMIC_CODE), "cns") == (0, False, False)
+    sedated = *gcs(25, 1, "intubated", 1), event(26, "sedation", "on"), *gcs(40, 1, "intubated", 1)
+    assert (row_at(48, *sedated)["cns"], row_at(49, *sedated)["expired"]) == (3, ["cns"])
+
+
+def test_an_earlier_gcs_hides_no_coma_after_a_day_on_a_ventilator_without_sedation():
+    def scored(time, *more):
+        arrest = event(1, "gcs", 15), event(30, "ventilation", "invasive")
+        return row_at(60, *arrest, *gcs(time, 1, "intubated", 1), *more)["cns_value"]
+
+    assert [scored(54 - SECOND), scored(54), scored(54, event(40, "sedation", "on"))] == [15, 7, 15]
+
+
+@pytest.mark.parametrize(
+    ("parts", "total", "marks"),
+    [
+        ([(1, "motor", 6)], None, (0, True, True)),
+        ([(1, "eye", 4), (1, "verbal", 5)], None, (0, True, True)),
+        ([(1, "eye", 4), (1, "verbal", "intubated")], None, (0, True, True)),
+        ([(1, "eye", 1), (1, "motor", 1)], 7, (3, False, True)),
+        ([(1, "eye", 3), (1.1, "verbal", 5), (1.2, "motor", 6)], 14, (1, False, False)),
+        ([(1, "eye", 4), (1, "verbal", 5), (1, "motor", 6), (8, "eye", 4)], 15, (0, False, True)),
+        ([(1, "motor", 2), (8, "eye", 4), (8, "verbal", 5), (8, "motor", 6)], 11, (2, False, True)),
+    ],
+)
+def test_a_gcs_that_lacks_a_part_proves_a_failure_but_no_health(parts, total, marks):
+    row = row_at(9, *(event(time, f"gcs_{part}", value) for time, part, value in parts))
+    assert (row["gcs"], doubts(row, "cns")) == (total, marks)
+
+
+@pytest.mark.parametrize(
+    ("events", "marks"),
+    [
+        ([event(2, "pao2", 90)], (0, True, True)),
+        ([event(2, "pao2", 55)], (2, False, True)),
+        ([event(2, "pao2", 75), event(0, "ventilation", "invasive")], (1, False, True)),
+        ([event(2, "pao2", 200), event(1, "fio2", 21)], (0, True, True)),
+        ([event(2, "pao2", 90), event(1, "fio2", 21)], (0, False, False)),
+        ([event(2, "pao2", 90), event(1, "oxygen_flow", 0)], (0, False, False)),
+        ([event(0, "pao2", 300), event(2, "pao2", 90), event(1, "fio2", 40)], (2, False, False)),
+    ],
+)
+def test_a_gas_that_lacks_its_fio2_proves_a_failure_but_no_health(events, marks):
+    assert doubts(row_at(3, *events), "respiration") == marks
+
+
+def test_a_saturation_without_its_fio2_proves_no_health():
+    def marks(*events):
+        return doubts(row_at(3, *events, plan=Plan(Rules(missing_gas="spo2"))), "respiration")[:2]
+
+    assert marks(event(2, "spo2", 95)) == (0, True)
+    assert marks(event(2, "spo2", 95), event(1, "fio2", 21)) == (0, False)
+    assert marks(event(1, "spo2", 80), event(2, "spo2", 95)) == (1, False)
+
+
+@pytest.mark.parametrize("code", ["vasopressin", "other_vasoactive", "circulatory_support"])
+def test_support_that_earns_no_points_is_named(code):
+    assert row_at(3, event(1, "map", 75), event(1, code, "on"))["unscored_support"]
 
 
 def test_a_row_gives_what_earned_the_points_and_names_what_looks_worse():

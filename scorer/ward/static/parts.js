@@ -15,8 +15,8 @@ export function organCell(stay, name) {
   let lines = brief(stay.organs[name], Object.keys(stay.not_counted), carried);
   const worse = lines.filter((line) => line.endsWith("*"));
   if (last) lines = [`was ${brief(last)[0] ?? last.score}`, ageOf(name, last)];
-  else if (score === null && stay.refused.includes(name)) lines = ["refused", ...worse];
-  else if (score === null && worse.length) lines = ["no points yet", ...worse];
+  else if (score === null && stay.refused.includes(name)) lines = ["in doubt", ...worse];
+  else if (score === null && worse.length) lines = [name === "cns" ? "not testable" : "no points yet", ...worse];
   else if (score === null) lines = [expired ? "was abnormal" : stay.sofa === null && !stay.stale && !stay.no_organ_measured ? "not scored" : "not measured"];
   const title = `${ORGANS[name]}: ${lines.join(", ")}`;
   if (lines.length > 2) lines = [lines[0], `${lines[1]} +${lines.length - 2}`];

@@ -30,8 +30,8 @@ function caveats(stay, name) {
     last && `Not measured now. ${ageOf(name, last)} it scored ${last.score}: ${inFull(last.values)}.`,
     !last && expired && "Not measured now, and abnormal when it last was.",
     score === null && !expired && (stay.sofa === null ? "Not scored." : "Unknown, and counted as 0."),
-    name === "cns" && stay.cns_carried && "Intubated or sedated, so the last testable GCS is carried.",
-    stay.refused.includes(name) && "A reading could not be used.",
+    name === "cns" && stay.cns_carried && "Intubated or sedated, so an earlier GCS is carried, or speech is taken as normal.",
+    stay.refused.includes(name) && "A reading could not be used, or is incomplete.",
     ...Object.keys(values).map((one) => one in stay.not_counted && `* ${measured(one, values[one])} earns no more points, because ${stay.not_counted[one]}.`),
   ].filter(Boolean);
 }

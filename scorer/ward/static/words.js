@@ -77,7 +77,7 @@ export function brief({ values, by, value }, notCounted = [], carried = false) {
   const told = Object.keys(values).filter((name) => isTelling(name, values[name]));
   const worse = told.filter((name) => notCounted.includes(name));
   if ("gcs" in values && (carried || worse.length)) {
-    const counted = carried ? `carried ${by ? value : ""}`.trim() : short("gcs", value);
+    const counted = carried ? `carried ${by ? value : ""}`.trim() : by ? short("gcs", value) : "not testable";
     return [counted, values.gcs == null ? "none charted" : `charted ${values.gcs}${worse.length ? "*" : ""}`];
   }
   if (by === "pf_ratio" && worse.length && value === values.pf_ratio) return [`${short(by, value)}*`, values.ventilated ? "gas off vent" : "no vent"];
@@ -125,14 +125,14 @@ export function flagsOf(stay) {
     stay.no_organ_measured && ["doubt", "No organ measured", "Only signs that SOFA does not take are arriving, so there is no SOFA. Check the patient and the feed."],
     !stay.stale && !stay.no_organ_measured && unscored && ["note", stay.risk === null ? "Not scored" : "No SOFA", "SOFA is for patients of 16 and over."],
     !unscored && stay.risk === null && ["note", "No risk", "The model does not cover this patient, or lacks an input. The stay is listed last, however sick."],
-    stay.refused.length > 0 && ["doubt", `Reading refused: ${stay.refused.map((name) => ORGANS[name] ?? name).join(", ")}`, "A reading of the last 24 hours could not be used, so the scores may understate. Check the chart."],
+    stay.refused.length > 0 && ["doubt", `Reading in doubt: ${stay.refused.map((name) => ORGANS[name] ?? name).join(", ")}`, "A reading of the last 24 hours could not be used or is incomplete, such as a gas with no FiO₂, a GCS that lacks a part, or an infusion of an unknown drug. The scores may understate. Check the chart."],
     stay.lapsed.length > 0 && ["doubt", `Rate lapsed: ${stay.lapsed.join(", ").replaceAll("_", " ")}`, "No rate and no stop was charted for 24 hours, so SOFA counts the infusion as stopped, and may understate. The risk may hold its last dose."],
     stay.rising && ["rising", "▲ Rising", "The risk or the organs' points have risen by the unit's limit within 6 hours."],
     ...stay.worsened.map(({ text }) => ["worse", text, "Worse within the last 6 hours."]),
     // The cells of the lungs and the brain give their own reason.
     ...Object.entries(stay.not_counted).map(([name, why]) => (isDrug(name) || name === "urine") && [isDrug(name) ? "support" : "note", `* ${short(name, values[name])} not counted yet`, `In SOFA, ${why}.`]),
     stay.sepsis3 && ["sepsis", "Sepsis-3", "Infection was suspected, and SOFA rose by 2 or more."],
-    stay.unscored_support && ["support", "+ Support not in SOFA", "Vasopressin, phenylephrine, dialysis or ECMO ran. SOFA ignores these, so it may understate."],
+    stay.unscored_support && ["support", "+ Support not in SOFA", "Another vasoactive drug, such as vasopressin, or dialysis, ECMO or a heart pump ran. SOFA ignores these, so it may understate."],
     !unscored && unmeasured > 0 && !stay.no_organ_measured && ["note", `${unmeasured} unmeasured`, "SOFA counts an organ without a reading as 0. The risk takes it as normal, unless it holds an earlier value."],
     held.length > 0 && ["note", `${held.length} held`, `No longer measured, so the risk uses earlier values: ${held.join(", ")}.`],
     !unscored && stay.extrapolated && ["note", "Extrapolated", "The model saw too few deaths at this hour of a stay, or among such patients."],

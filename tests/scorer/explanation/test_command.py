@@ -57,7 +57,7 @@ def test_each_organ_names_its_readings_and_why_others_were_ignored(explain):
         for organ in explained["organs"]
     }
     assert found == {
-        "respiration": (3, [17, 18, 19], {16: "impossible_gas"}),
+        "respiration": (3, [17, 18, 19], {16: "no_fio2"}),
         "coagulation": (2, [7], {6: "replaced", 8: "retracted", 10: "refused"}),
         "liver": (2, [11], {12: "repeat", 13: "outside_window"}),
         "cardiovascular": (3, [3, 14], {4: "not_believed", 15: "too_short"}),

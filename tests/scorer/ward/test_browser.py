@@ -70,7 +70,7 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
         re.compile("Epi dose unknown.*carriedcharted 3.*not in SOFA")
     )
     expect(stay(tab, "unread").locator("[data-organ=coagulation]")).to_have_text("?refused")
-    expect(stay(tab, "unread")).to_contain_text(re.compile("Reading refused: .*Rate lapsed: norepinephrine"))
+    expect(stay(tab, "unread")).to_contain_text(re.compile("Reading in doubt: .*Rate lapsed: norepinephrine"))
     expect(stay(tab, "well").locator(".flag, .unknown")).to_have_count(0)
     tab.click("[data-only=doubt]")
     expect(beds(tab)).to_have_text(["dead-bed", "pulse-bed", "overdue-bed", "stale-bed"])

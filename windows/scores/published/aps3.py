@@ -138,7 +138,7 @@ def creatinine(day: Span) -> Floats:
 
 def _coma_by_parts(day: Span) -> tuple[Floats, Floats]:
     """Each assessment's points from its parts (NaN if they do not tell), and the fewest that it can have."""
-    total, eye, verbal, motor, _ = day.hours.shared(assessments)
+    total, eye, verbal, motor, *_ = day.hours.shared(assessments)
     verbal = np.maximum(verbal, 1)
     shut, opened = COMA[motor.astype(int) - 1, :, verbal.astype(int) - 1].T
     has_parts = eye + verbal + motor == total.value
