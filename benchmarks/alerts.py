@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from coefficients.model.file import load_model
 from scorer.alerts.history import KEPT_HOURS, History
-from scorer.alerts.rules import Alert, alert_to_send, alerts_of
+from scorer.alerts.rules import Alert, alerts_of, current_alert, is_news
 from scorer.alerts.trends import trend_of
 from scorer.io.json import encode
 from scorer.io.options import ReadOptions
@@ -39,6 +39,7 @@ def compare(source: Path, minutes: int) -> None:
     played, arrival = schedule(events, 500_000 * HOUR, beds=len(stays))
     stream, histories = StreamState(plan), defaultdict[str, History](History)
     sent: defaultdict[str, list[Alert]] = defaultdict(list)
+    current: dict[str, Alert | None] = {}
     batches = np.split(np.arange(len(played)), np.flatnonzero(np.diff(arrival // (minutes * 60_000))) + 1)
     for revision, batch in enumerate(batches):
         stream.accept(played.take(batch), np.zeros(len(batch), int), arrival[batch])
@@ -51,8 +52,9 @@ def compare(source: Path, minutes: int) -> None:
                 histories[row.stay_id].apply(row, fields, record, 0)
                 touched.add(row.stay_id)
         for stay_id in touched:
-            last = sent[stay_id][-1] if sent[stay_id] else None
-            sent[stay_id] += filter(None, [alert_to_send(histories[stay_id].hours(), LIMITS, last)])
+            before, current[stay_id] = current.get(stay_id), current_alert(histories[stay_id].hours(), LIMITS)
+            if (alert := current[stay_id]) and is_news(alert, before):
+                sent[stay_id].append(alert)
 
     counts: Counter[str] = Counter()
     for stay_id, alerts in finished.items():

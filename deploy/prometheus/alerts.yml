@@ -6,19 +6,18 @@ groups:
       - record: msofa:patient
         expr: max by (stay_id, ward, bed) (msofa_stay_info) unless on (stay_id) msofa_stay_test
 
-      # The ward server applies the rules. This keeps each stay's highest level until its gauge has been gone
-      # for 30 minutes, so that neither a restart nor a revised row looks like a new alert.
-      # A level keeps the ward in which it was reached, since another ward would be another alert.
+      # The ward server applies the rules. A level keeps the ward in which it was reached, since another ward
+      # would be another alert. It outlasts its gauge by a minute, or by 30 while no ward server is live: so a
+      # restart is no new alert, and an alert that was corrected away hides no true one.
       - record: msofa:alert_level
         expr: |
-          topk by (stay_id) (1,
-            max by (stay_id, ward) (
-              msofa_alert unless on (stay_id) (
-                max by (stay_id) (msofa_alert) <= max by (stay_id) (last_over_time(msofa:alert_level[30m]))
-              )
-              or last_over_time(msofa:alert_level[30m])
+          msofa:alert_level == on (stay_id) group_left max by (stay_id) (msofa_alert)
+          or on (stay_id) topk by (stay_id) (1, max by (stay_id, ward) (msofa_alert))
+          or on (stay_id) (
+            msofa:alert_level and on (stay_id) (
+              last_over_time(msofa_alert[1m]) or (last_over_time(msofa_alert[30m]) unless on () msofa_ward_live == 1)
             )
-          ) and on (stay_id) last_over_time(msofa_alert[30m])
+          )
 
       # Alertmanager sends again when a label changes. So the level is a label, and the words are not.
       - alert: MsofaPatientWorse

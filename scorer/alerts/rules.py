@@ -119,13 +119,12 @@ def current_alert(hours: Sequence[Hour], limits: AlertLimits) -> Alert | None:
     return alerts[-1] if alerts and alerts[-1].hour > hours[-1].hour - CURRENT_HOURS else None
 
 
-def alert_to_send(hours: Sequence[Hour], limits: AlertLimits, sent: Alert | None) -> Alert | None:
-    """What a sender should send now, given the last alert that it sent for this stay.
+def is_news(alert: Alert | None, before: Alert | None) -> bool:
+    """Whether a sender should send a stay's current alert, given the current alert at its last look.
 
-    A revision may move an alert to an earlier hour or to the next, or change its rule. It is then not sent
-    again. An alert of a later hour is always new: a quiet time has passed, or `sent` was corrected away.
+    A revision may move an alert to an earlier hour, lower it or change its rule, which is no news. The last
+    alert that was sent would be the wrong measure: if it was corrected away, it would hide a true one.
     """
-    alert = current_alert(hours, limits)
-    if alert is None or hours[-1].test:
-        return None
-    return alert if sent is None or alert.level > sent.level or alert.hour > sent.hour + 1 else None
+    if alert is None or before is None:
+        return alert is not None
+    return alert.level > before.level or alert.hour > before.hour

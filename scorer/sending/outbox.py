@@ -31,7 +31,8 @@ class SentStay:
     """It is stored as JSON, with these field names."""
 
     hours: dict[int, SentHour] = field(default_factory=dict)
-    alert: Alert | None = None
+    alert: Alert | None = None  # the current one at the last look
+    alerts: int = 0  # how many were queued
     identity: Identity | None = None  # as last used: the gateway forgets a stay that is cancelled
     changed_at: float = 0
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from scorer.alerts.history import History, Hour
-from scorer.alerts.rules import CURRENT_HOURS, alert_to_send
+from scorer.alerts.rules import CURRENT_HOURS, current_alert, is_news
 from scorer.rows.risk_row import RiskRow, read_row, supersedes
 from scorer.sending.outbox import KEPT_SECONDS, Outbox, SentHour, SentStay
 from scorer.sending.results import Result, end_of, stated
@@ -48,6 +48,7 @@ class Planner:
         recent = (time.time() - _ALERT_SECONDS) * 1000
         stay_ids = [stay_id for stay_id, newest in self._store.risk.newest_times().items() if newest > recent]
         self._histories: dict[str, History] = {}
+        self._without_alert: set[str] = set()
         self._changed = dict.fromkeys(stay_ids, time.monotonic())  # since when each awaits the alert rules
 
     def step(self) -> bool:
@@ -103,7 +104,7 @@ class Planner:
             if row.withdrawn or row.hour in stay.hours:
                 stay.hours[row.hour] = sent._replace(revision=row.revision, digest=sent.digest and "")
             return
-        if sent.digest is None and not self._is_news(record.time_ms, end, KEPT_SECONDS):
+        if sent.digest is None and not self._is_recent(record.time_ms, end, KEPT_SECONDS):
             return
         digest, test = sha256(orjson.dumps(stated(row, fields))).hexdigest()[:16], bool(row.test)
         stay.hours[row.hour] = SentHour(row.revision, digest, end, test)
@@ -113,7 +114,7 @@ class Planner:
                 result.status = "corrected"
             self._outbox.add(result)
 
-    def _is_news(self, published_ms: int, end: datetime, for_seconds: float) -> bool:
+    def _is_recent(self, published_ms: int, end: datetime, for_seconds: float) -> bool:
         """At go-live, a patient who was admitted weeks ago gets a new row for each hour since."""
         first_ms = self._outbox.first_start_ms
         oldest = max(first_ms / 1000 - _ALERT_SECONDS, time.time() - for_seconds)
@@ -130,15 +131,25 @@ class Planner:
 
     def _look_for_alert(self, stay_id: str) -> None:
         hours = self._history(stay_id).hours()
-        if not alert_to_send(hours, self._limits, None):  # which saves reading what was sent
+        alert = current_alert(hours, self._limits) if hours and not hours[-1].test else None
+        if alert is None and stay_id in self._without_alert:  # which saves reading what was sent
             return
         stay = self._outbox.stay(stay_id)
-        if alert := alert_to_send(hours, self._limits, stay.alert):
+        if alert is None:
+            self._without_alert.add(stay_id)
+        else:
+            self._without_alert.discard(stay_id)
+        if alert and is_news(alert, stay.alert):
             kept = _kept(next(hour for hour in hours if hour.hour == alert.hour))
-            if self._is_news(kept.published_ms, kept.window_end, _ALERT_SECONDS):
-                stay.alert = alert
-                self._outbox.set_stay(stay_id, stay)
-                self._outbox.add(Result(stay_id, alert.hour, kept.window_end, False, alert=alert))
+            if not self._is_recent(kept.published_ms, kept.window_end, _ALERT_SECONDS):
+                return
+            stay.alerts += 1
+            self._outbox.add(
+                Result(stay_id, alert.hour, kept.window_end, False, revision=stay.alerts, alert=alert)
+            )
+        if alert != stay.alert:
+            stay.alert = alert
+            self._outbox.set_stay(stay_id, stay)
 
     def update_alert(self, result: Result) -> bool:
         """Give it the patient's present bed. Returns False if they have left, or it has waited too long."""
@@ -152,6 +163,7 @@ class Planner:
     def forget_old(self, now: float) -> None:
         kept = self._histories.items()
         self._histories = {stay_id: one for stay_id, one in kept if one.published > now - _ALERT_SECONDS}
+        self._without_alert &= self._histories.keys()
 
 
 class _Kept(NamedTuple):

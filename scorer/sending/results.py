@@ -41,7 +41,7 @@ class Result:
     window_end: datetime  # or the discharge, in a stay's last hour
     test: bool
     status: Literal["final", "corrected", "deleted"] = "final"
-    revision: int = 0
+    revision: int = 0  # of an alert, its number among the stay's
     record: str = ""  # the hour's row, unless it is deleted
     alert: Alert | None = None
     ward: str | None = None
@@ -52,7 +52,7 @@ class Result:
     @property
     def id(self) -> str:
         """The same for all versions of an hour."""
-        return resource_id(self.stay_id, f"alert {self.hour} {self.alert.level}" if self.alert else self.hour)
+        return resource_id(self.stay_id, f"alert {self.hour} {self.revision}" if self.alert else self.hour)
 
     @property
     def message_id(self) -> str:

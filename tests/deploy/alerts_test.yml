@@ -19,13 +19,13 @@ tests:
         eval_time: 55m
         exp_samples: [{ labels: '{stay_id="stale"}', value: 1 }]
 
-  - name: an alert keeps its labels through a restart, a move of bed and a correction, until it is graver
+  - name: an alert keeps its labels through a restart, a move of bed and a new text, until it is graver
     interval: 1m
     input_series:
       - series: 'msofa_alert{instance="a",stay_id="A\"",ward="North",bed="7",rule="high_risk",text="Risk 31%"}'
         values: _x10 1x9 stale
       - series: 'msofa_alert{instance="b",stay_id="A\"",ward="North",bed="8",rule="sofa_rise",text="Lungs 4"}'
-        values: _x40 1x19 2x19 1x99 stale _x89 1x20
+        values: _x40 1x19 2x119 stale _x89 1x20
     promql_expr_test:
       - expr: count by (level) (count_over_time(ALERTS{alertname="MsofaPatientWorse"}[4h]))
         eval_time: 4h
@@ -47,6 +47,20 @@ tests:
         exp_alerts:
           - exp_labels: { stay_id: 'A"', ward: North, level: "1", severity: warning, team: ward }
             exp_annotations: { summary: "North bed 8: Lungs 4" }
+
+  - name: an alert that was corrected away, or down, hides no true one of its level
+    interval: 1m
+    input_series:
+      - { series: 'msofa_ward_live', values: 1x60 }
+      - { series: 'msofa_alert{stay_id="A",ward="North"}', values: 1x6 stale _x4 1x48 }
+      - { series: 'msofa_alert{stay_id="B",ward="North"}', values: 2x6 1x4 2x48 }
+    promql_expr_test:
+      - expr: count by (stay_id, level) (ALERTS{alertname="MsofaPatientWorse"})
+        eval_time: 10m
+        exp_samples: [{ labels: '{stay_id="B",level="1"}', value: 1 }]
+      - expr: count by (stay_id, level) (ALERTS{alertname="MsofaPatientWorse"})
+        eval_time: 15m
+        exp_samples: [{ labels: '{stay_id="A",level="1"}', value: 1 }, { labels: '{stay_id="B",level="2"}', value: 1 }]
 
   - name: a move to another ward is no new alert, but a graver one goes to that ward
     interval: 1m

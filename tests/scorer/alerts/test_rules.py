@@ -1,11 +1,12 @@
 import json
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
 from scorer.alerts.history import KEPT_HOURS, History
-from scorer.alerts.rules import alert_to_send, alerts_of, current_alert
+from scorer.alerts.rules import alerts_of, current_alert, is_news
 from scorer.rows.risk_row import ORGANS, read_row
 from scorer.vocabulary.alert_limits import AlertLimits
 from tests.scorer.alerts.stays import course, hours_of, random_rows, rows_of
@@ -68,12 +69,17 @@ def test_the_text_rounds_no_risk_across_the_limit():
     assert alert.text == "Lungs 4, newly measured; Risk 29%"
 
 
+GRAVER = CRASH | {"cns": 4}
+
+
 def sent_for(*versions):
     """What a sender sends as the stay goes through these (length, changes)."""
-    sent = [None]
-    for version in versions:
-        sent += filter(None, [alert_to_send(course(*version), LIMITS, sent[-1])])
-    return [(alert.hour, alert.level) for alert in sent[1:]]
+    seen = [current_alert(course(*version), LIMITS) for version in versions]
+    return [(alert.hour, alert.level) for alert in news_among(seen)]
+
+
+def news_among(seen):
+    return [alert for before, alert in pairwise([None, *seen]) if is_news(alert, before)]
 
 
 @pytest.mark.parametrize(
@@ -81,15 +87,18 @@ def sent_for(*versions):
     [
         # The open hour alerts at once, and again only if it gets graver.
         ([(41, {}), (41, {40: CRASH}), (41, {40: CRASH | {"liver": 1}}), (42, {40: CRASH})], [(40, 1)]),
-        ([(41, {40: CRASH}), (41, {40: CRASH | {"cns": 4}})], [(40, 1), (40, 2)]),
-        # A revision moves the alert, or takes it away and brings it back.
-        ([(41, {40: CRASH}), (41, {38: CRASH}), (41, {}), (42, {41: CRASH})], [(40, 1)]),
+        ([(41, {40: CRASH}), (41, {40: GRAVER})], [(40, 1), (40, 2)]),
+        ([(41, {40: CRASH}), (41, {38: CRASH})], [(40, 1)]),
+        # An alert that was corrected away hides no true one: of the next hour, its own, or an earlier one.
+        ([(41, {40: CRASH}), (42, {41: CRASH})], [(40, 1), (41, 1)]),
+        ([(41, {40: CRASH}), (41, {}), (41, {40: CRASH})], [(40, 1), (40, 1)]),
+        ([(41, {40: CRASH}), (41, {}), (41, {38: CRASH})], [(40, 1), (38, 1)]),
+        ([(41, {40: GRAVER}), (41, {40: CRASH}), (41, {40: GRAVER})], [(40, 2), (40, 2)]),
         ([(41, {40: CRASH}), (42, {}), (45, {44: CRASH})], [(40, 1), (44, 1)]),
         # A slow lab alerts. A correction to yesterday does not, nor does it repeat today's alert.
         ([(41, {}), (41, {36: CRASH})], [(36, 1)]),
         ([(41, {}), (41, {20: CRASH | sicker(0.9)})], []),
         ([(41, {40: CRASH}), (41, {20: {"cns": 4}, 40: CRASH})], [(40, 1)]),
-        ([(41, {0: {"test": True}, 40: CRASH})], []),
         ([(41, {40: CRASH | {"discharged": True}})], []),
     ],
 )
@@ -125,7 +134,7 @@ def test_a_restart_at_any_hour_gives_the_alerts_of_the_whole_stay(seed):
     rng = random.Random(seed)
     rows = random_rows(rng, 2 * KEPT_HOURS)
     records = [(*read_row(record), record, 0) for record in (json.dumps(one).encode() for one in rows)]
-    running, sent = History(), [None]
+    running, seen = History(), []
     for now, record in enumerate(records):
         running.apply(*record)
         if rng.random() < 0.05:
@@ -134,9 +143,9 @@ def test_a_restart_at_any_hour_gives_the_alerts_of_the_whole_stay(seed):
                 restarted.apply(*again)
             assert current_alert(restarted.hours(), LIMITS) == current_alert(running.hours(), LIMITS)
             running = restarted
-        sent += filter(None, [alert_to_send(running.hours(), LIMITS, sent[-1])])
-    assert sent[1:] == alerts_of(hours_of(rows), LIMITS)
-    assert len(sent) > 5
+        seen.append(current_alert(running.hours(), LIMITS))
+    assert news_among(seen) == alerts_of(hours_of(rows), LIMITS)
+    assert len(news_among(seen)) > 4
 
 
 def test_an_alert_is_current_for_six_hours():

@@ -202,6 +202,20 @@ def test_a_last_hour_is_timed_at_the_discharge(site, web):
     assert observation["effectiveDateTime"] == assessment["occurrenceDateTime"] == f"{left[:19]}Z"
 
 
+def test_a_false_alert_hides_no_true_one_even_of_its_hour_and_after_a_restart(site, web):
+    sender = site.sender(Webhook(web.url))
+    site.publish("T", NOW - 1, test=True)
+    site.publish("T", NOW, test=True, respiration=4, risk=0.4)
+    site.crash("A")
+    drain(sender)
+    site.publish("A", NOW)
+    drain(sender)
+    site.publish("A", NOW, cns=4, risk=0.4)
+    drain(site.sender(Webhook(web.url)))
+    assert [one["text"].split()[0] for one in web.accepted] == ["Lungs", "Brain"]
+    assert len({one["id"] for one in web.accepted}) == 2
+
+
 def test_a_delayed_alert_names_the_present_bed(site, web):
     web.answer, sender = lambda body: (503, ""), site.sender(Webhook(web.url))
     site.crash("A")
