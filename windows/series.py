@@ -11,6 +11,7 @@ from windows.arrays import ALWAYS, NEVER, WINDOW, Array, Floats, Ints, Mask
 from windows.compiled import kernel
 
 _LOWEST, _HIGHEST, _SUM = range(3)
+_FEW = 8  # points that are quicker to step over than to bisect
 
 
 class Moments(NamedTuple):
@@ -127,20 +128,20 @@ class Windows:
         return self.sum() / np.maximum(self.count(), 1)
 
     def first(self) -> Floats:
-        return self._pick(self.series.value, self.start)
+        return self._pick(self.series.value, last=False)
 
     def last(self) -> Floats:
-        return self._pick(self.series.value, self.stop - 1)
+        return self._pick(self.series.value, last=True)
 
     def first_time(self) -> Floats:
-        return self._pick(self.series.time, self.start)
+        return self._pick(self.series.time, last=False)
 
     def last_time(self) -> Floats:
-        return self._pick(self.series.time, self.stop - 1)
+        return self._pick(self.series.time, last=True)
 
     def last_of(self, column: Array) -> Floats:
         """The last point's entry in a column that has one for each point of the series."""
-        return self._pick(column, self.stop - 1)
+        return self._pick(column, last=True)
 
     def worst(self, badness: Floats) -> "Windows":
         """Each slice cut down to its point with the highest `badness`. A tie takes the last."""
@@ -151,10 +152,8 @@ class Windows:
         """The sample standard deviation, and the least-squares change per millisecond."""
         return _spread_and_slope(self.series.time, self.series.value, self.start, self.stop)
 
-    def _pick(self, column: Array, index: Ints) -> Floats:
-        if not len(column):
-            return np.full(len(index), np.nan)
-        return np.where(self.stop > self.start, column.take(index, mode="clip"), np.nan)
+    def _pick(self, column: Array, last: bool) -> Floats:
+        return _pick(np.ascontiguousarray(column, np.float64), self.start, self.stop, last)
 
 
 def aligned(series: Sequence[Series], within: Sequence[int]) -> tuple[Series, Floats]:
@@ -201,20 +200,31 @@ def _align(offsets: Ints, time: Ints, value: Floats, within: Ints) -> tuple[Ints
 @kernel
 def _search(offsets: Ints, time: Ints, stays: Ints, moments: Ints) -> Ints:
     found = np.empty(len(stays), np.int64)
+    stay, at, stop, before = -1, 0, 0, 0
     for index in range(len(stays)):
-        low, high, moment = offsets[stays[index]], offsets[stays[index] + 1], moments[index]
-        if index and stays[index] == stays[index - 1] and moment >= moments[index - 1]:
-            low = found[index - 1]  # moments mostly rise in small steps, which need no branch to count
-            if high > low and (high - low <= 4 or time[low + 4] > moment):
-                passed = 0
-                for step in range(4):
-                    passed += (low + step < high) & (time[min(low + step, high - 1)] <= moment)
-                low = high = low + passed
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if time[middle] <= moment else (low, middle)
-        found[index] = low
+        moment = moments[index]
+        if stays[index] != stay or moment < before:
+            stay = stays[index]
+            at, stop = offsets[stay], offsets[stay + 1]
+        # Moments mostly rise in small steps, so the search goes on from the last one.
+        if at + _FEW < stop and time[at + _FEW] <= moment:
+            high = stop
+            while at < high:
+                middle = (at + high) >> 1
+                at, high = (middle + 1, high) if time[middle] <= moment else (at, middle)
+        while at < stop and time[at] <= moment:
+            at += 1
+        found[index], before = at, moment
     return found
+
+
+@kernel
+def _pick(column: Floats, start: Ints, stop: Ints, last: bool) -> Floats:
+    picked = np.empty(len(start))
+    for window in range(len(start)):
+        at = stop[window] - 1 if last else start[window]
+        picked[window] = column[at] if start[window] < stop[window] else np.nan
+    return picked
 
 
 @kernel
