@@ -6,7 +6,6 @@ Only this file imports numba and llvmlite. It uses private parts of both, so the
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
@@ -41,11 +40,6 @@ def kernel(function: Function) -> Function:
     except RuntimeError:  # no folder can be written to, so each process compiles for itself
         compiled = numba.njit(nogil=True, error_model="numpy")(function)
     return cast(Function, compiled)
-
-
-def load_array_functions() -> None:
-    """numba does this by itself before the first kernel runs. It then looks for scipy's linear algebra."""
-    import_module("numba.np.arraymath")
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]

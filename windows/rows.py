@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from windows.arrays import Array
+from windows.arrow import from_numpy, from_texts, offsets_of
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+_WHOLE_TYPES = {"integer": pa.int64(), "time": pa.timestamp("ms", "UTC")}
 
 
 @dataclass(frozen=True)
@@ -49,46 +51,46 @@ class Rows:
         columns = {name: values[which] for name, values in self.columns.items()}
         return replace(self, columns=columns, kinds=dict(self.kinds))
 
-    def to_arrow(self, numbered_lists: bool = False) -> "pa.Table":
-        """The rows with their real types: text, lists of names, UTC times, integers and booleans.
+    def to_arrow(self) -> pa.Table:
+        """The rows with their real types: text, lists of names, UTC times, integers and booleans."""
+        return pa.table(self.arrow_columns())
 
-        With `numbered_lists`, the names in lists are dictionary-encoded, as Parquet stores them.
-        """
-        import pyarrow as pa
-
-        return pa.table(self.arrow_columns(numbered_lists))
-
-    def arrow_columns(self, numbered_lists: bool = False) -> dict[str, "pa.Array"]:
-        """The columns of `to_arrow`."""
-        return {
-            name: _to_arrow(values, self.kinds[name], numbered_lists) for name, values in self.columns.items()
-        }
+    def arrow_columns(self, numbered: bool = False) -> dict[str, pa.Array]:
+        """The columns of `to_arrow`. If `numbered`, all text is dictionary-encoded, as Parquet stores it."""
+        with np.errstate(invalid="ignore"):  # a NaN may become any integer, since it is marked as null
+            return {
+                name: _to_arrow(values, self.kinds[name], numbered) for name, values in self.columns.items()
+            }
 
 
-def _to_arrow(values: Array, kind: ColumnKind, numbered_lists: bool) -> "pa.Array":
-    import pyarrow as pa
-
-    def lists(distinct: Sequence[Sequence[str | None]]) -> "pa.Array":
-        plain = pa.array(distinct, pa.list_(pa.string()))
-        if not numbered_lists:
-            return plain
-        return pa.ListArray.from_arrays(plain.offsets, plain.values.dictionary_encode())
-
+def _to_arrow(values: Array, kind: ColumnKind, numbered: bool) -> pa.Array:
     null = np.isnan(values)
     if kind.form == "number":
-        return pa.array(values, mask=null)
-    whole = np.where(null, 0, values).astype(np.int64)
-    if kind.form == "word":
-        return pa.array(kind.names, pa.string()).take(pa.array(whole, mask=null))
-    if kind.form == "list":
-        return lists(kind.lists).take(pa.array(whole, mask=null))
-    if kind.form == "set":
-        encoded = pa.array(whole, mask=null).dictionary_encode()
-        sets = [
-            [name for bit, name in enumerate(kind.names) if bits >> bit & 1]
-            for bits in encoded.dictionary.to_pylist()
-        ]
-        return lists(sets).take(encoded.indices)
+        return from_numpy(values, null)
     if kind.form == "flag":
-        return pa.array(whole > 0, mask=null)
-    return pa.array(whole, pa.timestamp("ms", "UTC") if kind.form == "time" else pa.int64(), mask=null)
+        return from_numpy(values > 0, null)
+    whole = from_numpy(values.astype(np.int64), null, _WHOLE_TYPES.get(kind.form))
+    if kind.form == "word":
+        return text_array([name or "" for name in kind.names], numbered).take(whole)
+    if kind.form == "list":
+        return _lists(tuple(map(tuple, kind.lists)), numbered).take(whole)
+    if kind.form == "set":
+        encoded = whole.dictionary_encode()
+        sets = tuple(_members(tuple(kind.names), bits) for bits in encoded.dictionary.to_pylist())
+        return _lists(sets, numbered).take(encoded.indices)
+    return whole
+
+
+def text_array(texts: Sequence[str], numbered: bool) -> pa.Array:
+    return from_texts(texts).dictionary_encode() if numbered else from_texts(texts)
+
+
+@lru_cache(4096)
+def _members(names: tuple[str, ...], bits: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in enumerate(names) if bits >> bit & 1)
+
+
+@lru_cache(256)
+def _lists(lists: tuple[tuple[str, ...], ...], numbered: bool) -> pa.Array:
+    names = text_array([name for names in lists for name in names], numbered)
+    return pa.ListArray.from_arrays(from_numpy(offsets_of(lists)), names)

@@ -12,10 +12,13 @@ from typing import TYPE_CHECKING
 from scorer.io.options import ReadOptions
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from scorer.sources.source import Source
     from scorer.studies.request import Hooks
 
 _SECONDS_BETWEEN_LINES = 10
+_COMPILING = "compiling the inner loops, which takes some seconds on the first run after an install"
 
 
 def say(line: str) -> None:
@@ -85,6 +88,7 @@ def read_and_report(path: Path, options: ReadOptions, rejects_file: Path | None 
     from scorer.sources import read_source
     from scorer.sources.source import SourceReject, rejects_table
     from scorer.sources.validation import MostlyRejected, reject_summary
+    from windows.compiled import on_compiling
 
     def write_rejects(rejects: Sequence[SourceReject]) -> None:
         if rejects_file:
@@ -93,7 +97,7 @@ def read_and_report(path: Path, options: ReadOptions, rejects_file: Path | None 
     if rejects_file:
         check_output(rejects_file, path)
     try:
-        with progress_bars() as show:
+        with on_compiling(lambda: say_note(_COMPILING)), progress_bars() as show:
             source = read_source(path, replace(options, progress=show))
     except MostlyRejected as error:
         write_rejects(error.rejects)  # the user needs them to mend the file
@@ -104,6 +108,24 @@ def read_and_report(path: Path, options: ReadOptions, rejects_file: Path | None 
     for line in reject_summary(source):
         say(line)
     return source
+
+
+def write_stays(tables: Iterable["pa.Table"], out: Path, label: str, total: int) -> tuple[int, int]:
+    """Writes tables that each hold whole stays, with a progress bar. Returns how many rows and stays."""
+    from scorer.io.output import write_tables
+
+    rows = stays = 0
+
+    def counted() -> Iterator["pa.Table"]:
+        nonlocal rows, stays
+        for table in tables:
+            rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
+            show(label, stays, total)
+            yield table
+
+    with progress_bars() as show:
+        write_tables(counted(), out)
+    return rows, stays
 
 
 def study_hooks() -> "Hooks":

@@ -6,14 +6,12 @@ import typer
 
 from scorer.cli.console import read_and_report
 from scorer.cli.options import ModelOption, RulesOption, SourceArgument, reads_sources
-from scorer.cli.quick_start import quick_start
 from scorer.cli.startup import rare_garbage_collection
 from scorer.io.options import ReadOptions, time_zone
 
 
 @reads_sources
 @rare_garbage_collection()
-@quick_start()
 def explain(
     source: SourceArgument,
     stay: Annotated[str, typer.Option(metavar="ID", help="The row's stay_id.")],
@@ -39,4 +37,4 @@ def explain(
     if as_json:
         typer.echo(orjson.dumps(explanation.to_dict(), option=orjson.OPT_INDENT_2))
     else:
-        typer.echo(explanation.to_text(time_zone(reading.timezone), every_reading))
+        typer.echo(explanation.to_text(time_zone(read.timezone or reading.timezone), every_reading))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.console import progress_bars, read_and_report, say
+from scorer.cli.console import progress_bars, read_and_report, say, write_stays
 from scorer.cli.options import (
     ColumnsOption,
     ModelOption,
@@ -17,13 +17,10 @@ from scorer.cli.options import (
     SourceArgument,
     reads_sources,
 )
-from scorer.cli.quick_start import quick_start
 from scorer.cli.startup import rare_garbage_collection
 from scorer.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from windows.events import Events
 
 _EVENTS_AT_ONCE = 1 << 15
@@ -31,7 +28,6 @@ _EVENTS_AT_ONCE = 1 << 15
 
 @reads_sources
 @rare_garbage_collection()
-@quick_start()
 def score(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of rows to write: .csv, .jsonl or .parquet.")],
@@ -45,30 +41,20 @@ def score(
 ) -> None:
     """Write SOFA and risk for every hour of every stay."""
     from coefficients.model.file import load_model
-    from scorer.io.output import check_output, format_of, write_tables
+    from scorer.io.output import check_output, format_of
     from scorer.rows.scoring import plan_for, scored_rows
 
     check_output(out, source, rejects)
     loaded = load_model(model)
     plan = plan_for(loaded, rules, scores, columns)
     read = read_and_report(source, replace(reading, codes=plan.codes), rejects)
-    rows = stays = 0
-
-    def counted() -> Iterator["pa.Table"]:
-        nonlocal rows, stays
-        for table in scored_rows(read.parts(), plan, loaded, numbered_lists=format_of(out) == "parquet"):
-            rows, stays = rows + len(table), stays + len(table["stay_id"].unique())
-            show("scoring", stays, len(read.stay_ids))
-            yield table
-
-    with progress_bars() as show:
-        write_tables(counted(), out)
+    tables = scored_rows(read.parts(), plan, loaded, numbered=format_of(out) == "parquet")
+    rows, stays = write_stays(tables, out, "scoring", len(read.stay_ids))
     say(f"wrote {rows:,} rows of {stays:,} stays to {out}")
 
 
 @reads_sources
 @rare_garbage_collection()
-@quick_start()
 def events(
     source: SourceArgument,
     out: Annotated[Path, typer.Option(help="The file of events to write: .jsonl, .csv or .parquet.")],

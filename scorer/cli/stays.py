@@ -1,13 +1,12 @@
 """`msofa stays`."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from scorer.cli.console import progress_bars, read_and_report, say
+from scorer.cli.console import read_and_report, say, write_stays
 from scorer.cli.options import (
     ModelOption,
     RejectsOption,
@@ -18,9 +17,6 @@ from scorer.cli.options import (
 )
 from scorer.cli.startup import rare_garbage_collection
 from scorer.io.options import ReadOptions
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @reads_sources
@@ -37,7 +33,7 @@ def stays(
 ) -> None:
     """Write one row for each stay: first-day SOFA, Sepsis-3, organ support, risk and outcome."""
     from coefficients.model.file import load_model
-    from scorer.io.output import check_output, write_tables
+    from scorer.io.output import check_output
     from scorer.rows.scoring import plan_for
     from scorer.studies.stay_table import codes_for_stays, stay_tables
 
@@ -45,15 +41,5 @@ def stays(
     loaded = load_model(model)
     plan = plan_for(loaded, rules, scores)
     read = read_and_report(source, replace(reading, codes=codes_for_stays(plan)), rejects)
-    written = 0
-
-    def counted() -> Iterator["pa.Table"]:
-        nonlocal written
-        for table in stay_tables(read, plan, loaded):
-            written += len(table)
-            show("summarising", written, len(read.stay_ids))
-            yield table
-
-    with progress_bars() as show:
-        write_tables(counted(), out)
+    _, written = write_stays(stay_tables(read, plan, loaded), out, "summarising", len(read.stay_ids))
     say(f"wrote {written:,} stays to {out}")

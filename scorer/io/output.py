@@ -108,12 +108,11 @@ def _write_behind(tables: Iterable["pa.Table"], writer: Any) -> None:
 
 
 def _parquet_writer(file: BinaryIO, schema: "pa.Schema") -> Any:
-    import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    # No reader skips rows by the range of a list. Without Arrow's schema, dictionaries read back as text.
-    flat = [column.name for column in schema if not pa.types.is_list(column.type)]
-    return ParquetWriter(file, schema, write_statistics=flat, store_schema=False)
+    # Rows stand by stay, so no other column's range lets a reader skip a group of them.
+    # Without Arrow's schema, dictionaries read back as text.
+    return ParquetWriter(file, schema, write_statistics=["stay_id"], store_schema=False)
 
 
 def write_tables(tables: Iterable["pa.Table"], path: Path) -> None:

@@ -10,17 +10,16 @@ from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.runtime.prefetch import prefetch
 from windows.arrays import Array, Floats, Mask
+from windows.arrow import from_numpy
 from windows.engine import rows_of, stay_chunks
 from windows.events import Events
 from windows.features import is_feature
 from windows.plan import STANDARD_INPUTS, Plan, inputs_changed
-from windows.rows import Rows
+from windows.rows import Rows, text_array
 from windows.rules import Rules
 from windows.scores.site_table import SitePoints
 
 _WORKERS_OWN = ("partition", "model_key")
-_DRIVER = pa.struct([("variable", pa.string()), ("share", pa.float64())])
-_DRIVERS = pa.list_(_DRIVER)
 
 
 def parse_rules(rules: Rules | str) -> Rules:
@@ -91,13 +90,13 @@ def plan_for(
         raise UnusableInput(str(error)) from None
 
 
-def _drivers(variables: Sequence[str], drivers: Array, shares: Floats, unscored: Mask) -> pa.Array:
-    named = (drivers >= 0) & ~unscored[:, None]
-    offsets = np.zeros(len(named) + 1, np.int32)
-    np.cumsum(named.sum(axis=1), out=offsets[1:])
-    variable = pa.array(variables, pa.string()).take(pa.array(drivers[named]))
-    entries = pa.StructArray.from_arrays([variable, pa.array(shares[named])], type=_DRIVER)
-    return pa.ListArray.from_arrays(pa.array(offsets), entries, _DRIVERS, mask=pa.array(unscored))
+def _drivers(variables: pa.Array, drivers: Array, shares: Floats, unscored: Mask) -> pa.Array:
+    named = np.flatnonzero((drivers >= 0) & ~unscored[:, None])
+    counts = np.bincount(named // drivers.shape[1] + 1, minlength=len(drivers) + 1)
+    fields = [variables.take(from_numpy(drivers.take(named))), from_numpy(shares.take(named))]
+    entries = pa.StructArray.from_arrays(fields, ["variable", "share"])
+    offsets = from_numpy(np.cumsum(counts, dtype=np.int32))
+    return pa.ListArray.from_arrays(offsets, entries, mask=from_numpy(unscored))
 
 
 def risk_basis(model: Model) -> str:
@@ -105,28 +104,29 @@ def risk_basis(model: Model) -> str:
     return model.predictor.required_column
 
 
-def with_risk(rows: Rows, model: Model, numbered_lists: bool = False) -> pa.Table:
+def with_risk(rows: Rows, model: Model, numbered: bool = False) -> pa.Table:
     """The rows as users get them. A row without its `risk_basis`, usually SOFA, has no risk either."""
     prediction, unscored = model.predict(rows.columns), np.isnan(rows[risk_basis(model)])
-    columns = rows.arrow_columns(numbered_lists).items()
+    columns, first = rows.arrow_columns(numbered).items(), from_numpy(np.zeros(len(rows), np.int32))
+    variables = text_array(model.variables, numbered)
     return pa.table(
         {
             **{name: column for name, column in columns if name not in _WORKERS_OWN},
-            "risk": pa.array(prediction.risk, mask=unscored),
-            "risk_of": pa.repeat(pa.scalar(model.outcome, pa.string()), len(rows)),
-            "model": pa.repeat(pa.scalar(model.version, pa.string()), len(rows)),
-            "extrapolated": pa.array(prediction.extrapolated),
-            "drivers": _drivers(model.variables, prediction.drivers, prediction.shares, unscored),
+            "risk": from_numpy(prediction.risk, unscored),
+            "risk_of": text_array([model.outcome], numbered).take(first),
+            "model": text_array([model.version], numbered).take(first),
+            "extrapolated": from_numpy(prediction.extrapolated),
+            "drivers": _drivers(variables, prediction.drivers, prediction.shares, unscored),
         }
     )
 
 
 def scored_rows(
-    events: Events | Iterable[Events], plan: Plan, model: Model, numbered_lists: bool = False
+    events: Events | Iterable[Events], plan: Plan, model: Model, numbered: bool = False
 ) -> Iterator[pa.Table]:
     """Every hourly row of some events, or of a source's parts, in tables that each hold whole stays."""
 
     def scored(chunk: Events) -> pa.Table:
-        return with_risk(rows_of(chunk, plan), model, numbered_lists)
+        return with_risk(rows_of(chunk, plan), model, numbered)
 
     return prefetch(scored, stay_chunks(events))

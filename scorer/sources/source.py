@@ -40,6 +40,7 @@ class Source:
     own_ids: Mapping[str, Mapping[str, int | str]] = field(default_factory=dict)
     origins: Origins = field(default_factory=Origins)  # empty unless `ReadOptions.origins` asks for them
     code_counts: Mapping[str, int] = field(default_factory=dict)  # the events of each code, once validated
+    timezone: str | None = None  # of the charted times, if a map may have named it
 
     @property
     def stay_ids(self) -> Sequence[str]:

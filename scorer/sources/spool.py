@@ -19,6 +19,7 @@ import pyarrow as pa
 
 from scorer.errors import UnusableInput
 from windows.arrays import chunk_starts
+from windows.arrow import from_numpy
 from windows.engine import group_by_stay
 from windows.events import COLUMNS, Details, Events
 
@@ -88,9 +89,8 @@ class EventSpool:
         self._held_count -= len(events)
         order, offsets = group_by_stay(events.stay, len(self.stay_ids))
         self._spilled = np.diff(offsets) + np.pad(self._spilled, (0, len(self.stay_ids) - len(self._spilled)))
-        run = pa.table(
-            {name: column[order] for name in COLUMNS if (column := getattr(events, name)) is not None}
-        )
+        present = (name for name in COLUMNS if getattr(events, name) is not None)
+        run = pa.table({name: from_numpy(events.column(name)[order]) for name in present})
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         try:
             if self._file is None:

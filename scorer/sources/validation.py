@@ -134,10 +134,10 @@ def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
             f"an admit after its id's discharge starts a stay of its own: {len(readmissions):,} in all, "
             f"the first named {readmissions[0]}"
         )
-    if absent := _absent_variables(seen, options.codes):
-        among = "" if chosen is None else " for the chosen stays"
+    # In a few chosen stays an absent variable is normal, and says nothing about the source.
+    if chosen is None and (absent := _absent_variables(seen, options.codes)):
         notes.append(
-            f"{source.name} never yields {', '.join(absent)}{among}. If the unit does chart any of these, "
+            f"{source.name} never yields {', '.join(absent)}. If the unit does chart any of these, "
             "SOFA and the risk are too low"
         )
     return replace(source, rejects=rejects, notes=notes, code_counts=seen)

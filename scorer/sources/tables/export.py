@@ -20,9 +20,7 @@ from windows.catalogue import VASOACTIVES
 _WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
-def _tables(export: Export, site: SiteFile, options: ReadOptions, notes: list[str]) -> list[MappedTable]:
-    """A table's own options come first, then the command's, and then those under [reading]."""
-    shared = site.reading.model_copy(update=FileOptions.given_in(options)).over(options)
+def _tables(export: Export, site: SiteFile, shared: ReadOptions, notes: list[str]) -> list[MappedTable]:
     if export.damaged:
         raise UnusableInput(f"{export.damaged[0]} is a truncated or damaged zip file")
     tables = []
@@ -67,7 +65,9 @@ def _recorded(readers: list[ReadingsReader]) -> set[str]:
 
 def read_export(export: Export, site: SiteFile, options: ReadOptions, name: str = "") -> Source:
     notes: list[str] = []
-    tables, meanings = _tables(export, site, options, notes), Meanings(site)
+    # A table's own options come first, then the command's, and then those under [reading].
+    shared = site.reading.model_copy(update=FileOptions.given_in(options)).over(options)
+    tables, meanings = _tables(export, site, shared, notes), Meanings(site)
     if options.return_hours == ReadOptions.return_hours and site.reading.return_hours is not None:
         options = replace(options, return_hours=site.reading.return_hours)
     icus = [one for one in (*options.icu_locations.split(","), *site.icu_locations) if one.strip()]
@@ -91,4 +91,5 @@ def read_export(export: Export, site: SiteFile, options: ReadOptions, name: str 
     supplied = add_facts(collector, of_stays, stays.all, keys) | _recorded(list(readers.values()))
     collector.admit(of_stays, [unrecorded(supplied)] * len(stays.all))
     rejects = list(dict.fromkeys(reject for table in tables for reject in table.rejects))
-    return collector.source(name or export.name, rejects, _own_ids(tables, stays))
+    source = collector.source(name or export.name, rejects, _own_ids(tables, stays))
+    return replace(source, timezone=shared.timezone)

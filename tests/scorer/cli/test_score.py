@@ -8,7 +8,6 @@ import pytest
 
 import scorer
 from coefficients.model.file import load_model
-from scorer.cli.quick_start import quick_start
 from scorer.io.options import ReadOptions
 from scorer.kafka.embedded import EmbeddedBroker
 from scorer.sources import read_source
@@ -143,16 +142,25 @@ def test_help_and_score_load_no_more_than_they_need(msofa, tmp_path):
     assert "typer" in helped
     assert not helped & {"numpy", "pydantic", "pyarrow", "rich"}
     scored = imported("score", CLEAN, "--out", tmp_path / "r.csv")
-    assert not scored & {"sklearn", "faust", "matplotlib", "pandas.core.frame", "scipy._lib._util"}
+    assert not scored & {"sklearn", "faust", "matplotlib", "scipy.stats"}
     assert "score" in msofa("--help").out
     assert msofa("--version").out.startswith("msofa 0.")
 
 
-def test_a_command_says_once_that_it_compiles(capsys):
-    with quick_start():
-        assert capsys.readouterr().err == ""
+def test_a_database_is_scored_to_parquet_without_pandas(data, tmp_path):
+    assert "pandas" not in imported("score", data("mimic-iv-demo"), "--out", tmp_path / "r.parquet")
+
+
+@pytest.mark.parametrize("command", ["score", "stays"])
+def test_a_command_says_once_that_it_compiles(command, msofa, monkeypatch):
+    def compile_and_read(*arguments):
         assert [numba.njit(lambda: 1)(), numba.njit(lambda: 2)()] == [1, 2]
-    assert capsys.readouterr().err.count("note: compiling") == 1
+        return read_source(*arguments)
+
+    msofa(command, CLEAN, "--out", "r.csv")
+    assert "compiling" not in msofa(command, CLEAN, "--out", "r.csv").err
+    monkeypatch.setattr("scorer.sources.read_source", compile_and_read)
+    assert msofa(command, CLEAN, "--out", "r.csv").err.count("note: compiling") == 1
 
 
 def test_columns_add_statistics_and_change_nothing_else(msofa, tmp_path):

@@ -99,6 +99,17 @@ def test_a_live_stay_has_hours_after_its_last_event():
         explained(event(40, "discharge"))
 
 
+def test_times_are_shown_in_the_zone_of_the_map_and_one_stay_raises_no_alarm(msofa, tmp_path):
+    (tmp_path / "labs.csv").write_text("id,drawn,plt\nA,2027-01-01 09:10,95\n")
+    (tmp_path / "site.toml").write_text(
+        '[reading]\ntimezone = "America/Chicago"\n'
+        '[tables.labs]\nfile = "labs.csv"\nstay = "id"\ntime = "drawn"\nitems = { plt = "platelets" }\n'
+    )
+    result = msofa("explain", "labs.csv", "--items", "site.toml", "--stay", "A", "--hour", 0)
+    assert "09:10" in result.out
+    assert "never yields" not in result.err
+
+
 def test_urine_that_seems_not_to_add_up_in_mimic(msofa, data):
     text = msofa("explain", data("mimic-iv-demo"), "--stay", 32587226, "--hour", 37).out
     assert "383 x 24 / 20 = 459.6 mL per 24 h" in text
