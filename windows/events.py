@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -28,6 +28,12 @@ OPTIONAL_COLUMNS = {
 COLUMNS = ("stay", "time", "code", "value", "flags", *OPTIONAL_COLUMNS)
 
 
+@lru_cache(256)
+def _sorted_json(codes: tuple[str, ...]) -> str:
+    """Thousands of a database's stays share one long list."""
+    return json.dumps(sorted(codes))
+
+
 @dataclass(frozen=True)
 class Details:
     """What an `admit` or a `transfer` says besides its time."""
@@ -39,7 +45,8 @@ class Details:
     unrecorded: tuple[str, ...] = ()
 
     def to_json(self) -> str:
-        return json.dumps([self.ward, self.bed, self.patient_id, self.test, sorted(self.unrecorded)])
+        own = json.dumps([self.ward, self.bed, self.patient_id, self.test])
+        return f"{own.removesuffix(']')}, {_sorted_json(self.unrecorded)}]"
 
     @classmethod
     def from_json(cls, text: str) -> "Details":

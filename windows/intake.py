@@ -223,7 +223,9 @@ def check(raw: RawEvents) -> Checked:
     text, unit = raw.text or Labels.same("", count), raw.unit or Labels.same("", count)
     number = raw.number
     if raw.text is not None:
-        in_text = np.array([_number_in(name) for name in text.names])
+        needed = np.bincount(text.indices[np.isnan(number)], minlength=len(text.names))
+        in_text = np.full(len(needed), np.nan)
+        in_text[needed > 0] = [_number_in(text.names[at]) for at in np.flatnonzero(needed).tolist()]
         number = np.where(np.isnan(number), in_text[text.indices], number)
 
     pairs, pair = _pairs(raw.code.indices, unit.indices, len(unit.names))
@@ -233,7 +235,7 @@ def check(raw: RawEvents) -> Checked:
     tables = dict(zip(_Reading._fields, map(np.array, zip(*readings, strict=True)), strict=True))
     code = tables["code"].astype(np.uint8)[pair]
     value, usable = _convert(number, tables, pair)
-    if raw.text is not None:  # or the rounding of doses would undo the bound
+    if raw.text is not None and tables["drug"].any():  # or the rounding of doses would undo the bound
         above = np.array([beyond(name, 1) > 1 for name in text.names])
         if above.any():
             value[above[text.indices] & tables["drug"][pair] & (value > 0)] *= DOSE_BEYOND

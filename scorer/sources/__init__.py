@@ -19,13 +19,17 @@ _FOLDER_READERS = ("stored", "mimic", "eicu")
 READERS = (*_FOLDER_READERS, "challenge2012", "tables", "fhir", "hl7", "events_file")
 
 
+def _reader(name: str) -> ModuleType:
+    """Only the readers that are tried get imported, to start quickly."""
+    return import_module(f"{__name__}.{name}")
+
+
 def find_reader(path: Path, options: ReadOptions | None = None) -> ModuleType | None:
-    """The first reader that recognises the path. Only the readers tried are imported, to start quickly."""
-    if options and options.items and (tables := import_module(f"{__name__}.tables")).is_mapped(path, options):
+    """The first reader that recognises the path."""
+    if options and options.items and (tables := _reader("tables")).is_mapped(path, options):
         return tables
     names = (name for name in READERS if path.is_dir() or name not in _FOLDER_READERS)
-    readers = (import_module(f"{__name__}.{name}") for name in names)
-    return next((reader for reader in readers if reader.recognises(path)), None)
+    return next((reader for reader in map(_reader, names) if reader.recognises(path)), None)
 
 
 def _read_one(given: "Path | Frame", options: ReadOptions) -> tuple[Source, str]:
@@ -48,21 +52,19 @@ def _read_one(given: "Path | Frame", options: ReadOptions) -> tuple[Source, str]
 def _read(
     given: "PathLike[str] | str | Frame | Mapping[str, Frame]", options: ReadOptions
 ) -> tuple[Source, str]:
-    from scorer.sources import events_file, tables
-
     if isinstance(given, Mapping):
-        return tables.read(given, options), "tables"
+        return _reader("tables").read(given, options), "tables"
     if not isinstance(given, str | PathLike):
         return _read_one(given, options)
     path = Path(given).expanduser()
     if reader := find_reader(path, options):
-        if reader is events_file:
+        if reader.__name__.endswith(".events_file"):
             return _read_one(path, options)
         return reader.read(path, options), reader.form(path, options)
     if not path.exists():  # asked last, as a reader may take `set-a` for `set-a.zip`
         raise UnusableInput(f"{path} does not exist")
     if options.items:
-        return tables.read(path, options), "tables"
+        return _reader("tables").read(path, options), "tables"
     raise UnusableInput(
         f"{path} is not an events file, nor the folder of a MIMIC-III, MIMIC-IV, eICU, CLIF, MEDS, "
         "Challenge or FHIR download, nor one of HL7 messages, nor the --data folder of `msofa run`. "

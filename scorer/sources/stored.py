@@ -5,11 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from scorer.io.options import ReadOptions
-from scorer.sources.events_file import read_messages
 from scorer.sources.source import Source
 from scorer.store.database import database_path
-from scorer.store.history import accepted_messages
-from scorer.store.store import Store
 
 _AT_ONCE = 50_000
 
@@ -23,6 +20,11 @@ def form(path: Path, options: ReadOptions) -> str:
 
 
 def read(path: Path, options: ReadOptions) -> Source:
+    # Every folder is shown to `recognises`, and these are slow to import.
+    from scorer.sources.events_file import read_messages
+    from scorer.store.history import accepted_messages
+    from scorer.store.store import Store
+
     refused = 0
 
     def batches() -> Iterator[tuple[str, list[int], list[bytes]]]:

@@ -74,7 +74,7 @@ def _arterial(context: MimicContext, gases: RawEvents, specimen: Ints, min_po2: 
     arterial &= ~np.isin(specimen, specimen[is_type & ~says_arterial])
     if count := (doubtful := untyped & named(gases.code, "pao2")).sum():
         context.collector.notes.append(
-            f"{count:,} blood gases have no specimen type; {(doubtful & arterial).sum():,} count as arterial"
+            f"gases with no specimen type: {count:,}; taken as arterial: {(doubtful & arterial).sum():,}"
         )
     return arterial
 

@@ -31,7 +31,7 @@ def test_an_untyped_gas_of_mimic3_is_arterial_from_70_mmhg(mimic3):
     assert mimic3.events("pao2") == [(2, 70)]
     assert mimic3.events("ph") == [(2, 7.3)]
     assert mimic3.events("lactate") == [(1, 4), (2, 4)]
-    assert "2 blood gases have no specimen type; 1 count as arterial" in mimic3.read().notes
+    assert "gases with no specimen type: 2; taken as arterial: 1" in mimic3.read().notes
 
 
 def test_fio2_is_charted_or_from_the_lab_and_a_flow_is_rejected(mimic):
