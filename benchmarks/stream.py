@@ -1,4 +1,4 @@
-"""The worker through the embedded broker, at its whole job: checks, windows, risk, rows and checkpoints.
+"""The worker through a broker, at its whole job: checks, windows, risk, rows and checkpoints.
 
 python -m benchmarks.stream [PART...]
 
@@ -39,7 +39,7 @@ def charting(options: argparse.Namespace) -> None:
     ours = {}
     for model in options.models:
         ours[model], timed = _charting_under(model, options)
-    if options.against:
+    if options.against and not options.broker:
         peers = time_peers(install(options.peers), options.against, timed, options.peer_seconds)
         for name, theirs in peers.items():
             print(f"{name}: {theirs}")
@@ -52,7 +52,7 @@ def _charting_under(model: str, options: argparse.Namespace) -> tuple[Throughput
     """The worker's rate, and the messages that it was timed on."""
     names, history = loads.stay_ids(options.stays or 10_000), options.hours or 25
     hours = loads.charting(names, history + TIMED_HOURS + 2)
-    with Rig(["--model", model, *options.worker]) as rig:
+    with Rig(["--model", model, *options.worker], options.broker) as rig:
         rig.feed(chain([loads.admissions(names)], islice(hours, history)))
         ours = rig.time_backlog(timed := messages_of(islice(hours, TIMED_HOURS)))
         print(f"charting with {model}, after {history} h: {ours}; {rig.rejected()} rejected", flush=True)
@@ -72,7 +72,7 @@ def _charting_under(model: str, options: argparse.Namespace) -> tuple[Throughput
 def late(options: argparse.Namespace) -> None:
     names, history = loads.stay_ids(options.stays or 10_000), options.hours or 49
     hours = loads.charting(names, history + 3, late_hours=48)
-    with Rig(options.worker) as rig:
+    with Rig(options.worker, options.broker) as rig:
         rig.feed(chain([loads.admissions(names)], islice(hours, history)))
         print(
             f"48 h late, after {history} h: {rig.time_backlog(messages_of(hours))}; {rig.rejected()} rejected"
@@ -82,7 +82,7 @@ def late(options: argparse.Namespace) -> None:
 def monitors(options: argparse.Namespace) -> None:
     names = loads.stay_ids(options.stays or 2000)
     minutes = loads.monitors(names, 9)
-    with Rig(options.worker) as rig:
+    with Rig(options.worker, options.broker) as rig:
         rig.feed(chain([loads.admissions(names)], islice(minutes, 5)))
         print(
             f"monitors, after 5 minutes: {rig.time_backlog(messages_of(minutes))}; {rig.rejected()} rejected"
@@ -93,7 +93,7 @@ def mimic(options: argparse.Namespace) -> None:
     demo = read_source(options.mimic, ReadOptions(entry_times=True)).events
     copies = [replace(demo, stay_ids=[f"{copy}-{name}" for name in demo.stay_ids]) for copy in range(5)]
     events = schedule(Events.concat(copies), loads.START, beds=200).events
-    with Rig(options.worker) as rig:
+    with Rig(options.worker, options.broker) as rig:
         print(f"replayed MIMIC-IV: {rig.time_backlog(messages_of([events]))}; {rig.rejected()} rejected")
 
 
@@ -107,7 +107,7 @@ def state(options: argparse.Namespace) -> None:
             admits, code=np.full_like(admits.code, NUMBER["tick"]), time=np.full_like(admits.time, at)
         )
 
-    with Rig(options.worker) as rig:
+    with Rig(options.worker, options.broker) as rig:
         rig.feed(chain([admits], loads.charting(names, history)))
         closing = rig.time_backlog(messages_of([ticks(history)]))
         print(
@@ -147,6 +147,7 @@ def main() -> None:
     parser.add_argument("--peer-seconds", type=float, default=10, help="timed, after as long a warm-up")
     parser.add_argument("--mimic", type=Path, help="the folder of the MIMIC-IV demo")
     parser.add_argument("--worker", type=str.split, default=[], help="more options for the worker")
+    parser.add_argument("--broker", help="Apache Kafka, in place of the embedded broker; no peer runs")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {unknown.pop()}")

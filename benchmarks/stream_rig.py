@@ -1,4 +1,4 @@
-"""A worker behind the embedded broker, with the means to load it and to read its gauges."""
+"""A worker behind a broker, with the means to load it and to read its gauges."""
 
 import signal
 import time
@@ -10,13 +10,12 @@ from confluent_kafka import Producer
 
 from scorer.events.messages import encode
 from scorer.kafka.client import Client
-from scorer.kafka.embedded import EmbeddedBroker
 from scorer.kafka.offsets import WorkerProgress
 from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.worker_process import WorkerProcess
 from tests.support.faults import gauge
-from tests.support.kafka import producer_config
+from tests.support.kafka import new_topics, producer_config
 from tests.support.waiting import until, wait_until_drained
 from windows.events import Events
 
@@ -68,14 +67,14 @@ class Throughput(NamedTuple):
 
 
 class Rig:
-    def __init__(self, options: Sequence[str] = (), partitions: int = PARTITIONS) -> None:
+    def __init__(self, options: Sequence[str] = (), broker: str | None = None) -> None:
         # The long session lets the worker be paused while its backlog is loaded.
         self._options = ["--clock", "event", "--frozen", "--port", "0", "--session-seconds", "15", *options]
-        self._partitions = partitions
+        self._broker = broker
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self.kafka = stack.enter_context(EmbeddedBroker(self._partitions)).kafka
+            self.kafka = stack.enter_context(new_topics(self._broker, PARTITIONS))
             self.producer = new_producer(self.kafka)
             self._client = stack.enter_context(closing(Client(self.kafka)))
             self._progress = stack.enter_context(closing(WorkerProgress(self.kafka)))

@@ -4,11 +4,14 @@ Each message is parsed alone. If they were joined first, a broken message could 
 """
 
 from codecs import BOM_UTF8
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,6 +37,10 @@ from windows.intake import Checked, Labels, RawEvents, hash_ids
 
 _AT_ONCE = 512  # few enough that their Python objects stay in the processor's cache
 _REGISTRY_PREFIX_BYTES = 5  # a zero, and the number of a schema
+_USUAL_KEYS = frozenset((*REQUIRED, "value", "unit"))
+_MOST_FLAT_KEYS = 50
+
+Columns = dict[str, list[Any]]
 
 
 def _problem(text: bytes | None) -> tuple[str, str]:
@@ -88,22 +95,53 @@ def _rename_keys(
                 problems.setdefault(at, ("malformed", f"{names[key]} is given twice, with different values"))
 
 
-def as_columns(texts: Sequence[bytes | None], problems: Problems) -> dict[str, list[Any]]:
-    """The required fields, and the others that any object names; None where one is absent."""
-    columns: dict[str, list[Any]] = {name: [None] * len(texts) for name in REQUIRED}
+def _columns_of_any(
+    texts: Sequence[bytes | None], first: int, problems: Problems
+) -> tuple[Columns, set[str]]:
+    """The fields that any object names, and the keys that were met."""
+    objects = _objects(texts) or _one_by_one(texts, first, problems)
+    if "payload" in (keys := set().union(*objects)):
+        objects = list(map(_without_envelope, objects))
+        keys = set().union(*objects)
+    if names := {key: name for key in keys - FIELDS.keys() if (name := field_named(key))}:
+        _rename_keys(objects, names, first, problems)
+    named = FIELDS.keys() & keys | {*names.values()}
+    return {name: list(map(dict.get, objects, repeat(name))) for name in named}, keys - names.keys()
+
+
+@lru_cache(64)
+def _flat_parser(keys: frozenset[str]) -> tuple[Callable[[Any], Any], dict[str, Callable[[Any], Any]]]:
+    """A parser of objects with no other keys and no nested values, and the getter of each field."""
+    slots = {f"slot{at}": key for at, key in enumerate(keys)}
+    fields = [(slot, str | int | float | bool | None, None) for slot in slots]
+    flat = msgspec.defstruct("Flat", fields, rename=slots, forbid_unknown_fields=True, gc=False)
+    getters = {key: attrgetter(slot) for slot, key in slots.items() if key in FIELDS}
+    return msgspec.json.Decoder(flat).decode, dict(getters)
+
+
+def _columns_of_flat(texts: Sequence[Any], keys: frozenset[str]) -> Columns | None:
+    """The usual case, which needs no dicts. None unless `_flat_parser` takes every message."""
+    with suppress(ValueError, TypeError):
+        if len(keys) <= _MOST_FLAT_KEYS and max(map(len, texts)) <= MAX_MESSAGE_BYTES:
+            parse, getters = _flat_parser(keys)
+            objects = list(map(parse, texts))
+            return {name: list(map(get, objects)) for name, get in getters.items()}
+    return None
+
+
+def as_columns(texts: Sequence[bytes | None], problems: Problems) -> Columns:
+    """The required fields, and at least those that any object names; None where one is absent."""
+    columns: Columns = {name: [None] * len(texts) for name in REQUIRED}
+    keys = _USUAL_KEYS
     for first in range(0, len(texts), _AT_ONCE):
         some = texts[first : first + _AT_ONCE]
-        objects = _objects(some) or _one_by_one(some, first, problems)
-        if "payload" in (keys := set().union(*objects)):
-            objects = list(map(_without_envelope, objects))
-            keys = set().union(*objects)
-        names = {key: name for key in keys - FIELDS.keys() if (name := field_named(key))}
-        if names:
-            _rename_keys(objects, names, first, problems)
-        for name in FIELDS.keys() & keys | {*names.values()}:
+        if (found := _columns_of_flat(some, keys)) is None:
+            found, met = _columns_of_any(some, first, problems)
+            keys = keys | met if len(keys) <= _MOST_FLAT_KEYS else keys
+        for name, column in found.items():
             if name not in columns:
                 columns[name] = [None] * len(texts)
-            columns[name][first : first + len(some)] = map(dict.get, objects, repeat(name))
+            columns[name][first : first + len(some)] = column
     return columns
 
 

@@ -74,21 +74,28 @@ def idle_workers(kafka, scored=0):
         consumer.close()
 
 
-@pytest.fixture
-def kafka():
-    """Empty topics of this test's own: on the broker that MSOFA_TEST_BROKER names, else an embedded one."""
+@contextmanager
+def new_topics(address, partitions=4):
+    """Empty topics under a new prefix: on the broker at this address, or else on an embedded one."""
     prefix = f"test-{uuid.uuid4().hex[:12]}"
-    if not (address := os.environ.get("MSOFA_TEST_BROKER")):
-        with EmbeddedBroker(prefix=prefix) as embedded:
+    if not address:
+        with EmbeddedBroker(partitions, prefix) as embedded:
             yield embedded.kafka
         return
     settings = Kafka.from_options(address, prefix)
-    cluster = connect(settings, partitions=4)
+    cluster = connect(settings, partitions)
     yield settings
     if not cluster.embedded:
         admin = AdminClient(client_config(settings))
         for deleted in admin.delete_topics(list(topic_configs(settings))).values():
             deleted.result()
+
+
+@pytest.fixture
+def kafka():
+    """Topics of this test's own, on the broker that MSOFA_TEST_BROKER names, if any."""
+    with new_topics(os.environ.get("MSOFA_TEST_BROKER")) as topics:
+        yield topics
 
 
 @pytest.fixture
