@@ -16,6 +16,7 @@ from coefficients.model.file import load_model
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
+from scorer.runtime.text import split_names
 from scorer.sources import read_source
 from scorer.sources.source import Source, SourceReject, rejects_table
 from scorer.sources.validation import MostlyRejected, reject_summary
@@ -87,15 +88,9 @@ def read_options(reading: ReadKeywords) -> ReadOptions:
     known = ReadKeywords.__annotations__
     if unknown := reading.keys() - known:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}; reading takes {', '.join(known)}")
-    items, wards = reading.get("items"), ",".join(names(reading.get("icu_locations", ())))
+    items, wards = reading.get("items"), ",".join(split_names(reading.get("icu_locations", ())))
     given: dict[str, Any] = {**reading, "items": items and Path(items), "icu_locations": wards}
     return ReadOptions(**given)
-
-
-def names(given: Names) -> tuple[str, ...]:
-    """From a list, or from text with commas as on the command line."""
-    each = given.split(",") if isinstance(given, str) else given
-    return tuple(dict.fromkeys(filter(None, (name.strip() for name in each))))
 
 
 def as_data(given: object) -> Any:

@@ -16,12 +16,12 @@ from scorer.api.call import (
     as_data,
     as_model,
     calling,
-    names,
     read_options,
 )
 from scorer.api.results import FittedModel, Report
 from scorer.io.options import ReadOptions
 from scorer.rows.scoring import parse_rules
+from scorer.runtime.text import split_names
 from scorer.studies.cohort import Selection, side_table
 from scorer.studies.fitting import Kind, run_fit
 from scorer.studies.report_extra import require_report_extra
@@ -178,12 +178,12 @@ def evaluate(
             options,
             Hooks(messages.read, messages.notes.append),
             None if model is None else as_model(model),
-            names(scores),
+            split_names(scores),
             outcome,
             cohort,
             hour,
             id,
-            names(by),
+            split_names(by),
             side_table(None if join is None else as_data(join), options),
             _selection(stays, first_stay, options),
             cv,

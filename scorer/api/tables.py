@@ -13,11 +13,11 @@ from scorer.api.call import (
     as_data,
     as_model,
     calling,
-    names,
     read_options,
 )
 from scorer.events.tabular import to_table
 from scorer.rows.scoring import plan_for, scored_rows
+from scorer.runtime.text import split_names
 from scorer.studies.stay_table import codes_for_stays, stay_tables
 from windows.rules import Rules
 
@@ -70,7 +70,7 @@ def score(
     """
     with calling() as messages:
         fitted = as_model(model)
-        plan = plan_for(fitted, rules, scores, names(columns))
+        plan = plan_for(fitted, rules, scores, split_names(columns))
         read = messages.read(as_data(source), replace(read_options(reading), codes=plan.codes))
         return messages.frame_of(scored_rows(read.parts(), plan, fitted))
 

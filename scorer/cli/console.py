@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scorer.io.options import ReadOptions
+from scorer.runtime.text import printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,8 +23,7 @@ _COMPILING = "compiling the inner loops, which takes some seconds on the first r
 
 
 def say(line: str) -> None:
-    """Control characters are escaped, because a line may quote a user's file."""
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+    print(printable(line), file=sys.stderr)
 
 
 def say_note(note: str) -> None:

@@ -7,8 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from scorer.cli.console import progress_bars, say, say_note, say_unused, say_warnings, study_hooks
-from scorer.cli.options import DataArgument, IdOption, RulesOption, reads_sources, split_names
+from scorer.cli.options import DataArgument, IdOption, RulesOption, reads_sources
 from scorer.io.options import ReadOptions
+from scorer.runtime.text import split_names
 from scorer.studies.report_extra import require_report_extra
 
 

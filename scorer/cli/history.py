@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.models import print_columns
 from scorer.cli.storage import DataOption
 from scorer.errors import UnusableInput
+from scorer.runtime.text import aligned, printable
 
 if TYPE_CHECKING:
     from scorer.rows.risk_row import RiskRow
@@ -75,7 +75,6 @@ def history(
         review = review_stay(store, stay, as_of_ms)
         if out:
             write_rows(store, review, out)
-    print(*(repr(line)[1:-1] if not line.isprintable() else line for line in _heading(review)), "", sep="\n")
     lines = [["hour", "window_end", "risk", "sofa", *_ORGAN_HEADINGS, "published", "since then"]]
     for row, _, published_ms in review.hours:
         now = review.now.get(row.hour)
@@ -85,4 +84,4 @@ def history(
         lines.append(
             [str(row.hour), _iso(row.window_end), *_scores(row), published, "" if unchanged else since]
         )
-    print_columns(lines)
+    print(*map(printable, _heading(review)), "", *aligned(lines), sep="\n")

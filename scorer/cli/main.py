@@ -29,7 +29,7 @@ from scorer.cli import (
     studies,
     ward,
 )
-from scorer.cli.console import say_note
+from scorer.cli.console import say, say_note
 from scorer.errors import UnusableInput
 from scorer.runtime.child import report
 
@@ -104,8 +104,9 @@ def _root(
 
 
 def _refuse(cause: str) -> NoReturn:
-    print("msofa:", *cause.split(), file=sys.stderr)
-    report(failure=" ".join(cause.split()))
+    line = " ".join(cause.split())
+    say(f"msofa: {line}")
+    report(failure=line)
     sys.exit(2)
 
 

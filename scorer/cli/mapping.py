@@ -11,6 +11,7 @@ from scorer.cli.console import progress_bars, say, say_note
 from scorer.cli.options import reads_sources
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.runtime.text import split_names
 
 if TYPE_CHECKING:
     from scorer.sources.tables.draft import Draft
@@ -27,9 +28,7 @@ def _draft(path: Path, options: ReadOptions) -> "Draft":
         raise UnusableInput(f"{path} does not exist")
     site, reader, export = read_site_file(options.items), find_reader(path), Export(path)
     if reader and hasattr(reader, "survey"):
-        icus = [
-            name.strip() for name in (*options.icu_locations.split(","), *site.icu_locations) if name.strip()
-        ]
+        icus = list(split_names([*options.icu_locations.split(","), *site.icu_locations]))
         listed, wards = reader.survey(path, replace(options, icu_locations=",".join(icus) or "*"))
         return draft_codes(export.name, listed, wards, icus, site.words())
     if shipped := tables.shipped_for(export):

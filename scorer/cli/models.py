@@ -11,17 +11,12 @@ from scorer.cli.options import OptionalBrokerOption, PrefixOption
 from scorer.cli.storage import OptionalDataOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
+from scorer.runtime.text import aligned
 
 if TYPE_CHECKING:
     from scorer.learning.lineage import Lineage
 
 models = typer.Typer(help="List, pin and roll back the models of running workers, or of `msofa run`.")
-
-
-def print_columns(lines: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 @contextmanager
@@ -58,7 +53,7 @@ def list_versions(
             state = states.get(model.version, "-")
             counts = (sum(data.stays for data in model.data), sum(data.deaths for data in model.data))
             lines.append([model.version, state, model.outcome, model.parent or "-", *map(str, counts)])
-    print_columns(lines)
+    print(*aligned(lines), sep="\n")
 
 
 @models.command()

@@ -105,10 +105,6 @@ IdOption = Annotated[
 ]
 
 
-def split_names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, (name.strip() for name in text.split(",")))))
-
-
 def _reading(
     timezone: Annotated[
         str, typer.Option(help="The zone of times without an offset, such as Europe/Berlin.")

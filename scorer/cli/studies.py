@@ -16,10 +16,10 @@ from scorer.cli.options import (
     ScoresOption,
     SourcesArgument,
     reads_sources,
-    split_names,
 )
 from scorer.errors import UnusableInput
 from scorer.io.options import ReadOptions
+from scorer.runtime.text import split_names
 from scorer.studies.report_extra import require_report_extra
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ import numpy as np
 
 from scorer.explanation.result import Explanation, OrganExplanation, RiskExplanation, RiskTerm, TracedReading
 from scorer.explanation.wording import amount, counted_as, criterion_unit, name_of
+from scorer.runtime.text import aligned, printable
 from windows.catalogue import DRUGS
 from windows.logistic import to_risk
 
@@ -23,11 +24,6 @@ def _wrapped(text: str, indent: int) -> list[str]:
     return textwrap.wrap(text, _WIDTH, initial_indent=" " * indent, subsequent_indent=" " * (indent + 2))
 
 
-def _printable(line: str) -> str:
-    """A line may quote a user's file."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line).rstrip()
-
-
 def _percent(risk: float) -> str:
     return "under 0.1%" if risk < 0.001 else "over 99.9%" if risk > 0.999 else f"{risk:.1%}"
 
@@ -38,7 +34,7 @@ class Writer:
     every_reading: bool
 
     def lines(self, explanation: Explanation) -> Iterator[str]:
-        return map(_printable, self._lines(explanation))
+        return map(printable, self._lines(explanation))
 
     def _lines(self, explained: Explanation) -> Iterator[str]:
         start, end = (
@@ -95,11 +91,7 @@ class Writer:
             )
             for one in readings
         ]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            yield "    " + "  ".join(
-                cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width
-            )
+        return (f"    {line}" for line in aligned(rows))
 
     def _what(self, reading: TracedReading) -> str:
         value = amount(reading.value, reading.unit)

@@ -1,1 +1,1 @@
-"""What every process needs: the HTTP guard, logs, secrets, threads and child processes."""
+"""What every process needs: the HTTP guard, logs, secrets, terminal text, threads and child processes."""

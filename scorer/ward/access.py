@@ -14,6 +14,7 @@ from aiohttp import HttpVersion11, web
 
 from scorer.errors import UnusableInput
 from scorer.runtime.http import host_name, is_loopback
+from scorer.runtime.text import split_names
 
 REPEAT_SECONDS = 300  # an open page asks again at every new row, which is no new visit
 _OF_A_PROXY = re.compile("forwarded|via$|x-(forwarded|real|original|arr)-", re.IGNORECASE)
@@ -81,7 +82,7 @@ class Access:
     @classmethod
     def from_options(cls, user_header: str | None, proxies: str, audit_log: Path | None) -> "Access":
         try:
-            networks = tuple(ip_network(part.strip()) for part in proxies.split(",") if part.strip())
+            networks = tuple(map(ip_network, split_names(proxies)))
         except ValueError as error:
             raise UnusableInput(f"--proxy takes IP addresses or networks, with commas: {error}") from None
         if any(network.prefixlen == 0 for network in networks):
