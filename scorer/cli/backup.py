@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.storage import OptionalDataOption
+from scorer.cli.options import OptionalDataOption
 from scorer.errors import UnusableInput
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from scorer.cli.console import say_note, say_unused
-from scorer.cli.options import OptionalBrokerOption, PrefixOption
-from scorer.cli.storage import OptionalDataOption
+from scorer.cli.options import OptionalBrokerOption, OptionalDataOption, PrefixOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 

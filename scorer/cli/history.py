@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scorer.cli.storage import DataOption
+from scorer.cli.options import DataOption
 from scorer.errors import UnusableInput
 from scorer.runtime.text import aligned, printable
 

@@ -82,6 +82,20 @@ PartitionsOption = Annotated[
     typer.Option("--partitions", min=1, max=4096, help="Partitions of new topics."),
 ]
 
+# For the commands that use a store.
+_DATA = typer.Option("--data", metavar="DIR", help="The folder of the store.", show_default=False)
+DataOption = Annotated[Path, _DATA]
+OptionalDataOption = Annotated[Path | None, _DATA]
+KeepDaysOption = Annotated[
+    int | None,
+    typer.Option(
+        "--keep-days",
+        min=14,
+        max=36_500,
+        help="How long the store keeps a stay after its last record. Default: as last set, or 365.",
+    ),
+]
+
 # For `evaluate`, `recalibrate` and `develop`.
 DataArgument = Annotated[
     Path,

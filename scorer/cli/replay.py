@@ -15,13 +15,13 @@ from scorer.cli.options import (
     FrozenOption,
     ModelOption,
     OptionalBrokerOption,
+    OptionalDataOption,
     PrefixOption,
     RulesOption,
     ScoresOption,
     SourceArgument,
     reads_sources,
 )
-from scorer.cli.storage import OptionalDataOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 

@@ -13,13 +13,14 @@ import typer
 from scorer.cli import alerts, gateway, send, serve, ward
 from scorer.cli.console import say_unused
 from scorer.cli.options import (
+    DataOption,
     FrozenOption,
+    KeepDaysOption,
     ModelOption,
     RulesOption,
     ScoresOption,
 )
 from scorer.cli.startup import rare_garbage_collection
-from scorer.cli.storage import DataOption, KeepDaysOption
 from scorer.ward import PORT
 
 if TYPE_CHECKING:

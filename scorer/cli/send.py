@@ -13,9 +13,8 @@ import typer
 
 from scorer.cli.alerts import HighRiskOption, RiseOption, SiteOption, alert_limits
 from scorer.cli.console import say, say_unused
-from scorer.cli.options import HostOption, OptionalBrokerOption, PortOption, PrefixOption
+from scorer.cli.options import DataOption, HostOption, OptionalBrokerOption, PortOption, PrefixOption
 from scorer.cli.serve import LogLevelOption
-from scorer.cli.storage import DataOption
 from scorer.errors import UnusableInput
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 

@@ -10,8 +10,15 @@ import typer
 
 from scorer.cli.alerts import HighRiskOption, RiseOption, SiteOption, alert_limits
 from scorer.cli.console import say_unused
-from scorer.cli.options import BrokerOption, HostOption, LiveTimezoneOption, PortOption, PrefixOption
-from scorer.cli.storage import KeepDaysOption, OptionalDataOption
+from scorer.cli.options import (
+    BrokerOption,
+    HostOption,
+    KeepDaysOption,
+    LiveTimezoneOption,
+    OptionalDataOption,
+    PortOption,
+    PrefixOption,
+)
 from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 from scorer.ward import PORT
 
