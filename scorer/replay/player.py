@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow as pa
 from scorer.errors import UnusableInput
 from scorer.events.messages import encode
 from scorer.kafka.producer import EventProducer
-from scorer.kafka.reader import TopicReader, TopicRecord
+from scorer.kafka.reader import TopicReader
 from scorer.kafka.settings import Kafka
 from scorer.replay.pipeline import Pipeline
 from scorer.replay.recording import recording
@@ -88,13 +89,10 @@ def play_through(
     """Publish, and wait until all is scored. Returns how many events the worker rejected, by reason."""
     kafka, rejected = pipeline.kafka, Counter[str]()
 
-    def count_rejects(messages: Sequence[TopicRecord]) -> None:
-        rejected.update(orjson.loads(message.value or b"")["reason"] for message in messages)
-
     def progress(done: int, total: int) -> None:
         pipeline.check()
         check_recording()
-        count_rejects(rejects.poll(0))
+        rejected.update(reasons_of(record.value for record in rejects.poll(0)))
         show(done, total)
 
     with (
@@ -103,9 +101,12 @@ def play_through(
     ):
         play(planned, partial(pipeline.producer.publish, timeout=np.inf), speed, progress)
         pipeline.producer.wait_until_scored()
-        for messages in rejects.catch_up():
-            count_rejects(messages)
+        rejected.update(reasons_of(record.value for record in chain.from_iterable(rejects.catch_up())))
     return rejected
+
+
+def reasons_of(rejects: Iterable[bytes | None]) -> Counter[str]:
+    return Counter(orjson.loads(reject or b"")["reason"] for reject in rejects)
 
 
 def refuse_clashes(kafka: Kafka, events: Events) -> None:
@@ -118,7 +119,7 @@ def refuse_clashes(kafka: Kafka, events: Events) -> None:
     planned = set(zip(keys, hour_ending(admits.time).tolist(), strict=True))
     unchecked = set(keys)
     with TopicReader(kafka, kafka.risk) as reader:
-        for message in (message for messages in reader.catch_up() for message in messages):
+        for message in chain.from_iterable(reader.catch_up()):
             if (key := message.key) is None or key not in unchecked:
                 continue
             try:

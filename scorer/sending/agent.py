@@ -50,12 +50,10 @@ class RiskAgent:
         self.current_at, self.losses = -inf, 0
         self._writing, self._last_error = asyncio.Lock(), ""
         cluster = connect(kafka)
-        origin = f"{cluster.id} {kafka.risk} {cluster.events_id}"  # revisions of two origins do not compare
-        if store.setting("origin") not in (None, origin):
-            raise UnusableInput(f"{store.directory} belongs to other topics than these: use a new --data")
+        store.copy_only_from(f"{cluster.id} {kafka.risk} {cluster.events_id}")
         # Each store needs every partition, so each has a group of its own.
         self._group = store.setting("group") or f"{kafka.prefix}.send-{secrets.token_hex(4)}"
-        store.save_settings(origin=origin, group=self._group)
+        store.save_settings(group=self._group)
 
     async def run(self) -> None:
         """Until it is cancelled."""

@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from scorer.errors import UnusableInput
 from scorer.events.messages import as_columns
 from scorer.events.schema import validated
 from scorer.kafka.client import RecordsLost
@@ -50,14 +49,8 @@ class Mirror:
         self._logs = {kafka.events: store.events, kafka.rejects: store.rejects, kafka.risk: store.risk}
 
     def _check_origin(self) -> Cluster:
-        """A row's revision is an offset of one events topic. Those of two topics cannot be compared."""
-        cluster, store = connect(self._kafka), self._store
-        origin = f"{cluster.id} {self._kafka.events} {cluster.events_id}"
-        if store.setting("origin") not in (None, origin):
-            raise UnusableInput(
-                f"{store.directory} was filled from other topics than these: use a new --data"
-            )
-        store.save_settings(origin=origin)
+        cluster = connect(self._kafka)
+        self._store.copy_only_from(f"{cluster.id} {self._kafka.events} {cluster.events_id}")
         return cluster
 
     def run(self) -> None:

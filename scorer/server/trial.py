@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
-import orjson
 import pyarrow as pa
 
 from scorer.errors import UnusableInput
-from scorer.replay.player import ShowProgress, play
+from scorer.replay.player import ShowProgress, play, reasons_of
 from scorer.replay.recording import write_records
 from scorer.replay.schedule import Timetable
 from scorer.runtime.http import LOOPBACK, Listener
@@ -60,6 +60,4 @@ def play_into(
     running.wait_until_scored()
     if out:
         write_records(running.store.risk.values(), out, row_schema)
-    return Counter(
-        orjson.loads(value)["reason"] for values in running.store.rejects.values() for value in values
-    )
+    return reasons_of(chain.from_iterable(running.store.rejects.values()))

@@ -88,6 +88,12 @@ class Store(AbstractContextManager["Store"]):
             with self.database.transaction() as connection:
                 connection.executemany("replace into settings values (?, ?)", changed)
 
+    def copy_only_from(self, origin: str) -> None:
+        """A row's revision is an offset of one events topic. Those of two topics cannot be compared."""
+        if self.setting("origin") not in (None, origin):
+            raise UnusableInput(f"{self.directory} was filled from other topics than these: use a new --data")
+        self.save_settings(origin=origin)
+
     def pack(self) -> bool:
         """Compress some of the newest records, if enough have gathered. Returns whether it did."""
         return any(log.pack(now_ms()) for log in self._logs)
@@ -128,9 +134,8 @@ class Store(AbstractContextManager["Store"]):
             self.delete(stay_ids)
             connection.executemany(f"delete from compacted where {by_stay} and ({of_stay})", zip(stay_ids))
             connection.executemany("delete from erasures where stay_id = ?", zip(stay_ids))
-            self.save_settings(
-                erasures=(self.setting("erasures") or 0) + 1
-            )  # readers then forget what they hold
+            # Readers see this count change, and forget what they hold.
+            self.save_settings(erasures=(self.setting("erasures") or 0) + 1)
 
     def close(self) -> None:
         self.database.close()
