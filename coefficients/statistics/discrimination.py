@@ -9,6 +9,7 @@ from coefficients.statistics.sample import Estimate, Outcomes
 from windows.arrays import Floats, Mask
 
 FALSE_ALARM_RATES = np.arange(101) / 100
+_AUPRC_SAMPLES = 200
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def compare_aurocs(outcomes: Outcomes, score: Floats, other: Floats) -> Differen
     return Difference(Estimate.normal(gain, error, -1, 1), float(p))
 
 
-def auprc(outcomes: Outcomes, score: Floats, samples: int = 200) -> Estimate:
+def auprc(outcomes: Outcomes, score: Floats) -> Estimate:
     """Average precision, with a percentile interval from resampled patients. It sorts only once."""
     order = np.argsort(-score)
     ranked = Outcomes(outcomes.died[order], outcomes.patient[order])
@@ -79,5 +80,5 @@ def auprc(outcomes: Outcomes, score: Floats, samples: int = 200) -> Estimate:
         return float(found @ precision / max(found.sum(), 1))
 
     random = np.random.default_rng(0)
-    spread = [average_precision(ranked.resample(random)) for _ in range(samples)]
+    spread = [average_precision(ranked.resample(random)) for _ in range(_AUPRC_SAMPLES)]
     return Estimate(average_precision(np.ones(len(score))), *np.quantile(spread, [0.025, 0.975]).tolist())

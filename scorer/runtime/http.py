@@ -6,7 +6,7 @@ import ipaddress
 import os
 import threading
 from base64 import b64decode
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -53,11 +53,9 @@ class Listener:
 
 
 @asynccontextmanager
-async def listening(
-    app: web.Application, listener: Listener, open_paths: Collection[str] = PROBES
-) -> AsyncIterator[str]:
-    """Serve the app behind the guard, and yield its URL. `open_paths` need no token."""
-    app.middlewares.insert(0, _guard(listener.token, open_paths))
+async def listening(app: web.Application, listener: Listener) -> AsyncIterator[str]:
+    """Serve the app behind the guard, and yield its URL."""
+    app.middlewares.insert(0, _guard(listener.token))
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)  # paths hold stay ids
     await runner.setup()
@@ -92,7 +90,7 @@ def listening_in_thread(app: web.Application, listener: Listener) -> Iterator[st
         loop.close()
 
 
-def _guard(token: str | None, open_paths: Collection[str]) -> Middleware:
+def _guard(token: str | None) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         # A foreign page can point a name of its own at 127.0.0.1, but that name stays in the Host header.
@@ -100,7 +98,7 @@ def _guard(token: str | None, open_paths: Collection[str]) -> Middleware:
             raise web.HTTPForbidden(text="without a token, this server answers only as localhost\n")
         if _from_foreign_page(request):
             raise web.HTTPForbidden(text="requests from other sites' pages are refused\n")
-        if token is not None and request.path not in open_paths:
+        if token is not None and request.path not in PROBES:
             offered = _offered_token(request.headers.get("Authorization", ""))
             if not hmac.compare_digest(offered, token.encode(errors="surrogateescape")):
                 raise web.HTTPUnauthorized(

@@ -1,4 +1,4 @@
-"""Reading one stay back from the store: its events, and its rows as they stood at any time."""
+"""Reading one stay back from the store: its events, every revision of its rows, and the limits of a time."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -28,14 +28,10 @@ class Revision(NamedTuple):
     published_ms: int
 
 
-def _until(records: list[StoredRecord], as_of_ms: int | None) -> list[StoredRecord]:
-    return records if as_of_ms is None else [record for record in records if record.time_ms <= as_of_ms]
-
-
-def revisions(store: Store, stay_id: str, as_of_ms: int | None = None) -> list[Revision]:
+def revisions(store: Store, stay_id: str) -> list[Revision]:
     """Every record that was published for the stay, in order. Withdrawals are among them."""
     found = []
-    for record in _until(store.risk.of_stay(stay_id), as_of_ms):
+    for record in store.risk.of_stay(stay_id):
         with suppress(ValueError):  # anyone may write to a topic
             found.append(Revision(read_row(record.value)[0], record.value, record.time_ms))
     return found
@@ -74,10 +70,10 @@ def accepted_messages(events: Sequence[StoredRecord], rejects: Iterable[StoredRe
     return kept
 
 
-def stay_events(store: Store, stay_id: str, as_of_ms: int | None = None) -> Events:
+def stay_events(store: Store, stay_id: str) -> Events:
     """The events from which the stay's rows were computed."""
     with store.database.snapshot():
-        events, rejects = (_until(log.of_stay(stay_id), as_of_ms) for log in (store.events, store.rejects))
+        events, rejects = store.events.of_stay(stay_id), store.rejects.of_stay(stay_id)
     return decode(accepted_messages(events, rejects), store.setting("timezone"), refusals=True).events
 
 
