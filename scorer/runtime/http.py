@@ -6,10 +6,10 @@ import ipaddress
 import os
 import threading
 from base64 import b64decode
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -50,6 +50,19 @@ class Listener:
     @classmethod
     def from_options(cls, host: str, port: int) -> "Listener":
         return cls(host, port, read_secret("MSOFA_TOKEN"))
+
+
+def probes(
+    readiness_errors: Callable[[], list[str]], liveness_errors: Callable[[], list[str]] = list
+) -> list[web.RouteDef]:
+    """The routes of `PROBES`. Each answers 503 with its errors, if it has any."""
+
+    async def answer(errors_of: Callable[[], list[str]], request: web.Request) -> web.Response:
+        errors = errors_of()
+        return web.Response(status=503 if errors else 200, text="\n".join(errors or ["ok"]) + "\n")
+
+    checks = zip(PROBES, (liveness_errors, readiness_errors), strict=True)
+    return [web.get(path, partial(answer, errors_of)) for path, errors_of in checks]
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from aiohttp import web
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
-from scorer.runtime.http import Listener, listening
+from scorer.runtime.http import Listener, listening, probes
 from scorer.sending.agent import RiskAgent
 
 _SILENT_SECONDS = 15
@@ -21,16 +21,12 @@ def _status_app(agent: RiskAgent, registry: CollectorRegistry) -> web.Applicatio
     async def scrape(request: web.Request) -> web.Response:
         return web.Response(body=generate_latest(registry), content_type="text/plain", charset="utf-8")
 
-    async def healthz(request: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readyz(request: web.Request) -> web.Response:
-        if time.monotonic() - agent.current_at > _SILENT_SECONDS:
-            return web.Response(status=503, text="the risk topic has not been read to its end\n")
-        return web.Response(text="ok\n")
+    def readiness_errors() -> list[str]:
+        is_behind = time.monotonic() - agent.current_at > _SILENT_SECONDS
+        return ["the risk topic has not been read to its end"] if is_behind else []
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", scrape), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/metrics", scrape), *probes(readiness_errors)])
     return app
 
 

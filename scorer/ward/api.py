@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 
 from scorer.errors import UnusableInput
 from scorer.interop.identity import IdentityLookup
+from scorer.runtime.http import probes
 from scorer.store.store import Store
 from scorer.ward import course, fhir, metrics, openapi
 from scorer.ward.access import Access
@@ -47,7 +48,8 @@ def application(
     """The page and its API. The caller runs the feed, on the same event loop."""
     app = web.Application(middlewares=[_unavailable])
     app[_FEED], app[_STORE], app[_IDENTIFY], app[_ACCESS] = feed, store, identify, access or Access()
-    app.add_routes(routes)
+    # It stays ready without the broker, so that the page can say NOT LIVE.
+    app.add_routes([*routes, *probes(lambda: [] if feed.loaded else [_LOADING])])
     app.router.add_static("/static", STATIC)
     app.on_shutdown.append(_end_updates)
     return app
@@ -77,18 +79,6 @@ async def _unavailable(request: web.Request, handler: Handler) -> web.StreamResp
 @routes.get("/")
 async def _page(request: web.Request) -> web.FileResponse:
     return web.FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": _POLICY})
-
-
-@routes.get("/healthz")
-async def _alive(request: web.Request) -> web.Response:
-    return web.Response(text="ok\n")
-
-
-@routes.get("/readyz")
-async def _ready(request: web.Request) -> web.Response:
-    """Ready once the topic is read. It stays ready without the broker, so the page can say NOT LIVE."""
-    loaded = request.app[_FEED].loaded
-    return web.Response(text="ok\n" if loaded else f"{_LOADING}\n", status=200 if loaded else 503)
 
 
 @routes.get("/metrics")
