@@ -23,7 +23,6 @@ from threadpoolctl import threadpool_limits
 
 from coefficients import MSofa
 from coefficients.fitting.fit import KINDS, fit_model
-from coefficients.fitting.labelled import words_by_code
 from coefficients.fitting.msofa import NORMAL
 from coefficients.model.file import STARTERS, load_model
 from coefficients.model.model import Model
@@ -181,7 +180,7 @@ def print_groups(table: pd.DataFrame) -> None:
     day_one = table[(table["hour"] == 24) & table["source"].str.startswith("Challenge")]
     for by in (
         pd.cut(day_one["age"], [0, 50, 65, 80, 121], right=False),
-        *(day_one[name].map(words_by_code(CATALOGUE[name])) for name in ("sex", "icu_type")),
+        *(day_one[name].map(CATALOGUE[name].word_of) for name in ("sex", "icu_type")),
     ):
         groups |= {("Challenge", 24, str(group)): rows for group, rows in day_one.groupby(by, observed=True)}
     for group, rows in groups.items():

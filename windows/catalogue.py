@@ -25,6 +25,11 @@ class Variable:
     words: dict[str, float] = field(default_factory=dict)
 
     @property
+    def word_of(self) -> dict[float, str]:
+        """The word for each number. Of several spellings, the first is taken."""
+        return {number: word for word, number in reversed(self.words.items())}
+
+    @property
     def own_unit_factor(self) -> float:
         """What turns a value kept in `own_unit` into `unit`."""
         factor = self.units.get(self.own_unit, 1.0)

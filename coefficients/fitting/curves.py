@@ -19,7 +19,7 @@ _RIDGE = 100.0
 _STIFFNESS = 100.0
 _DOSE_RIDGE = 20.0  # about 4 for each stay, since a stay has some five rows
 # How the penalty spreads over a curve's early and late shape: their difference costs twice their mean.
-_EARLY_AND_LATE = np.array([[3, -1], [-1, 3]]) / 4
+EARLY_AND_LATE = np.array([[3, -1], [-1, 3]]) / 4
 
 
 class _Basis(NamedTuple):
@@ -75,7 +75,7 @@ def fit_curves(cases: Cases) -> Curves:
     )
     late_share, sites = lateness(cases.hour).astype(np.float32), cases.site_indicators()
     design = np.vstack([shapes * (1 - late_share), shapes * late_share, sites], dtype=np.float32)
-    precision = np.kron(_EARLY_AND_LATE, block_diag(*(basis.precision for basis in bases.values())))
+    precision = np.kron(EARLY_AND_LATE, block_diag(*(basis.precision for basis in bases.values())))
     prior = newton.Prior(
         centre=np.zeros((1, len(design))),
         precision=block_diag(precision, SITE_PRECISION * np.eye(len(sites))),

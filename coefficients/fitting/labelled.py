@@ -21,7 +21,6 @@ import pandas as pd
 
 from coefficients.model.model import DataSummary, Outcome
 from windows.arrays import Mask
-from windows.catalogue import Variable
 
 
 def summarise(table: pd.DataFrame, rows: Mask | None = None) -> list[DataSummary]:
@@ -40,8 +39,3 @@ def summarise(table: pd.DataFrame, rows: Mask | None = None) -> list[DataSummary
         )
         for (name, outcome), group in stays.groupby(["source", "died_in"], observed=True)
     ]
-
-
-def words_by_code(variable: Variable) -> dict[float, str]:
-    """The word for each number in a column of categories. Of several spellings, the first is taken."""
-    return {code: word for word, code in reversed(variable.words.items())}

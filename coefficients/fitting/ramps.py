@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from coefficients.fitting import newton
 from coefficients.fitting.cases import Cases
 from coefficients.fitting.constraints import LEAST_RISE
+from coefficients.fitting.curves import EARLY_AND_LATE
 from coefficients.fitting.inputs import variable_of
 from coefficients.fitting.msofa import term_for
 from coefficients.fitting.windowed import SITE_PRECISION, rounded
@@ -40,8 +41,6 @@ _FLOOR = LEAST_RISE / LEAST_WEIGHT
 _RIDGE = 30.0
 _DOSE_RIDGE = 20.0
 _AGE_RIDGE = 20.0
-# How the penalty spreads over a ramp's early and late weight: their difference costs twice their mean.
-_EARLY_AND_LATE = np.array([[3, -1], [-1, 3]]) / 4
 
 
 class _Ramp(NamedTuple):
@@ -115,7 +114,7 @@ def fit_ramps(cases: Cases, members: int) -> Curves:
     prior = newton.Prior(
         centre=np.r_[floors, floors, none][None],
         precision=block_diag(
-            np.kron(_EARLY_AND_LATE, np.diag(ridges)), np.diag([1e-4, *none[1:] + SITE_PRECISION])
+            np.kron(EARLY_AND_LATE, np.diag(ridges)), np.diag([1e-4, *none[1:] + SITE_PRECISION])
         ),
         smoothing=np.zeros(len(design)),
         bounded=np.arange(len(design)) < 2 * len(ramps),

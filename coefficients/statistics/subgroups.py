@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from coefficients.fitting.labelled import words_by_code
 from coefficients.statistics.assessment import Ranking
 from coefficients.statistics.study import Study, rows_by
 from windows.catalogue import CATALOGUE
@@ -14,7 +13,7 @@ _AGE_BANDS = {0: "under 1", 1: "1–4", 5: "5–15", 16: "16–49", 50: "50–64
 _YES_OR_NO = {0.0: "no", 1.0: "yes"}
 _WORDS = {
     **{
-        fact: {code: word.replace("_", " ") for code, word in words_by_code(CATALOGUE[fact]).items()}
+        fact: {code: word.replace("_", " ") for code, word in CATALOGUE[fact].word_of.items()}
         for fact in ("sex", "icu_type", "admission_type")
     },
     "ventilated": _YES_OR_NO,

@@ -15,7 +15,7 @@ for _variable in CATALOGUE.values():
     _drug = _variable.kind == "drug"
     _CODES[_variable.number] = _variable.name
     _UNITS[_variable.number] = _variable.unit, "ug/min" if _drug else _variable.own_unit
-    _WORDS[_variable.number] = {value: word for word, value in reversed(_variable.words.items())}
+    _WORDS[_variable.number] = _variable.word_of
     if _drug:
         _WORDS[_variable.number][UNKNOWN_DOSE] = "unknown"
 

@@ -117,8 +117,7 @@ class Chart:
     def _reading(self, position: int) -> TracedReading:
         record = self._sent[position]
         variable, value = BY_NUMBER[int(record["code"])], float(record["value"])
-        words = {number: word for word, number in reversed(variable.words.items())}
-        shown = (words | {UNKNOWN_DOSE: "dose unknown", -np.inf: None}).get(value, value)
+        shown = (variable.word_of | {UNKNOWN_DOSE: "dose unknown", -np.inf: None}).get(value, value)
         unit = unit_of(variable.name, bool(record["flags"] & OWN_UNIT)) if isinstance(shown, float) else ""
         until = None if record["until"] == NEVER else as_time(min(int(record["until"]), _LATEST_TIME))
         reading = TracedReading(variable.name, as_time(int(record["time"])), shown, unit, until)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from coefficients.develop.screening import GIVES_AWAY, MOST_CATEGORIES
-from coefficients.fitting.labelled import words_by_code
 from coefficients.model.candidates import TABLE_ONLY, Candidate, Origin
 from coefficients.reports.wording import label
 from scorer.errors import UnusableInput
@@ -45,7 +44,7 @@ class CandidateSet:
 def candidates_of(name: str, column: str, origin: Origin | None = None) -> list[Candidate]:
     """A column of codes, such as the type of ICU, gives one candidate for each."""
     variable = CATALOGUE.get(column)
-    words = words_by_code(variable) if variable and not variable.range else {}
+    words = variable.word_of if variable and not variable.range else {}
     if len(words) <= 2:
         return [Candidate(name=name, column=column, origin=origin)]
     return [
