@@ -226,7 +226,7 @@ def test_an_input_called_cohort_csv_is_not_overwritten(msofa):
 @pytest.mark.parametrize("command", [("evaluate",), ("recalibrate",), ("develop", "--method", "tree")])
 def test_a_missing_extra_says_what_to_install(msofa, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert msofa(*command, "any.csv", *OUT, status=2).err.endswith("pip install '.[report]'\n")
+    assert msofa(*command, "any.csv", *OUT, status=2).err.endswith("-m pip install 'msofa[report]'\n")
 
 
 def test_the_report_renders_alone_and_keeps_users_text_as_text(msofa, browser, tmp_path):  # noqa: F811
