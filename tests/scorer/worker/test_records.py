@@ -22,8 +22,13 @@ from tests.scorer.worker.owners import CLUSTER, KAFKA, FetchedRecord, Log, Owner
 from tests.support.workers import event
 from windows.events import Reject
 
-STORED = json.loads((Path(__file__).parent / "stored" / "records-1.json").read_text())
-CHANGELOG = {key.encode(): value.encode() for key, value in STORED["changelog"].items()}
+STORED, STORED_2 = (
+    json.loads((Path(__file__).parent / f"stored/records-{n}.json").read_text()) for n in "12"
+)
+CHANGELOG, CHANGELOG_2 = (
+    {key.encode(): value.encode() for key, value in stored["changelog"].items()}
+    for stored in (STORED, STORED_2)
+)
 HEADERS = ControlHeaders.of("cluster", "msofa.events")
 
 
@@ -50,6 +55,16 @@ def test_records_of_format_1_are_read_and_written():
     outputs = Outputs(KAFKA, CLUSTER)
     outputs.add_reject(Reject(0, "implausible", "why", "A"), 0, MessageOrigin(3, 1742, 0), b"{}")
     assert [json.loads(batch.values[0]) for batch in outputs.take()] == [STORED["reject"]]
+
+
+def test_a_manifest_of_format_2_is_read_whole_and_is_what_a_worker_writes():
+    [(manifest, segments)] = checkpoints(CHANGELOG_2)
+    assert segments == [b"an older owner's", b"first", b"second"]
+    assert json.loads(manifest.model_dump_json()) == json.loads(CHANGELOG_2[manifest.key])
+    log, records = Log(), {}
+    Owner(log, records, log.control("claim")).score().checkpoint()
+    written = json.loads(records[b"0/manifest"])
+    assert (written["format"], written.keys()) == (2, json.loads(CHANGELOG_2[manifest.key]).keys())
 
 
 def test_a_newer_checkpoint_is_refused_and_a_partial_one_is_no_checkpoint():
