@@ -63,6 +63,7 @@ def ward(
         from scorer.interop.identity import identity_lookup
         from scorer.kafka.topics import connect
         from scorer.runtime.http import Listener
+        from scorer.runtime.logs import log_as_json
         from scorer.ward.access import Access
         from scorer.ward.feed import TopicFeed
         from scorer.ward.page import WardPage
@@ -72,6 +73,7 @@ def ward(
         kafka, limits = Kafka.from_options(broker, prefix), alert_limits(site, high_risk, rise)
         identify = identity_lookup(identities) if identities else None
         Listener.from_options(host, port)  # a missing token is reported without a wait for the broker
+        log_as_json("info")
         connect(kafka)
         store, checks = None, []
         if data:

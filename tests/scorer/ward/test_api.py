@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from urllib.error import HTTPError
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 from urllib.request import urlopen
 
 import pytest
@@ -149,10 +149,18 @@ def test_the_command_rebuilds_the_ward_from_the_topic_and_stops_cleanly(kafka, t
             assert [(stay["stay_id"], stay["high"]) for stay in answer[1]["stays"]] == [("A", True)]
             until(lambda: len(get(f"{url}/api/stays/B/course")[1].get("rows", ())) == 2)
             assert json.loads((tmp_path / "audit.jsonl").read_text())["stay_id"] == "B"
+            with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as careless:
+                careless.sendall(b"GET /api/stays/ICU 0048213 HTTP/1.1\r\n\r\n")
+                assert b"400" in careless.recv(100)
             updates = urlopen(f"{url}/api/updates")
         finally:
             process.terminate()
-        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 0)
+        log = process.communicate(timeout=30)[1]
+        assert "0048213" not in log
+        assert ([json.loads(line)["logger"] for line in log.splitlines()], process.returncode) == (
+            ["aiohttp.server"],
+            0,
+        )
         assert updates.read().endswith(b"\n\n"), "an open page's stream is ended, not cut off"
 
 
