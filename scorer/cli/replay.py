@@ -125,6 +125,8 @@ def replay(
     from scorer.io.output import check_output, check_writable, write_together
     from scorer.replay.pipeline import Pipeline
     from scorer.rows.scoring import plan_for, scored_rows
+    from scorer.vocabulary.site_file import read_site_file
+    from scorer.ward.feed import TopicFeed
     from scorer.ward.page import WardPage
 
     say_unused("without --broker", prefix=prefix != DEFAULT_PREFIX)
@@ -133,7 +135,7 @@ def replay(
     if model_out:
         check_writable(model_out, source, out)
     starting_model = load_model(model)
-    plan = plan_for(starting_model, rules, scores)
+    plan, limits = plan_for(starting_model, rules, scores), read_site_file(reading.items).alerts
     if data:
         from scorer.server import trial
         from scorer.server.scoring import ScoringOptions
@@ -143,13 +145,14 @@ def replay(
     events = read(None if data else plan.codes)  # a store is a source for any later model
     with ExitStack() as stack:
         if data:
-            running, page = stack.enter_context(trial.serving(data, scoring_options, port, ward_port, frozen))
+            serving = trial.serving(data, scoring_options, limits, port, ward_port, frozen)
+            running, page = stack.enter_context(serving)
             metrics_url, play = running.metrics_url, partial(trial.play_into, running)
         else:
             options = [*worker_options(frozen, model, scores), "--rules", rules]
             pipeline = stack.enter_context(Pipeline(options, port))
-            metrics_url, page = pipeline.metrics_url, stack.enter_context(WardPage(pipeline.kafka, ward_port))
-            play = partial(play_through, pipeline)
+            page = stack.enter_context(WardPage(TopicFeed(pipeline.kafka, limits), ward_port))
+            metrics_url, play = pipeline.metrics_url, partial(play_through, pipeline)
         say(f"metrics: {metrics_url}")
         say(f"ward page: {page.url}")
         row_schema = next(scored_rows(Events.empty(), plan, starting_model)).schema

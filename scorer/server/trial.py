@@ -15,6 +15,7 @@ from scorer.replay.schedule import Timetable
 from scorer.runtime.http import LOOPBACK, Listener
 from scorer.server.scoring import RunningScoring, ScoringOptions, scoring
 from scorer.store.database import database_path
+from scorer.store.history import save_limits
 from scorer.store.store import filling
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.ward.feed import StoreFeed
@@ -28,16 +29,20 @@ def require_new_store(directory: Path) -> None:
 
 @contextmanager
 def serving(
-    directory: Path, options: ScoringOptions, port: int | None, ward_port: int | None, frozen: bool
+    directory: Path,
+    options: ScoringOptions,
+    limits: AlertLimits,
+    port: int | None,
+    ward_port: int | None,
+    frozen: bool,
 ) -> Iterator[tuple[RunningScoring, WardPage]]:
     """`msofa run` without its gateway."""
     with (
         filling(directory, "run", None) as store,
         scoring(store, options, Listener.from_options(LOOPBACK, port or 0), frozen) as running,
-        WardPage(
-            StoreFeed(store, AlertLimits(), lambda: running.worker.scored_at), ward_port, store=store
-        ) as page,
+        WardPage(StoreFeed(store, limits, lambda: running.worker.scored_at), ward_port, store=store) as page,
     ):
+        save_limits(store, limits)
         yield running, page
 
 

@@ -22,6 +22,8 @@ from scorer.replay.schedule import schedule
 from scorer.replay.worker_process import WorkerProcess
 from scorer.rows.risk_row import ORGANS
 from scorer.sources import read_source
+from scorer.store.history import limits_as_of
+from scorer.store.store import Store, now_ms
 from tests.support.kafka import producer_config, read_json
 from tests.support.latest_rows import LatestRows, read_lines, scored, scored_messages
 from tests.support.messy_feed import wave
@@ -116,7 +118,10 @@ def test_a_paced_replay_into_a_store_writes_a_table(msofa, tmp_path):
     feed = [event("007", 0, "admit"), event("007", 1, "gcs", 4), event("007", 5.5, "discharge", "dead")]
     (tmp_path / "in.jsonl").write_bytes(b"\n".join(each.value for each in feed))
     options = ["--speed", "18000", "--frozen", "--out", tmp_path / "rows.parquet", "--stay-prefix", "again-"]
-    msofa("replay", "in.jsonl", "--data", "trial", *options, *ANY_PORTS)
+    (tmp_path / "site.toml").write_text("[alerts]\nhigh_risk = 0.01\n")
+    msofa("replay", "in.jsonl", "--data", "trial", "--items", "site.toml", *options, *ANY_PORTS)
+    with Store(tmp_path / "trial") as store:
+        assert limits_as_of(store, now_ms()).high_risk == 0.01
     assert "already holds a store" in msofa("replay", "in.jsonl", "--data", "trial", status=2).err
     assert len(scored(tmp_path / "trial", tmp_path)) == 7
     rows = pd.read_parquet(tmp_path / "rows.parquet").sort_values("revision").groupby("hour").tail(1)
