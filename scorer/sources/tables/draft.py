@@ -18,7 +18,8 @@ from scorer.io.tables.header import name_key
 from scorer.sources.database.raw import paired
 from scorer.sources.tables.files import Export, stem
 from scorer.sources.tables.infusions import mg_per_ml
-from scorer.sources.tables.layout import ASK, Layout, layouts_of, looks_imperial
+from scorer.sources.tables.layout import layouts_of
+from scorer.sources.tables.layout.columns import ASK, Layout, looks_imperial
 from scorer.sources.tables.meanings import Known, Meanings
 from scorer.sources.tables.rows import MappedRows, MappedTable, date_orders, scan
 from scorer.sources.tables.samples import samples_of
