@@ -3,6 +3,7 @@
 load    CPU, memory and the time to the page's API, with 2,000 beds and three vital signs a minute
 ingest  events acknowledged a second, beside bare SQLite inserts of the same batches with the same sync
 year    the store's size, and the time to be ready after a crash, with the past of a 60-bed unit
+tools   the commands on a store, with a tenth of that past and with all of it, beside copying its file
 kills   the kill drill
 
 `--full` takes a whole year, 200 kills, and for `load` beds with four days behind them, which is slow.
@@ -29,6 +30,7 @@ from unittest.mock import patch
 import numpy as np
 import orjson
 
+from benchmarks.records import run
 from coefficients.model.file import load_model
 from scorer.interop.publication import iso
 from scorer.server.scoring import ScoringOptions
@@ -232,15 +234,13 @@ def ingest(folder: Path, full: bool) -> None:
     )
 
 
-def year(folder: Path, full: bool) -> None:
+def add_past(folder: Path, days: int, copies: range) -> None:
     """Only the last days are scored. The days before are copies of their blocks, under other stay ids."""
-    days, copies = (9, 40) if full else (3, 9)
-    fill(folder, Unit(60), days, 60)
     with Store(folder) as store:
-        events, rows = store.events.end(), store.risk.end()
+        events = store.events.end()
         while any(log.pack(now_ms() + DAY) for log in (store.events, store.risk)):
             pass
-        for copy, log in product(range(1, copies + 1), ("events", "risk")):
+        for copy, log in product(copies, ("events", "risk")):
             store.database.all(
                 f"""insert into {log}_packed select null, stay_id || ?1, pack_end - ?1 * ?2, newest_ms - ?3,
                 records, crc from {log}_packed where pack_end > 0""",
@@ -248,6 +248,14 @@ def year(folder: Path, full: bool) -> None:
                 events,
                 14 * DAY + (copy - 1) * days * DAY,
             )
+
+
+def year(folder: Path, full: bool) -> None:
+    days, copies = (9, 40) if full else (3, 9)
+    fill(folder, Unit(60), days, 60)
+    add_past(folder, days, range(1, copies + 1))
+    with Store(folder) as store:
+        events, rows = store.events.end(), store.risk.end()
         saved = sum(map(len, store.table("changelog").latest_values().values()))
     size, times = (folder / "msofa.sqlite").stat().st_size / 1e9, copies + 1
     print(
@@ -258,6 +266,27 @@ def year(folder: Path, full: bool) -> None:
     print("year: the targets for 365 days are 10 GB and 10 s")
 
 
+def tools(folder: Path, full: bool) -> None:
+    (days, copies), data, unit = (9, 40) if full else (3, 9), folder / "data", Unit(60)
+    fill(data, unit, days, 60)
+    tenth = (copies + 1) // 10
+    for stay, more in zip(unit.stays, (range(1, tenth), range(tenth, copies + 1)), strict=False):
+        add_past(data, days, more)
+        file, backup = data / "msofa.sqlite", folder / "backup"
+        print(f"tools: {days * more.stop} days, {file.stat().st_size / 1e9:.2f} GB")
+        print(f"  cp       {run(['cp', file, backup], 1)[0]:6.1f} s")
+        for command in (
+            ["history", stay, "--data", data],
+            ["explain", data, "--stay", stay, "--hour", "0"],
+            ["backup", "--data", data, "--out", backup],
+            ["restore", backup, "--data", folder / stay],
+            ["erase", stay, "--data", data, "--yes"],
+            ["stays", data, "--out", folder / "stays.csv"],
+        ):
+            seconds, _ = run([sys.executable, "-m", "scorer", *command], 1)
+            print(f"  {command[0]:8} {seconds:6.1f} s", flush=True)
+
+
 def kills(folder: Path, full: bool) -> None:
     acknowledged, faults = kill_drill(folder, times := 200 if full else 20)
     print(f"kills: {times} kills, {acknowledged:,} messages acknowledged, {len(faults)} faults (target 0)")
@@ -266,7 +295,7 @@ def kills(folder: Path, full: bool) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (load, ingest, year, kills)}
+    parts = {part.__name__: part for part in (load, ingest, year, tools, kills)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
     parser.add_argument("--full", action="store_true")
