@@ -52,10 +52,10 @@ class GatewayOptions:
 
     def settings(self, port: int) -> "GatewaySettings":
         from scorer.gateway.census import read_census
-        from scorer.gateway.dispatch import now_ms
         from scorer.gateway.mllp import MllpListener
         from scorer.gateway.service import GatewaySettings
         from scorer.runtime.http import Listener
+        from scorer.store.store import now_ms
         from scorer.vocabulary.codes import CodeMap
 
         http = Listener.from_options(self.host, port)

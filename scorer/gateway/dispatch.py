@@ -19,6 +19,7 @@ from scorer.interop.store import GatewayState
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
+from scorer.store.store import now_ms
 
 FAULT = "the gateway failed on this message"
 _EXPIRY_SECONDS = 60
@@ -39,10 +40,6 @@ class _Job(NamedTuple):
 def _outgoing(events: list[Event]) -> list[Outgoing]:
     texts = dump_each([message_of(event) for event in events])
     return [Outgoing(one.stay_id, raw, one.code) for one, raw in zip(events, texts, strict=True)]
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def log_fault(error: BaseException) -> None:

@@ -14,13 +14,14 @@ from pathlib import Path
 from scorer.errors import UnusableInput
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.context import GatewayContext
-from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
+from scorer.gateway.dispatch import FAULT, Unavailable, log_fault
 from scorer.interop.hl7.acknowledgement import BAD_CONTENT, BAD_STRUCTURE, FAILED, NOT_STORED, acknowledgement
 from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import MAX_BYTES, read_header, read_segments
 from scorer.interop.messages import Unreadable
 from scorer.interop.router import explained
 from scorer.runtime.http import LOOPBACK, is_loopback
+from scorer.store.store import now_ms
 
 START, END = b"\x0b", b"\x1c"
 MAX_CONNECTIONS = 1000

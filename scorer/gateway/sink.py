@@ -32,7 +32,7 @@ class EventSink(Protocol):
         """
 
 
-class Producer(Protocol):
+class EventPublisher(Protocol):
     async def apublish(self, stay_ids: Sequence[str], messages: Sequence[bytes], timeout: float) -> None: ...
 
 
@@ -42,7 +42,7 @@ class PendingBatch:
     The next batch deletes it, which spares a commit. A restart repeats it, and workers count it once.
     """
 
-    def __init__(self, store: GatewayState, producer: Producer) -> None:
+    def __init__(self, store: GatewayState, producer: EventPublisher) -> None:
         self._store, self.producer = store, producer
         self._is_stored = False
         self._failed: Sequence[Outgoing] = ()  # not stored. Trying them again shows when the broker is back

@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from scorer.events.fields import MAX_MESSAGE_BYTES
 from scorer.gateway.context import GatewayContext
-from scorer.gateway.dispatch import FAULT, Unavailable, log_fault, now_ms
+from scorer.gateway.dispatch import FAULT, Unavailable, log_fault
 from scorer.gateway.own_events import read_events
 from scorer.interop.clock import Clock
 from scorer.interop.fhir import resources
@@ -22,6 +22,7 @@ from scorer.interop.fhir.mapping import CARE, EntryResult, create, read_bundle, 
 from scorer.interop.fhir.references import DEFINITIONS, FhirContext
 from scorer.interop.identity import IDENTITIES, read_identities
 from scorer.interop.messages import Findings, Unreadable
+from scorer.store.store import now_ms
 
 _FHIR_JSON = "application/fhir+json"
 _STAY_IDS = TypeAdapter(list[str])

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from scorer.errors import UnusableInput
+from scorer.runtime.secrets import open_private
 
 FORMAT = 1
 _BUSY_SECONDS = 5
@@ -82,17 +83,17 @@ def has_state(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute("select 1 from sqlite_master where name = 'facts'").fetchall())
 
 
-def _open_private(path: Path) -> int:
+def _open_state_file(path: Path) -> int:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+        return open_private(path)
     except OSError as error:
         raise UnusableInput(f"cannot keep the state in {path} (see --state): {error.strerror}") from None
 
 
 def _connect(path: Path | None, opened: ExitStack) -> sqlite3.Connection:
     if path and not path.is_file():  # closing a file drops the locks that this process holds on it
-        os.close(_open_private(path))
+        os.close(_open_state_file(path))
     where = path or ":memory:"
     connection = sqlite3.connect(where, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     opened.callback(connection.close)
@@ -101,7 +102,7 @@ def _connect(path: Path | None, opened: ExitStack) -> sqlite3.Connection:
 
 def _lock(path: Path, opened: ExitStack) -> None:
     """SQLite's own exclusive lock would also keep out a backup, and the readers of identities."""
-    descriptor = _open_private(Path(f"{path.resolve()}.lock"))
+    descriptor = _open_state_file(Path(f"{path.resolve()}.lock"))
     opened.callback(os.close, descriptor)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -6,6 +6,11 @@ from pathlib import Path
 from scorer.errors import UnusableInput
 
 
+def open_private(path: Path) -> int:
+    """A descriptor of a file that only its owner can read. The file is made if it is missing."""
+    return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+
+
 def read_secret(variable: str) -> str | None:
     """The variable's value, or the contents of the file that `<variable>_FILE` names."""
     value, path = os.environ.get(variable), os.environ.get(f"{variable}_FILE")

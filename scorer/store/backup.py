@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from scorer.errors import UnusableInput
 from scorer.interop import store as gateway_state
+from scorer.runtime.secrets import open_private
 from scorer.store import database
 
 _MARK = b"\nmsofa backup, SHA-256: "
@@ -41,7 +42,7 @@ def _private_draft(target: Path) -> Iterator[Path]:
     """A file that becomes `target`, durably, if the block ends without an error."""
     try:
         with TemporaryDirectory(prefix=".msofa-", dir=target.parent) as folder:
-            descriptor = database.open_private(draft := Path(folder, "draft"))
+            descriptor = open_private(draft := Path(folder, "draft"))
             try:
                 yield draft
                 os.fsync(descriptor)

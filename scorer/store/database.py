@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from scorer.errors import UnusableInput
+from scorer.runtime.secrets import open_private
 
 FORMAT = 1
 APPLICATION_ID = 0x6D536F53
@@ -57,11 +58,6 @@ class StoreInUse(UnusableInput):
 
 def database_path(directory: Path) -> Path:
     return directory / "msofa.sqlite"
-
-
-def open_private(path: Path) -> int:
-    """A descriptor of a file that only its owner can read. The file is made if it is missing."""
-    return os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
 
 
 def make_private_folder(directory: Path) -> None:

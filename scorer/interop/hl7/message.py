@@ -30,6 +30,9 @@ class Separators:
         self.field, self.others, self._encoding = field, others, encoding
         self.component, self.repetition, self.escape, self.subcomponent = list(others[:4])
         self._by_letter = dict(zip("FSRET", field + others, strict=False))
+        self._escapes = {
+            ord(sign): f"{self.escape}{letter}{self.escape}" for letter, sign in self._by_letter.items()
+        }
 
     def unescaped(self, text: str) -> str:
         if self.escape not in text:
@@ -53,8 +56,7 @@ class Separators:
         return "" if is_highlighting else self._by_letter.get(sequence[1], " ")
 
     def escaped(self, text: str) -> str:
-        letters = {sign: f"{self.escape}{letter}{self.escape}" for letter, sign in self._by_letter.items()}
-        return text.translate(str.maketrans(letters))
+        return text.translate(self._escapes)
 
 
 STANDARD = Separators()
