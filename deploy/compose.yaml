@@ -101,6 +101,7 @@ services:
       MSOFA_TIMEZONE:
       MSOFA_ICU_LOCATIONS: # required: the gateway does not start without it
       MSOFA_RETURN_HOURS:
+      MSOFA_SITE:
       MSOFA_CODES:
       MSOFA_CENSUS:
     ports:

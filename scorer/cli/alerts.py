@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scorer.vocabulary.alert_limits import AlertLimits
 
 SiteOption = Annotated[
-    Path | None, typer.Option("--site", help="A site's file (TOML), whose alerts section sets the limits.")
+    Path | None, typer.Option("--site", help="A site's file (TOML): its words, codes and limits of alerts.")
 ]
 HighRiskOption = Annotated[
     float | None,

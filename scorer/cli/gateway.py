@@ -1,11 +1,12 @@
 """`msofa gateway`, and the options that `msofa run` shares with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from scorer.cli.alerts import SiteOption
 from scorer.cli.console import say_unused
 from scorer.cli.options import (
     BrokerOption,
@@ -82,6 +83,7 @@ def gateway(
         typer.Option(help="The file that keeps who lies where. Default: in ~/.local/state/msofa."),
     ] = None,
     prefix: PrefixOption = DEFAULT_PREFIX,
+    site: SiteOption = None,
     *,
     receiving: GatewayOptions,
 ) -> None:
@@ -91,6 +93,6 @@ def gateway(
     from scorer.gateway.service import serve
     from scorer.runtime.logs import log_as_json
 
-    settings = receiving.settings(port)
+    settings = replace(receiving, codes=receiving.codes or site).settings(port)
     log_as_json("info")
     serve(settings, kafka, state, lambda line: print(line, flush=True))

@@ -133,6 +133,12 @@ def test_an_unusable_code_map(tmp_path, text, cause):
         CodeMap(tmp_path / "site.toml")
 
 
+def test_the_gateway_reads_the_sites_file_that_the_other_services_are_given(msofa, tmp_path, monkeypatch):
+    (tmp_path / "site.toml").write_text("[codes.L]\ncreatinin = ['X']")
+    monkeypatch.setenv("MSOFA_SITE", "site.toml")
+    assert "'creatinin' is not a code" in msofa("gateway", "--broker", "localhost:1", status=2).err
+
+
 def test_every_loinc_code_has_the_right_check_digit():
     codes = re.findall(r'"(\d+)-(\d)"', (files("scorer.vocabulary") / "codes.toml").read_text())
     assert len(codes) > 80
