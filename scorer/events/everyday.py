@@ -8,9 +8,17 @@ from functools import lru_cache
 import numpy as np
 
 from scorer.io.numbers import message_number
-from scorer.vocabulary.words import BUILT_IN, IGNORE, SUPPORT_HOLDS_MS, Value, Words, as_events
+from scorer.vocabulary.words import (
+    BUILT_IN,
+    IGNORE,
+    SUPPORT_HOLDS_MS,
+    UNKNOWN_INFUSION,
+    Value,
+    Words,
+    as_events,
+)
 from windows.arrays import NEVER, Ints
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, DRUGS
 from windows.intake import BOUND, Checked, Labels, RawEvents, check
 from windows.units import Conversion, conversion
 
@@ -54,9 +62,24 @@ def _in_plain_words(words: Words, name: str, text: str) -> list[tuple[str, Value
 
 
 def with_plain_codes(raw: RawEvents, words: Words) -> RawEvents:
-    """The same events, with the catalogue's code in place of each label that has one."""
+    """The same events, with the catalogue's code in place of each label that has one.
+
+    An unknown code at a drug's rate may be a vasopressor, and gets `UNKNOWN_INFUSION`.
+    """
     meanings = [_in_plain_words(words, name[:200], "") or [(name, None)] for name in raw.code.names]
-    return replace(raw, code=raw.code._replace(names=[events[0][0] for events in meanings]))
+    code = raw.code._replace(names=[events[0][0] for events in meanings])
+    unknown = [name.strip().lower() not in CATALOGUE for name in code.names]
+    if raw.unit is not None and any(unknown):
+        at_rate = np.array([is_dose_rate(words.unit(unit)) for unit in raw.unit.names])[raw.unit.indices]
+        rows = np.flatnonzero(np.array(unknown)[code.indices] & at_rate & (raw.number != 0))
+        rows = rows[np.array([words.may_be_vasoactive(code.at(at)[:200]) for at in rows.tolist()], bool)]
+        code = _relabelled(code, rows, [UNKNOWN_INFUSION] * len(rows))
+    return replace(raw, code=code)
+
+
+def is_dose_rate(unit: str) -> bool:
+    """A mass a minute or an hour. A volume may as well be a drain's, and a mass a day a laboratory's."""
+    return conversion(DRUGS[0], unit[:60]) is not None and not unit.strip().lower().endswith(("d", "day"))
 
 
 def _relabelled(labels: Labels, rows: Ints, names: list[str]) -> Labels:

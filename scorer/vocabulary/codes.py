@@ -116,6 +116,10 @@ class CodeMap:
         coded = self.meaning(codings)
         return named if coded is None or (named and named.code == coded.code) else coded
 
+    def may_be_vasoactive(self, codings: Sequence[Coding], unit: str) -> bool:
+        """Whether an infusion is of a drug that the map lacks, and that is no ordinary one."""
+        return not self.drug(codings) and self.words.may_be_vasoactive(f"{_name(codings)} {unit[:60]}")
+
     def culture(self, codings: Sequence[Coding]) -> Meaning | None:
         if coded := self.meaning(codings):
             return coded if coded.code.endswith("culture") else None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from scorer.io.numbers import leading_bound, message_number
 from scorer.vocabulary.phrases import LONGEST_TEXT, OTHER, Match, Phrases, Text, words_in
 from windows.arrays import HOUR
-from windows.catalogue import CATALOGUE, DRUGS
+from windows.catalogue import CATALOGUE, DRUGS, VASOACTIVES
 from windows.units import Conversion, conversion
 
 IGNORE = "ignore"  # as a meaning: it is known, and is no event
@@ -19,9 +19,12 @@ IGNORE = "ignore"  # as a meaning: it is known, and is no event
 AIRWAY = {"tube": "invasive", "extubated": "none", "high_flow": "none"}
 SUPPORT_HOLDS_MS = 14 * HOUR  # a ventilator that is switched off does not say so
 
+UNKNOWN_INFUSION = "other_vasoactive"  # the code under which it is `refused`
+
 Value = float | str | None
 
 _INJECTED = {"iv", "ivpb", "infusion", "injection", "inj", "intravenous"}
+_DOSE_WORDS = {"mg", "mcg", "ug", "μg", "ng", "microgram", "micrograms", "unit", "units", "iu", "in"}
 _SUPPORT = {"tube", "noninvasive", "invasive", "noninvasive cpap"}
 _PRESSURES = ("sbp", "dbp", "map")
 _PRESSURE_PAIR = re.compile(r"(\d{1,3}) ?/ ?(\d{1,3})(?: ?[(/] ?(\d{1,3})\)?)?(?: ?mm ?hg)?", re.IGNORECASE)
@@ -99,6 +102,7 @@ class Words:
         }
         self._lists = cache(self._layers)
         self.drug = lru_cache(4096)(self._drug)
+        self.may_be_vasoactive = lru_cache(4096)(self._may_be_vasoactive)
         self.answer = lru_cache(4096)(self._answer)
         self.action = lru_cache(4096)(self._action)
         self._first_key = lru_cache(4096)(self._find_first_key)
@@ -128,6 +132,17 @@ class Words:
         if first.key == "antibiotic":  # a combination goes by its first drug
             first = min((match for match in found if match.key == first.key), key=lambda match: match.start)
         return Meaning(_first_word(first.key), name=first.words)
+
+    def _may_be_vasoactive(self, name: str) -> bool:
+        """Whether an infusion of this name, which may end in its rate's unit, could support the circulation.
+
+        >>> [Words().may_be_vasoactive(name) for name in ("Heparin", "NaCl 0.9%", "NA 4 mg in NaCl 0.9%")]
+        [False, False, True]
+        """
+        if known := self.drug(name):
+            return known.code in VASOACTIVES
+        kinds = {match.key for match in self._find(Text(name), "infusions")}
+        return "ordinary" not in kinds and not (kinds and _DOSE_WORDS.isdisjoint(words_in(name)))
 
     def unit(self, spelling: str) -> str:
         """The unit that a site's own spelling stands for, or else the spelling."""

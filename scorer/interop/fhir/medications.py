@@ -7,9 +7,11 @@ from scorer.interop.fhir import resources
 from scorer.interop.fhir.care import OVER, WHOLE, number_of, span_of, status_of, units_of
 from scorer.interop.fhir.references import FhirContext, codings_of, words_of
 from scorer.interop.messages import SETTINGS, Findings, Reading, Status
+from scorer.interop.observations import refusal_of
 from scorer.vocabulary.codes import IGNORE, Coding, Meaning
+from scorer.vocabulary.words import UNKNOWN_INFUSION
 from windows.arrays import HOUR, MINUTE
-from windows.catalogue import CATALOGUE
+from windows.catalogue import CATALOGUE, DRUGS
 from windows.limits import LONGEST_STAY
 from windows.units import conversion
 
@@ -117,11 +119,24 @@ def read_administration(
     context: FhirContext, given: resources.MedicationAdministration, findings: Findings
 ) -> list[Reading]:
     (meaning, codings, form), dosage = _drug(context, given), given.get("dosage", {})
-    if meaning is None:
-        values.note_unmapped(context.codes, codings, findings, WHOLE, "drug", _dose_unit(dosage))
-    if meaning is None or meaning.code == IGNORE:
+    if meaning is not None:
+        return [] if meaning.code == IGNORE else _readings(context, given, meaning, form, findings)
+    values.note_unmapped(context.codes, codings, findings, WHOLE, "drug", unit := _dose_unit(dosage))
+    has_rate = _rates(context, dosage, None) or values.written_quantity(DRUGS[0], [dosage.get("text", "")])
+    if not (has_rate and context.codes.may_be_vasoactive(codings, unit)):
         return []
-    words = context.codes.words
+    ran = _readings(context, given, Meaning(UNKNOWN_INFUSION), form, Findings())
+    return [mark for one in ran if one.value and not values.is_stop(one.value) for mark in refusal_of(one)]
+
+
+def _readings(
+    context: FhirContext,
+    given: resources.MedicationAdministration,
+    meaning: Meaning,
+    form: list[str],
+    findings: Findings,
+) -> list[Reading]:
+    words, dosage = context.codes.words, given.get("dosage", {})
     if (route := words.route(*words_of(dosage.get("route")))) == "local":
         findings.leave_out(WHOLE, "not_systemic")
         return []

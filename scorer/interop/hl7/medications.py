@@ -1,13 +1,24 @@
 """Administrations from the medication record (RXA), and the ends of their orders (ORC)."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from scorer.interop import values
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, PatientGroup, Segment
-from scorer.interop.messages import ORDER_END, SETTINGS, Omission, Part, Reading, Results, Status, Subject
+from scorer.interop.messages import (
+    ORDER_END,
+    SETTINGS,
+    Findings,
+    Omission,
+    Part,
+    Reading,
+    Results,
+    Status,
+    Subject,
+)
 from scorer.interop.observations import refusal_of
 from scorer.vocabulary.codes import IGNORE, Meaning
+from scorer.vocabulary.words import UNKNOWN_INFUSION
 from windows.arrays import DAY, HOUR, MINUTE, SECOND
 
 _PER_TIME = re.compile(r"([SMHD])([1-9][0-9]{0,3})")  # RXA-12: H1 is "per hour"
@@ -134,6 +145,25 @@ def _administration(
     return _infusion(reader, given, reading, time) if end and end > time and given.get(7) else stop
 
 
+def _unknown_infusion(reader: Hl7Reader, order: _DrugOrder, given: Segment, route: Segment) -> Reading | None:
+    """The refusal for an unknown drug that runs at a rate."""
+    units, codings = reader.units(given, 7), given.codings(5)
+    if not (
+        values.is_rate([*units, given.get(6), given.get(12)]) or _PER_TIME.fullmatch(given.get(12).upper())
+    ):
+        return None
+    codings += [coding for one in order.named("RXC")[:20] for coding in one.codings(2)]
+    if not reader.codes.may_be_vasoactive(codings, " ".join(units)):
+        return None
+    quiet, number = replace(reader, findings=Findings()), "".join(order.numbers[:1])
+    reading = _administration(quiet, Meaning(UNKNOWN_INFUSION, name=given.get(5)), number, given, route)
+    if reading is None or values.is_stop(reading.value):
+        return None
+    if reading.status is Status.WITHDRAWN:
+        return next((one._replace(status=reading.status) for one in refusal_of(reading)), None)
+    return next(iter(refusal_of(reading)), reading)
+
+
 def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[tuple[Part, Reading]]:
     readings, waiting, ordered_route = [], list[Segment](), ABSENT
     number, ordered = "".join(order.numbers[:1]), order.ordered_drug(reader)
@@ -150,6 +180,8 @@ def _administrations(reader: Hl7Reader, order: _DrugOrder) -> list[tuple[Part, R
                 meaning = reader.drug(codings, given.part, given.get(7)) if is_known else ordered
                 if meaning and meaning.code != IGNORE:
                     readings.append((given.part, _administration(reader, meaning, number, given, route)))
+                elif not meaning:
+                    readings.append((given.part, _unknown_infusion(reader, order, given, route)))
             waiting = []
     return [(part, reading) for part, reading in readings if reading]
 

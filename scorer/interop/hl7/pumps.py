@@ -1,13 +1,16 @@
 """Infusion pumps' own reports (IHE PCD-01 and PCD-10), where a drug, its rate and its state are separate."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from scorer.interop.hl7.message import ABSENT, Hl7Reader, Segment
-from scorer.interop.messages import SETTINGS, PumpReport, Reading, Status, Value
+from scorer.interop.messages import SETTINGS, Findings, PumpReport, Reading, Status, Value
 from scorer.interop.observations import refusal_of
 from scorer.interop.values import dose_of_flow, is_stop, number_in, running, stopped, unit_of
 from scorer.vocabulary.codes import Coding
+from scorer.vocabulary.words import UNKNOWN_INFUSION
 from windows.arrays import DAY
+from windows.catalogue import INFUSIONS
 
 DRUG_NAME, DOSE_RATE, CONCENTRATION = "184514", "157924", "157760"
 FLOW, CURRENT_FLOW = "157784", "158014"
@@ -86,6 +89,12 @@ def _rate(reader: Hl7Reader, code: str, channel: _Channel) -> tuple[Value, str]:
     return (running(code) if flow or "running" in states else None), ""
 
 
+def _runs(reader: Hl7Reader, channel: _Channel) -> bool:
+    """Whatever its drug. The units of an unknown drug are not worth listing."""
+    value, _ = _rate(replace(reader, findings=Findings()), UNKNOWN_INFUSION, channel)
+    return value is not None and not is_stop(value)
+
+
 def read_pumps(
     reader: Hl7Reader, request: Segment, observations: list[Segment], time_of: Callable[[Segment], int | None]
 ) -> tuple[list[Reading], list[PumpReport]]:
@@ -105,13 +114,16 @@ def read_pumps(
     readings = []
     for name in names or by_code.get(DOSE_RATE, items[::-1])[:1]:
         codings = [Coding("", "", " ".join(name.components(5)[:2]))] if names else request.codings(4)
+        module, channel = f"{serial} {'.'.join(_path(name)[:2])}", _Channel(name, by_code, len(names) < 2)
         if (meaning := reader.drug(codings, name.part)) is None:
+            unit = channel.item(DOSE_RATE).raw(6)
+            if reader.codes.may_be_vasoactive(codings, unit) and _runs(reader, channel):
+                readings += refusal_of(Reading(UNKNOWN_INFUSION, time, item=module, device=True))
             continue
-        code, module = meaning.code, f"{serial} {'.'.join(_path(name)[:2])}"
+        code = meaning.code
         loaded[module].append(code)
         letter = _Channel(name, by_code, True).item(DOSE_RATE).get(11)
         status = _RESULT_STATUSES.get(letter, Status.FINAL)
-        channel = _Channel(name, by_code, len(names) < 2)
         if channel.says("transitioning"):  # between two rates, when a pump may report no flow
             continue
         if code in SETTINGS and channel.gives_bolus:
@@ -125,7 +137,7 @@ def read_pumps(
             line = module if serial else meaning.name if code == "sedation" else ""
             reading = Reading(code, time, value, unit, status, item=f"{line} {name.get(4)}", line=line)
             reading = reading._replace(device=status is Status.FINAL)
-            if not is_stop(value):
+            if not is_stop(value) and code not in INFUSIONS:  # rows name a rate that lapses by itself
                 reading = reading._replace(until=time + REPORT_HOLDS_MS, lapses=True)
             readings.append(reading)
         elif code == "antibiotic" and not is_stop(value):

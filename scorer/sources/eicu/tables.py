@@ -23,6 +23,7 @@ from scorer.sources.database.raw import (
 )
 from scorer.sources.eicu.patients import at_offset
 from scorer.vocabulary.item_map import Items
+from scorer.vocabulary.words import UNKNOWN_INFUSION
 from windows.arrays import HOUR, NEVER, Floats, Ints
 from windows.intake import Labels, RawEvents
 
@@ -138,6 +139,11 @@ def _read_infusions(table: EicuTable) -> None:
     columns: dict[str, Kind] = {"drugname": "label", "drugrate": "label"}
     for batch, rows, raw in table.scan("infusionoffset", columns, {"patientweight": "label"}):
         entry = table.items.find(batch.labels("drugname"))[rows]
+        doubtful = map_names(batch.labels("drugname"), table.items.words.may_be_vasoactive)[rows]
+        doubtful &= (entry == 0) & (raw.time != NEVER)
+        doubtful[doubtful] = _numbers(labels_at(batch.labels("drugrate"), rows[doubtful])) > 0
+        stay, time = raw.stay.indices[doubtful], raw.time[doubtful]
+        table.sink.add(raw_events(stay, time, "refused", UNKNOWN_INFUSION))
         rows, raw, entry = rows[entry > 0], take(raw, entry > 0), entry[entry > 0]
         name, rate = (labels_at(batch.labels(column), rows) for column in columns)
         unit = renamed(name, lambda text: match[1] if (match := _UNIT_IN_NAME.search(text)) else "")

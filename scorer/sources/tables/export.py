@@ -78,6 +78,10 @@ def read_export(export: Export, site: SiteFile, options: ReadOptions, name: str 
     readers = {
         table.name: ReadingsReader(table, stays, collector, meanings) for table in tables if table.map.time
     }
+    for rows in scan(
+        export, [one.table for one in readers.values() if one.spec.status and not one.spec.drug]
+    ):
+        readers[rows.table.name].note_corrections(rows)
     for rows in scan(export, [reader.table for reader in readers.values()]):
         readers[rows.table.name].add(rows)
     refuse_mixed_zones(tables)

@@ -1,13 +1,15 @@
 """A mapped table's rows of readings, as events of the stays that they belong to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
 
 from scorer.errors import UnusableInput
+from scorer.events.everyday import is_dose_rate
 from scorer.events.fields import lapse_times, time_problems
 from scorer.interop.observations import OF_BLOOD, VESSELS, specimen_fault
 from scorer.interop.unknowns import Unknown
@@ -23,6 +25,7 @@ from scorer.sources.database.raw import (
     name_hashes,
     named,
     of_kind,
+    raw_events,
     renamed,
     take,
     with_name,
@@ -32,10 +35,10 @@ from scorer.sources.tables.infusions import RunningRows, add_periods, as_doses, 
 from scorer.sources.tables.meanings import IGNORED, Known, Meanings, reads_every_cell
 from scorer.sources.tables.rows import MappedRows, MappedTable, or_else
 from scorer.sources.tables.stays import Stays
-from scorer.vocabulary.headers import cell_says, is_rate
+from scorer.vocabulary.headers import cell_says, is_rate, names_and_units
 from scorer.vocabulary.item_map import SPECIMEN
 from scorer.vocabulary.table_map import IDS
-from scorer.vocabulary.words import IGNORE, Meaning
+from scorer.vocabulary.words import IGNORE, UNKNOWN_INFUSION, Meaning
 from windows.arrays import MINUTE, NEVER, Array, Floats, Ints, Mask
 from windows.catalogue import CATALOGUE, DRUGS, INFUSIONS
 from windows.intake import LONGEST_PUSH, Labels, RawEvents
@@ -60,6 +63,7 @@ class ReadingsReader:
         self._away_since = np.array([stay.away_since for stay in stays.all])
         self.codes: set[str] = set()
         self._unknown, self._rows, self._known, self.placed = Counter[str](), 0, 0, 0
+        self._corrected: dict[str, Ints] = {}  # by label, the moments that have a correction
         self._running: list[RunningRows] = []
         self._gases: list[tuple[RawEvents, Floats]] = []  # which wait for the rows that name their specimen
         self._vessels: dict[str, list[Ints]] = {vessel: [np.empty(0, np.int64)] for vessel in VESSELS}
@@ -68,6 +72,23 @@ class ReadingsReader:
                 f"the map gives the stays no {' or '.join(table.map.having(*IDS))}, "
                 f"so the rows of {table.title} cannot be joined to them"
             )
+
+    def note_corrections(self, rows: MappedRows) -> None:
+        """A first pass, before `add`: a correction may stand anywhere in the table."""
+        rows = rows.only(_corrects(rows.labels(self.spec.status)))
+        if not len(rows):
+            return
+        rows, raw = self._placed_in_stays(rows)
+        self._known = self.placed = 0  # `add` counts these rows
+        self.table.left_out.clear()
+        moment, label = self._collector.stays.moment(raw.stay.indices, raw.time), rows.labels(self.spec.label)
+        if self.spec.is_wide:
+            own = {name: rows.filled(name) for name in self.spec.items}
+        else:
+            label = _distinct_names(label)
+            own = {label.names[at]: label.indices == at for at in np.unique(label.indices).tolist()}
+        for name, which in own.items():
+            self._corrected[name] = np.union1d(self._corrected.get(name, moment[:0]), moment[which])
 
     def add(self, rows: MappedRows) -> None:
         spec = self.spec
@@ -89,9 +110,26 @@ class ReadingsReader:
         for at, count in enumerate(np.bincount(label.indices[~used]).tolist()):
             if count and (meant[at] is None or doubtful[at]):
                 self._unknown[label.names[at]] += count
+        if (unknown := np.array([known is None for known in meant], bool)[label.indices]).any():
+            self._mark_infusions(rows.only(unknown))
         rows, raw = self._placed_in_stays(rows.only(used))
         label = rows.labels(spec.label or spec.drug)
         self._add_values(rows, raw, label, [self._find(name) or IGNORED for name in label.names], spec.value)
+
+    def _mark_infusions(self, rows: MappedRows) -> None:
+        """Of these rows with unknown labels, name on their stays those that may be of a vasopressor."""
+        spec, words = self.spec, self._words
+        label, fits = rows.labels(spec.label or spec.drug), is_rate if spec.drug else is_dose_rate
+        unit = or_else(rows.labels(spec.unit), Labels.same(spec.unit_of("value"), len(rows)))
+        runs = map_names(unit, lambda name: fits(words.unit(name)))
+        runs |= map_names(label, lambda name: _names_a_rate(name, fits))
+        if runs.any():
+            runs &= map_names(label, words.may_be_vasoactive) & (rows.numbers(spec.value) != 0)
+        if runs.any():
+            counts = self._known, self.placed, self.table.left_out.copy()
+            _, raw = self._placed_in_stays(rows.only(runs))
+            self._known, self.placed, self.table.left_out = counts  # they are counted as unknown
+            self._sink.add(raw_events(raw.stay.indices, raw.time, "refused", UNKNOWN_INFUSION))
 
     def _placed_in_stays(self, rows: MappedRows) -> tuple[MappedRows, RawEvents]:
         """A row for each stay of its id, with its times. A stay takes only those near it, but later."""
@@ -221,14 +259,14 @@ class ReadingsReader:
         return replace(raw, number=number, text=texts, unit=_distinct_names(named_unit))
 
     def _is_superseded(self, raw: RawEvents, label: Labels, status: Labels) -> Mask:
-        """Which results have a correction of their stay, time and label in this batch."""
-        corrects = map_names(status, lambda text: "corrected" in cell_says(text))
-        superseded = np.zeros(len(corrects), bool)
-        for at in np.unique(label.indices[corrects & of_kind(raw.code, "measurement")]).tolist():
-            own = np.flatnonzero(label.indices == at)
-            moment = self._collector.stays.moment(raw.stay.indices[own], raw.time[own])
-            superseded[own] = ~corrects[own] & np.isin(moment, moment[corrects[own]])
-        return superseded
+        """Which results have a correction of their stay, time and label."""
+        superseded = np.zeros(len(raw.time), bool)
+        for at, name in enumerate(label.names):
+            if name in self._corrected:
+                own = np.flatnonzero(label.indices == at)
+                moment = self._collector.stays.moment(raw.stay.indices[own], raw.time[own])
+                superseded[own] = np.isin(moment, self._corrected[name])
+        return superseded & ~_corrects(status) & of_kind(raw.code, "measurement")
 
     def _is_local(self, rows: MappedRows, code: Labels) -> Mask:
         if not self.spec.route:
@@ -400,6 +438,15 @@ class ReadingsReader:
         if self._rows and (spec.label or any(item.code != IGNORE for item in spec.items.values())):
             labels = f"; its labels are such as {self._likeliest_unknown()}" if self._unknown else ""
             raise UnusableInput(f"the map fits no row of {title}, as no row has a known label{labels}")
+
+
+def _corrects(status: Labels) -> Mask:
+    return map_names(status, lambda text: "corrected" in cell_says(text))
+
+
+@lru_cache(1 << 14)
+def _names_a_rate(label: str, fits: Callable[[str], bool]) -> bool:
+    return any(fits(unit) for _, unit in names_and_units(label))
 
 
 def _bounding(comparator: str) -> float:

@@ -4,9 +4,22 @@ import json
 
 import pytest
 
-from tests.support.hospital_messages import adt, concept, encounter, iso, observation, obx, oru
+from tests.support.hospital_messages import (
+    adt,
+    concept,
+    encounter,
+    infusion,
+    iso,
+    observation,
+    obx,
+    oru,
+    pump,
+    rxa,
+)
+from windows.catalogue import ORGANS
 
 SITE = '[labels]\ncreatinine = ["S-Krx"]\n[units]\n"Mio/ml" = "10^9/L"\n[codes.L]\nignore = ["K9"]'
+SITE += '\n[drugs]\nignore = ["study drug"]'
 
 
 @pytest.fixture
@@ -54,6 +67,46 @@ def test_an_unmapped_code_with_the_label_of_an_input_leaves_a_refusal(site, resu
     site.send(adt("A01", 0), oru(1, result))
     assert [value for _, value in site.values("refused")] == refused
     assert not site.events("fio2", "creatinine")
+
+
+@pytest.mark.parametrize(
+    ("given", "is_named"),
+    [
+        (rxa(1, "7^Pressorol^L", 0.3, "mcg/kg/min"), True),
+        (rxa(1, "7^NA 4 mg in NaCl 0.9%^L", 12, "mL/h"), True),
+        (rxa(1, "7^^L", 2, "mg", f12="H1"), True),
+        (rxa(1, "7^Pressorol^L", 0, "mcg/kg/min"), False),
+        (rxa(1, "7^Pressorol^L", 0.3, "mcg/kg/min", f9="Stopped"), False),
+        (rxa(1, "7^Pressorol^L", 5, "mg"), False),
+        (rxa(1, "7^Heparin 25000 units in dextrose 5%^L", 900, "units/h"), False),
+        (rxa(1, "7^Sodium chloride 0.9%^L", 80, "mL/h"), False),
+        (rxa(1, "7^Study drug^L", 8, "mL/h"), False),
+        (pump(1, "Pressorol", 0.3), True),
+        (pump(1, "", 0.3), True),
+        (pump(1, "Pressorol", 0.3, status="not-infusing"), False),
+        (pump(1, "Insulin", 2), False),
+    ],
+)
+def test_an_unknown_drug_at_a_rate_may_be_a_vasopressor(site, given, is_named):
+    site.send(adt("A01", 0), given)
+    assert site.values("refused") == ([(1, "other_vasoactive")] if is_named else [])
+    assert not site.events("other_vasoactive")
+
+
+def test_an_unknown_infusion_is_named_in_the_row_until_it_is_deleted(site):
+    site.send(adt("A01", 0), rxa(1, "7^Pressorol^L", 0.3, "mcg/kg/min"), oru(2, obx("8478-0", 80, "mm[Hg]")))
+    assert site.rows().iloc[-1].refused == 1 << ORGANS.index("cardiovascular")
+    site.send(rxa(1, "7^Pressorol^L", 0.3, "mcg/kg/min", f21="D"))
+    assert not site.values("refused")
+
+
+def test_an_unknown_infusion_in_fhir_is_named_until_it_is_withdrawn(site):
+    site.send(
+        encounter(0, None, ("ICU", 0)), infusion(1, None, 0.3, drug="1"), infusion(2, None, 0, "b", "1")
+    )
+    assert site.values("refused") == [(1, "other_vasoactive")]
+    site.send(infusion(1, None, 0.3, drug="1", status="entered-in-error"))
+    assert not site.values("refused")
 
 
 def test_an_unmapped_result_of_urine_leaves_no_refusal(site):

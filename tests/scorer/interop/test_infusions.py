@@ -14,6 +14,7 @@ from tests.support.hospital_messages import (
     obx,
     oru,
     pid,
+    pump,
     resource,
     rxa,
     segment,
@@ -27,6 +28,12 @@ DRUG = "40800^NOREPINEPHRINE 8 MG/250 ML INFUSION^ERX"
 def running(gateway):
     gateway.send(adt("A01", 0), rxa(1, DRUG, 0.2, "mcg/kg/min"))
     return gateway
+
+
+def test_a_pump_that_falls_silent_is_no_recovery(gateway):
+    gateway.send(adt("A01", 0), pump(1, "Norepinephrine", 0.3), oru(52, obx("8478-0", 80, "mm[Hg]")))
+    row = gateway.rows().iloc[-1]
+    assert (row.norepinephrine, bool(row.lapsed), row.norepinephrine_held) == (0, True, 0.3)
 
 
 @pytest.mark.parametrize(

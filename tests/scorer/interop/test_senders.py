@@ -153,9 +153,9 @@ def test_an_update_of_an_administration_keeps_the_end_of_its_order(gateway):
 @pytest.mark.parametrize(
     "total", [oru(1, obx(GCS, "9T")), oru(1, obx(GCS, "E3 VT M5")), written("9269-2", "9T")]
 )
-def test_a_total_with_a_tube_is_kept_and_carried(gateway, total):
+def test_a_total_with_a_tube_is_kept_but_is_no_evidence_on_arrival(gateway, total):
     row = admitted(gateway, total).rows().iloc[-1]
-    assert (row["gcs"], row["cns"], row["cns_carried"]) == (9, 0, True)  # an anaesthetic may still act
+    assert row["gcs"] == 9 and row.isna()["cns_value"]  # an anaesthetic may still act
 
 
 @pytest.mark.parametrize(("value", "status"), [("9", "C"), ("", "D")])

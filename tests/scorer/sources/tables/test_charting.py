@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 from scorer.errors import UnusableInput
+from scorer.io import tables
 from scorer.io.options import ReadOptions
 from scorer.sources import read_source
-from tests.support.exports import drafted, listed, read_drafted, write
+from tests.support.exports import drafted, listed, read_by, read_drafted, write
 
 STAYS = {"stays.csv": "stay_id,icu_in,icu_out\nA,2027-01-13 08:00,2027-01-16 08:00\n"}
 AT = "A,2027-01-13"
@@ -60,6 +61,35 @@ def test_results_with_flags_comparators_corrections_and_tubes(export):
         "A 13 09:00 platelets 19.99998",
         "A 13 10:00 creatinine 50",
     ]
+
+
+@pytest.mark.parametrize("batch_rows", [1, 1000])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_correction_replaces_its_result_wherever_it_stands(export, monkeypatch, batch_rows, order):
+    rows = [f"{AT} 09:00,Platelets,15,Final", f"{AT} 10:00,Platelets,140,Final"]
+    rows += [f"{AT} 09:00,MAP,60,Final", f"{AT} 09:00,Platelets,150,Corrected"]
+    folder = export(labs="\n".join(["stay_id,time,test,value,status", *rows[::order]]))
+    site = drafted(folder).text
+    monkeypatch.setattr(tables, "BATCH_ROWS", batch_rows)
+    source = read_by(folder, site)
+    assert listed(source, "platelets", "map") == [
+        "A 13 09:00 map 60",
+        "A 13 09:00 platelets 150",
+        "A 13 10:00 platelets 140",
+    ]
+    assert "labs.csv: rows left out: 1 where a corrected row replaces it" in source.notes
+
+
+def test_an_unknown_drug_at_a_rate_is_named_on_its_stay(export):
+    mar = f"""
+        stay_id,time,drug,dose,unit
+        {AT} 09:00,Norepinephrine,0.2,mcg/kg/min
+        {AT} 10:00,Pressorol,4,mL/h
+        {AT} 11:00,Pressorol,0,mL/h
+        {AT} 12:00,Pressorol,5,mg
+        {AT} 13:00,Insulin,2,mL/h
+        """
+    assert listed(read_drafted(export(mar=mar)), "refused") == ["A 13 10:00 refused other_vasoactive"]
 
 
 def test_urine_counts_when_it_is_collected_and_a_swab_is_no_culture(export):
