@@ -9,7 +9,6 @@ from pydantic import Field, model_validator
 from coefficients.model.predictor import Columns, Explained, Grouped, Stored
 from windows.arrays import Array, Floats
 
-_STEPS_AT_ONCE = 1 << 16  # rows × trees: small enough to stay in the processor's cache
 _NODE_FIELDS = ("column", "threshold", "null_left", "left", "right", "value")
 _Index = Annotated[int, Field(ge=-1, lt=2**31)]  # a larger one would not fit an array
 
@@ -36,10 +35,10 @@ class Tree(Stored):
 
 
 class _Nodes(NamedTuple):
-    """All trees' nodes in one table, in which a leaf leads to itself."""
+    """All trees' nodes in one table, in which a leaf leads to itself. Unsigned indices are faster."""
 
     roots: Array
-    source: Array  # a row of the values, which are stacked twice: nulls as lowest, then as highest
+    source: Array  # a column of the values, which are stacked twice: nulls as lowest, then as highest
     threshold: Floats
     children: Array  # left and right, alternating
     gain: Floats  # the change in value on going to that child
@@ -80,39 +79,23 @@ class Trees(Grouped):
         while len(level := np.unique(children[level[~leaf[level]]])):
             depth += 1
         return _Nodes(
-            roots=roots,
-            source=np.where(null_left, column, column + len(self.columns)),
+            roots=roots.astype(np.uint32),
+            source=np.where(null_left, column, column + len(self.columns)).astype(np.uint32),
             threshold=threshold,
-            children=children.ravel(),
+            children=children.ravel().astype(np.uint32),
             gain=(value[children] - value[:, None]).ravel(),
-            variable=np.array(self.places)[column],
+            variable=np.array(self.places, np.uint32)[column],
             root_values=float(value[roots].sum()),
             depth=depth,
         )
 
     def explain(self, columns: Columns) -> Explained:
-        rows = len(columns[self.columns[0]])
-        credits = np.empty((len(self.variables) + 1, rows))
-        step = max(_STEPS_AT_ONCE // len(self.trees), 1)
-        for start in range(0, rows, step):
-            part = slice(start, start + step)
-            credits[:, part] = self._walk(
-                np.array([columns[name][part] for name in self.columns], np.float64)
-            )
-        log_odds = self.intercept + self._nodes.root_values + np.add.accumulate(credits)[-1]
-        return Explained(log_odds, credits[:-1])
+        from coefficients.model.tree_walk import walk
 
-    def _walk(self, values: Floats) -> Floats:
-        nodes, places, rows = self._nodes, len(self.variables) + 1, values.shape[1]
-        null = np.isnan(values)
-        stacked = np.concatenate([np.where(null, -np.inf, values), np.where(null, np.inf, values)]).T.ravel()
-        row = np.arange(rows)[:, None]
-        at = np.tile(nodes.roots, (rows, 1))
-        credits = np.zeros(rows * places)
-        for _ in range(nodes.depth):
-            value = stacked.take(nodes.source.take(at) + row * 2 * len(values))
-            branch = 2 * at + (value > nodes.threshold.take(at))
-            place = nodes.variable.take(at) + row * places
-            credits += np.bincount(place.ravel(), nodes.gain.take(branch).ravel(), len(credits))
-            at = nodes.children.take(branch)
-        return credits.reshape(rows, places).T
+        nodes, values = self._nodes, np.array([columns[name] for name in self.columns], np.float64)
+        stacked = np.empty((values.shape[1], 2 * len(values)))
+        stacked.T[: len(values)], stacked.T[len(values) :] = np.fmax(values, -np.inf), np.fmin(values, np.inf)
+        tables = nodes.roots, nodes.source, nodes.threshold, nodes.children, nodes.gain, nodes.variable
+        credits = walk(stacked, tables, nodes.depth, len(self.variables) + 1)
+        log_odds = self.intercept + nodes.root_values + np.add.accumulate(credits)[-1]
+        return Explained(log_odds, credits[:-1])
