@@ -3,7 +3,7 @@
 import re
 import sys
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache
 from math import nan
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scorer.rows.risk_row import EVIDENCE, ORGANS, RiskRow, supersedes
+from windows.arrays import Floats
 from windows.bands import DOSES
 
 KEPT_HOURS = 168  # `keep_last` also keeps a few older hours
@@ -79,10 +80,14 @@ def _inputs(fields: Mapping[str, Any]) -> Sequence[float]:
     return array("f", values)
 
 
-def columns_read(names: Sequence[str]) -> set[str]:
-    """Those of a row's columns that `hour_of` needs, beside the fields of RiskRow."""
-    read = {column for name, held, _ in _signed_columns(tuple(names)) for column in (name, held)}
-    return {name for name in names if name in read or name.endswith("_complete")}
+def inputs_of_rows(names: Sequence[str], column: Callable[[str], Floats]) -> list[Sequence[float]]:
+    """`Hour.inputs` for a whole table at once. `column` gives a column's numbers, with NaN for null."""
+    columns = []
+    for name, held, sign in _signed_columns(tuple(names)):
+        values = column(held if held in names else name)
+        columns.append(sign * np.where(np.isnan(values), column(name), values))
+    flat, width = array("f", np.array(columns, np.float32).T.tobytes()), len(columns)
+    return [flat[start : start + width] for start in range(0, len(flat), width)]
 
 
 @lru_cache(64)

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, replace
-from itertools import groupby
-from operator import itemgetter
+from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coefficients.reports.alert_tally import Tally, TradeOff
-from scorer.alerts.history import Hour, columns_read, hour_of
+from scorer.alerts.history import Hour, hour_of, inputs_of_rows
 from scorer.alerts.rules import Alert, alerts_of
 from scorer.rows.risk_row import RiskRow
 from scorer.vocabulary.alert_limits import RULES, AlertLimits, Rule
+from windows.arrays import Mask
+from windows.catalogue import DRUGS
 
 # Each rule's limit, and the values that the report tries beside the site's own.
 _TRIED: dict[Rule, tuple[str, tuple[float, ...]]] = {
@@ -40,19 +43,40 @@ class PastStay(NamedTuple):
     died: bool | None  # in the unit or later in hospital
 
 
+def _changes(column: pa.Array) -> Mask:
+    """Which rows differ from the one before. The first does."""
+    cells = pc.binary_join(column, ";") if pa.types.is_list(column.type) else column
+    changes: Mask = np.diff(cells.dictionary_encode("encode").indices.to_numpy(), prepend=-1) != 0
+    return changes
+
+
+def _hours(rows: pa.Table) -> Iterator[Hour]:
+    """Most rows repeat the one before, except in hour, risk and inputs. Only the others are read whole."""
+    own = [name for name in rows.column_names if name in _ROW_FIELDS]
+    steady = [name for name in (*own, *DRUGS) if name not in ("hour", "risk")]
+    new = np.any([_changes(rows[name].combine_chunks()) for name in steady], axis=0)
+    whole = [
+        hour_of(RiskRow(revision=0, **{name: row[name] for name in own}), row)
+        for row in rows.select([*own, *DRUGS]).filter(new).to_pylist()
+    ]
+    inputs = inputs_of_rows(rows.column_names, lambda name: rows[name].cast(pa.float64()).to_numpy())
+    for at, hour, risk, values in zip(
+        (np.cumsum(new) - 1).tolist(), rows["hour"].to_pylist(), rows["risk"].to_pylist(), inputs, strict=True
+    ):
+        yield whole[at]._replace(hour=hour, risk=risk, inputs=values)
+
+
 def past_stays(rows: pa.Table) -> Iterator[PastStay]:
     """`rows` holds whole stays, each in order of hour."""
-    names = rows.column_names
-    own = [name for name in names if name in _ROW_FIELDS]
-    needed = sorted({*own, *columns_read(names), "outcome", "hospital_outcome"})
-    records = (row for batch in rows.select(needed).to_batches(4096) for row in batch.to_pylist())
-    first_row = 0
-    for stay_id, group in groupby(records, itemgetter("stay_id")):
-        stay = list(group)
-        hours = [hour_of(RiskRow(revision=0, **{name: row[name] for name in own}), row) for row in stay]
-        outcomes = {stay[-1]["outcome"], stay[-1]["hospital_outcome"]} - {None}
-        yield PastStay(stay_id, first_row, hours, "dead" in outcomes if outcomes else None)
-        first_row += len(stay)
+    if not len(rows):
+        return
+    hours, firsts = _hours(rows), np.flatnonzero(_changes(rows["stay_id"].combine_chunks()))
+    stops = np.append(firsts[1:], len(rows))
+    lasts = rows.select(["stay_id", "outcome", "hospital_outcome"]).take(stops - 1).to_pylist()
+    for first, stop, last in zip(firsts.tolist(), stops.tolist(), lasts, strict=True):
+        outcomes = {last["outcome"], last["hospital_outcome"]} - {None}
+        died = "dead" in outcomes if outcomes else None
+        yield PastStay(last["stay_id"], first, list(islice(hours, stop - first)), died)
 
 
 def count(tally: Tally, stay: PastStay, alerts: Sequence[Alert]) -> None:
