@@ -34,6 +34,7 @@ from benchmarks.records import run
 from coefficients.model.file import load_model
 from scorer.interop.publication import iso
 from scorer.server.scoring import ScoringOptions
+from scorer.store.database import checksum
 from scorer.store.store import Store, filling, now_ms
 from scorer.worker.store_driver import StoreWorker
 from tests.support import hospital_messages as hl7
@@ -240,13 +241,14 @@ def add_past(folder: Path, days: int, copies: range) -> None:
         events = store.events.end()
         while any(log.pack(now_ms() + DAY) for log in (store.events, store.risk)):
             pass
+        connection = store.database.connect()
+        connection.create_function("checksum", -1, checksum)
+        columns = "stay_id || ?1, pack_end - ?1 * ?2, newest_ms - ?3, records"
         for copy, log in product(copies, ("events", "risk")):
-            store.database.all(
-                f"""insert into {log}_packed select null, stay_id || ?1, pack_end - ?1 * ?2, newest_ms - ?3,
-                records, crc from {log}_packed where pack_end > 0""",
-                copy,
-                events,
-                14 * DAY + (copy - 1) * days * DAY,
+            connection.execute(
+                f"""insert into {log}_packed select null, {columns}, checksum({columns})
+                from {log}_packed where pack_end > 0""",
+                (copy, events, 14 * DAY + (copy - 1) * days * DAY),
             )
 
 

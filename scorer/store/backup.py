@@ -8,8 +8,7 @@ import hashlib
 import os
 import sqlite3
 import struct
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,11 +29,11 @@ class FileKind(NamedTuple):
     name: str
     format: int
     application_id: int
-    checksummed: Sequence[tuple[str, str]] = ()  # each table with a `crc`, and the column that it is of
+    checksummed: Mapping[str, str]
 
 
 STORE = FileKind("a store", database.FORMAT, database.APPLICATION_ID, database.CHECKSUMMED)
-GATEWAY_STATE = FileKind("a gateway's state", gateway_state.FORMAT, gateway_state.APPLICATION_ID)
+GATEWAY_STATE = FileKind("a gateway's state", gateway_state.FORMAT, gateway_state.APPLICATION_ID, {})
 
 
 @contextmanager
@@ -66,9 +65,9 @@ def _check_kind(copy: Path, kind: FileKind, name: Path) -> None:
 def _damage(copy: sqlite3.Connection, kind: FileKind) -> str | None:
     if (verdict := copy.execute("pragma integrity_check(1)").fetchone()[0]) != "ok":
         return str(verdict)
-    copy.create_function("crc32", 1, zlib.crc32)
-    for table, column in kind.checksummed:
-        if copy.execute(f"select 1 from {table} where crc32({column}) is not crc").fetchone():
+    copy.create_function("checksum", -1, database.checksum)
+    for table, columns in kind.checksummed.items():
+        if copy.execute(f"select 1 from {table} where checksum({columns}) is not crc").fetchone():
             return f"a record in {table} does not match its checksum"
     return None
 

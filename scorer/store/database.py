@@ -4,6 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,10 +16,12 @@ from scorer.runtime.secrets import open_private
 FORMAT = 1
 APPLICATION_ID = 0x6D536F53
 LOGS = ("events", "risk", "rejects")
-CHECKSUMMED = [
-    *((table, "value") for table in (*LOGS, "compacted")),
-    *((f"{log}_packed", "records") for log in LOGS),
-]
+CHECKSUMMED = {  # each table with a `crc`, and the columns that it is of
+    "compacted": "topic, key, value",
+    **dict.fromkeys(LOGS, "position, stay_id, time_ms, value"),
+    **{f"{log}_packed": "stay_id, pack_end, newest_ms, records" for log in LOGS},
+}
+_SMALL_TABLES = ("positions", "settings", "erasures")
 BUSY_SECONDS = 5
 
 _PRAGMAS = """
@@ -54,6 +57,11 @@ class StoreUnavailable(UnusableInput):
 
 class StoreInUse(UnusableInput):
     """Another process fills the store."""
+
+
+def checksum(*columns: Any) -> int:
+    """Of a record's keys and then its value. SQLite has no checksums, and would give a damaged record."""
+    return zlib.crc32(columns[-1], zlib.crc32(" ".join(map(str, columns[:-1])).encode()))
 
 
 def database_path(directory: Path) -> Path:
@@ -124,6 +132,9 @@ class Database:
             raise UnusableInput(f"{self.path} is not a store of msofa")
         elif marks[1] != FORMAT:
             raise UnusableInput(f"{self.path} has format {marks[1]}, and this msofa reads format {FORMAT}")
+        for table in _SMALL_TABLES:  # a setting that has vanished would read as its default
+            if self.one(f"pragma integrity_check({table})") != "ok":
+                raise DamagedStore(self.path, f"its {table} cannot be read")
 
     def connect(self) -> sqlite3.Connection:
         """A further connection, which `close` closes too."""

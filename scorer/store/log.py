@@ -5,7 +5,6 @@ oldest records into one compressed *block* for each stay. The blocks of one such
 """
 
 import sqlite3
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, count, islice, pairwise, repeat
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cramjam import zstd
 
-from scorer.store.database import DamagedStore, Database
+from scorer.store.database import DamagedStore, Database, checksum
 
 NO_STAY = ""  # the stay id of control records, and of rejects that name no stay
 _INSERTED_AT_ONCE = 100
@@ -47,8 +46,8 @@ def _decode(stay_id: str, block: bytes) -> Iterator[StoredRecord]:
 
 
 def check_crc(database: Database, rows: Iterable[Sequence[Any]]) -> None:
-    """Each row ends with a value and its CRC. SQLite has no checksums, and would give a damaged value."""
-    if not all(type(row[-2]) is bytes and zlib.crc32(row[-2]) == row[-1] for row in rows):
+    """Each row has the columns that `CHECKSUMMED` names, and then their CRC."""
+    if not all(type(row[-2]) is bytes and checksum(*row[:-1]) == row[-1] for row in rows):
         raise DamagedStore(database.path, "a record does not match its checksum")
 
 
@@ -77,7 +76,7 @@ class StoredLog:
         end: int = connection.execute(f"{advance} returning position", (self._name, len(values))).fetchone()[
             0
         ]
-        rows = zip(count(end - len(values)), stay_ids, times_ms, values, map(zlib.crc32, values))
+        rows = ((*row, checksum(*row)) for row in zip(count(end - len(values)), stay_ids, times_ms, values))
         # `executemany` gives up the interpreter's lock for each row, and then waits for any busy thread.
         while cells := list(chain.from_iterable(islice(rows, _INSERTED_AT_ONCE))):
             marks = ", ".join(["(?, ?, ?, ?, ?)"] * (len(cells) // 5))
@@ -131,14 +130,14 @@ class StoredLog:
     def pack(self, now_ms: int) -> bool:
         """Move one pack out of the tail, if it is long or old enough. Returns whether it did."""
         name = self._name
-        first = self._database.all(f"select position, time_ms from {name} order by position limit 1")
-        if not first or (self.end() - first[0][0] < self.pack_size and now_ms - first[0][1] < _TAIL_MS):
+        first = next(iter(self._tail("true order by position limit 1")), None)
+        if not first or (self.end() - first.position < self.pack_size and now_ms - first.time_ms < _TAIL_MS):
             return False
         records = self._tail("true order by position limit ?", self.pack_size)
         end, blocks = records[-1].position + 1, []
         for stay_id, own in _by_stay(records).items():
-            block = _encode(own)
-            blocks.append((stay_id, end, max(record.time_ms for record in own), block, zlib.crc32(block)))
+            block = stay_id, end, max(record.time_ms for record in own), _encode(own)
+            blocks.append((*block, checksum(*block)))
         with self._database.transaction() as connection:
             # A stay that was erased meanwhile must not come back.
             if self._database.one(f"select count(*) from {name} where position < ?", end) == len(records):
@@ -160,9 +159,11 @@ class StoredLog:
         return [StoredRecord._make(row[:-1]) for row in rows]
 
     def _packed(self, condition: str, *values: object) -> list[StoredRecord]:
-        query = f"select stay_id, records, crc from {self._name}_packed where {condition}"
+        query = (
+            f"select stay_id, pack_end, newest_ms, records, crc from {self._name}_packed where {condition}"
+        )
         check_crc(self._database, rows := self._database.all(query, *values))
-        return [record for stay_id, block, _ in rows for record in _decode(stay_id, block)]
+        return [record for stay_id, _, _, block, _ in rows for record in _decode(stay_id, block)]
 
 
 def _by_stay(records: Iterable[StoredRecord]) -> defaultdict[str, list[StoredRecord]]:

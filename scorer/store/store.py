@@ -1,14 +1,13 @@
 """Everything that `msofa run` keeps, as the topics that Kafka would keep it in."""
 
 import time
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from scorer.errors import UnusableInput
-from scorer.store.database import Database, database_path, locked
+from scorer.store.database import Database, checksum, database_path, locked
 from scorer.store.log import NO_STAY, StoredLog, check_crc
 from windows.arrays import DAY
 
@@ -34,9 +33,9 @@ class CompactedTable:
         with database.snapshot():
             state = database.all("select max(id), count(*) from compacted where topic = ?", self._topic)
             if state != self._read[0]:
-                rows = database.all("select id, key, value, crc from compacted where topic = ?", self._topic)
-                check_crc(database, rows)
-                self._read = (state, {key: value for _, key, value, _ in sorted(rows)})
+                rows = database.all("select * from compacted where topic = ?", self._topic)
+                check_crc(database, (row[1:] for row in rows))
+                self._read = (state, {key: value for _, _, key, value, _ in sorted(rows)})
         return dict(self._read[1])
 
     def write(self, records: Iterable[tuple[str, bytes | None]]) -> None:
@@ -48,7 +47,7 @@ class CompactedTable:
                         "delete from compacted where topic = ? and key = ?", (self._topic, key)
                     )
                 else:
-                    row = (self._topic, key, value, zlib.crc32(value))
+                    row = (self._topic, key, value, checksum(self._topic, key, value))
                     connection.execute("replace into compacted values (null, ?, ?, ?, ?)", row)
 
     def close(self) -> None:

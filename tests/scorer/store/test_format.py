@@ -105,8 +105,18 @@ def test_a_damaged_store_is_named_or_gives_only_what_was_written(tmp_path):
     assert 10 < refused < 59
 
 
-def test_a_changed_value_is_neither_read_nor_backed_up(tmp_path, msofa):
-    (tmp_path / "msofa.sqlite").write_bytes(BACKUP.replace(b'"value": 9999', b'"value":   99'))
+@pytest.mark.parametrize(
+    "change",
+    [
+        "events set value = cast(replace(value, '9999', '99') as blob)",
+        "events set stay_id = 'another' where position = 5",
+        "events_packed set newest_ms = 0",
+    ],
+)
+def test_a_changed_record_is_neither_read_nor_backed_up(tmp_path, msofa, change):
+    (tmp_path / "msofa.sqlite").write_bytes(BACKUP)
+    with closing(sqlite3.connect(tmp_path / "msofa.sqlite", isolation_level=None)) as file:
+        file.execute(f"update {change}")
     assert "checksum" in msofa("score", ".", "--out", "rows.csv", status=2).err
     assert "checksum" in msofa("backup", "--data", ".", "--out", "copy", status=2).err
     assert not (tmp_path / "copy").exists()
