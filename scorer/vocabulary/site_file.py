@@ -1,6 +1,5 @@
 """A site's own file, given as `--codes` or `--items`: one file may hold every section."""
 
-import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from scorer.io.options import MAX_RETURN_HOURS
 from scorer.vocabulary.alert_limits import AlertLimits
 from scorer.vocabulary.item_map import SOURCES, SPECIMEN, Item, built_in_items, compiled
 from scorer.vocabulary.phrases import OTHER
-from scorer.vocabulary.table_map import FileOptions, MapSection, TableMap
+from scorer.vocabulary.table_map import FileOptions, MapSection, TableMap, check_pattern
 from scorer.vocabulary.words import AIRWAY, IGNORE, Meaning, Words, built_in
 from windows.catalogue import CATALOGUE
 
@@ -169,7 +168,4 @@ def _check_entry(entry: Item, where: str) -> None:
     if not entry.items and not entry.pattern and not entry.drugs:
         raise ValueError(f"{where}: the entry for {entry.code} needs `items` or a `pattern`")
     for pattern in (entry.pattern, *entry.words):
-        try:
-            compiled(pattern)
-        except re.error as error:
-            raise ValueError(f"{where}: {pattern!r} is no regular expression: {error}") from None
+        check_pattern(pattern, compiled, f"{where}: ")

@@ -1,6 +1,7 @@
 """The part of a site's file that says how to read its tables. docs/tables.md explains the keys."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -25,6 +26,13 @@ _READING_KEYS = (
 )
 
 Names = Annotated[list[str], BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
+
+
+def check_pattern(pattern: str, compiled: Callable[[str], object] = re.compile, where: str = "") -> None:
+    try:
+        compiled(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{where}{pattern!r} is no regular expression: {error}") from None
 
 
 class MapSection(BaseModel):
@@ -159,10 +167,7 @@ class TableMap(FileOptions):
         if self.is_wide and (not self.items or self.value):
             raise ValueError("a long table needs `label` or `drug`, and a wide one `items` and no `value`")
         for pattern in (*self.split.values(), *(one for item in self.items.values() for one in item.words)):
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+            check_pattern(pattern)
         return self
 
     @model_validator(mode="after")

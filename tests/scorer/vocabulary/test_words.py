@@ -1,12 +1,17 @@
 """Names, answers and units, as hospitals write them."""
 
+import json
+import math
 import random
 
 import pytest
 
+from scorer.errors import UnusableInput
 from scorer.vocabulary.codes import CodeMap, Coding
+from scorer.vocabulary.headers import label_meaning
 from scorer.vocabulary.item_map import load_items
-from scorer.vocabulary.words import Words
+from scorer.vocabulary.site_file import parse_site_file
+from scorer.vocabulary.words import Words, as_events, built_in
 from tests.scorer.vocabulary.strings import STRINGS, misread, read
 from windows.catalogue import CATALOGUE
 from windows.units import conversion
@@ -202,29 +207,64 @@ def test_a_sites_words_come_first():
     assert (words.route("PR"), words.label("s krea").code) == ("systemic", "creatinine")
 
 
-def test_any_text_gives_a_value_that_the_code_can_have():
-    rng = random.Random(1)
-    pieces = [
-        *" ,-/()^$*.",
-        "no ",
-        "off",
-        "4",
-        "٣",
-        "²",
-        "T",
-        "bipap",
-        "pain",
-        "stopped",
-        "ß",
-        "İ",
-        "82",
-        "H",
-        "\n",
-    ]
-    for _ in range(3000):
-        code = rng.choice(
-            ["ventilation", "gcs", "gcs_eye", "gcs_verbal", "sbp", "dopamine", "sedation", "fio2"]
-        )
-        value = CODES.words.value(code, ["".join(rng.choices(pieces, k=rng.randrange(7)))])
+PIECES = [*" ,-/()^$*.<\\\n\0", *"4٣²½TßİH", "no ", "off", "bipap", "pain", "stopped", "82", "1e999", "/kg"]
+
+
+def damaged(chance, text):
+    at = chance.randint(0, len(text))
+    return (
+        text[:at] + "".join(chance.choices(PIECES, k=chance.randrange(7))) + text[at + chance.randrange(4) :]
+    )
+
+
+def assert_usable(words, code, text):
+    """Each question has an answer, and a value is one that its code can have."""
+    for meaning in filter(None, (words.drug(text), label_meaning(words, text))):
+        assert meaning.code in (*CATALOGUE, "ignore"), text
+    assert words.route(text) in (None, "systemic", "push", "local"), text
+    assert words.action(text) in (None, "stopped", "push"), text
+    for part, value in as_events(code, words.value(code, [text])):
         if isinstance(value, str):
-            assert value in (*CATALOGUE[code].words, "unknown") or (code == "sbp" and "/" in value)
+            assert value in (*CATALOGUE[part].words, "unknown"), text
+        else:
+            assert value is None or not math.isnan(value), text
+
+
+def test_any_text_gives_a_value_that_the_code_can_have():
+    chance = random.Random(1)
+    codes = ["ventilation", "gcs", "gcs_eye", "gcs_verbal", "sbp", "dopamine", "sedation", "fio2"]
+    for _ in range(2000):
+        text = damaged(chance, chance.choice(["", chance.choice(STRINGS)["text"]]))
+        assert_usable(CODES.words, chance.choice(codes), text)
+
+
+def test_a_sites_damaged_words_are_refused_or_usable():
+    chance, ours, refused = random.Random(1), built_in("words.toml"), 0
+    sections = {name: lists for name, lists in ours.items() if name != "answers"}
+    sections |= {f"answers.{code}": lists for code, lists in ours["answers"].items()}
+    for _ in range(300):
+        section, lists = chance.choice(list(sections.items()))
+        key = chance.choice(list(lists))
+        phrase = damaged(chance, chance.choice(lists[key]))
+        entry = [chance.choice([key, damaged(chance, key)]), [phrase]]
+        text = "[{}]\n{} = {}".format(section, *(json.dumps(one, ensure_ascii=False) for one in entry))
+        try:
+            words = parse_site_file(text, "site.toml").words()
+        except UnusableInput:
+            refused += 1
+        else:
+            assert_usable(words, section.partition(".")[2] or "sedation", phrase)
+    assert 50 < refused < 250
+
+
+@pytest.mark.parametrize("pattern", ["(", "a{99999999999}", "(" * 500 + ")" * 500], ids=len)
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "[[mimic.chartevents]]\ncode = 'map'\npattern",
+        "[tables.a]\nfile = 'a'\nstay = 's'\nadmit = 't'\nsplit.x",
+    ],
+)
+def test_a_pattern_that_cannot_be_compiled_is_named(entry, pattern):
+    with pytest.raises(UnusableInput, match="no regular expression"):
+        parse_site_file(f"{entry} = '{pattern}'", "site.toml")
