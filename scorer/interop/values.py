@@ -190,3 +190,5 @@ def note_unmapped(
             findings.unmapped.append(Unknown.of_drug(first.code, label, unit, system or "drug"))
         else:
             findings.unmapped.append(Unknown.of_code(codes.system(first), first.code, label, unit))
+    else:  # there is nothing to list, so it is counted
+        findings.skipped.append("unmapped")

@@ -200,7 +200,8 @@ def read_header(data: bytes) -> Segment:
 def _lines(text: str, bar: str) -> list[str]:
     """The segments. Senders end them with CR, LF or both, and leave such line ends in the text of notes."""
     if "\n" in text:
-        text = re.sub(rf"\r\n|\n(?={_NAME}(?:{re.escape(bar)}|\n{_NAME}{re.escape(bar)}))", "\r", text)
+        name = rf"[^\w\n{re.escape(bar)}]*+{_NAME}"  # perhaps indented, or behind a stray character
+        text = re.sub(rf"\r\n|\n(?={name}(?:{re.escape(bar)}|\n{name}{re.escape(bar)}))", "\r", text)
     lines: list[list[str]] = []
     for line in text.split("\r"):
         if len(line := line.strip()) <= 3 and bar not in line:  # a blank line, or a bare segment name

@@ -253,6 +253,8 @@ class _OrderReader:
             findings.unmapped.append(_unknown_answer(reading.code, segment))
             if segment.get(11).upper() not in ("P", "S"):  # such as "pending"
                 refusal = rules.refusal_of(reading)
+        elif not segment.raw(11):  # without its status too, the segment was cut short
+            findings.leave_out(segment.part, "bad_value")
         # A correction to "haemolysed" withdraws the number.
         if reading.status is Status.CORRECTED or (said and not reading.device and self._corrects(reading)):
             return [reading._replace(status=Status.WITHDRAWN), *refusal]

@@ -183,6 +183,19 @@ def test_an_embedded_document_costs_no_result(icu, document):
     assert (icu.values("creatinine"), icu.values("map")) == ([(1, 5)], [(1, 50)])
 
 
+@pytest.mark.parametrize("segment_end", ["\r", "\n"])
+def test_no_result_is_lost_without_a_word(icu, segment_end):
+    def sent(hour, segment):
+        return icu.answer(oru(hour, segment).replace("\r", segment_end))
+
+    assert sent(1, "  " + obx(MAP, 50))["MSA.F1"] == "AA"
+    assert sent(2, "\ufeff" + obx(MAP, 60))["MSA.F1"] == "AE"
+    assert named(sent(3, f"OBX|1|NM|{MAP}")) == [("OBX^1", "bad_value")]
+    assert named(sent(4, obx(MAP, ""))) == []
+    assert named(sent(5, obx("", 70))) == [("OBX^1", "unmapped")]
+    assert (icu.values("map"), icu.skipped("bad_value"), icu.skipped("unmapped")) == ([(1, 50)], 1, 1)
+
+
 def test_a_corrected_order_withdraws_a_number_and_a_later_number_ends_the_refusal(icu):
     icu.send(creatinine(1, 6.1, order="K"), creatinine(1, "Hemolyzed", order="K", sent=2, f25="C"))
     assert (icu.values("creatinine"), icu.values("refused")) == ([], [(1, "creatinine")])
