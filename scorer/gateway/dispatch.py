@@ -15,7 +15,7 @@ from scorer.interop.messages import Findings
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
-from scorer.interop.store import GatewayState
+from scorer.interop.store import GatewayState, is_damage
 from scorer.interop.visits import Event
 from scorer.io.json import dump_each
 from scorer.kafka.settings import BrokerError
@@ -184,9 +184,10 @@ class Dispatcher:
         self._store.execute("savepoint message")
         try:
             outgoing = job.work(now)
-        except sqlite3.OperationalError:
-            raise
-        except Exception as error:  # one message must not fail the others, nor leave half of itself
+        except Exception as error:
+            if isinstance(error, sqlite3.OperationalError) or is_damage(error):
+                raise  # the message is not at fault, so its sender must not set it aside
+            # One message must not fail the others, nor leave half of itself.
             self._store.execute("rollback to message")
             self.router.discard_uncommitted()
             outgoing = []

@@ -21,7 +21,7 @@ from scorer.gateway.watch import TopicWatch, default_state
 from scorer.interop.messages import Findings
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.resends import Sending
-from scorer.interop.store import GatewayState
+from scorer.interop.store import GatewayState, naming_errors
 from scorer.interop.unknowns import NEEDS_ICU_LOCATIONS, locations_seen
 from scorer.interop.visits import RETURN_MS
 from scorer.kafka.producer import EventProducer
@@ -122,6 +122,7 @@ async def _publish_to_kafka(
 
     producer = new_producer()
     path = state or default_state(kafka, producer.cluster.id)
+    stack.enter_context(naming_errors(path))
     store = stack.enter_context(
         closing(GatewayState(path if settings.codes.names_icus or path.exists() else None))
     )

@@ -1,11 +1,12 @@
 """Finds a patient by identifier, visit number or bed. Identifiers and numbers are stored as digests."""
 
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from scorer.interop.messages import Death, Demographics, Identifier, Move, Place, Subject
 from scorer.interop.store import GatewayState
@@ -155,7 +156,10 @@ class PatientIndex:
             if len(self._patients) > _MAX_CACHED:
                 self.forget_cached()
             record = self._store.one("select record from patients where id = ?", patient_id)
-            patient = _RECORD.validate_json(record) if record else PatientRecord(patient_id)
+            try:
+                patient = _RECORD.validate_json(record) if record else PatientRecord(patient_id)
+            except ValidationError:  # whose text quotes the record
+                raise sqlite3.DatabaseError("a patient's record cannot be read") from None
             self._patients[patient_id] = patient
         return patient
 

@@ -79,6 +79,23 @@ def default_path(cluster: str, prefix: str) -> Path:
     return home / "msofa" / f"gateway-{prefix}-{blake2b(cluster.encode(), digest_size=6).hexdigest()}.sqlite"
 
 
+def is_damage(error: BaseException) -> bool:
+    """SQLite reports a corrupt file with this very class, and every other fault with a subclass."""
+    return type(error) is sqlite3.DatabaseError
+
+
+@contextmanager
+def naming_errors(where: object) -> Iterator[None]:
+    """Turns an error of the state file into one line for the user."""
+    try:
+        yield
+    except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's own message may quote the damage
+        code = getattr(error, "sqlite_errorcode", None)
+        if code == sqlite3.SQLITE_NOTADB or not (is_damage(error) or isinstance(error, UnicodeDecodeError)):
+            raise UnusableInput(f"{where}: {_IN_USE if code == sqlite3.SQLITE_BUSY else error}") from None
+        raise UnusableInput(f"{where} is damaged ({error}): use `msofa restore` with a backup") from None
+
+
 def has_state(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute("select 1 from sqlite_master where name = 'facts'").fetchall())
 
@@ -121,19 +138,17 @@ class GatewayState:
     def __init__(
         self, where: Path | sqlite3.Connection | None, key: bytes | None = None, visitor: bool = False
     ) -> None:
-        with ExitStack() as opened:
-            try:
-                is_lent = isinstance(where, sqlite3.Connection)
-                self.connection = where if isinstance(where, sqlite3.Connection) else _connect(where, opened)
-                self.execute, self.execute_many = self.connection.execute, self.connection.executemany
-                if isinstance(where, Path) and not visitor:
-                    _lock(where, opened)
-                self._create("" if is_lent else self._prepare(str(where)))
-            except sqlite3.Error as error:
-                busy = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-                raise UnusableInput(f"{where}: {_IN_USE if busy else error}") from None
+        is_lent = isinstance(where, sqlite3.Connection)
+        with ExitStack() as opened, naming_errors("the store" if is_lent else where):
+            self.connection = where if isinstance(where, sqlite3.Connection) else _connect(where, opened)
+            self.execute, self.execute_many = self.connection.execute, self.connection.executemany
+            if isinstance(where, Path) and not visitor:
+                _lock(where, opened)
+            self._create("" if is_lent else self._prepare(str(where)))
+            if (type(self.fact("key")), type(self.fact("version"))) != (bytes, int):
+                raise sqlite3.DatabaseError("its key or its version is missing")
+            self._keyed = blake2b(key=self.fact("key") if key is None else key, digest_size=10)
             self.close = opened.pop_all().close
-        self._keyed = blake2b(key=self.fact("key") if key is None else key, digest_size=10)
 
     def _prepare(self, name: str) -> str:
         """Check and set up a file of the gateway's own. Returns the statements that mark a new one."""

@@ -2,11 +2,13 @@
 
 import json
 import subprocess
+from contextlib import closing
 from datetime import UTC, datetime
 from urllib.request import urlopen
 
 import pytest
 
+from scorer.interop.store import GatewayState
 from scorer.replay.pipeline import Pipeline
 from tests.scorer.gateway.process import command, exchange, running
 from tests.support.gateway import standing
@@ -114,6 +116,18 @@ def test_a_killed_gateway_knows_its_stays_and_no_identifier_has_passed(kafka, tm
     for secret in ("Quixote", "Alonso", MRN, VISIT, "MRN60606", "ACC90909", "pat-606", "obs-1"):
         assert secret not in seen and secret.encode() not in state.read_bytes()
     assert "enc-505" not in seen and "1961-" not in seen
+
+
+def test_a_damaged_state_stops_it_and_no_message_is_blamed(kafka, tmp_path):
+    state = tmp_path / "state"
+    with closing(GatewayState(state)) as store:
+        store.execute("insert into patients values ('someone', 'Quixote', 1, null)")
+        store.execute("insert into identifiers values (?, '', 'someone', 0)", (store.digest(MRN),))
+    with running(kafka, tmp_path, "--state", state) as gateway:
+        assert exchange(gateway.port, adt("A01", 0)) == []
+        assert gateway.process.wait(60) == 2
+    log = (tmp_path / "log").read_text()
+    assert "state is damaged" in log.splitlines()[-1] and "Traceback" not in log and "Quixote" not in log
 
 
 @pytest.mark.parametrize(
