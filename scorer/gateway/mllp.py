@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import os
 import socket
 import ssl
 import time
@@ -20,7 +19,7 @@ from scorer.interop.hl7.mapping import read_message, resend_content
 from scorer.interop.hl7.message import MAX_BYTES, read_header, read_segments
 from scorer.interop.messages import Unreadable
 from scorer.interop.router import explained
-from scorer.runtime.http import LOOPBACK, is_loopback
+from scorer.runtime.http import LOOPBACK, cannot_listen, is_loopback
 from scorer.store.store import now_ms
 
 START, END = b"\x0b", b"\x1c"
@@ -155,8 +154,7 @@ async def listening(context: GatewayContext, listener: MllpListener) -> AsyncIte
             connected, listener.host, listener.port, limit=MAX_MESSAGE_BYTES, ssl=listener.tls
         )
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise UnusableInput(f"cannot listen for MLLP on {listener.host}:{listener.port}: {cause}") from None
+        raise cannot_listen(f"for MLLP on {listener.host}:{listener.port}", error) from None
     try:
         yield server.sockets[0].getsockname()[1]
     finally:

@@ -22,6 +22,7 @@ from scorer.interop.fhir.mapping import CARE, EntryResult, create, read_bundle, 
 from scorer.interop.fhir.references import DEFINITIONS, FhirContext
 from scorer.interop.identity import IDENTITIES, read_identities
 from scorer.interop.messages import Findings, Unreadable
+from scorer.runtime.http import probes
 from scorer.store.store import now_ms
 
 _FHIR_JSON = "application/fhir+json"
@@ -197,13 +198,6 @@ class _Handlers:
         body = generate_latest(self._context.metrics.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    async def alive(self, request: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def ready(self, request: web.Request) -> web.Response:
-        failure = self._context.dispatcher.failure
-        return web.Response(text=f"{failure or 'ok'}\n", status=503 if failure else 200)
-
 
 def application(context: GatewayContext, has_token: bool = False) -> web.Application:
     handlers = _Handlers(context)
@@ -222,6 +216,5 @@ def application(context: GatewayContext, has_token: bool = False) -> web.Applica
         app.router.add_post("/identities", handlers.identities)
     app.router.add_get("/unmapped", handlers.unmapped)
     app.router.add_get("/metrics", handlers.metrics)
-    app.router.add_get("/healthz", handlers.alive)
-    app.router.add_get("/readyz", handlers.ready)
+    app.add_routes(probes(lambda: list(filter(None, [context.dispatcher.failure]))))
     return app

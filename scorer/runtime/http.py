@@ -52,6 +52,11 @@ class Listener:
         return cls(host, port, read_secret("MSOFA_TOKEN"))
 
 
+def cannot_listen(where: str, error: OSError) -> UnusableInput:
+    cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+    return UnusableInput(f"cannot listen {where}: {cause}")
+
+
 def probes(
     readiness_errors: Callable[[], list[str]], liveness_errors: Callable[[], list[str]] = list
 ) -> list[web.RouteDef]:
@@ -76,9 +81,8 @@ async def listening(app: web.Application, listener: Listener) -> AsyncIterator[s
         try:
             await web.TCPSite(runner, listener.host, listener.port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             report(cannot_listen=True)
-            raise UnusableInput(f"cannot listen on {listener.host}:{listener.port}: {cause}") from None
+            raise cannot_listen(f"on {listener.host}:{listener.port}", error) from None
         host = f"[{listener.host}]" if ":" in listener.host else listener.host
         report(url=(url := f"http://{host}:{runner.addresses[0][1]}"))
         yield url
