@@ -19,6 +19,7 @@ def calls(stays: int) -> dict[str, Callable[[], object]]:
     events = adult_events(stays).astype(str)
     return {
         "score": partial(scorer.score, events),
+        "score, plus": partial(scorer.score, events, model="plus"),
         "read_events": partial(scorer.read_events, events),
         "stays": partial(scorer.stays, events),
         "explain": partial(scorer.explain, events, "S0-1", 24),

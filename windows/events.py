@@ -18,7 +18,7 @@ NO_ID = "*"  # in a retraction, the id of a monitor's readings that were sent wi
 NO_ORIGIN = -1
 
 # The columns that are None while no event uses them: the value that means "absent", and the type.
-OPTIONAL_COLUMNS = {
+OPTIONAL_COLUMNS: dict[str, tuple[int, type]] = {
     "until": (NEVER, np.int64),
     "id": (0, np.uint64),
     "version": (0, np.int64),

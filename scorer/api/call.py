@@ -8,28 +8,25 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, TypedDict, runtime_checkable
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from coefficients.errors import ModelError
 from coefficients.model.file import load_model
 from coefficients.model.model import Model
 from scorer.errors import UnusableInput
 from scorer.io.options import Mark, Order, ReadOptions, RepeatedHour
+from scorer.io.tables import Frame
 from scorer.runtime.text import split_names
 from scorer.sources import read_source
 from scorer.sources.source import Source, SourceReject, rejects_table
 from scorer.sources.validation import MostlyRejected, reject_summary
+from windows.arrays import Array
 
 # A column has the same type whether or not it holds a null.
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-
-
-@runtime_checkable
-class ArrowStream(Protocol):
-    """A table of polars, Arrow or any other library that offers Arrow's stream interface."""
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 @runtime_checkable
@@ -39,8 +36,8 @@ class Fitted(Protocol):
     def to_model(self) -> Model: ...
 
 
-AnyTable = str | PathLike[str] | pd.DataFrame | ArrowStream
-AnySource = AnyTable | Mapping[str, pd.DataFrame | ArrowStream]
+AnyTable = str | PathLike[str] | pd.DataFrame | Frame
+AnySource = AnyTable | Mapping[str, pd.DataFrame | Frame]
 AnyModel = str | PathLike[str] | Model | Fitted | None
 Names = Sequence[str] | str
 
@@ -101,7 +98,7 @@ def as_data(given: object) -> Any:
         return {str(name): as_data(table) for name, table in given.items()}
     if isinstance(given, pa.RecordBatchReader):  # it can be read only once, and a table is read more often
         return given.read_all()
-    if isinstance(given, ArrowStream) and not hasattr(given, "dtype"):
+    if isinstance(given, Frame) and not hasattr(given, "dtype"):
         return given
     raise UnusableInput(f"give a path, or a table of pandas, polars or Arrow, not a {type(given).__name__}")
 
@@ -118,8 +115,26 @@ def as_model(given: AnyModel) -> Model:
     )
 
 
+def _shared_lists(lists: pa.Array) -> Array:
+    """Equal lists of names share one read-only array. An array for each row would double a frame's memory."""
+    keys = pc.binary_join(lists, "\0").dictionary_encode("encode")
+    which: Array = keys.indices.to_numpy()
+    examples = np.empty(len(keys.dictionary), np.int64)
+    examples[which] = np.arange(len(which))
+    distinct: Array = np.empty(len(examples), object)
+    for at, names in enumerate(lists.take(examples).to_pylist()):
+        if names is not None:
+            distinct[at] = np.array(names, object)
+            distinct[at].flags.writeable = False
+    return distinct[which]
+
+
 def as_frame(table: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get)
+    lists = {at: field.name for at, field in enumerate(table.schema) if field.type == pa.list_(pa.string())}
+    frame: pd.DataFrame = table.drop_columns(list(lists.values())).to_pandas(types_mapper=_NULLABLE.get)
+    for at, name in lists.items():
+        parts = map(_shared_lists, table[name].chunks)
+        frame.insert(at, name, np.concatenate([np.empty(0, object), *parts]))
     return frame
 
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from scorer.api.call import (
     AnyModel,
     AnySource,
-    ArrowStream,
     ReadKeywords,
     as_data,
     as_frame,
@@ -21,6 +20,7 @@ from scorer.api.call import (
 )
 from scorer.errors import UnusableInput
 from scorer.explanation import Explanation, explain_source, reading_for
+from scorer.io.tables import Frame
 from scorer.rows.scoring import plan_for, scored_rows
 from scorer.studies.report_extra import require_report_extra
 from windows.rules import Rules
@@ -63,12 +63,12 @@ def explain(
         return explain_source(read, str(stay), index(hour), plan, fitted)
 
 
-def _column_names(table: ArrowStream) -> list[str]:
+def _column_names(table: Frame) -> list[str]:
     """As Arrow, pandas and polars give them. Reading a stream for them could use it up."""
     return list(getattr(table, "column_names", None) or getattr(table, "columns", ()))
 
 
-def _rows_of(rows: ArrowStream, stay: str) -> pd.DataFrame:
+def _rows_of(rows: Frame, stay: str) -> pd.DataFrame:
     if not isinstance(rows, pd.DataFrame):
         # Arrow can neither filter the strings of polars, nor give lists of them to pandas.
         table = pa.table(rows)
@@ -111,7 +111,7 @@ def plot(
 
     with calling() as messages:
         data, options = as_data(source), read_options(reading)
-        if isinstance(data, ArrowStream) and "window_end" in _column_names(data):
+        if isinstance(data, Frame) and "window_end" in _column_names(data):
             if model is not None or rules != "standard":
                 raise UnusableInput(
                     "these rows are scored already: for another model or rules, give the source"

@@ -125,6 +125,15 @@ def test_wrong_arguments_are_named():
         scorer.stays(CLEAN, time_zone="UTC")
 
 
+@pytest.mark.parametrize("count", [0, 5])
+def test_rows_with_equal_lists_cannot_change_each_other(count):
+    lists = pa.chunked_array([[["liver", "cns"], [], None], [["cns"], ["cns"]]], pa.list_(pa.string()))
+    table = pa.table({"risk": [0.1] * 5, "unmeasured": lists, "age": [60.0] * 5}).slice(0, count)
+    frame = as_frame(table)
+    pd.testing.assert_frame_equal(frame, table.to_pandas())
+    assert not any(names.flags.writeable for names in frame["unmeasured"].dropna())
+
+
 def test_a_plot_shows_the_rows_and_leaves_unmeasured_organs_empty():
     times = ["2027-01-02 05:30", "2027-01-02 07:15"]
     frame = pd.DataFrame({"stay_id": "$a_$", "time": times, "code": "platelets", "value": [120, 45]})

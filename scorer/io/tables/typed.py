@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 import orjson
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _TEXT = (pa.string(), pa.large_string())
 
 
+@runtime_checkable
 class Frame(Protocol):
     """A table in memory: pandas, polars, Arrow, or another that Arrow can read."""
 
