@@ -8,7 +8,6 @@ import time
 from contextlib import AbstractContextManager
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import confluent_kafka
@@ -35,9 +34,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 
 @cache
 def _librdkafka() -> ctypes.CDLL:
-    package = Path(confluent_kafka.__file__).parent
-    bundled = package.parent.glob("confluent_kafka.libs/librdkafka*.dll")  # Windows; elsewhere it is linked
-    library = ctypes.CDLL(str(next(bundled, confluent_kafka.cimpl.__file__)))
+    library = ctypes.CDLL(confluent_kafka.cimpl.__file__)  # it is linked to librdkafka
     for name, (result, arguments) in _SIGNATURES.items():
         function = getattr(library, f"rd_kafka_{name}")
         function.restype, function.argtypes = result, arguments

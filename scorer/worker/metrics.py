@@ -19,6 +19,7 @@ from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from coefficients.model.model import Model
+from scorer.runtime.http import probes
 from scorer.worker.gauges import StayGauges
 from windows.arrays import Array, Ints
 from windows.catalogue import BY_NUMBER
@@ -133,15 +134,6 @@ def status_app(health: WorkerHealth, metrics: WorkerMetrics) -> web.Application:
     metrics.halted.set_function(lambda: len(health.halted))
     one_at_a_time = asyncio.Lock()
 
-    def respond(problems: list[str]) -> web.Response:
-        return web.Response(status=503 if problems else 200, text="\n".join(problems or ["ok"]) + "\n")
-
-    async def healthz(request: web.Request) -> web.Response:
-        return respond(health.liveness_errors())
-
-    async def readyz(request: web.Request) -> web.Response:
-        return respond(health.readiness_errors())
-
     async def scrape(request: web.Request) -> web.StreamResponse:
         async with one_at_a_time:
             parts = await asyncio.to_thread(metrics.render)
@@ -153,5 +145,5 @@ def status_app(health: WorkerHealth, metrics: WorkerMetrics) -> web.Application:
         return response
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", scrape), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    app.add_routes([web.get("/metrics", scrape), *probes(health.readiness_errors, health.liveness_errors)])
     return app
