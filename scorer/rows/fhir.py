@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import Any
 
 from scorer.rows.risk_row import NOT_COUNTED, ORGANS, RiskRow
+from windows.catalogue import DRUGS
 
 TEST_DATA = {"security": [{"system": "http://terminology.hl7.org/CodeSystem/v3-ActReason", "code": "HTEST"}]}
 _OUTCOMES = {"icu": "Death in the ICU", "hospital": "Death in hospital"}
@@ -57,6 +58,7 @@ def cautions(row: RiskRow, fields: Mapping[str, Any], overdue: bool = False) -> 
     unmeasured = [name for name, score in zip(ORGANS, row.subscores(), strict=True) if score is None]
     held = [name for name in row.held or () if fields.get(name) is None and row.risk is not None]
     refused, lapsed, not_counted = row.refused or (), row.lapsed or (), row.not_counted or ()
+    undosed = [drug for drug in DRUGS if fields.get(drug, 0) is None and row.sofa is not None]
     applying = {
         "No risk could be computed.": row.risk is None,
         "Nothing was measured in the last 4 hours.": row.stale,
@@ -66,6 +68,7 @@ def cautions(row: RiskRow, fields: Mapping[str, Any], overdue: bool = False) -> 
         f"A reading was unusable or incomplete, so the points may be too few: {', '.join(refused)}.": refused,
         f"The GCS was charted worse than SOFA counts it: {NOT_COUNTED['gcs']}.": "gcs" in not_counted,
         f"Not charted for 24 hours, so SOFA takes as stopped: {', '.join(lapsed)}.": lapsed,
+        f"The dose is unknown, so SOFA takes the lowest band: {', '.join(undosed)}.": undosed,
         "The patient had organ support that SOFA ignores.": row.unscored_support,
         "Under a tube or sedation, SOFA takes an earlier GCS, or takes speech as normal.": row.cns_carried,
         "The model saw too few deaths at this hour of a stay, or among such patients.": row.extrapolated,

@@ -53,6 +53,7 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
         row("gaps", 0, liver=3, bilirubin=7.5),
         row("gaps", 2, **lapsed, **held, drivers=[{"variable": "bilirubin", "share": 1}]),
         row("unread", refused=["coagulation"], unmeasured=["coagulation"], lapsed=["norepinephrine"]),
+        row("arrival", unmeasured=["cns"], gcs=3, not_counted=["gcs"], cns_value=None, cns_time=None),
         row("supported", unscored_support=True, cns_carried=True, gcs=3, cardiovascular=3, epinephrine=None),
     )
     tab.goto(ward.url)
@@ -69,7 +70,8 @@ def test_what_is_not_known_does_not_look_well(tab, ward, publish):
     expect(stay(tab, "supported")).to_contain_text(
         re.compile("Epi dose unknown.*carriedcharted 3.*not in SOFA")
     )
-    expect(stay(tab, "unread").locator("[data-organ=coagulation]")).to_have_text("?refused")
+    expect(stay(tab, "unread").locator("[data-organ=coagulation]")).to_have_text("?in doubt")
+    expect(stay(tab, "arrival").locator("[data-organ=cns]")).to_have_text("?not testablecharted 3*")
     expect(stay(tab, "unread")).to_contain_text(re.compile("Reading in doubt: .*Rate lapsed: norepinephrine"))
     expect(stay(tab, "well").locator(".flag, .unknown")).to_have_count(0)
     tab.click("[data-only=doubt]")
