@@ -1,6 +1,7 @@
 """The meaning of a site table's columns: outcomes, identifiers, dates and values."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -58,6 +59,16 @@ def words(table: Table, header: str) -> Array:
     cells = texts(table, header)
     cells[cells == ""] = None
     return cells
+
+
+def groups(table: Table, header: str) -> Array:
+    """`words`, where `North` and `NORTH` are one word. The spelling is the first in the table."""
+    column, spellings = table.column(header), dict[str, str]()
+    distinct = [
+        spellings.setdefault(unicodedata.normalize("NFKC", text).casefold(), text) or None
+        for text in column.filled_texts.to_pylist()
+    ]
+    return np.array(distinct, object)[column.indices]
 
 
 def _by_word(table: Table, header: str, codes: Mapping[str, float]) -> Floats:

@@ -220,7 +220,7 @@ def joined_words(ids: StayIds, table: Table, header: str) -> "pd.Series[str]":
         raise ids.no_shared_id(table)
     key, ours = shared
     given = pd.DataFrame(
-        {"id": _spelled_like(ours, cells.texts(table, key)), "word": cells.words(table, header)}
+        {"id": _spelled_like(ours, cells.texts(table, key)), "word": cells.groups(table, header)}
     )
     if not (found := given["id"].isin(ours.dropna())).any():
         raise ids.none_found(table, given["id"].tolist(), ours)

@@ -101,7 +101,7 @@ def hourly_table(
             columns[name] = cells.numbers(table, origin.header)
         else:
             columns[name] = cells.of_origin(table, name, origin, notes)
-    columns |= {f"by:{header}": cells.words(table, header) for header in wanted.words}
+    columns |= {f"by:{header}": cells.groups(table, header) for header in wanted.words}
     if patient := cells.first_of(table, cells.PATIENT_IDS[:-1]):
         by_stay = pd.Series(cells.words(table, patient), dtype=object).groupby(columns["stay_id"])
         columns["patient_id"] = by_stay.transform("first").to_numpy()  # it may be on one row only
@@ -123,7 +123,7 @@ def hourly_table(
 
 def stay_table(site: SiteTable, wanted: WantedColumns, cohort: Cohort) -> pd.DataFrame:
     numbers = {name: site.column(name, origin) for name, origin in wanted.numbers.items()}
-    words = {f"by:{header}": site.per_stay(cells.words(site.table, header)) for header in wanted.words}
+    words = {f"by:{header}": site.per_stay(cells.groups(site.table, header)) for header in wanted.words}
     table = pd.concat([site.labels, pd.DataFrame(numbers | words)], axis=1)
     if cohort == "sepsis3":
         site.table.require("sepsis3")

@@ -121,7 +121,7 @@ def test_cross_validation_judges_nobody_by_a_model_that_saw_them(events, monkeyp
 def test_joined_columns_give_subgroups(events, msofa, figures, tmp_path):
     events.to_parquet(tmp_path / "events.parquet")
     insurance = pd.DataFrame(
-        {"subject_id": [f"P{number}" for number in range(90)], "payer": ["a", "b", "b"] * 30}
+        {"subject_id": [f"P{number}" for number in range(90)], "payer": ["a", "b", "B"] * 30}
     )
     pd.concat([insurance, insurance]).to_csv(tmp_path / "payers.csv", index=False)
     command = ("evaluate", "events.parquet", "--join", "payers.csv", "--out", "report.html")
