@@ -147,5 +147,10 @@ class CodeMap:
         return (
             not self._icu
             or "*" in self._icu
-            or any(fnmatchcase(name.casefold(), pattern) for name in names if name for pattern in self._icu)
+            or any(
+                fnmatchcase(name.strip().casefold(), pattern)
+                for name in names
+                if name
+                for pattern in self._icu
+            )
         )

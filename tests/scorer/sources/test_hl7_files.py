@@ -139,6 +139,8 @@ def test_a_fhir_file_needs_the_locations_unless_it_says_which_are_icus(tmp_path)
     by_type = encounter(50, 55, name="type", type=[concept("intensivstationaer", "kontaktart")])
     source = read_source(fhir(tmp_path, labour, unit, by_place, by_type))
     assert sorted(source.events.stay_ids) == ["place", "type"]
+    padded = fhir(tmp_path, labour, encounter(0, 5, (" ICU ",), name="padded"))
+    assert list(read_source(padded, ReadOptions(icu_locations="ICU")).stay_ids) == ["padded"]
 
 
 def test_an_encounter_with_the_numbers_of_two_visits_joins_them_in_a_file_as_in_the_gateway(
