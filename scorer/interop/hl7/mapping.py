@@ -64,6 +64,9 @@ def read_message(
                 read_drug_orders(reader, subject, group)
             if kind == "RAS":
                 read_facts(reader, subject, ABSENT, group)
+        is_empty = not (reader.findings.messages or reader.findings.skipped)
+        if is_empty and kind in ("ORU", "OUL") and all(one.name != "OBX" for one in segments):
+            reader.findings.skipped.append("no_result")
     else:
         reader.findings.skipped.append("message_type")
     if reader.findings.unmapped:

@@ -192,6 +192,7 @@ def test_no_result_is_lost_without_a_word(icu, segment_end):
     assert sent(2, "\ufeff" + obx(MAP, 60))["MSA.F1"] == "AE"
     assert named(sent(3, f"OBX|1|NM|{MAP}")) == [("OBX^1", "bad_value")]
     assert named(sent(4, obx(MAP, ""))) == []
+    assert sent(4, "OB")["MSA.F3"] == "left out: no_result"
     assert named(sent(5, obx("", 70))) == [("OBX^1", "unmapped")]
     assert (icu.values("map"), icu.skipped("bad_value"), icu.skipped("unmapped")) == ([(1, 50)], 1, 1)
 
