@@ -122,8 +122,9 @@ def validate_source(source: Source, options: ReadOptions, form: str) -> Source:
         raise MostlyRejected(source.name, _taken(seen), rejects)
     unknown = sorted((chosen or frozenset()).difference(source.stay_ids))
     if not _taken(seen):
-        lack = f"has no stay {', '.join(unknown[:3]):.200}" if unknown else "holds no events"
-        raise UnusableInput(f"{source.name} {lack}")
+        if unknown:
+            raise UnusableInput(f"{source.name} has no stay {', '.join(unknown[:3]):.200}")
+        raise UnusableInput("; ".join([f"{source.name} holds no events", *source.notes]))
     notes = unused_read_option_notes(form, options) + source.notes + doubts.notes()
     if unknown:
         notes.append(f"{source.name} lacks {len(unknown):,} of the chosen stays, such as {unknown[0]:.200}")

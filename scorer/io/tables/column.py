@@ -94,10 +94,10 @@ class Column:
 
     @cached_property
     def texts(self) -> pa.Array:
-        """The distinct cells as text without outer spaces; 17.0 is `17`, and null is empty."""
+        """The distinct cells as text without outer spaces or NUL padding; 17.0 is `17`, and null is empty."""
         if pa.types.is_floating(self.distinct.type):
             return pa.array(list(map(_cell_text, self.distinct.to_pylist())), pa.string())
-        return pc.utf8_trim_whitespace(self.distinct.cast(pa.string()).fill_null(""))
+        return pc.utf8_trim_whitespace(pc.utf8_rtrim(self.distinct.cast(pa.string()).fill_null(""), "\0"))
 
     @cached_property
     def blank(self) -> Mask:

@@ -85,3 +85,8 @@ def test_the_times_of_a_data_frame():
     assert_array_equal(table.times("mixed").ms, [HOUR, 10 * HOUR])
     assert_array_equal(table.times("local").ms, [HOUR + 1, NEVER])
     assert_array_equal(table.times("zoned").ms, [8 * HOUR, NEVER])
+
+
+def test_the_padding_of_a_fixed_width_export_is_no_part_of_a_cell(tmp_path):
+    (tmp_path / "t.csv").write_text("id,ward\n1,MICU\0\0\n2,MICU \0\n")
+    assert read_table(tmp_path / "t.csv").text("ward").to_pylist() == ["MICU", "MICU"]

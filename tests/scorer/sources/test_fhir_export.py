@@ -220,3 +220,16 @@ def test_an_export_whose_encounters_are_all_elsewhere_has_no_stays(tmp_path):
     path = write(tmp_path / "a.ndjson", encounter(0, 3, ("Maternity", 0)), observation(1, 2.5))
     with pytest.raises(UnusableInput, match=r"no admission.*'Maternity'"):
         read_source(path, ReadOptions(items=tmp_path / "site.toml"))
+
+
+def test_an_export_with_no_events_says_what_it_left_out(tmp_path):
+    unknown = {
+        "resourceType": "Observation",
+        "status": "final",
+        "code": {"coding": [{"system": "urn:site", "code": "XQ7"}]},
+        "subject": {"reference": "Patient/1"},
+        "effectiveDateTime": "2027-01-01T10:00:00Z",
+        "valueQuantity": {"value": 3},
+    }
+    with pytest.raises(UnusableInput, match=r"holds no events; .*XQ7"):
+        read_source(write(tmp_path / "results.ndjson", unknown))
