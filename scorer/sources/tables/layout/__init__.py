@@ -4,34 +4,14 @@ import re
 from collections.abc import Sequence
 
 from scorer.io.tables.header import name_key
-from scorer.sources.tables.facts import flag_in as flag_in
 from scorer.sources.tables.files import stem
-from scorer.sources.tables.layout.columns import ASK as ASK
 from scorer.sources.tables.layout.columns import Layout, give_time, saying, times_of
-from scorer.sources.tables.layout.columns import looks_imperial as looks_imperial
 from scorer.sources.tables.layout.readings import give_readings, wide_beside
 from scorer.sources.tables.layout.stays import give_facts, give_stays, leaving_rows, stay_evidence
-from scorer.sources.tables.meanings import Known as Known
 from scorer.sources.tables.meanings import Meanings
 from scorer.sources.tables.samples import TableSample
-from scorer.vocabulary.headers import cell_says as cell_says
-from scorer.vocabulary.headers import fact_meaning as fact_meaning
-from scorer.vocabulary.headers import (
-    header_says,
-    id_named,
-)
-from scorer.vocabulary.headers import is_icu as is_icu
-from scorer.vocabulary.headers import is_rate as is_rate
-from scorer.vocabulary.headers import names_and_units as names_and_units
-from scorer.vocabulary.headers import offset_unit as offset_unit
-from scorer.vocabulary.item_map import SPECIMEN as SPECIMEN
+from scorer.vocabulary.headers import header_says, id_named
 from scorer.vocabulary.table_map import FILE, FOLDER, IDS, STAY_KEYS
-from scorer.vocabulary.words import IGNORE as IGNORE
-from windows.arrays import Floats as Floats
-from windows.catalogue import CATALOGUE as CATALOGUE
-from windows.catalogue import DRUGS as DRUGS
-from windows.catalogue import INFUSIONS as INFUSIONS
-from windows.units import conversion as conversion
 
 _NUMBER_IN_NAME = "file_number"
 

@@ -8,12 +8,7 @@ import numpy as np
 from scorer.io.tables.header import name_key
 from scorer.sources.tables.meanings import Known, Meanings
 from scorer.sources.tables.samples import TableSample
-from scorer.vocabulary.headers import (
-    fact_meaning,
-    header_says,
-    id_named,
-    offset_unit,
-)
+from scorer.vocabulary.headers import fact_meaning, header_says, id_named, offset_unit
 from windows.arrays import Floats
 
 ASK = "?"  # stands where the site must fill something in; the map is refused until then

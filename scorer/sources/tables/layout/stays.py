@@ -2,12 +2,7 @@
 
 from scorer.sources.tables.facts import flag_in
 from scorer.sources.tables.layout.columns import ASK, Layout, give_time, looks_imperial, saying
-from scorer.vocabulary.headers import (
-    cell_says,
-    fact_meaning,
-    header_says,
-    is_icu,
-)
+from scorer.vocabulary.headers import cell_says, fact_meaning, header_says, is_icu
 from scorer.vocabulary.table_map import IDS
 
 
