@@ -34,16 +34,15 @@ def find_reader(path: Path, options: ReadOptions | None = None) -> ModuleType | 
 
 def _read_one(given: "Path | Frame", options: ReadOptions) -> tuple[Source, str]:
     """A file or a frame of events, or else a table that is mapped or wide."""
+    from scorer.io.tables.table import MissingColumn
     from scorer.sources import events_file, tables
 
     try:
         if isinstance(given, Path):
             return events_file.read(given, options), events_file.form(given, options)
         return events_file.read_rows(given, options), "frame"
-    except UnusableInput as error:
+    except MissingColumn as error:
         one = given if isinstance(given, Path) else {"the data frame": given}
-        if " has no column " not in str(error):
-            raise
         if source := tables.read_one_table(one, options):
             return source, "tables"
         raise UnusableInput(f"{error}. For a table of another form, see `msofa map`") from None

@@ -74,6 +74,10 @@ class Conventions:
         return {day for table in self._tables() for day in split_dates(table.time_texts(at).to_pylist())}
 
 
+class MissingColumn(UnusableInput):
+    """The table may be of another form than its reader expects."""
+
+
 class Table:
     """A user's table. If no column has a name exactly, letter case, spaces and underscores are ignored."""
 
@@ -121,7 +125,7 @@ class Table:
 
     def require(self, *names: str) -> None:
         if missing := [name for name in names if name not in self]:
-            raise UnusableInput(
+            raise MissingColumn(
                 f"{self.name} has no column {', '.join(missing)}; "
                 f"its columns are {repr(self.names)[1:-1]:.200}"
             )
