@@ -25,7 +25,7 @@ from scorer.studies.training import labelled_rows
 from tests.support.paths import DATA
 from windows.plan import Plan
 
-HOURS = [6, 12, 24, 48, 72, 120]
+HOURS = [6, 24, 48]
 AMPLE_DEATHS = 30
 
 
@@ -60,7 +60,9 @@ def show(title: str, model: Model, splits: list[tuple[pd.DataFrame, pd.DataFrame
         ratio = (hours["died"] / hours["risk"])[hours["died"] >= AMPLE_DEATHS]
         shown = "  ".join(f"{hour} h {ratio[hour]:.2f}" for hour in HOURS if hour in ratio.index)
         brier = np.mean((judged["risk"] - judged["died"]) ** 2)
-        print(f"  {name:15} {shown}; every hour {ratio.min():.2f} to {ratio.max():.2f}; Brier {brier:.4f}")
+        early, later = ratio.loc[:5], ratio.loc[6:]
+        ranges = f"from hour 6 {later.min():.2f} to {later.max():.2f}; before it up to {early.max():.2f}"
+        print(f"  {name:15} {shown}; {ranges}; Brier {brier:.4f}")
 
 
 def main() -> None:
