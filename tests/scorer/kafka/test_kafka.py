@@ -2,8 +2,10 @@ import random
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+import uvloop
 
 from scorer.errors import UnusableInput
 from scorer.kafka import topics
@@ -15,6 +17,25 @@ from scorer.worker.outputs import home_partitions
 from tests.scorer.kafka.secure_front import PASSWORD, USERNAME, secure_front
 from tests.support.waiting import wait_until_drained
 from tests.support.workers import event, latest_rows, ready_worker
+
+
+def published_on_a_loop(kafka, *steps):
+    """As the gateway publishes. A step is a message of the stay A, or a function to call in between."""
+
+    async def publish():
+        with EventProducer(kafka, hold_back="once-scored") as producer:
+            for step in steps:
+                step() if callable(step) else await producer.apublish(["A"], [step], 60)
+            await producer.disconnect()
+
+    uvloop.run(publish())
+
+
+def test_a_producer_on_an_event_loop_outlasts_a_lost_connection(embedded_broker):
+    switches = (partial(embedded_broker.set_reachable, reachable) for reachable in (False, True))
+    published_on_a_loop(embedded_broker.kafka, b"1", *switches, b"2")
+    with TopicReader(embedded_broker.kafka, embedded_broker.kafka.events) as reader:
+        assert [each.value for part in reader.catch_up() for each in part] == [b"1", b"2"]
 
 
 def test_the_producer_puts_each_stay_where_the_workers_expect_it(kafka):
@@ -109,6 +130,7 @@ def test_the_worker_runs_over_mutual_tls_and_sasl(embedded_broker, tmp_path, mon
         monkeypatch.setenv("MSOFA_KAFKA_PASSWORD", PASSWORD)
         kafka = Kafka.from_options(address)
         with ready_worker(kafka, "--clock", "event") as worker, EventProducer(kafka) as producer:
-            producer.publish(["A", "A"], [event("A", 0, "admit").value, event("A", 0, "gcs", 3).value])
+            producer.publish(["A"], [event("A", 0, "admit").value])
+            published_on_a_loop(kafka, event("A", 0, "gcs", 3).value)
             wait_until_drained(kafka, worker.check)
         assert latest_rows(kafka).rows["A", 0]["sofa"] == 4
