@@ -153,7 +153,10 @@ class _Export:
         del self._skipped["message_type"]  # an export has many types that no score needs
         notes = [f"left out {count:,} readings {why}" for why, count in self.left_out.items() if count]
         notes += left_out_notes(self._skipped) + other_ward_notes(self._patients.by_pseudonym.values())
-        return notes + unknown_notes(self.unknowns)
+        notes += unknown_notes(self.unknowns)
+        if not (self.rows or notes):
+            notes.append(f"the resourceTypes that give events are Encounter, {', '.join(RESULTS)}")
+        return notes
 
     def check_locations(self, name: str) -> None:
         codes = self._context.codes

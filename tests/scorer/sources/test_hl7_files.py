@@ -143,6 +143,11 @@ def test_a_fhir_file_needs_the_locations_unless_it_says_which_are_icus(tmp_path)
     assert list(read_source(padded, ReadOptions(icu_locations="ICU")).stay_ids) == ["padded"]
 
 
+def test_a_fhir_file_of_other_types_says_which_are_read(tmp_path):
+    with pytest.raises(UnusableInput, match=r"holds no events.*Encounter, Observation"):
+        read_source(fhir(tmp_path, {"resourceType": "Condition"}), ReadOptions(icu_locations="*"))
+
+
 def test_an_encounter_with_the_numbers_of_two_visits_joins_them_in_a_file_as_in_the_gateway(
     gateway, tmp_path
 ):
