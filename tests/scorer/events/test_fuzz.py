@@ -74,6 +74,29 @@ def test_a_message_means_the_same_alone_as_in_any_batch(monkeypatch, timezone):
     assert taken > 40
 
 
+def test_the_parser_of_flat_messages_agrees_with_the_general_one(monkeypatch):
+    monkeypatch.setattr(messages_module, "_AT_ONCE", 1)
+    rng, lines = random.Random(4), json_lines().splitlines()
+    batch = [
+        json.dumps(json.loads(line) | {field: odd}).encode()
+        for line in rng.choices(lines, k=2 * SCALE)
+        for field in [*clean_rows()[0], "Unit", "payload", "note"]
+        for odd in [*ODD, 2**53 + 1, -(2**70), 10**400, 5e-324, -0.0]
+    ]
+    batch += [damaged(rng, line) for line in rng.choices(lines, k=500 * SCALE)]
+    batch += [line[:-1] + b',"value":3}' for line in lines]
+    rng.shuffle(batch)
+    parts = [batch[at : at + 50] for at in range(0, len(batch), 50)]
+
+    def outcomes():
+        return [(encode(one.events), one.rejects) for one in (decode(part, None) for part in parts)]
+
+    flat = outcomes()
+    monkeypatch.setattr(messages_module, "_MOST_FLAT_KEYS", 0)
+    assert flat == outcomes()
+    assert sum(len(events) for events, _ in flat) > 200
+
+
 @pytest.mark.parametrize(
     "name", ["e.csv", "german.csv", "dates.csv", "e.jsonl", "e.json", "e.csv.gz", "e.parquet", "e.xlsx"]
 )
