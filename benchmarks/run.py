@@ -247,7 +247,7 @@ def add_past(folder: Path, days: int, copies: range) -> None:
         for copy, log in product(copies, ("events", "risk")):
             connection.execute(
                 f"""insert into {log}_packed select null, {columns}, checksum({columns})
-                from {log}_packed where pack_end > 0""",
+                from {log}_packed where pack_end > 0 and stay_id != ''""",
                 (copy, events, 14 * DAY + (copy - 1) * days * DAY),
             )
 
