@@ -1,13 +1,14 @@
 """Events files in, rows out, each beside a peer in the same run. The events are synthetic.
 
-    python -m benchmarks.files [--stays N] [--only formats,frame,outputs,messages,help]
+    python -m benchmarks.files [--stays N] [--only formats,frame,outputs,archive,messages,help]
 
-The peers only read or only write, while msofa's figures for formats and frames are for the whole job.
+The peers only read or only write. For formats, frames and archives, msofa does the whole job.
 """
 
 import argparse
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -22,12 +24,14 @@ import pyarrow as pa
 
 import scorer
 from benchmarks import loads
+from benchmarks.records import run
 from coefficients.model.file import load_model
 from scorer.events import messages
 from scorer.events.tabular import to_table
 from scorer.io import json as json_rows
 from scorer.io.output import write_lines, write_tables
 from scorer.rows.scoring import plan_for, scored_rows
+from tests.support import hospital_messages as hl7
 from windows.events import Events
 
 HOURS = 48
@@ -118,6 +122,35 @@ def frame(events: Events, folder: Path) -> None:
     show(f"scorer.score(frame), {len(events):,} events", ours, "pandas rolling minima", seconds(daily_worst))
 
 
+def write_archive(stays: int, path: Path) -> int:
+    """Hourly messages from each monitor, and a creatinine every 12 h. Returns the number of observations."""
+    chance, codes = random.Random(0), (hl7.MAP, "8867-4^HR^LN", "59408-5^SpO2^LN", "8480-6^SBP^LN")
+    observations = 0
+    with path.open("w", newline="") as out:
+        for hour, stay in product(range(HOURS + 1), range(stays)):
+            who = {"patient": f"P{stay}", "visit": f"V{stay}", "bed": f"ICU^^{stay}"}
+            if hour in (0, HOURS):
+                out.write(hl7.adt("A03" if hour else "A01", hour, **who))
+                continue
+            readings = [
+                hl7.obx(code, chance.randint(60, 99), unit, "R")
+                for code, unit in zip(codes, ("mm[Hg]", "/min", "%", "mm[Hg]"), strict=True)
+            ]
+            out.write(hl7.oru(hour, *readings, **who))
+            if lab := hour % 12 == 1:
+                out.write(hl7.creatinine(hour, chance.randint(5, 40) / 10, order=f"L{hour}-{stay}", **who))
+            observations += len(readings) + lab
+    return observations
+
+
+def archive(events: Events, folder: Path) -> None:
+    observations = write_archive(len(events.stay_ids), path := folder / "feed.hl7")
+    ours, megabytes = run([*MSOFA, "score", path, "--icu-locations=ICU", "--out", folder / "rows.parquet"], 1)
+    parse = f"for text in hl7.split_file(open({str(path)!r}, newline='').read()): hl7.parse(text)"
+    peer = seconds(process(sys.executable, "-c", f"import hl7\n{parse}"), 1)
+    show(f"msofa score {observations:,} OBX, in {megabytes:,.0f} MB", ours, "python-hl7 parses it", peer)
+
+
 def rows_of(events: Events) -> list[pa.Table]:
     model = load_model()
     return list(scored_rows(events, plan_for(model), model))
@@ -164,21 +197,21 @@ def live(events: Events) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--stays", type=int, default=1000, help=f"of {HOURS} h each, in the large input")
-    parser.add_argument("--only", default="formats,frame,outputs,messages,help")
+    parser.add_argument("--only", default="formats,frame,outputs,archive,messages,help")
     options = parser.parse_args()
     chosen = options.only.split(",")
     small, large = ward(SMALL_STAYS), ward(options.stays)
     rows_of(small)  # so that no timing includes compiling the engine
     with tempfile.TemporaryDirectory() as folder:
-        for part in (formats, frame, outputs):
+        for part in (formats, frame, outputs, archive):
             for events in (small, large) if part.__name__ in chosen else ():
                 part(events, Path(folder))
     if "messages" in chosen:
         live(large)
     if "help" in chosen:
         ours, peer = (
-            seconds(run, 5)
-            for run in (process(*MSOFA, "--help"), process(sys.executable, "-c", "import typer"))
+            seconds(start, 5)
+            for start in (process(*MSOFA, "--help"), process(sys.executable, "-c", "import typer"))
         )
         show("msofa --help", ours, "python imports typer", peer)
 
