@@ -406,23 +406,14 @@ def test_fuzzed_tables_and_options_are_read_or_refused(tmp_path):
 
 
 def test_predicting_needs_none_of_the_development_libraries():
+    absent = ("coefficients.develop", "sklearn", "scipy", "pandas", "statsmodels", "matplotlib", "jinja2")
     script = (
-        "import sys, pathlib, numpy; from coefficients.model.file import load_model; import scorer.cli.main\n"
+        f"import sys, pathlib, numpy; sys.modules.update(dict.fromkeys({absent}))\n"
+        "from coefficients.model.file import load_model; import scorer.cli.main\n"
         "for path in pathlib.Path(sys.argv[1]).glob('*.json'):\n"
         "    model = load_model(path); model.predict(dict.fromkeys(('hour', *model.inputs), numpy.ones(1)))\n"
         "print(*sys.modules)"
     )
     stored = str(ROOT / "tests/coefficients/develop/stored")
-    modules = set(
-        subprocess.run([sys.executable, "-c", script, stored], capture_output=True, text=True).stdout.split()
-    )
-    assert "coefficients.model.developed" in modules
-    assert not modules & {
-        "coefficients.develop",
-        "sklearn",
-        "scipy",
-        "pandas",
-        "statsmodels",
-        "matplotlib",
-        "jinja2",
-    }
+    done = subprocess.run([sys.executable, "-c", script, stored], capture_output=True, text=True)
+    assert "coefficients.model.developed" in done.stdout.split(), done.stderr
