@@ -143,12 +143,40 @@ def write_archive(stays: int, path: Path) -> int:
     return observations
 
 
+def write_export(stays: int, path: Path) -> int:
+    """The same in FHIR, but for the labs."""
+    chance, units = (
+        random.Random(0),
+        {"8478-0": "mm[Hg]", "8867-4": "/min", "59408-5": "%", "8480-6": "mm[Hg]"},
+    )
+    with path.open("w") as out:
+        for stay in range(stays):
+            who = {"subject": {"reference": f"Patient/{stay}"}}
+            print(json.dumps(hl7.encounter(0, HOURS, ("ICU", 0, HOURS), name=f"V{stay}", **who)), file=out)
+            for hour, (code, unit) in product(range(HOURS), units.items()):
+                reading = hl7.observation(
+                    hour, chance.randint(60, 99), code, unit, f"{stay}.{hour}.{code}", **who
+                )
+                print(json.dumps(reading), file=out)
+    return stays * HOURS * len(units)
+
+
 def archive(events: Events, folder: Path) -> None:
-    observations = write_archive(len(events.stay_ids), path := folder / "feed.hl7")
-    ours, megabytes = run([*MSOFA, "score", path, "--icu-locations=ICU", "--out", folder / "rows.parquet"], 1)
-    parse = f"for text in hl7.split_file(open({str(path)!r}, newline='').read()): hl7.parse(text)"
-    peer = seconds(process(sys.executable, "-c", f"import hl7\n{parse}"), 1)
-    show(f"msofa score {observations:,} OBX, in {megabytes:,.0f} MB", ours, "python-hl7 parses it", peer)
+    for name, write, peer_name, script in (
+        (
+            "feed.hl7",
+            write_archive,
+            "python-hl7 parses it",
+            "import hl7\nfor text in hl7.split_file(file.read()): hl7.parse(text)",
+        ),
+        ("export.ndjson", write_export, "json parses it", "import json\nfor text in file: json.loads(text)"),
+    ):
+        count = write(len(events.stay_ids), path := folder / name)
+        ours, megabytes = run(
+            [*MSOFA, "score", path, "--icu-locations=ICU", "--out", folder / "rows.parquet"], 1
+        )
+        peer = seconds(process(sys.executable, "-c", f"file = open({str(path)!r}, newline='')\n{script}"), 1)
+        show(f"{name}, {count:,} readings, {megabytes:,.0f} MB", ours, peer_name, peer)
 
 
 def rows_of(events: Events) -> list[pa.Table]:

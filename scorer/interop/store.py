@@ -5,7 +5,7 @@ import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,7 @@ def _open_state_file(path: Path) -> int:
 def _connect(path: Path | None, opened: ExitStack) -> sqlite3.Connection:
     if path and not path.is_file():  # closing a file drops the locks that this process holds on it
         os.close(_open_state_file(path))
-    where = path or ":memory:"
+    where = path or ""  # a temporary file with no name, which is written only once the cache is full
     connection = sqlite3.connect(where, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     opened.callback(connection.close)
     return connection
@@ -128,7 +128,7 @@ def _lock(path: Path, opened: ExitStack) -> None:
 
 
 class GatewayState:
-    """The SQLite connection: to a file of its own, to memory (`None`), or one that the caller has opened.
+    """The SQLite connection: to a file of its own, a temporary one (`None`), or the caller's.
 
     The caller's connection must be in autocommit mode. Its file keeps its settings and its other tables.
     `key` replaces the file's own secret key, for a reader of files, whose digests must not vary between runs.
@@ -213,3 +213,16 @@ class GatewayState:
         self.execute("vacuum")
         if self.one("pragma wal_checkpoint(truncate)"):
             raise sqlite3.OperationalError("a reader, such as a backup, keeps the old pages in use")
+
+
+@contextmanager
+def scratch_state() -> Iterator[GatewayState]:
+    """A state for reading files. It is gone after the block."""
+    with closing(GatewayState(None, key=b"")) as store:
+        store.begin()
+        try:
+            yield store
+        except (sqlite3.OperationalError, OSError) as error:
+            raise UnusableInput(
+                f"cannot keep this large source on disk: {error}. Set TMPDIR to a folder with more room"
+            ) from None

@@ -49,11 +49,13 @@ def form_of(path: Path, options: ReadOptions) -> Literal["parquet", "workbook", 
     return "json" if braced or ending in (".jsonl", ".ndjson", ".json") else "delimited"
 
 
-def text_blocks(path: Path, options: ReadOptions, size: int, errors: str = "strict") -> Iterator[str]:
-    """The text, some whole lines at a time, with every line ending as `\\n`."""
+def text_blocks(
+    path: Path, options: ReadOptions, size: int, errors: str = "strict", newline: str | None = None
+) -> Iterator[str]:
+    """The text, some whole lines at a time. `errors` and `newline` are those of `open`."""
     total = path.stat().st_size
     with opened(path) as (content, file):
-        text = io.TextIOWrapper(content, options.encoding, errors)
+        text = io.TextIOWrapper(content, options.encoding, errors, newline)
         try:
             for number, block in enumerate(iter(lambda: text.read(size) + text.readline(), "")):
                 options.progress(f"reading {path.name}", file.tell(), total)

@@ -1,11 +1,11 @@
 """Reads a whole FHIR export as events. All of it is at hand, so no event is ever retracted."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import cache
+from functools import cache, partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from scorer.interop.messages import (
     Unreadable,
 )
 from scorer.interop.patient_index import Ambiguous, PatientIndex, PatientRecord
-from scorer.interop.store import GatewayState
+from scorer.interop.store import GatewayState, scratch_state
 from scorer.interop.unknowns import UnknownList, unknown_notes
 from scorer.interop.visits import IcuEpisode, IcuStay, Visit, is_bedside, stays_for
 from scorer.io.options import ReadOptions, time_zone
@@ -43,14 +43,39 @@ from scorer.sources.feeds import (
 )
 from scorer.sources.fhir.files import entries_in, texts_in
 from scorer.sources.fhir.origins import note_origins
-from scorer.sources.fhir.versions import standing_readings
+from scorer.sources.fhir.versions import Version, standing_readings
 from scorer.sources.origins import ReadingOrigin
 from scorer.sources.source import Source, SourceReject
+from scorer.sources.spool import EventSpool
 from windows.arrays import NEVER
 from windows.events import Details, Events
-from windows.intake import Checked, Labels, RawEvents, check, hash_ids, with_refusals
+from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
 
 _REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
+_ROWS_AT_ONCE = 10_000
+
+
+class _Row(NamedTuple):
+    where: str
+    stay_id: str
+    reading: Reading
+    details: Details | None = None
+
+
+def _raw_events(rows: Sequence[_Row]) -> RawEvents:
+    readings = [row.reading for row in rows]
+    return RawEvents(
+        stay=Labels.of([row.stay_id for row in rows]),
+        time=np.array([one.time for one in readings], np.int64),
+        code=Labels.of([one.code for one in readings]),
+        number=np.array([None if isinstance(one.value, str) else one.value for one in readings], float),
+        text=Labels.of([one.value if isinstance(one.value, str) else "" for one in readings]),
+        unit=Labels.of([one.unit for one in readings]),
+        until=np.array([NEVER if one.until is None else one.until for one in readings], np.int64),
+        # Equal volumes from two drains are two readings; of all else, a repeat changes nothing.
+        id=hash_ids(one.order + one.item if one.code == "urine" else "" for one in readings),
+        details={at: row.details for at, row in enumerate(rows) if row.details},
+    )
 
 
 class _ExportPatients:
@@ -94,10 +119,8 @@ class _Export:
         self.rejects: list[SourceReject] = []
         self.unknowns = UnknownList(store)
         self._skipped: Counter[str] = Counter()
-        self.left_out: Counter[str] = Counter()
-        self.rows: list[tuple[str, str, Reading]] = []  # where, stay, and what
+        self._left_out: Counter[str] = Counter()
         self.charted = ChartedReadings()
-        self.details: dict[int, Details] = {}
 
     def _entries(self, of_results: bool) -> Iterator[tuple[str, resources.BundleEntry, Any]]:
         """Results refer to the rest, so the files are read twice. The first time, results are not parsed."""
@@ -130,8 +153,8 @@ class _Export:
         note_skipped(findings.skipped, where, self.rejects, self._skipped)
         return findings.messages
 
-    def read_stays(self) -> None:
-        entries = list(self._entries(of_results=False))
+    def read_stays(self) -> list[_Row]:
+        entries, rows = list(self._entries(of_results=False)), []
         for _, entry, resource in entries:
             self._known |= referable(entry, resource)
         messages = [(one[0], message) for one in entries for message in self._messages(*one)]
@@ -143,20 +166,17 @@ class _Export:
         for patient in self._patients.by_pseudonym.values():
             for stay_id, events in patient.update_stays(self._new_stay_id, self._options.return_ms):
                 for _, time, code, _, fields in events:
-                    if code in ("admit", "transfer"):
-                        ward, bed, number = map(fields.get, ("ward", "bed", "patient_id"))
-                        self.details[len(self.rows)] = Details(ward, bed, number, fields.get("test", False))
+                    ward, bed, number = map(fields.get, ("ward", "bed", "patient_id"))
+                    details = Details(ward, bed, number, fields.get("test", False))
                     reading = Reading(code, time, fields.get("value"))
-                    self.rows.append((self._encounter_of_stay[stay_id], stay_id, reading))
+                    rows.append(_Row(self._encounter_of_stay[stay_id], stay_id, reading, details))
+        return rows
 
     def notes(self) -> list[str]:
         del self._skipped["message_type"]  # an export has many types that no score needs
-        notes = [f"left out {count:,} readings {why}" for why, count in self.left_out.items() if count]
+        notes = [f"left out {count:,} readings {why}" for why, count in self._left_out.items() if count]
         notes += left_out_notes(self._skipped) + other_ward_notes(self._patients.by_pseudonym.values())
-        notes += unknown_notes(self.unknowns)
-        if not (self.rows or notes):
-            notes.append(f"the resourceTypes that give events are Encounter, {', '.join(RESULTS)}")
-        return notes
+        return notes + unknown_notes(self.unknowns)
 
     def check_locations(self, name: str) -> None:
         codes = self._context.codes
@@ -187,12 +207,12 @@ class _Export:
         self._names_by_encounter.setdefault(source, []).append(name)
         return name
 
-    def _stays(self, subject: Subject, reading: Reading) -> list[str]:
+    def _stays(self, left_out: Counter[str], subject: Subject, reading: Reading) -> list[str]:
         # With no encounters, a stay is all that refers to the same one, or to one patient.
         if not self._has_encounters:
             names = [number.rpartition("/")[2] for number in subject.visit]
             names += [one.value for one in subject.patient]
-            self.left_out["that name no patient"] += not names
+            left_out["that name no patient"] += not names
             return names[:1]
         number = subject.visit[0] if subject.visit else ""
         if is_bedside(reading.code) and len(own := self._names_by_encounter.get(number, [])) == 1:
@@ -204,71 +224,65 @@ class _Export:
             stays = None
         if not stays:
             why = "that two stays could claim" if stays is None else "that lie outside every ICU stay"
-            self.left_out[why] += 1
+            left_out[why] += 1
         return [stay.id for stay in stays or ()]
 
-    def read_results(self) -> None:
-        versions = [
-            (where, results)
-            for where, entry, resource in self._entries(of_results=True)
-            for results in self._messages(where, entry, resource)
-            if isinstance(results, Results)
-        ]
+    def versions(self) -> Iterator[Version]:
+        for where, entry, resource in self._entries(of_results=True):
+            yield from (
+                (where, one) for one in self._messages(where, entry, resource) if isinstance(one, Results)
+            )
+        self.charted.assign(partial(self._stays, Counter()), self._options)
+
+    def read_results(self) -> Iterator[_Row]:
         settings: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
-        for where, subject, reading in standing_readings(versions):
-            for stay in self._stays(subject, reading):
+        for where, subject, reading in standing_readings(self.versions()):
+            for stay in self._stays(self._left_out, subject, reading):
                 if reading.code in SETTINGS:
                     settings[stay, reading.code].append(reading)
                 else:
-                    self.rows.append((where, stay, reading))
+                    yield _Row(where, stay, reading)
         for (stay, _), series in settings.items():
-            self.rows += [(f"stay {stay}", stay, one) for one in merge_infusions(series)]
+            yield from (_Row(f"stay {stay}", stay, one) for one in merge_infusions(series))
 
-    def trace(self, checked: Checked) -> Events:
+    def checked(self, rows: Sequence[_Row]) -> Events:
         def charted(position: int) -> ReadingOrigin:
-            where, stay_id, reading = self.rows[position]
+            where, stay_id, reading, _ = rows[position]
             return self.charted.origin(stay_id, reading.code, reading.time or 0, reading.value, where)
 
-        self.charted.assign(self._stays, self._options)
-        return self.charted.origins.trace(checked, charted, self._options.charted_stays)
+        raw, options = _raw_events(rows), self._options
+        checked = with_refusals(raw, check(raw))
+        self.rejects += (
+            SourceReject(rows[one.position].where, one.reason, one.detail) for one in checked.rejects
+        )
+        return (
+            self.charted.origins.trace(checked, charted, options.charted_stays)
+            if options.origins
+            else checked.events
+        )
 
     def encounter_ids(self) -> dict[str, str]:
         sources = self._encounter_of_stay.items()
         return {stay: source.partition("/")[2] for stay, source in sources if source.startswith("Encounter/")}
 
-    def raw_events(self) -> RawEvents:
-        readings = [reading for _, _, reading in self.rows]
-        return RawEvents(
-            stay=Labels.of([stay for _, stay, _ in self.rows]),
-            time=np.array([one.time for one in readings], np.int64),
-            code=Labels.of([one.code for one in readings]),
-            number=np.array([None if isinstance(one.value, str) else one.value for one in readings], float),
-            text=Labels.of([one.value if isinstance(one.value, str) else "" for one in readings]),
-            unit=Labels.of([one.unit for one in readings]),
-            until=np.array([NEVER if one.until is None else one.until for one in readings], np.int64),
-            # Equal volumes from two drains are two readings; of all else, a repeat changes nothing.
-            id=hash_ids(one.order + one.item if one.code == "urine" else "" for one in readings),
-            details=self.details,
-        )
-
 
 def survey_export(files: Sequence[Path], options: ReadOptions) -> tuple[list[dict[str, Any]], Counter[str]]:
-    with closing(GatewayState(None)) as store:
+    with scratch_state() as store:
         export = _Export(files, options, store)
         export.read_stays()
-        export.read_results()
+        deque(export.versions(), 0)
         return export.unknowns.entries(), export.wards
 
 
 def read_export(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
-    with closing(GatewayState(None)) as store:
-        export = _Export(files, options, store)
-        export.read_stays()
+    with scratch_state() as store:
+        export, spool = _Export(files, options, store), EventSpool()
+        rows = chain(export.read_stays(), export.read_results())
         export.check_locations(name)
-        export.read_results()
-        notes, raw = export.notes(), export.raw_events()
-        checked = with_refusals(raw, check(raw))
-        events = export.trace(checked) if options.origins else checked.events
-    rejects = [SourceReject(export.rows[one.position][0], one.reason, one.detail) for one in checked.rejects]
+        while batch := list(islice(rows, _ROWS_AT_ONCE)):
+            spool.add(export.checked(batch))
+        notes = export.notes()
+    if not (spool.stay_ids or notes):
+        notes.append(f"the resourceTypes that give events are Encounter, {', '.join(RESULTS)}")
     own_ids = {"encounter_id": ids} if (ids := export.encounter_ids()) else {}
-    return Source(name, events, export.rejects + rejects, notes, own_ids, export.charted.origins)
+    return Source(name, spool, export.rejects, notes, own_ids, export.charted.origins)

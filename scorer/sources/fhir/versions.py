@@ -1,15 +1,24 @@
 """Applies an export's updates and deletions, with the code that applies them in the gateway."""
 
+import pickle
+from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import closing
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
 
 from scorer.interop.messages import Reading, Results, Status, Subject
 from scorer.interop.patient_index import PatientIndex
 from scorer.interop.publication import Publication
 from scorer.interop.results import ResultRouter
-from scorer.interop.store import GatewayState
+from scorer.interop.store import scratch_state
 
+_AT_ONCE = 2000
+_BYTES_IN_MEMORY = 50_000_000
+
+Version = tuple[str, Results]
 Standing = tuple[str, Subject, Reading]  # with where it stood in the files
 
 
@@ -20,30 +29,38 @@ def _keys(results: Results) -> set[Hashable]:
     return {*names, *((results.subject.patient, one.code, one.time) for one in results.readings)}
 
 
-def _routed(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
-    with closing(GatewayState(None, key=b"")) as store:
+def _with_repeats(versions: Iterable[Version]) -> Iterator[tuple[Version, bool]]:
+    """Each report, and whether another shares a key with it. They wait on disk until all are read."""
+    hashes, batches, unread = array("q"), 0, iter(versions)
+    with SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+        while batch := list(islice(unread, _AT_ONCE)):
+            keys = [list(map(hash, _keys(results))) for _, results in batch]
+            hashes.extend(key for own in keys for key in own)
+            pickle.dump((batch, keys), file)
+            batches += 1
+        (ordered := np.frombuffer(hashes, np.int64)).sort()
+        repeated = set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
+        file.seek(0)
+        for _ in range(batches):
+            for version, own in zip(*pickle.load(file), strict=True):
+                yield version, not repeated.isdisjoint(own)
+
+
+def standing_readings(versions: Iterable[Version]) -> Iterator[Standing]:
+    """Most resources have one version, and stand without the cost of being routed."""
+    with scratch_state() as store:
         router = ResultRouter(store, PatientIndex(store), Publication(store), Counter())
         origins: dict[tuple[str, str, str], tuple[str, Subject]] = {}
-        for where, results in versions:
-            owner = repr((results.subject.patient or results.subject.visit, results.subject.test))
-            router.file(results, owner, 0)
-            for one in results.readings:
-                key = owner, one.order and store.digest(one.order), one.code
-                origins[key] = where, results.subject
+        for (where, results), has_others in _with_repeats(versions):
+            if has_others:
+                owner = repr((results.subject.patient or results.subject.visit, results.subject.test))
+                router.file(results, owner, 0)
+                for one in results.readings:
+                    origins[owner, one.order and store.digest(one.order), one.code] = where, results.subject
+                continue
+            for reading in results.readings:
+                if reading.status is not Status.WITHDRAWN and not reading.is_void:
+                    yield where, results.subject, reading
         for entry in router.stored.standing():
             where, subject = origins[entry.patient, entry.reading.order, entry.reading.code]
             yield where, subject, entry.reading
-
-
-def standing_readings(versions: list[tuple[str, Results]]) -> Iterator[Standing]:
-    """Most resources have one version, and stand without the cost of being stored."""
-    counts = Counter(key for _, results in versions for key in _keys(results))
-    versioned = []
-    for where, results in versions:
-        if any(counts[key] > 1 for key in _keys(results)):
-            versioned.append((where, results))
-            continue
-        for reading in results.readings:
-            if reading.status is not Status.WITHDRAWN and not reading.is_void:
-                yield where, results.subject, reading
-    yield from _routed(versioned)

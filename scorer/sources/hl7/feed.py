@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,9 @@ from scorer.interop.patient_index import TEST, Ambiguous
 from scorer.interop.publication import message_of
 from scorer.interop.resends import Sending
 from scorer.interop.router import Router
-from scorer.interop.store import GatewayState
+from scorer.interop.store import GatewayState, scratch_state
 from scorer.interop.unknowns import unknown_notes
-from scorer.interop.visits import Event, stays_for
+from scorer.interop.visits import stays_for
 from scorer.io.json import dump_each
 from scorer.io.options import ReadOptions, time_zone
 from scorer.sources.charted import ChartedReadings
@@ -34,16 +34,18 @@ from scorer.sources.feeds import (
 )
 from scorer.sources.hl7.files import Sent, messages_in
 from scorer.sources.hl7.origins import note_origins
+from scorer.sources.hl7.standing import Standing, StandingEvents
 from scorer.sources.origins import ReadingOrigin
 from scorer.sources.source import Source, SourceReject
-from windows.events import NO_ID
+from scorer.sources.spool import EventSpool
+from windows.events import Events
 
 
 class _Feed:
     def __init__(self, store: GatewayState, options: ReadOptions) -> None:
         self._store, self.router = store, Router(store, options.return_ms)
         self.codes, self._zone = code_map_for(options), time_zone(options.timezone)
-        self.standing: dict[tuple[object, ...], tuple[Sent, Event]] = {}
+        self.standing = StandingEvents(store)
         self.charted, self._traces = ChartedReadings(), options.origins
         self.understood = False  # any message
         self.rejects: list[SourceReject] = []
@@ -63,11 +65,7 @@ class _Feed:
         if self._traces:
             note_origins(self.charted, sent.where, segments, findings, self.codes, self._zone)
         sending = Sending.of(resend_content(sent.data, segments[0]), self.codes, findings)
-        for event in self.router.take(sending, findings.messages, sent.time):
-            key = *event.key, event.id or event.fields.get("value")
-            self.standing.pop(key, None)
-            if "retract" not in event.fields or event.id == NO_ID:  # the engine knows what that one hides
-                self.standing[key] = sent._replace(data=b""), event
+        self.standing.take(sent, self.router.take(sending, findings.messages, sent.time))
 
     def _note(self, sent: Sent, findings: Findings) -> None:
         self.router.unknowns.add(findings.unmapped)
@@ -134,13 +132,9 @@ class _Feed:
 
 @contextmanager
 def _taken(name: str, files: Sequence[Path], options: ReadOptions) -> Iterator[_Feed]:
-    messages = messages_in(files, options)
-    with closing(GatewayState(None, key=b"")) as store:
+    with scratch_state() as store:
         feed = _Feed(store, options)
-        store.begin()
-        for done, sent in enumerate(messages):
-            if done % 1000 == 0:
-                options.progress(f"reading {name}", done, len(messages))
+        for sent in messages_in(name, files, options):
             feed.take(sent)
         yield feed
 
@@ -152,31 +146,38 @@ def survey_feed(
         return feed.router.unknowns.entries(), feed.wards
 
 
-def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
-    with _taken(name, files, options) as feed:
-        ids, notes = feed.own_ids(), feed.notes()
-        feed.charted.assign(partial(feed.stays_of, ids), options)
-    if feed.understood and not (ids and feed.codes.names_icus):
-        raise no_icu_stay(name, feed.codes, feed.wards)
-
-    kept = [(sent, event) for sent, event in feed.standing.values() if event.stay_id in ids]
-    objects = [message_of(event) | {"stay_id": ids[event.stay_id][0]} for _, event in kept]
-    for fields, (_, event) in zip(objects, kept, strict=True):
+def _checked(
+    feed: _Feed, kept: list[Standing], ids: dict[str, tuple[str, str | None]], options: ReadOptions
+) -> Events:
+    """The events under their own ids. Their rejects go to the feed's."""
+    objects = [message_of(one.event) | {"stay_id": ids[one.event.stay_id][0]} for one in kept]
+    for fields, one in zip(objects, kept, strict=True):
         if "patient_id" in fields:
-            fields["patient_id"] = ids[event.stay_id][1]
+            fields["patient_id"] = ids[one.event.stay_id][1]
 
     def charted(position: int) -> ReadingOrigin:
-        sent, event = kept[position]
+        event, where, _ = kept[position]
         return feed.charted.origin(
-            ids[event.stay_id][0], event.code, event.time, event.fields.get("value"), sent.where
+            ids[event.stay_id][0], event.code, event.time, event.fields.get("value"), where
         )
 
     events, refused, positions = checked = decode(dump_each(objects), None, refusals=True)
     if options.origins:
         events = feed.charted.origins.trace(checked, charted, options.charted_stays)
     if options.entry_times:
-        events = replace(events, entered=np.array([sent.time for sent, _ in kept], np.int64)[positions])
-    rejects = [
-        SourceReject(kept[one.position][0].where, one.reason, one.detail, one.stay_id) for one in refused
-    ]
-    return Source(name, events, feed.rejects + rejects, notes, origins=feed.charted.origins)
+        events = replace(events, entered=np.array([one.sent for one in kept], np.int64)[positions])
+    feed.rejects += (
+        SourceReject(kept[one.position].where, one.reason, one.detail, one.stay_id) for one in refused
+    )
+    return events
+
+
+def read_feed(name: str, files: Sequence[Path], options: ReadOptions) -> Source:
+    with _taken(name, files, options) as feed:
+        ids, notes, spool = feed.own_ids(), feed.notes(), EventSpool()
+        if feed.understood and not (ids and feed.codes.names_icus):
+            raise no_icu_stay(name, feed.codes, feed.wards)
+        feed.charted.assign(partial(feed.stays_of, ids), options)
+        for batch in feed.standing.batches():
+            spool.add(_checked(feed, [one for one in batch if one.event.stay_id in ids], ids, options))
+    return Source(name, spool, feed.rejects, notes, origins=feed.charted.origins)

@@ -4,6 +4,8 @@ import codecs
 import heapq
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -11,7 +13,7 @@ from zoneinfo import ZoneInfo
 from scorer.errors import UnusableInput
 from scorer.interop.clock import Clock, parse_time
 from scorer.interop.hl7.message import read_header
-from scorer.io.file_format import opened, text_blocks
+from scorer.io.file_format import text_blocks
 from scorer.io.options import ReadOptions, time_zone
 from scorer.io.times import utc_offsets
 from windows.arrays import MINUTE
@@ -24,6 +26,7 @@ _BOUNDARY = re.compile(
 )
 _BATCH_HEADER = re.compile(rb"[FB]HS[^\w\s][^\r\n]*")
 _CHARACTER_SET = re.compile(rb"\A([^\r\n]*)8859/[0-9]+")
+_BLOCK_CHARACTERS = 1 << 19
 _OUT_OF_ORDER_MS = 5 * MINUTE  # of the messages in one file
 
 
@@ -33,24 +36,28 @@ class Sent(NamedTuple):
     data: bytes
 
 
-def _content(path: Path, options: ReadOptions) -> tuple[bytes, bool]:
-    """The file's bytes, and whether `--encoding` has turned them into UTF-8. If not, MSH-18 holds."""
-    if codecs.lookup(options.encoding).name != "utf-8":
-        return "".join(text_blocks(path, options, 1 << 20)).encode(), True
-    with opened(path) as (content, _):
-        data = content.read()
-    if b"\0" in data[:4]:
-        raise UnusableInput(
-            f"{path.name} is not UTF-8 text: name its encoding with --encoding (such as utf-16)"
-        )
-    return data.replace(codecs.BOM_UTF8, b""), False
+def _pieces(path: Path, options: ReadOptions, errors: str) -> Iterator[bytes]:
+    """What stands between the boundaries. A block ends with a line, so only that line's end can begin one."""
+    blocks = text_blocks(path, options, _BLOCK_CHARACTERS, errors, newline="")
+    piece, in_frame = bytearray(), False
+    for text, _ in pairwise(chain(blocks, [""])):  # reading ahead closes a small file at once
+        block = text.encode(errors=errors)
+        if (start := block.rfind(_START)) != (end := block.rfind(_END)):
+            in_frame = start > end
+        continued, *others = _BOUNDARY.split(bytes(piece[-1:]) + block)[::2]
+        piece[-1:] = continued
+        for other in others:
+            yield bytes(piece)
+            piece[:] = other
+    if in_frame:
+        raise UnusableInput(f"{path.name} is truncated: its last MLLP frame has no end")
+    yield bytes(piece)
 
 
 def _split(path: Path, options: ReadOptions) -> Iterator[bytes]:
-    data, recoded = _content(path, options)
-    if data.rfind(_START) > data.rfind(_END):
-        raise UnusableInput(f"{path.name} is truncated: its last MLLP frame has no end")
-    for piece in _BOUNDARY.split(data)[::2]:
+    # `--encoding` turns the messages into UTF-8. Without it they keep their bytes, and MSH-18 holds.
+    recoded = codecs.lookup(options.encoding).name != "utf-8"
+    for piece in _pieces(path, options, "strict" if recoded else "surrogateescape"):
         if (piece := piece.strip(b"\r\n\t \0\x1a")) and not _BATCH_HEADER.fullmatch(piece):
             yield _CHARACTER_SET.sub(rb"\1", piece) if recoded else piece
 
@@ -73,6 +80,20 @@ def _messages(path: Path, options: ReadOptions) -> Iterator[Sent]:
         yield Sent(time, f"{path.name} message {number}", data)
 
 
-def messages_in(files: Sequence[Path], options: ReadOptions) -> list[Sent]:
+def messages_in(name: str, files: Sequence[Path], options: ReadOptions) -> Iterator[Sent]:
     """Each file keeps its order. Files are merged by MSH-7, since a site often has one for each sender."""
-    return list(heapq.merge(*(_messages(path, options) for path in files), key=lambda one: one.time))
+    done, total = 0, sum(path.stat().st_size for path in files)
+
+    def in_turn(path: Path) -> Iterator[Sent]:
+        """Only the first message is held until the file's turn comes, as a folder may have thousands."""
+        reached = 0
+
+        def advance(_label: str, position: int, _size: int) -> None:
+            nonlocal done, reached
+            done, reached = done + position - reached, position
+            options.progress(f"reading {name}", done, total)
+
+        yield from list(islice(_messages(path, replace(options, progress=lambda *_: None)), 1))
+        yield from islice(_messages(path, replace(options, progress=advance)), 1, None)
+
+    return heapq.merge(*map(in_turn, files), key=lambda one: one.time)

@@ -12,6 +12,7 @@ from scorer.io.options import ReadOptions
 from scorer.sources import fhir as fhir_files
 from scorer.sources import hl7 as hl7_files
 from scorer.sources import read_source
+from scorer.sources.hl7 import files
 from tests.support.hospital_messages import (
     MRN,
     URINE,
@@ -82,8 +83,10 @@ def test_a_file_gives_the_rows_that_the_gateway_gives(gateway, tmp_path):
     ],
     ids=["framed", "LF", "Windows", "joined", "batch", "gzip", "MSH-18", "UTF-16", "cp1252"],
 )
-def test_any_way_of_saving_gives_the_same_events(tmp_path, content, encoding):
+@pytest.mark.parametrize("block", [1, 97, 1 << 19])
+def test_any_way_of_saving_gives_the_same_events(tmp_path, monkeypatch, content, encoding, block):
     plain = read_source(saved(tmp_path, TEXT), ReadOptions(icu_locations="ICU")).events
+    monkeypatch.setattr(files, "_BLOCK_CHARACTERS", block)
     other = read_source(saved(tmp_path, content), ReadOptions(icu_locations="ICU", encoding=encoding))
     assert (other.rejects, other.events.value.tobytes()) == ([], plain.value.tobytes())
 
