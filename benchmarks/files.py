@@ -1,14 +1,13 @@
 """Events files in, rows out, each beside a peer in the same run. The events are synthetic.
 
-    python -m benchmarks.files [--stays N] [--only formats,frame,outputs,archive,messages,help]
+    python -m benchmarks.files [--stays N] [--only formats,frame,outputs,messages,help]
 
-The peers only read or only write. For formats, frames and archives, msofa does the whole job.
+The peers only read or only write, while msofa's figures for formats and frames are for the whole job.
 """
 
 import argparse
 import json
 import os
-import random
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,6 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -24,14 +22,12 @@ import pyarrow as pa
 
 import scorer
 from benchmarks import loads
-from benchmarks.records import run
 from coefficients.model.file import load_model
 from scorer.events import messages
 from scorer.events.tabular import to_table
 from scorer.io import json as json_rows
 from scorer.io.output import write_lines, write_tables
 from scorer.rows.scoring import plan_for, scored_rows
-from tests.support import hospital_messages as hl7
 from windows.events import Events
 
 HOURS = 48
@@ -122,63 +118,6 @@ def frame(events: Events, folder: Path) -> None:
     show(f"scorer.score(frame), {len(events):,} events", ours, "pandas rolling minima", seconds(daily_worst))
 
 
-def write_archive(stays: int, path: Path) -> int:
-    """Hourly messages from each monitor, and a creatinine every 12 h. Returns the number of observations."""
-    chance, codes = random.Random(0), (hl7.MAP, "8867-4^HR^LN", "59408-5^SpO2^LN", "8480-6^SBP^LN")
-    observations = 0
-    with path.open("w", newline="") as out:
-        for hour, stay in product(range(HOURS + 1), range(stays)):
-            who = {"patient": f"P{stay}", "visit": f"V{stay}", "bed": f"ICU^^{stay}"}
-            if hour in (0, HOURS):
-                out.write(hl7.adt("A03" if hour else "A01", hour, **who))
-                continue
-            readings = [
-                hl7.obx(code, chance.randint(60, 99), unit, "R")
-                for code, unit in zip(codes, ("mm[Hg]", "/min", "%", "mm[Hg]"), strict=True)
-            ]
-            out.write(hl7.oru(hour, *readings, **who))
-            if lab := hour % 12 == 1:
-                out.write(hl7.creatinine(hour, chance.randint(5, 40) / 10, order=f"L{hour}-{stay}", **who))
-            observations += len(readings) + lab
-    return observations
-
-
-def write_export(stays: int, path: Path) -> int:
-    """The same in FHIR, but for the labs."""
-    chance, units = (
-        random.Random(0),
-        {"8478-0": "mm[Hg]", "8867-4": "/min", "59408-5": "%", "8480-6": "mm[Hg]"},
-    )
-    with path.open("w") as out:
-        for stay in range(stays):
-            who = {"subject": {"reference": f"Patient/{stay}"}}
-            print(json.dumps(hl7.encounter(0, HOURS, ("ICU", 0, HOURS), name=f"V{stay}", **who)), file=out)
-            for hour, (code, unit) in product(range(HOURS), units.items()):
-                reading = hl7.observation(
-                    hour, chance.randint(60, 99), code, unit, f"{stay}.{hour}.{code}", **who
-                )
-                print(json.dumps(reading), file=out)
-    return stays * HOURS * len(units)
-
-
-def archive(events: Events, folder: Path) -> None:
-    for name, write, peer_name, script in (
-        (
-            "feed.hl7",
-            write_archive,
-            "python-hl7 parses it",
-            "import hl7\nfor text in hl7.split_file(file.read()): hl7.parse(text)",
-        ),
-        ("export.ndjson", write_export, "json parses it", "import json\nfor text in file: json.loads(text)"),
-    ):
-        count = write(len(events.stay_ids), path := folder / name)
-        ours, megabytes = run(
-            [*MSOFA, "score", path, "--icu-locations=ICU", "--out", folder / "rows.parquet"], 1
-        )
-        peer = seconds(process(sys.executable, "-c", f"file = open({str(path)!r}, newline='')\n{script}"), 1)
-        show(f"{name}, {count:,} readings, {megabytes:,.0f} MB", ours, peer_name, peer)
-
-
 def rows_of(events: Events) -> list[pa.Table]:
     model = load_model()
     return list(scored_rows(events, plan_for(model), model))
@@ -225,21 +164,21 @@ def live(events: Events) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--stays", type=int, default=1000, help=f"of {HOURS} h each, in the large input")
-    parser.add_argument("--only", default="formats,frame,outputs,archive,messages,help")
+    parser.add_argument("--only", default="formats,frame,outputs,messages,help")
     options = parser.parse_args()
     chosen = options.only.split(",")
     small, large = ward(SMALL_STAYS), ward(options.stays)
     rows_of(small)  # so that no timing includes compiling the engine
     with tempfile.TemporaryDirectory() as folder:
-        for part in (formats, frame, outputs, archive):
+        for part in (formats, frame, outputs):
             for events in (small, large) if part.__name__ in chosen else ():
                 part(events, Path(folder))
     if "messages" in chosen:
         live(large)
     if "help" in chosen:
         ours, peer = (
-            seconds(start, 5)
-            for start in (process(*MSOFA, "--help"), process(sys.executable, "-c", "import typer"))
+            seconds(run, 5)
+            for run in (process(*MSOFA, "--help"), process(sys.executable, "-c", "import typer"))
         )
         show("msofa --help", ours, "python imports typer", peer)
 
