@@ -1,5 +1,6 @@
 """The parts of FHIR R4 resources that are read. Validation drops all others, such as notes."""
 
+import re
 from typing import Annotated, Any, Required
 
 from pydantic import Field, OnErrorOmit, Strict, TypeAdapter, ValidationError
@@ -240,12 +241,15 @@ _TYPES = Location, Medication, Specimen, Encounter, Observation, MedicationAdmin
 _VALIDATORS = {kind.__name__: TypeAdapter(kind).validator for kind in _TYPES}
 _VALIDATORS["MedicationRequest"] = TypeAdapter(Care).validator
 _VALIDATORS["Patient"] = TypeAdapter(FhirPatient).validator
+_TYPE_NAME = re.compile("(?:[A-Z][a-z]+)+")
 
 
 def type_of(resource: object) -> str:
     kind = resource.get("resourceType") if isinstance(resource, dict) else None
     if not isinstance(kind, str):
         raise Unreadable("this is not a FHIR resource: it has no resourceType")
+    if not _TYPE_NAME.fullmatch(kind):  # or a result would pass as a type that no score needs
+        raise Unreadable("its resourceType is not written as FHIR writes one, such as Observation")
     return kind
 
 

@@ -51,7 +51,8 @@ from windows.arrays import NEVER
 from windows.events import Details, Events
 from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
 
-_REFERABLE = [f'"{kind}"'.encode() for kind in ("Patient", "Encounter", "Location", "Medication", "Specimen")]
+_REFERABLE = "Patient", "Encounter", "Location", "Medication", "Specimen"
+_MARKS = [f'"{word}"'.encode() for word in (*_REFERABLE, "DELETE")]
 _ROWS_AT_ONCE = 10_000
 
 
@@ -125,10 +126,10 @@ class _Export:
     def _entries(self, of_results: bool) -> Iterator[tuple[str, resources.BundleEntry, Any]]:
         """Results refer to the rest, so the files are read twice. The first time, results are not parsed."""
         for where, text in (one for path in self._files for one in texts_in(path, self._options)):
-            if not (of_results or b'"DELETE"' in text or any(mark in text for mark in _REFERABLE)):
+            if not (of_results or any(mark in text for mark in _MARKS)):
                 continue
             try:
-                entries = [one for one in entries_in(text) if (type_in(one) in RESULTS) == of_results]
+                entries = [one for one in entries_in(text) if (type_in(one) in _REFERABLE) != of_results]
             except Unreadable as problem:
                 if of_results:  # both passes meet this line; report it once
                     self.rejects.append(SourceReject(where, "malformed", str(problem)))

@@ -91,6 +91,16 @@ def test_bad_lines_are_rejected_alone_and_stays_need_no_encounter(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("wrap", [dict, bundle])
+@pytest.mark.parametrize("kind", ["OBSERVATION", "observation", " Observation", "Observation.", "", None])
+def test_a_resource_of_a_misspelt_type_is_named_and_one_of_another_type_is_not(tmp_path, wrap, kind):
+    good = [observation(hour, 2, name=f"{hour}") for hour in range(5)]
+    odd = [wrap(observation(1, 9) | {"resourceType": one}) for one in (kind, "RiskAssessment")]
+    [reject] = read_source(write(tmp_path / "a.ndjson", *good, *odd)).rejects
+    assert (reject.where, reject.reason) == ("a.ndjson line 6", "malformed")
+    assert "resourceType" in reject.detail
+
+
 def test_a_cut_archive_in_a_folder_is_refused(tmp_path):
     write(tmp_path / "Encounter.ndjson", encounter(0, 5))
     whole = gzip.compress("\n".join(json.dumps(observation(hour, 1)) for hour in range(99)).encode())
