@@ -17,6 +17,7 @@ FORMAT = 1
 _BUSY_SECONDS = 5
 APPLICATION_ID = 0x6D536F47
 _IN_USE = "another gateway is using it"
+_WHO_IS_WHO = "facts", "patients", "identifiers", "beds"  # the readings are too many to check at each start
 # Pages are small because each result changes a page in several indexes, and SQLite writes whole pages.
 _PRAGMAS = """
 pragma page_size = 1024; pragma journal_mode = wal; pragma synchronous = full;
@@ -145,6 +146,9 @@ class GatewayState:
             if isinstance(where, Path) and not visitor:
                 _lock(where, opened)
             self._create("" if is_lent else self._prepare(str(where)))
+            for table in _WHO_IS_WHO:
+                if self.one(f"pragma integrity_check({table})") != "ok":
+                    raise sqlite3.DatabaseError(f"its table {table} is not whole")
             if (type(self.fact("key")), type(self.fact("version"))) != (bytes, int):
                 raise sqlite3.DatabaseError("its key or its version is missing")
             self._keyed = blake2b(key=self.fact("key") if key is None else key, digest_size=10)

@@ -21,7 +21,7 @@ CHECKSUMMED = {  # each table with a `crc`, and the columns that it is of
     **dict.fromkeys(LOGS, "position, stay_id, time_ms, value"),
     **{f"{log}_packed": "stay_id, pack_end, newest_ms, records" for log in LOGS},
 }
-_SMALL_TABLES = ("positions", "settings", "erasures")
+_TABLES = ("positions", "settings", "erasures", *CHECKSUMMED)
 BUSY_SECONDS = 5
 
 _PRAGMAS = """
@@ -132,9 +132,9 @@ class Database:
             raise UnusableInput(f"{self.path} is not a store of msofa")
         elif marks[1] != FORMAT:
             raise UnusableInput(f"{self.path} has format {marks[1]}, and this msofa reads format {FORMAT}")
-        for table in _SMALL_TABLES:  # a setting that has vanished would read as its default
+        for table in _TABLES:  # a damaged page can hide a record, and then nobody reads its checksum
             if self.one(f"pragma integrity_check({table})") != "ok":
-                raise DamagedStore(self.path, f"its {table} cannot be read")
+                raise DamagedStore(self.path, f"its table {table} is not whole")
 
     def connect(self) -> sqlite3.Connection:
         """A further connection, which `close` closes too."""

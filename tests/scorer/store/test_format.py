@@ -106,6 +106,22 @@ def test_a_damaged_store_is_named_or_gives_only_what_was_written(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "name",
+    ["events", "risk", "rejects", "events_by_stay", "risk_by_pack", "patients", "identifiers", "beds"],
+)
+def test_a_page_that_hides_a_record_is_named(tmp_path, name):
+    (path := tmp_path / "msofa.sqlite").write_bytes(BACKUP)
+    with closing(sqlite3.connect(path)) as file:
+        query = "select (rootpage - 1) * page_size from sqlite_master, pragma_page_size where name = ?"
+        (page,) = file.execute(query, [name]).fetchone()
+    content = bytearray(path.read_bytes())
+    content[page + 4] -= 1  # the count of the page's records
+    path.write_bytes(content)
+    with pytest.raises(UnusableInput, match=r"is damaged \(its table"), Store(tmp_path) as store:
+        gateway_state.GatewayState(store.database.connect())
+
+
+@pytest.mark.parametrize(
     "change",
     [
         "events set value = cast(replace(value, '9999', '99') as blob)",
