@@ -16,23 +16,26 @@ from scorer.kafka.settings import DEFAULT_PREFIX, Kafka
 if TYPE_CHECKING:
     from scorer.interop.patient_index import PatientRecord
     from scorer.interop.store import GatewayState
+    from scorer.store.store import Store
 
 
 def _gateway_state(
-    data: Path | None, kafka: Kafka | None, state: Path | None, stack: ExitStack
+    stored: "Store | None", kafka: Kafka | None, state: Path | None, stack: ExitStack
 ) -> "GatewayState | None":
     """Opens all that will be changed, so that a wrong option stops the command before anything is erased."""
     from scorer.gateway.watch import default_state
     from scorer.interop.store import GatewayState, has_state
     from scorer.kafka.client import Client
-    from scorer.store.database import Database, database_path
 
-    database = data and stack.enter_context(closing(Database(database_path(data))))
-    in_store = GatewayState(connection) if database and has_state(connection := database.connect()) else None
-    if in_store and kafka:
-        raise UnusableInput(f"`msofa run` fills {data}, and uses no broker: leave out --broker or --data")
-    if kafka is None:
+    if stored and has_state(connection := stored.database.connect()):
+        in_store = GatewayState(connection)
+        if kafka:
+            raise UnusableInput(
+                f"`msofa run` fills {stored.directory}, and uses no broker: leave out --broker or --data"
+            )
         return in_store
+    if kafka is None:
+        return None
     with closing(Client(kafka)) as client:
         found = client.metadata([kafka.events], timeout=10)
     if kafka.events not in found.topics:
@@ -43,14 +46,7 @@ def _gateway_state(
     return stack.enter_context(closing(GatewayState(path, visitor=True))) if path.is_file() else None
 
 
-def _is_missing(data: Path, stay_id: str) -> bool:
-    from scorer.store.store import Store
-
-    with Store(data) as store:
-        return not any(log.of_stay(stay_id) for log in (store.events, store.risk, store.rejects))
-
-
-def _describe(patients: list["PatientRecord"], stay_ids: list[str], data: Path | None) -> None:
+def _describe(patients: list["PatientRecord"], stay_ids: list[str], stored: "Store | None") -> None:
     from scorer.interop.publication import iso
 
     for stay in (stay for patient in patients for stay in patient.stays):
@@ -64,7 +60,7 @@ def _describe(patients: list["PatientRecord"], stay_ids: list[str], data: Path |
         print(f"stay {stay_id}: cancelled")
     known = {stay_id for patient in patients for stay_id in patient.stay_ids}
     for stay_id in sorted(set(stay_ids) - known):
-        if data and _is_missing(data, stay_id):
+        if stored and not any(log.of_stay(stay_id) for log in (stored.events, stored.risk, stored.rejects)):
             print(f"stay {stay_id}: NOT FOUND, so check the id. Only training data may still hold it")
         else:
             print(f"stay {stay_id}: the gateway does not know it, so name the patient's other stays too")
@@ -121,9 +117,11 @@ def erase(
     )
 
     from scorer.interop import erasure
+    from scorer.store.store import Store
 
     with ExitStack() as stack:
-        store = _gateway_state(data, kafka, state, stack)
+        stored = stack.enter_context(Store(data)) if data else None  # once, since opening checks all of it
+        store = _gateway_state(stored, kafka, state, stack)
         if store is None and record_number:
             raise UnusableInput(
                 "only a gateway's state knows record numbers, and none was found: see --state"
@@ -131,7 +129,7 @@ def erase(
         if store is None:
             say_note("no gateway's state was found, so none is changed: see --state")
         patients = erasure.find_patients(store, stay_ids, record_number, authority) if store else []
-        _describe(patients, stay_ids, data)
+        _describe(patients, stay_ids, stored)
         if dry_run or not (yes or not sys.stdin.isatty() or typer.confirm("Erase this patient for good?")):
             print("nothing is erased")
             return
