@@ -35,6 +35,7 @@ from coefficients.model.file import load_model
 from scorer.interop.publication import iso
 from scorer.server.scoring import ScoringOptions
 from scorer.store.database import checksum
+from scorer.store.log import NO_STAY
 from scorer.store.store import Store, filling, now_ms
 from scorer.worker.store_driver import StoreWorker
 from tests.support import hospital_messages as hl7
@@ -247,8 +248,8 @@ def add_past(folder: Path, days: int, copies: range) -> None:
         for copy, log in product(copies, ("events", "risk")):
             connection.execute(
                 f"""insert into {log}_packed select null, {columns}, checksum({columns})
-                from {log}_packed where pack_end > 0 and stay_id != ''""",
-                (copy, events, 14 * DAY + (copy - 1) * days * DAY),
+                from {log}_packed where pack_end > 0 and stay_id != ?4""",
+                (copy, events, 14 * DAY + (copy - 1) * days * DAY, NO_STAY),
             )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scorer.interop.clock import Clock
 from scorer.interop.fhir import resources
 from scorer.interop.fhir.mapping import RESULTS, read_entry, referable, resource_of, type_in
-from scorer.interop.fhir.references import FhirContext
+from scorer.interop.fhir.references import DEFINITIONS, FhirContext
 from scorer.interop.infusions import merge_infusions
 from scorer.interop.messages import (
     SETTINGS,
@@ -51,7 +51,7 @@ from windows.arrays import NEVER
 from windows.events import Details, Events
 from windows.intake import Labels, RawEvents, check, hash_ids, with_refusals
 
-_REFERABLE = "Patient", "Encounter", "Location", "Medication", "Specimen"
+_REFERABLE = "Patient", "Encounter", *DEFINITIONS
 _MARKS = [f'"{word}"'.encode() for word in (*_REFERABLE, "DELETE")]
 _ROWS_AT_ONCE = 10_000
 
